@@ -1,0 +1,1 @@
+"""The sketchwatch service. Its public surface is the command, the YAML file and HTTP."""

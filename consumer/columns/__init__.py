@@ -1,0 +1,1 @@
+"""From a batch of records to the rows that each sketch takes in."""

@@ -1,0 +1,1 @@
+"""The loop, and the order of a checkpoint."""

@@ -1,0 +1,1 @@
+"""Where checkpoints go: SQLite and the state topic."""

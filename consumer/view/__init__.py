@@ -1,0 +1,1 @@
+"""Immutable merged snapshots of stored state."""

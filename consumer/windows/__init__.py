@@ -1,0 +1,1 @@
+"""Panes, progress and grouping."""
