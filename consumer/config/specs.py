@@ -1,0 +1,198 @@
+"""The configuration, validated and with every default filled in. Durations are milliseconds."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from consumer.model.clock import MINUTE, SECOND
+from consumer.model.fields import Field, FieldPath
+
+Period = Literal["day", "week", "month"]
+ValueFormat = Literal["json", "text", "avro", "protobuf"]
+KeyFormat = Literal["text", "json", "avro", "protobuf", "int32", "int64", "uuid", "hex"]
+Operator = Literal["in", "not_in", "gt", "gte", "lt", "lte", "matches", "exists"]
+
+
+@dataclass(frozen=True)
+class SlidingWindow:
+    name: str
+    length: int
+
+
+@dataclass(frozen=True)
+class CalendarWindow:
+    name: Period
+    timezone: str
+
+
+WindowSpec = SlidingWindow | CalendarWindow
+
+
+@dataclass(frozen=True)
+class Condition:
+    """One test of `where`. A record must pass them all."""
+
+    field: Field
+    operator: Operator
+    operand: tuple[str, ...] | float | str | bool
+    """Texts for `in` and `not_in`, an RE2 pattern for `matches`, a boolean for `exists`."""
+
+
+@dataclass(frozen=True)
+class FrequencySpec:
+    type: ClassVar[str] = "frequency"
+    top: int = 10
+    min_share: float = 0.001
+    min_count: float = 1
+    watch: tuple[str, ...] = field(default=(), repr=False)
+    """In clear text, also under `redact`."""
+    baseline: int | None = None
+    epsilon: float = 0.001
+    confidence: float = 0.99
+
+
+@dataclass(frozen=True)
+class CardinalitySpec:
+    type: ClassVar[str] = "cardinality"
+    error: float = 0.01
+
+
+@dataclass(frozen=True)
+class MembershipSpec:
+    type: ClassVar[str] = "membership"
+    history: int = 60 * MINUTE
+    capacity: int = 1_000_000
+    false_positive_rate: float = 0.01
+
+
+@dataclass(frozen=True)
+class SpreadSpec:
+    type: ClassVar[str] = "spread"
+    top: int = 10
+    min_count: float = 2
+    watch: tuple[str, ...] = field(default=(), repr=False)
+    capacity: int = 65_536
+
+
+@dataclass(frozen=True)
+class DuplicatesSpec:
+    type: ClassVar[str] = "duplicates"
+    capacity: int = 32_768
+
+
+MeasureSpec = FrequencySpec | CardinalitySpec | MembershipSpec | SpreadSpec | DuplicatesSpec
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which rows a sketch takes from a record.
+
+    Every `[*]` in `key`, `weight`, `partner` and `by` walks the same list, so they line up.
+    """
+
+    key: Field = field(default=FieldPath("key"))
+    weight: Field | None = None
+    partner: Field | None = None
+    """The `of` of a spread sketch."""
+    by: tuple[tuple[str, Field], ...] = ()
+    """Label names and their fields."""
+    where: tuple[Condition, ...] = ()
+    count_missing: bool = False
+    prefix: int | None = None
+    prefix6: int | None = None
+    redact: bool = False
+
+
+@dataclass(frozen=True)
+class SketchSpec:
+    name: str
+    measure: MeasureSpec
+    selection: Selection = field(default=Selection())
+    windows: tuple[WindowSpec, ...] = (SlidingWindow("5m", 5 * MINUTE),)
+    max_groups: int = 200
+    keyed: bool = False
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(name for name, _ in self.selection.by)
+
+
+@dataclass(frozen=True)
+class LocalSchema:
+    """A schema file for records that carry no registry id."""
+
+    path: Path
+    message: str | None = None
+    """Protobuf only: the full name of the message. The first one by default."""
+
+
+@dataclass(frozen=True)
+class StreamSpec:
+    name: str
+    sketches: tuple[SketchSpec, ...]
+    topics: tuple[str, ...] = ()
+    """Names, or patterns that start with ^. Empty only for a scan of files."""
+    exclude_topics: tuple[str, ...] = ()
+    format: ValueFormat = "json"
+    key_format: KeyFormat = "text"
+    schema: LocalSchema | None = None
+    key_schema: LocalSchema | None = None
+    pattern: str | None = None
+    time: Literal["record", "arrival"] | Field = "record"
+    lateness: int = 0
+
+    @property
+    def named_topics(self) -> tuple[str, ...]:
+        return tuple(topic for topic in self.topics if not topic.startswith("^"))
+
+    def reads(self, topic: str) -> bool:
+        """Patterns match from the start of the name, and never Kafka's own topics."""
+        if _matches(self.exclude_topics, topic):
+            return False
+        internal = topic.startswith("__")
+        return topic in self.topics or (not internal and _matches(self.topics, topic))
+
+
+def _matches(entries: tuple[str, ...], topic: str) -> bool:
+    return any(
+        re.match(entry, topic) if entry.startswith("^") else entry == topic for entry in entries
+    )
+
+
+@dataclass(frozen=True)
+class StateSpec:
+    path: Path = Path("state")
+    topic: str | None = None
+    """When set, replicas keep their state here and `path` is unused."""
+    interval: int = 5 * SECOND
+    transactional_id_prefix: str | None = None
+    """The group id by default."""
+
+
+@dataclass(frozen=True)
+class TlsSpec:
+    certificate: Path
+    key: Path
+
+
+@dataclass(frozen=True)
+class HttpSpec:
+    host: str = "127.0.0.1"
+    port: int = 9797
+    tls: TlsSpec | None = None
+    bearer_token: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Config:
+    streams: tuple[StreamSpec, ...]
+    kafka: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """librdkafka properties, as the user gave them."""
+    msk_iam_region: str | None = None
+    schema_registry: Mapping[str, str | int | float | bool] | None = field(default=None, repr=False)
+    state: StateSpec = field(default=StateSpec())
+    http: HttpSpec = field(default=HttpSpec())
+    secret: bytes | None = field(default=None, repr=False)
+    """32 bytes, derived from the user's text."""

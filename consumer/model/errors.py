@@ -1,0 +1,17 @@
+"""Failures that are told to the user as a message, never as a traceback."""
+
+
+class SketchwatchError(Exception):
+    """The program cannot go on. The text names the cause and the remedy."""
+
+    exit_status = 1
+
+
+class UsageError(SketchwatchError):
+    """The command line, the configuration or an input file is wrong."""
+
+    exit_status = 2
+
+
+class UnavailableError(SketchwatchError):
+    """Something outside does not answer now. Nothing was changed, and the same call may be retried."""

@@ -1,0 +1,71 @@
+"""Keys, and how they are shown.
+
+A key is text or raw bytes; text stands for its UTF-8, so "a" and b"a" are one key.
+"""
+
+import hashlib
+import re
+
+Key = str | bytes
+
+NONE = "__none__"
+OTHER = "__other__"
+EMPTY = "__empty__"
+
+MAX_STORED_BYTES = 200
+"""Longer keys are stored as their start and a digest, so that memory does not follow key length."""
+
+_KEPT_BYTES = 176
+_MAX_LABEL_LENGTH = 250
+_ESCAPE = re.compile(rb"\\x([0-9a-f]{2})")
+_BACKSLASH_THAT_READS_AS_ESCAPE = re.compile(r"\\(?=x[0-9a-f]{2})")
+
+
+def as_bytes(key: Key) -> bytes:
+    return key.encode() if isinstance(key, str) else key
+
+
+def shorten(key: Key) -> Key:
+    """The stored form of a key. Apply it once.
+
+    A shortened key is longer than the limit, so it cannot equal a key that was kept whole.
+    """
+    data = as_bytes(key)
+    if len(data) <= MAX_STORED_BYTES:
+        return key
+    cut = _KEPT_BYTES
+    while cut > _KEPT_BYTES - 3 and data[cut] & 0xC0 == 0x80:  # not inside a character
+        cut -= 1
+    return data[:cut] + _digest_suffix(data).encode()
+
+
+def label_of(key: Key) -> str:
+    r"""Printable, non-empty and short text that no other key has. Other bytes read as \xNN."""
+    data = as_bytes(key)
+    text = data.decode(errors="surrogateescape")
+    if not text:
+        return EMPTY
+    if text in (EMPTY, OTHER):
+        return _escaped(text[0]) + text[1:]
+    text = _BACKSLASH_THAT_READS_AS_ESCAPE.sub(r"\\x5c", text)
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else _escaped(c) for c in text)
+    if len(text) > _MAX_LABEL_LENGTH:
+        suffix = _digest_suffix(data)
+        return text[: _MAX_LABEL_LENGTH + 1 - len(suffix)] + suffix
+    return text
+
+
+def key_of(label: str) -> bytes:
+    """The stored key behind a label, unless the label had to be cut."""
+    if label == EMPTY:
+        return b""
+    return _ESCAPE.sub(lambda match: bytes([int(match[1], 16)]), label.encode())
+
+
+def _escaped(character: str) -> str:
+    return "".join(f"\\x{byte:02x}" for byte in character.encode(errors="surrogateescape"))
+
+
+def _digest_suffix(data: bytes) -> str:
+    return "…" + hashlib.blake2b(data, digest_size=13).hexdigest()

@@ -1,0 +1,24 @@
+"""Why a sketch did not take a record in. The values are the `reason` label."""
+
+from enum import StrEnum
+
+
+class Skip(StrEnum):
+    MISSING = "missing"
+    """The field is absent or null, or its list is empty."""
+    TOMBSTONE = "tombstone"
+    """The record has no value, and the sketch looks at the value."""
+    FILTERED = "filtered"
+    """The record does not match `where`."""
+    MALFORMED = "malformed"
+    """The key or value cannot be decoded in the stream's format."""
+    NO_MATCH = "no_match"
+    """The stream's `pattern` is not found in the value."""
+    BAD_WEIGHT = "bad_weight"
+    """The weight is absent, negative or not a finite number."""
+    BAD_ADDRESS = "bad_address"
+    """The sketch has a `prefix`, and the field is not an IP address."""
+    TOO_LARGE = "too_large"
+    """The record is past a limit on size, nesting, list length or key length."""
+    LATE = "late"
+    """The record is older than every window of the sketch."""
