@@ -1,0 +1,55 @@
+# Each target sets up the environment it needs in .venv.
+PYTHON ?= python3
+VENV ?= .venv
+WORKERS ?= 3
+BIN := $(VENV)/bin
+RUNTIME := $(VENV)/.runtime
+DEV := $(VENV)/.dev
+
+.PHONY: help demo test lint kafka chaos bench bench-library accuracy dashboards
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' Makefile
+
+demo: $(RUNTIME) ## Run the service on made-up traffic; needs no Kafka
+	$(BIN)/sketchwatch demo $(ARGS)
+
+test: $(DEV) ## Run the tests; ARGS go to pytest
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
+
+lint: $(DEV) ## Check style, types and layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+kafka: $(DEV) ## Run Apache Kafka on 127.0.0.1:9092; needs Java and Maven
+	$(BIN)/python -m tests.rig.kafka
+
+chaos: $(DEV) ## Put replicas through 200 faults
+	$(BIN)/pytest tests/replicas/test_chaos.py --faults 200 $(ARGS)
+
+bench: $(DEV) ## Measure the service
+	$(BIN)/python -m benchmarks.service $(ARGS)
+
+bench-library: $(DEV) ## Measure the sketch library
+	$(BIN)/python -m benchmarks.library $(ARGS)
+
+accuracy: $(DEV) ## Measure each sketch's error against theory
+	$(BIN)/python -m benchmarks.accuracy $(ARGS)
+
+dashboards: $(DEV) ## Write the Grafana dashboards' JSON from their source
+	$(BIN)/python -m deploy.grafana.build
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"sketchwatch needs Python 3.11 or newer; name one, as in: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv $(VENV)
+
+$(RUNTIME): pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(DEV): pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ $(RUNTIME)

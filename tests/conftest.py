@@ -1,0 +1,84 @@
+"""Fixtures and options for every test."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.rig.kafka import KraftBroker, NoBrokerError, shared_kafka
+from tests.rig.programs import unavailable
+from tests.rig.service import Service
+
+settings.register_profile(
+    "repeatable", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("repeatable")
+
+_PROCESSES = pytest.StashKey[list]()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--faults", type=int, default=12, help="faults in the replica chaos test")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed:
+        for process in item.stash.get(_PROCESSES, []):
+            report.sections.append((f"End of {process.log_path}", process.log[-6000:]))
+    return report
+
+
+@pytest.fixture
+def supervise(request):
+    """Takes a rig process and returns it. It is killed after the test; a failure shows its log."""
+
+    def add(process):
+        request.node.stash.setdefault(_PROCESSES, []).append(process)
+        request.addfinalizer(process.kill)
+        return process
+
+    return add
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    """The cluster that all tests share, parallel ones too. Use topics and groups of your own."""
+    folder = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        folder = folder.parent
+    try:
+        with shared_kafka(folder / "kafka") as cluster:
+            yield cluster
+            if cluster.created_topics:
+                deletions = cluster.admin.delete_topics(list(cluster.created_topics))
+                for deletion in deletions.values():
+                    deletion.exception()  # Waits. A test may have deleted the topic by itself.
+    except NoBrokerError as error:
+        unavailable(f"no KAFKA_BOOTSTRAP and no Docker engine; {error}")
+
+
+@pytest.fixture
+def own_kafka(tmp_path, supervise):
+    """A running broker for this test alone, to stop, kill and start again."""
+    try:
+        return supervise(KraftBroker(tmp_path / "kafka")).start()
+    except NoBrokerError as error:
+        unavailable(str(error))
+
+
+@pytest.fixture
+def service(tmp_path_factory, supervise):
+    """`service(config, *args)` gives a started, ready `Service` in a folder of its own.
+
+    `start=False` leaves it stopped, `wait=False` does not wait for /readyz, and `folder=` shares
+    another's state.
+    """
+
+    def make(config, *args, folder=None, env=None, start=True, wait=True):
+        folder = folder or tmp_path_factory.mktemp("service")
+        made = supervise(Service(config, folder, *args, env=env))
+        return made.start(wait) if start else made
+
+    return make
