@@ -20,5 +20,7 @@ class Skip(StrEnum):
     """The sketch has a `prefix`, and the field is not an IP address."""
     TOO_LARGE = "too_large"
     """The record is past a limit on size, nesting, list length or key length."""
+    BAD_ELEMENT = "bad_element"
+    """Counts elements, not records: those that `[*]` left out of a record that was taken in."""
     LATE = "late"
     """The record is older than every window of the sketch."""

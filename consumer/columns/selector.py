@@ -1,0 +1,107 @@
+"""The rows that one sketch takes from a batch."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from consumer.columns.conditions import Filter
+from consumer.columns.numbers import MAX_WEIGHT
+from consumer.columns.paths import encloses, paths_in, row_fields, scope_of
+from consumer.columns.stored import Form
+from consumer.columns.table import Table
+from consumer.columns.verdicts import Verdicts
+from consumer.config.specs import Selection
+from consumer.model.fields import Field
+from consumer.model.keys import Key
+from consumer.model.rows import Indexes, Rows
+from consumer.model.skips import Skip
+
+
+class Selected(NamedTuple):
+    rows: Rows
+    origins: Indexes | None
+    skips: Counter[Skip]
+
+
+class _Output(NamedTuple):
+    field: Field
+    form: Form
+    required: bool
+
+
+class Selector:
+    def __init__(self, selection: Selection, secret: bytes | None) -> None:
+        self._weight = selection.weight
+        self._fields = row_fields(selection)
+        self._scope = scope_of(self._fields)
+        self._filters = [Filter(condition, self._scope) for condition in selection.where]
+        form = Form.of(selection, secret)
+        required = not selection.count_missing
+        self._key = _Output(selection.key, form, required)
+        self._partner = selection.partner and _Output(selection.partner, Form(), required)
+        # A label that shows the redacted field, or a part of it, is redacted too.
+        self._by = [
+            _Output(
+                field, Form(secret=form.secret if _overlap(field, selection.key) else None), False
+            )
+            for _, field in selection.by
+        ]
+        self._outputs = [self._key, *filter(None, [self._partner]), *self._by]
+
+    def select(self, table: Table, records: int) -> Selected:
+        owners = table.owners(self._scope)
+        verdicts = Verdicts(records, owners)
+        self._apply_filters(table, verdicts, records)
+        for field in self._fields:
+            verdicts.refuse_records(table.column(field, self._scope).faults)
+        for output in self._outputs:
+            self._check(output, table, verdicts)
+        weights = None
+        if self._weight is not None:
+            weights = table.numbers(self._weight, self._scope)
+            verdicts.refuse(~((weights >= 0) & (weights <= MAX_WEIGHT)), Skip.BAD_WEIGHT)
+        keep = verdicts.keep()
+        flags = None if keep is None else keep.tobytes()
+        rows = Rows(
+            self._keys(self._key, table, flags),
+            weights if weights is None or keep is None else weights[keep],
+            self._keys(self._partner, table, flags) if self._partner else None,
+            tuple(self._keys(output, table, flags) for output in self._by),
+        )
+        if keep is not None:
+            owners = np.flatnonzero(keep) if owners is None else owners[keep]
+        return Selected(rows, owners, verdicts.skips())
+
+    def _apply_filters(self, table: Table, verdicts: Verdicts, records: int) -> None:
+        """A record that one condition refuses is `filtered`, even if another cannot read it."""
+        faults = [each.faults(table) for each in self._filters]
+        for each, unreadable in zip(self._filters, faults, strict=True):
+            refused = each.refused(table, records)
+            if unreadable:
+                refused = refused & verdicts.sound(unreadable)
+            verdicts.refuse(refused, Skip.FILTERED)
+        for unreadable in faults:
+            verdicts.refuse_records(unreadable)
+
+    def _check(self, output: _Output, table: Table, verdicts: Verdicts) -> None:
+        _, absent, too_deep = table.texts(output.field, self._scope)
+        _, too_long, bad_address = table.stored(output.field, self._scope, output.form)
+        if output.required:
+            verdicts.refuse(absent, Skip.MISSING)
+        verdicts.refuse(too_deep, Skip.TOO_LARGE)
+        verdicts.refuse(too_long, Skip.TOO_LARGE)
+        if bad_address is not None:
+            verdicts.refuse(
+                bad_address if absent is None else bad_address & ~absent, Skip.BAD_ADDRESS
+            )
+
+    def _keys(self, output: _Output, table: Table, flags: bytes | None) -> Sequence[Key]:
+        if flags is None:
+            return table.stored(output.field, self._scope, output.form).keys
+        return table.kept(output.field, self._scope, output.form, flags)
+
+
+def _overlap(one: Field, other: Field) -> bool:
+    return any(encloses(a, b) or encloses(b, a) for a in paths_in(one) for b in paths_in(other))

@@ -1,0 +1,34 @@
+"""The decoders that one stream needs."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from consumer.config.specs import Config, StreamSpec
+from consumer.formats.catalog import DECODERS, Request, Side
+from consumer.formats.decoder import Decoder, Steps
+from consumer.model.fields import FieldPath
+
+
+class Reader(NamedTuple):
+    side: Side
+    decoder: Decoder
+
+
+def readers_for(
+    paths: list[FieldPath], stream: StreamSpec, config: Config
+) -> dict[FieldPath, Reader]:
+    """A reader for each path into the key or the value. Paths share one wherever they can."""
+    groups: dict[tuple[Side, str | None], list[Steps]] = defaultdict(list)
+    for path in paths:
+        if path.root == "key":
+            groups["key", None].append(path.steps)
+        elif path.root == "value":
+            # The whole value is there whether or not the pattern matches.
+            groups["value", stream.pattern if path.steps else None].append(path.steps)
+    readers = {}
+    for (side, pattern), steps in groups.items():
+        name = stream.key_format if side == "key" else stream.format
+        schema = stream.key_schema if side == "key" else stream.schema
+        decoder = DECODERS[name](Request(side, steps, pattern, schema, config.schema_registry))
+        readers |= {FieldPath(side, each): Reader(side, decoder) for each in steps}
+    return readers

@@ -1,0 +1,90 @@
+"""From a key's clear text to the form that sketches hold: network, digest, bounded length."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from consumer.columns.networks import network_of
+from consumer.columns.texts import Mask, mask_of, valid_bytes
+from consumer.config.specs import Selection
+from consumer.formats.limits import MAX_KEY_BYTES
+from consumer.model.errors import UsageError
+from consumer.model.keys import MAX_STORED_BYTES, NONE, Key, as_bytes, shorten
+
+_NONES = (NONE, NONE.encode())
+
+
+class Form(NamedTuple):
+    """What is done to a column's keys, besides shortening."""
+
+    prefix: int | None = None
+    prefix6: int | None = None
+    secret: bytes | None = None
+    """Set for redaction."""
+
+    @staticmethod
+    def of(selection: Selection, secret: bytes | None) -> "Form":
+        if selection.redact and secret is None:
+            raise UsageError("`redact` needs a `secret` at the top of the configuration")
+        return Form(selection.prefix, selection.prefix6, secret if selection.redact else None)
+
+    @property
+    def takes_addresses(self) -> bool:
+        return self.prefix is not None or self.prefix6 is not None
+
+
+class Stored(NamedTuple):
+    """A mask is None when it would be false throughout."""
+
+    keys: Sequence[Key]
+    too_long: Mask | None = None
+    bad_address: Mask | None = None
+
+
+def stored_key(text: Key, selection: Selection, secret: bytes | None) -> Key:
+    """The form in which records with this key are held. What is no address passes `prefix`."""
+    return stored_column([text], Form.of(selection, secret)).keys[0]
+
+
+def stored_column(keys: Sequence[Key], form: Form) -> Stored:
+    too_long = bad_address = None
+    if form.takes_addresses:
+        networks = {key: network_of(key, form.prefix, form.prefix6) for key in set(keys)}
+        if others := {key for key, network in networks.items() if network is None}:
+            bad_address = mask_of(map(others.__contains__, keys))
+        keys = [networks[key] or key for key in keys]
+    is_short = _surely_short_and_valid(keys)
+    if not is_short:
+        keys = list(map(valid_bytes, keys))
+        if max(map(len, keys)) > MAX_KEY_BYTES:
+            too_long = mask_of(len(key) > MAX_KEY_BYTES for key in keys)
+    if form.secret is not None:
+        digests = {key: _digest(key, form.secret) for key in set(keys)}
+        keys = list(map(digests.__getitem__, keys))
+    elif not is_short:
+        keys = [key if len(key) <= MAX_STORED_BYTES else shorten(key) for key in keys]
+    return Stored(keys, too_long, bad_address)
+
+
+def _surely_short_and_valid(keys: Sequence[Any]) -> bool:
+    longest = max(map(len, keys), default=0)
+    if longest > MAX_STORED_BYTES:
+        return False
+    try:
+        joined = "".join(keys)
+    except TypeError:
+        return str not in set(map(type, keys))
+    if joined.isascii():
+        return True
+    with suppress(UnicodeEncodeError):
+        joined.encode()
+        short = longest * 4 <= MAX_STORED_BYTES
+        return short or max(map(len, map(str.encode, keys))) <= MAX_STORED_BYTES
+    return False
+
+
+def _digest(key: Key, secret: bytes) -> str:
+    if key in _NONES:
+        return NONE
+    return hashlib.blake2b(as_bytes(key), key=secret, digest_size=12, person=b"redact").hexdigest()

@@ -1,0 +1,106 @@
+"""JSON, bare or behind a Schema Registry prefix. Only the fields in use become Python objects."""
+
+import json
+import math
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from decimal import Decimal
+from itertools import repeat
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from consumer.formats.decoder import Decoded, Decoder, Payloads, Steps, Values, decode_each
+from consumer.formats.framing import PREFIX_LENGTH, PREFIX_MAGIC
+from consumer.model.batch import Batch
+from consumer.model.fields import Each, Step
+
+_NAME_THAT_STRUCTS_REFUSE = re.compile(r'["\\\x00-\x1f]')
+_LENIENT_SPELLING = re.compile(rb"^\xef\xbb\xbf|NaN|Infinity|\\u[dD]|\d[eE]\+?\d{3}|\d{300}")
+_MAX_EXPONENT_DIGITS = 9
+
+
+class JsonDecoder(Decoder):
+    def __init__(self, paths: Collection[Steps]) -> None:
+        self._attributes: dict[Steps, str] = {}
+        self._structs: dict[Steps, Any] = {}
+        self._type = self._type_at((), [_any_element(path) for path in paths])
+        self._decode = msgspec.json.Decoder(self._type).decode
+
+    def decode(self, payloads: Payloads, batch: Batch) -> Decoded:
+        # Only a matter of speed: `_retry` takes the prefix off a record that this misses.
+        prefixed = next(filter(None, payloads), b"").startswith(PREFIX_MAGIC)
+        bodies = map(_body, payloads) if prefixed else None
+        return decode_each(self._decode, payloads, bodies, self._retry)
+
+    def members(self, parents: Values, steps: Steps) -> Values:
+        attribute = self._attributes.get(_any_element(steps))
+        if attribute is None:
+            return super().members(parents, steps)
+        try:
+            return list(map(attrgetter(attribute), parents))
+        except AttributeError:
+            return list(map(getattr, parents, repeat(attribute), repeat(None)))
+
+    def _retry(self, payload: bytes) -> Any:
+        """Read what real producers write and strict JSON forbids: a BOM, NaN, half an emoji."""
+        if payload.startswith(PREFIX_MAGIC):
+            payload = payload[PREFIX_LENGTH:]
+            try:
+                return self._decode(payload)
+            except ValueError:
+                pass
+        if not _LENIENT_SPELLING.search(payload):
+            raise ValueError("not JSON")
+        document = json.loads(payload.decode("utf-8-sig"), parse_float=_number)
+        return self._project(document, ())
+
+    def _project(self, value: Any, at: Steps) -> Any:
+        """What `_decode` would have made of this value."""
+        if at not in self._structs:
+            return value
+        if type(value) is list:
+            return [self._project(element, (*at, Each.ELEMENT)) for element in value]
+        if type(value) is not dict:
+            return value
+        struct = self._structs[at]
+        names = struct.__struct_encode_fields__
+        return struct(*(self._project(value.get(name), (*at, name)) for name in names))
+
+    def _type_at(self, at: Steps, paths: list[Steps]) -> Any:
+        """A type that accepts any JSON, and keeps only what lies on these paths."""
+        below: dict[Step, list[Steps]] = defaultdict(list)
+        for path in filter(None, paths):
+            below[path[0]].append(path[1:])
+        names = [step for step in below if isinstance(step, str)]
+        if () in paths or any(map(_NAME_THAT_STRUCTS_REFUSE.search, names)):
+            return Any
+        attributes = {f"f{number}": name for number, name in enumerate(names)}
+        self._attributes |= {(*at, name): attribute for attribute, name in attributes.items()}
+        members = [
+            (attribute, self._type_at((*at, name), below[name]), None)
+            for attribute, name in attributes.items()
+        ]
+        struct: Any = msgspec.defstruct("Object", members, rename=attributes, gc=False)
+        self._structs[at] = struct
+        inside = below.get(Each.ELEMENT)
+        element = self._type_at((*at, Each.ELEMENT), inside) if inside else msgspec.Raw
+        elements: Any = list.__class_getitem__(element)
+        return struct | elements | str | int | float | bool | None
+
+
+def _any_element(steps: Steps) -> Steps:
+    return tuple(step if isinstance(step, str) else Each.ELEMENT for step in steps)
+
+
+def _body(payload: bytes | None) -> bytes | None:
+    return payload[PREFIX_LENGTH:] if payload and not payload[0] else payload
+
+
+def _number(text: str) -> float | Decimal:
+    """1e400 and 1e500 are different keys, though no float holds either."""
+    number = float(text)
+    exponent = text.lower().partition("e")[2]
+    return Decimal(text) if math.isinf(number) and len(exponent) < _MAX_EXPONENT_DIGITS else number
