@@ -1,0 +1,75 @@
+"""Rules on where fields point: into what the stream's formats offer, and not at each other."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from consumer.config.fields import field_text, paths_of
+from consumer.config.nodes import Node
+from consumer.config.problems import did_you_mean, listed, quoted
+from consumer.model.fields import Each, Field, FieldPath
+
+_STRUCTURED = ("json", "avro", "protobuf")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The parts of a stream's records. None stands for a setting that was refused."""
+
+    format: str | None
+    key_format: str | None
+    groups: tuple[str, ...] | None
+    """The named groups of `pattern`."""
+
+    def check(self, node: Node, field: Field) -> None:
+        for path in paths_of(field):
+            if path.steps and (fault := self._fault(path)):
+                node.report(*fault, found=quoted(field_text(path)))
+
+    def _fault(self, path: FieldPath) -> tuple[str, str] | None:
+        if path.root == "key" and self.key_format not in (None, *_STRUCTURED):
+            return (
+                f"key alone, as a key in the format {self.key_format} has no parts",
+                f"Set the stream's key_format to {listed(_STRUCTURED)}.",
+            )
+        if path.root != "value" or self.format != "text" or self.groups is None:
+            return None
+        if not self.groups:
+            return (
+                "value alone, as text has no parts",
+                "Give the stream a `pattern` with named groups, such as (?P<ip>\\S+).",
+            )
+        if len(path.steps) == 1 and path.steps[0] in self.groups:
+            return None
+        known = [f"value.{group}" for group in self.groups]
+        remedy = did_you_mean(field_text(path), known, likeness=0.8) or "Add the group."
+        return f"a group of the stream's pattern: {listed(known)}", remedy
+
+
+def lists_walked(field: Field) -> list[FieldPath]:
+    """Each path that has a [*], up to its last one."""
+    return [
+        FieldPath(path.root, path.steps[: len(path.steps) - path.steps[::-1].index(Each.ELEMENT)])
+        for path in paths_of(field)
+        if Each.ELEMENT in path.steps
+    ]
+
+
+def check_one_list(fields: Iterable[tuple[Node, Field]]) -> None:
+    walks = [(node, walked) for node, field in fields for walked in lists_walked(field)]
+    for node, walked in walks:
+        if walked != walks[0][1]:
+            node.report(
+                f"every [*] of a sketch to walk one list, here {field_text(walks[0][1])}",
+                "Give the other list a sketch of its own.",
+                found=quoted(field_text(walked)),
+            )
+
+
+def overlap(one: Field, other: Field) -> bool:
+    """Whether one of the fields can hold text of the other."""
+    return any(
+        a.root == b.root
+        and all(x == y or Each.ELEMENT in (x, y) for x, y in zip(a.steps, b.steps, strict=False))
+        for a in paths_of(one)
+        for b in paths_of(other)
+    )

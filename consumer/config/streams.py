@@ -1,0 +1,150 @@
+"""One entry of `streams`."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+from consumer.config.fields import SINGLE_FIELD
+from consumer.config.measures import build_measure
+from consumer.config.nodes import Node
+from consumer.config.problems import Refusal, did_you_mean
+from consumer.config.reach import Layout, lists_walked
+from consumer.config.scalars import FILE, PATTERN, TEXT, choice, compile_pattern, duration
+from consumer.config.shapes import Section, Shape, Values, distinct_texts, many, named, pick
+from consumer.config.sketches import Surroundings, read_sketch
+from consumer.config.specs import (
+    CardinalitySpec,
+    FrequencySpec,
+    KeyFormat,
+    LocalSchema,
+    Selection,
+    SketchSpec,
+    StreamSpec,
+    ValueFormat,
+)
+from consumer.config.topics import TOPIC
+from consumer.config.windows import TIMEZONE, WINDOWS, in_timezone
+from consumer.model.fields import Field, FieldPath
+
+_CLOCKS = ("record", "arrival")
+_SCHEMA_FORMATS = ("avro", "protobuf")
+_SCHEMA_FILE = Section(
+    {"path": FILE, "message": TEXT.doc("Protobuf: the full name. The first message by default.")},
+    required={"path": "order.avsc"},
+)
+
+
+@dataclass(frozen=True)
+class Provisions:
+    """What the rest of the file offers a stream, and what the command asks of it."""
+
+    has_secret: bool
+    has_registry: bool
+    needs_topics: bool
+
+
+def _local_schema(node: Node) -> LocalSchema | None:
+    if not isinstance(node.content, dict):
+        return LocalSchema(FILE.convert(node))
+    values = _SCHEMA_FILE.read(node)
+    return LocalSchema(**values) if "path" in values else None
+
+
+def _time(node: Node) -> str | Field:
+    text = node.text().strip() if isinstance(node.content, str) else ""
+    if text in _CLOCKS:
+        return text
+    try:
+        field = SINGLE_FIELD.convert(node)
+    except Refusal as refusal:
+        remedy = did_you_mean(text, _CLOCKS) or refusal.remedy
+        raise Refusal("record, arrival or one field, such as value.ts", remedy) from None
+    if lists_walked(field):
+        raise Refusal("one time for each record", "Write [0] in place of [*].")
+    return field
+
+
+_LOCAL_SCHEMA = Shape(_local_schema, {"anyOf": [FILE.schema, _SCHEMA_FILE.schema]})
+_TIME = Shape(_time, {"anyOf": [{"enum": list(_CLOCKS)}, SINGLE_FIELD.schema]})
+STREAM = Section(
+    {
+        "topics": many(TOPIC).doc("Names, or patterns that start with ^."),
+        "exclude_topics": many(TOPIC, may_be_empty=True).doc("Names or patterns to leave out."),
+        "format": choice(get_args(ValueFormat)).doc("How values are encoded. Default: json."),
+        "key_format": choice(get_args(KeyFormat)).doc("How keys are encoded. Default: text."),
+        "schema": _LOCAL_SCHEMA.doc("A schema file, for values without a registry id."),
+        "key_schema": _LOCAL_SCHEMA.doc("A schema file, for keys without a registry id."),
+        "pattern": PATTERN.doc("For text: an RE2 expression whose named groups are the fields."),
+        "time": _TIME.doc("Which time places a record in a window. Default: record."),
+        "lateness": duration("0s", "30d").doc("Holds the windows back for late producers."),
+        "windows": WINDOWS.doc("Durations, or day, week and month. Default: 5m."),
+        "timezone": TIMEZONE.doc("Where day, week and month begin. Default: UTC."),
+        "sketches": named({"$ref": "#/$defs/sketch"}).doc("Default: hot and distinct record keys."),
+    },
+    elsewhere=dict.fromkeys(
+        ("type", "field", "by", "where", "weight", "top"), "Move it into an entry of `sketches`."
+    ),
+)
+
+
+def read_stream(name: str, node: Node, provisions: Provisions) -> StreamSpec | None:
+    values = STREAM.shape.read(node)
+    if values is None:
+        return None
+    if provisions.needs_topics and not node.has("topics"):
+        node.at("topics").report("the topics to read", f"Add them, as in `topics: [{name}]`.")
+    layout = _layout(node, values)
+    _check_schema(node, values, "format", layout.format, provisions.has_registry)
+    _check_schema(node, values, "key_format", layout.key_format, provisions.has_registry)
+    if node.has("pattern") and layout.format not in (None, "text"):
+        found = f"a pattern on the format {layout.format}"
+        node.at("pattern").report("it only on text", "Add `format: text`.", found=found)
+    if not isinstance(time := values.get("time", "record"), str):
+        layout.check(node.at("time"), time)
+    windows = values.get("windows", SketchSpec.windows)
+    around = Surroundings(layout, windows, values.get("timezone", "UTC"), provisions.has_secret)
+    sketches = (read_sketch(*entry, around) for entry in values.get("sketches", {}).items())
+    stream = StreamSpec(
+        name,
+        tuple(filter(None, sketches)) or _default_sketches(around),
+        distinct_texts(values.get("topics", ())),
+        distinct_texts(values.get("exclude_topics", ())),
+        **pick(
+            values, ("format", "key_format", "schema", "key_schema", "pattern", "time", "lateness")
+        ),
+    )
+    for item, topic in values.get("topics", ()):
+        if topic in stream.named_topics and not stream.reads(topic):
+            item.report("a topic that exclude_topics lets through", "Remove it from one list.")
+    return stream
+
+
+def _layout(node: Node, values: Values) -> Layout:
+    groups = None if node.has("pattern") else ()
+    return Layout(
+        values.get("format", None if node.has("format") else StreamSpec.format),
+        values.get("key_format", None if node.has("key_format") else StreamSpec.key_format),
+        tuple(compile_pattern(values["pattern"]).groupindex) if "pattern" in values else groups,
+    )
+
+
+def _check_schema(
+    node: Node, values: Values, setting: str, encoding: str | None, has_registry: bool
+) -> None:
+    name = setting.replace("format", "schema")
+    if encoding in _SCHEMA_FORMATS and not (node.has(name) or has_registry):
+        remedy = f"Add a `schema_registry` section with its url, or `{name}: FILE` to the stream."
+        node.at(setting).report("a schema for it", remedy, found=f"{encoding} alone")
+    elif node.has(name) and encoding not in (None, *_SCHEMA_FORMATS):
+        found = f"a schema for the format {encoding}"
+        node.at(name).report("it only for avro or protobuf", f"Set `{setting}`.", found=found)
+    elif encoding == "avro" and name in values and values[name].message:
+        node.at(name).at("message").report("no message, as only protobuf has them", "Remove it.")
+
+
+def _default_sketches(around: Surroundings) -> tuple[SketchSpec, ...]:
+    selection = Selection(by=(("topic", FieldPath("topic")),))
+    windows = in_timezone(around.windows, around.timezone)
+    return tuple(
+        SketchSpec(name, build_measure(kind, {"by": selection.by}), selection, windows)
+        for name, kind in (("keys", FrequencySpec), ("distinct_keys", CardinalitySpec))
+    )
