@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from consumer.config.specs import Config
 from consumer.view.health import Health
+from consumer.view.history import History
 from consumer.view.snapshot import Snapshot
 
 
@@ -16,6 +17,8 @@ class Board:
     health: Health | None = None
     """None in a process that does not ingest."""
     ready: bool = False
+    history: History = field(default=History())
 
     def publish(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
+        self.history = self.history.after(snapshot)

@@ -1,0 +1,99 @@
+"""The JSON API. Each function reads the board's snapshot once, so an answer is of one moment."""
+
+from collections.abc import Mapping
+
+from consumer.columns.stored import stored_key
+from consumer.export.choice import FILTERS, matching, only, refuse_unknown
+from consumer.export.documents import (
+    Document,
+    answer_document,
+    number,
+    results_document,
+    span_document,
+)
+from consumer.export.messages import bad_request
+from consumer.export.samples import names_of
+from consumer.model.clock import SECOND
+from consumer.model.keys import Key, key_of, label_of
+from consumer.view.board import Board
+from consumer.view.snapshot import WindowView
+
+MAX_TOP = 1000
+
+_TYPES_WITH_KEYS = ("frequency", "membership", "spread")
+
+
+def results(board: Board, parameters: Mapping[str, str], now: int) -> Document:
+    refuse_unknown(parameters, (*FILTERS, "top"))
+    views, health = matching(board.snapshot.windows, parameters), board.health
+    streams = {view.stream for view in views}
+    records = sum(health.records.get(stream, 0) for stream in streams) if health else None
+    return results_document(views, records, _top(parameters.get("top")), now)
+
+
+def query(board: Board, parameters: Mapping[str, str], now: int) -> Document:
+    views = matching(board.snapshot.windows, parameters)
+    view = only([view for view in views if view.sketch.measure.type in _TYPES_WITH_KEYS] or views)
+    by = {f"by.{name}": name for name in view.sketch.labels}
+    refuse_unknown(parameters, (*FILTERS, "key", "label", *by))
+    if ("key" in parameters) == ("label" in parameters):
+        raise bad_request(
+            "Give either key= (the text as records have it) or label= (a key as results show it)."
+        )
+    labels = {name: parameters[given] for given, name in by.items() if given in parameters}
+    if "key" in parameters:
+        key = _stored(parameters["key"], view, board.config.secret)
+        shown = {"key": label_of(key)}
+    else:
+        key, shown = _behind(parameters["label"], view), {}
+    answer = view.merged.query(key, labels)
+    if answer is None:
+        raise bad_request(
+            f"A {view.sketch.measure.type} sketch keeps nothing about single keys. "
+            f"Ask one of these types: {', '.join(_TYPES_WITH_KEYS)}."
+        )
+    return {**shown, **answer_document(answer), **names_of(view), **span_document(view.span, now)}
+
+
+def history(board: Board, parameters: Mapping[str, str], _now: int) -> Document:
+    refuse_unknown(parameters, FILTERS)
+    trails = board.history
+    return {
+        "history": [
+            {
+                **names_of(view),
+                "labels": dict(labels),
+                "points": [[number(time / SECOND), number(value)] for time, value in points],
+            }
+            for view in matching(board.snapshot.windows, parameters)
+            for labels, points in trails.of(view).items()
+        ]
+    }
+
+
+def _top(text: str | None) -> int | None:
+    if not text:
+        return None
+    if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= MAX_TOP):
+        raise bad_request(f"top must be a whole number from 1 to {MAX_TOP}.")
+    return int(text)
+
+
+def _stored(text: str, view: WindowView, secret: bytes | None) -> Key:
+    key = stored_key(text, view.sketch.selection, secret)
+    if key is None:
+        raise bad_request("This sketch counts networks, so key must be an IP address or network.")
+    return key
+
+
+def _behind(label: str, view: WindowView) -> Key:
+    key = key_of(label)
+    if label_of(key) == label:
+        return key
+    # A label that had to be cut no longer holds its key.
+    for top in (None, MAX_TOP):
+        for group in view.merged.results(top):
+            for item in group.reading.top or ():
+                if label_of(item.key) == label:
+                    return item.key
+    raise bad_request("No key is shown with this label. Give the key's own text as key=.")

@@ -1,0 +1,82 @@
+"""Results as JSON documents, for the API and for `scan --json`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from consumer.export.samples import lag_seconds
+from consumer.model.clock import SECOND
+from consumer.model.keys import label_of
+from consumer.model.readings import Answer, KeyReading, Seen
+from consumer.view.snapshot import GroupResult, Span, WindowView
+
+Document = dict[str, Any]
+
+
+def results_document(
+    windows: Iterable[WindowView],
+    records: int | None,
+    top: int | None = None,
+    now: int | None = None,
+) -> Document:
+    """What the gauges say, or the `top` heaviest keys. With `now`, windows state their lag."""
+    results = [_result(view, group, now) for view in windows for group in view.merged.results(top)]
+    return {**figures(records=records), "results": results}
+
+
+def answer_document(answer: Answer) -> Document:
+    if isinstance(answer, Seen):
+        rate = figures(false_positive_rate=answer.false_positive_rate)
+        return {"seen": answer.seen, "in_window": answer.in_window, **rate}
+    return figures(
+        estimate=answer.estimate,
+        lower_bound=answer.lower_bound,
+        share_lower_bound=answer.share_lower_bound,
+        baseline=answer.baseline,
+    )
+
+
+def span_document(span: Span | None, now: int | None) -> Document:
+    if span is None:
+        return {}
+    lag = None if now is None else lag_seconds(span, now)
+    times = figures(start=span.start / SECOND, end=span.end / SECOND, lag_seconds=lag)
+    return {**times, "complete": span.complete}
+
+
+def figures(**values: float | None) -> Document:
+    """Leaves out what is absent, and writes whole numbers as integers."""
+    return {name: number(value) for name, value in values.items() if value is not None}
+
+
+def number(value: float) -> float:
+    value = float(value)
+    return int(value) if value.is_integer() and abs(value) < 2**63 else value
+
+
+def _result(view: WindowView, group: GroupResult, now: int | None) -> Document:
+    reading = group.reading
+    result = {
+        "stream": view.stream,
+        "sketch": view.sketch.name,
+        "type": view.sketch.measure.type,
+        "window": view.window,
+        **span_document(view.span, now),
+        "labels": dict(group.labels),
+        **({"partial": group.partial} if view.sketch.labels else {}),
+        **figures(
+            volume=reading.volume,
+            estimate=reading.estimate,
+            new_keys=reading.new_keys,
+            false_positive_rate=reading.false_positive_rate,
+            ratio=reading.ratio,
+            floor=reading.floor,
+            error=reading.error,
+        ),
+    }
+    if reading.top is not None:
+        result["top"] = [_key_document(item) for item in reading.top]
+    return result
+
+
+def _key_document(item: KeyReading) -> Document:
+    return {"key": label_of(item.key), **answer_document(item)}

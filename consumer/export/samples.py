@@ -1,0 +1,102 @@
+"""The board's figures as samples of the declared metrics."""
+
+from collections.abc import Iterator
+from functools import cache
+from importlib.metadata import version
+
+from consumer.config.specs import Config
+from consumer.model.clock import SECOND
+from consumer.model.keys import label_of
+from consumer.model.skips import Skip
+from consumer.view.health import Health
+from consumer.view.snapshot import GroupResult, Snapshot, Span, WindowView
+
+Sample = tuple[str, dict[str, str], float | None]
+"""A declared name, labels and a value. Without a value there is no series."""
+
+
+@cache
+def release() -> str:
+    return version("sketchwatch")
+
+
+def lag_seconds(span: Span, now: int) -> float:
+    return max(0, now - span.whole_until) / SECOND
+
+
+def names_of(view: WindowView) -> dict[str, str]:
+    return {"stream": view.stream, "sketch": view.sketch.name, "window": view.window}
+
+
+def lasting_samples(snapshot: Snapshot) -> Iterator[Sample]:
+    """Those that stay the same for as long as the snapshot is shown."""
+    for view in snapshot.windows:
+        names = names_of(view)
+        for group in view.merged.results():
+            yield from _group_samples(view, group, {**names, **group.labels})
+        if view.span:
+            yield "window_start_timestamp_seconds", names, view.span.start / SECOND
+            yield "window_end_timestamp_seconds", names, view.span.end / SECOND
+            yield "window_complete", names, view.span.complete
+    for (stream, sketch), size in snapshot.memory.items():
+        yield "sketch_memory_bytes", {"stream": stream, "sketch": sketch}, size
+    yield "build_info", {"version": release()}, 1
+
+
+def lag_samples(snapshot: Snapshot, now: int) -> Iterator[Sample]:
+    for view in snapshot.windows:
+        if view.span:
+            yield "window_lag_seconds", names_of(view), lag_seconds(view.span, now)
+
+
+def health_samples(health: Health, config: Config, now: int) -> Iterator[Sample]:
+    """Counters that alerts watch start at 0: increase() cannot see a series' first value."""
+    for stream in config.streams:
+        named = {"stream": stream.name}
+        yield "records_total", named, health.records.get(stream.name, 0)
+        yield "timestamps_replaced_total", named, health.timestamps_replaced.get(stream.name, 0)
+        for sketch in stream.sketches:
+            for reason in Skip:
+                labels = {**named, "sketch": sketch.name, "reason": reason.value}
+                skipped = health.skipped.get((stream.name, sketch.name, reason), 0)
+                yield "records_skipped_total", labels, skipped
+        for topic in dict.fromkeys(stream.named_topics):
+            missing = (stream.name, topic) in health.missing_topics
+            yield "topic_missing", {**named, "topic": topic}, missing
+    for name, counts in (
+        ("consumer_lag_records", health.lag),
+        ("offsets_lost_total", {**dict.fromkeys(health.lag, 0), **health.offsets_lost}),
+        ("offsets_outdated_total", health.offsets_outdated),
+    ):
+        for (topic, partition), count in sorted(counts.items()):
+            yield name, {"topic": topic, "partition": str(partition)}, count
+    yield "checkpoints_total", {}, health.checkpoints
+    yield "checkpoint_failures_total", {}, health.checkpoint_failures
+    yield "checkpoint_written_bytes_total", {}, health.written_bytes
+    yield "checkpoint_duration_seconds", {}, health.checkpoint_duration / SECOND
+    yield "checkpoint_size_bytes", {}, health.stored_bytes
+    if health.checkpoint_time is not None:
+        yield "checkpoint_age_seconds", {}, max(0, now - health.checkpoint_time) / SECOND
+
+
+def _group_samples(
+    view: WindowView, group: GroupResult, labels: dict[str, str]
+) -> Iterator[Sample]:
+    reading = group.reading
+    yield "volume", labels, reading.volume
+    yield "error", labels, reading.error
+    yield "cardinality", labels, reading.estimate
+    yield "new_keys", labels, reading.new_keys
+    yield "false_positive_rate", labels, reading.false_positive_rate
+    yield "spread_floor", labels, reading.floor
+    yield "duplicate_ratio", labels, reading.ratio
+    if view.sketch.labels:
+        yield "group_partial", labels, group.partial
+    estimate = view.sketch.measure.type
+    lower_bound = f"{estimate}_lower_bound"
+    for item in reading.top or ():
+        keyed = {**labels, "key": label_of(item.key)}
+        yield estimate, keyed, item.estimate
+        yield lower_bound, keyed, item.lower_bound
+        yield "share_lower_bound", keyed, item.share_lower_bound
+        yield "frequency_baseline", keyed, item.baseline

@@ -1,0 +1,77 @@
+"""What there is to ask for, and how the reading of it goes."""
+
+from collections.abc import Mapping, Sequence
+
+from consumer.config.specs import FrequencySpec, MembershipSpec, SketchSpec, StreamSpec
+from consumer.export.choice import refuse_unknown
+from consumer.export.documents import Document, figures, span_document
+from consumer.export.samples import release
+from consumer.model.clock import SECOND
+from consumer.view.board import Board
+from consumer.view.health import Health
+from consumer.view.snapshot import WindowView
+
+
+def status(board: Board, parameters: Mapping[str, str], now: int) -> Document:
+    refuse_unknown(parameters, ())
+    views, health, config = board.snapshot.windows, board.health, board.config
+    return {
+        "version": release(),
+        **figures(interval_seconds=config.state.interval / SECOND),
+        "streams": [
+            {
+                "name": stream.name,
+                "topics": list(stream.topics),
+                **(_ingestion(stream, health) if health else {}),
+                "sketches": [
+                    {**_sketch(sketch), "windows": _windows(views, stream, sketch, now)}
+                    | ({"skipped": _skipped(stream, sketch, health)} if health else {})
+                    for sketch in stream.sketches
+                ],
+            }
+            for stream in config.streams
+        ],
+    }
+
+
+def _ingestion(stream: StreamSpec, health: Health) -> Document:
+    return {
+        "records": health.records.get(stream.name, 0),
+        "lag_records": sum(lag for (topic, _), lag in health.lag.items() if stream.reads(topic)),
+        "missing_topics": [topic for name, topic in health.missing_topics if name == stream.name],
+    }
+
+
+def _sketch(sketch: SketchSpec) -> Document:
+    measure = sketch.measure
+    stretches = {}
+    if isinstance(measure, FrequencySpec) and measure.baseline:
+        stretches = figures(baseline_seconds=measure.baseline / SECOND)
+    if isinstance(measure, MembershipSpec):
+        stretches = figures(history_seconds=measure.history / SECOND)
+    return {
+        "name": sketch.name,
+        "type": measure.type,
+        "by": list(sketch.labels),
+        "weighted": sketch.selection.weight is not None,
+        "redacted": sketch.selection.redact,
+        **stretches,
+    }
+
+
+def _windows(
+    views: Sequence[WindowView], stream: StreamSpec, sketch: SketchSpec, now: int
+) -> list[Document]:
+    return [
+        {"name": view.window, **span_document(view.span, now)}
+        for view in views
+        if (view.stream, view.sketch.name) == (stream.name, sketch.name)
+    ]
+
+
+def _skipped(stream: StreamSpec, sketch: SketchSpec, health: Health) -> dict[str, int]:
+    return {
+        str(reason): count
+        for (*place, reason), count in health.skipped.items()
+        if count and place == [stream.name, sketch.name]
+    }

@@ -1,0 +1,53 @@
+"""The recent course of distinct counts, for the page. It lives in memory only."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from consumer.model.clock import SECOND
+from consumer.view.snapshot import Snapshot, WindowView
+
+MAX_POINTS = 120
+MAX_GROUPS = 12
+LEAST_STEP = 2 * SECOND
+
+Labels = tuple[tuple[str, str], ...]
+Points = tuple[tuple[int, float], ...]
+"""The window's end and the figure then, oldest first."""
+Trails = Mapping[Labels, Points]
+
+_FIGURE_OF_TYPE = {"cardinality": "estimate", "membership": "new_keys", "duplicates": "ratio"}
+
+
+@dataclass(frozen=True)
+class History:
+    _trails: Mapping[tuple[object, ...], Trails] = field(default_factory=dict)
+
+    def of(self, view: WindowView) -> Trails:
+        return self._trails.get(_identity(view), {})
+
+    def after(self, snapshot: Snapshot) -> "History":
+        """With a point more for the heaviest groups, and without what the snapshot lacks."""
+        return History(
+            {
+                _identity(view): _extended(self.of(view), view, view.span.end)
+                for view in snapshot.windows
+                if view.span and view.sketch.measure.type in _FIGURE_OF_TYPE
+            }
+        )
+
+
+def _identity(view: WindowView) -> tuple[object, ...]:
+    """Holds the whole spec, so that an edited sketch starts afresh."""
+    return view.stream, view.sketch, view.window
+
+
+def _extended(trails: Trails, view: WindowView, time: int) -> Trails:
+    if any(time - points[-1][0] < LEAST_STEP for points in trails.values()):
+        return trails
+    extended = {}
+    for group in view.merged.results()[:MAX_GROUPS]:
+        value = getattr(group.reading, _FIGURE_OF_TYPE[view.sketch.measure.type])
+        if value is not None:
+            labels = tuple(group.labels.items())
+            extended[labels] = (*trails.get(labels, ()), (time, value))[-MAX_POINTS:]
+    return extended
