@@ -1,0 +1,73 @@
+"""Array types, and the few array operations that several sketches share."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Hashes = NDArray[np.uint64]
+
+MAX_UINT64 = 2**64 - 1
+NO_HASHES: Hashes = np.empty(0, np.uint64)
+_CHUNK = 4096
+
+
+def chunks(length: int) -> Iterator[slice]:
+    """Cut a batch into pieces whose temporaries stay in the processor's cache."""
+    return (slice(start, start + _CHUNK) for start in range(0, length, _CHUNK))
+
+
+def run_starts(ordered: Array) -> NDArray[np.bool_]:
+    """Mark the first of each run of equal values."""
+    starts = np.ones(len(ordered), np.bool_)
+    np.not_equal(ordered[1:], ordered[:-1], out=starts[1:])
+    return starts
+
+
+def distinct(*arrays: Array) -> Array:
+    """The sorted union. Sorting is several times faster than `np.unique`'s hash table."""
+    joined = np.concatenate(arrays)
+    joined.sort()
+    return joined[run_starts(joined)]
+
+
+def locate(ordered: Array, values: Array) -> tuple[Array, NDArray[np.bool_]]:
+    """Where each value stands in a sorted array, and whether it is there at all."""
+    if not len(ordered):
+        return np.zeros(len(values), np.intp), np.zeros(len(values), np.bool_)
+    places = np.minimum(ordered.searchsorted(values), len(ordered) - 1)
+    return places, ordered[places] == values
+
+
+def narrowed(values: Array) -> Array:
+    """Copy non-negative numbers into the smallest type that holds them exactly."""
+    largest = values.max(initial=0).item()
+    if values.dtype.kind == "f" and largest > 2**53:
+        return values.copy()
+    whole = values.astype(np.min_scalar_type(int(largest)))
+    return whole if values.dtype.kind != "f" or (whole == values).all() else values.copy()
+
+
+def plain_number(value: float) -> float:
+    """A Python number, which is an `int` when the value is an exact whole."""
+    if isinstance(value, int):
+        return value
+    return int(value) if value <= 2**53 and value == int(value) else float(value)
+
+
+def pack_bits(values: Array, bits: int) -> bytes:
+    """Lay values end to end, `bits` each, least significant bit first."""
+    octets = values.astype(f"<u{np.min_scalar_type(2**bits - 1).itemsize}")[:, None].view(np.uint8)
+    spread = np.unpackbits(octets, axis=1, count=bits, bitorder="little")
+    return np.packbits(spread, bitorder="little").tobytes()
+
+
+def unpack_bits(data: bytes, count: int, bits: int) -> Array:
+    """Undo `pack_bits`, into the smallest unsigned type of at least `bits`."""
+    size = np.min_scalar_type(2**bits - 1).itemsize
+    spread = np.zeros((count, 8 * size), np.uint8)
+    stream = np.unpackbits(np.frombuffer(data, np.uint8), count=count * bits, bitorder="little")
+    spread[:, :bits] = stream.reshape(count, bits)
+    return np.packbits(spread, bitorder="little").view(f"<u{size}")

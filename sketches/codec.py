@@ -1,0 +1,150 @@
+"""The byte format's frame and its field types; docs/sketch-format.md describes both."""
+
+import math
+import struct
+import zlib
+from enum import IntEnum
+
+import numpy as np
+
+from sketches.arrays import MAX_UINT64, Array, Hashes, narrowed, pack_bits, unpack_bits
+
+MAGIC = b"SKCH"
+VERSION = 1
+_HEADER_BYTES = len(MAGIC) + 2
+_CHECKSUM_BYTES = 4
+_REALS = 0
+
+
+class Kind(IntEnum):
+    """The stored code of each class. A code is never reused."""
+
+    CountMinSketch = 1
+    HeavyHitters = 2
+    FrequencySketch = 3
+    HyperLogLog = 4
+    BloomFilter = 5
+    SpreadSketch = 6
+    DuplicateSketch = 7
+    LinearCounter = 8
+    LogLog = 9
+    RangeSketch = 10
+
+
+def require(condition: object, fault: str) -> None:
+    if not condition:
+        raise ValueError(f"damaged sketch: {fault}")
+
+
+class Writer:
+    def __init__(self, kind: Kind) -> None:
+        self._data = bytearray(MAGIC + bytes([VERSION, kind]))
+
+    def raw(self, data: bytes) -> None:
+        self._data += data
+
+    def uint(self, *values: int) -> None:
+        for value in values:
+            while value > 0x7F:
+                self._data.append(value & 0x7F | 0x80)
+                value >>= 7
+            self._data.append(value)
+
+    def real(self, value: float) -> None:
+        self.raw(struct.pack("<d", value))
+
+    def numbers(self, values: Array) -> None:
+        """Bytes of equal significance go together, which suits a compressor."""
+        values = narrowed(values)
+        self.uint(len(values), _REALS if values.dtype.kind == "f" else values.itemsize)
+        little_endian = values.astype(values.dtype.newbyteorder("<"), copy=False)
+        self.raw(little_endian[:, None].view(np.uint8).T.tobytes())
+
+    def ascending(self, values: Array) -> None:
+        steps = values.astype(np.uint64)
+        steps[1:] -= values[:-1].astype(np.uint64)
+        self.numbers(steps)
+
+    def packed(self, values: Array, bits: int) -> None:
+        self.raw(pack_bits(values, bits))
+
+    def finish(self) -> bytes:
+        return bytes(self._data) + zlib.crc32(self._data).to_bytes(_CHECKSUM_BYTES, "little")
+
+
+class Reader:
+    """Reads what `Writer` wrote. Nothing is allocated for a size that the data cannot back."""
+
+    def __init__(self, data: bytes, kind: Kind) -> None:
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise ValueError(f"expected the bytes of a sketch, found {type(data).__name__}")
+        data = bytes(data)
+        if not data.startswith(MAGIC):
+            raise ValueError(f"not a sketch: the bytes do not start with {MAGIC.decode()}")
+        require(len(data) >= _HEADER_BYTES + _CHECKSUM_BYTES, "it ends early")
+        version, code = data[len(MAGIC) : _HEADER_BYTES]
+        if version != VERSION:
+            raise ValueError(
+                f"the sketch has format version {version} and this release reads {VERSION}; "
+                "it is damaged or needs a newer release"
+            )
+        self._data = memoryview(data)[:-_CHECKSUM_BYTES]
+        self._position = _HEADER_BYTES
+        checksum = int.from_bytes(data[-_CHECKSUM_BYTES:], "little")
+        require(zlib.crc32(self._data) == checksum, "the checksum does not match")
+        if code != kind:
+            found = next((other.name for other in Kind if other == code), "sketch of unknown kind")
+            raise ValueError(f"expected the bytes of a {kind.name}, found a {found}")
+
+    def raw(self, length: int) -> bytes:
+        start = self._position
+        self._position += length
+        require(self._position <= len(self._data), "it claims more bytes than it has")
+        return bytes(self._data[start : self._position])
+
+    def uint(self, most: int = MAX_UINT64) -> int:
+        value = 0
+        for shift in range(0, most.bit_length() + 1, 7):
+            byte = self.raw(1)[0]
+            value |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                break
+        require(byte < 0x80 and value <= most, "a number is out of range")
+        return value
+
+    def flag(self) -> bool:
+        return bool(self.uint(1))
+
+    def real(self) -> float:
+        value: float = struct.unpack("<d", self.raw(8))[0]
+        require(0 <= value < math.inf, "a number is negative or not finite")
+        return value
+
+    def numbers(self, expected: int | None = None) -> Array:
+        count, size = self.uint(), self.uint()
+        require(expected in (None, count), "an array has the wrong length")
+        require(size in (_REALS, 1, 2, 4, 8), "an array has an unknown type")
+        dtype = np.dtype("<f8" if size == _REALS else f"<u{size}")
+        planes = np.frombuffer(self.raw(count * dtype.itemsize), np.uint8)
+        values = planes.reshape(dtype.itemsize, count).T.copy().view(dtype).ravel()
+        if size == _REALS:
+            require(((values >= 0) & (values < np.inf)).all(), "a count is negative or not finite")
+        return values
+
+    def integers(self, expected: int | None = None, most: int = MAX_UINT64) -> Array:
+        values = self.numbers(expected)
+        require(values.dtype.kind == "u", "an array of whole numbers holds fractions")
+        require(not len(values) or int(values.max()) <= most, "a number is out of range")
+        return values
+
+    def ascending(self, most: int = MAX_UINT64) -> Hashes:
+        values = np.cumsum(self.integers(), dtype=np.uint64)
+        require((values[1:] > values[:-1]).all(), "a sorted array is out of order")
+        require(not len(values) or int(values[-1]) <= most, "a number is out of range")
+        return values
+
+    def packed(self, count: int, bits: int) -> Array:
+        return unpack_bits(self.raw((count * bits + 7) // 8), count, bits)
+
+    def finish(self) -> None:
+        require(self._position == len(self._data), "bytes follow its end")

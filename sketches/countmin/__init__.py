@@ -1,0 +1,1 @@
+"""Count-Min: an indexer picks the cells, a storage holds the counters."""

@@ -1,0 +1,174 @@
+"""Count-Min (Cormode and Muthukrishnan, 2005): how often did this key come?
+
+The estimate is never below the truth, unless counters of `counter_bits` are full. With width
+2 / epsilon and depth -log2(1 - confidence), it exceeds the truth by at most epsilon times the
+total, at that confidence. Conservative updates are Estan and Varghese's (2002).
+
+Bytes: the indexer, counter bits, the update rule, the total, then the counters.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from sketches.arguments import Weights, fraction
+from sketches.arrays import Array, Hashes, chunks, plain_number
+from sketches.codec import Kind, Reader, Writer, require
+from sketches.countmin.counters import Counters
+from sketches.countmin.indexer import HashIndexer, Indexer
+from sketches.hashing import Hasher, ready_hashes
+from sketches.sketch import Sketch
+
+_INDEXERS: dict[int, type[Indexer]] = {family.CODE: family for family in (HashIndexer,)}
+
+
+def dimensions(epsilon: float, confidence: float) -> tuple[int, int]:
+    """The width and depth that meet an error target."""
+    width = math.ceil(2 / fraction("epsilon", epsilon, 1e-14))
+    return width, max(1, math.ceil(-math.log2(1 - fraction("confidence", confidence))))
+
+
+class CountMinSketch(Sketch):
+    """Keys are `str` or `bytes`, or whatever the indexer given to `with_indexer` takes."""
+
+    _KIND = Kind.CountMinSketch
+
+    def __init__(
+        self,
+        width: int,
+        depth: int,
+        *,
+        counter_bits: int | None = None,
+        conservative: bool = False,
+        seed: int = 0,
+        secret: bytes | None = None,
+    ) -> None:
+        self._assemble(HashIndexer(width, depth, Hasher(seed, secret)), counter_bits, conservative)
+
+    @classmethod
+    def for_error(cls, epsilon: float, confidence: float = 0.99, **options: Any) -> Self:
+        """Size the sketch from its guarantee. The options are the constructor's."""
+        return cls(*dimensions(epsilon, confidence), **options)
+
+    @classmethod
+    def with_indexer(
+        cls, indexer: Indexer, *, counter_bits: int | None = None, conservative: bool = False
+    ) -> Self:
+        """A sketch on another hash family, which decides the width, depth and type of key."""
+        sketch = cls.__new__(cls)
+        sketch._assemble(indexer, counter_bits, conservative)
+        return sketch
+
+    def _assemble(self, indexer: Indexer, counter_bits: int | None, conservative: bool) -> None:
+        self.indexer = indexer
+        self.width, self.depth = indexer.width, indexer.depth
+        self.conservative = bool(conservative)
+        self._counters = Counters(self.width * self.depth, counter_bits)
+        self.counter_bits = self._counters.bits
+        self._total: float = 0
+
+    def add(self, key: Any, weight: float = 1) -> None:
+        self.add_many([key], None if type(weight) is int and weight == 1 else [weight])
+
+    def add_many(self, keys: Iterable[Any], weights: Weights | None = None) -> None:
+        self._add_encoded(self.indexer.encode(keys), weights)
+
+    def add_hashes(self, hashes: Hashes, weights: Weights | None = None) -> None:
+        """Add keys that a `Hasher` with this sketch's seed and secret has hashed."""
+        if not isinstance(self.indexer, HashIndexer):
+            raise ValueError(f"a sketch with a {type(self.indexer).__name__} takes no hashes")
+        self._add_encoded(ready_hashes(hashes), weights)
+
+    def estimate(self, key: Any) -> float:
+        return plain_number(self.estimate_many([key]).item())
+
+    def estimate_many(self, keys: Iterable[Any]) -> Array:
+        encoded = self.indexer.encode(keys)
+        estimates: Array = np.empty(len(encoded), self._counters.dtype)
+        for chunk in chunks(len(encoded)):
+            cells = self._cells(self.indexer.columns(encoded[chunk]))
+            estimates[chunk] = self._counters.get(cells).min(axis=0)
+        return estimates
+
+    @property
+    def total(self) -> float:
+        """The sum of all weights added, whether or not the counters had room for them."""
+        return plain_number(self._total)
+
+    @property
+    def largest_estimate(self) -> float:
+        """No key's estimate is above this."""
+        return min(plain_number(row.max(initial=0).item()) for row in self._rows())
+
+    @property
+    def nbytes(self) -> int:
+        return self._counters.storage.nbytes
+
+    @property
+    def max_nbytes(self) -> int:
+        """What the counters take once they are no longer sparse."""
+        return self._counters.full_nbytes
+
+    def _rows(self) -> list[Array]:
+        """Each row's counters that are not zero."""
+        cells, values = self._counters.storage.entries()
+        return np.split(values, cells.searchsorted(np.arange(1, self.depth) * self.width))
+
+    def _cells(self, columns: Array) -> Array:
+        columns += np.arange(0, self._counters.size, self.width)[:, None]
+        return columns
+
+    def _add_encoded(self, encoded: Array, weights: Weights | None) -> None:
+        amounts = None if weights is None else self._counters.amounts(weights, len(encoded))
+        for chunk in chunks(len(encoded)):
+            columns = self.indexer.columns(encoded[chunk])
+            self._add_columns(columns, None if amounts is None else amounts[chunk])
+
+    def _add_columns(self, columns: Array, amounts: Array | None) -> None:
+        rule = self._counters.add_conservatively if self.conservative else self._counters.add
+        rule(self._cells(columns), amounts)
+        if amounts is None:
+            self._total += columns.shape[1]
+        else:
+            self._total += sum(amounts.tolist()) if self.counter_bits else float(amounts.sum())
+
+    def _shape(self) -> dict[str, object]:
+        return {
+            "indexer": type(self.indexer).__name__,
+            "width": self.width,
+            "depth": self.depth,
+            "counter_bits": self.counter_bits,
+            "conservative": self.conservative,
+            **self.indexer.shape(),
+        }
+
+    def _merge(self, others: list[Self]) -> None:
+        for other in others:
+            self._counters.merge(other._counters)
+            self._total += other._total
+
+    def _detach(self) -> None:
+        self._counters = self._counters.copy()
+
+    def _write(self, writer: Writer) -> None:
+        writer.uint(self.indexer.CODE)
+        self.indexer.write(writer)
+        writer.uint(self.counter_bits or 0, self.conservative)
+        if self.counter_bits:
+            writer.uint(int(self._total))
+        else:
+            writer.real(self._total)
+        self._counters.write(writer)
+
+    @classmethod
+    def _read(cls, reader: Reader, secret: bytes | None) -> Self:
+        code = reader.uint()
+        require(code in _INDEXERS, "its hash family is unknown")
+        indexer = _INDEXERS[code].read(reader, secret)
+        bits = reader.uint(64) or None
+        sketch = cls.with_indexer(indexer, counter_bits=bits, conservative=reader.flag())
+        sketch._total = reader.uint(2**256) if bits else reader.real()
+        sketch._counters.read(reader)
+        return sketch

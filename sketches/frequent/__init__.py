@@ -1,0 +1,1 @@
+"""Heavy hitters: an exact buffer, cut down to a mergeable summary when it fills."""

@@ -1,0 +1,131 @@
+"""Keys to 64-bit hashes, and hashes to positions.
+
+The default is the first word of MurmurHash3 x64-128. It has collisions that hold for every seed,
+so keys that an outsider chooses call for a secret, which switches to keyed BLAKE2b.
+"""
+
+from collections.abc import Iterable
+from functools import cache
+from hashlib import blake2b
+from itertools import repeat
+from typing import Any, Self
+
+import mmh3
+import numpy as np
+
+from sketches.arguments import whole_number
+from sketches.arrays import MAX_UINT64, Array, Hashes, chunks
+from sketches.codec import Reader, Writer
+from sketches.keys import Key, all_text, as_list, key_bytes
+
+_GOLDEN_GAMMA = 0x9E3779B97F4A7C15
+_CHECK_BYTES = 8
+
+
+def scramble(value: Any) -> Any:
+    """SplitMix64's output function, one-to-one on an `int` or an array of uint64."""
+    value = (value + _GOLDEN_GAMMA) & MAX_UINT64
+    value = ((value ^ (value >> 30)) * 0xBF58476D1CE4E5B9) & MAX_UINT64
+    value = ((value ^ (value >> 27)) * 0x94D049BB133111EB) & MAX_UINT64
+    return value ^ (value >> 31)
+
+
+class Hasher:
+    """Hashes keys as every sketch with this seed and secret does. Immutable.
+
+    Hash a batch once with `hash_many` and give the result to each sketch's `add_hashes`.
+    """
+
+    __slots__ = ("_check", "_key", "_murmur_seed", "seed")
+
+    def __init__(self, seed: int = 0, secret: bytes | None = None) -> None:
+        self.seed = whole_number("seed", seed, 0)
+        # MurmurHash3 loses a bit when its seed equals the key's length; the top bit rules that out.
+        self._murmur_seed: int = scramble(self.seed) >> 32 | 1 << 31
+        self._key = self._check = b""
+        if secret is not None:
+            if not isinstance(secret, bytes) or not secret:
+                raise ValueError("secret must be bytes, and not empty")
+            self._key = blake2b(
+                secret, digest_size=32, salt=self.seed.to_bytes(8, "little")
+            ).digest()
+            self._check = blake2b(key=self._key, digest_size=_CHECK_BYTES, person=b"check").digest()
+
+    def hash(self, key: Key) -> int:
+        data = key_bytes(key)
+        if self._key:
+            return int.from_bytes(blake2b(data, key=self._key, digest_size=8).digest(), "little")
+        return mmh3.mmh3_x64_128_utupledigest(data, self._murmur_seed)[0]
+
+    def hash_many(self, keys: Iterable[Key]) -> Hashes:
+        batch = as_list(keys)
+        hashes = np.empty(len(batch), np.uint64)
+        digest = self._blake if self._key else self._murmur
+        for chunk in chunks(len(batch)):
+            hashes[chunk] = digest(batch[chunk])
+        return hashes
+
+    def _murmur(self, keys: list[Key]) -> Array:
+        # mmh3 takes the interpreter down on a lone surrogate, so no unchecked text may reach it.
+        if not all_text(keys) and set(map(type, keys)) != {bytes}:
+            keys = list(map(key_bytes, keys))
+        digests = b"".join(map(mmh3.hash_bytes, keys, repeat(self._murmur_seed)))
+        return np.frombuffer(digests, "<u8")[::2]
+
+    def _blake(self, keys: list[Key]) -> Array:
+        fresh_state = blake2b(key=self._key, digest_size=8).copy
+        digests = []
+        for data in map(key_bytes, keys):
+            state = fresh_state()
+            state.update(data)
+            digests.append(state.digest())
+        return np.frombuffer(b"".join(digests), "<u8")
+
+    def shape(self) -> dict[str, object]:
+        return {"seed": self.seed, "secret_check": self._check.hex() or None}
+
+    def write(self, writer: Writer) -> None:
+        writer.uint(self.seed, bool(self._check))
+        writer.raw(self._check)
+
+    @classmethod
+    def read(cls, reader: Reader, secret: bytes | None) -> Self:
+        hasher = cls(reader.uint(), secret)
+        check = reader.raw(_CHECK_BYTES if reader.flag() else 0)
+        if check == hasher._check:
+            return hasher
+        if not check:
+            raise ValueError("the sketch was made without a secret, but one was given")
+        if secret is None:
+            raise ValueError("the sketch was made with a secret; pass it as secret=")
+        raise ValueError("the sketch was made with another secret")
+
+
+def ready_hashes(hashes: Hashes) -> Hashes:
+    if not isinstance(hashes, np.ndarray) or hashes.dtype != np.uint64 or hashes.ndim != 1:
+        raise ValueError("hashes must be a flat uint64 array, as Hasher.hash_many returns")
+    return hashes
+
+
+@cache
+def _multipliers(count: int) -> tuple[tuple[int, ...], Hashes]:
+    odd = tuple(scramble(row) | 1 for row in range(count))
+    return odd, np.array(odd, np.uint64)[:, None]
+
+
+def positions(hashes: Hashes, count: int, size: int) -> Array:
+    """`count` rows of positions below `size`, a column for each hash.
+
+    Each row has its own multiplier. Deriving rows as a + i * b instead would make two keys
+    that meet in two rows likely to meet in all.
+    """
+    products = _multipliers(count)[1] * hashes
+    products >>= np.uint64(1)
+    products //= np.uint64(-(-(2**63) // size))
+    return products.view(np.int64)
+
+
+def positions_of_one(value: int, count: int, size: int) -> list[int]:
+    """`positions` for one hash, without NumPy's cost for each call."""
+    stride = 2 * -(-(2**63) // size)
+    return [(value * multiplier & MAX_UINT64) // stride for multiplier in _multipliers(count)[0]]

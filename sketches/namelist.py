@@ -1,0 +1,74 @@
+"""Sorted key names in one block of bytes, a fraction of the size of a list of strings."""
+
+import operator
+from bisect import bisect_left
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from sketches.arrays import Array, narrowed
+from sketches.codec import Reader, Writer, require
+
+
+class NameList:
+    """Immutable. Packing and unpacking split at NUL in C, unless a key holds that byte."""
+
+    __slots__ = ("_block", "_offsets")
+
+    def __init__(self, block: bytes, lengths: Array) -> None:
+        self._block = block
+        offsets = np.zeros(len(lengths) + 1, np.int64)
+        np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
+        self._offsets = narrowed(offsets)
+
+    @classmethod
+    def pack(cls, ascending: list[str]) -> Self:
+        joined = "\0".join([*ascending, ""]).encode(errors="surrogateescape")
+        ends = np.flatnonzero(np.frombuffer(joined, np.uint8) == 0)
+        if len(ends) == len(ascending):
+            return cls(joined.replace(b"\0", b""), np.diff(ends, prepend=-1) - 1)
+        keys = [name.encode(errors="surrogateescape") for name in ascending]
+        return cls(b"".join(keys), np.fromiter(map(len, keys), np.int64))
+
+    def unpack(self) -> list[str]:
+        if b"\0" in self._block:
+            spans = pairwise(self._offsets.tolist())
+            return [self._block[start:end].decode(errors="surrogateescape") for start, end in spans]
+        ends = self._offsets[1:].astype(np.intp)
+        joined = np.insert(np.frombuffer(self._block, np.uint8), ends, 0).tobytes()
+        return joined.decode(errors="surrogateescape").split("\0")[:-1]
+
+    def take(self, indexes: Array) -> list[str]:
+        source = self.unpack() if len(indexes) > len(self) // 8 else self
+        return list(map(source.__getitem__, indexes.tolist()))
+
+    def find(self, name: str) -> int | None:
+        index = bisect_left(self, name)
+        return index if index < len(self) and self[index] == name else None
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def __getitem__(self, index: int) -> str:
+        key = self._block[self._offsets.item(index) : self._offsets.item(index + 1)]
+        return key.decode(errors="surrogateescape")
+
+    @property
+    def nbytes(self) -> int:
+        return len(self._block) + self._offsets[1:].nbytes
+
+    def write(self, writer: Writer) -> None:
+        writer.numbers(np.diff(self._offsets))
+        writer.raw(self._block)
+
+    @classmethod
+    def read(cls, reader: Reader) -> Self:
+        lengths = reader.integers(most=2**32)
+        names = cls(reader.raw(int(lengths.sum())), lengths)
+        unpacked = names.unpack()
+        require(all(map(operator.lt, unpacked, unpacked[1:])), "its keys are out of order")
+        return names
+
+
+NO_NAMES = NameList.pack([])

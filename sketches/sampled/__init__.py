@@ -1,0 +1,1 @@
+"""Sketches that keep a hash-threshold sample, which merges without loss."""

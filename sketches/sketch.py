@@ -1,0 +1,110 @@
+"""What every sketch can do."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import ClassVar, Self
+
+from sketches.arrays import Hashes
+from sketches.codec import Kind, Reader, Writer
+from sketches.hashing import Hasher, ready_hashes
+from sketches.keys import Key
+
+
+class Sketch(ABC):
+    """A mergeable summary of a stream.
+
+    A call that raises `ValueError` has changed nothing. One thread may write at a time; any
+    number may read, copy, store or merge from a sketch that nobody is writing to.
+    """
+
+    _KIND: ClassVar[Kind]
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int:
+        """Bytes that the contents take in memory now, without the fixed cost of the objects."""
+
+    def merge(self, other: Self) -> None:
+        """Take in all that `other` has seen, leaving it as it is."""
+        self.merge_many([other])
+
+    def merge_many(self, others: Iterable[Self]) -> None:
+        """Merge several at once, which is faster and no less exact than one by one."""
+        parts = list(others)
+        for other in parts:
+            self._require_same_shape(other)
+        self._merge([self.copy() if other is self else other for other in parts])
+
+    def copy(self) -> Self:
+        """An independent sketch with the same answers, in its most compact form."""
+        twin = copy.copy(self)
+        twin._detach()
+        return twin
+
+    def to_bytes(self) -> bytes:
+        writer = Writer(self._KIND)
+        self._write(writer)
+        return writer.finish()
+
+    @classmethod
+    def from_bytes(cls, data: bytes, secret: bytes | None = None) -> Self:
+        """Raises `ValueError` for damaged bytes, another kind of sketch or a wrong secret."""
+        reader = Reader(data, cls._KIND)
+        sketch = cls._read(reader, secret)
+        reader.finish()
+        return sketch
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Sketch):
+            return NotImplemented
+        return self.to_bytes() == other.to_bytes()
+
+    def __repr__(self) -> str:
+        settings = (f"{name}={value}" for name, value in self._shape().items() if value is not None)
+        return f"<{type(self).__name__} {' '.join(settings)}>"
+
+    def _require_same_shape(self, other: Self) -> None:
+        if not isinstance(other, Sketch) or other._KIND != self._KIND:
+            raise ValueError(f"cannot merge a {type(other).__name__} into a {self._KIND.name}")
+        theirs = other._shape()
+        for name, value in self._shape().items():
+            if value != theirs.get(name):
+                raise ValueError(
+                    f"cannot merge sketches that differ in {name}: {value} and {theirs.get(name)}"
+                )
+
+    @abstractmethod
+    def _shape(self) -> dict[str, object]:
+        """The settings in which two sketches must agree to be merged."""
+
+    @abstractmethod
+    def _merge(self, others: list[Self]) -> None:
+        """Merge sketches of the same shape, none of which is this one."""
+
+    @abstractmethod
+    def _detach(self) -> None:
+        """Give a shallow copy its own mutable parts."""
+
+    @abstractmethod
+    def _write(self, writer: Writer) -> None: ...
+
+    @classmethod
+    @abstractmethod
+    def _read(cls, reader: Reader, secret: bytes | None) -> Self: ...
+
+
+class HashSketch(Sketch):
+    """A sketch that needs nothing of a key but its hash."""
+
+    hasher: Hasher
+
+    def add_many(self, keys: Iterable[Key]) -> None:
+        self._add_hashes(self.hasher.hash_many(keys))
+
+    def add_hashes(self, hashes: Hashes) -> None:
+        """Add keys that a `Hasher` with this sketch's seed and secret has hashed."""
+        self._add_hashes(ready_hashes(hashes))
+
+    @abstractmethod
+    def _add_hashes(self, hashes: Hashes) -> None: ...

@@ -1,0 +1,97 @@
+"""Every form of sketch, small enough that a few dozen keys take it past its exact phase."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sketches import (
+    BloomFilter,
+    CountMinSketch,
+    DuplicateSketch,
+    FrequencySketch,
+    HeavyHitters,
+    HyperLogLog,
+    SpreadSketch,
+)
+
+SECRET = b"an example secret"
+
+
+def utf8(key):
+    return key.encode() if isinstance(key, str) else key
+
+
+def keys(count, prefix="key"):
+    return [f"{prefix}-{number}" for number in range(count)]
+
+
+def resealed(data):
+    """The bytes with a checksum that fits, so that the checks behind it are reached."""
+    return bytes(data[:-4]) + zlib.crc32(data[:-4]).to_bytes(4, "little")
+
+
+@dataclass(frozen=True)
+class Form:
+    name: str
+    empty: Callable
+    ask: Callable
+    arguments: Callable = lambda key: (key,)
+    merges_exactly: bool = True
+    secret: bytes | None = None
+
+    def feed(self, sketch, batch):
+        columns = list(zip(*map(self.arguments, batch), strict=True))
+        sketch.add_many(*(columns or [[] for _ in self.arguments("")]))
+        return sketch
+
+    def of(self, batch):
+        return self.feed(self.empty(), batch)
+
+    def load(self, data):
+        return type(self.empty()).from_bytes(data, self.secret)
+
+
+def _counts(sketch):
+    return sketch.total, sketch.estimate("key-1"), sketch.estimate(b"\xff")
+
+
+def _top(sketch):
+    return sketch.total, sketch.error, sketch.top(5), sketch.bounds("key-1")
+
+
+def _estimate(sketch):
+    return sketch.estimate()
+
+
+FORMS = [
+    Form("count-min", lambda: CountMinSketch(64, 3, seed=7), _counts),
+    Form("count-min-keyed", lambda: CountMinSketch(64, 3, secret=SECRET), _counts, secret=SECRET),
+    Form("count-min-3-bit", lambda: CountMinSketch(64, 3, counter_bits=3), _counts),
+    Form("count-min-sparse", lambda: CountMinSketch(2**40, 2, counter_bits=64), _counts),
+    Form(
+        "count-min-conservative",
+        lambda: CountMinSketch(64, 3, conservative=True),
+        _counts,
+        merges_exactly=False,
+    ),
+    Form("heavy-hitters", lambda: HeavyHitters(8), _top, merges_exactly=False),
+    Form("frequency", lambda: FrequencySketch(0.125, 0.9, seed=7), _top, merges_exactly=False),
+    Form("hyperloglog", lambda: HyperLogLog(7, seed=2**64 - 1), _estimate),
+    Form(
+        "bloom",
+        lambda: BloomFilter(100, seed=7),
+        lambda sketch: (sketch.estimate(), sketch.current_false_positive_rate, "key-1" in sketch),
+    ),
+    Form(
+        "spread",
+        lambda: SpreadSketch(16, seed=7),
+        lambda sketch: (sketch.top(5), sketch.floor, sketch.bounds("k")),
+        arguments=lambda key: (utf8(key)[:1], key),
+    ),
+    Form(
+        "duplicates",
+        lambda: DuplicateSketch(16, seed=7),
+        lambda sketch: (sketch.total, sketch.ratio(), sketch.standard_error),
+        merges_exactly=False,
+    ),
+]
