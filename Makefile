@@ -38,8 +38,8 @@ bench-library: $(DEV) ## Measure the sketch library
 accuracy: $(DEV) ## Measure each sketch's error against theory
 	$(BIN)/python -m benchmarks.accuracy $(ARGS)
 
-dashboards: $(DEV) ## Write the Grafana dashboards' JSON from their source
-	$(BIN)/python -m deploy.grafana.build
+dashboards: $(DEV) ## Write the dashboards' JSON and the PrometheusRule from their sources
+	$(BIN)/python -m deploy.generate
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

@@ -1,0 +1,14 @@
+# Added to compose.yaml, this watches the record keys of your topic instead of made-up traffic.
+name: sketchwatch-own-topic
+
+services:
+  kafka:
+    profiles: [sample]
+  traffic:
+    profiles: [sample]
+  sketchwatch:
+    environment:
+      KAFKA_BOOTSTRAP: ${KAFKA_BOOTSTRAP:?give your brokers as HOST:PORT}
+      TOPIC: ${TOPIC:?give the name of the topic to watch}
+    volumes:
+      - ./record-keys.yaml:/etc/sketchwatch/sketchwatch.yaml:ro

@@ -1,0 +1,8 @@
+kafka:
+  bootstrap.servers: ${KAFKA_BOOTSTRAP}
+state:
+  path: /var/lib/sketchwatch/state
+streams:
+  main:
+    topics: ["${TOPIC}"]
+    windows: [1m, 5m, 1h]

@@ -1,0 +1,101 @@
+"""The dashboard of what is in the records."""
+
+from grafana_foundation_sdk.builders import common, dashboard, table
+from grafana_foundation_sdk.models.dashboard import DataTransformerConfig, DynamicConfigValue
+from grafana_foundation_sdk.models.prometheus import PromQueryFormat
+
+from deploy.grafana.parts import SOURCE, answer, board, figure, graph, query, trust
+
+SHARE = answer("sketchwatch_share_lower_bound")
+COUNT = answer("sketchwatch_frequency")
+LOWER_BOUND = answer("sketchwatch_frequency_lower_bound")
+BASELINE = answer("sketchwatch_frequency_baseline")
+COLUMNS = {"At least": LOWER_BOUND, "At most": COUNT, "Share, at least": SHARE}
+SCRAPE_LABELS = ["job", "container", "endpoint", "service"]
+
+
+def traffic() -> dashboard.Dashboard:
+    panels = [
+        figure(
+            "Largest share",
+            "The most that any one key holds of its sketch, or of its group.",
+            f"max({SHARE})",
+            "percentunit",
+            red_from=0.3,
+        ),
+        figure(
+            "Keys over 10%",
+            "Keys that certainly hold over a tenth of their sketch or group.",
+            f"sum({SHARE} > bool 0.1)",
+            "none",
+        ),
+        *trust(),
+        _top_keys(),
+        graph("Top keys over time", "Never below the true count or weight in the window.", COUNT),
+        graph("Share over time", "Never above the key's true share.", SHARE, "percentunit"),
+        graph(
+            "Growth",
+            "How many times its baseline a key has at least reached. Needs `baseline`.",
+            f"{LOWER_BOUND} / clamp_min({BASELINE}, 1)",
+            "suffix:x",
+        ),
+        graph(
+            "Volume",
+            "The exact count or weight of all that a sketch took in.",
+            answer("sketchwatch_volume"),
+        ),
+        graph(
+            "Distinct keys",
+            "Estimated distinct keys in the window. Those of two groups cannot be added.",
+            answer("sketchwatch_cardinality"),
+        ),
+        graph(
+            "New keys",
+            "Keys that the history before the window did not hold. Needs a `membership` sketch.",
+            answer("sketchwatch_new_keys"),
+        ),
+        graph(
+            "Spread",
+            "Estimated distinct partners of the widest keys. Needs a `spread` sketch.",
+            answer("sketchwatch_spread"),
+        ),
+        graph(
+            "Duplicates",
+            "The share of records that repeat an id. Needs a `duplicates` sketch.",
+            answer("sketchwatch_duplicate_ratio"),
+            "percentunit",
+        ),
+    ]
+    built = board("Traffic", "Hot keys, distinct counts and other sketches of Kafka topics.")
+    for panel in panels:
+        built.with_panel(panel)
+    return built
+
+
+def _top_keys() -> table.Panel:
+    refs = dict(zip("ABC", COLUMNS, strict=True))
+    columns = {
+        "excludeByName": dict.fromkeys(["Time", "window", *SCRAPE_LABELS], True),
+        "renameByName": {f"Value #{ref}": name for ref, name in refs.items()},
+    }
+    return (
+        table.Panel()
+        .title("Top keys")
+        .description("The true count or weight in the window lies between the two bounds.")
+        .datasource(SOURCE)
+        .targets(
+            [
+                query(COLUMNS[name], ref).instant().format(PromQueryFormat.TABLE)
+                for ref, name in refs.items()
+            ]
+        )
+        .with_transformation(DataTransformerConfig("merge", options={}))
+        .with_transformation(DataTransformerConfig("organize", options=columns))
+        .override_by_name("Share, at least", [DynamicConfigValue("unit", "percentunit")])
+        # Without this, Grafana formats a key made of digits as a number, and rounds a long one.
+        .override_by_name("key", [DynamicConfigValue("unit", "string")])
+        .sort_by([common.TableSortByFieldState().display_name("Share, at least").desc(True)])
+        .filterable(True)
+        .span(24)
+        .height(11)
+    )

@@ -1,0 +1,132 @@
+# Alerts on sketchwatch itself: while one of these fires, its numbers need care.
+# They take every scrape job whose name contains "sketchwatch" to be this service.
+groups:
+  - name: sketchwatch-service
+    rules:
+      # A deleted pod leaves no `up` series at all, hence the look back over an hour.
+      - alert: SketchwatchDown
+        expr: |
+          max without (instance, pod) (last_over_time(up{job=~".*sketchwatch.*"}[1h]))
+          unless max without (instance, pod) (up == 1)
+          or absent_over_time(up{job=~".*sketchwatch.*"}[1h])
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No copy of {{ or $labels.job "sketchwatch" }} answers Prometheus.
+          tuning: Lengthen the wait if restoring the state at a restart takes over five minutes.
+          runbook_url: docs/runbook.md#sketchwatchdown
+
+      - alert: SketchwatchCopyFailing
+        expr: |
+          up{job=~".*sketchwatch.*"} == 0 and ignoring (instance, pod) up == 1
+          or max without (stream, sketch, window) (
+            sketchwatch_window_lag_seconds{window!~"previous_.*"} >= 120
+            and ignoring (instance, pod) sketchwatch_window_lag_seconds < 120
+          )
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} is down or behind; another copy is doing the work."
+          tuning: Lengthen the wait if a new copy needs over 15 minutes to read its history.
+          runbook_url: docs/runbook.md#sketchwatchcopyfailing
+
+      - alert: SketchwatchWindowStale
+        expr: |
+          max without (sketch, window) (
+            min without (instance, pod) (sketchwatch_window_lag_seconds{window!~"previous_.*"})
+          ) >= 120
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            The windows of {{ $labels.stream }} are {{ $value | humanizeDuration }} behind, so its
+            traffic alerts are off.
+          tuning: >-
+            If a stream's lateness is over a minute, add it to the 120 seconds in this rule and
+            in every other.
+          runbook_url: docs/runbook.md#sketchwatchwindowstale
+
+      # Long windows are left out: one past gap marks them for as long as they reach back.
+      - alert: SketchwatchWindowIncomplete
+        expr: |
+          min without (sketch, window) (
+            max without (instance, pod) (sketchwatch_window_complete{window=~"1m|5m"})
+          ) == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Some partition is not feeding {{ $labels.stream }}, so its counts are too low.
+          tuning: >-
+            Add longer windows to the matcher if their totals must be whole, as for billing, or
+            if a stream has no 1m or 5m window.
+          runbook_url: docs/runbook.md#sketchwatchwindowincomplete
+
+      - alert: SketchwatchTopicMissing
+        expr: min without (instance, pod) (sketchwatch_topic_missing) == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Topic {{ $labels.topic }} of {{ $labels.stream }} is absent or not permitted.
+          tuning: Name a topic by a pattern instead if it is expected to come and go.
+          runbook_url: docs/runbook.md#sketchwatchtopicmissing
+
+      # A share, because a pair counts each record twice and replicas count it once.
+      - alert: SketchwatchRecordsSkipped
+        expr: |
+          sum without (instance, pod) (
+            rate(sketchwatch_records_skipped_total{reason!~"missing|tombstone|filtered"}[5m])
+          )
+          / ignoring (sketch, reason) group_left ()
+          sum without (instance, pod) (rate(sketchwatch_records_total[5m]))
+          > 0.01
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.stream }}/{{ $labels.sketch }} skips {{ $value | humanizePercentage }} of
+            its records as {{ $labels.reason }}.
+          tuning: >-
+            Add no_match to the ignored reasons if a pattern is meant to pick out some lines.
+            Remove missing from them if every record should have the field.
+          runbook_url: docs/runbook.md#sketchwatchrecordsskipped
+
+      - alert: SketchwatchCheckpointsFailing
+        expr: |
+          max without (instance, pod) (
+            sketchwatch_checkpoint_age_seconds > 60
+            and increase(sketchwatch_checkpoint_failures_total[5m]) > 0
+          )
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            A process of {{ $labels.job }} has failed to store a checkpoint for
+            {{ $value | humanizeDuration }}.
+          tuning: Keep the age above three times state.interval.
+          runbook_url: docs/runbook.md#sketchwatchcheckpointsfailing
+
+      # Not increase(): a loss found at start is in the counter's first sample, which that misses.
+      - alert: SketchwatchOffsetsLost
+        expr: |
+          sum without (partition) (
+            max without (instance, pod) (
+              sketchwatch_offsets_lost_total > 0
+              unless sketchwatch_offsets_lost_total
+                == last_over_time(sketchwatch_offsets_lost_total[1h] offset 1h)
+            )
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: Kafka dropped {{ $value | humanize }} offsets of {{ $labels.topic }} unread.
+          tuning: >-
+            It fires for an hour after any loss. Raise the 0 only for a topic whose retention is
+            meant to be shorter than a restart.
+          runbook_url: docs/runbook.md#sketchwatchoffsetslost

@@ -1,0 +1,88 @@
+"""When the alerts on the service itself fire, and when they must not."""
+
+from tests.deploy.timelines import Story, during, healthy, of_window
+from tests.deploy.traffic_stories import KEY, frozen, hot
+
+LAG = of_window("window_lag_seconds")
+COMPLETE = of_window("window_complete")
+MISSING = 'sketchwatch_topic_missing{stream="web",topic="t"}'
+LOST = 'sketchwatch_offsets_lost_total{topic="t",partition="0"}'
+WELL = healthy("1m", "5m")
+
+
+def counter(per_minute, start, end):
+    return lambda minute: per_minute * (min(max(minute, start), end) - start)
+
+
+def skipping(reason, per_thousand, end=45):
+    skipped = f'sketchwatch_records_skipped_total{{stream="web",sketch="c",reason="{reason}"}}'
+    return {
+        'sketchwatch_records_total{stream="web"}': counter(1000, 0, 45),
+        skipped: counter(per_thousand, 10, end),
+    }
+
+
+def checkpoints(failures, age):
+    return {
+        "sketchwatch_checkpoint_failures_total{}": failures,
+        "sketchwatch_checkpoint_age_seconds{}": age,
+    }
+
+
+DOWN, COPY = "SketchwatchDown", "SketchwatchCopyFailing"
+SKIPPED, OFFSETS = "SketchwatchRecordsSkipped", "SketchwatchOffsetsLost"
+
+SERVICE_STORIES = [
+    Story("all is well", WELL | {MISSING: 0, LOST: 0} | checkpoints(0, 3)),
+    Story("no answer", {"up{}": during(10, 30, 0, 1)}, DOWN, range(15, 30)),
+    Story("no pod", {"up{}": during(10, 30, None, 1)}, DOWN, range(15, 30)),
+    Story("never scraped", {"up{}": None}, DOWN, range(5, 45)),
+    Story("a restart", {"up{}": during(10, 13, 0, 1)}),
+    Story("no broker", WELL | frozen(), "SketchwatchWindowStale", range(18, 45)),
+    Story("a short backlog", WELL | {LAG: during(10, 14, 600, 5)}),
+    Story("a closed day", WELL | {of_window("window_lag_seconds", "previous_day"): 9000}),
+    Story(
+        "a stuck partition",
+        WELL | {COMPLETE: during(10, 40, 0, 1)},
+        "SketchwatchWindowIncomplete",
+        range(25, 40),
+    ),
+    Story("a new sketch", {COMPLETE: during(0, 5, 0, 1), of_window("window_complete", "day"): 0}),
+    Story("a misspelt topic", {MISSING: 1}, "SketchwatchTopicMissing", range(10, 45)),
+    Story("a topic made soon after", {MISSING: during(0, 5, 1, 0)}),
+    Story("undecodable records", skipping("malformed", 100), SKIPPED, range(26, 45)),
+    Story("a few undecodable records", skipping("malformed", 9)),
+    Story("a short run of late records", skipping("late", 900, end=15)),
+    *(Story(f"{why} records", skipping(why, 900)) for why in ("missing", "tombstone", "filtered")),
+    Story(
+        "a full disk",
+        checkpoints(counter(12, 10, 30), during(11, 30, 90, 3)),
+        "SketchwatchCheckpointsFailing",
+        range(13, 30),
+    ),
+    Story("commits aborted by rebalances", checkpoints(counter(1, 10, 30), 8)),
+    Story("a loss found at start", {LOST: 25}, OFFSETS, range(60), minutes=70),
+    Story("a loss while running", {LOST: during(0, 5, 0, 25)}, OFFSETS, range(5, 65), minutes=70),
+]
+
+UNEQUAL_COPIES = [
+    Story("one is down", {}, COPY, range(25, 45), other_copy={"up{}": during(10, 45, 0, 1)}),
+    Story("one restarts", {}, other_copy={"up{}": during(10, 20, 0, 1)}),
+    Story("one is still incomplete", WELL, other_copy={COMPLETE: 0}),
+    Story(
+        "one froze during a burst",
+        hot(during(10, 12, 0.9)),
+        COPY,
+        range(28, 45),
+        other_copy=hot(during(10, 45, 0.9)) | frozen(),
+    ),
+    Story(
+        "one froze before a flood",
+        hot(during(15, 25, 0.9)),
+        "SketchwatchHotKey",
+        range(20, 25),
+        KEY,
+        minutes=27,
+        other_copy=hot(None) | frozen(),
+    ),
+]
