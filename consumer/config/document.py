@@ -9,14 +9,15 @@ from consumer.config.nodes import Node, setting_name
 from consumer.config.problems import Place, Problems
 from consumer.model.errors import UsageError
 
-MAX_BYTES = 4 * 2**20
+MAX_BYTES = 2**20
 MAX_VALUES = 200_000
 """Counted with aliases written out, since a few of them can stand for billions of values."""
 MAX_DEPTH = 32
 
 _MERGE = "tag:yaml.org,2002:merge"
+_QUOTED_INPUT = re.compile(r"""(, but found)? (?!'([][{},:]|\\t|<[a-z ]+>)')(['"]).*?\3""")
 _SYNTAX_REMEDIES = {
-    r"'\\t'": "Indent with spaces, not tabs.",
+    r"'\\t'": "Replace the tab with spaces.",
     "flow (sequence|mapping)": "Close the bracket. Inside [...] and {...}, put quotes around a "
     "value that has brackets of its own, such as 'value.tags[*]' or '${NAME}'.",
     "double-quoted.*escape": "Use single quotes around text with backslashes.",
@@ -44,6 +45,9 @@ def parse(text: str | bytes, name: str, folder: Path) -> Node:
         line = 1 + (before.count("\n") if isinstance(before, str) else before.count(b"\n"))
         found = "a control character or a byte of another encoding"
         raise builder.fatal(line, found, "UTF-8 text", "Save the file as UTF-8.") from None
+    except (ValueError, OverflowError):
+        remedy = "Use single quotes around text with backslashes."
+        raise builder.fatal(1, "an escape past the end of Unicode", "YAML", remedy) from None
     except RecursionError:
         raise builder.too_deep(1) from None
     return builder.build(root, "", 1 if root is None else _line(root), 0)
@@ -51,11 +55,7 @@ def parse(text: str | bytes, name: str, folder: Path) -> Node:
 
 def _syntax_mistake(error: yaml.MarkedYAMLError) -> tuple[int, str, str, str]:
     # PyYAML's own text quotes the line, and names aliases and tags. Either may be a password.
-    cause = re.sub(
-        r"(alias|anchor|handle) (['\"]).*?\2",
-        r"\1",
-        ", ".join(filter(None, (error.context, error.problem))),
-    )
+    cause = _QUOTED_INPUT.sub("", ", ".join(filter(None, (error.context, error.problem))))
     remedies = (text for sign, text in _SYNTAX_REMEDIES.items() if re.search(sign, cause))
     unclosed = re.search("flow (sequence|mapping)|quoted scalar|simple key", error.context or "")
     mark = error.context_mark if unclosed else error.problem_mark

@@ -125,13 +125,14 @@ def is_composite(field: Field) -> bool:
     return isinstance(field, Composite)
 
 
+_START = r"^(key|value|header)[.\[]|^(key|value|topic|partition|size)$|\$\{"
 _REFERENCE: Schema = {"$ref": "#/$defs/field"}
 _LIST: Schema = {"type": "array", "items": _REFERENCE, "minItems": 1}
 FIELD_SCHEMA: Schema = {
     "anyOf": [
         {
             "type": "string",
-            "pattern": r"^(key|value|header)[.\[]|^(key|value|topic|partition|size)$|\$\{",
+            "pattern": _START,
         },
         _LIST,
         {

@@ -142,9 +142,7 @@ KAFKA = Shape(
     _kafka,
     {
         "type": "object",
-        "properties": {
-            name: {"$ref": "#/properties/kafka/additionalProperties"} for name in COMMON
-        },
-        "additionalProperties": _VALUE,
+        "properties": {name: {} for name in COMMON},
+        "patternProperties": {"": _VALUE},
     },
 )

@@ -22,9 +22,8 @@ def _by(node: Node) -> list[Label]:
     labels: dict[str, Label] = {}
     for entry, name, field in _candidates(node):
         if expected := _fault(name, taken=name in labels):
-            remedy = (
-                f"Name the label yourself, as in `by: {{{_repaired(name)}: {field_text(field)}}}`."
-            )
+            example = f"by: {{{_repaired(name)}: {field_text(field)}}}"
+            remedy = f"Give the label another name, as in `{example}`."
             entry.report(expected, remedy, found=f"the label name {quoted(name)}")
         else:
             labels[name] = (entry, name, field)

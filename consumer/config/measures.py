@@ -34,7 +34,7 @@ SETTINGS: Mapping[type[MeasureSpec], Mapping[str, Shape[Any]]] = {
         "epsilon": share(1e-6, 0.5).doc("The largest overestimate, as a share of the volume."),
         "confidence": share(0.5, 0.999999).doc("How surely an estimate is within epsilon."),
     },
-    CardinalitySpec: {"error": share(0.0025, 0.25).doc("The relative standard error.")},
+    CardinalitySpec: {"error": share(0.001, 0.25).doc("The relative standard error.")},
     MembershipSpec: {
         "history": _STRETCH.doc("How long before the window a key still counts as seen."),
         "capacity": whole(1, 10**9).doc("The distinct keys expected in history and window."),

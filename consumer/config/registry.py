@@ -25,7 +25,7 @@ _FILE = Shape(lambda node: str(FILE.convert(node)), FILE.schema)
 _COUNT = whole(0, 2**31)
 _BEARER = (
     *("credentials.source", "token", "client.id", "client.secret", "scope"),
-    *("issuer.endpoint.url", "logical.cluster", "identity.pool.id"),
+    *("issuer.endpoint.url", "issuer.endpoint.query", "logical.cluster", "identity.pool.id"),
 )
 
 REGISTRY = Section(

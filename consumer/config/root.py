@@ -40,7 +40,8 @@ def read_config(root: Node, *, needs_kafka: bool) -> Config:
         remedy = "Add one, as in `streams: {orders: {topics: [orders]}}`."
         root.at("streams").report("at least one stream", remedy)
     provisions = Provisions(root.has("secret"), root.has("schema_registry"), needs_kafka)
-    streams = [read_stream(*entry, provisions) for entry in values.get("streams", {}).items()]
+    entries = values.get("streams", {})
+    streams = [read_stream(name, entry, provisions) for name, entry in entries.items()]
     config = Config(
         tuple(filter(None, streams)), **pick(values, ("schema_registry", "state", "http", "secret"))
     )

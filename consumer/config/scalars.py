@@ -18,6 +18,7 @@ ANY_SCALAR: Schema = {"type": ["string", "number", "boolean"]}
 _NUMBER = re.compile(r"[-+]?(\d+(_\d+)*(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _UNITS = {"ms": 1, "s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _SPAN = r"([0-9]{1,12}(?:\.[0-9]{1,9})?)(ms|[smhdw])"
+_SPELLED = re.compile(r"([0-9]{1,12}) *(?:(s)ec|(m)in|(h)(?:ou)?r|(d)ay|(w)eek|([smhdw])$)\w*")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -102,9 +103,7 @@ def parse_duration(text: str) -> int | None:
 
 
 def duration_remedy(text: str) -> str:
-    if spelled := re.fullmatch(
-        r"(\d+) *(?:(s)ec|(m)in|(h)(?:ou)?r|(d)ay|(w)eek|([smhdw])$).*", text
-    ):
+    if spelled := _SPELLED.fullmatch(text):
         suggestion = "".join(filter(None, spelled.groups()))
         if suggestion != text:
             return f'Did you mean "{suggestion}"?'
@@ -126,6 +125,8 @@ def duration(least: str, most: str) -> Shape[int]:
 
 
 def _path(node: Node) -> Path:
+    if "-----BEGIN" in node.text():
+        raise Refusal("a path", "Save the text in a file, and name that.", found="PEM text")
     try:
         path = node.folder / Path(_filled(node)).expanduser()
     except RuntimeError:

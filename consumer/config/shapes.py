@@ -12,6 +12,8 @@ T = TypeVar("T")
 Schema = dict[str, Any]
 Values = dict[str, Any]
 
+_SHORT_LIST = 10
+
 
 @dataclass(frozen=True)
 class Shape(Generic[T]):
@@ -75,7 +77,9 @@ class Section:
         for name, entry in node.entries().items():
             if name not in self.settings:
                 remedy = self.elsewhere.get(name) or did_you_mean(name, self.settings)
-                node.report_name(name, listed(self.settings), remedy or "Remove or move it.")
+                brief = remedy and len(self.settings) > _SHORT_LIST
+                expected = "a setting of this section" if brief else listed(self.settings)
+                node.report_name(name, expected, remedy or "Remove or move it.")
             elif (value := self.settings[name].read(entry)) is not None:
                 values[name] = value
         for name, example in self.required.items():

@@ -119,7 +119,7 @@ def _check_networks(node: Node, values: Values, selection: Selection) -> None:
     for item, text in values.get("watch", ()):
         if not _is_counted_network(text, selection):
             item.report(
-                "a network of the sketch's prefix length",
+                "an address, or a network of the sketch's prefix length",
                 "Write it as it is exported, such as 198.51.100.0/24 for `prefix: 24`.",
             )
 
@@ -130,16 +130,17 @@ def _is_counted_network(text: str, selection: Selection) -> bool:
     except ValueError:
         return selection.count_missing and text == "__none__"
     length = selection.prefix if network.version == 4 else selection.prefix6
-    return length is None or text == f"{network.network_address}/{length}"
+    return "/" not in text or text == f"{network.network_address}/{length}"
 
 
-def sketch_schema() -> Schema:
-    cases = [
-        {
-            "if": {"properties": {"type": {"const": name}}, "required": ["type"]},
-            "then": _section(kind).schema,
-        }
-        for name, kind in _KINDS.items()
-    ]
-    properties = {"type": _TYPE.schema}
-    return {"type": "object", "properties": properties, "required": ["type"], "allOf": cases}
+def sketch_definitions() -> Schema:
+    """For the JSON Schema's $defs: a sketch, and the settings that all types share."""
+    shared = {name: {"$ref": f"#/$defs/{name}_setting"} for name in _COMMON}
+    cases = []
+    for name, kind in _KINDS.items():
+        schema = _section(kind).schema
+        schema["properties"] |= shared
+        is_kind = {"properties": {"type": {"const": name}}, "required": ["type"]}
+        cases.append({"if": is_kind, "then": schema})
+    sketch = {"type": "object", "properties": shared, "required": ["type"], "allOf": cases}
+    return {"sketch": sketch} | {f"{name}_setting": s.schema for name, s in _COMMON.items()}

@@ -102,7 +102,8 @@ def read_stream(name: str, node: Node, provisions: Provisions) -> StreamSpec | N
         layout.check(node.at("time"), time)
     windows = values.get("windows", SketchSpec.windows)
     around = Surroundings(layout, windows, values.get("timezone", "UTC"), provisions.has_secret)
-    sketches = (read_sketch(*entry, around) for entry in values.get("sketches", {}).items())
+    entries = values.get("sketches", {})
+    sketches = (read_sketch(title, entry, around) for title, entry in entries.items())
     stream = StreamSpec(
         name,
         tuple(filter(None, sketches)) or _default_sketches(around),

@@ -19,7 +19,7 @@ class Absent(Refusal):
 
 
 def expand(text: str, folder: Path) -> str:
-    """What a reference yields is plain text: it is not searched for references, nor read as YAML."""
+    """What a reference yields is plain text, neither expanded again nor read as YAML."""
     return _REFERENCE.sub(lambda match: _resolve(match, folder), text)
 
 

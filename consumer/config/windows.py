@@ -25,9 +25,8 @@ def _window(node: Node) -> WindowSpec:
     if "," in text:
         remedy = "Write several as a list: [1m, 5m]."
     elif length is None:
-        remedy = ("" if text[:1].isdigit() else did_you_mean(text, _PERIODS)) or duration_remedy(
-            text
-        )
+        period = "" if text[:1].isdigit() else did_you_mean(text, _PERIODS, likeness=0.5)
+        remedy = period or duration_remedy(text)
     else:
         remedy = ""
     raise Refusal(f"a duration from 1s to {_LONGEST_DAYS}d, day, week or month", remedy)

@@ -1,0 +1,2 @@
+- kafka
+#! found a list, expected `name: value` pairs. Write one on each line, indented, with a space after the colon and no dash.

@@ -1,0 +1,7 @@
+kafka:
+  bootstrap.servers: localhost:9092
+streams:
+  web:
+    topics: [web]
+    schema: schema-for-json.yaml
+#! streams.web.schema: found a schema for the format json, expected it only for avro or protobuf. Set `format`.

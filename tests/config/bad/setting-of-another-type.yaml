@@ -1,0 +1,12 @@
+kafka:
+  bootstrap.servers: localhost:9092
+streams:
+  web:
+    topics: [web]
+    sketches:
+      clients:
+        type: cardinality
+        weight: size
+#! streams.web.sketches.clients: found "weight", expected a setting of this section. Only a frequency sketch takes it.
+        top: 5
+#! streams.web.sketches.clients: found "top", expected a setting of this section. Only a frequency or spread sketch takes it.
