@@ -15,8 +15,11 @@ MAX_VALUES = 200_000
 MAX_DEPTH = 32
 
 _MERGE = "tag:yaml.org,2002:merge"
-_QUOTED_INPUT = re.compile(r"""(, but found)? (?!'([][{},:]|\\t|<[a-z ]+>)')(['"]).*?\3""")
+_QUOTED_INPUT = re.compile(r"""(, but found)? (?!'([][{},:`]|\\t|<[a-z ]+>)')(['"]).*?\3""")
+# Where YAML wants a space, it would take this one for part of the text.
+_FALSE_SPACE = re.compile(r"""([^#'"]*[-:, ])?\xa0""")
 _SYNTAX_REMEDIES = {
+    "'`'": "Remove the Markdown fence, or put quotes around the value.",
     r"'\\t'": "Replace the tab with spaces.",
     "flow (sequence|mapping)": "Close the bracket. Inside [...] and {...}, put quotes around a "
     "value that has brackets of its own, such as 'value.tags[*]' or '${NAME}'.",
@@ -37,7 +40,12 @@ def parse(text: str | bytes, name: str, folder: Path) -> Node:
     if len(text) > MAX_BYTES:
         raise builder.fatal(1, "a larger file", f"at most {MAX_BYTES >> 20} MiB", "Split it.")
     try:
-        root = yaml.compose(text, yaml.SafeLoader)
+        loader = yaml.SafeLoader(text)
+        for number, line in enumerate(loader.buffer.split("\n"), 1):
+            if _FALSE_SPACE.match(line):
+                remedy = "It comes from copying out of a web page. Type the space again."
+                raise builder.fatal(number, "a no-break space", "a plain space", remedy)
+        root = loader.get_single_node()
     except yaml.MarkedYAMLError as error:
         raise builder.fatal(*_syntax_mistake(error)) from None
     except yaml.reader.ReaderError as error:

@@ -38,11 +38,23 @@ def test_a_bad_file_gets_its_messages(path, monkeypatch):
         (b"streams:\n  caf\xe9: {}", "f:2: found a control character or a byte of another"),
         (b'secret: "\\UFFFFFFFF"', "an escape past the end of Unicode"),
         (b'secret: "\\ud800"', "bytes that are no character"),
+        ("\nwatch: [a,\xa0b]".encode(), "f:2: found a no-break space"),
+        (b"```yaml\nstreams:\n```", "Remove the Markdown fence"),
         (b"[" * 5000, "at most 32 levels"),
         (b"#" * (2**20 + 1), "at most 1 MiB"),
         (b'streams: {s: {"\\e[2J": 1}}', 'found "\\x1b[2J"'),
     ],
-    ids=["empty", "latin-1", "escape", "surrogate", "deep", "large", "terminal-codes"],
+    ids=[
+        "empty",
+        "latin-1",
+        "escape",
+        "surrogate",
+        "nbsp",
+        "fence",
+        "deep",
+        "large",
+        "terminal-codes",
+    ],
 )
 def test_odd_bytes_get_a_message(text, message):
     assert message in refusal(load_text, text, "f")
