@@ -1,7 +1,7 @@
 """When the alerts on the service itself fire, and when they must not."""
 
 from tests.deploy.timelines import Story, during, healthy, of_window
-from tests.deploy.traffic_stories import KEY, frozen, hot
+from tests.deploy.traffic_stories import KEY, distinct, frozen, hot
 
 LAG = of_window("window_lag_seconds")
 COMPLETE = of_window("window_complete")
@@ -61,6 +61,7 @@ SERVICE_STORIES = [
         range(13, 30),
     ),
     Story("commits aborted by rebalances", checkpoints(counter(1, 10, 30), 8)),
+    Story("a long state.interval", checkpoints(0, 90)),
     Story("a loss found at start", {LOST: 25}, OFFSETS, range(60), minutes=70),
     Story("a loss while running", {LOST: during(0, 5, 0, 25)}, OFFSETS, range(5, 65), minutes=70),
 ]
@@ -75,6 +76,15 @@ UNEQUAL_COPIES = [
         COPY,
         range(28, 45),
         other_copy=hot(during(10, 45, 0.9)) | frozen(),
+    ),
+    Story(
+        "one froze during a surge",
+        distinct(1000, 9000, end=63),
+        COPY,
+        range(78, 80),
+        minutes=80,
+        other_copy=distinct(1000, 9000)
+        | {of_window("window_lag_seconds", "5m"): during(63, 80, 200, 5)},
     ),
     Story(
         "one froze before a flood",

@@ -88,6 +88,13 @@ TRAFFIC_STORIES = [
         distinct(3000, 500, end=73) | {of_window("window_complete", "5m"): during(60, 73, 0, 1)},
     ),
     long_story(
+        "a rise because a partition is read again",
+        distinct(9000, 1000, start=0, end=60)
+        | {
+            of_window("window_complete", "5m"): lambda minute: int(minute >= 60 or minute % 10 == 0)
+        },
+    ),
+    long_story(
         "a sketch taken out of the file",
         {name: during(0, 60, 3000 if "cardinality" in name else 1) for name in distinct(0, 0)},
     ),
