@@ -42,7 +42,7 @@ def query(board: Board, parameters: Mapping[str, str], now: int) -> Document:
         )
     labels = {name: parameters[given] for given, name in by.items() if given in parameters}
     if "key" in parameters:
-        key = _stored(parameters["key"], view, board.config.secret)
+        key = stored_key(parameters["key"], view.sketch.selection, board.config.secret)
         shown = {"key": label_of(key)}
     else:
         key, shown = _behind(parameters["label"], view), {}
@@ -77,13 +77,6 @@ def _top(text: str | None) -> int | None:
     if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= MAX_TOP):
         raise bad_request(f"top must be a whole number from 1 to {MAX_TOP}.")
     return int(text)
-
-
-def _stored(text: str, view: WindowView, secret: bytes | None) -> Key:
-    key = stored_key(text, view.sketch.selection, secret)
-    if key is None:
-        raise bad_request("This sketch counts networks, so key must be an IP address or network.")
-    return key
 
 
 def _behind(label: str, view: WindowView) -> Key:

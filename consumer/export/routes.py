@@ -13,6 +13,7 @@ from consumer.export.access import Access
 from consumer.export.documents import Document
 from consumer.export.messages import Handler, RefusalError, Request, Response, json_response
 from consumer.export.metrics import Scrapes
+from consumer.export.page import page_files
 from consumer.export.status import status
 from consumer.export.turns import Turns
 from consumer.model.clock import Clock
@@ -47,6 +48,7 @@ class Routes:
         self._clock = clock
         self._turns = Turns(API_PLACES)
         self._open: dict[str, Handler] = {
+            **page_files(),
             "/healthz": lambda _: Response(b"alive\n", _TEXT),
             "/readyz": self._readiness,
         }

@@ -1,0 +1,37 @@
+// Numbers, times and labels as people read them.
+
+const formatter = (options) => new Intl.NumberFormat("en", options).format;
+const whole = formatter({ maximumFractionDigits: 0 });
+const threeDigits = formatter({ maximumSignificantDigits: 3 });
+const short = formatter({ notation: "compact", maximumSignificantDigits: 3 });
+const twoDigitPercent = formatter({ style: "percent", maximumSignificantDigits: 2 });
+const longPercent = formatter({ style: "percent", maximumFractionDigits: 1 });
+
+const DAY = 86400;
+
+export const count = (value) => (value >= 100 ? whole(value) : threeDigits(value));
+export const roughly = (value) => (value >= 100_000 ? short(value) : count(value));
+
+export function percent(share) {
+  if (share > 0 && share < 0.0001) return "<0.01%";
+  return share < 0.1 ? twoDigitPercent(share) : longPercent(share);
+}
+
+export function duration(seconds) {
+  if (seconds < 10) return `${seconds.toFixed(1)} s`;
+  if (seconds < 120) return `${whole(seconds)} s`;
+  if (seconds < 7200) return `${whole(seconds / 60)} min`;
+  return seconds < 2 * DAY ? `${whole(seconds / 3600)} h` : `${whole(seconds / DAY)} d`;
+}
+
+export function moment(seconds) {
+  const date = new Date(seconds * 1000);
+  const time = date.toLocaleTimeString("en-GB");
+  if (date.toDateString() === new Date().toDateString()) return time;
+  return `${date.toLocaleDateString("en-GB", { day: "numeric", month: "short" })} ${time}`;
+}
+
+export const groupName = (labels) => Object.values(labels).join(" · ");
+
+/** Tells groups apart, which their names may not. */
+export const groupId = (labels) => JSON.stringify(Object.values(labels));

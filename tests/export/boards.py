@@ -1,0 +1,124 @@
+"""Boards with known figures, in place of a running service."""
+
+from dataclasses import dataclass
+
+from consumer.config import specs
+from consumer.model.fields import FieldPath
+from consumer.model.keys import as_bytes
+from consumer.model.readings import KeyReading, Reading, Seen
+from consumer.view.board import Board
+from consumer.view.health import Health
+from consumer.view.snapshot import GroupResult, Snapshot, Span, WindowView
+
+NOW = 1_700_000_303_000
+SPAN = Span(NOW - 303_000, NOW - 3000, NOW - 3500, complete=True)
+SECRET = bytes(range(32))
+
+HOSTILE_KEYS = (
+    b"\xff",
+    b"\xfe",
+    "\\xff",
+    "",
+    'say "hi"',
+    "back\\slash",
+    "line\nfeed",
+    "carriage\rreturn",
+    "nul\0",
+    "separator\u2028",
+    "\x1b[31mred",
+    "\u202egnp.exe",
+    "<script>document.title='run'</script>",
+    "<img src=x onerror=\"document.title='run'\">",
+    "a&b=c#d+e%41",
+    "__proto__",
+    "漢" * 60,
+    b"\xff" * 150 + b"1",
+    b"\xff" * 150 + b"2",
+)
+
+
+@dataclass
+class Fixed:
+    """Merged content that is simply given."""
+
+    groups: tuple[GroupResult, ...]
+    renderings: int = 0
+
+    def results(self, top=None):
+        self.renderings += 1
+        if top is None:
+            return self.groups
+        return tuple(
+            GroupResult(g.labels, g.partial, Reading(g.reading.volume, top=g.reading.top[:top]))
+            if g.reading.top
+            else g
+            for g in self.groups
+        )
+
+    def query(self, key, labels):
+        readings = [g.reading for g in self.groups if labels.items() <= g.labels.items()]
+        if any(reading.false_positive_rate is not None for reading in readings):
+            return Seen(as_bytes(key) == b"known", False, 0.01)
+        if any(reading.top is None for reading in readings):
+            return None
+        found = [i for r in readings for i in r.top if as_bytes(i.key) == as_bytes(key)]
+        return KeyReading(key, sum(i.estimate for i in found), sum(i.lower_bound for i in found))
+
+
+def view(name, measure, readings, *, by=None, window="5m", span=SPAN, **selection):
+    """`readings` is one reading, or with `by` one for each value of that label."""
+    if by:
+        selection["by"] = ((by, FieldPath("value", (by,))),)
+        groups = [GroupResult({by: v}, v == "us", r) for v, r in readings.items()]
+    else:
+        groups = [GroupResult({}, False, readings)]
+    sketch = specs.SketchSpec(name, measure, specs.Selection(**selection))
+    return WindowView("web", sketch, window, span, Fixed(tuple(groups)))
+
+
+def counted(keys):
+    """A frequency reading of these keys, with counts from their number down to 1."""
+    top = tuple(KeyReading(key, len(keys) - i, len(keys) - i) for i, key in enumerate(keys))
+    return Reading(sum(item.estimate for item in top), 0.0, top)
+
+
+def board_of(*views, health=None):
+    sketches = tuple(dict.fromkeys(each.sketch for each in views))
+    stream = specs.StreamSpec("web", sketches, topics=("requests", "absent", "^logs"))
+    board = Board(specs.Config((stream,), secret=SECRET), health=health, ready=True)
+    board.publish(Snapshot(views, {("web", sketch.name): 4096 for sketch in sketches}))
+    return board
+
+
+def full_board():
+    """Has a figure for every metric."""
+    clients = (KeyReading("192.0.2.1", 600.0, 590.0, 0.59, 12.5), KeyReading("b", 0.25, 0.0, 0.0))
+    frequency = specs.FrequencySpec()
+    return board_of(
+        view("clients", frequency, Reading(1000.0, 0.01, clients)),
+        view("clients", frequency, counted(["192.0.2.1"]), window="1m"),
+        view("paths", frequency, {"eu": counted(["/a", "/b"]), "us": counted(["/a"])}, by="region"),
+        view("users", specs.CardinalitySpec(), {"v1": Reading(9, 0.0, estimate=7.0)}, by="app"),
+        view(
+            "devices",
+            specs.MembershipSpec(),
+            Reading(50, estimate=40.0, new_keys=3.0, false_positive_rate=0.001),
+        ),
+        view("scanners", specs.SpreadSpec(), Reading(80, top=(KeyReading("s", 70, 61),), floor=2)),
+        view("repeats", specs.DuplicatesSpec(), Reading(200, 0.0, ratio=0.015)),
+        health=Health(
+            records={"web": 1234},
+            skipped={("web", "clients", "missing"): 5},
+            timestamps_replaced={"web": 2},
+            lag={("requests", 0): 17, ("requests", 1): 0},
+            offsets_lost={("requests", 0): 25},
+            offsets_outdated={("requests", 1): 900},
+            missing_topics=(("web", "absent"),),
+            checkpoints=60,
+            checkpoint_failures=1,
+            written_bytes=70_000,
+            stored_bytes=9000,
+            checkpoint_time=NOW - 1500,
+            checkpoint_duration=12,
+        ),
+    )

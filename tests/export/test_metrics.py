@@ -1,0 +1,106 @@
+import gzip
+import sys
+from pathlib import Path
+
+import pytest
+from prometheus_client.openmetrics.parser import text_string_to_metric_families
+
+from consumer.config.specs import FrequencySpec
+from consumer.export import catalog
+from consumer.export.samples import release
+from consumer.view.health import Health
+from consumer.view.snapshot import Snapshot
+from tests.export.boards import HOSTILE_KEYS, NOW, board_of, counted, full_board, view
+from tests.rig.prometheus import Prometheus, check_metrics
+from tests.rig.waiting import wait_until_equal
+
+GOLDEN = Path(__file__).with_name("golden.prom")
+OPENMETRICS = {"Accept": "application/openmetrics-text;version=1.0.0,text/plain;q=0.5"}
+
+
+def steady(body):
+    """A scrape without what differs between processes and releases."""
+    lines = body.decode().replace(f'version="{release()}"', 'version="X"').splitlines(True)
+    return "".join(line for line in lines if "process_" not in line)
+
+
+def test_the_scrape_is_the_golden_one(serve):
+    assert steady(serve().get("/metrics").body) == GOLDEN.read_text(encoding="utf-8")
+
+
+def test_every_declared_metric_is_exported_with_its_labels(serve):
+    scrape = serve().scrape()
+    for declared in catalog.ALL:
+        series = scrape.series(declared.full_name)
+        assert series, declared.name
+        assert all(set(declared.labels) <= sample.labels.keys() for sample in series)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="process metrics come from /proc")
+def test_the_process_reports_itself(serve):
+    assert serve().scrape().value("process_resident_memory_bytes") > 1e6
+
+
+def test_promtool_passes_it(serve):
+    check_metrics(serve().scrape().text)
+
+
+def test_openmetrics_says_the_same(serve):
+    client = serve()
+    answer = client.get("/metrics", headers=OPENMETRICS)
+    assert answer.headers["Content-Type"].startswith("application/openmetrics-text")
+    families = text_string_to_metric_families(answer.body.decode())
+    ours = [s for f in families for s in f.samples if s.name.startswith("sketchwatch_")]
+    assert ours == [s for s in client.scrape().samples if s.name.startswith("sketchwatch_")]
+
+
+@pytest.mark.parametrize("accept", [{}, OPENMETRICS])
+def test_gzip_holds_the_same_text_every_time(serve, accept):
+    client = serve()
+    plain = steady(client.get("/metrics", headers=accept).body)
+    for _ in range(2):
+        answer = client.get("/metrics", headers={"Accept-Encoding": "gzip", **accept})
+        assert answer.headers["Content-Encoding"] == "gzip"
+        assert steady(gzip.decompress(answer.body)) == plain
+
+
+def test_a_frozen_snapshot_is_rendered_once_while_its_lag_grows(serve):
+    board, times = full_board(), iter([NOW, NOW + 60_000])
+    client = serve(board, clock=lambda: next(times))
+    for lag in (3.5, 63.5):
+        assert client.scrape().value("sketchwatch_window_lag_seconds", sketch="paths") == lag
+    assert board.snapshot.windows[0].merged.renderings == 1
+
+
+def test_a_key_that_left_the_snapshot_has_no_series(serve):
+    board = board_of(view("keys", FrequencySpec(), counted(["old"])))
+    client = serve(board)
+    assert client.scrape().value("sketchwatch_frequency", key="old") == 1
+    board.publish(Snapshot((view("keys", FrequencySpec(), counted(["new"])),)))
+    assert [s.labels["key"] for s in client.scrape().series("sketchwatch_frequency")] == ["new"]
+
+
+def test_counters_that_alerts_watch_start_at_zero(serve):
+    health = Health(lag={("requests", 3): 1})
+    scrape = serve(board_of(view("keys", FrequencySpec(), counted([])), health=health)).scrape()
+    assert scrape.value("sketchwatch_records_total") == 0
+    assert scrape.value("sketchwatch_records_skipped_total", reason="malformed") == 0
+    assert scrape.value("sketchwatch_offsets_lost_total", partition=3) == 0
+
+
+def test_a_process_that_only_serves_reports_no_ingestion(serve):
+    scrape = serve(board_of(view("keys", FrequencySpec(), counted(["a"])))).scrape()
+    assert scrape.value("sketchwatch_volume") == 1
+    assert not any(scrape.series(declared.full_name) for declared in catalog.OF_INGESTION)
+
+
+def test_prometheus_takes_each_hostile_key_as_a_series_of_its_own(serve, supervise, tmp_path):
+    client = serve(board_of(view("keys", FrequencySpec(), counted(HOSTILE_KEYS))))
+    text = client.scrape().text
+    check_metrics(text)
+    lines = [line for line in text.splitlines() if line.startswith("sketchwatch_frequency{")]
+    assert len(lines) == len(HOSTILE_KEYS)
+    assert all(line.isprintable() for line in lines)
+    prometheus = supervise(Prometheus(tmp_path, [client.url.removeprefix("http://")])).start()
+    expression = 'count(sketchwatch_frequency{key!=""})'
+    wait_until_equal(lambda: prometheus.value(expression), len(HOSTILE_KEYS))
