@@ -22,6 +22,7 @@ def status(board: Board, parameters: Mapping[str, str], now: int) -> Document:
             {
                 "name": stream.name,
                 "topics": list(stream.topics),
+                **figures(lateness_seconds=stream.lateness / SECOND),
                 **(_ingestion(stream, health) if health else {}),
                 "sketches": [
                     {**_sketch(sketch), "windows": _windows(views, stream, sketch, now)}

@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from consumer.config.specs import HttpSpec, TlsSpec
 from consumer.export.server import HttpServer
 from tests.export.boards import NOW, full_board
+from tests.export.browser import chromium, visit  # noqa: F401
 from tests.export.client import Client
 
 
@@ -39,7 +40,7 @@ def tls(tmp_path):
         .add_extension(address, critical=False)
         .sign(key, hashes.SHA256())
     )
-    spec, pem = TlsSpec(tmp_path / "cert.pem", tmp_path / "key.pem"), serialization.Encoding.PEM
+    spec, pem = TlsSpec(tmp_path / "tls.crt", tmp_path / "tls.key"), serialization.Encoding.PEM
     spec.certificate.write_bytes(certificate.public_bytes(pem))
     spec.key.write_bytes(
         key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())

@@ -43,7 +43,7 @@ def test_tls_serves_and_outlives_a_plain_client(serve, tls):
     assert client.scrape().value("sketchwatch_records_total") == 1234
 
 
-@pytest.mark.parametrize("key", ["absent.pem", "cert.pem"])
+@pytest.mark.parametrize("key", ["absent.key", "tls.crt"])
 def test_bad_tls_files_are_named(serve, tls, key):
     with pytest.raises(UsageError, match=f"{key}.*http.tls needs two readable PEM files"):
         serve(tls=replace(tls, key=tls.key.with_name(key)))

@@ -13,15 +13,17 @@ const QUESTIONS = {
 };
 
 const SKIP_CAUSES = {
-  missing: "lack the field",
-  tombstone: "have no value",
-  filtered: "do not match the filter",
-  malformed: "cannot be decoded in the stream's format",
-  no_match: "do not match the pattern",
-  bad_weight: "have no usable weight",
-  bad_address: "hold no IP address",
-  too_large: "are past a size limit",
-  late: "are older than every window",
+  missing: "without the field",
+  tombstone: "without a value",
+  filtered: "left out by the filter",
+  malformed: "not in the stream's format",
+  unknown_schema: "with an unknown schema",
+  no_match: "not matching the pattern",
+  bad_weight: "without a usable weight",
+  bad_address: "without an IP address",
+  bad_element: "unusable list elements",
+  too_large: "past a size limit",
+  late: "older than every window",
 };
 
 export const pill = (tone, text, title) => h(`span.pill.${tone}`, { title }, text);
@@ -61,7 +63,7 @@ export function vitals(status, { stream, window }) {
   const unread = stream.lag_records;
   const meaning = "How far behind now this window is known to be whole";
   return [
-    isBehind(status, window)
+    isBehind(status, stream, window)
       ? pill("warning", `${lag} behind`, meaning)
       : pill("good.live", `Live · ${lag}`, meaning),
     window.complete
@@ -76,11 +78,11 @@ export function notices(status, { stream, window }) {
   return [
     missing.map((topic) => notice("bad", `The topic ${topic} is absent, or may not be read.`)),
     window &&
-      isBehind(status, window) &&
+      isBehind(status, stream, window) &&
       notice(
         "warning",
         `These figures are ${duration(window.lag_seconds)} old. `,
-        "A backlog is being read, Kafka cannot be reached, or the stream sets a lateness.",
+        "A backlog is being read, or Kafka cannot be reached.",
       ),
     window?.complete === false &&
       notice("warning", "Part of this window was not read, so the true figures may be higher."),
@@ -88,15 +90,26 @@ export function notices(status, { stream, window }) {
 }
 
 export function nothingCounted({ stream, sketch }) {
-  const skips = Object.entries(sketch.skipped ?? {}).sort(([, a], [, b]) => b - a);
+  const skips = skipCauses(sketch);
   return emptyState(
     "Nothing in this window",
     stream.records === 0
       ? `No record has come from ${stream.topics.join(", ")} since the service started.`
       : "No record of this stretch of time was counted.",
-    ...skips.map(([reason, n]) => `Skipped: ${count(n)} that ${SKIP_CAUSES[reason] ?? reason}.`),
+    ...skips.map((cause) => `Skipped: ${cause}.`),
     skips.length > 0 && "“sketchwatch check --connect” shows what each field resolves to.",
   );
 }
 
-const isBehind = (status, window) => window.lag_seconds > 3 * status.interval_seconds + 15;
+export function skipNote({ sketch }) {
+  const causes = skipCauses(sketch).join("; ");
+  return causes && h("p.skips.quiet", `Skipped since the start: ${causes}.`);
+}
+
+const skipCauses = (sketch) =>
+  Object.entries(sketch.skipped ?? {})
+    .sort(([, a], [, b]) => b - a)
+    .map(([reason, number]) => `${count(number)} ${SKIP_CAUSES[reason] ?? reason}`);
+
+const isBehind = (status, stream, window) =>
+  window.lag_seconds > stream.lateness_seconds + 3 * status.interval_seconds + 15;

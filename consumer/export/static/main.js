@@ -42,6 +42,7 @@ async function gather() {
   let figures = frame.nothingCounted(place);
   if (results.some((result) => result.volume > 0)) {
     figures = ranks ? ranking(place, results) : counts(place, results, trails.history);
+    figures.push(frame.skipNote(place));
   }
   const labels = ranks ? chosenGroup(place, results)?.labels : {};
   const answer = question?.of === id && (await lookUp(place, question.asked, labels));
