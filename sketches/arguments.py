@@ -1,11 +1,12 @@
 """Checks on sizes, rates and weights. Each raises a `ValueError` that names the argument."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 
 import numpy as np
 
 from sketches.arrays import MAX_UINT64, Array
+from sketches.keys import as_list
 
 Weights = Sequence[float] | Array
 
@@ -24,6 +25,21 @@ def fraction(name: str, value: object, least: float = 1e-18) -> float:
     if isinstance(value, float | Real) and least <= float(value) < 1:
         return float(value)
     raise ValueError(f"{name} must be at least {least:g} and below 1, not {value!r}")
+
+
+def whole_keys(keys: Iterable[int] | Array, most: int, name: str = "a key") -> Array:
+    """Whole numbers from 0 to `most`, as uint64 if that holds them all and else as `int`."""
+    dtype = np.uint64 if most <= MAX_UINT64 else object
+    if isinstance(keys, np.ndarray) and keys.dtype.kind in "biu" and keys.ndim == 1:
+        extremes = [int(keys.min(initial=0)), int(keys.max(initial=0))]
+    else:
+        keys = as_list(keys)
+        if set(map(type, keys)) != {int}:
+            keys = [whole_number(name, key, 0, most) for key in keys]
+        extremes = [min(keys, default=0), max(keys, default=0)]
+    for extreme in extremes:
+        whole_number(name, extreme, 0, most)
+    return np.asarray(keys, dtype)
 
 
 def real_weights(weights: Weights, count: int) -> Array:

@@ -11,12 +11,11 @@ Hashes = NDArray[np.uint64]
 
 MAX_UINT64 = 2**64 - 1
 NO_HASHES: Hashes = np.empty(0, np.uint64)
-_CHUNK = 4096
 
 
-def chunks(length: int) -> Iterator[slice]:
+def chunks(length: int, size: int = 4096) -> Iterator[slice]:
     """Cut a batch into pieces whose temporaries stay in the processor's cache."""
-    return (slice(start, start + _CHUNK) for start in range(0, length, _CHUNK))
+    return (slice(start, start + size) for start in range(0, length, size))
 
 
 def run_starts(ordered: Array) -> NDArray[np.bool_]:

@@ -15,16 +15,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketches.arguments import fraction, whole_number
-from sketches.arrays import Hashes, distinct, locate
+from sketches.arrays import Hashes, locate
 from sketches.bitmap import Bitmap
 from sketches.codec import Kind, Reader, Writer, require
-from sketches.hashing import Hasher
+from sketches.exact_first import ExactFirst
 from sketches.hashset import HashSet
 from sketches.keys import Key
-from sketches.sketch import HashSketch
 
 
-class BloomFilter(HashSketch):
+class BloomFilter(ExactFirst[Bitmap]):
+    """`estimate` stays finite when every bit is set."""
+
     _KIND = Kind.BloomFilter
 
     def __init__(
@@ -41,8 +42,7 @@ class BloomFilter(HashSketch):
         # Solved for the rounded hash count, so that the rate is met and not just approached.
         bits_per_key = -self.hash_count / math.log1p(-(rate ** (1 / self.hash_count)))
         self.bit_count = math.ceil(self.capacity * bits_per_key)
-        self.hasher = Hasher(seed, secret)
-        self._state: HashSet | Bitmap = HashSet()
+        super().__init__(self.bit_count, seed, secret)
 
     def add(self, key: Key) -> None:
         self._state.add(self.hasher.hash(key))
@@ -53,12 +53,6 @@ class BloomFilter(HashSketch):
 
     def contains_many(self, keys: Iterable[Key]) -> NDArray[np.bool_]:
         return self._holds(self.hasher.hash_many(keys))
-
-    def estimate(self) -> float:
-        """The number of distinct keys. It stays finite when every bit is set."""
-        if isinstance(self._state, HashSet):
-            return float(len(self._state))
-        return self._state.estimate()
 
     def estimate_new(self, other: Self) -> float:
         """The number of distinct keys in `other` that this filter does not hold.
@@ -73,7 +67,7 @@ class BloomFilter(HashSketch):
             # False positives hide a known share of the new keys.
             return float(min(unseen / (1 - self.current_false_positive_rate), len(other._state)))
         # Both terms come from bits, so that the error of this filter's own estimate cancels.
-        own, joined = self._as_bitmap(), other._state.copy()
+        own, joined = self._as_table(), other._state.copy()
         joined.merge(own)
         return joined.estimate() - own.estimate()
 
@@ -84,60 +78,30 @@ class BloomFilter(HashSketch):
 
     @property
     def bits_set(self) -> int:
-        return self._as_bitmap().bits_set()
-
-    @property
-    def nbytes(self) -> int:
-        return self._state.nbytes
-
-    @property
-    def _exact_limit(self) -> int:
-        return self.bit_count // 64
+        return self._as_table().bits_set()
 
     def _holds(self, hashes: Hashes) -> NDArray[np.bool_]:
         if isinstance(self._state, HashSet):
             return locate(self._state.ascending(), hashes)[1]
         return self._state.contains_many(hashes)
 
-    def _add_hashes(self, hashes: Hashes) -> None:
-        self._state.update(hashes)
-        self._leave_exact_if_full()
+    def _estimate(self, table: Bitmap) -> float:
+        return table.estimate()
 
-    def _leave_exact_if_full(self) -> None:
-        if isinstance(self._state, HashSet) and len(self._state) > self._exact_limit:
-            self._state = self._as_bitmap()
+    def _empty_table(self) -> Bitmap:
+        return Bitmap(self.bit_count, self.hash_count)
 
-    def _as_bitmap(self) -> Bitmap:
-        if isinstance(self._state, Bitmap):
-            return self._state
-        bitmap = Bitmap(self.bit_count, self.hash_count)
-        bitmap.update(self._state.ascending())
-        return bitmap
+    def _read_table(self, reader: Reader) -> Bitmap:
+        return Bitmap.read(reader, self.bit_count, self.hash_count)
 
     def _shape(self) -> dict[str, object]:
         return {"bit_count": self.bit_count, "hash_count": self.hash_count, **self.hasher.shape()}
-
-    def _merge(self, others: list[Self]) -> None:
-        exact = []
-        for other in others:
-            if isinstance(other._state, HashSet):
-                exact.append(other._state.ascending())
-            else:
-                self._state = self._as_bitmap()
-                self._state.merge(other._state)
-        if exact:
-            self._add_hashes(distinct(*exact))
-
-    def _detach(self) -> None:
-        self._state = self._state.copy()
 
     def _write(self, writer: Writer) -> None:
         writer.uint(self.capacity)
         writer.real(self.false_positive_rate)
         writer.uint(self.bit_count, self.hash_count)
-        self.hasher.write(writer)
-        writer.uint(isinstance(self._state, Bitmap))
-        self._state.write(writer)
+        self._write_contents(writer)
 
     @classmethod
     def _read(cls, reader: Reader, secret: bytes | None) -> Self:
@@ -145,9 +109,5 @@ class BloomFilter(HashSketch):
         # The stored sizes rule, because another platform's logarithm may round the other way.
         sketch.bit_count, sketch.hash_count = reader.uint(2**48), reader.uint(64)
         require(sketch.bit_count and sketch.hash_count, "it has no bits or no hash functions")
-        sketch.hasher = Hasher.read(reader, secret)
-        if reader.flag():
-            sketch._state = Bitmap.read(reader, sketch.bit_count, sketch.hash_count)
-        else:
-            sketch._state = HashSet.read(reader, sketch._exact_limit)
-        return sketch
+        sketch._exact_limit = sketch.bit_count // 64
+        return sketch._read_contents(reader, secret)

@@ -30,6 +30,16 @@ def scramble(value: Any) -> Any:
     return value ^ (value >> 31)
 
 
+def choose(population: int, count: int, seed: int) -> list[int]:
+    """`count` distinct numbers below `population`, ascending, the same in every release."""
+    state, chosen = whole_number("seed", seed, 0), set()
+    for top in range(population - count, population):  # Floyd's sampling
+        state = scramble(state)
+        pick = state % (top + 1)
+        chosen.add(top if pick in chosen else pick)
+    return sorted(chosen)
+
+
 class Hasher:
     """Hashes keys as every sketch with this seed and secret does. Immutable.
 

@@ -11,9 +11,6 @@ import numpy as np
 from sketches.arrays import Hashes, chunks
 from sketches.codec import Reader, Writer, require
 
-MIN_PRECISION = 4
-MAX_PRECISION = 22
-
 
 class Registers:
     """A byte each in memory, and `bits` each when stored."""

@@ -1,22 +1,22 @@
-"""How a key chooses one column in each row."""
+"""How a key chooses one column in each row, and the two families that do it by hashing."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
-from sketches.arguments import whole_number
-from sketches.arrays import Array
+import numpy as np
+
+from sketches.arguments import whole_keys, whole_number
+from sketches.arrays import MAX_UINT64, Array
 from sketches.codec import Reader, Writer
-from sketches.hashing import Hasher, positions
+from sketches.hashing import Hasher, positions, scramble
 
 MAX_WIDTH = 2**48
 MAX_DEPTH = 2**14
 
 
 class Indexer(ABC):
-    """A hash family. Immutable."""
-
-    CODE: ClassVar[int]
+    """A hash family. Immutable. A family of your own needs only `encode` and `shape`."""
 
     def __init__(self, width: int, depth: int) -> None:
         self.width = whole_number("width", width, 1, MAX_WIDTH)
@@ -24,15 +24,22 @@ class Indexer(ABC):
 
     @abstractmethod
     def encode(self, keys: Iterable[Any]) -> Array:
-        """Check a batch and turn it into an array whose first axis is the keys."""
+        """Check a whole batch, raising `ValueError`, and give each key's `depth` columns.
 
-    @abstractmethod
+        A family that overrides `columns` may give anything smaller, with the keys on axis 0.
+        """
+
     def columns(self, encoded: Array) -> Array:
-        """For any slice of `encode`'s result, a new int64 array of `depth` rows, a key a column."""
+        """For a slice of `encode`'s result, a new int64 array of shape (depth, keys)."""
+        return encoded.T.astype(np.int64, order="C")
 
     @abstractmethod
     def shape(self) -> dict[str, object]:
         """All that decides the columns, beside the class, the width and the depth."""
+
+
+class StoredIndexer(Indexer):
+    """A family that the byte format knows."""
 
     @abstractmethod
     def write(self, writer: Writer) -> None: ...
@@ -42,10 +49,8 @@ class Indexer(ABC):
     def read(cls, reader: Reader, secret: bytes | None) -> Self: ...
 
 
-class HashIndexer(Indexer):
+class HashIndexer(StoredIndexer):
     """The default family, for `str` and `bytes` keys; keyed when the hasher has a secret."""
-
-    CODE = 0
 
     def __init__(self, width: int, depth: int, hasher: Hasher) -> None:
         super().__init__(width, depth)
@@ -67,3 +72,27 @@ class HashIndexer(Indexer):
     @classmethod
     def read(cls, reader: Reader, secret: bytes | None) -> Self:
         return cls(reader.uint(), reader.uint(), Hasher.read(reader, secret))
+
+
+class IntegerIndexer(StoredIndexer):
+    """Hashes whole numbers below 2^64, without leaving NumPy."""
+
+    def __init__(self, width: int, depth: int, seed: int = 0) -> None:
+        super().__init__(width, depth)
+        self.seed = whole_number("seed", seed, 0)
+
+    def encode(self, keys: Iterable[Any]) -> Array:
+        return whole_keys(keys, MAX_UINT64)
+
+    def columns(self, encoded: Array) -> Array:
+        return positions(scramble(encoded ^ scramble(self.seed)), self.depth, self.width)
+
+    def shape(self) -> dict[str, object]:
+        return {"seed": self.seed}
+
+    def write(self, writer: Writer) -> None:
+        writer.uint(self.width, self.depth, self.seed)
+
+    @classmethod
+    def read(cls, reader: Reader, secret: bytes | None) -> Self:
+        return cls(reader.uint(), reader.uint(), reader.uint())

@@ -13,15 +13,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from sketches.arguments import Weights, fraction
+from sketches.arguments import Weights, fraction, whole_keys, whole_number
 from sketches.arrays import Array, Hashes, chunks, plain_number
-from sketches.codec import Kind, Reader, Writer, require
+from sketches.codec import Kind, Reader, Writer
 from sketches.countmin.counters import Counters
+from sketches.countmin.family_codes import read_indexer, write_indexer
 from sketches.countmin.indexer import HashIndexer, Indexer
+from sketches.countmin.readings import Reading, Update
 from sketches.hashing import Hasher, ready_hashes
+from sketches.keys import as_list
 from sketches.sketch import Sketch
 
-_INDEXERS: dict[int, type[Indexer]] = {family.CODE: family for family in (HashIndexer,)}
+_CELLS_PER_CHUNK = 2**15
 
 
 def dimensions(epsilon: float, confidence: float) -> tuple[int, int]:
@@ -87,10 +90,51 @@ class CountMinSketch(Sketch):
     def estimate_many(self, keys: Iterable[Any]) -> Array:
         encoded = self.indexer.encode(keys)
         estimates: Array = np.empty(len(encoded), self._counters.dtype)
-        for chunk in chunks(len(encoded)):
+        for chunk in chunks(len(encoded), _CELLS_PER_CHUNK // self.depth):
             cells = self._cells(self.indexer.columns(encoded[chunk]))
             estimates[chunk] = self._counters.get(cells).min(axis=0)
         return estimates
+
+    def never_seen(self, key: Any) -> bool:
+        """True is a proof; False is not."""
+        return self.estimate(key) == 0
+
+    def columns(self, key: Any) -> list[int]:
+        """The key's cell in each row, for `read_at` and `update_at`."""
+        return list(self.indexer.columns(self.indexer.encode([key])).ravel().tolist())
+
+    def read(self, key: Any) -> Reading:
+        return self.read_at(self.columns(key))
+
+    def read_at(self, columns: Iterable[int]) -> Reading:
+        """Row totals are summed on request, so this takes time in proportion to the size."""
+        own = self._counters.get(self._cells(self._checked(columns))).ravel().tolist()
+        totals = [sum(row.tolist()) for row in self._rows()]
+        return Reading(*map(plain_number, (min(own), max(own), min(totals), max(totals))))
+
+    def update(self, key: Any, weight: float = 1) -> Update:
+        """`add`, with the readings before and after."""
+        return self.update_at(self.columns(key), weight)
+
+    def update_at(self, columns: Iterable[int], weight: float = 1) -> Update:
+        columns = as_list(columns)
+        prior = self.read_at(columns)
+        self._add_columns(self._checked(columns), self._counters.amounts([weight], 1))
+        return Update(prior, self.read_at(columns))
+
+    def set(self, key: Any, value: float) -> None:
+        """Overwrite the key's cells, leaving `total`. Lowering voids other keys' upper bounds."""
+        cells = self._cells(self._checked(self.columns(key))).ravel()
+        self._counters.put(cells, np.repeat(self._counters.amounts([value], 1), self.depth))
+
+    def row_total(self, row: int) -> float:
+        counters = self._rows()[whole_number("row", row, 0, self.depth - 1)]
+        return plain_number(sum(counters.tolist()))
+
+    def row(self, row: int) -> Array:
+        """A copy of one row's counters."""
+        start = whole_number("row", row, 0, self.depth - 1) * self.width
+        return self._counters.get(np.arange(start, start + self.width))
 
     @property
     def total(self) -> float:
@@ -116,13 +160,21 @@ class CountMinSketch(Sketch):
         cells, values = self._counters.storage.entries()
         return np.split(values, cells.searchsorted(np.arange(1, self.depth) * self.width))
 
+    def _checked(self, columns: Iterable[int]) -> Array:
+        checked = whole_keys(columns, self.width - 1, "a column")
+        if len(checked) != self.depth:
+            raise ValueError(
+                f"expected a column in each of {self.depth} rows, found {len(checked)}"
+            )
+        return checked.astype(np.int64)[:, None]
+
     def _cells(self, columns: Array) -> Array:
         columns += np.arange(0, self._counters.size, self.width)[:, None]
         return columns
 
     def _add_encoded(self, encoded: Array, weights: Weights | None) -> None:
         amounts = None if weights is None else self._counters.amounts(weights, len(encoded))
-        for chunk in chunks(len(encoded)):
+        for chunk in chunks(len(encoded), _CELLS_PER_CHUNK // self.depth):
             columns = self.indexer.columns(encoded[chunk])
             self._add_columns(columns, None if amounts is None else amounts[chunk])
 
@@ -153,9 +205,11 @@ class CountMinSketch(Sketch):
         self._counters = self._counters.copy()
 
     def _write(self, writer: Writer) -> None:
-        writer.uint(self.indexer.CODE)
-        self.indexer.write(writer)
+        write_indexer(writer, self.indexer)
         writer.uint(self.counter_bits or 0, self.conservative)
+        self._write_counts(writer)
+
+    def _write_counts(self, writer: Writer) -> None:
         if self.counter_bits:
             writer.uint(int(self._total))
         else:
@@ -164,11 +218,11 @@ class CountMinSketch(Sketch):
 
     @classmethod
     def _read(cls, reader: Reader, secret: bytes | None) -> Self:
-        code = reader.uint()
-        require(code in _INDEXERS, "its hash family is unknown")
-        indexer = _INDEXERS[code].read(reader, secret)
-        bits = reader.uint(64) or None
+        indexer, bits = read_indexer(reader, secret), reader.uint(64) or None
         sketch = cls.with_indexer(indexer, counter_bits=bits, conservative=reader.flag())
-        sketch._total = reader.uint(2**256) if bits else reader.real()
-        sketch._counters.read(reader)
+        sketch._read_counts(reader)
         return sketch
+
+    def _read_counts(self, reader: Reader) -> None:
+        self._total = reader.uint(2**256) if self.counter_bits else reader.real()
+        self._counters.read(reader)

@@ -6,11 +6,19 @@ from dataclasses import dataclass
 
 from sketches import (
     BloomFilter,
+    ComponentIndexer,
     CountMinSketch,
+    DigitIndexer,
+    DocumentIndexer,
     DuplicateSketch,
     FrequencySketch,
     HeavyHitters,
     HyperLogLog,
+    IntegerIndexer,
+    LinearCounter,
+    LogLog,
+    MaskIndexer,
+    RangeSketch,
     SpreadSketch,
 )
 
@@ -63,6 +71,19 @@ def _estimate(sketch):
     return sketch.estimate()
 
 
+def _number(key):
+    return (zlib.crc32(utf8(key)),)
+
+
+def _family(name, indexer, arguments):
+    return Form(
+        f"count-min-{name}",
+        lambda: CountMinSketch.with_indexer(indexer),
+        lambda sketch: sketch.read(*arguments("key-1")),
+        arguments,
+    )
+
+
 FORMS = [
     Form("count-min", lambda: CountMinSketch(64, 3, seed=7), _counts),
     Form("count-min-keyed", lambda: CountMinSketch(64, 3, secret=SECRET), _counts, secret=SECRET),
@@ -73,6 +94,27 @@ FORMS = [
         lambda: CountMinSketch(64, 3, conservative=True),
         _counts,
         merges_exactly=False,
+    ),
+    _family("integers", IntegerIndexer(64, 3, seed=7), _number),
+    _family("digits", DigitIndexer.for_chunks(32, 8), _number),
+    _family("masks", MaskIndexer.random(32, 5, 3, seed=7), _number),
+    _family(
+        "components",
+        ComponentIndexer.random(4, 2, 256, seed=7),
+        lambda key: (list(_number(key)[0].to_bytes(4)),),
+    ),
+    _family(
+        "documents",
+        DocumentIndexer({"key": 0.5, "1": 1, "2": 2.25}, 4),
+        lambda key: (key,),
+    ),
+    Form("loglog", lambda: LogLog(7, seed=7), _estimate),
+    Form("linear", lambda: LinearCounter(500, seed=7), _estimate),
+    Form(
+        "range",
+        lambda: RangeSketch(9, 0.25, 0.75, seed=7),
+        lambda sketch: (sketch.estimate_range(3, 300), sketch.total and sketch.quantile(0.5)),
+        lambda key: (_number(key)[0] % 512,),
     ),
     Form("heavy-hitters", lambda: HeavyHitters(8), _top, merges_exactly=False),
     Form("frequency", lambda: FrequencySketch(0.125, 0.9, seed=7), _top, merges_exactly=False),
