@@ -1,8 +1,6 @@
 """The tests of `where`."""
 
-import re
 from collections.abc import Callable
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -10,13 +8,12 @@ import re2
 
 from consumer.columns.paths import Scope, encloses, scope_of
 from consumer.columns.table import Table, either
-from consumer.columns.texts import Mask, mask_of, text_of, valid_bytes
+from consumer.columns.texts import valid_bytes
 from consumer.config.specs import Condition
-from consumer.formats.decoder import Faults
+from consumer.formats.decoder import Faults, Mask, mask_of
 from consumer.model.skips import Skip
 
 _COMPARISONS = {"gt": np.greater, "gte": np.greater_equal, "lt": np.less, "lte": np.less_equal}
-_JSON_NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d{1,4})?", re.ASCII)
 
 
 class Filter:
@@ -65,19 +62,10 @@ class Filter:
                 {key for key in set(table.texts(field, scope).keys) if search(valid_bytes(key))},
             )
         texts = {*operand, *map(valid_bytes, operand)}
-        # `1.10` in the file is kept as that text, and must still equal the number 1.1.
-        numbers = {text_of(Decimal(text)) for text in operand if _JSON_NUMBER.fullmatch(text)}
-        if numbers <= texts:
-            return lambda table: self._among(table, texts)
-        return lambda table: self._among(table, texts) | self._among_numbers(table, numbers)
+        return lambda table: self._among(table, texts)
 
     def _among(self, table: Table, wanted: set[Any]) -> Mask:
         keys, absent, too_deep = table.texts(self._field, self._scope)
         hits = mask_of(map(wanted.__contains__, keys))
         blank = either([absent, too_deep])
         return hits if blank is None else hits & ~blank
-
-    def _among_numbers(self, table: Table, wanted: set[Any]) -> Mask:
-        values = table.column(self._field, self._scope).values
-        numeric = mask_of(type(value) in (int, float, Decimal) for value in values)
-        return self._among(table, wanted) & numeric

@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from consumer.columns.advice import advise
+from consumer.columns.advice import Advisor
 from consumer.columns.paths import stream_paths
 from consumer.columns.selector import Selector
 from consumer.columns.sides import readers_for
@@ -36,7 +36,7 @@ class Extractor:
 
     def __init__(self, stream: StreamSpec, config: Config) -> None:
         self._stream = stream
-        self._config = config
+        self._advisor = Advisor(stream, config)
         self._readers = readers_for(stream_paths(stream), stream, config)
         self._selectors = {
             sketch.name: Selector(sketch.selection, config.secret) for sketch in stream.sketches
@@ -60,7 +60,7 @@ class Extractor:
     def advice(self, sketch_name: str, reason: Skip, batch: Batch) -> str:
         """One sentence on why a sketch skips these records, and what to try. It quotes no value."""
         sketch = next(each for each in self._stream.sketches if each.name == sketch_name)
-        return advise(self._stream, sketch.selection, self._config, reason, batch)
+        return self._advisor.advise(sketch.selection, reason, batch)
 
     def _times(self, batch: Batch, table: Table) -> Times:
         source = self._stream.time

@@ -1,20 +1,13 @@
 """Which places of a record a field looks at, and which list it walks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
+from consumer.config.fields import paths_of
 from consumer.config.specs import Selection, StreamSpec
-from consumer.model.fields import Composite, Each, Field, FieldPath
+from consumer.model.fields import Each, Field, FieldPath
 
 Scope = FieldPath | None
 """What a column has one entry for: the elements at a path that ends in `[*]`, or the records."""
-
-
-def paths_in(field: Field) -> Iterator[FieldPath]:
-    if isinstance(field, FieldPath):
-        yield field
-    else:
-        for part in field.parts if isinstance(field, Composite) else field.choices:
-            yield from paths_in(part)
 
 
 def row_fields(selection: Selection) -> list[Field]:
@@ -24,13 +17,13 @@ def row_fields(selection: Selection) -> list[Field]:
 
 def selection_paths(selection: Selection) -> list[FieldPath]:
     fields = row_fields(selection) + [condition.field for condition in selection.where]
-    return [path for field in fields for path in paths_in(field)]
+    return [path for field in fields for path in paths_of(field)]
 
 
 def stream_paths(stream: StreamSpec) -> list[FieldPath]:
     paths = [path for sketch in stream.sketches for path in selection_paths(sketch.selection)]
     if not isinstance(stream.time, str):
-        paths += paths_in(stream.time)
+        paths += paths_of(stream.time)
     return list(dict.fromkeys(paths))
 
 
@@ -43,7 +36,7 @@ def scope_of(fields: Iterable[Field]) -> Scope:
     lists = [
         FieldPath(path.root, path.steps[: number + 1])
         for field in fields
-        for path in paths_in(field)
+        for path in paths_of(field)
         for number, step in enumerate(path.steps)
         if step is Each.ELEMENT
     ]

@@ -8,10 +8,11 @@ import numpy as np
 
 from consumer.columns.conditions import Filter
 from consumer.columns.numbers import MAX_WEIGHT
-from consumer.columns.paths import encloses, paths_in, row_fields, scope_of
+from consumer.columns.paths import row_fields, scope_of
 from consumer.columns.stored import Form
 from consumer.columns.table import Table
 from consumer.columns.verdicts import Verdicts
+from consumer.config.reach import overlap
 from consumer.config.specs import Selection
 from consumer.model.fields import Field
 from consumer.model.keys import Key
@@ -40,12 +41,13 @@ class Selector:
         form = Form.of(selection, secret)
         required = not selection.count_missing
         self._key = _Output(selection.key, form, required)
-        self._partner = selection.partner and _Output(selection.partner, Form(), required)
+        self._partner = (
+            None if selection.partner is None else _Output(selection.partner, Form(), required)
+        )
         # A label that shows the redacted field, or a part of it, is redacted too.
+        redacted = Form(secret=form.secret)
         self._by = [
-            _Output(
-                field, Form(secret=form.secret if _overlap(field, selection.key) else None), False
-            )
+            _Output(field, redacted if overlap(field, selection.key) else Form(), required=False)
             for _, field in selection.by
         ]
         self._outputs = [self._key, *filter(None, [self._partner]), *self._by]
@@ -101,7 +103,3 @@ class Selector:
         if flags is None:
             return table.stored(output.field, self._scope, output.form).keys
         return table.kept(output.field, self._scope, output.form, flags)
-
-
-def _overlap(one: Field, other: Field) -> bool:
-    return any(encloses(a, b) or encloses(b, a) for a in paths_in(one) for b in paths_in(other))

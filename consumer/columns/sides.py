@@ -25,7 +25,7 @@ def readers_for(
         elif path.root == "value":
             # The whole value is there whether or not the pattern matches.
             groups["value", stream.pattern if path.steps else None].append(path.steps)
-    readers = {}
+    readers: dict[FieldPath, Reader] = {}
     for (side, pattern), steps in groups.items():
         name = stream.key_format if side == "key" else stream.format
         schema = stream.key_schema if side == "key" else stream.schema

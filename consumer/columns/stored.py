@@ -6,8 +6,9 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from consumer.columns.networks import network_of
-from consumer.columns.texts import Mask, mask_of, valid_bytes
+from consumer.columns.texts import valid_bytes
 from consumer.config.specs import Selection
+from consumer.formats.decoder import Mask, mask_of
 from consumer.formats.limits import MAX_KEY_BYTES
 from consumer.model.errors import UsageError
 from consumer.model.keys import MAX_STORED_BYTES, NONE, Key, as_bytes, shorten

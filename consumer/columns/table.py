@@ -10,9 +10,9 @@ import numpy as np
 from consumer.columns.numbers import Numbers, numbers_of
 from consumer.columns.paths import Scope, scope_of
 from consumer.columns.stored import Form, Stored, stored_column
-from consumer.columns.texts import Mask, Texts, composites_of, fill, texts_of
+from consumer.columns.texts import Texts, composites_of, fill, texts_of
 from consumer.columns.walk import Walk
-from consumer.formats.decoder import Faults, Values
+from consumer.formats.decoder import Faults, Mask, Values
 from consumer.model.fields import Composite, Field, FieldPath, First
 from consumer.model.keys import Key
 from consumer.model.rows import Indexes

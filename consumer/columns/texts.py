@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from itertools import repeat
@@ -12,13 +12,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from consumer.formats.decoder import Values
+from consumer.formats.decoder import Mask, Values, mask_of
 from consumer.formats.limits import MAX_DEPTH
 from consumer.model.keys import NONE, Key
-
-Mask = NDArray[np.bool_]
 
 _MAX_WRITTEN_OUT_DIGITS = 400
 _encode = msgspec.json.Encoder().encode
@@ -35,10 +32,6 @@ class Texts(NamedTuple):
 
 class _TooDeepError(Exception):
     pass
-
-
-def mask_of(flags: Iterable[bool]) -> Mask:
-    return np.frombuffer(bytearray(flags), np.bool_)
 
 
 def texts_of(values: Values) -> Texts:

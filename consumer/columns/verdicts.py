@@ -5,8 +5,7 @@ from collections import Counter
 import numpy as np
 from numpy.typing import NDArray
 
-from consumer.columns.texts import Mask
-from consumer.formats.decoder import Faults
+from consumer.formats.decoder import Faults, Mask
 from consumer.model.rows import Indexes
 from consumer.model.skips import Skip
 

@@ -10,8 +10,9 @@ import numpy as np
 from consumer.columns.paths import Scope, encloses, parent_of, scope_of
 from consumer.columns.sides import Reader
 from consumer.formats.decoder import Decoded, Faults, Payloads, Steps, Values
+from consumer.formats.framing import header_value
 from consumer.formats.limits import MAX_LIST_LENGTH
-from consumer.model.batch import Batch, Headers
+from consumer.model.batch import Batch
 from consumer.model.fields import Each, FieldPath
 from consumer.model.rows import Indexes
 from consumer.model.skips import Skip
@@ -91,7 +92,7 @@ class Walk:
     def _metadata(self, path: FieldPath) -> Values:
         batch = self._batch
         if path.root == "header":
-            return [_header(headers, path.steps[0]) for headers in batch.headers]
+            return [header_value(headers, str(path.steps[0])) for headers in batch.headers]
         if path.root == "size":
             return list(map(add, _lengths(batch.keys), _lengths(batch.values)))
         return batch.topics if path.root == "topic" else batch.partitions
@@ -99,14 +100,6 @@ class Walk:
 
 def _element(parent: Any, index: int) -> Any:
     return parent[index] if type(parent) is list and -len(parent) <= index < len(parent) else None
-
-
-def _header(headers: Headers | None, wanted: object) -> bytes | None:
-    """The last of that name, as Kafka's own clients read it."""
-    for name, value in reversed(headers or ()):
-        if name == wanted:
-            return value
-    return None
 
 
 def _lengths(payloads: Payloads) -> list[int]:

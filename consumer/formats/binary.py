@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -16,7 +17,7 @@ class ScalarDecoder(Decoder):
         self._read = read
 
     def decode(self, payloads: Payloads, batch: Batch) -> Decoded:
-        return decode_each(self._read, payloads)
+        return decode_each(payloads, partial(map, self._read))
 
 
 def integer_reader(layout: str) -> Callable[[bytes], Any]:

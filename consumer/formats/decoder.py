@@ -1,9 +1,12 @@
 """What every format offers: payloads in, documents out, and a way into the documents."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from consumer.formats.limits import MAX_RECORD_BYTES
 from consumer.model.batch import Batch
@@ -14,6 +17,11 @@ Steps = tuple[Step, ...]
 Payloads = Sequence[bytes | None]
 Values = Sequence[Any]
 Faults = dict[int, Skip]
+Mask = NDArray[np.bool_]
+
+
+def mask_of(flags: Iterable[bool]) -> Mask:
+    return np.frombuffer(bytearray(flags), np.bool_)
 
 
 class Decoded(NamedTuple):
@@ -23,12 +31,8 @@ class Decoded(NamedTuple):
     """By index. A null payload is a TOMBSTONE."""
 
 
-class Decoder(ABC):
-    """Reads the keys or the values of one stream."""
-
-    @abstractmethod
-    def decode(self, payloads: Payloads, batch: Batch) -> Decoded:
-        """Never raises for a bad payload; UnavailableError if a schema cannot be had now."""
+class Navigator:
+    """The way into documents. As it stands, for those made of dicts."""
 
     def members(self, parents: Values, steps: Steps) -> Values:
         """The member named by the last step, of values reached by the others. None if absent."""
@@ -43,29 +47,43 @@ class Decoder(ABC):
         return values
 
 
+class Decoder(Navigator, ABC):
+    """Reads the keys or the values of one stream."""
+
+    @abstractmethod
+    def decode(self, payloads: Payloads, batch: Batch) -> Decoded:
+        """Never raises for a bad payload; UnavailableError if a schema cannot be had now."""
+
+
+class SkipError(Exception):
+    """Raised while one payload is read, to skip it under a reason other than `malformed`."""
+
+    def __init__(self, reason: Skip) -> None:
+        self.reason = reason
+
+
 def decode_each(
-    decode: Callable[[Any], Any],
     payloads: Payloads,
-    bodies: Iterable[Any] | None = None,
+    attempt: Callable[[Sequence[Any]], Iterator[Any]],
     retry: Callable[[bytes], Any] | None = None,
 ) -> Decoded:
-    """Map `decode` over the payloads, or over `bodies` made from them, in one C loop.
+    """Gather the documents in one C loop, which goes on from the next payload after a failure.
 
-    After a failure the loop goes on from the next payload, and `retry` may still read the failed
-    one. `decode` must raise for None.
+    `attempt` returns a `map` (a generator would end at the first failure) that raises for None.
+    `retry` may still read a payload that failed, or raise ValueError.
     """
+    fitting = payloads
     if sum(map(len, filter(None, payloads))) > MAX_RECORD_BYTES:
-        pairs = zip(payloads, payloads if bodies is None else bodies, strict=True)
-        bodies = (None if _oversize(payload) else body for payload, body in pairs)
+        fitting = [None if _oversize(payload) else payload for payload in payloads]
     documents: list[Any] = []
     faults: Faults = {}
-    pending = map(decode, payloads if bodies is None else bodies)
+    pending = attempt(fitting)
     while len(documents) < len(payloads):
         try:
-            documents.extend(pending)  # keeps what it had appended when `decode` raises
+            documents.extend(pending)  # keeps what it had appended when the map raises
         except Exception as error:  # parsers of foreign bytes raise all kinds
             document = _second_try(payloads[len(documents)], error, retry)
-            if isinstance(document, Skip):
+            if type(document) is Skip:
                 faults[len(documents)] = document
                 document = None
             documents.append(document)
@@ -84,7 +102,7 @@ def _second_try(
     if _oversize(payload) or isinstance(error, RecursionError):
         return Skip.TOO_LARGE
     if retry is None:
-        return Skip.MALFORMED
+        return error.reason if isinstance(error, SkipError) else Skip.MALFORMED
     try:
         return retry(payload)
     except RecursionError:

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 from itertools import repeat
 from operator import attrgetter
@@ -30,10 +30,7 @@ class JsonDecoder(Decoder):
         self._decode = msgspec.json.Decoder(self._type).decode
 
     def decode(self, payloads: Payloads, batch: Batch) -> Decoded:
-        # Only a matter of speed: `_retry` takes the prefix off a record that this misses.
-        prefixed = next(filter(None, payloads), b"").startswith(PREFIX_MAGIC)
-        bodies = map(_body, payloads) if prefixed else None
-        return decode_each(self._decode, payloads, bodies, self._retry)
+        return decode_each(payloads, self._attempt, self._retry)
 
     def members(self, parents: Values, steps: Steps) -> Values:
         attribute = self._attributes.get(_any_element(steps))
@@ -43,6 +40,11 @@ class JsonDecoder(Decoder):
             return list(map(attrgetter(attribute), parents))
         except AttributeError:
             return list(map(getattr, parents, repeat(attribute), repeat(None)))
+
+    def _attempt(self, payloads: Sequence[Any]) -> Iterator[Any]:
+        # Only a matter of speed: `_retry` takes the prefix off a record that this misses.
+        prefixed = next(filter(None, payloads), b"").startswith(PREFIX_MAGIC)
+        return map(self._decode, map(_body, payloads) if prefixed else payloads)
 
     def _retry(self, payload: bytes) -> Any:
         """Read what real producers write and strict JSON forbids: a BOM, NaN, half an emoji."""
@@ -95,7 +97,7 @@ def _any_element(steps: Steps) -> Steps:
     return tuple(step if isinstance(step, str) else Each.ELEMENT for step in steps)
 
 
-def _body(payload: bytes | None) -> bytes | None:
+def _body(payload: bytes) -> bytes:
     return payload[PREFIX_LENGTH:] if payload and not payload[0] else payload
 
 

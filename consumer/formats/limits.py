@@ -9,3 +9,6 @@ MAX_LIST_LENGTH = 100_000
 
 MAX_DEPTH = 100
 """Of an object or list that is used as a key."""
+
+MAX_DECIMAL_BYTES = 512
+"""A longer binary decimal stays bytes: working out its digits takes quadratic time."""

@@ -1,5 +1,7 @@
 """Text: the bytes as they are, or the named groups of a pattern."""
 
+from functools import partial
+
 import re2
 
 from consumer.formats.decoder import Decoded, Decoder, Payloads, Steps, Values, decode_each
@@ -23,7 +25,7 @@ class PatternDecoder(Decoder):
         self._groups = {name.decode(): number for name, number in self._pattern.groupindex.items()}
 
     def decode(self, payloads: Payloads, batch: Batch) -> Decoded:
-        matches, faults = decode_each(self._pattern.search, payloads)
+        matches, faults = decode_each(payloads, partial(map, self._pattern.search))
         if not all(matches):
             unmatched = (index for index, match in enumerate(matches) if match is None)
             faults = dict.fromkeys(unmatched, Skip.NO_MATCH) | faults

@@ -12,6 +12,8 @@ class Skip(StrEnum):
     """The record does not match `where`."""
     MALFORMED = "malformed"
     """The key or value cannot be decoded in the stream's format."""
+    UNKNOWN_SCHEMA = "unknown_schema"
+    """The Schema Registry has no usable schema of the stream's format under the record's id."""
     NO_MATCH = "no_match"
     """The stream's `pattern` is not found in the value."""
     BAD_WEIGHT = "bad_weight"

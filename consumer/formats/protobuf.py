@@ -1,0 +1,58 @@
+"""Protobuf, with message classes made from descriptors at run time."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from google.protobuf.message_factory import GetMessageClass
+
+from consumer.config.specs import LocalSchema
+from consumer.formats.decoder import Steps, Values
+from consumer.formats.protobuf_files import load_local, load_registered
+from consumer.formats.protobuf_values import getter, plain
+from consumer.formats.schemas import Read, Readers, SchemaFormat
+
+_SCALARS = {str, bytes, int, float, bool, type(None)}
+
+
+class ProtobufFormat(SchemaFormat):
+    registry_type = "PROTOBUF"
+    registry_spelling = "serialized"
+    has_message_indexes = True
+
+    def local(self, schema: LocalSchema) -> Read:
+        file = load_local(schema.path)
+        messages = list(file.message_types_by_name.values())
+        if schema.message is None and messages:
+            return _reader(messages[0])
+        for name in (schema.message, f"{file.package}.{schema.message}"):
+            try:
+                return _reader(file.pool.FindMessageTypeByName(name or ""))
+            except KeyError:
+                continue
+        known = ", ".join(message.full_name for message in messages) or "none"
+        raise ValueError(f"it has no message {schema.message or 'at all'}. It has: {known}.")
+
+    def registered(self, text: str, references: Mapping[str, str]) -> Readers:
+        file = load_registered(text, references)
+
+        def reader(indexes: tuple[int, ...]) -> Read:
+            message = list(file.message_types_by_name.values())[indexes[0]]
+            for index in indexes[1:]:
+                message = message.nested_types[index]
+            return _reader(message)
+
+        return reader
+
+    def members(self, parents: Values, steps: Steps) -> Values:
+        getters = {kind: getter(kind, steps[-1]) for kind in set(map(type, parents))}
+        if len(getters) == 1:
+            return list(map(getters[type(parents[0])], parents))
+        return [getters[type(parent)](parent) for parent in parents]
+
+    def plain(self, values: Values) -> Values:
+        return values if set(map(type, values)) <= _SCALARS else list(map(plain, values))
+
+
+def _reader(descriptor: Any) -> Read:
+    read: Read = GetMessageClass(descriptor).FromString
+    return read

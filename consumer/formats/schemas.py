@@ -1,0 +1,67 @@
+"""What the formats that need a schema have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, ClassVar
+
+from consumer.config.specs import LocalSchema
+from consumer.formats.decoder import (
+    Decoded,
+    Decoder,
+    Navigator,
+    Payloads,
+    Steps,
+    Values,
+    decode_each,
+)
+from consumer.model.batch import Batch
+from consumer.model.errors import UsageError
+
+Read = Callable[[bytes], Any]
+"""Decodes one payload that has no prefix. Raises for bad bytes and for None."""
+
+Readers = Callable[[tuple[int, ...]], Read]
+"""The reader for these message indexes. Raises LookupError if there is no such message."""
+
+
+class SchemaFormat(Navigator, ABC):
+    """A schema that cannot be used raises ValueError."""
+
+    registry_type: ClassVar[str]
+    registry_spelling: ClassVar[str | None] = None
+    has_message_indexes: ClassVar[bool] = False
+
+    @abstractmethod
+    def local(self, schema: LocalSchema) -> Read: ...
+
+    @abstractmethod
+    def registered(self, text: str, references: Mapping[str, str]) -> Readers:
+        """Each reference comes after those that it needs."""
+
+
+class SchemaDecoder(Decoder):
+    def __init__(self, format: SchemaFormat) -> None:
+        self._format = format
+
+    def members(self, parents: Values, steps: Steps) -> Values:
+        return self._format.members(parents, steps)
+
+    def plain(self, values: Values) -> Values:
+        return self._format.plain(values)
+
+
+class LocalDecoder(SchemaDecoder):
+    """Records that carry no schema id, all written with one schema."""
+
+    def __init__(self, format: SchemaFormat, schema: LocalSchema) -> None:
+        super().__init__(format)
+        try:
+            self._read = format.local(schema)
+        except OSError as error:
+            raise UsageError(f"{schema.path}: cannot read the schema: {error.strerror}.") from None
+        except ValueError as error:
+            raise UsageError(f"{schema.path}: cannot use the schema: {error}") from None
+
+    def decode(self, payloads: Payloads, batch: Batch) -> Decoded:
+        return decode_each(payloads, partial(map, self._read))

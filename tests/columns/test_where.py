@@ -1,0 +1,56 @@
+import pytest
+
+from tests.columns.records import take
+
+STATUSES = [{"s": 200}, {"s": "200"}, {"s": 200.0}, {"s": 404}, {"s": "ok"}, {"s": True}, {}]
+
+
+@pytest.mark.parametrize(
+    ("test", "passing"),
+    [
+        (200, [0, 1, 2]),
+        (["ok", 404], [3, 4]),
+        (True, [5]),
+        ("__none__", []),
+        ({"not_in": [200]}, [3, 4, 5, 6]),
+        ({"gte": 200, "lt": 400}, [0, 1, 2]),
+        ({"gt": 200}, [3]),
+        ({"lte": 1}, []),
+        ({"matches": "^[24]0|none"}, [0, 1, 2, 3]),
+        ({"exists": True}, [0, 1, 2, 3, 4, 5]),
+        ({"exists": False}, [6]),
+    ],
+)
+def test_conditions(test, passing):
+    taken = take({"field": "topic", "where": {"value.s": test}}, STATUSES)
+    assert (taken.origins, taken.skips) == (passing, {"filtered": len(STATUSES) - len(passing)})
+
+
+def test_conditions_on_bytes():
+    where = {"key": ["é", "b"], "header.n": {"gt": 1}}
+    headers = [[("n", b"2")], [("n", b"1")], [("n", b"2")]]
+    keys = ["é".encode(), b"b", b"\xff"]
+    assert take({"where": where}, [None] * 3, keys, headers).origins == [0]
+
+
+def test_a_record_that_is_not_wanted_is_not_called_malformed():
+    sketch = {"field": "key", "where": {"value.s": 1, "key": "a"}}
+    assert take(sketch, [b"{", b"{"], [b"a", b"b"]).skips == {"filtered": 1, "malformed": 1}
+
+
+def test_tombstones_can_be_counted_alone():
+    taken = take({"where": {"value": {"exists": False}}}, [None, {}], [b"a", b"b"])
+    assert (taken.keys, taken.skips) == (["a"], {"filtered": 1})
+
+
+CARTS = [{"l": [{"k": "a", "n": 1}, {"k": "b", "n": 5}]}, {"l": [{"k": "c", "n": 1}]}, {}]
+
+
+def test_a_condition_on_the_walked_list_picks_elements():
+    taken = take({"field": "value.l[*].k", "where": {"value.l[*].n": {"gt": 1}}}, CARTS)
+    assert (taken.keys, taken.skips) == (["b"], {"filtered": 2})
+
+
+@pytest.mark.parametrize(("test", "passing"), [(5, [0]), ({"not_in": [5]}, [1, 2])])
+def test_a_condition_on_another_list_asks_whether_any_element_passes(test, passing):
+    assert take({"field": "topic", "where": {"value.l[*].n": test}}, CARTS).origins == passing

@@ -1,0 +1,82 @@
+"""The formats that need no schema."""
+
+import struct
+from uuid import UUID
+
+import pytest
+
+from consumer.formats.limits import MAX_RECORD_BYTES
+from tests.columns.records import take
+
+GOOD = b'{"a": "good"}'
+ID = UUID("00112233-4455-6677-8899-aabbccddeeff")
+
+
+@pytest.mark.parametrize(
+    ("value", "reason"),
+    [
+        *((bad, "malformed") for bad in (b"{bad", b"", b" ", b'{"a": "\xff"}', b"\0\0")),
+        (b'{"a": 1}\n{"a": 2}', "malformed"),
+        (b'{"a": 1}, {"a": 2}', "malformed"),
+        (b'{"b": ' + b"[" * 100_000 + b"]" * 100_000 + b"}", "too_large"),
+        (b'{"a": "x"}' + b" " * MAX_RECORD_BYTES, "too_large"),
+        (None, "tombstone"),
+        *((other, "missing") for other in (b"null", b"7", b"[1]", b'"a"')),
+    ],
+    ids=lambda each: repr(each)[:20],
+)
+def test_a_bad_record_between_two_good_ones(value, reason):
+    taken = take("value.a", [GOOD, value, GOOD])
+    assert (taken.keys, taken.origins, taken.skips) == (["good"] * 2, [0, 2], {reason: 1})
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        b'\xef\xbb\xbf{"l": [{"a": 1}]}',
+        b'{"l": [{"a": 0, "a": 1}]}\r\n',
+        b'{"l": 5, "l": [{"\\u0061": 1}]}',
+        b'{"x": NaN, "y": "\\ud83d", "z": 1e999, "l": [{"a": 1}]}',
+        b'{"x": "\xe9", "l": [{"a": 1}]}',
+        b'\0\0\0\0\x09{"l": [{"a": 1}]}',
+    ],
+)
+def test_json_as_producers_write_it(value):
+    plain = b'{"l": [{"a": 1}]}'
+    assert take("value.l[*].a", [value, plain]).keys == ["1", "1"]
+    assert take("value.l[*].a", [plain, value]).keys == ["1", "1"]
+
+
+def test_named_groups_are_the_fields_of_text():
+    sketch = {"field": "value.name", "weight": "value.size", "by": ["value.flag"]}
+    lines = [b"> caf\xc3\xa9 12!", b"nothing", b"b -", None, b"c 3"]
+    pattern = r"(?P<name>\S+) (?P<size>[\d-]+)(?P<flag>!)?"
+    taken = take(sketch, lines, format="text", pattern=pattern)
+    assert (taken.keys, taken.weights, taken.by) == (["café", "c"], [12, 3], [["!", "__none__"]])
+    assert taken.skips == {"no_match": 1, "bad_weight": 1, "tombstone": 1}
+
+
+def test_the_whole_text_needs_no_match():
+    assert take("value", [b"\xff", b""], format="text", pattern="(?P<a>a)").keys == [
+        r"\xff",
+        "__empty__",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("format", "key", "text"),
+    [
+        ("int32", struct.pack(">i", -7), "-7"),
+        ("int64", struct.pack(">q", 2**62 + 1), str(2**62 + 1)),
+        ("uuid", ID.bytes, str(ID)),
+        ("uuid", str(ID).upper().encode(), str(ID)),
+        ("json", b'{"id": 7.0}', '{"id":7}'),
+    ],
+)
+def test_key_formats(format, key, text):
+    taken = take("key", [{}] * 3, [b"bad", key, None], key_format=format)
+    assert (taken.keys, taken.skips) == ([text], {"malformed": 1, "missing": 1})
+
+
+def test_hex_keys():
+    assert take("key", [{}], [b"\0\xff"], key_format="hex").keys == ["00ff"]
