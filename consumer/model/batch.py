@@ -12,7 +12,7 @@ Headers = Sequence[tuple[str, bytes | None]]
 
 
 class Batch(Protocol):
-    """Records, column by column. A column may cost time on first use, so ask only for what you need.
+    """Records, column by column. A column may cost time on first use: ask only for what you need.
 
     All columns have the same length and order. Callers do not change them.
     """

@@ -14,4 +14,4 @@ class UsageError(SketchwatchError):
 
 
 class UnavailableError(SketchwatchError):
-    """Something outside does not answer now. Nothing was changed, and the same call may be retried."""
+    """Something outside does not answer now. Nothing was changed, and the call may be retried."""

@@ -1,6 +1,6 @@
 """What one sketch takes in from some records."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from operator import itemgetter
@@ -15,7 +15,7 @@ Indexes = NDArray[np.intp]
 
 @dataclass(frozen=True, slots=True)
 class Rows:
-    """Columns of equal length, in their stored form. Sketches may share them, so nobody edits one."""
+    """Columns of equal length, in stored form. Sketches may share them, so nobody edits one."""
 
     keys: Sequence[Key]
     weights: NDArray[np.float64] | None = None
@@ -52,7 +52,7 @@ class Rows:
         )
 
 
-def _picker(indexes: Indexes) -> "itemgetter[slice] | itemgetter[int]":
+def _picker(indexes: Indexes) -> Callable[[Sequence[Key]], Sequence[Key]]:
     if not len(indexes):
         return itemgetter(slice(0))
     first, last = int(indexes[0]), int(indexes[-1])

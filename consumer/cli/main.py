@@ -1,0 +1,32 @@
+"""The `sketchwatch` command."""
+
+import sys
+
+import click
+
+from consumer.cli.demo.command import demo
+from consumer.cli.logs import printable
+from consumer.cli.run import run
+from consumer.cli.scan import scan
+from consumer.cli.state import state
+from consumer.model.errors import SketchwatchError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="sketchwatch")
+def commands() -> None:
+    """Hot keys, distinct counts and other sketches of Kafka topics, as Prometheus gauges."""
+
+
+commands.add_command(demo)
+commands.add_command(run)
+commands.add_command(scan)
+commands.add_command(state)
+
+
+def main() -> None:
+    try:
+        commands(prog_name="sketchwatch")
+    except SketchwatchError as error:
+        click.echo("\n".join(map(printable, str(error).split("\n"))), err=True)
+        sys.exit(error.exit_status)

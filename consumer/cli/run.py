@@ -1,0 +1,92 @@
+"""`sketchwatch run`."""
+
+import gc
+import logging
+import signal
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from consumer.cli.logs import start_logging
+from consumer.cli.options import config_option, kafka_options, load_config
+from consumer.config.load import parse_listen
+from consumer.config.specs import Config
+from consumer.export.server import HttpServer
+from consumer.model.clock import wall_clock
+from consumer.model.errors import UsageError
+from consumer.service.runner import Requests, Runner
+from consumer.service.wiring import Role
+from consumer.view.board import Board
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@config_option(required=False)
+@kafka_options
+@click.option("--listen", metavar="HOST:PORT", help="Where to serve HTTP, whatever the file says.")
+@click.option(
+    "--role",
+    type=click.Choice(["all", "ingest", "serve"]),
+    default="all",
+    show_default=True,
+    help="For replicas: only count records, or only show results.",
+)
+@click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
+@click.option("--log-level", type=click.Choice(["debug", "info", "warning"]), default="info")
+def run(
+    config_path: Path | None,
+    brokers: str | None,
+    topics: tuple[str, ...],
+    properties: tuple[str, ...],
+    listen: str | None,
+    role: Role,
+    log_format: str,
+    log_level: str,
+) -> None:
+    """Run the service, from a file or from -b and -t alone."""
+
+    def load() -> Config:
+        config = load_config(config_path, brokers, topics, properties)
+        if listen is None:
+            return config
+        host, port = parse_listen(listen)
+        return replace(config, http=replace(config.http, host=host, port=port))
+
+    start_logging(log_format, log_level)
+    serve(load(), role, reload=load if config_path else None)
+
+
+def serve(
+    config: Config,
+    role: Role = "all",
+    *,
+    reload: Callable[[], Config] | None = None,
+    on_ready: Callable[[str], None] | None = None,
+) -> None:
+    """Blocks until SIGINT or SIGTERM. `on_ready` is given the address to open."""
+    if role != "all" and config.state.topic is None:
+        raise UsageError(f"--role {role} is for replicas. Set state.topic, or leave --role out.")
+    requests, board = Requests(), Board(config)
+    for number, request in (
+        (signal.SIGINT, "stop"),
+        (signal.SIGTERM, "stop"),
+        (signal.SIGHUP, "reload"),
+    ):
+        signal.signal(number, lambda *_, request=request: setattr(requests, request, True))
+    # A batch is thousands of short-lived objects, none in a cycle.
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+    with HttpServer(board, config.http) as server:
+
+        def announce() -> None:
+            log.info("Ready.")
+            if on_ready is not None:
+                on_ready(server.url)
+
+        log.info("Serving on %s.", server.url)
+        Runner(board, role, requests, reload, announce, wall_clock).run()
+    log.info("Stopped.")

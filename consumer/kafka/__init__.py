@@ -1,0 +1,1 @@
+"""Kafka clients, as both the source and the state topic need them."""

@@ -1,0 +1,101 @@
+"""Makes every Kafka client, so that the user's security settings reach them all."""
+
+import logging
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from consumer.config.specs import Config
+from consumer.kafka.msk import msk_iam_settings
+from consumer.model.errors import SketchwatchError, UsageError
+
+log = logging.getLogger(__name__)
+_Client = TypeVar("_Client")
+
+_CONSUMER_DEFAULTS = {
+    # Fetching stops for this long whenever the local queue is full.
+    "fetch.queue.backoff.ms": 10,
+    "fetch.wait.max.ms": 100,
+    # Bounds what is prefetched, however many partitions there are.
+    "fetch.max.bytes": 2 * 2**20,
+    "queued.max.messages.kbytes": 16 * 2**10,
+    "queued.min.messages": 50_000,
+}
+_CONSUMER_RULES = {
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "auto.offset.reset": "error",
+    "isolation.level": "read_committed",
+    "enable.partition.eof": True,
+    "allow.auto.create.topics": False,
+}
+_TIMINGS = re.compile(r" \(after \d+ms in state .*")
+_LOGIN_ERRORS = (KafkaError._AUTHENTICATION, KafkaError.SASL_AUTHENTICATION_FAILED)
+
+
+class Clients:
+    """Each client must be polled now and then: that is when its errors are reported."""
+
+    def __init__(self, config: Config) -> None:
+        self.group_id = config.kafka.get("group.id", "sketchwatch")
+        self.properties: Mapping[str, Any] = config.kafka
+        if config.msk_iam_region is not None:
+            self.properties = {**config.kafka, **msk_iam_settings(config.msk_iam_region)}
+        self._refusal: str | None = None
+
+    def admin(self) -> AdminClient:
+        return self._make(AdminClient, {}, {"allow.auto.create.topics": False})
+
+    def consumer(self, defaults: Mapping[str, Any] | None = None) -> Consumer:
+        """Reads committed records, reports the end of each partition, and commits nothing."""
+        defaults = {"group.id": self.group_id, **_CONSUMER_DEFAULTS, **(defaults or {})}
+        if "message.max.bytes" in self.properties:
+            del defaults["fetch.max.bytes"]  # librdkafka then makes it large enough
+        return self._make(Consumer, defaults, _CONSUMER_RULES)
+
+    def producer(self, rules: Mapping[str, Any]) -> Producer:
+        return self._make(Producer, {}, rules)
+
+    def check_login(self) -> None:
+        """Raises if a broker has refused the credentials, or its certificate was refused."""
+        if self._refusal is not None:
+            raise SketchwatchError(self._refusal)
+
+    def _make(
+        self,
+        client: Callable[[dict[str, Any]], _Client],
+        defaults: Mapping[str, Any],
+        rules: Mapping[str, Any],
+    ) -> _Client:
+        # librdkafka's own lines repeat what `_on_error` says, unless the user asks for more.
+        quiet = {} if "debug" in self.properties else {"log_level": 2}
+        settings = {"client.id": "sketchwatch", **quiet, **defaults, **self.properties, **rules}
+        settings |= {"error_cb": self._on_error, "logger": logging.getLogger("librdkafka")}
+        try:
+            return client(settings)
+        except KafkaException as error:
+            raise UsageError(f"The Kafka settings cannot be used: {describe(error)}") from error
+
+    def _on_error(self, error: KafkaError) -> None:
+        text = _TIMINGS.sub("", error.str())
+        if error.code() in _LOGIN_ERRORS:
+            text = f"Kafka refused the login: {text}. Check the sasl settings under kafka."
+            self._refusal = text
+        elif error.code() == KafkaError._SSL and "certificate" in text:
+            text = f"TLS to Kafka failed: {text}. Check the ssl settings under kafka."
+            self._refusal = text
+        elif error.code() == KafkaError._ALL_BROKERS_DOWN:
+            text = "No Kafka broker can be reached. Trying again."
+        log.warning("%s", text)
+
+
+def describe(error: KafkaException) -> str:
+    return str(error_of(error).str())
+
+
+def error_of(exception: KafkaException) -> KafkaError:
+    error: KafkaError = exception.args[0]
+    return error

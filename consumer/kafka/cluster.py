@@ -1,0 +1,101 @@
+"""Questions about topics and offsets. Each blocks for a few seconds at most."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from confluent_kafka import (
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import OffsetSpec
+
+from consumer.kafka.clients import Clients, describe, error_of
+from consumer.model.checkpoint import Partition
+from consumer.model.errors import UnavailableError
+
+TIMEOUT = 3.0
+# The stubs leave these two untyped.
+_EARLIEST: OffsetSpec = OffsetSpec.earliest()  # type: ignore[no-untyped-call]
+_LATEST: OffsetSpec = OffsetSpec.latest()  # type: ignore[no-untyped-call]
+_ABSENT = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_EXCEPTION)
+
+
+@dataclass(frozen=True)
+class Topic:
+    id: str
+    partitions: int
+
+
+@dataclass(frozen=True)
+class Topics:
+    found: Mapping[str, Topic]
+    denied: frozenset[str]
+
+
+class Cluster:
+    """Raises UnavailableError when Kafka does not answer. Any thread may ask."""
+
+    def __init__(self, clients: Clients) -> None:
+        self.admin = clients.admin()
+
+    def listing(self) -> tuple[str, list[str]]:
+        """The cluster's id, and every topic that may be seen."""
+        try:
+            metadata = self.admin.list_topics(timeout=TIMEOUT)
+        except KafkaException as error:
+            raise self._unavailable(error) from error
+        return metadata.cluster_id or "", list(metadata.topics)
+
+    def topics(self, names: Collection[str]) -> Topics:
+        found, denied = {}, set()
+        answers = {}
+        if names:
+            answers = self.admin.describe_topics(
+                TopicCollection(list(names)), request_timeout=TIMEOUT
+            )
+        for name, answer in answers.items():
+            try:
+                topic = answer.result()
+                found[name] = Topic(str(topic.topic_id), len(topic.partitions))
+            except KafkaException as error:
+                if error_of(error).code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                    denied.add(name)
+                elif error_of(error).code() not in _ABSENT:
+                    raise self._unavailable(error) from error
+        return Topics(found, frozenset(denied))
+
+    def starts(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        """Like `ends` and `first_at`, leaves out partitions whose leader does not answer."""
+        answers = self._offsets(dict.fromkeys(partitions, _EARLIEST))
+        return {partition: offset for partition, (offset, _) in answers.items()}
+
+    def ends(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        """High watermarks: past the records of open transactions too."""
+        answers = self._offsets(dict.fromkeys(partitions, _LATEST))
+        return {partition: offset for partition, (offset, _) in answers.items()}
+
+    def first_at(self, times: Mapping[Partition, int]) -> dict[Partition, tuple[int, int]]:
+        """Offset and timestamp of the first record stamped at or after each time, or -1 and -1."""
+        return self._offsets({p: OffsetSpec.for_timestamp(max(t, 0)) for p, t in times.items()})
+
+    def _offsets(self, wanted: Mapping[Partition, OffsetSpec]) -> dict[Partition, tuple[int, int]]:
+        if not wanted:
+            return {}
+        answers = self.admin.list_offsets(
+            {TopicPartition(*partition): spec for partition, spec in wanted.items()},
+            isolation_level=IsolationLevel.READ_UNCOMMITTED,
+            request_timeout=TIMEOUT,
+        )
+        results = {
+            Partition(asked.topic, asked.partition): answer.result()
+            for asked, answer in answers.items()
+            if answer.exception() is None
+        }
+        return {partition: (r.offset, r.timestamp) for partition, r in results.items()}
+
+    def _unavailable(self, error: KafkaException) -> UnavailableError:
+        self.admin.poll(0)  # lets the client report the cause
+        return UnavailableError(f"Kafka does not answer: {describe(error)}")

@@ -1,0 +1,106 @@
+"""What the service asks of a sketch type."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Generic, Protocol, Self, TypeVar
+
+from consumer.model.keys import Key
+from consumer.model.readings import Answer, Reading
+from consumer.model.rows import Rows
+
+
+class Sketch(Protocol):
+    @property
+    def nbytes(self) -> int: ...
+
+    def merge_many(self, others: Iterable[Self]) -> None: ...
+
+    def to_bytes(self) -> bytes: ...
+
+    @classmethod
+    def from_bytes(cls, data: bytes, secret: bytes | None = None) -> Self: ...
+
+
+S = TypeVar("S", bound=Sketch)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a measure needs beside its spec."""
+
+    seed: int
+    secret: bytes | None = None
+    watched: tuple[Key, ...] = ()
+
+
+@dataclass(frozen=True)
+class Content(Generic[S]):
+    """One group's records in one window."""
+
+    sketch: S
+    volume: float
+    folded: S | None = None
+    """The sketch of `__other__`, if some of this group's records may be there."""
+    missed: float = 0
+    """The most volume that may be there."""
+    past: Sequence[S] = ()
+    """Sketches that between them hold all the group's records of the stretch before the window."""
+    past_scale: float | None = None
+    """The window's length over that stretch's. None while the stretch is not covered."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The worst case for one group."""
+
+    guarantee: str
+    memory: int
+    """Bytes for one pane."""
+    stored: int
+    """Bytes for one pane, compressed."""
+    series: int
+    """For one window."""
+
+
+class Measure(ABC, Generic[S]):
+    """One sketch type, sized by its spec. Holds no records itself."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+
+    @property
+    def lookback(self) -> int | None:
+        """How long a stretch before the window `report` needs."""
+        return None
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[float, ...]:
+        """The settings that two states must share to merge. Part of the stored fingerprint."""
+
+    @abstractmethod
+    def empty(self) -> S: ...
+
+    @abstractmethod
+    def update(self, sketch: S, rows: Rows) -> None: ...
+
+    @abstractmethod
+    def report(self, content: Content[S], top: int | None) -> Reading:
+        """Changes nothing. `top` overrides the spec's choice of keys."""
+
+    @abstractmethod
+    def cost(self) -> Cost: ...
+
+    def query(self, content: Content[S], key: Key) -> Answer | None:
+        """Changes nothing. None if the type keeps no answer for single keys."""
+        return None
+
+    def merge(self, sketches: Iterable[S]) -> S:
+        """A new sketch. The given ones stay as they are."""
+        merged = self.empty()
+        merged.merge_many(sketches)
+        return merged
+
+    def load(self, data: bytes) -> S:
+        return self.empty().from_bytes(data, secret=self.setup.secret)

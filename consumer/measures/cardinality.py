@@ -1,0 +1,37 @@
+"""Distinct keys."""
+
+from consumer.config.specs import CardinalitySpec
+from consumer.measures.base import Content, Cost, Measure, Setup
+from consumer.model.readings import Reading
+from consumer.model.rows import Rows
+from sketches import HyperLogLog
+
+
+class Cardinality(Measure[HyperLogLog]):
+    def __init__(self, spec: CardinalitySpec, setup: Setup) -> None:
+        super().__init__(setup)
+        self._precision = HyperLogLog.for_error(spec.error).precision
+
+    @property
+    def shape(self) -> tuple[float, ...]:
+        return (self._precision,)
+
+    def empty(self) -> HyperLogLog:
+        return HyperLogLog(self._precision, seed=self.setup.seed, secret=self.setup.secret)
+
+    def update(self, sketch: HyperLogLog, rows: Rows) -> None:
+        sketch.add_many(rows.keys)
+
+    def report(self, content: Content[HyperLogLog], top: int | None) -> Reading:
+        sketch = content.sketch
+        estimate = min(round(sketch.estimate()), content.volume)
+        return Reading(volume=content.volume, error=sketch.standard_error, estimate=estimate)
+
+    def cost(self) -> Cost:
+        registers = 1 << self._precision
+        return Cost(
+            guarantee=f"exact for small sets, then a standard error of {1.04 / registers**0.5:.2%}",
+            memory=registers,
+            stored=registers * 5 // 8,
+            series=3,
+        )

@@ -1,0 +1,36 @@
+"""The share of records whose id came before."""
+
+from consumer.config.specs import DuplicatesSpec
+from consumer.measures.base import Content, Cost, Measure, Setup
+from consumer.model.readings import Reading
+from consumer.model.rows import Rows
+from sketches import DuplicateSketch
+
+
+class Duplicates(Measure[DuplicateSketch]):
+    def __init__(self, spec: DuplicatesSpec, setup: Setup) -> None:
+        super().__init__(setup)
+        self._capacity = spec.capacity
+
+    @property
+    def shape(self) -> tuple[float, ...]:
+        return (self._capacity,)
+
+    def empty(self) -> DuplicateSketch:
+        return DuplicateSketch(self._capacity, seed=self.setup.seed, secret=self.setup.secret)
+
+    def update(self, sketch: DuplicateSketch, rows: Rows) -> None:
+        sketch.add_many(rows.keys)
+
+    def report(self, content: Content[DuplicateSketch], top: int | None) -> Reading:
+        sketch = content.sketch
+        return Reading(volume=content.volume, error=sketch.standard_error, ratio=sketch.ratio())
+
+    def cost(self) -> Cost:
+        return Cost(
+            guarantee=f"exactly 0 without repeats; exact up to {self._capacity:,} ids, then a true "
+            f"1% reads with a standard error of {(0.0099 / self._capacity) ** 0.5:.3%}",
+            memory=12 * self._capacity,
+            stored=7 * self._capacity,
+            series=3,
+        )

@@ -1,0 +1,72 @@
+"""Heavy hitters, and the count of any key."""
+
+import math
+
+from consumer.config.specs import FrequencySpec
+from consumer.measures.base import Content, Cost, Measure, Setup
+from consumer.measures.ranking import ranked
+from consumer.model.keys import Key
+from consumer.model.readings import KeyReading, Reading
+from consumer.model.rows import Rows
+from sketches import CountMinSketch, FrequencySketch
+
+
+class Frequency(Measure[FrequencySketch]):
+    def __init__(self, spec: FrequencySpec, setup: Setup) -> None:
+        super().__init__(setup)
+        self._spec = spec
+
+    @property
+    def lookback(self) -> int | None:
+        return self._spec.baseline
+
+    @property
+    def shape(self) -> tuple[float, ...]:
+        return (self._spec.epsilon, self._spec.confidence)
+
+    def empty(self) -> FrequencySketch:
+        spec, setup = self._spec, self.setup
+        return FrequencySketch(spec.epsilon, spec.confidence, seed=setup.seed, secret=setup.secret)
+
+    def update(self, sketch: FrequencySketch, rows: Rows) -> None:
+        sketch.add_many(rows.keys, rows.weights)
+
+    def report(self, content: Content[FrequencySketch], top: int | None) -> Reading:
+        spec = self._spec
+        leaders = content.sketch.top(spec.top if top is None else top)
+        if top is None:
+            # Judged by the lower bound, so that sketch error alone never makes a series.
+            floor = max(spec.min_count, spec.min_share * content.volume)
+            leaders = [item for item in leaders if item.lower_bound >= floor]
+        keys = [*(item.key for item in leaders), *self.setup.watched]
+        gap, most = content.sketch.error + content.missed, content.volume + content.missed
+        return Reading(
+            volume=content.volume,
+            error=gap / most if most else 0,
+            top=ranked(self.query(content, key) for key in keys),
+        )
+
+    def query(self, content: Content[FrequencySketch], key: Key) -> KeyReading:
+        item = content.sketch.bounds(key)
+        estimate = item.estimate
+        if content.folded is not None:
+            estimate += min(content.missed, content.folded.bounds(key).estimate)
+        baseline = None
+        if content.past_scale is not None:
+            baseline = content.past_scale * sum(s.bounds(key).estimate for s in content.past)
+        most = content.volume + content.missed
+        share = min(1.0, item.lower_bound / most) if most else 0.0
+        return KeyReading(key, estimate, item.lower_bound, share, baseline)
+
+    def cost(self) -> Cost:
+        spec = self._spec
+        counts = CountMinSketch.for_error(spec.epsilon, spec.confidence)
+        cells, entries = counts.width * counts.depth, math.ceil(1 / spec.epsilon)
+        gauges_per_key = 3 if spec.baseline is None else 4
+        return Cost(
+            guarantee=f"the true count is always between the bounds, which are at most "
+            f"{spec.epsilon * 100:g}% of the volume apart",
+            memory=8 * cells + 120 * entries,
+            stored=cells + 12 * entries,
+            series=2 + gauges_per_key * (spec.top + len(spec.watch)),
+        )

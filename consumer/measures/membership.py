@@ -1,0 +1,67 @@
+"""Whether a key was seen before, and how many keys are new."""
+
+import math
+
+from consumer.config.specs import MembershipSpec
+from consumer.measures.base import Content, Cost, Measure, Setup
+from consumer.model.keys import Key
+from consumer.model.readings import Reading, Seen
+from consumer.model.rows import Rows
+from sketches import BloomFilter
+
+
+class Membership(Measure[BloomFilter]):
+    def __init__(self, spec: MembershipSpec, setup: Setup) -> None:
+        super().__init__(setup)
+        self._spec = spec
+
+    @property
+    def lookback(self) -> int:
+        return self._spec.history
+
+    @property
+    def shape(self) -> tuple[float, ...]:
+        return (self._spec.capacity, self._spec.false_positive_rate)
+
+    def empty(self) -> BloomFilter:
+        spec, setup = self._spec, self.setup
+        return BloomFilter(
+            spec.capacity, spec.false_positive_rate, seed=setup.seed, secret=setup.secret
+        )
+
+    def update(self, sketch: BloomFilter, rows: Rows) -> None:
+        sketch.add_many(rows.keys)
+
+    def report(self, content: Content[BloomFilter], top: int | None) -> Reading:
+        window, history = content.sketch, self.merge(content.past)
+        distinct = min(round(window.estimate()), content.volume)
+        new_keys = None
+        if content.past_scale is not None:
+            new_keys = min(round(history.estimate_new(window)), distinct)
+        history.merge(window)
+        return Reading(
+            volume=content.volume,
+            estimate=distinct,
+            new_keys=new_keys,
+            false_positive_rate=history.current_false_positive_rate,
+        )
+
+    def query(self, content: Content[BloomFilter], key: Key) -> Seen:
+        present = [content.sketch] if content.folded is None else [content.sketch, content.folded]
+        everything = self.merge([*present, *content.past])
+        return Seen(
+            seen=key in everything,
+            in_window=any(key in sketch for sketch in present),
+            false_positive_rate=everything.current_false_positive_rate,
+        )
+
+    def cost(self) -> Cost:
+        spec = self._spec
+        size = math.ceil(-spec.capacity * math.log(spec.false_positive_rate) / math.log(2) ** 2 / 8)
+        return Cost(
+            guarantee=f"a seen key always reads as seen; {spec.false_positive_rate * 100:g}% of "
+            f"unseen ones do too, at {spec.capacity:,} keys in history and window",
+            memory=size,
+            stored=size,
+            series=4,
+        )

@@ -1,0 +1,53 @@
+"""The keys with the most distinct partners."""
+
+from consumer.config.specs import SpreadSpec
+from consumer.measures.base import Content, Cost, Measure, Setup
+from consumer.measures.ranking import ranked
+from consumer.model.keys import Key
+from consumer.model.readings import KeyReading, Reading
+from consumer.model.rows import Rows
+from sketches import SpreadSketch
+
+
+class Spread(Measure[SpreadSketch]):
+    def __init__(self, spec: SpreadSpec, setup: Setup) -> None:
+        super().__init__(setup)
+        self._spec = spec
+
+    @property
+    def shape(self) -> tuple[float, ...]:
+        return (self._spec.capacity,)
+
+    def empty(self) -> SpreadSketch:
+        return SpreadSketch(self._spec.capacity, seed=self.setup.seed, secret=self.setup.secret)
+
+    def update(self, sketch: SpreadSketch, rows: Rows) -> None:
+        assert rows.partners is not None
+        sketch.add_many(rows.keys, rows.partners)
+
+    def report(self, content: Content[SpreadSketch], top: int | None) -> Reading:
+        spec = self._spec
+        leaders = [
+            KeyReading(item.key, round(item.estimate), int(item.lower_bound))
+            for item in content.sketch.top(spec.top if top is None else top)
+            if top is not None or item.lower_bound >= spec.min_count
+        ]
+        return Reading(
+            volume=content.volume,
+            top=ranked(leaders, (self.query(content, key) for key in self.setup.watched)),
+            floor=content.sketch.floor,
+        )
+
+    def query(self, content: Content[SpreadSketch], key: Key) -> KeyReading:
+        item = content.sketch.bounds(key)
+        return KeyReading(key, round(item.estimate), int(item.lower_bound))
+
+    def cost(self) -> Cost:
+        spec = self._spec
+        return Cost(
+            guarantee=f"exact up to {spec.capacity:,} distinct pairs, then a sample of that many, "
+            "with lower bounds at 99% confidence",
+            memory=30 * spec.capacity,
+            stored=13 * spec.capacity,
+            series=2 + 2 * (spec.top + len(spec.watch)),
+        )

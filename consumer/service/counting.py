@@ -1,0 +1,125 @@
+"""Counts one stream's records into its sketches."""
+
+from collections import Counter
+from collections.abc import Collection
+
+import numpy as np
+from confluent_kafka import Message
+
+from consumer.columns.extractor import Extracted, Extractor
+from consumer.config.specs import Config
+from consumer.model.batch import Times
+from consumer.model.checkpoint import Checkpoint, Feed, Partition
+from consumer.model.clock import MINUTE
+from consumer.model.skips import Skip
+from consumer.service.adviser import Adviser
+from consumer.service.tally import Tally
+from consumer.sources.messages import MessageBatch
+from consumer.sources.placement import Start
+from consumer.windows.ledger import Ledger
+from consumer.windows.plan import StreamPlan
+from consumer.windows.progress import Progress
+from consumer.windows.track import RECENT, Track
+from consumer.windows.writer import Writer
+
+_MOST_AHEAD = MINUTE
+
+
+class StreamCounter:
+    def __init__(self, plan: StreamPlan, config: Config, ledger: Ledger) -> None:
+        self.plan = plan
+        self.progress = Progress(plan, ledger)
+        self.extractor = Extractor(plan.spec, config)
+        self.adviser = Adviser(plan.spec.name, self.extractor)
+        self._ledger = ledger
+        self._writers = [Writer(sketch) for sketch in plan.sketches]
+        self._horizons: tuple[int, list[int]] = (-1, [])
+
+    def hold(self, partition: Partition, start: Start, now: int) -> None:
+        """Begin reading a partition, from what is stored of it."""
+        plan, cursor = self.plan, self._ledger.cursors.get(partition)
+        stored = self._ledger.feed(plan, partition)
+        newest = stored.newest if stored else 0
+        progress = max(stored.progress if stored else 0, plan.needs_from(now))
+        same_log = cursor is not None and cursor.position.topic_id == start.position.topic_id
+        first_offset = stored.first_offset if stored and same_log else 0
+
+        # A sketch that joins a partition under way has missed all that was read before.
+        joined = 0 if cursor is None else max(now, newest + 1)
+        gap = 0 if start.whole_since is None else start.whole_since + plan.margin
+        if plan.by_arrival and stored is None and start.whole_since != 0:
+            gap, first_offset = now, start.end
+        before = stored.since if stored else {}
+        since = {s.fingerprint: max(before.get(s.fingerprint, joined), gap) for s in plan.sketches}
+        self.progress.tracks[partition] = Track(Feed(progress, newest, since, first_offset))
+
+    def release(self, partitions: Collection[Partition]) -> None:
+        for partition in partitions:
+            self.progress.tracks.pop(partition, None)
+
+    def discard(self) -> None:
+        self.progress.discard()
+        self._writers = [Writer(sketch) for sketch in self.plan.sketches]
+
+    def select(self, batch: MessageBatch) -> MessageBatch:
+        """The records of a batch that are this stream's."""
+        tracks = self.progress.tracks
+        runs = [run for run in batch.runs if run.partition in tracks]
+        backfill = self.plan.by_arrival and any(
+            batch.offset(run.start) < tracks[run.partition].first_offset for run in runs
+        )
+        if len(runs) == len(batch.runs) and not backfill:
+            return batch
+        messages: list[Message] = []
+        for partition, start, stop in runs:
+            first = tracks[partition].first_offset
+            while backfill and start < stop and batch.offset(start) < first:
+                start += 1
+            messages += batch.messages[start:stop]
+        return MessageBatch(messages)
+
+    def count(self, batch: MessageBatch, extracted: Extracted, now: int, tally: Tally) -> None:
+        name, watermark = self.plan.spec.name, self.progress.watermark
+        times = self._place_in_time(batch, extracted.times, now, tally)
+        oldest, skips = times.min(), Counter(extracted.skips)
+        for writer, horizon in zip(self._writers, self._horizons_at(watermark), strict=True):
+            sketch = writer.plan.spec.name
+            rows, origins = extracted.rows[sketch], extracted.origins[sketch]
+            row_times = times if origins is None else times[origins]
+            if oldest < horizon and (late := row_times < horizon).any():
+                records = late.sum() if origins is None else len(np.unique(origins[late]))
+                skips[sketch, Skip.LATE] += int(records)
+                rows, row_times = rows.take(np.flatnonzero(~late)), row_times[~late]
+            writer.intake.add(rows, row_times, watermark)
+        tally.records[name] += len(batch)
+        for case, count in skips.items():
+            tally.skipped[name, *case] += count
+        self.adviser.note(batch, skips)
+
+    def fill(self, checkpoint: Checkpoint, *, seal: bool) -> None:
+        for writer in self._writers:
+            writer.fill(checkpoint, self.progress.watermark, seal=seal)
+        if mark := self.progress.mark:
+            checkpoint.marks[self.plan.fingerprint] = mark
+            # One writer clears up for all: the one that reads the stream's first partition.
+            if all(first in self.progress.tracks for first in mark.partitions()[:1]):
+                checkpoint.retired += self._ledger.expired(self.plan, mark.watermark)
+
+    def _place_in_time(self, batch: MessageBatch, stamps: Times, now: int, tally: Tally) -> Times:
+        times = stamps
+        if self.plan.by_arrival:
+            times = stamps = np.full(len(batch), now)
+        elif stamps.min() < 0 or stamps.max() > now + _MOST_AHEAD:
+            unusable = (stamps < 0) | (stamps > now + _MOST_AHEAD)
+            tally.timestamps_replaced[self.plan.spec.name] += int(unusable.sum())
+            # In a backlog, the time of arrival says nothing of how far reading has come.
+            times, stamps = np.where(unusable, now, stamps), np.where(unusable, 0, stamps)
+        for partition, start, stop in batch.runs:
+            last_stamps = stamps[max(start, stop - RECENT) : stop].tolist()
+            self.progress.tracks[partition].observe(stop - start, last_stamps)
+        return times
+
+    def _horizons_at(self, watermark: int) -> list[int]:
+        if self._horizons[0] != watermark:
+            self._horizons = watermark, [s.layout.horizon(watermark) for s in self.plan.sketches]
+        return self._horizons[1]

@@ -1,0 +1,96 @@
+"""The partitions that this process is reading: taking them up, and letting them go."""
+
+import logging
+from collections.abc import Collection, Sequence
+
+from consumer.kafka.cluster import Cluster
+from consumer.model.checkpoint import Cursor, Partition
+from consumer.service.counting import StreamCounter
+from consumer.service.tally import Tally
+from consumer.sources.fetcher import Fetcher
+from consumer.sources.placement import Wish, place
+from consumer.sources.survey import Survey
+from consumer.windows.ledger import Ledger
+
+log = logging.getLogger(__name__)
+
+
+class Holdings:
+    def __init__(
+        self, streams: Sequence[StreamCounter], fetcher: Fetcher, cluster: Cluster, ledger: Ledger
+    ) -> None:
+        self._streams = streams
+        self._fetcher = fetcher
+        self._cluster = cluster
+        self._ledger = ledger
+        self._founders: frozenset[Partition] | None = None
+        """The partitions that there were when the streams last ran, or else at this start."""
+
+    def note_founders(self, survey: Survey) -> None:
+        if self._founders is None:
+            marks = [(s.plan, self._ledger.marks.get(s.plan.fingerprint)) for s in self._streams]
+            self._founders = frozenset(
+                Partition(topic, number)
+                for plan, mark in marks
+                for topic, count in (mark.topics if mark else survey.topics_of(plan.spec)).items()
+                for number in range(count)
+            )
+
+    def take_up(
+        self, partitions: Collection[Partition], survey: Survey, now: int, tally: Tally
+    ) -> None:
+        """The ledger must be current. Partitions whose leader does not answer are left out."""
+        wishes = {partition: self._wish(partition, now) for partition in partitions}
+        starts = place(self._cluster, survey.cluster_id, wishes, now)
+        for partition, start in starts.items():
+            for stream in self._readers(partition):
+                stream.hold(partition, start, now)
+            tally.offsets_lost[partition] += start.lost
+            tally.offsets_outdated[partition] += start.outdated
+        self._fetcher.hold({partition: start.position for partition, start in starts.items()})
+        if starts:
+            behind = sum(max(start.end - start.position.offset, 0) for start in starts.values())
+            log.info("Reading %d partitions, %d offsets from their ends.", len(starts), behind)
+
+    def release(self, partitions: Collection[Partition]) -> None:
+        self._fetcher.release(partitions)
+        for stream in self._streams:
+            stream.release(partitions)
+
+    def cursors(self) -> list[Cursor]:
+        return [
+            Cursor(
+                partition,
+                position,
+                {
+                    stream.plan.fingerprint: track.feed()
+                    for stream in self._streams
+                    if (track := stream.progress.tracks.get(partition))
+                },
+            )
+            for partition, position in self._fetcher.positions.items()
+        ]
+
+    def replaced_topics(self) -> set[str]:
+        """Topics made anew since they were taken up. Raises UnavailableError if Kafka is down."""
+        ids = {(p.topic, position.topic_id) for p, position in self._fetcher.positions.items()}
+        found = self._cluster.topics({name for name, _ in ids}).found
+        return {name for name, topic_id in ids if name in found and found[name].id != topic_id}
+
+    def _readers(self, partition: Partition) -> list[StreamCounter]:
+        return [stream for stream in self._streams if stream.plan.spec.reads(partition.topic)]
+
+    def _wish(self, partition: Partition, now: int) -> Wish:
+        plans = [stream.plan for stream in self._readers(partition)]
+        cursor = self._ledger.cursors.get(partition)
+        feeds = list(cursor.feeds.values()) if cursor else []
+        needs_from = min((p.needs_from(now) for p in plans if not p.by_arrival), default=None)
+        return Wish(
+            stored=cursor.position if cursor else None,
+            needs_from=needs_from,
+            appeared=partition not in (self._founders or ()),
+            outdated=not any(plan.by_arrival for plan in plans)
+            and any(feed.progress < (needs_from or 0) for feed in feeds),
+            newest=max((feed.newest for feed in feeds), default=0),
+            diverged_at=self._fetcher.astray.get(partition),
+        )

@@ -1,0 +1,74 @@
+"""One configuration at work: records go to the store, and what is stored goes to the board."""
+
+import logging
+
+from consumer.config.specs import Config
+from consumer.model.clock import Clock
+from consumer.service.ingest import Ingest
+from consumer.service.vitals import Vitals
+from consumer.service.wiring import Role, Wiring
+from consumer.view.board import Board
+from consumer.view.builder import SnapshotBuilder
+from consumer.windows.ledger import Ledger
+from consumer.windows.plan import plan_streams
+
+log = logging.getLogger(__name__)
+
+_IDLE_SECONDS = 0.05
+
+
+class Pipeline:
+    def __init__(
+        self, config: Config, role: Role, wiring: Wiring, board: Board, vitals: Vitals, clock: Clock
+    ) -> None:
+        self._config, self._board, self._clock = config, board, clock
+        self._store = store = wiring.store
+        self._ledger = ledger = Ledger()
+        plans = plan_streams(config, store.seed)
+        store.restore(frozenset(s.fingerprint for plan in plans for s in plan.sketches))
+        self._ingest = None
+        if wiring.source is not None:
+            self._ingest = Ingest(config, plans, wiring.source, store, ledger, vitals, clock)
+        self._view = (
+            None if role == "ingest" else SnapshotBuilder(plans, ledger, store.intact_since)
+        )
+        self._restored = False
+        self._view_is_stale = True
+        self._next_refresh = 0
+        self.is_ready = False
+
+    def step(self) -> None:
+        """Blocks briefly when there is nothing to do."""
+        ingest = self._ingest if self._restored else None
+        self._absorb(0 if ingest else _IDLE_SECONDS)
+        if not self._restored and self._store.is_current:
+            self._restored = True
+            self._board.config = self._config
+            log.info("Restored %d stored parts of panes.", len(self._ledger.sizes))
+        if not self._restored:
+            return
+        ready = self._ingest is None or self._ingest.is_ready
+        if self._view_is_stale and (ready > self.is_ready or self._clock() >= self._next_refresh):
+            self._refresh()
+        self.is_ready = ready
+        if self._ingest is not None:
+            self._board.health = self._ingest.health
+            self._ingest.step()
+
+    def finish(self) -> bool:
+        """Whether all that was read is stored."""
+        return self._ingest is None or not self._restored or self._ingest.finish()
+
+    def _absorb(self, timeout: float) -> None:
+        for checkpoint in self._store.changes(timeout):
+            self._ledger.apply(checkpoint)
+            if self._view is not None:
+                self._view.apply(checkpoint)
+                self._view_is_stale = True
+
+    def _refresh(self) -> None:
+        self._view_is_stale = False
+        # Many writers commit at different moments, and one refresh can serve several.
+        self._next_refresh = self._clock() + self._config.state.interval // 4
+        if self._view is not None:
+            self._board.publish(self._view.build())

@@ -1,0 +1,59 @@
+"""Opens the store and the source that a configuration asks for."""
+
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import Literal
+
+from consumer.config.specs import Config
+from consumer.kafka.clients import Clients
+from consumer.kafka.cluster import Cluster
+from consumer.model.clock import Clock
+from consumer.service.ingest import Source
+from consumer.sources.fetcher import Fetcher
+from consumer.sources.membership import GroupMembership
+from consumer.sources.ownership import Ownership, SoleOwnership
+from consumer.sources.survey import Surveyor
+from consumer.stores.base import Store
+from consumer.stores.folder import FolderStore
+from consumer.stores.topic import TopicStore
+from consumer.stores.topic_settings import prepare
+from consumer.windows.plan import plan_streams
+
+Role = Literal["all", "ingest", "serve"]
+
+
+@dataclass(frozen=True)
+class Wiring:
+    store: Store
+    source: Source | None
+
+
+def wire(config: Config, role: Role, clients: Clients, clock: Clock, stack: ExitStack) -> Wiring:
+    """Raises UnavailableError while the state topic cannot be had. `stack` closes it all."""
+    cluster = Cluster(clients)
+    store: Store
+    ownership: Ownership | None
+    if config.state.topic is None:
+        store, ownership = FolderStore(config.state.path), SoleOwnership(clients, cluster)
+    else:
+        topic = prepare(cluster, config.state.topic, reach(config), create=role != "serve")
+        ownership = member = None if role == "serve" else GroupMembership(clients)
+        fence = member.fence if member else None
+        store = TopicStore(clients, cluster, topic, config.state, fence, clock)
+    stack.callback(store.close)
+    if ownership is None:
+        return Wiring(store, None)
+    surveyor = stack.enter_context(Surveyor(config, cluster, clock))
+    fetcher = stack.enter_context(closing(Fetcher(clients)))
+    stack.callback(ownership.close)
+    return Wiring(store, Source(cluster, surveyor, ownership, fetcher))
+
+
+def reach(config: Config) -> int:
+    """The longest that any pane is needed after it starts."""
+    return max(
+        stream.spec.lateness + ring.keep
+        for stream in plan_streams(config, seed=0)
+        for sketch in stream.sketches
+        for ring in sketch.layout.rings
+    )

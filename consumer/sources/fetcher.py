@@ -1,0 +1,120 @@
+"""Reads partitions from given positions, and knows how far each has been taken in."""
+
+import logging
+import re
+from collections.abc import Collection, Iterable, Mapping
+from itertools import compress
+from operator import not_
+
+from confluent_kafka import KafkaError, Message, TopicPartition
+from msgspec.structs import replace
+
+from consumer.kafka.clients import Clients
+from consumer.model.checkpoint import Partition, Position
+from consumer.model.errors import SketchwatchError
+from consumer.sources.messages import MessageBatch
+from consumer.sources.survey import Survey
+
+log = logging.getLogger(__name__)
+
+_BATCH_SIZE = 1000
+_DIVERGED = re.compile(r"broker end offset is (\d+)")
+
+
+class Fetcher:
+    """Joins no group. Positions move only in `accept`, so a batch may be dropped unharmed."""
+
+    def __init__(self, clients: Clients) -> None:
+        self._consumer = clients.consumer()
+        self._fetching: set[Partition] = set()
+        self._reached_ends: dict[Partition, int] = {}
+        self._awaited: dict[Partition, tuple[int, int]] = {}
+        self.positions: dict[Partition, Position] = {}
+        self.astray: dict[Partition, int | None] = {}
+        """Partitions whose position the log no longer has, and where it was cut back to."""
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def hold(self, positions: Mapping[Partition, Position]) -> None:
+        for partition, position in positions.items():
+            self.positions[partition] = position
+            self.astray.pop(partition, None)
+
+    def release(self, partitions: Collection[Partition]) -> None:
+        self.fetch_only(self._fetching.difference(partitions))
+        for partition in partitions:
+            self.positions.pop(partition, None)
+            self._awaited.pop(partition, None)
+
+    def fetch_only(self, partitions: Iterable[Partition]) -> None:
+        """Stopping drops what was prefetched, and starting reads from the accepted position."""
+        wanted = set(partitions)
+        if stopped := self._fetching - wanted:
+            self._consumer.incremental_unassign([TopicPartition(*p) for p in stopped])
+        if started := wanted - self._fetching:
+            self._consumer.incremental_assign([self._start(p) for p in sorted(started)])
+        self._fetching = wanted
+
+    def poll(self, timeout: float) -> MessageBatch:
+        """Before the next poll, either accept the batch or stop fetching everything."""
+        messages = self._consumer.consume(_BATCH_SIZE, timeout)
+        self._reached_ends = {}
+        if any(map(Message.error, messages)):
+            errors = list(map(Message.error, messages))
+            for event in compress(messages, errors):
+                self._note(event)
+            messages = list(compress(messages, map(not_, errors)))
+        return MessageBatch(messages)
+
+    def accept(self, batch: MessageBatch) -> None:
+        for partition, index in {run.partition: run.stop - 1 for run in batch.runs}.items():
+            self._move(partition, batch.offset(index) + 1, batch.messages[index].leader_epoch())
+        # Markers and aborted records take offsets too, and only the end tells of them.
+        for partition, end in self._reached_ends.items():
+            if partition in self._fetching and end > self.positions[partition].offset:
+                self._move(partition, end, None)
+
+    def caught_up(self, survey: Survey) -> dict[Partition, int]:
+        """For each partition that has one, a time by which all it then held has been accepted."""
+        times = {}
+        for partition, position in self.positions.items():
+            end = survey.ends.get(partition)
+            if end is None or survey.topics[partition.topic].id != position.topic_id:
+                continue
+            # Under steady traffic the newest end is always ahead, so an older one is awaited too.
+            latest = (survey.time, end)
+            time, offset = (
+                latest if position.offset >= end else self._awaited.get(partition, latest)
+            )
+            if position.offset >= offset:
+                times[partition] = time
+                self._awaited[partition] = latest
+            else:
+                self._awaited[partition] = (time, offset)
+        return times
+
+    def _start(self, partition: Partition) -> TopicPartition:
+        position = self.positions[partition]
+        epoch = -1 if position.leader_epoch is None else position.leader_epoch
+        return TopicPartition(*partition, position.offset, leader_epoch=epoch)
+
+    def _move(self, partition: Partition, offset: int, epoch: int | None) -> None:
+        position = self.positions[partition]
+        self.positions[partition] = replace(position, offset=offset, leader_epoch=epoch)
+
+    def _note(self, event: Message) -> None:
+        error = event.error()
+        assert error is not None
+        partition = Partition(event.topic() or "", event.partition() or 0)
+        if error.code() == KafkaError._PARTITION_EOF:
+            self._reached_ends[partition] = event.offset() or 0
+        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+            diverged = _DIVERGED.search(error.str())
+            self.astray[partition] = int(diverged[1]) if diverged else None
+        elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            log.error("Not permitted to read topic %s. Grant Read on it.", partition.topic)
+        elif error.fatal():
+            raise SketchwatchError(f"The Kafka client has failed: {error.str()}")
+        elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # no group is used here
+            log.warning("Reading from Kafka: %s", error.str())

@@ -1,0 +1,77 @@
+"""Kafka's messages as a batch."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import compress, count, pairwise
+from operator import itemgetter, ne
+from typing import Any, NamedTuple
+
+import numpy as np
+from confluent_kafka import Message
+
+from consumer.model.batch import Headers, Times
+from consumer.model.checkpoint import Partition
+
+# Typed for error events too, which a batch never holds.
+_Record: Any = Message
+
+
+class Run(NamedTuple):
+    """Neighbours in a batch that come from one partition."""
+
+    partition: Partition
+    start: int
+    stop: int
+
+
+class MessageBatch:
+    def __init__(self, messages: Sequence[Message]) -> None:
+        self.messages = messages
+
+    def __len__(self) -> int:
+        return len(self.messages)
+
+    @cached_property
+    def keys(self) -> list[bytes | None]:
+        return list(map(_Record.key, self.messages))
+
+    @cached_property
+    def values(self) -> list[bytes | None]:
+        return list(map(_Record.value, self.messages))
+
+    @cached_property
+    def headers(self) -> list[Headers | None]:
+        return list(map(_Record.headers, self.messages))
+
+    @cached_property
+    def topics(self) -> list[str]:
+        return list(map(_Record.topic, self.messages))
+
+    @cached_property
+    def partitions(self) -> list[int]:
+        return list(map(_Record.partition, self.messages))
+
+    @cached_property
+    def timestamps(self) -> Times:
+        stamps = map(itemgetter(1), map(_Record.timestamp, self.messages))
+        return np.fromiter(stamps, np.int64, len(self))
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        if not self.messages:
+            return []
+        edges = sorted({0, len(self), *_changes(self.topics), *_changes(self.partitions)})
+        return [
+            Run(Partition(self.topics[start], self.partitions[start]), start, stop)
+            for start, stop in pairwise(edges)
+        ]
+
+    def offset(self, index: int) -> int:
+        offset: int = _Record.offset(self.messages[index])
+        return offset
+
+
+def _changes(column: list[Any]) -> list[int]:
+    if column.count(column[0]) == len(column):
+        return []
+    return list(compress(count(1), map(ne, column, column[1:])))

@@ -1,0 +1,89 @@
+"""Keeps asking Kafka which partitions there are and where they end, off the main thread."""
+
+import logging
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from consumer.config.specs import Config, StreamSpec
+from consumer.kafka.cluster import Cluster, Topic
+from consumer.model.checkpoint import Partition, partitions_of
+from consumer.model.clock import SECOND, Clock
+from consumer.model.errors import UnavailableError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Survey:
+    time: int
+    """Taken before asking, so every record written by then lies before these ends."""
+    cluster_id: str
+    topics: Mapping[str, Topic]
+    ends: Mapping[Partition, int]
+
+    def topics_of(self, stream: StreamSpec) -> dict[str, int]:
+        """Partition counts, with 0 for a named topic that cannot be seen."""
+        absent = {name: 0 for name in stream.named_topics if stream.reads(name)}
+        return absent | {n: topic.partitions for n, topic in self.topics.items() if stream.reads(n)}
+
+
+class Surveyor:
+    """A context manager. `latest` is None until Kafka first answers."""
+
+    def __init__(self, config: Config, cluster: Cluster, clock: Clock) -> None:
+        self._config = config
+        self._cluster = cluster
+        self._clock = clock
+        self._period = min(max(config.state.interval // 5, 100), 2 * SECOND)
+        self._named = {topic for stream in config.streams for topic in stream.named_topics}
+        self._listing: tuple[str, list[str]] = ("", [])
+        self._next_listing = 0
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="survey", daemon=True)
+        self.latest: Survey | None = None
+        self.wanted: frozenset[Partition] = frozenset()
+        """The partitions whose ends are of interest."""
+
+    def __enter__(self) -> "Surveyor":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        while not self._stop.is_set():
+            try:
+                self._cluster.admin.poll(0)
+                self.latest = self._survey()
+            except UnavailableError as error:
+                self._next_listing = 0
+                log.warning("%s", error)
+            except Exception:
+                log.exception("Looking at the topics failed")
+            self._stop.wait(self._period / SECOND)
+
+    def _survey(self) -> Survey:
+        now = self._clock()
+        if now >= self._next_listing:  # a listing is heavy on a large cluster
+            self._listing = self._cluster.listing()
+            self._next_listing = now + 10 * self._period
+        cluster_id, listed = self._listing
+        names = {
+            name
+            for name in self._named.union(listed) - {self._config.state.topic}
+            if any(stream.reads(name) for stream in self._config.streams)
+        }
+        topics = self._cluster.topics(names)
+        for name in sorted(topics.denied):
+            log.error("Not permitted to see topic %s. Grant Describe and Read on it.", name)
+        for name in sorted((names & self._named) - topics.found.keys() - topics.denied):
+            log.warning("Topic %s does not exist. It will be read when it does.", name)
+        for stream in self._config.streams:
+            if not stream.named_topics and not any(map(stream.reads, topics.found)):
+                log.warning("No topic matches stream %s yet.", stream.name)
+        present = partitions_of({name: topic.partitions for name, topic in topics.found.items()})
+        ends = self._cluster.ends(self.wanted.intersection(present))
+        return Survey(now, cluster_id, topics.found, ends)

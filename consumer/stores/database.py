@@ -1,0 +1,117 @@
+"""The SQLite file: a table of entries, and one row that vouches for them all."""
+
+import os
+import secrets
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from consumer.model.checkpoint import Checkpoint
+from consumer.model.errors import SketchwatchError
+from consumer.stores.entries import (
+    FORMAT_VERSION,
+    Entry,
+    UnreadableStateError,
+    add_entry,
+    check_version,
+    checksum_of,
+)
+
+FILE_NAME = "checkpoint.db"
+_APPLICATION_ID = int.from_bytes(b"skwt")
+_SCHEMA = f"""
+    PRAGMA application_id = {_APPLICATION_ID};
+    PRAGMA user_version = {FORMAT_VERSION};
+    CREATE TABLE head (seed INTEGER NOT NULL, commits INTEGER NOT NULL, checksum INTEGER NOT NULL);
+    CREATE TABLE entries (key BLOB NOT NULL UNIQUE, checksum INTEGER NOT NULL, value BLOB NOT NULL);
+"""
+
+
+@dataclass(frozen=True)
+class Contents:
+    seed: int
+    commits: int
+    state: Checkpoint
+
+
+def create(path: Path) -> None:
+    """Under another name first, so that a file without a head is always a damaged one."""
+    draft = path.with_suffix(".new")
+    draft.unlink(missing_ok=True)
+    draft.touch(0o600)  # keys from records end up in it
+    with closing(sqlite3.connect(draft)) as connection:
+        connection.executescript(_SCHEMA)
+        seed = secrets.randbits(62)
+        connection.execute("INSERT INTO head VALUES (?, 0, ?)", (seed, seed))
+        connection.commit()
+    draft.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    os.fsync(folder)
+    os.close(folder)
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._connection = sqlite3.connect(path, timeout=5)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def read(self) -> Contents:
+        """Everything, checked. Changes nothing in the file."""
+        try:
+            with self._transaction("BEGIN"):
+                return self._read()
+        except (sqlite3.Error, UnreadableStateError, TypeError, ValueError) as error:
+            raise SketchwatchError(
+                f"The checkpoint {self._path} cannot be used: {error}. It is left as it is. "
+                "Restore a copy or use the release that wrote it; or move it away, and the "
+                "windows are filled again from Kafka."
+            ) from error
+
+    def commits(self) -> int:
+        return self._number("SELECT commits FROM head")
+
+    def write(self, entries: Iterable[Entry]) -> None:
+        execute = self._connection.execute
+        execute("PRAGMA synchronous = FULL")
+        execute("PRAGMA secure_delete = FAST")  # wiping freed pages would double the writing
+        with self._transaction("BEGIN IMMEDIATE"):
+            change = 0
+            for key, value in entries:
+                change -= self._number("SELECT total(checksum) FROM entries WHERE key = ?", key)
+                execute("DELETE FROM entries WHERE key = ?", (key,))
+                if value is not None:
+                    change += checksum_of(value)
+                    execute(
+                        "INSERT INTO entries VALUES (?, ?, ?)", (key, checksum_of(value), value)
+                    )
+            execute("UPDATE head SET commits = commits + 1, checksum = checksum + ?", (change,))
+
+    def _read(self) -> Contents:
+        execute = self._connection.execute
+        if self._number("PRAGMA application_id") != _APPLICATION_ID:
+            raise UnreadableStateError("it is empty, or not sketchwatch's")
+        check_version(self._number("PRAGMA user_version"))
+        if execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+            raise UnreadableStateError("it is damaged")
+        seed, commits, expected = execute("SELECT seed, commits, checksum FROM head").fetchone()
+        state, total = Checkpoint(), seed
+        for key, checksum, value in execute("SELECT * FROM entries ORDER BY rowid"):
+            add_entry(state, key, value)
+            total += checksum
+        if total != expected:
+            raise UnreadableStateError("it does not match its checksum")
+        return Contents(seed, commits, state)
+
+    def _number(self, query: str, *arguments: bytes) -> int:
+        return int(self._connection.execute(query, arguments).fetchone()[0])
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[None]:
+        self._connection.execute(begin)
+        with self._connection:
+            yield

@@ -1,0 +1,115 @@
+"""The store of a single instance: SQLite in a folder that it has to itself."""
+
+import fcntl
+import logging
+import sqlite3
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from consumer.model.checkpoint import Checkpoint, Cursor
+from consumer.model.errors import SketchwatchError, UnavailableError
+from consumer.stores.database import FILE_NAME, Database, create
+from consumer.stores.entries import Entry, entries_of
+
+log = logging.getLogger(__name__)
+
+
+class FolderStore:
+    intact_since = 0
+    needs_offsets = False
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / FILE_NAME
+        with ExitStack() as opened:
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+                lock = opened.enter_context((folder / "lock").open("a"))
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if not self._path.exists():
+                    create(self._path)
+                self._database = Database(self._path)
+            except BlockingIOError as error:
+                raise SketchwatchError(
+                    f"Another sketchwatch is using the state folder {folder}. "
+                    "Stop it, or give this one another state.path."
+                ) from error
+            except (OSError, sqlite3.Error) as error:
+                raise SketchwatchError(
+                    f"The state folder {folder} cannot be used: {error}. "
+                    "Set state.path to a folder that can be written."
+                ) from error
+            opened.callback(self._database.close)
+            contents = self._database.read()
+            self._opened = opened.pop_all()
+        self.seed, self._commits = contents.seed, contents.commits
+        self._unread = [contents.state]
+        self._unused: list[Entry] = []
+        self._in_doubt: Checkpoint | None = None
+
+    @property
+    def is_current(self) -> bool:
+        return not self._unread and self._in_doubt is None
+
+    def restore(self, sketches: frozenset[str]) -> None:
+        """A topic none of whose sketches is left is forgotten, so that it is backfilled anew."""
+        (stored,) = self._unread
+        cursors = [kept for c in stored.cursors if (kept := _feeding(c, sketches)).feeds]
+        streams = {stream for cursor in cursors for stream in cursor.feeds}
+        kept_state = Checkpoint(
+            parts=[part for part in stored.parts if part.key.sketch in sketches],
+            cursors=cursors,
+            marks={stream: mark for stream, mark in stored.marks.items() if stream in streams},
+        )
+        self._unread = [kept_state]
+        parts = [part.key for part in stored.parts if part.key.sketch not in sketches]
+        others = entries_of(replace(stored, parts=[], retired=parts))
+        # Done with the next commit. Cursors are written anew, so that none names a dropped sketch.
+        self._unused = [(key, None) for key, _ in others]
+        self._unused += entries_of(replace(kept_state, parts=[]))
+
+    def changes(self, timeout: float) -> list[Checkpoint]:
+        if self._in_doubt is not None:
+            self._resolve(self._in_doubt)
+        if timeout and not self._unread:
+            time.sleep(timeout)
+        unread, self._unread = self._unread, []
+        return unread
+
+    def catch_up(self) -> None:
+        """Nobody else writes here."""
+
+    def commit(self, checkpoint: Checkpoint) -> None:
+        try:
+            self._database.write([*self._unused, *entries_of(checkpoint)])
+        except sqlite3.Error as error:
+            self._in_doubt = checkpoint
+            raise UnavailableError(f"{self._path} cannot be written: {error}") from error
+        self._landed(checkpoint)
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _landed(self, checkpoint: Checkpoint) -> None:
+        self._commits += 1
+        self._unused = []
+        self._unread.append(checkpoint)
+
+    def _resolve(self, checkpoint: Checkpoint) -> None:
+        try:
+            if self._database.commits() > self._commits:
+                self._landed(checkpoint)
+            self._in_doubt = None
+        except sqlite3.Error as error:
+            log.error("%s cannot be read: %s", self._path, error)
+
+
+def _feeding(cursor: Cursor, sketches: frozenset[str]) -> Cursor:
+    feeds = {
+        stream: replace(feed, since=since)
+        for stream, feed in cursor.feeds.items()
+        if (since := {sketch: t for sketch, t in feed.since.items() if sketch in sketches})
+    }
+    return replace(cursor, feeds=feeds)

@@ -1,0 +1,72 @@
+"""Names for stored state that change exactly when its content would mean something else.
+
+A change to what is hashed here makes every deployment start afresh. A new setting must
+therefore join only when it is not at its default.
+"""
+
+import hashlib
+import json
+from collections.abc import Sequence
+
+from consumer.config.specs import SketchSpec, StreamSpec
+from consumer.model.fields import Composite, Each, Field, FieldPath
+from consumer.windows.rings import Ring
+
+
+def stream_fingerprint(stream: StreamSpec) -> str:
+    return _digest(
+        name=stream.name,
+        topics=sorted(stream.topics),
+        exclude_topics=sorted(stream.exclude_topics),
+        format=stream.format,
+        key_format=stream.key_format,
+        message=stream.schema and stream.schema.message,
+        key_message=stream.key_schema and stream.key_schema.message,
+        pattern=stream.pattern,
+        time=stream.time if isinstance(stream.time, str) else _plain(stream.time),
+    )
+
+
+def sketch_fingerprint(
+    stream: StreamSpec,
+    sketch: SketchSpec,
+    shape: Sequence[float],
+    rings: Sequence[Ring],
+    seed: int,
+    secret: bytes | None,
+) -> str:
+    selection = sketch.selection
+    uses_secret = sketch.keyed or selection.redact
+    return _digest(
+        stream=stream_fingerprint(stream),
+        name=sketch.name,
+        type=sketch.measure.type,
+        shape=[float(number) for number in shape],
+        rings=sorted([ring.name, ring.keep] for ring in rings),
+        seed=seed,
+        secret=hashlib.sha256(secret).hexdigest() if secret and uses_secret else None,
+        keyed=sketch.keyed or None,
+        redact=selection.redact or None,
+        key=_plain(selection.key),
+        weight=selection.weight and _plain(selection.weight),
+        partner=selection.partner and _plain(selection.partner),
+        by=[_plain(field) for _, field in selection.by],
+        max_groups=sketch.max_groups if selection.by else None,
+        where=sorted(json.dumps([_plain(c.field), c.operator, c.operand]) for c in selection.where),
+        count_missing=selection.count_missing or None,
+        prefix=selection.prefix,
+        prefix6=selection.prefix6,
+    )
+
+
+def _plain(field: Field) -> object:
+    if isinstance(field, FieldPath):
+        return [field.root, *(None if isinstance(step, Each) else step for step in field.steps)]
+    if isinstance(field, Composite):
+        return {"all": [_plain(part) for part in field.parts]}
+    return {"first": [_plain(choice) for choice in field.choices]}
+
+
+def _digest(**settings: object) -> str:
+    given = {name: value for name, value in settings.items() if value is not None}
+    return hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()[:16]

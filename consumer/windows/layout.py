@@ -1,0 +1,124 @@
+"""Which rings a sketch keeps, and which of their panes make up each window."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from consumer.config.specs import CalendarWindow, SlidingWindow, WindowSpec
+from consumer.model.clock import DAY, HOUR, MINUTE, SECOND
+from consumer.windows.rings import CalendarRing, FixedRing, Ring
+
+# Each length divides the next, so panes of different rings fit together without gap or overlap.
+_PANE_LENGTHS = (
+    *(1, 20, 100, 200),
+    *(SECOND, 2 * SECOND, 10 * SECOND, 30 * SECOND),
+    *(MINUTE, 2 * MINUTE, 10 * MINUTE, 30 * MINUTE),
+    *(HOUR, 2 * HOUR, 6 * HOUR, 12 * HOUR, DAY),
+)
+_LEAST_PANES = 30
+_SHORTEST_PERIOD = {"day": DAY, "week": 7 * DAY, "month": 28 * DAY}
+
+
+@dataclass(frozen=True)
+class Segment:
+    """The panes of one ring that start in [start, stop)."""
+
+    ring: str
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """One window at one moment."""
+
+    name: str
+    panes: Segment
+    past: tuple[Segment, ...]
+    """The lookback, newest first. It ends exactly where the window starts."""
+
+
+class Layout:
+    def __init__(self, windows: Sequence[WindowSpec], lookback: int | None) -> None:
+        self._windows = windows
+        self._lookback = lookback
+        sliding = [window for window in windows if isinstance(window, SlidingWindow)]
+        self._lengths = self._pane_lengths(sliding)
+        self._fixed = {
+            length: FixedRing(length, keep) for length, keep in self._keeps(sliding).items()
+        }
+        self._calendar = {
+            window: CalendarRing(window.name, window.timezone, 2 + self._past_periods(window))
+            for window in windows
+            if isinstance(window, CalendarWindow)
+        }
+        self.rings: tuple[Ring, ...] = (*self._fixed.values(), *self._calendar.values())
+        self.grain = math.gcd(*(ring.grain for ring in self.rings))
+
+    def horizon(self, watermark: int) -> int:
+        """Older records are of no use to any window."""
+        return min(ring.horizon(watermark) for ring in self.rings)
+
+    def stretches(self, watermark: int) -> Iterator[Stretch]:
+        for window in self._windows:
+            if isinstance(window, SlidingWindow):
+                yield self._sliding(window, watermark)
+            else:
+                yield self._period(window, window.name, watermark, 0)
+                yield self._period(window, f"previous_{window.name}", watermark, 1)
+
+    def _sliding(self, window: SlidingWindow, watermark: int) -> Stretch:
+        chain = [self._fixed[length] for length in self._chain(window)]
+        start = edge = chain[0].end_of(watermark - window.length - 1)
+        past = []
+        if self._lookback is not None:
+            for finer, coarser in pairwise(chain):
+                past.append(Segment(finer.name, coarser.start_of(edge), edge))
+                edge = coarser.start_of(edge)
+            past.append(Segment(chain[-1].name, chain[-1].start_of(start - self._lookback), edge))
+        panes = Segment(chain[0].name, start, chain[0].end_of(watermark))
+        return Stretch(window.name, panes, tuple(past))
+
+    def _period(self, window: CalendarWindow, name: str, watermark: int, back: int) -> Stretch:
+        ring = self._calendar[window]
+        start = ring.start_of(watermark, back)
+        periods = self._past_periods(window)
+        past = (Segment(ring.name, ring.start_of(start, periods), start),) if periods else ()
+        return Stretch(name, Segment(ring.name, start, ring.end_of(start)), past)
+
+    def _past_periods(self, window: CalendarWindow) -> int:
+        return math.ceil((self._lookback or 0) / _SHORTEST_PERIOD[window.name])
+
+    def _pane_lengths(self, sliding: Sequence[SlidingWindow]) -> list[int]:
+        lengths = {_pane_length(window.length) for window in sliding}
+        if self._lookback is None or not lengths:
+            return sorted(lengths)
+        coarsest = _pane_length(self._lookback)
+        if coarsest > min(lengths):
+            lengths.add(coarsest)
+        # Steps between far-apart lengths, so that no ring needs many panes to bridge them.
+        for finer, coarser in pairwise(sorted(lengths)):
+            while coarser <= coarsest and coarser > finer * _LEAST_PANES:
+                finer = max(n for n in _PANE_LENGTHS if n <= finer * _LEAST_PANES)
+                lengths.add(finer)
+        return sorted(lengths)
+
+    def _chain(self, window: SlidingWindow) -> list[int]:
+        """The window's pane length, then the coarser ones that its lookback uses."""
+        own = _pane_length(window.length)
+        coarsest = max(own, _pane_length(self._lookback or 0))
+        return [length for length in self._lengths if own <= length <= coarsest]
+
+    def _keeps(self, sliding: Sequence[SlidingWindow]) -> dict[int, int]:
+        keeps = dict.fromkeys(self._lengths, 0)
+        for window in sliding:
+            chain = self._chain(window)
+            beyond = 0 if self._lookback is None else self._lookback + chain[-1]
+            for length, extra in zip(chain, [*chain[1:], beyond], strict=True):
+                keeps[length] = max(keeps[length], window.length + extra)
+        return keeps
+
+
+def _pane_length(stretch: int) -> int:
+    return max((n for n in _PANE_LENGTHS if n * _LEAST_PANES <= stretch), default=1)

@@ -1,0 +1,31 @@
+"""All that is stored, by every writer, less the content of the panes."""
+
+from consumer.model.checkpoint import Checkpoint, Cursor, Feed, Mark, Partition, PartKey
+from consumer.windows.plan import StreamPlan
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.cursors: dict[Partition, Cursor] = {}
+        self.marks: dict[str, Mark] = {}
+        self.sizes: dict[PartKey, int] = {}
+
+    def apply(self, checkpoint: Checkpoint) -> None:
+        self.cursors.update((cursor.partition, cursor) for cursor in checkpoint.cursors)
+        self.sizes.update((part.key, len(part.data)) for part in checkpoint.parts)
+        for key in checkpoint.retired:
+            self.sizes.pop(key, None)
+        for stream, mark in checkpoint.marks.items():
+            self.marks[stream] = mark.after(self.marks.get(stream))
+
+    def feed(self, stream: StreamPlan, partition: Partition) -> Feed | None:
+        cursor = self.cursors.get(partition)
+        return None if cursor is None else cursor.feeds.get(stream.fingerprint)
+
+    def expired(self, stream: StreamPlan, watermark: int) -> list[PartKey]:
+        horizons = {
+            (sketch.fingerprint, ring.name): ring.horizon(watermark)
+            for sketch in stream.sketches
+            for ring in sketch.layout.rings
+        }
+        return [key for key in self.sizes if key.start < horizons.get(key[:2], key.start)]

@@ -1,0 +1,140 @@
+"""One sketch's records over some stretch of time, split into a bounded number of groups."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from consumer.model.rows import Rows
+from consumer.windows.plan import SketchPlan
+from consumer.windows.splitting import GroupName, name_rows, split
+
+_NEVER = 2**62
+
+
+@dataclass(slots=True)
+class Group:
+    sketch: Any
+    volume: float = 0
+    missed: float | None = None
+    """The most volume that it may have lost to `other`. None if it lost no record."""
+
+
+class Pane:
+    """Keeps the heaviest `max_groups` groups, and folds the rest into `other`.
+
+    Only a pane that is being filled changes. `merged` leaves its inputs alone.
+    """
+
+    __slots__ = ("folded", "groups", "newest", "oldest", "other", "plan")
+
+    def __init__(self, plan: SketchPlan) -> None:
+        self.plan = plan
+        self.groups: dict[GroupName, Group] = {}
+        self.other: Group | None = None
+        self.folded: float | None = None
+        """The most volume that any one group absent from `groups` has in `other`."""
+        self.oldest, self.newest = _NEVER, -_NEVER
+
+    @property
+    def nbytes(self) -> int:
+        return sum(group.sketch.nbytes for group in self.every_group())
+
+    def every_group(self) -> Iterator[Group]:
+        yield from self.groups.values()
+        if self.other is not None:
+            yield self.other
+
+    def missed_by(self, name: GroupName) -> float | None:
+        return self.groups[name].missed if name in self.groups else self.folded
+
+    def add(self, rows: Rows, oldest: int = _NEVER, newest: int = -_NEVER) -> None:
+        self.oldest, self.newest = min(self.oldest, oldest), max(self.newest, newest)
+        if rows.by:
+            self._add_grouped(rows)
+        else:
+            self._fill(self._group(()), rows)
+
+    @classmethod
+    def merged(cls, plan: SketchPlan, panes: Sequence["Pane"]) -> "Pane":
+        result = cls(plan)
+        result.oldest = min((pane.oldest for pane in panes), default=_NEVER)
+        result.newest = max((pane.newest for pane in panes), default=-_NEVER)
+        members: defaultdict[GroupName, list[Group]] = defaultdict(list)
+        for pane in panes:
+            for name, group in pane.groups.items():
+                members[name].append(group)
+        folding = [pane for pane in panes if pane.folded is not None]
+        result.folded = _sum_known(pane.folded for pane in folding)
+        others = [pane.other for pane in folding if pane.other is not None]
+        volumes = {name: sum(g.volume for g in groups) for name, groups in members.items()}
+        kept = result._heaviest(volumes)
+        for name, groups in members.items():
+            missed = _sum_known(pane.missed_by(name) for pane in folding)
+            if name in kept:
+                result.groups[name] = result._joined(groups, missed)
+            else:
+                others += groups
+                result._note_folded(volumes[name], missed)
+        if others:
+            result.other = result._joined(others, None)
+        return result
+
+    def _add_grouped(self, rows: Rows) -> None:
+        names, codes = name_rows(rows.by)
+        volumes = dict(zip(names, np.bincount(codes, rows.weights).tolist(), strict=True))
+        for name, group in self.groups.items():
+            volumes[name] = volumes.get(name, 0) + group.volume
+        kept = self._heaviest(volumes)
+        # Newcomers first: what is folded below is none of theirs.
+        slots = [self._group(name) if name in kept else None for name in names]
+        if len(kept) < len(volumes):
+            self._fold({name: volumes[name] for name in volumes if name not in kept})
+            is_kept = np.array([slot is not None for slot in slots])
+            codes = np.where(is_kept[codes], codes, len(slots))
+        slots.append(self.other)
+        ungrouped = Rows(rows.keys, rows.weights, rows.partners)
+        for code, indexes in split(codes):
+            slot = slots[code]
+            assert slot is not None
+            self._fill(slot, ungrouped.take(indexes))
+
+    def _fold(self, volumes: dict[GroupName, float]) -> None:
+        self._note_folded(
+            *max(
+                ((volume, self.missed_by(name)) for name, volume in volumes.items()),
+                key=lambda pair: pair[0] + (pair[1] or 0),
+            )
+        )
+        evicted = [self.groups.pop(name) for name in list(self.groups) if name in volumes]
+        if evicted or self.other is None:
+            self.other = self._joined([*filter(None, [self.other]), *evicted], None)
+
+    def _note_folded(self, volume: float, missed: float | None) -> None:
+        self.folded = max(self.folded or 0, volume + (missed or 0))
+
+    def _heaviest(self, volumes: dict[GroupName, float]) -> set[GroupName]:
+        limit = self.plan.spec.max_groups
+        if len(volumes) <= limit:
+            return set(volumes)
+        return set(sorted(sorted(volumes), key=volumes.__getitem__, reverse=True)[:limit])
+
+    def _group(self, name: GroupName) -> Group:
+        if name not in self.groups:
+            self.groups[name] = Group(self.plan.measure.empty(), missed=self.folded)
+        return self.groups[name]
+
+    def _fill(self, group: Group, rows: Rows) -> None:
+        self.plan.measure.update(group.sketch, rows)
+        group.volume += len(rows) if rows.weights is None else float(rows.weights.sum())
+
+    def _joined(self, groups: Sequence[Group], missed: float | None) -> Group:
+        sketch = self.plan.measure.merge([group.sketch for group in groups])
+        return Group(sketch, sum(group.volume for group in groups), missed)
+
+
+def _sum_known(amounts: Iterable[float | None]) -> float | None:
+    known = [amount for amount in amounts if amount is not None]
+    return sum(known) if known else None

@@ -1,0 +1,84 @@
+"""How time is cut into panes, and how long panes are kept."""
+
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from consumer.config.specs import Period
+from consumer.model.clock import DAY, HOUR, MINUTE, SECOND
+
+
+@dataclass(frozen=True)
+class FixedRing:
+    """Panes of one length, aligned to the epoch."""
+
+    length: int
+    keep: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.length}ms"
+
+    @property
+    def grain(self) -> int:
+        """Every edge of a pane is a multiple of this."""
+        return self.length
+
+    @property
+    def pane_count(self) -> int:
+        return self.keep // self.length + 1
+
+    def start_of(self, moment: int) -> int:
+        return moment - moment % self.length
+
+    def end_of(self, moment: int) -> int:
+        return self.start_of(moment) + self.length
+
+    def horizon(self, watermark: int) -> int:
+        """The start of the oldest pane that is still needed."""
+        return self.end_of(watermark - self.keep - 1)
+
+
+@dataclass(frozen=True)
+class CalendarRing:
+    """One pane for each day, week or month of a time zone."""
+
+    period: Period
+    timezone: str
+    pane_count: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.period} {self.timezone}"
+
+    @property
+    def grain(self) -> int:
+        return 15 * MINUTE  # every zone's offset is a multiple
+
+    @property
+    def keep(self) -> int:
+        """At most: periods differ in length."""
+        return self.pane_count * {"day": 1, "week": 7, "month": 31}[self.period] * DAY + HOUR
+
+    def start_of(self, moment: int, periods_back: int = 0) -> int:
+        zone = ZoneInfo(self.timezone)
+        today = datetime.fromtimestamp(moment // SECOND, zone).date()
+        first_day = self._first_day(today, periods_back)
+        return int(datetime.combine(first_day, time(), zone).timestamp()) * SECOND
+
+    def end_of(self, moment: int) -> int:
+        return self.start_of(moment, -1)
+
+    def horizon(self, watermark: int) -> int:
+        return self.start_of(watermark, self.pane_count - 1)
+
+    def _first_day(self, today: date, periods_back: int) -> date:
+        if self.period == "day":
+            return today - timedelta(days=periods_back)
+        if self.period == "week":
+            return today - timedelta(days=today.weekday(), weeks=periods_back)
+        year, month = divmod(today.year * 12 + today.month - 1 - periods_back, 12)
+        return date(year, month + 1, 1)
+
+
+Ring = FixedRing | CalendarRing

@@ -1,0 +1,54 @@
+"""Small configurations, and what a scrape says of them."""
+
+import json
+import time
+import uuid
+
+from tests.rig.waiting import wait_for, wait_until_equal
+
+SECOND, MINUTE, HOUR = 1000, 60_000, 3_600_000
+
+
+def now():
+    return time.time_ns() // 1_000_000
+
+
+def config_for(kafka, topics, *, state=None, client=None, **stream):
+    """One stream, `s`. By default its only sketch is `keys`, on the record key."""
+    stream = {"sketches": {"keys": {"type": "frequency"}}, "windows": ["1h"], **stream}
+    group = f"group-{uuid.uuid4().hex[:8]}"
+    return {
+        "kafka": {"bootstrap.servers": kafka.bootstrap, "group.id": group, **(client or {})},
+        "state": {"interval": "300ms", **(state or {})},
+        "streams": {"s": {"topics": topics, **stream}},
+    }
+
+
+def record(key="k", value=None, **more):
+    return {"key": key, "value": json.dumps({} if value is None else value), **more}
+
+
+def records(count, key="k", **more):
+    return [record(key, **more)] * count
+
+
+def gauge(running, name, **labels):
+    return running.scrape().value(f"sketchwatch_{name}", **labels)
+
+
+def wait_for_gauge(running, name, expected, **labels):
+    __tracebackhide__ = True
+    wait_until_equal(lambda: gauge(running, name, **labels), expected)
+
+
+def settle(running):
+    """A scrape whose windows hold all that was produced before the call."""
+    moment = time.time()
+
+    def caught_up():
+        asked = time.time()
+        scrape = running.scrape()
+        lags = [lag.value for lag in scrape.series("sketchwatch_window_lag_seconds")]
+        return scrape if lags and asked - max(lags) > moment else None
+
+    return wait_for(caught_up, what="the windows to reach the present")
