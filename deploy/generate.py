@@ -1,6 +1,5 @@
 """Writes the committed files that are made from others: `make dashboards`."""
 
-import warnings
 from pathlib import Path
 
 import yaml
@@ -14,13 +13,11 @@ DEPLOY = Path(__file__).parent
 
 
 def generated_files() -> dict[Path, str]:
-    # The SDK would rather write Grafana's second schema, which older servers cannot import.
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        return {
-            DEPLOY / "grafana/dashboards/traffic.json": _json(traffic()),
-            DEPLOY / "grafana/dashboards/health.json": _json(health()),
-            DEPLOY / "kubernetes/components/monitoring/prometheus-rule.yaml": _prometheus_rule(),
-        }
+    return {
+        DEPLOY / "grafana/dashboards/traffic.json": _json(traffic()),
+        DEPLOY / "grafana/dashboards/health.json": _json(health()),
+        DEPLOY / "kubernetes/components/monitoring/prometheus-rule.yaml": _prometheus_rule(),
+    }
 
 
 def _json(dashboard: Dashboard) -> str:
