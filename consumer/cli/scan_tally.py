@@ -1,0 +1,68 @@
+"""What one stream's sketches have made of a scan so far."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+from consumer.columns.extractor import Extracted, Extractor
+from consumer.config.specs import Config, StreamSpec
+from consumer.model.batch import Batch
+from consumer.model.errors import UnavailableError
+from consumer.model.skips import Skip
+from consumer.view.snapshot import WindowView
+from consumer.view.whole import WholeInput
+
+_NEARLY_ALL = 0.9
+_PATIENCE_SECONDS = 5
+
+
+class Tally:
+    def __init__(self, stream: StreamSpec, config: Config) -> None:
+        self.stream = stream
+        self.records = 0
+        self.skips: Counter[tuple[str, Skip]] = Counter()
+        self._extractor = Extractor(stream, config)
+        self._whole = WholeInput(stream, config.secret)
+        self._examples: dict[tuple[str, Skip], Batch] = {}
+
+    def add(self, batch: Batch) -> None:
+        extracted = self._extract(batch)
+        self._whole.add(extracted.rows)
+        self.records += len(batch)
+        self.skips += extracted.skips
+        for case, count in extracted.skips.items():
+            if case not in self._examples or count >= _NEARLY_ALL * len(batch):
+                self._examples[case] = batch
+
+    def windows(self) -> tuple[WindowView, ...]:
+        return self._whole.windows()
+
+    def skips_of(self, sketch: str) -> Counter[Skip]:
+        return Counter({why: count for (name, why), count in self.skips.items() if name == sketch})
+
+    def advice(self) -> Iterator[str]:
+        """A line for each sketch that skipped nearly all. A `where` may well let few through."""
+        for sketch in self.stream.sketches:
+            skips = self.skips_of(sketch.name)
+            del skips[Skip.BAD_ELEMENT]
+            wanted = self.records - skips[Skip.FILTERED]
+            if wanted:
+                del skips[Skip.FILTERED]
+            if skips and skips.total() >= _NEARLY_ALL * wanted:
+                [(reason, count)] = skips.most_common(1)
+                batch = self._examples[sketch.name, reason]
+                yield (
+                    f"{self.stream.name}/{sketch.name} skipped {count:,} of {self.records:,} "
+                    f"records as {reason}. {self._extractor.advice(sketch.name, reason, batch)}"
+                )
+
+    def _extract(self, batch: Batch) -> Extracted:
+        """Waits out a short absence of the Schema Registry, as someone is waiting for the scan."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            try:
+                return self._extractor.extract(batch)
+            except UnavailableError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.5)
