@@ -1,0 +1,93 @@
+"""From a flood in Kafka to a page, through the shipped rules and Alertmanager routes."""
+
+import http.server
+import itertools
+import json
+import threading
+
+import pytest
+import yaml
+
+from tests.deploy.files import RULE_FILES, read_yaml
+from tests.rig.prometheus import Alertmanager, Prometheus
+from tests.rig.waiting import wait_for, wait_until_equal
+
+FLOODER = 'client "7" <b>'
+
+
+@pytest.fixture
+def pager():
+    """A webhook; `pages` holds each alert that it was sent."""
+
+    class Webhook(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            self.server.pages.extend(json.loads(body)["alerts"])
+            self.send_response(204)
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Webhook) as server:
+        server.pages = []
+        threading.Thread(target=server.serve_forever).start()
+        yield server
+        server.shutdown()
+
+
+def hastened_rules(folder):
+    """The shipped rules, waiting a second for each minute."""
+    groups = [group for file in RULE_FILES for group in read_yaml(file)["groups"]]
+    for rule in itertools.chain.from_iterable(group["rules"] for group in groups):
+        # Prometheus takes five seconds to begin scraping, which must not count as an outage.
+        if "for" in rule and rule["alert"] != "SketchwatchDown":
+            rule["for"] = rule["for"].replace("m", "s")
+    path = folder / "rules.yml"
+    path.write_text(yaml.safe_dump({"groups": groups}))
+    return path
+
+
+def hastened_routes(pager):
+    config = read_yaml("prometheus/alertmanager.yml")
+    config["route"] |= {"group_wait": "1s", "group_interval": "1s"}
+    (receiver,) = (each for each in config["receivers"] if each["name"] == "pager")
+    receiver["webhook_configs"] = [{"url": f"http://127.0.0.1:{pager.server_port}/"}]
+    return config
+
+
+def ordinary(count):
+    return [{"key": f"client-{number % 200}"} for number in range(count)]
+
+
+def test_a_flood_pages_once_with_its_key_and_then_resolves(
+    kafka, service, supervise, pager, tmp_path
+):
+    topic = kafka.create_topic(partitions=3)
+    config = read_yaml("compose/record-keys.yaml") | {"state": {"interval": "500ms"}}
+    settings = {"KAFKA_BOOTSTRAP": kafka.bootstrap, "TOPIC": topic}
+    pair = [service(config, env=settings) for _ in range(2)]
+    alertmanager = supervise(Alertmanager(tmp_path, hastened_routes(pager))).start()
+    prometheus = Prometheus(
+        tmp_path,
+        [copy.address for copy in pair],
+        rules=[hastened_rules(tmp_path)],
+        alertmanager=alertmanager,
+    )
+    supervise(prometheus).start()
+
+    kafka.produce(topic, ordinary(2000))
+    both_volumes = 'sum(sketchwatch_volume{sketch="keys", window="5m"})'
+    wait_until_equal(lambda: prometheus.value(both_volumes), 2 * 2000)
+    assert pager.pages == []
+
+    kafka.produce(topic, [{"key": FLOODER}] * 3000)
+    (page,) = wait_for(lambda: list(pager.pages), what="a page")
+    assert page["status"] == "firing"
+    assert page["labels"]["alertname"] == "SketchwatchHotKey"
+    assert (page["labels"]["key"], page["labels"]["topic"]) == (FLOODER, topic)
+    assert page["annotations"]["summary"].startswith(f"Key {json.dumps(FLOODER)} holds at least ")
+
+    kafka.produce(topic, ordinary(20_000))
+    wait_for(lambda: len(pager.pages) > 1, what="the resolution")
+    assert [(each["status"], each["labels"]) for each in pager.pages] == [
+        ("firing", page["labels"]),
+        ("resolved", page["labels"]),
+    ]
