@@ -1,18 +1,16 @@
 """Feeds a scan from files or topics, with progress on a terminal."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress
 
 import click
-import numpy as np
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from consumer.cli.logs import printable
-from consumer.cli.scan_tally import Tally
+from consumer.cli.scan_tally import Tally, part_of
 from consumer.config.problems import listed
 from consumer.config.specs import Config
-from consumer.model.batch import Batch, ColumnBatch
+from consumer.model.batch import Batch
 from consumer.model.errors import SketchwatchError, UsageError
 from consumer.sources.files import InputFile
 from consumer.sources.stretch import Stretch
@@ -29,9 +27,15 @@ def scan_lines(tallies: Sequence[Tally], files: Sequence[InputFile]) -> None:
             "lines. Use --since, or --kcat with a dump."
         )
     topic = next(iter(stream.named_topics), stream.name)
+    problem = "does not match the pattern" if stream.pattern else "is not one whole JSON value"
     for file in files:
+        place = None
         for batch in _with_progress(file.values(topic), file, file.name):
             tallies[0].add(batch)
+            if place is None and (record := tallies[0].first_unreadable(batch)) is not None:
+                place = printable(file.place(record))
+        if place:
+            click.echo(f"{place}: the line {problem}. All such lines were skipped.", err=True)
 
 
 def scan_dumps(tallies: Sequence[Tally], files: Sequence[InputFile]) -> None:
@@ -85,12 +89,4 @@ def _with_progress(
 
 
 def _of_topics(batch: Batch, topics: set[str]) -> Batch:
-    keep = [topic in topics for topic in batch.topics]
-    return ColumnBatch(
-        list(compress(batch.keys, keep)),
-        list(compress(batch.values, keep)),
-        list(compress(batch.headers, keep)),
-        list(compress(batch.topics, keep)),
-        list(compress(batch.partitions, keep)),
-        batch.timestamps[np.array(keep)],
-    )
+    return part_of(batch, [index for index, topic in enumerate(batch.topics) if topic in topics])

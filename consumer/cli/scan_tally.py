@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from consumer.columns.extractor import Extracted, Extractor
 from consumer.config.specs import Config, StreamSpec
-from consumer.model.batch import Batch
+from consumer.model.batch import Batch, ColumnBatch
 from consumer.model.errors import UnavailableError
 from consumer.model.skips import Skip
 from consumer.view.snapshot import WindowView
@@ -14,6 +14,7 @@ from consumer.view.whole import WholeInput
 
 _NEARLY_ALL = 0.9
 _PATIENCE_SECONDS = 5
+_UNREADABLE = {Skip.MALFORMED, Skip.NO_MATCH}
 
 
 class Tally:
@@ -23,6 +24,7 @@ class Tally:
         self.skips: Counter[tuple[str, Skip]] = Counter()
         self._extractor = Extractor(stream, config)
         self._whole = WholeInput(stream, config.secret)
+        self._latest: set[Skip] = set()
         self._examples: dict[tuple[str, Skip], Batch] = {}
 
     def add(self, batch: Batch) -> None:
@@ -30,9 +32,20 @@ class Tally:
         self._whole.add(extracted.rows)
         self.records += len(batch)
         self.skips += extracted.skips
+        self._latest = {reason for _, reason in extracted.skips}
         for case, count in extracted.skips.items():
             if case not in self._examples or count >= _NEARLY_ALL * len(batch):
                 self._examples[case] = batch
+
+    def first_unreadable(self, batch: Batch) -> int | None:
+        """The first record of the latest batch that is malformed, or that the pattern misses."""
+        if not self._latest & _UNREADABLE:
+            return None
+        for index in range(len(batch)):
+            reasons = {reason for _, reason in self._extract(part_of(batch, [index])).skips}
+            if reasons & _UNREADABLE:
+                return index
+        return None
 
     def windows(self) -> tuple[WindowView, ...]:
         return self._whole.windows()
@@ -66,3 +79,14 @@ class Tally:
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.5)
+
+
+def part_of(batch: Batch, indexes: list[int]) -> Batch:
+    return ColumnBatch(
+        [batch.keys[index] for index in indexes],
+        [batch.values[index] for index in indexes],
+        [batch.headers[index] for index in indexes],
+        [batch.topics[index] for index in indexes],
+        [batch.partitions[index] for index in indexes],
+        batch.timestamps[indexes],
+    )

@@ -12,7 +12,6 @@ from consumer.columns.paths import row_fields, scope_of
 from consumer.columns.stored import Form
 from consumer.columns.table import Table
 from consumer.columns.verdicts import Verdicts
-from consumer.config.reach import overlap
 from consumer.config.specs import Selection
 from consumer.model.fields import Field
 from consumer.model.keys import Key
@@ -44,12 +43,7 @@ class Selector:
         self._partner = (
             None if selection.partner is None else _Output(selection.partner, Form(), required)
         )
-        # A label that shows the redacted field, or a part of it, is redacted too.
-        redacted = Form(secret=form.secret)
-        self._by = [
-            _Output(field, redacted if overlap(field, selection.key) else Form(), required=False)
-            for _, field in selection.by
-        ]
+        self._by = [_Output(field, Form(), required=False) for _, field in selection.by]
         self._outputs = [self._key, *filter(None, [self._partner]), *self._by]
 
     def select(self, table: Table, records: int) -> Selected:

@@ -67,7 +67,8 @@ class Table:
 
     @_once
     def texts(self, field: Field, scope: Scope) -> Texts:
-        return texts_of(self.column(field, scope).values)
+        values, faults = self.column(field, scope)
+        return texts_of(values, faults if scope is None else ())
 
     @_once
     def stored(self, field: Field, scope: Scope, form: Form) -> Stored:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from itertools import repeat
@@ -34,7 +34,15 @@ class _TooDeepError(Exception):
     pass
 
 
-def texts_of(values: Values) -> Texts:
+def texts_of(values: Values, suspects: Iterable[int] = ()) -> Texts:
+    """`suspects` are likely to be None. When they are the only ones, no search is needed."""
+    holes = [index for index in suspects if values[index] is None]
+    if holes:
+        known = np.zeros(len(values), np.bool_)
+        known[holes] = True
+        filled = fill(values, known, NONE)
+        if set(map(type, filled)) == {str}:
+            return Texts(filled, known)
     kinds = set(map(type, values))
     absent = mask_of(map(is_, values, repeat(None))) if NoneType in kinds else None
     kinds.discard(NoneType)

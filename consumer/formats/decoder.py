@@ -17,6 +17,7 @@ Steps = tuple[Step, ...]
 Payloads = Sequence[bytes | None]
 Values = Sequence[Any]
 Faults = dict[int, Skip]
+Retry = Callable[[bytes, Exception], Any]
 Mask = NDArray[np.bool_]
 
 
@@ -65,7 +66,7 @@ class SkipError(Exception):
 def decode_each(
     payloads: Payloads,
     attempt: Callable[[Sequence[Any]], Iterator[Any]],
-    retry: Callable[[bytes], Any] | None = None,
+    retry: Retry | None = None,
 ) -> Decoded:
     """Gather the documents in one C loop, which goes on from the next payload after a failure.
 
@@ -94,9 +95,7 @@ def _oversize(payload: bytes | None) -> bool:
     return payload is not None and len(payload) > MAX_RECORD_BYTES
 
 
-def _second_try(
-    payload: bytes | None, error: Exception, retry: Callable[[bytes], Any] | None
-) -> Any:
+def _second_try(payload: bytes | None, error: Exception, retry: Retry | None) -> Any:
     if payload is None:
         return Skip.TOMBSTONE
     if _oversize(payload) or isinstance(error, RecursionError):
@@ -104,7 +103,7 @@ def _second_try(
     if retry is None:
         return error.reason if isinstance(error, SkipError) else Skip.MALFORMED
     try:
-        return retry(payload)
+        return retry(payload, error)
     except RecursionError:
         return Skip.TOO_LARGE
     except ValueError:

@@ -1,5 +1,6 @@
 """JSON, bare or behind a Schema Registry prefix. Only the fields in use become Python objects."""
 
+import codecs
 import json
 import math
 import re
@@ -7,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 from itertools import repeat
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -18,7 +18,7 @@ from consumer.model.batch import Batch
 from consumer.model.fields import Each, Step
 
 _NAME_THAT_STRUCTS_REFUSE = re.compile(r'["\\\x00-\x1f]')
-_LENIENT_SPELLING = re.compile(rb"^\xef\xbb\xbf|NaN|Infinity|\\u[dD]|\d[eE]\+?\d{3}|\d{300}")
+_LENIENT_SPELLINGS = (b"NaN", b"Infinity", b"\\ud", b"\\uD", codecs.BOM_UTF8)
 _MAX_EXPONENT_DIGITS = 9
 
 
@@ -36,25 +36,23 @@ class JsonDecoder(Decoder):
         attribute = self._attributes.get(_any_element(steps))
         if attribute is None:
             return super().members(parents, steps)
-        try:
-            return list(map(attrgetter(attribute), parents))
-        except AttributeError:
-            return list(map(getattr, parents, repeat(attribute), repeat(None)))
+        return list(map(getattr, parents, repeat(attribute), repeat(None)))
 
     def _attempt(self, payloads: Sequence[Any]) -> Iterator[Any]:
         # Only a matter of speed: `_retry` takes the prefix off a record that this misses.
         prefixed = next(filter(None, payloads), b"").startswith(PREFIX_MAGIC)
         return map(self._decode, map(_body, payloads) if prefixed else payloads)
 
-    def _retry(self, payload: bytes) -> Any:
+    def _retry(self, payload: bytes, error: Exception) -> Any:
         """Read what real producers write and strict JSON forbids: a BOM, NaN, half an emoji."""
         if payload.startswith(PREFIX_MAGIC):
             payload = payload[PREFIX_LENGTH:]
             try:
                 return self._decode(payload)
-            except ValueError:
-                pass
-        if not _LENIENT_SPELLING.search(payload):
+            except ValueError as later_error:
+                error = later_error
+        out_of_range = isinstance(error, msgspec.ValidationError)  # any other shape is accepted
+        if not (out_of_range or any(map(payload.__contains__, _LENIENT_SPELLINGS))):
             raise ValueError("not JSON")
         document = json.loads(payload.decode("utf-8-sig"), parse_float=_number)
         return self._project(document, ())

@@ -35,12 +35,14 @@ class InputFile:
         self.position = 0
         """Bytes of the file as it is stored, compressed or not."""
         self._path = None if path == STANDARD_INPUT else Path(path)
+        self._first_line = 1
+        self._latest_lines: list[bytes] = []
         with self._explained():
             self.size = (self._path.stat().st_size or None) if self._path else None
 
     def values(self, topic: str) -> Iterator[ColumnBatch]:
         """Each line that is not blank, as a record with no key, headers or timestamp."""
-        for lines in self._lines():
+        for lines in self._counted_lines():
             if values := list(filter(bytes.strip, lines)):
                 count = len(values)
                 nothing = [None] * count
@@ -48,13 +50,22 @@ class InputFile:
                 yield ColumnBatch(nothing, values, nothing, [topic] * count, [0] * count, times)
 
     def kcat_records(self) -> Iterator[ColumnBatch]:
-        first = 1
-        for lines in self._lines():
-            numbered = enumerate(lines, first)
-            first += len(lines)
+        for lines in self._counted_lines():
+            numbered = enumerate(lines, self._first_line)
             if records := [self._kcat(line, number) for number, line in numbered if line.strip()]:
                 keys, values, headers, topics, partitions, times = zip(*records, strict=True)
                 yield ColumnBatch(keys, values, headers, topics, partitions, np.array(times))
+
+    def place(self, record: int) -> str:
+        """FILE:LINE of a record of the latest batch."""
+        numbered = enumerate(self._latest_lines, self._first_line)
+        return f"{self.name}:{[number for number, line in numbered if line.strip()][record]}"
+
+    def _counted_lines(self) -> Iterator[list[bytes]]:
+        for lines in self._lines():
+            self._first_line += len(self._latest_lines)
+            self._latest_lines = lines
+            yield lines
 
     def _kcat(self, line: bytes, number: int) -> tuple[Any, ...]:
         try:

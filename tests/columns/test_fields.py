@@ -121,6 +121,12 @@ def test_lists_within_lists():
     assert (taken.keys, taken.origins) == (["1", "2", "3", "4"], [0, 0, 0, 2])
 
 
+def test_an_enclosing_list_lines_up_with_the_inner_one():
+    sketch = {"field": "value[*].l[*]", "by": ["value[*].g"], "where": {"value[*].g": ["a", "c"]}}
+    taken = take(sketch, [[{"g": "a", "l": [1, 2]}, {"g": "b", "l": [3]}], [{"g": "c", "l": [4]}]])
+    assert (taken.keys, taken.by, taken.skips) == (["1", "2", "4"], [["a", "a", "c"]], {})
+
+
 def test_a_list_past_the_limit_is_skipped_whole():
     taken = take("value[*][*]", [[[1], [2]], [[3], [0] * (MAX_LIST_LENGTH + 1)], [[4]]])
     assert (taken.keys, taken.skips) == (["1", "2", "4"], {"too_large": 1})
