@@ -6,3 +6,6 @@ streams:
   main:
     topics: ["${TOPIC}"]
     windows: [1m, 5m, 1h]
+    sketches:
+      keys: {type: frequency, baseline: 1h}
+      distinct_keys: {type: cardinality}

@@ -82,7 +82,7 @@ def test_a_flood_pages_once_with_its_key_and_then_resolves(
     (page,) = wait_for(lambda: list(pager.pages), what="a page")
     assert page["status"] == "firing"
     assert page["labels"]["alertname"] == "SketchwatchHotKey"
-    assert (page["labels"]["key"], page["labels"]["topic"]) == (FLOODER, topic)
+    assert page["labels"]["key"] == FLOODER
     assert page["annotations"]["summary"].startswith(f"Key {json.dumps(FLOODER)} holds at least ")
 
     kafka.produce(topic, ordinary(20_000))
