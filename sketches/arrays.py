@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Hashes = NDArray[np.uint64]
 
+CHUNK = 4096
 MAX_UINT64 = 2**64 - 1
 NO_HASHES: Hashes = np.empty(0, np.uint64)
 
 
-def chunks(length: int, size: int = 4096) -> Iterator[slice]:
+def chunks(length: int, size: int = CHUNK) -> Iterator[slice]:
     """Cut a batch into pieces whose temporaries stay in the processor's cache."""
     return (slice(start, start + size) for start in range(0, length, size))
 

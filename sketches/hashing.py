@@ -14,7 +14,7 @@ import mmh3
 import numpy as np
 
 from sketches.arguments import whole_number
-from sketches.arrays import MAX_UINT64, Array, Hashes, chunks
+from sketches.arrays import CHUNK, MAX_UINT64, Array, Hashes, chunks
 from sketches.codec import Reader, Writer
 from sketches.keys import Key, all_text, as_list, key_bytes
 
@@ -69,11 +69,12 @@ class Hasher:
 
     def hash_many(self, keys: Iterable[Key]) -> Hashes:
         batch = as_list(keys)
-        hashes = np.empty(len(batch), np.uint64)
         digest = self._blake if self._key else self._murmur
-        for chunk in chunks(len(batch)):
-            hashes[chunk] = digest(batch[chunk])
-        return hashes
+        if len(batch) <= CHUNK:
+            return digest(batch).astype(np.uint64)
+        return np.concatenate(
+            [digest(batch[chunk]) for chunk in chunks(len(batch))], dtype=np.uint64
+        )
 
     def _murmur(self, keys: list[Key]) -> Array:
         # mmh3 takes the interpreter down on a lone surrogate, so no unchecked text may reach it.

@@ -7,8 +7,6 @@ surrogate escape. Callers' text may hold no surrogate, so keys and names are one
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from sketches.arrays import chunks
-
 Key = str | bytes
 
 
@@ -58,7 +56,7 @@ def name_of(key: Key) -> str:
 
 def names_of(keys: Iterable[Key]) -> list[str]:
     batch = as_list(keys)
-    if all(all_text(batch[chunk]) for chunk in chunks(len(batch))):
+    if all_text(batch):
         return batch
     try:
         return list(map(bytes.decode, batch))

@@ -9,7 +9,7 @@ import numpy as np
 from sketches.arguments import whole_keys, whole_number
 from sketches.arrays import MAX_UINT64, Array
 from sketches.codec import Reader, Writer
-from sketches.hashing import Hasher, positions, scramble
+from sketches.hashing import Hasher, positions, positions_of_one, scramble
 
 MAX_WIDTH = 2**48
 MAX_DEPTH = 2**14
@@ -32,6 +32,9 @@ class Indexer(ABC):
     def columns(self, encoded: Array) -> Array:
         """For a slice of `encode`'s result, a new int64 array of shape (depth, keys)."""
         return encoded.T.astype(np.int64, order="C")
+
+    def columns_of_one(self, key: Any) -> list[int]:
+        return list(self.columns(self.encode([key])).ravel().tolist())
 
     @abstractmethod
     def shape(self) -> dict[str, object]:
@@ -61,6 +64,9 @@ class HashIndexer(StoredIndexer):
 
     def columns(self, encoded: Array) -> Array:
         return positions(encoded, self.depth, self.width)
+
+    def columns_of_one(self, key: Any) -> list[int]:
+        return positions_of_one(self.hasher.hash(key), self.depth, self.width)
 
     def shape(self) -> dict[str, object]:
         return self.hasher.shape()

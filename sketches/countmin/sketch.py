@@ -13,13 +13,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from sketches.arguments import Weights, fraction, whole_keys, whole_number
+from sketches.arguments import Weights, fraction, real_weight, whole_keys, whole_number
 from sketches.arrays import Array, Hashes, chunks, plain_number
 from sketches.codec import Kind, Reader, Writer
 from sketches.countmin.counters import Counters
 from sketches.countmin.family_codes import read_indexer, write_indexer
 from sketches.countmin.indexer import HashIndexer, Indexer
 from sketches.countmin.readings import Reading, Update
+from sketches.countmin.storage import Dense
 from sketches.hashing import Hasher, ready_hashes
 from sketches.keys import as_list
 from sketches.sketch import Sketch
@@ -73,7 +74,15 @@ class CountMinSketch(Sketch):
         self._total: float = 0
 
     def add(self, key: Any, weight: float = 1) -> None:
-        self.add_many([key], None if type(weight) is int and weight == 1 else [weight])
+        storage = self._counters.storage
+        if self.conservative or not isinstance(storage, Dense):
+            self.add_many([key], [weight])
+            return
+        # The common case avoids NumPy, whose cost for each call would be most of the work.
+        amount, columns, values = real_weight(weight), self.columns(key), storage.writable().data
+        for start, column in zip(range(0, len(values), self.width), columns, strict=True):
+            values[start + column] += amount
+        self._total += amount
 
     def add_many(self, keys: Iterable[Any], weights: Weights | None = None) -> None:
         self._add_encoded(self.indexer.encode(keys), weights)
@@ -101,7 +110,7 @@ class CountMinSketch(Sketch):
 
     def columns(self, key: Any) -> list[int]:
         """The key's cell in each row, for `read_at` and `update_at`."""
-        return list(self.indexer.columns(self.indexer.encode([key])).ravel().tolist())
+        return self.indexer.columns_of_one(key)
 
     def read(self, key: Any) -> Reading:
         return self.read_at(self.columns(key))

@@ -33,9 +33,9 @@ class HeavyHitters(Sketch):
 
     def __init__(self, capacity: int = 1000) -> None:
         self.capacity = whole_number("capacity", capacity, 1, MAX_CAPACITY)
-        # The buffer is looked at after every `_period` records and cut if it has as many keys.
+        # The buffer is looked at after every `_period` records and cut if it has half as many keys.
         # Counting records makes the result independent of how they were batched.
-        self._period = max(8 * self.capacity, 1024)
+        self._period = max(16 * self.capacity, 2048)
         self._total = 0.0
         self._restart(EMPTY)
 
@@ -51,11 +51,12 @@ class HeavyHitters(Sketch):
         start = 0
         while start < len(names):
             end = start + self._admit(len(names) - start)
+            part = names if end - start == len(names) else names[start:end]
             if amounts is None:
-                _count_elements(self._buffer, names[start:end])
+                _count_elements(self._buffer, part)
             else:
                 buffer, so_far = self._buffer, self._buffer.get
-                for name, amount in zip(names[start:end], amounts[start:end].tolist(), strict=True):
+                for name, amount in zip(part, amounts[start:end].tolist(), strict=True):
                     buffer[name] = so_far(name, 0.0) + amount
             start = end
         self._total += len(names) if amounts is None else float(amounts.sum())
@@ -92,7 +93,7 @@ class HeavyHitters(Sketch):
         """Prepare the buffer for up to `wanted` records, and say how many may go in."""
         if not self._until_check:
             self._until_check = self._period
-            if len(self._buffer) >= self._period:
+            if len(self._buffer) >= self._period // 2:
                 tally = self._summary.unpack().plus(self._buffer)
                 self._restart(self._cut(tally, [self._summary], fill=False))
         admitted = min(wanted, self._until_check)

@@ -68,7 +68,7 @@ class SpreadSketch(Sketch):
         named = np.flatnonzero(pairs.counts >= (1 if pairs.sample.exact else MIN_SAMPLES))
         order = np.argsort(-pairs.counts[named], kind="stable")[: whole_number("k", k, 0)]
         return [
-            _item(pairs.names[index], pairs.counts.item(index), pairs.sample.rate)
+            spread_of(pairs.names[index], pairs.counts.item(index), pairs.sample.rate)
             for index in named[order].tolist()
         ]
 
@@ -76,7 +76,7 @@ class SpreadSketch(Sketch):
         """Any key's estimate, and a lower bound that holds at 99% confidence."""
         name, pairs = name_of(key), self._settled()
         index = pairs.names.find(name)
-        return _item(name, 0 if index is None else pairs.counts.item(index), pairs.sample.rate)
+        return spread_of(name, 0 if index is None else pairs.counts.item(index), pairs.sample.rate)
 
     @property
     def floor(self) -> int:
@@ -97,7 +97,7 @@ class SpreadSketch(Sketch):
 
     def _after_adding(self) -> None:
         self._view = None
-        if len(self._loose_names) > max(len(self._pairs.owners), 1024):
+        if len(self._loose_names) > max(len(self._pairs.owners), self.capacity // 4, 1024):
             self._restart(self._settled())
 
     def _settled(self) -> Pairs:
@@ -132,7 +132,7 @@ class SpreadSketch(Sketch):
         return sketch
 
 
-def _item(name: str, samples: int, rate: float) -> Item:
+def spread_of(name: str, samples: int, rate: float) -> Item:
     if not samples:
         return Item(key_of(name), 0, 0)
     # Wilson and Hilferty's limit for a Poisson mean, narrowed for the share that was sampled.

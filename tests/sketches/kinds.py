@@ -4,6 +4,8 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from sketches import (
     BloomFilter,
     ComponentIndexer,
@@ -137,3 +139,31 @@ FORMS = [
         merges_exactly=False,
     ),
 ]
+
+
+def zipf(records, population, skew, seed=0):
+    weights = np.arange(1, population + 1) ** -float(skew)
+    ranks = np.random.default_rng(seed).choice(population, records, p=weights / weights.sum())
+    return [f"key-{rank}" for rank in ranks.tolist()]
+
+
+def uuids(count):
+    digits = np.random.default_rng(0).bytes(16 * count).hex()
+    plain = (digits[start : start + 32] for start in range(0, len(digits), 32))
+    return [f"{u[:8]}-{u[8:12]}-4{u[13:16]}-8{u[17:20]}-{u[20:]}" for u in plain]
+
+
+def filled(sketch, *columns):
+    sketch.add_many(*columns)
+    return sketch
+
+
+def through_panes(empty, count, *columns):
+    """Sketch the stream in `count` pieces, store and load each, and merge them."""
+    merged, size = empty(), -(-len(columns[0]) // count)
+    panes = [
+        filled(empty(), *(column[start : start + size] for column in columns)).to_bytes()
+        for start in range(0, len(columns[0]), size)
+    ]
+    merged.merge_many(map(type(merged).from_bytes, panes))
+    return merged

@@ -1,0 +1,60 @@
+import math
+
+import numpy as np
+import pytest
+
+from sketches import Item, SpreadSketch
+from sketches.sampled.spread import spread_of
+from tests.sketches.kinds import filled, keys, through_panes
+
+
+def test_it_is_exact_under_capacity_and_ignores_repeats():
+    sketch = filled(SpreadSketch(6), list("bbbaacxbbb"), list("123121b123"))
+    assert sketch.floor > 1
+    sketch = filled(SpreadSketch(7), list("bbbaacxbbb"), list("123121b123"))
+    assert sketch.floor == 1
+    assert sketch.top(3) == [Item("b", 3, 3), Item("a", 2, 2), Item("c", 1, 1)]
+    assert sketch.bounds("1") == Item("1", 0, 0)
+
+
+def test_among_a_million_clients_it_names_the_scanners_and_no_other():
+    random = np.random.default_rng(0)
+    # Ordinary clients have 3 partners on average and up to about 35; one has a flood of repeats.
+    ordinary = np.repeat(np.arange(1_000_000), random.geometric(1 / 3, 1_000_000))
+    clients = np.concatenate([ordinary, np.repeat(np.arange(-20, 0), 2000), [7] * 50_000])
+    paths = np.concatenate(
+        [random.integers(0, 2000, len(ordinary)), np.tile(np.arange(2000), 20), [0] * 50_000]
+    )
+    names = np.array([*keys(1_000_000), *keys(20, "scanner")], object)
+    order = random.permutation(len(clients))
+    columns = names[clients[order]].tolist(), names[paths[order]].tolist()
+    sketch = through_panes(SpreadSketch, 3, *columns)
+    top = sketch.top(1000)
+    assert {item.key for item in top} == set(keys(20, "scanner"))
+    assert all(sketch.floor <= item.estimate < 3000 for item in top)
+    assert sum(item.lower_bound > 2000 for item in top) <= 1
+    assert sketch.floor == pytest.approx(10 * 3_040_000 / 65_536, rel=0.02)
+    assert sketch.nbytes < 2_000_000
+
+
+def test_estimates_are_unbiased_and_merging_loses_nothing():
+    columns = ["scanner"] * 1000 + keys(4000), keys(5000)
+    sketches = [filled(SpreadSketch(256, seed=seed), *columns) for seed in range(200)]
+    items = [sketch.bounds("scanner") for sketch in sketches]
+    assert np.mean([item.estimate for item in items]) == pytest.approx(1000, rel=0.03)
+    assert sum(item.lower_bound > 1000 for item in items) <= 4
+    assert through_panes(lambda: SpreadSketch(256), 30, *columns) == sketches[0]
+
+
+@pytest.mark.parametrize("rate", [0.001, 0.02, 0.3, 0.7, 0.9, 0.99])
+@pytest.mark.parametrize("samples", [1, 2, 3, 5, 10, 30, 100, 500])
+def test_the_lower_bound_has_its_confidence(samples, rate):
+    # A key just under the bound must show this many samples less than once in a hundred.
+    spread = spread_of("key", samples, rate).lower_bound - 1
+    fewer = sum(
+        math.exp(
+            math.log(math.comb(spread, n)) + n * math.log(rate) + (spread - n) * math.log1p(-rate)
+        )
+        for n in range(min(samples, spread + 1))
+    )
+    assert 1 - fewer <= 0.01
