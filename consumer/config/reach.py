@@ -55,11 +55,14 @@ def lists_walked(field: Field) -> list[FieldPath]:
 
 
 def check_one_list(fields: Iterable[tuple[Node, Field]]) -> None:
+    """A list that encloses the innermost one lines up with it too."""
     walks = [(node, walked) for node, field in fields for walked in lists_walked(field)]
+    lists = (walked for _, walked in walks)
+    innermost = max(lists, key=lambda path: path.steps.count(Each.ELEMENT), default=None)
     for node, walked in walks:
-        if walked != walks[0][1]:
+        if innermost and walked != FieldPath(innermost.root, innermost.steps[: len(walked.steps)]):
             node.report(
-                f"every [*] of a sketch to walk one list, here {field_text(walks[0][1])}",
+                f"every [*] of a sketch to walk one list, here {field_text(innermost)}",
                 "Give the other list a sketch of its own.",
                 found=quoted(field_text(walked)),
             )

@@ -41,3 +41,8 @@ def test_lists_and_first_nest():
 def test_a_list_of_fields_names_each_label_after_its_last_name():
     sketch = sketch_of("by: [value.geo.region, 'value.tags[*]', partition, header.tenant]")
     assert sketch.labels == ("partition", "region", "tags", "tenant")
+
+
+def test_a_label_may_come_from_an_enclosing_list():
+    sketch = sketch_of("field: 'value.orders[*].items[*].sku', by: 'value.orders[*].region'")
+    assert sketch.labels == ("region",)
