@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from consumer.cli.check import check
 from consumer.cli.demo.command import demo
 from consumer.cli.logs import printable
 from consumer.cli.run import run
@@ -18,6 +19,7 @@ def commands() -> None:
     """Hot keys, distinct counts and other sketches of Kafka topics, as Prometheus gauges."""
 
 
+commands.add_command(check)
 commands.add_command(demo)
 commands.add_command(run)
 commands.add_command(scan)

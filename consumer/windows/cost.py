@@ -17,10 +17,10 @@ class SketchCost:
     series: int
 
 
-def sketch_cost(plan: SketchPlan, interval: int) -> SketchCost:
-    """For one instance that checkpoints each `interval`."""
+def sketch_cost(plan: SketchPlan, interval: int, groups: int | None = None) -> SketchCost:
+    """For one instance that checkpoints each `interval`. `groups` if fewer are sure to occur."""
     cost, spec, rings = plan.measure.cost(), plan.spec, plan.layout.rings
-    groups = spec.max_groups + 1 if spec.labels else 1
+    groups = groups or (spec.max_groups + 1 if spec.labels else 1)
     stretches = list(plan.layout.stretches(watermark=365 * DAY))
     # Beside the stored panes: the writer's open one in each ring, and two cached merges a segment.
     panes = sum(ring.pane_count + 1 for ring in rings)

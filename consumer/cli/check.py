@@ -1,0 +1,112 @@
+"""`sketchwatch check`."""
+
+from pathlib import Path
+
+import click
+from rich.filesize import decimal
+
+from consumer.cli.check_access import Access
+from consumer.cli.check_sample import Sample, describe
+from consumer.cli.logs import printable, start_logging
+from consumer.cli.options import config_option, kafka_options, load_config
+from consumer.columns.extractor import Extractor
+from consumer.config.fields import field_text
+from consumer.config.specs import Config, SketchSpec, StreamSpec
+from consumer.kafka.clients import Clients
+from consumer.model.errors import SketchwatchError
+from consumer.model.fields import FieldPath
+from consumer.windows.cost import SketchCost, sketch_cost
+from consumer.windows.plan import plan_streams
+
+
+@click.command()
+@config_option(required=False)
+@kafka_options
+@click.option("--connect", is_flag=True, help="Also try topics, permissions and real records.")
+@click.option(
+    "--sample",
+    "sample_size",
+    type=click.IntRange(1, 100_000),
+    default=500,
+    show_default=True,
+    help="With --connect: how many recent records of each stream to read.",
+)
+def check(
+    config_path: Path | None,
+    brokers: str | None,
+    topics: tuple[str, ...],
+    properties: tuple[str, ...],
+    connect: bool,
+    sample_size: int,
+) -> None:
+    """Validate a configuration, and print what each sketch guarantees and costs."""
+    start_logging(level="warning")
+    config = load_config(config_path, brokers, topics, properties)
+    # These open the schema files and import the extras that the file needs. Neither connects.
+    clients = Clients(config)
+    for stream in config.streams:
+        Extractor(stream, config)
+    _say(f"{config_path or 'The configuration'} is valid.")
+    _print_costs(config)
+    if connect:
+        _try_cluster(config, clients, sample_size)
+
+
+def _print_costs(config: Config) -> None:
+    costs = []
+    for stream in plan_streams(config, seed=0):
+        for plan in stream.sketches:
+            sketch, known = plan.spec, _known_groups(stream.spec, plan.spec)
+            cost = sketch_cost(plan, config.state.interval, known)
+            subject = f"{sketch.measure.type} of {field_text(sketch.selection.key)}"
+            windows = ", ".join(window.name for window in sketch.windows)
+            groups = (
+                f", in up to {sketch.max_groups:,} groups" if sketch.labels and not known else ""
+            )
+            _say(
+                "",
+                f"{stream.spec.name}/{sketch.name}: {subject} over {windows}{groups}",
+                f"  guarantee: {cost.guarantee}",
+                f"  at worst:  {_sum([cost])}",
+            )
+            costs.append(cost)
+    _say("", f"All sketches, with every pane and group full: {_sum(costs)}")
+
+
+def _known_groups(stream: StreamSpec, sketch: SketchSpec) -> int | None:
+    """Split by topic alone, as by default, a sketch has a group for each named topic."""
+    by_topic = [field for _, field in sketch.selection.by] == [FieldPath("topic")]
+    named = stream.topics == stream.named_topics and len(stream.topics) <= sketch.max_groups
+    return len(stream.topics) if by_topic and named else None
+
+
+def _sum(costs: list[SketchCost]) -> str:
+    return (
+        f"{decimal(sum(cost.memory_bytes for cost in costs))} of memory, "
+        f"{decimal(sum(cost.written_bytes_a_day for cost in costs))} written a day, "
+        f"{sum(cost.series for cost in costs):,} series"
+    )
+
+
+def _try_cluster(config: Config, clients: Clients, sample_size: int) -> None:
+    access = Access(config, clients)
+    readable = [(stream, access.readable_topics(stream)) for stream in config.streams]
+    access.check_replicas()
+    _say("", f"Connected to {config.kafka['bootstrap.servers']}.")
+    samples, failures = [], []
+    for stream, topics in readable:
+        try:
+            if topics:
+                samples.append(Sample(stream, topics, config, sample_size))
+        except SketchwatchError as error:
+            failures.append(f"Stream {stream.name}: {error}")
+    _say(*describe(samples, config))
+    if problems := access.problems + failures:
+        _say("")
+        raise SketchwatchError("\n".join(dict.fromkeys(problems)))
+    _say("", "Every topic is there, with the permissions that it needs.")
+
+
+def _say(*lines: str) -> None:
+    for line in lines:
+        click.echo(printable(line))

@@ -1,0 +1,121 @@
+"""For `check --connect`: the topics and permissions that the service would miss."""
+
+from collections.abc import Collection
+
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka.admin import AclOperation
+
+from consumer.config.problems import did_you_mean
+from consumer.config.specs import Config, StreamSpec
+from consumer.kafka.clients import Clients, describe, error_of
+from consumer.kafka.cluster import TIMEOUT, Cluster
+from consumer.model.errors import UnavailableError
+
+_STATE_TOPIC_NEEDS = {
+    AclOperation.READ: "Read",
+    AclOperation.WRITE: "Write",
+    AclOperation.DESCRIBE_CONFIGS: "DescribeConfigs",
+}
+
+
+class Access:
+    """Raises SketchwatchError if Kafka refuses the login or does not answer. Creates no topic."""
+
+    def __init__(self, config: Config, clients: Clients) -> None:
+        self._config = config
+        self._clients = clients
+        self._cluster = Cluster(clients)
+        self.problems: list[str] = []
+        try:
+            self._listed = self._cluster.listing()[1]
+        except UnavailableError as error:
+            clients.check_login()
+            raise UnavailableError(
+                f"{error}. Check bootstrap.servers ({config.kafka['bootstrap.servers']}), and "
+                "that security.protocol is the one of that port."
+            ) from error
+
+    def readable_topics(self, stream: StreamSpec) -> tuple[str, ...]:
+        known = {*stream.named_topics, *self._listed} - {self._config.state.topic or ""}
+        names = sorted(filter(stream.reads, known))
+        topics = self._cluster.topics(names)
+        # Asked, not tried: reading an empty topic would prove nothing.
+        allowed = self._operations(topics.found)
+        unreadable = {name for name, granted in allowed.items() if AclOperation.READ not in granted}
+        for name in names:
+            if name in topics.denied:
+                self.problems.append(
+                    f"Not permitted to see topic {name}. Grant Describe and Read on it."
+                )
+            elif name in unreadable:
+                self.problems.append(f"Not permitted to read topic {name}. Grant Read on it.")
+            elif name not in topics.found:
+                remedy = did_you_mean(name, self._listed, likeness=0.8)
+                self.problems.append(f"Topic {name} does not exist. {remedy}".rstrip())
+        if not names:
+            self.problems.append(
+                f"No topic matches {', '.join(stream.topics)} of stream {stream.name}. "
+                "A pattern finds only topics that may be described."
+            )
+        return tuple(sorted(topics.found.keys() - unreadable))
+
+    def check_replicas(self) -> None:
+        """A single instance needs nothing beyond its topics."""
+        if (state := self._config.state).topic is not None:
+            self._check_state_topic(state.topic)
+            self._check_group(self._clients.group_id)
+            self._check_transactions(state.transactional_id_prefix or self._clients.group_id)
+
+    def _check_state_topic(self, name: str) -> None:
+        topics = self._cluster.topics([name])
+        granted = [] if topics.denied else self._operations(topics.found).get(name)
+        if granted is None:  # the first ingesting replica will create it
+            return
+        if lacking := [word for need, word in _STATE_TOPIC_NEEDS.items() if need not in granted]:
+            self.problems.append(
+                f"Not permitted to use state topic {name}. Grant {', '.join(lacking)} on it."
+            )
+
+    def _check_group(self, group: str) -> None:
+        answers = self._cluster.admin.describe_consumer_groups(
+            [group], include_authorized_operations=True, request_timeout=TIMEOUT
+        )
+        try:
+            granted = answers[group].result().authorized_operations
+            refused = bool(granted) and AclOperation.READ not in granted
+        except KafkaException as error:
+            refused = self._is_refusal(error, KafkaError.GROUP_AUTHORIZATION_FAILED)
+        if refused:
+            self.problems.append(f"Not permitted to join group {group}. Grant Read on it.")
+
+    def _check_transactions(self, prefix: str) -> None:
+        """Kafka cannot be asked about this permission. No replica has the id that is tried."""
+        producer = self._clients.producer({"transactional.id": f"{prefix}-check"})
+        try:
+            producer.init_transactions(3 * TIMEOUT)
+        except KafkaException as error:
+            if self._is_refusal(error, KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED):
+                self.problems.append(
+                    "Not permitted to write checkpoints. "
+                    f"Grant Write on the transactional ids {prefix}-*."
+                )
+
+    def _is_refusal(self, error: KafkaException, code: int) -> bool:
+        if error_of(error).code() not in (code, KafkaError.GROUP_ID_NOT_FOUND):
+            self.problems.append(f"A permission of replicas was not checked: {describe(error)}")
+        return error_of(error).code() == code
+
+    def _operations(self, topics: Collection[str]) -> dict[str, list[AclOperation]]:
+        """What may be done to each topic, if the broker says."""
+        if not topics:
+            return {}
+        answers = self._cluster.admin.describe_topics(
+            TopicCollection(list(topics)),
+            include_authorized_operations=True,
+            request_timeout=TIMEOUT,
+        )
+        return {
+            name: granted
+            for name, answer in answers.items()
+            if answer.exception() is None and (granted := answer.result().authorized_operations)
+        }

@@ -1,0 +1,116 @@
+import re
+import select
+import socket
+from pathlib import Path
+
+import pytest
+
+from tests.cli.checking import check
+from tests.rig.waiting import free_port
+from tests.service.support import HOUR, config_for, now, record, records
+
+EXAMPLES = sorted((Path(__file__).parents[2] / "config").glob("*.yaml"))
+KAFKA = "kafka: {bootstrap.servers: localhost}\n"
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_every_example_is_valid_and_has_costs(path, tmp_path):
+    result = check(path.read_text(), tmp_path, env={"SKETCHWATCH_SECRET": "example"})
+    assert result.returncode == 0, result.stdout
+    *series, total = re.findall(r"of memory, .* written a day, ([\d,]+) series", result.stdout)
+    assert len(series) == result.stdout.count("guarantee:") > 0
+    assert sum(int(n.replace(",", "")) for n in series) == int(total.replace(",", ""))
+
+
+def test_without_connect_nothing_is_contacted_or_written(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"127.0.0.1:{server.getsockname()[1]}"
+        text = f"schema_registry: {{url: 'http://{address}'}}\nstreams:\n"
+        text += "  s: {topics: t, key_format: avro}"
+        assert check(text, tmp_path, "-b", address).returncode == 0
+        assert select.select([server], [], [], 0)[0] == []
+    assert [path.name for path in tmp_path.iterdir()] == ["checked.yaml"]
+
+
+def test_named_topics_bound_the_groups_of_the_default_sketches(tmp_path):
+    def distinct_series(topics):
+        output = check(f"{KAFKA}streams: {{s: {{topics: {topics}}}}}", tmp_path).stdout
+        return int(re.findall(r"([\d,]+) series", output)[1])
+
+    one, two, any_number = map(distinct_series, ("a", "[a, b]", "^a"))
+    assert any_number - one == 200 * (two - one) > 0
+
+
+def test_mistakes_end_with_status_2(tmp_path):
+    result = check(f"{KAFKA}streams:\n  s:\n    topics: t\n    formt: json\n    time: 5", tmp_path)
+    assert result.returncode == 2
+    assert [line[:15] for line in result.stdout.splitlines()] == [
+        "checked.yaml:5:",
+        "checked.yaml:6:",
+    ]
+
+
+def test_a_broken_schema_file_is_found(tmp_path):
+    (tmp_path / "order.avsc").write_text("{")
+    sketches = "sketches: {k: {type: frequency, field: value.id}}"
+    text = f"{KAFKA}streams: {{s: {{topics: t, format: avro, schema: order.avsc, {sketches}}}}}"
+    result = check(text, tmp_path)
+    assert result.returncode == 2
+    assert "order.avsc" in result.stdout
+
+
+def test_connect_shows_what_fields_resolve_to(kafka, tmp_path):
+    topic = kafka.create_topic(2)
+    value = {"ip": "192.0.2.7", "tags": ["a", "\x1b[2J"], "status": 200, "ts": 1_000_000_000}
+    kafka.produce(topic, [*records(9, value=value), {"value": "{bad"}])
+    sketches = {
+        "networks": {"type": "frequency", "field": "value.ip", "prefix": 24, "by": "value.status"},
+        "tags": {"type": "cardinality", "field": "value.tags[*]"},
+        "typo": {"type": "frequency", "field": "value.ipp"},
+    }
+    config = config_for(kafka, [topic], sketches=sketches, time="value.ts")
+    result = check(config, tmp_path, "--connect")
+    assert result.returncode == 0, result.stdout
+    for line in (
+        f"Stream s: 10 recent records of {topic}",
+        "time value.ts: 2001-09-09 01:46:40 to",
+        "networks: skips 1 malformed",
+        'field value.ip: 9 values, 1 distinct, such as "192.0.2.0/24"',
+        'by status = value.status: 9 values, 1 distinct, such as "200"',
+        'field value.tags[*]: 18 values, 2 distinct, such as "a", "\\x1b[2J"',
+        "field value.ipp: never present",
+        "Warning: s/typo skipped 9 of 10 records as missing.",
+    ):
+        assert line in result.stdout
+
+
+def test_connect_tells_of_old_records_and_empty_topics(kafka, tmp_path):
+    old, empty = kafka.create_topic(), kafka.create_topic()
+    kafka.produce(old, [record(timestamp=now() - 5 * HOUR)])
+    config = config_for(kafka, [old])
+    config["streams"]["quiet"] = {"topics": [empty]}
+    result = check(config, tmp_path, "--connect")
+    assert result.returncode == 0
+    assert "all are older than every window" in result.stdout
+    assert f"Stream quiet: no records to sample in {empty}" in result.stdout
+
+
+def test_connect_names_missing_topics_and_creates_none(kafka, tmp_path):
+    topic = kafka.create_topic()
+    config = config_for(kafka, [f"{topic}s"], state={"topic": f"{topic}-state"})
+    config["streams"]["wide"] = {"topics": ["^nothing-here"]}
+    result = check(config, tmp_path, "--connect")
+    assert result.returncode == 1
+    assert result.stdout.splitlines()[-2:] == [
+        f'Topic {topic}s does not exist. Did you mean "{topic}"?',
+        "No topic matches ^nothing-here of stream wide. "
+        "A pattern finds only topics that may be described.",
+    ]
+    assert [name for name in kafka.topics() if name.startswith(topic)] == [topic]
+
+
+def test_connect_names_a_broker_that_does_not_answer(tmp_path):
+    address = f"127.0.0.1:{free_port()}"
+    result = check("streams: {s: {topics: t}}", tmp_path, "--connect", "-b", address)
+    assert result.returncode == 1
+    assert f"Check bootstrap.servers ({address})" in result.stdout

@@ -1,0 +1,1 @@
+"""Logins, permissions and secrets, on a real broker."""
