@@ -1,8 +1,9 @@
 """Makes every Kafka client, so that the user's security settings reach them all."""
 
+import contextlib
 import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
@@ -84,12 +85,19 @@ class Clients:
         if error.code() in _LOGIN_ERRORS:
             text = f"Kafka refused the login: {text}. Check the sasl settings under kafka."
             self._refusal = text
-        elif error.code() == KafkaError._SSL and "certificate" in text:
+        elif (error.code() == KafkaError._SSL or "SSL alert" in text) and "certificate" in text:
             text = f"TLS to Kafka failed: {text}. Check the ssl settings under kafka."
             self._refusal = text
         elif error.code() == KafkaError._ALL_BROKERS_DOWN:
             text = "No Kafka broker can be reached. Trying again."
         log.warning("%s", text)
+
+
+def look_up(client: Consumer | Producer, topics: Iterable[str]) -> None:
+    """Spares the second for which a client would wait before it asks about a new topic."""
+    with contextlib.suppress(KafkaException):
+        for topic in topics:
+            client.list_topics(topic, timeout=1)
 
 
 def describe(error: KafkaException) -> str:

@@ -79,6 +79,12 @@ def test_a_broker_certificate_that_is_not_trusted_is_named(secure, topic, refusa
         assert "TLS to Kafka failed" in output.splitlines()[-1]
 
 
+def test_a_missing_client_certificate_is_named(secure, topic, refusals):
+    client = secure.login("certificate") | {"ssl.certificate.location": "", "ssl.key.location": ""}
+    for output in refusals(config_for(secure, [topic], client=client)):
+        assert "TLS to Kafka failed" in output.splitlines()[-1]
+
+
 def test_the_msk_callback_signs_a_token_for_its_region(aws):
     token, expiry = msk_iam_settings("eu-west-1")["oauth_cb"](None)
     url = urlsplit(base64.urlsafe_b64decode(token + "==").decode())
