@@ -6,15 +6,13 @@ from collections.abc import Collection, Mapping, Sequence
 from io import BytesIO
 from typing import Any
 
-from fastavro import _read_py, parse_schema, schemaless_reader
+from fastavro import parse_schema, schemaless_reader
 
 from consumer.config.specs import LocalSchema
 from consumer.formats.avro_schema import SchemaGraph
 from consumer.formats.decoder import Steps
 from consumer.formats.schemas import Read, Readers, SchemaFormat
 
-# Each level of nesting takes a byte, so a payload this short cannot exhaust the C stack.
-_SHALLOW_BYTES = 500
 _BYTES = re.compile(r'\s*(\{\s*"type"\s*:\s*)?"bytes"\s*\}?\s*')
 
 
@@ -44,20 +42,14 @@ class AvroFormat(SchemaFormat):
             schema = _parse(
                 {"type": "record", "name": "sketchwatch.Root", "fields": [field]}, named
             )
-            graph = SchemaGraph(schema, named)
-            graph.prepare([("it", *path) for path in self._paths])
-            is_recursive = graph.is_recursive()
+            SchemaGraph(schema, named).prepare([("it", *path) for path in self._paths])
         except Exception as error:  # fastavro has no common class for what is wrong with a schema
             raise ValueError(f"not valid Avro ({type(error).__name__}: {error}).") from None
 
         def read(body: bytes) -> Any:
             length = len(body)
             source = BytesIO(body)
-            if is_recursive and length > _SHALLOW_BYTES:
-                # The compiled reader never checks its depth, and would crash the process.
-                document: Any = _read_py.schemaless_reader(source, schema)
-            else:
-                document = schemaless_reader(source, schema)
+            document: Any = schemaless_reader(source, schema)
             if source.tell() != length:
                 raise ValueError("bytes after the record")
             return document["it"]

@@ -51,12 +51,6 @@ class SchemaGraph:
             if node["type"] == "array" and self._takes_no_bytes(node["items"], set()):
                 node["items"] = _NOTHING_FITS
 
-    def is_recursive(self) -> bool:
-        return any(
-            id(node) in map(id, self._reachable(self._children(node)))
-            for node in self._named.values()
-        )
-
     def _branches(self, schema: Any) -> list[Node]:
         if isinstance(schema, list):
             return [node for branch in schema for node in self._branches(branch)]

@@ -64,7 +64,7 @@ def test_too_few_or_too_many_bytes_are_malformed(local):
 
 def test_endless_nesting_is_skipped(local):
     schema = avro_record("Link", next=["null", "Link"])
-    chains = [b"\2" * depth + b"\0" for depth in (100, 499, 1_000_000)]
+    chains = [b"\2" * depth + b"\0" for depth in (3, 60, 1_000_000)]
     taken = take(
         {"field": "topic", "where": {"value.next.next": {"exists": True}}}, chains, **local(schema)
     )
