@@ -31,6 +31,8 @@ class Indexer(ABC):
 
     def columns(self, encoded: Array) -> Array:
         """For a slice of `encode`'s result, a new int64 array of shape (depth, keys)."""
+        if encoded.size and not 0 <= encoded.min() <= encoded.max() < self.width:
+            raise ValueError(f"{type(self).__name__} gave a column outside 0 to {self.width - 1}")
         return encoded.T.astype(np.int64, order="C")
 
     def columns_of_one(self, key: Any) -> list[int]:

@@ -79,7 +79,8 @@ class CountMinSketch(Sketch):
             self.add_many([key], [weight])
             return
         # The common case avoids NumPy, whose cost for each call would be most of the work.
-        amount, columns, values = real_weight(weight), self.columns(key), storage.writable().data
+        amount, columns = real_weight(weight), self.columns(key)
+        values: Any = storage.writable().data
         for start, column in zip(range(0, len(values), self.width), columns, strict=True):
             values[start + column] += amount
         self._total += amount

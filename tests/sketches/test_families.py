@@ -106,5 +106,7 @@ def test_a_family_of_ones_own_counts_and_merges_but_is_not_stored():
     sketch = filled(on(Length(10, 1)), ["ab", "cd", "e"])
     sketch.merge(sketch.copy())
     assert sketch.estimate("xy") == 4
+    with pytest.raises(ValueError, match="Length gave a column outside 0 to 9"):
+        sketch.add("far too long")
     with pytest.raises(ValueError, match="only built-in hash families"):
         sketch.to_bytes()
