@@ -71,6 +71,7 @@ class Ingest:
         self._waiting_streams: dict[StreamCounter, int] = {}
         self._topics: tuple[object, dict[StreamCounter, dict[str, int]]] = (None, {})
         self._next_tick = self._next_checkpoint = self._next_take_up = 0
+        self._pause = _TICK
         self.is_ready = False
         self.health: Health = vitals.health(config, None, 0)
 
@@ -113,12 +114,14 @@ class Ingest:
         self._take_up(owned, survey, now)
         self._advance(survey, now)
         if now >= self._next_checkpoint:
-            self._next_checkpoint = now + self._config.state.interval
             stored = self._checkpoint(seal=False)
             has_started = self._owned is not None and (bool(held) or not owned)
             self.is_ready = self.is_ready or (stored and has_started)
-            if not self.is_ready:
-                self._next_checkpoint = now + _TICK
+            # Sooner at first, so that a short backfill shows at once.
+            self._pause = (
+                min(2 * self._pause, self._config.state.interval) if self.is_ready else _TICK
+            )
+            self._next_checkpoint = now + self._pause
             self.health = self._vitals.health(
                 self._config, survey, sum(self._ledger.sizes.values())
             )

@@ -3,7 +3,7 @@
 import logging
 
 from consumer.config.specs import Config
-from consumer.model.clock import Clock
+from consumer.model.clock import SECOND, Clock
 from consumer.service.ingest import Ingest
 from consumer.service.vitals import Vitals
 from consumer.service.wiring import Role, Wiring
@@ -69,6 +69,6 @@ class Pipeline:
     def _refresh(self) -> None:
         self._view_is_stale = False
         # Many writers commit at different moments, and one refresh can serve several.
-        self._next_refresh = self._clock() + self._config.state.interval // 4
+        self._next_refresh = self._clock() + min(self._config.state.interval // 4, SECOND)
         if self._view is not None:
             self._board.publish(self._view.build())

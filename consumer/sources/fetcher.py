@@ -9,7 +9,7 @@ from operator import not_
 from confluent_kafka import KafkaError, Message, TopicPartition
 from msgspec.structs import replace
 
-from consumer.kafka.clients import Clients
+from consumer.kafka.clients import Clients, look_up
 from consumer.model.checkpoint import Partition, Position
 from consumer.model.errors import SketchwatchError
 from consumer.sources.messages import MessageBatch
@@ -27,6 +27,7 @@ class Fetcher:
     def __init__(self, clients: Clients) -> None:
         self._consumer = clients.consumer()
         self._fetching: set[Partition] = set()
+        self._never_fetched: set[Partition] = set()
         self._reached_ends: dict[Partition, int] = {}
         self._awaited: dict[Partition, tuple[int, int]] = {}
         self.positions: dict[Partition, Position] = {}
@@ -40,6 +41,7 @@ class Fetcher:
         for partition, position in positions.items():
             self.positions[partition] = position
             self.astray.pop(partition, None)
+            self._never_fetched.add(partition)
 
     def release(self, partitions: Collection[Partition]) -> None:
         self.fetch_only(self._fetching.difference(partitions))
@@ -54,6 +56,9 @@ class Fetcher:
             self._consumer.incremental_unassign([TopicPartition(*p) for p in stopped])
         if started := wanted - self._fetching:
             self._consumer.incremental_assign([self._start(p) for p in sorted(started)])
+            # After assigning: leader epochs are checked only when news of the leader comes in.
+            look_up(self._consumer, {p.topic for p in started & self._never_fetched})
+            self._never_fetched -= started
         self._fetching = wanted
 
     def poll(self, timeout: float) -> MessageBatch:

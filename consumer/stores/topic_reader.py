@@ -5,7 +5,7 @@ from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message, TopicPartition
 
-from consumer.kafka.clients import Clients
+from consumer.kafka.clients import Clients, look_up
 from consumer.kafka.cluster import Cluster
 from consumer.model.checkpoint import Checkpoint, Partition
 from consumer.model.clock import SECOND, Clock
@@ -29,6 +29,7 @@ class TopicReader:
         self._clock = clock
         self._consumer = clients.consumer({"max.partition.fetch.bytes": 4 * 2**20})
         self._consumer.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
+        look_up(self._consumer, [topic])
         self._offset = 0
         self._target: int | None = None
         self._asked_at = 0

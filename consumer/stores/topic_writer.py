@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
-from consumer.kafka.clients import Clients, describe, error_of
+from consumer.kafka.clients import Clients, describe, error_of, look_up
 from consumer.model.checkpoint import Checkpoint
 from consumer.model.errors import SketchwatchError, UnavailableError
 from consumer.stores.topic_records import RecordCodec
@@ -78,6 +78,7 @@ class TopicWriter:
                 producer.init_transactions(_STEP_TIMEOUT)
             except KafkaException as error:
                 raise self._explained(error) from error
+            look_up(producer, [self._topic])
             self._producer, self.in_doubt = producer, False
         return self._producer
 

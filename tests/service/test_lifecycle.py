@@ -1,0 +1,91 @@
+"""Edits, reloads, and the state folder."""
+
+import signal
+import subprocess
+import sys
+
+from tests.rig.waiting import wait_for
+from tests.service.support import config_for, gauge, records, settle, wait_for_gauge
+
+SKETCHES = {"keys": {"type": "frequency"}, "all": {"type": "cardinality"}}
+
+
+def started(kafka, service):
+    topic = kafka.create_topic()
+    kafka.produce(topic, records(10))
+    running = service(config_for(kafka, topic, sketches=SKETCHES))
+    settle(running)
+    return topic, running
+
+
+def test_a_removed_sketch_goes_and_the_others_stay_whole(kafka, service):
+    topic, running = started(kafka, service)
+    running.stop()
+    running.configure(config_for(kafka, topic, sketches={"keys": {"type": "frequency", "top": 3}}))
+    scrape = settle(running.start())
+    assert 'sketch="all"' not in scrape.text
+    assert scrape.value("sketchwatch_volume") == 10
+    assert scrape.value("sketchwatch_window_complete") == 1
+    assert scrape.value("sketchwatch_records_total") == 0
+
+
+def test_sighup_starts_only_the_edited_sketch_afresh(kafka, service):
+    topic, running = started(kafka, service)
+    edited = SKETCHES | {"all": {"type": "cardinality", "error": 0.05}}
+    running.configure(config_for(kafka, topic, sketches=edited))
+    running.signal(signal.SIGHUP)
+    wait_for_gauge(running, "volume", 0, sketch="all")
+    kafka.produce(topic, records(5))
+    wait_for_gauge(running, "volume", 5, sketch="all")
+    scrape = settle(running)
+    assert scrape.value("sketchwatch_window_complete", sketch="all") == 0
+    assert scrape.value("sketchwatch_volume", sketch="keys") == 15
+    assert scrape.value("sketchwatch_window_complete", sketch="keys") == 1
+    assert scrape.value("sketchwatch_records_total") == 15
+
+
+def test_a_topic_whose_sketches_all_changed_is_backfilled(kafka, service):
+    topic, running = started(kafka, service)
+    running.configure(config_for(kafka, topic, windows=["2h"]))
+    running.signal(signal.SIGHUP)
+    wait_for_gauge(running, "volume", 10, window="2h")
+    wait_for_gauge(running, "window_complete", 1)
+
+
+def test_sighup_with_a_bad_file_keeps_the_old_one(kafka, service):
+    topic, running = started(kafka, service)
+    running.configure(config_for(kafka, topic, sketches={"keys": {"type": "frequncy"}}))
+    running.signal(signal.SIGHUP)
+    wait_for(lambda: "frequncy" in running.log)
+    kafka.produce(topic, records(5))
+    wait_for_gauge(running, "volume", 15, sketch="all")
+
+
+def test_a_reload_that_cannot_start_loses_no_sketch(kafka, service):
+    topic, running = started(kafka, service)
+    unusable = {"security.protocol": "SSL", "ssl.ca.location": str(running.config_path)}
+    running.configure(config_for(kafka, topic, client=unusable, windows=["2h"]))
+    running.signal(signal.SIGHUP)
+    wait_for(lambda: "stays" in running.log)
+    kafka.produce(topic, records(5))
+    wait_for_gauge(running, "volume", 15, sketch="all")
+    assert gauge(running, "records_total") == 15
+
+
+def test_a_second_instance_is_refused_the_folder(kafka, service):
+    topic, running = started(kafka, service)
+    second = service(config_for(kafka, topic), folder=running.folder, wait=False)
+    assert second.wait() == 1
+    assert "Another sketchwatch is using the state folder" in second.log
+    assert "Traceback" not in second.log
+
+
+def test_state_describes_the_checkpoint_of_a_running_service(kafka, service):
+    topic, running = started(kafka, service)
+    command = [sys.executable, "-m", "consumer", "state", "-c", running.config_path]
+    text = subprocess.check_output(command, cwd=running.folder, text=True)
+    rows = [line.split() for line in text.splitlines()]
+    assert "format version 1" in text
+    assert [topic, "0", "10"] in [row[:3] for row in rows]
+    (keys,) = (row for row in rows if row[:3] == ["s", "keys", "frequency"])
+    assert keys[-2] == "1"

@@ -1,0 +1,78 @@
+"""What a writer stores, and what a reader makes of it."""
+
+from consumer.model.checkpoint import Checkpoint, PartKind
+from tests.windows.workbench import MINUTE, NOON, SECOND, Workbench, counts
+
+
+def compacted(log):
+    """What a store keeps of these checkpoints."""
+    parts = {}
+    for checkpoint in log:
+        parts |= {part.key: part for part in checkpoint.parts}
+        for key in checkpoint.retired:
+            parts.pop(key, None)
+    return [Checkpoint(list(parts.values()), [], log[-1].cursors, log[-1].marks)]
+
+
+def test_only_changes_are_written_until_a_pane_closes():
+    bench = Workbench(windows="1h")
+    bench.read([f"key-{n}" for n in range(900)])
+    (first,) = bench.checkpoint(later=SECOND).parts
+    assert bench.checkpoint(later=SECOND).parts == []
+
+    bench.read(["one more"])
+    (second,) = bench.checkpoint(later=SECOND).parts
+    assert second.kind == PartKind.DELTA
+    assert len(second.data) < len(first.data) / 4
+
+    closing = bench.checkpoint(later=2 * MINUTE)
+    assert [part.kind for part in closing.parts] == [PartKind.SEALED]
+    assert closing.retired == [first.key, second.key]
+    assert bench.reading().volume == 901
+
+
+def test_late_records_never_take_the_key_of_a_sealed_pane():
+    bench = Workbench(windows="1h")
+    for key in ("on time", "late", "later"):
+        bench.read([key] * 5, at=NOON)
+        bench.checkpoint(later=3 * MINUTE)
+        bench.checkpoint(later=SECOND)
+    bench.log = compacted(bench.log)
+    bench.restart()
+    assert counts(bench.reading()) == {"on time": 5, "late": 5, "later": 5}
+
+
+def test_a_restart_writes_beside_the_parts_of_its_forerunner():
+    bench = Workbench(windows="1h")
+    for _ in range(3):
+        bench.read(["k"])
+        bench.checkpoint(later=SECOND)
+        bench.restart()
+    bench.read(["k"])
+    bench.checkpoint(later=3 * MINUTE)
+    bench.log = compacted(bench.log)
+    bench.restart()
+    assert counts(bench.reading()) == {"k": 4}
+
+
+def test_stored_parts_stop_growing_even_with_stragglers():
+    bench, stored = Workbench(windows=["5m", "day"]), []
+    for _ in range(400):
+        bench.read(["k"] * 3, [bench.now, bench.now - 2 * MINUTE, NOON - 20 * 60 * MINUTE])
+        bench.checkpoint(later=5 * SECOND)
+        stored.append(len(bench.ledger.sizes))
+    assert max(stored[200:]) <= max(stored[:200])
+    assert (bench.reading("day").volume, bench.reading("previous_day").volume) == (800, 400)
+
+
+def test_a_reader_of_the_compacted_log_equals_one_that_saw_it_all():
+    bench = Workbench({"type": "frequency", "epsilon": 0.05, "min_share": 0}, windows=["5m", "6h"])
+    for turn in range(100):
+        keys = [f"key-{n * n % (97 + turn)}" for n in range(300)]
+        bench.read(keys, [bench.now - n % 7 * 9 * SECOND for n in range(300)])
+        bench.checkpoint(later=7 * SECOND)
+        readings = [bench.reading(name) for name in ("5m", "6h")]
+    assert all(reading.error > 0 for reading in readings)
+    bench.log = compacted(bench.log)
+    bench.restart()
+    assert [bench.reading(name) for name in ("5m", "6h")] == readings

@@ -1,0 +1,112 @@
+"""One stream from records to snapshots, with no Kafka and a clock turned by hand."""
+
+import json
+from collections import Counter
+
+import numpy as np
+import yaml
+from confluent_kafka import Message
+
+from consumer.columns.extractor import Extracted
+from consumer.config.load import load_text
+from consumer.model.checkpoint import Checkpoint, Cursor, Partition, Position
+from consumer.service.counting import StreamCounter
+from consumer.service.tally import Tally
+from consumer.sources.messages import MessageBatch
+from consumer.sources.placement import Start
+from consumer.view.builder import SnapshotBuilder
+from consumer.windows.ledger import Ledger
+from consumer.windows.plan import plan_streams
+
+SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
+NOON = 1_780_315_200_000  # 2026-06-01 12:00 UTC, a Monday
+SEED = 7
+_POSITION = Position("cluster", "topic", 0)
+
+
+class Workbench:
+    def __init__(self, sketch=None, *, partitions=1, now=NOON, **stream):
+        stream = {"topics": "t", "sketches": {"x": sketch or {"type": "frequency"}}, **stream}
+        text = yaml.safe_dump({"streams": {"s": stream}})
+        self.config = load_text(text, needs_kafka=False)
+        (self.plan,) = plan_streams(self.config, SEED)
+        self.partitions = [Partition("t", number) for number in range(partitions)]
+        self.now = now
+        self.tally = Tally()
+        self.log = []
+        self.restart()
+
+    def restart(self):
+        """Forget everything that no checkpoint holds."""
+        self.ledger = Ledger()
+        self.view = SnapshotBuilder([self.plan], self.ledger, intact_since=0)
+        for checkpoint in self.log:
+            self._apply(checkpoint)
+        self.counter = StreamCounter(self.plan, self.config, self.ledger)
+        since = None if self.log else self.plan.needs_from(self.now)
+        for partition in self.partitions:
+            self.counter.hold(partition, Start(_POSITION, 0, since), self.now)
+        self.tick(caught_up=())
+
+    def read(self, keys, at=None, partition=0, values=None):
+        """`at` is one timestamp or one for each key, and the present by default."""
+        stamps = at if isinstance(at, list) else [self.now if at is None else at] * len(keys)
+        bodies = [json.dumps(v).encode() for v in values] if values else [b"{}"] * len(keys)
+        messages = [
+            Message("t", partition, 0, key.encode(), body, timestamp=(1, stamp))
+            for key, body, stamp in zip(keys, bodies, stamps, strict=True)
+        ]
+        for start in range(0, len(messages), 1000):
+            batch = MessageBatch(messages[start : start + 1000])
+            self.counter.count(batch, self.counter.extractor.extract(batch), self.now, self.tally)
+
+    def take(self, rows, at=None):
+        """Like `read`, without the cost of making and decoding records."""
+        for start in range(0, len(rows), 10_000):
+            some = rows.take(np.arange(start, min(start + 10_000, len(rows))))
+            times = np.full(len(some), self.now if at is None else at)
+            batch = MessageBatch([Message("t", 0, 0)] * len(some))
+            extracted = Extracted(times, {"x": some}, {"x": None}, Counter())
+            self.counter.count(batch, extracted, self.now, self.tally)
+
+    def tick(self, caught_up=None, reachable=True):
+        """By default every partition is caught up."""
+        numbers = range(len(self.partitions)) if caught_up is None else caught_up
+        times = {self.partitions[number]: self.now for number in numbers}
+        self.counter.progress.advance({"t": len(self.partitions)}, times, self.now, reachable)
+
+    def checkpoint(self, later=0, **tick):
+        self.now += later
+        self.tick(**tick)
+        tracks = self.counter.progress.tracks
+        checkpoint = Checkpoint(
+            cursors=[
+                Cursor(partition, _POSITION, {self.plan.fingerprint: track.feed()})
+                for partition, track in tracks.items()
+            ]
+        )
+        self.counter.fill(checkpoint, seal=False)
+        self.log.append(checkpoint)
+        self._apply(checkpoint)
+        return checkpoint
+
+    def window(self, name=None):
+        return next(w for w in self.view.build().windows if name in (None, w.window))
+
+    def reading(self, name=None):
+        (result,) = self.window(name).merged.results()
+        return result.reading
+
+    def groups(self):
+        return {"/".join(r.labels.values()): r for r in self.window().merged.results()}
+
+    def skipped(self):
+        return +Counter({reason: n for (_, _, reason), n in self.tally.skipped.items()})
+
+    def _apply(self, checkpoint):
+        self.ledger.apply(checkpoint)
+        self.view.apply(checkpoint)
+
+
+def counts(reading):
+    return {item.key: item.estimate for item in reading.top}
