@@ -21,4 +21,4 @@ class Board:
 
     def publish(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self.history = self.history.after(snapshot)
+        self.history = self.history.after(snapshot, self.config.state.interval)

@@ -25,11 +25,11 @@ class History:
     def of(self, view: WindowView) -> Trails:
         return self._trails.get(_identity(view), {})
 
-    def after(self, snapshot: Snapshot) -> "History":
+    def after(self, snapshot: Snapshot, interval: int) -> "History":
         """With a point more for the heaviest groups, and without what the snapshot lacks."""
         return History(
             {
-                _identity(view): _extended(self.of(view), view, view.span.end)
+                _identity(view): _extended(self.of(view), view, view.span.end, interval)
                 for view in snapshot.windows
                 if view.span and view.sketch.measure.type in _FIGURE_OF_TYPE
             }
@@ -41,9 +41,12 @@ def _identity(view: WindowView) -> tuple[object, ...]:
     return view.stream, view.sketch, view.window
 
 
-def _extended(trails: Trails, view: WindowView, time: int) -> Trails:
-    if any(time - points[-1][0] < LEAST_STEP for points in trails.values()):
+def _extended(trails: Trails, view: WindowView, time: int, interval: int) -> Trails:
+    step = time - max((points[-1][0] for points in trails.values()), default=0)
+    if trails and step < LEAST_STEP:
         return trails
+    if step > 3 * interval + 30 * SECOND:
+        trails = {}  # The window leapt over a backlog or an outage: a line across would be made up.
     extended = {}
     for group in view.merged.results()[:MAX_GROUPS]:
         value = getattr(group.reading, _FIGURE_OF_TYPE[view.sketch.measure.type])

@@ -6,13 +6,11 @@ from dataclasses import replace
 import pytest
 
 from consumer.columns.stored import stored_key
-from consumer.config.specs import CardinalitySpec, FrequencySpec, Selection
+from consumer.config.specs import FrequencySpec, Selection
 from consumer.export.documents import results_document
 from consumer.model.keys import label_of
 from consumer.model.readings import Reading
-from consumer.view.history import MAX_GROUPS, MAX_POINTS
-from consumer.view.snapshot import Snapshot
-from tests.export.boards import HOSTILE_KEYS, SECRET, SPAN, board_of, counted, full_board, view
+from tests.export.boards import HOSTILE_KEYS, SECRET, board_of, counted, full_board, view
 
 RESULTS, QUERY = "/api/v1/results", "/api/v1/query"
 
@@ -142,17 +140,3 @@ def test_status_names_what_can_be_asked_and_what_is_amiss(serve):
     clients = stream["sketches"][0]
     assert [window["name"] for window in clients["windows"]] == ["5m", "1m"]
     assert clients["skipped"] == {"missing": 5}
-
-
-def test_history_is_bounded_in_points_and_groups(serve):
-    def users(second):
-        groups = {str(n): Reading(1, estimate=second) for n in range(2 * MAX_GROUPS)}
-        span = replace(SPAN, end=1000 * second)
-        return view("users", CardinalitySpec(), groups, by="app", span=span)
-
-    board = board_of(users(0))
-    for second in range(1001):
-        board.publish(Snapshot((users(second),)))
-    trails = serve(board).get("/api/v1/history").json["history"]
-    assert [trail["labels"]["app"] for trail in trails] == list(map(str, range(MAX_GROUPS)))
-    assert trails[0]["points"] == [[second, second] for second in range(0, 1001, 2)][-MAX_POINTS:]

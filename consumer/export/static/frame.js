@@ -52,7 +52,7 @@ export function heading(place) {
   };
   const stretch = window && `${moment(window.start)} to ${moment(window.end)}`;
   return [
-    h("div", h("h1", sketch.name), h("p.quiet", QUESTIONS[sketch.type], " ", h("span", stretch))),
+    h("div", h("h1", sketch.name), h("p.quiet", QUESTIONS[sketch.type], h("span", stretch))),
     window && h("div.segments", { role: "group", "aria-label": "Window" }, sketch.windows.map(choice)),
   ];
 }

@@ -39,6 +39,6 @@ function describe(sketch, answer) {
     lower === estimate ? count(estimate) : `${count(lower)} to ${count(estimate)}`,
     estimate === 0 ? "not in this window" : lower === estimate && "exact",
     share > 0 && `${percent(share)} of the total`,
-    baseline != null && `usually at most ${count(baseline)}`,
+    baseline === 0 ? "absent before this window" : baseline && `usually at most ${count(baseline)}`,
   ];
 }

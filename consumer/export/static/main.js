@@ -50,8 +50,6 @@ async function gather() {
 }
 
 function present({ status, place, id, figures, answer }) {
-  if (id !== sketchOnShow) byId("key").value = "";
-  sketchOnShow = id;
   document.title = `${place.sketch.name} · ${place.stream.name} · sketchwatch`;
   document.body.classList.remove("stale");
   byId("login").hidden = true;
@@ -63,6 +61,11 @@ function present({ status, place, id, figures, answer }) {
   show("figures", figures);
   show("answer", answer);
   show("version", `sketchwatch ${status.version}`);
+  if (id === sketchOnShow) return;
+  sketchOnShow = id;
+  question = null;
+  byId("key").value = "";
+  document.querySelector("nav [aria-current]").scrollIntoView({ block: "nearest", inline: "center" });
 }
 
 function presentTrouble(error) {

@@ -42,7 +42,7 @@ function summary({ type, top: [first], error, floor }) {
   if (type === "spread") {
     return [
       tile("Most partners", first ? count(first.estimate) : "–", first && h("bdi", first.key)),
-      tile("Smallest spread seen", count(floor), "keys with fewer are not named"),
+      tile("Floor", count(floor), "fewer go unnamed"),
     ];
   }
   return [
@@ -97,7 +97,7 @@ function row(item, scale, isSpread) {
         "div.track",
         h("i.maybe", { style: width(estimate) }),
         h("i.sure", { style: width(lower) }),
-        baseline != null && h("i.usual", { style: width(baseline), title: count(baseline) }),
+        baseline > 0 && h("i.usual", { style: width(baseline), title: count(baseline) }),
       ),
     ),
     h("td.number", count(estimate), lower < estimate && h("small", `≥ ${count(lower)}`)),

@@ -1,0 +1,1 @@
+"""`sketchwatch demo`: the real service on an embedded broker, with made-up traffic."""

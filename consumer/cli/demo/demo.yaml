@@ -1,0 +1,39 @@
+# What `sketchwatch demo` runs. The broker's address and the state folder are set at its start.
+state:
+  interval: 1s
+streams:
+  web:
+    topics: [web.requests]
+    windows: [1m, 5m]
+    sketches:
+      clients:
+        type: frequency
+        field: value.ip
+        baseline: 5m
+      bytes_by_network:
+        type: frequency
+        field: value.ip
+        prefix: 24
+        weight: value.bytes
+      failing_paths:
+        type: frequency
+        field: value.path
+        where: {value.status: {gte: 400}}
+        by: {status: value.status}
+        min_count: 3
+      users:
+        type: cardinality
+        field: value.user
+        by: {region: value.region}
+      devices:
+        type: membership
+        field: value.device
+        history: 5m
+        capacity: 100000
+      scanners:
+        type: spread
+        field: value.ip
+        of: value.path
+      redeliveries:
+        type: duplicates
+        field: header.message-id

@@ -1,0 +1,110 @@
+"""A web shop's request log, in which the same four things go wrong again and again.
+
+Seconds count from the demo's start; those before it are its past. Addresses are reserved ones.
+"""
+
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from math import sin
+
+FLOODER = "203.0.113.66"
+SCANNER = "198.51.100.23"
+
+CYCLE = 150
+"""Seconds after which the incidents come again."""
+
+_FIRST_INCIDENT = -20
+_FLOOD = range(-15, 25)
+_SCAN = range(-20, 25)
+_SIGN_UPS = range(-5, 40)
+_REDELIVERY = range(-8, 12)
+
+_VISITORS = 1200
+_USUAL_RATE = 70
+_REGIONS = {"eu-west": 9, "us-east": 7, "us-west": 4, "eu-north": 3, "ap-south": 2, "sa-east": 1}
+_PAGES = (
+    *("/", "/search", "/api/cart", "/login", "/offers", "/checkout", "/account", "/api/orders"),
+    *(f"/products/{number}" for number in range(101, 131)),
+)
+_PROBED = ("admin", "backup", "config", "debug", "old", "private", "test", "wp-content")
+
+
+@dataclass(frozen=True)
+class Visitor:
+    ip: str
+    user: str | None
+    device: str
+    region: str
+
+
+@dataclass(frozen=True)
+class Hit:
+    id: str
+    visitor: Visitor
+    path: str
+    status: int
+    size: int
+
+    @property
+    def value(self) -> dict[str, object]:
+        return {**vars(self.visitor), "path": self.path, "status": self.status, "bytes": self.size}
+
+
+class Traffic:
+    def __init__(self, seed: int = 1) -> None:
+        self._random = random.Random(seed)
+        self._regulars = [self._regular(number) for number in range(_VISITORS)]
+        self._activity = list(accumulate((rank + 2) ** -0.8 for rank in range(_VISITORS)))
+        self._popularity = list(accumulate(1 / (rank + 1) for rank in range(len(_PAGES))))
+
+    def during(self, second: int) -> list[Hit]:
+        hits = list(self._usual(second))
+        if _happens(_REDELIVERY, second):
+            hits += hits[: len(hits) // 2]
+        if _happens(_FLOOD, second):
+            flooder = Visitor(FLOODER, None, "flooder", "us-east")
+            hits += [self._hit(flooder, "/login", 429, 900) for _ in range(self._about(70))]
+        if _happens(_SCAN, second):
+            scanner = Visitor(SCANNER, None, "scanner", "eu-north")
+            hits += [self._hit(scanner, self._probe(), 404, 300) for _ in range(self._about(7))]
+        if _happens(_SIGN_UPS, second):
+            hits += [self._hit(self._bot(), "/sign-up", 200, 2000) for _ in range(self._about(15))]
+        self._random.shuffle(hits)
+        return hits
+
+    def _usual(self, second: int) -> Iterator[Hit]:
+        choices = self._random.choices
+        count = self._about(_USUAL_RATE * (1 + 0.15 * sin(second / 25)))
+        visitors = choices(self._regulars, cum_weights=self._activity, k=count)
+        paths = choices(_PAGES, cum_weights=self._popularity, k=count)
+        statuses = choices((200, 404, 500), (97, 2, 1), k=count)
+        for visitor, path, status in zip(visitors, paths, statuses, strict=True):
+            yield self._hit(visitor, path, status, 6000)
+
+    def _hit(self, visitor: Visitor, path: str, status: int, usual_size: int) -> Hit:
+        size = int(usual_size * self._random.lognormvariate(0, 0.6))
+        return Hit(self._token(), visitor, path, status, size)
+
+    def _regular(self, number: int) -> Visitor:
+        ip = f"198.18.{self._random.randrange(40)}.{self._random.randrange(1, 255)}"
+        [region] = self._random.choices(list(_REGIONS), list(_REGIONS.values()))
+        return Visitor(ip, f"user-{number}", f"device-{number}", region)
+
+    def _bot(self) -> Visitor:
+        ip, name = f"192.0.2.{self._random.randrange(1, 255)}", self._token()
+        return Visitor(ip, f"user-{name}", f"device-{name}", "ap-south")
+
+    def _probe(self) -> str:
+        return f"/{self._random.choice(_PROBED)}/{self._token()[:4]}.php"
+
+    def _token(self) -> str:
+        return self._random.randbytes(8).hex()
+
+    def _about(self, rate: float) -> int:
+        return max(0, round(self._random.gauss(rate, rate**0.5)))
+
+
+def _happens(seconds: range, second: int) -> bool:
+    return second >= _FIRST_INCIDENT and (second - seconds.start) % CYCLE < len(seconds)

@@ -1,0 +1,29 @@
+from collections import Counter
+from ipaddress import ip_address
+
+from consumer.cli.demo.traffic import CYCLE, FLOODER, SCANNER, Traffic
+
+
+def hits(start, end):
+    traffic = Traffic()
+    return [hit for second in range(start, end) for hit in traffic.during(second)]
+
+
+def heaviest(start, end):
+    return Counter(hit.visitor.ip for hit in hits(start, end)).most_common(1)[0][0]
+
+
+def test_the_flood_leads_at_once_then_ends_and_comes_again():
+    assert heaviest(-300, 1) == FLOODER
+    assert heaviest(CYCLE - 80, CYCLE - 20) != FLOODER
+    assert heaviest(CYCLE - 50, CYCLE + 10) == FLOODER
+
+
+def test_the_past_is_quiet():
+    past = hits(-2 * CYCLE, -20)
+    assert len({hit.id for hit in past}) == len(past)
+    assert not {FLOODER, SCANNER} & {hit.visitor.ip for hit in past}
+
+
+def test_no_address_is_a_real_one():
+    assert not any(ip_address(hit.visitor.ip).is_global for hit in hits(-10, 10))
