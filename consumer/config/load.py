@@ -5,11 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from consumer.config import document
-from consumer.config.kafka import KAFKA, canonical
+from consumer.config.kafka import canonical
 from consumer.config.nodes import Node
 from consumer.config.problems import Place, Problems
-from consumer.config.properties import MSK_REGION
-from consumer.config.root import read_config, with_properties
+from consumer.config.root import read_config
 from consumer.config.serving import LISTEN
 from consumer.config.specs import Config
 from consumer.model.errors import UsageError
@@ -54,22 +53,6 @@ def from_flags(brokers: str, topics: Sequence[str], properties: Sequence[str]) -
     kafka = _overridden(_flag("-b", None, problems), brokers, properties)
     root = _flag("-t", {"kafka": kafka, "streams": _flag("-t", streams, problems)}, problems)
     return read_config(root, needs_kafka=True)
-
-
-def with_flags(config: Config, brokers: str | None, properties: Sequence[str]) -> Config:
-    """The configuration with -b and -X laid over its client properties."""
-    if brokers is None and not properties:
-        return config
-    problems = Problems()
-    given = {**config.kafka, MSK_REGION: config.msk_iam_region}
-    entries = {
-        name: _flag("-c", value, problems, f"kafka.{name}")
-        for name, value in given.items()
-        if value
-    }
-    merged = KAFKA.read(_overridden(_flag("-b", entries, problems), brokers, properties))
-    problems.raise_any()
-    return with_properties(config, merged or {})
 
 
 def parse_listen(text: str) -> tuple[str, int]:

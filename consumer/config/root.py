@@ -49,7 +49,7 @@ def read_config(root: Node, *, needs_kafka: bool) -> Config:
         remedy = "Give the state a topic of its own."
         root.at("state").at("topic").report("a topic that no stream reads", remedy)
     root.problems.raise_any()
-    return with_properties(config, values["kafka"])
+    return _with_properties(config, values["kafka"])
 
 
 def _sections(root: Node, needs_kafka: bool) -> dict[str, Node]:
@@ -62,6 +62,6 @@ def _sections(root: Node, needs_kafka: bool) -> dict[str, Node]:
     }
 
 
-def with_properties(config: Config, properties: dict[str, str]) -> Config:
+def _with_properties(config: Config, properties: dict[str, str]) -> Config:
     kafka = {name: value for name, value in properties.items() if name != MSK_REGION}
     return replace(config, kafka=kafka, msk_iam_region=properties.get(MSK_REGION))

@@ -1,6 +1,5 @@
 """Makes every Kafka client, so that the user's security settings reach them all."""
 
-import contextlib
 import logging
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -93,11 +92,14 @@ class Clients:
         log.warning("%s", text)
 
 
-def look_up(client: Consumer | Producer, topics: Iterable[str]) -> None:
-    """Spares the second for which a client would wait before it asks about a new topic."""
-    with contextlib.suppress(KafkaException):
+def look_up(client: Consumer | Producer, topics: Iterable[str]) -> bool:
+    """Whether Kafka answers. Left alone, a client waits a second before it asks of a new topic."""
+    try:
         for topic in topics:
-            client.list_topics(topic, timeout=1)
+            client.list_topics(topic, timeout=2)
+    except KafkaException:
+        return False
+    return True
 
 
 def describe(error: KafkaException) -> str:

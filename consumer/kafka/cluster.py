@@ -39,7 +39,9 @@ class Cluster:
     """Raises UnavailableError when Kafka does not answer. Any thread may ask."""
 
     def __init__(self, clients: Clients) -> None:
+        self._clients = clients
         self.admin = clients.admin()
+        """Replaced after each failure, so keep hold of it for as long as a request is open."""
 
     def listing(self) -> tuple[str, list[str]]:
         """The cluster's id, and every topic that may be seen."""
@@ -50,12 +52,10 @@ class Cluster:
         return metadata.cluster_id or "", list(metadata.topics)
 
     def topics(self, names: Collection[str]) -> Topics:
-        found, denied = {}, set()
+        admin, found, denied = self.admin, {}, set()
         answers = {}
         if names:
-            answers = self.admin.describe_topics(
-                TopicCollection(list(names)), request_timeout=TIMEOUT
-            )
+            answers = admin.describe_topics(TopicCollection(list(names)), request_timeout=TIMEOUT)
         for name, answer in answers.items():
             try:
                 topic = answer.result()
@@ -84,7 +84,8 @@ class Cluster:
     def _offsets(self, wanted: Mapping[Partition, OffsetSpec]) -> dict[Partition, tuple[int, int]]:
         if not wanted:
             return {}
-        answers = self.admin.list_offsets(
+        admin = self.admin
+        answers = admin.list_offsets(
             {TopicPartition(*partition): spec for partition, spec in wanted.items()},
             isolation_level=IsolationLevel.READ_UNCOMMITTED,
             request_timeout=TIMEOUT,
@@ -98,4 +99,5 @@ class Cluster:
 
     def _unavailable(self, error: KafkaException) -> UnavailableError:
         self.admin.poll(0)  # lets the client report the cause
+        self.admin = self._clients.admin()  # the old one may never reconnect: see watchdog.py
         return UnavailableError(f"Kafka does not answer: {describe(error)}")

@@ -15,3 +15,7 @@ class UsageError(SketchwatchError):
 
 class UnavailableError(SketchwatchError):
     """Something outside does not answer now. Nothing was changed, and the call may be retried."""
+
+
+class StartOverError(SketchwatchError):
+    """The clients, or what was read from the store, are of no more use. Open everything again."""

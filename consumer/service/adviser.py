@@ -11,6 +11,7 @@ log = logging.getLogger(__name__)
 
 _ENOUGH_RECORDS = 3
 _NEARLY_ALL = 0.9
+_NO_SURPRISE = (Skip.FILTERED, Skip.BAD_ELEMENT)
 _LATE = (
     "They are stamped before every window. If the stamps are not the time of sending, set "
     "`time: arrival`; if producers run late, set `lateness` or a longer window."
@@ -31,7 +32,7 @@ class Adviser:
     def note(self, batch: Batch, skips: Counter[tuple[str, Skip]]) -> None:
         self._records += len(batch)
         for case, count in skips.items():
-            if case[1] != Skip.FILTERED and case not in self._said:
+            if case[1] not in _NO_SURPRISE and case not in self._said:
                 self._skips[case] += count
                 self._examples[case] = batch
 

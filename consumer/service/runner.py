@@ -9,11 +9,10 @@ from dataclasses import dataclass, replace
 from consumer.config.specs import Config
 from consumer.kafka.clients import Clients
 from consumer.model.clock import Clock
-from consumer.model.errors import SketchwatchError, UnavailableError
+from consumer.model.errors import SketchwatchError, StartOverError, UnavailableError
 from consumer.service.pipeline import Pipeline
 from consumer.service.vitals import Vitals
 from consumer.service.wiring import Role, wire
-from consumer.stores.base import StateReplacedError
 from consumer.view.board import Board
 
 log = logging.getLogger(__name__)
@@ -53,8 +52,8 @@ class Runner:
                 with ExitStack() as stack:
                     clients = Clients(self._config)
                     self._run_pipeline(clients, stack)
-            except StateReplacedError as error:
-                log.warning("%s. Starting again from what it holds now.", error)
+            except StartOverError as error:
+                log.warning("%s. Starting again from the stored state.", error)
             except SketchwatchError as error:
                 self._recover(error, clients)
 
@@ -64,6 +63,7 @@ class Runner:
         pipeline = Pipeline(config, self._role, wiring, board, self._vitals, self._clock)
         while not self._requests.stop and not self._reloaded():
             pipeline.step()
+            wiring.watchdog.check()
             if pipeline.is_ready:
                 self._fallback = None
                 if not board.ready:

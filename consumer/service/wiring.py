@@ -1,5 +1,6 @@
 """Opens the store and the source that a configuration asks for."""
 
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 from consumer.config.specs import Config
 from consumer.kafka.clients import Clients
 from consumer.kafka.cluster import Cluster
+from consumer.kafka.watchdog import Watchdog
 from consumer.model.clock import Clock
 from consumer.service.ingest import Source
 from consumer.sources.fetcher import Fetcher
@@ -26,27 +28,34 @@ Role = Literal["all", "ingest", "serve"]
 class Wiring:
     store: Store
     source: Source | None
+    watchdog: Watchdog
 
 
 def wire(config: Config, role: Role, clients: Clients, clock: Clock, stack: ExitStack) -> Wiring:
     """Raises UnavailableError while the state topic cannot be had. `stack` closes it all."""
     cluster = Cluster(clients)
     store: Store
-    ownership: Ownership | None
+    ownership: Ownership | None = None
+    probes: list[Callable[[], bool]] = []
     if config.state.topic is None:
         store, ownership = FolderStore(config.state.path), SoleOwnership(clients, cluster)
     else:
         topic = prepare(cluster, config.state.topic, reach(config), create=role != "serve")
-        ownership = member = None if role == "serve" else GroupMembership(clients)
-        fence = member.fence if member else None
+        fence = None
+        if role != "serve":
+            ownership = member = stack.enter_context(closing(GroupMembership(clients)))
+            fence = member.fence
+            probes.append(member.is_connected)
         store = TopicStore(clients, cluster, topic, config.state, fence, clock)
+        probes.append(store.is_connected)
     stack.callback(store.close)
-    if ownership is None:
-        return Wiring(store, None)
-    surveyor = stack.enter_context(Surveyor(config, cluster, clock))
-    fetcher = stack.enter_context(closing(Fetcher(clients)))
-    stack.callback(ownership.close)
-    return Wiring(store, Source(cluster, surveyor, ownership, fetcher))
+    source = None
+    if ownership is not None:
+        surveyor = stack.enter_context(Surveyor(config, cluster, clock))
+        fetcher = stack.enter_context(closing(Fetcher(clients)))
+        probes.append(fetcher.is_connected)
+        source = Source(cluster, surveyor, ownership, fetcher)
+    return Wiring(store, source, Watchdog(cluster, probes, clock))
 
 
 def reach(config: Config) -> int:

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Collection, Iterable, Mapping
-from itertools import compress
+from itertools import compress, islice
 from operator import not_
 
 from confluent_kafka import KafkaError, Message, TopicPartition
@@ -36,6 +36,9 @@ class Fetcher:
 
     def close(self) -> None:
         self._consumer.close()
+
+    def is_connected(self) -> bool:
+        return look_up(self._consumer, [p.topic for p in islice(self.positions, 1)])
 
     def hold(self, positions: Mapping[Partition, Position]) -> None:
         for partition, position in positions.items():

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
 
-from consumer.kafka.clients import Clients
+from consumer.kafka.clients import Clients, look_up
 from consumer.model.checkpoint import Cursor, Partition
 from consumer.model.errors import SketchwatchError, UnavailableError
 from consumer.sources.ownership import Holder
@@ -59,6 +59,9 @@ class GroupMembership:
         if not self._member.memberid():
             raise UnavailableError(f"This replica is not a member of group {self._group} now")
         return metadata
+
+    def is_connected(self) -> bool:
+        return look_up(self._member, sorted(self._topics)[:1])
 
     def stored(self, cursors: Sequence[Cursor]) -> None:
         """The offsets went to the group within the transaction."""

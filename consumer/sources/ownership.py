@@ -28,8 +28,6 @@ class Ownership(Protocol):
     def stored(self, cursors: Sequence[Cursor]) -> None:
         """Called after each checkpoint. Neither blocks nor raises."""
 
-    def close(self) -> None: ...
-
 
 class SoleOwnership:
     """Reads everything, and joins no group."""
@@ -38,6 +36,7 @@ class SoleOwnership:
         # Never the group itself, whose offsets may be those of replicas or of another program.
         self._group = f"{clients.group_id}.standalone"
         self._cluster = cluster
+        self._admin = cluster.admin
         self._report: Future[Any] | None = None
 
     def update(self, topics: Mapping[str, int], holder: Holder) -> frozenset[Partition]:
@@ -49,10 +48,6 @@ class SoleOwnership:
             return
         offsets = [TopicPartition(*cursor.partition, cursor.position.offset) for cursor in cursors]
         request = ConsumerGroupTopicPartitions(self._group, offsets)
-        answers = self._cluster.admin.alter_consumer_group_offsets(
-            [request], request_timeout=TIMEOUT
-        )
+        self._admin = self._cluster.admin
+        answers = self._admin.alter_consumer_group_offsets([request], request_timeout=TIMEOUT)
         self._report = answers[self._group]
-
-    def close(self) -> None:
-        pass

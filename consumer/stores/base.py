@@ -3,11 +3,6 @@
 from typing import Protocol
 
 from consumer.model.checkpoint import Checkpoint
-from consumer.model.errors import SketchwatchError
-
-
-class StateReplacedError(SketchwatchError):
-    """What was read from the store no longer describes it. Open it again."""
 
 
 class Store(Protocol):
@@ -36,7 +31,8 @@ class Store(Protocol):
     def changes(self, timeout: float) -> list[Checkpoint]:
         """What has been stored since the last call, by anyone, in order.
 
-        Once the store has first been current, no commit is ever given in part.
+        Once the store has first been current, no commit is ever given in part. Raises
+        StartOverError if what was read no longer describes the store.
         """
 
     def catch_up(self) -> None:

@@ -9,8 +9,7 @@ from consumer.kafka.clients import Clients
 from consumer.kafka.cluster import Cluster
 from consumer.model.checkpoint import Checkpoint
 from consumer.model.clock import MINUTE, SECOND, Clock
-from consumer.model.errors import SketchwatchError, UnavailableError
-from consumer.stores.base import StateReplacedError
+from consumer.model.errors import SketchwatchError, StartOverError, UnavailableError
 from consumer.stores.topic_reader import TopicReader
 from consumer.stores.topic_records import RecordCodec
 from consumer.stores.topic_settings import StateTopic
@@ -52,6 +51,9 @@ class TopicStore:
     def is_current(self) -> bool:
         return self._reader.is_current
 
+    def is_connected(self) -> bool:
+        return self._reader.is_connected()
+
     def restore(self, sketches: frozenset[str]) -> None:
         """Other replicas may use other sketches. What nobody uses goes by retention."""
 
@@ -88,7 +90,7 @@ class TopicStore:
         finally:
             self._next_check = self._clock() + _CHECK_EVERY
         if found is None or found.id != self._topic.id:
-            raise StateReplacedError(f"State topic {self._topic.name} was deleted")
+            raise StartOverError(f"State topic {self._topic.name} was deleted")
 
     def _check_group(self) -> None:
         """Two groups would each count every record. One that merely came before is harmless."""

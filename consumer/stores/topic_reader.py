@@ -9,8 +9,7 @@ from consumer.kafka.clients import Clients, look_up
 from consumer.kafka.cluster import Cluster
 from consumer.model.checkpoint import Checkpoint, Partition
 from consumer.model.clock import SECOND, Clock
-from consumer.model.errors import SketchwatchError
-from consumer.stores.base import StateReplacedError
+from consumer.model.errors import SketchwatchError, StartOverError
 from consumer.stores.entries import UnreadableStateError
 from consumer.stores.topic_records import Record, RecordCodec
 
@@ -38,6 +37,9 @@ class TopicReader:
 
     def close(self) -> None:
         self._consumer.close()
+
+    def is_connected(self) -> bool:
+        return look_up(self._consumer, [self._partition.topic])
 
     def catch_up(self) -> None:
         self.is_current, self._target = False, None
@@ -75,7 +77,7 @@ class TopicReader:
         elif error.code() == KafkaError._PARTITION_EOF:
             self._offset = offset
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-            raise StateReplacedError(f"State topic {self._partition.topic} has lost records")
+            raise StartOverError(f"State topic {self._partition.topic} has lost records")
         elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             raise SketchwatchError(
                 f"Not permitted to read state topic {self._partition.topic}. Grant Read on it."

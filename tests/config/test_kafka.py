@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from consumer.config.load import from_flags, load_file, load_text, with_flags
+from consumer.config.load import from_flags, load_file, load_text
 from consumer.config.properties import ALIASES, COMMON, MSK_REGION, OWNED, librdkafka_objection
 from tests.config.loading import STREAMS, refusal, stream_of, with_kafka
 
@@ -52,7 +52,6 @@ def test_the_msk_region_implies_its_login():
         "security.protocol": "SASL_SSL",
         "sasl.mechanism": "OAUTHBEARER",
     }
-    assert with_flags(config, "other:1", []).msk_iam_region == "eu-west-1"
 
 
 def test_flags_make_one_default_stream_for_each_topic():
@@ -81,8 +80,8 @@ def test_flags_override_a_file_and_supply_what_it_lacks(tmp_path):
     path.write_text(f"kafka:\n  metadata.broker.list: ${{UNSET}}\n  client.id: file\n{STREAMS}")
     config = load_file(path, brokers="a:1", properties=["client.id=flag"])
     assert config.kafka == {"bootstrap.servers": "a:1", "client.id": "flag"}
-    assert with_flags(config, None, ["client.id=later"]).kafka["client.id"] == "later"
-    assert "sasl.mechanism" in refusal(with_flags, config, None, ["security.protocol=SASL_SSL"])
+    insecure = ["security.protocol=SASL_SSL"]
+    assert "sasl.mechanism" in refusal(lambda: load_file(path, brokers="a:1", properties=insecure))
 
 
 def test_a_scan_of_files_needs_no_brokers_topics_or_credentials():

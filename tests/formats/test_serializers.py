@@ -1,6 +1,7 @@
 """What confluent-kafka's own serializers write, read back from a real broker."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from confluent_kafka.schema_registry import (
@@ -15,7 +16,6 @@ from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from consumer.columns.extractor import Extractor
-from consumer.config.load import with_flags
 from consumer.sources.stretch import Stretch
 from tests.columns.records import Taken, config_of
 from tests.formats.writers import Item, Order, Ping, avro_record
@@ -73,7 +73,8 @@ def test_keys_and_values_decode(kafka, registry, format, framing):
         "it": {"field": "key.user", "by": {"user": "value.user", "whose": "value.customer.user"}}
     }
     settings = {"topics": topic, "format": format, "key_format": format}
-    config = with_flags(config_of(sketches, {"url": registry.url}, **settings), kafka.bootstrap, [])
+    config = config_of(sketches, {"url": registry.url}, **settings)
+    config = replace(config, kafka={"bootstrap.servers": kafka.bootstrap})
     stream = config.streams[0]
     taken = Taken(Extractor(stream, config).extract(Stretch(stream, config).last(100)))
 

@@ -6,9 +6,8 @@ from confluent_kafka.admin import ConfigResource
 
 from consumer.model.checkpoint import Checkpoint
 from consumer.model.clock import HOUR, SECOND, wall_clock
-from consumer.model.errors import SketchwatchError, UnavailableError, UsageError
+from consumer.model.errors import SketchwatchError, StartOverError, UnavailableError, UsageError
 from consumer.sources.membership import GroupMembership
-from consumer.stores.base import StateReplacedError
 from consumer.stores.topic_records import RecordCodec
 from consumer.stores.topic_settings import prepare
 from tests.rig.waiting import wait_for
@@ -188,7 +187,7 @@ def test_a_deleted_topic_is_noticed_before_anything_is_written(kafka, topic_plac
     store = topic_place.open()
     kafka.delete_topic(topic_place.name)
     topic_place.prepare()
-    with pytest.raises(StateReplacedError):
+    with pytest.raises(StartOverError):
         store.commit(topic_place.checkpoint(1, part(0)))
 
 
