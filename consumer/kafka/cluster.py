@@ -17,6 +17,8 @@ from consumer.model.checkpoint import Partition
 from consumer.model.errors import UnavailableError
 
 TIMEOUT = 3.0
+NO_TOPIC_ID = "A" * 22
+"""What brokers before Kafka 2.8 report."""
 # The stubs leave these two untyped.
 _EARLIEST: OffsetSpec = OffsetSpec.earliest()  # type: ignore[no-untyped-call]
 _LATEST: OffsetSpec = OffsetSpec.latest()  # type: ignore[no-untyped-call]
@@ -40,18 +42,26 @@ class Cluster:
 
     def __init__(self, clients: Clients) -> None:
         self._clients = clients
+        self._id = ""
         self.admin = clients.admin()
         """Replaced after each failure, so keep hold of it for as long as a request is open."""
 
-    def listing(self) -> tuple[str, list[str]]:
-        """The cluster's id, and every topic that may be seen."""
+    def listing(self) -> tuple[str, dict[str, int]]:
+        """The cluster's id, and every topic that may be seen, with its partition count."""
         try:
             metadata = self.admin.list_topics(timeout=TIMEOUT)
         except KafkaException as error:
             raise self._unavailable(error) from error
-        return metadata.cluster_id or "", list(metadata.topics)
+        self._id = metadata.cluster_id or ""
+        return self._id, {name: len(topic.partitions) for name, topic in metadata.topics.items()}
 
     def topics(self, names: Collection[str]) -> Topics:
+        # librdkafka's mock broker has no controller to ask for ids. Known after a `listing`.
+        if self._id.startswith("mockCluster"):
+            counts = self.listing()[1]
+            return Topics(
+                {n: Topic(NO_TOPIC_ID, counts[n]) for n in names if n in counts}, frozenset()
+            )
         admin, found, denied = self.admin, {}, set()
         answers = {}
         if names:

@@ -4,12 +4,10 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from consumer.kafka.cluster import Cluster
+from consumer.kafka.cluster import NO_TOPIC_ID, Cluster
 from consumer.model.checkpoint import Partition, Position
 
 log = logging.getLogger(__name__)
-
-_NO_TOPIC_ID = "AAAAAAAAAAAAAAAAAAAAAA"
 
 
 @dataclass(frozen=True)
@@ -91,7 +89,7 @@ def choose_start(partition: Partition, wish: Wish, found: Log, now: int) -> Star
         log.warning("%s is on another cluster now. Going on by timestamp.", partition)
         return at(found.seek_offset, now)
     shorter = stored.offset > found.end
-    if stored.topic_id != found.topic_id or (shorter and found.topic_id == _NO_TOPIC_ID):
+    if stored.topic_id != found.topic_id or (shorter and found.topic_id == NO_TOPIC_ID):
         log.warning("%s was deleted and made again. Reading it from its start.", partition)
         return at(found.start, now)
     if shorter or wish.diverged_at is not None:

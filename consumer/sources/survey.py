@@ -37,7 +37,7 @@ class Surveyor:
         self._clock = clock
         self._period = min(max(config.state.interval // 5, 100), 2 * SECOND)
         self._named = {topic for stream in config.streams for topic in stream.named_topics}
-        self._listing: tuple[str, list[str]] = ("", [])
+        self._listing: tuple[str, dict[str, int]] = ("", {})
         self._next_listing = 0
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="survey", daemon=True)
