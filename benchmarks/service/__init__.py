@@ -1,0 +1,1 @@
+"""Measures the service on a real broker. docs/performance.md gives the method."""

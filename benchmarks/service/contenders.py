@@ -1,0 +1,123 @@
+"""Runs one contender over one dataset, from its first record to its last."""
+
+import json
+import sys
+import time
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks.service import usage
+from benchmarks.service.datasets import Dataset
+from benchmarks.service.lab import Lab
+from benchmarks.service.toolchains import protobuf_classes, quix_python, streams_class_path
+from benchmarks.service.workloads import Sketches, answer_of, check, configuration
+from consumer.kafka.clients import _CONSUMER_DEFAULTS
+from tests.rig.process import Process
+from tests.rig.service import Service
+
+SCRAPE_SECONDS = 5
+
+_PROGRAMS = "benchmarks.service.programs"
+_PATH = {"PYTHONPATH": str(Path(__file__).parents[2])}
+_GLANCE_SECONDS = 0.1
+_PATIENCE_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Timing:
+    records: int
+    seconds: float
+    cpu_seconds: float
+    peak_memory: int
+
+
+class _Peer(Process):
+    def __init__(self, folder: Path, command: list[Any]) -> None:
+        super().__init__(folder, f"peer-{uuid.uuid4().hex}")
+        self._command, self.env = command, _PATH
+
+    def command(self) -> list[Any]:
+        return self._command
+
+    def is_ready(self) -> bool:
+        return True
+
+
+class _TimedService(Service):
+    def __init__(self, config: dict[str, Any], folder: Path, dataset: Dataset) -> None:
+        super().__init__(config, folder, env=_PATH)
+        self._job = json.dumps({"topics": dataset.topics, "records": dataset.count})
+
+    def command(self) -> list[Any]:
+        python, _, _, *arguments = super().command()
+        return [python, "-m", f"{_PROGRAMS}.timed_service", self._job, *arguments]
+
+
+def run_peer(lab: Lab, dataset: Dataset, program: str, loop: str, sketches: Sketches) -> Timing:
+    # The service's own fetch settings, so that tuning them moves the peers too.
+    client = {"bootstrap.servers": lab.broker.bootstrap, "group.id": uuid.uuid4().hex}
+    job = {
+        "client": _CONSUMER_DEFAULTS | client,
+        "topics": dataset.topics,
+        "partitions": dataset.shape.partitions,
+        "records": dataset.count,
+        "loop": loop,
+        "generated": str(protobuf_classes()) if loop == "protobuf" else None,
+    }
+    with _Peer(lab.folder, [*_launcher(program), json.dumps(job)]) as peer:
+        began = time.monotonic()
+        while "answer" not in (marks := _marks(peer)):
+            _pause(peer, began)
+        check(marks["answer"], sketches, dataset)
+        return _timing(dataset, marks, 0, usage.peak_memory(peer.pid))
+
+
+def run_service(lab: Lab, dataset: Dataset, sketches: Sketches, *, replica: bool = False) -> Timing:
+    """The wait for the last checkpoint is left out, and the CPU time of that wait is added."""
+    config = configuration(
+        lab.broker.bootstrap, dataset.topics, sketches, dataset.shape.format, replica=replica
+    )
+    service = _TimedService(config, lab.folder, dataset).start(wait=False)
+    try:
+        began = scraped = time.monotonic()
+        while "finish" not in _marks(service):
+            _pause(service, began)
+            if time.monotonic() >= scraped + SCRAPE_SECONDS:
+                scraped += SCRAPE_SECONDS
+                service.text("/metrics")
+        while service.json("/api/v1/status")["streams"][0].get("records", 0) < dataset.count:
+            _pause(service, began, 2 * _GLANCE_SECONDS)
+        # A refresh may come up to a second after its checkpoint.
+        time.sleep(1.1)
+        service.text("/metrics")
+        marks, cpu = _marks(service), usage.cpu_seconds(service.pid)
+        check(answer_of(service.json("/api/v1/results?window=1h")), sketches, dataset)
+        return _timing(dataset, marks, cpu - marks["finish"]["cpu"], usage.peak_memory(service.pid))
+    finally:
+        service.kill()
+
+
+def _launcher(program: str) -> list[Any]:
+    if program == "streams":
+        return ["java", "-Xmx512m", "-XX:+UseParallelGC", "-cp", streams_class_path(), "Streams"]
+    return [quix_python() if program == "quix" else sys.executable, "-m", f"{_PROGRAMS}.{program}"]
+
+
+def _marks(process: Process) -> dict[str, dict[str, Any]]:
+    """The last of each name."""
+    lines = process.log.split("\n")[:-1]
+    return {mark["mark"]: mark for mark in (json.loads(n) for n in lines if n.startswith("{"))}
+
+
+def _pause(process: Process, began: float, seconds: float = _GLANCE_SECONDS) -> None:
+    if not process.running or time.monotonic() > began + _PATIENCE_SECONDS:
+        raise RuntimeError(f"A contender did not finish:\n{process.log[-4000:]}")
+    time.sleep(seconds)
+
+
+def _timing(dataset: Dataset, marks: dict[str, Any], tail: float, peak_memory: int) -> Timing:
+    start, finish = marks["start"], marks["finish"]
+    seconds, cpu = (finish[clock] - start[clock] + tail for clock in ("wall", "cpu"))
+    return Timing(dataset.count, seconds, cpu, peak_memory)

@@ -1,0 +1,135 @@
+"""Traffic, loaded into topics."""
+
+import importlib
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from io import BytesIO
+from typing import Any
+
+import msgspec
+import numpy as np
+from confluent_kafka import KafkaException, Producer
+from confluent_kafka.admin import NewTopic
+
+from benchmarks.service.toolchains import PROGRAMS, protobuf_classes
+from benchmarks.service.traffic import Column, Traffic
+from tests.rig.kraft import KraftBroker
+from tests.rig.waiting import wait_for
+
+Encode = Callable[[dict[str, Any]], bytes]
+
+_STAMPED_PER_SECOND = 100_000
+
+
+@dataclass(frozen=True)
+class Shape:
+    format: str = "json"
+    topics: int = 1
+    partitions: int = 4
+    cut_every: int = 0
+    """Every so many values lose their second half."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    shape: Shape
+    topics: list[str]
+    count: int
+    columns: dict[str, Column]
+    """Of the records that can be decoded."""
+
+
+class Sender:
+    """A producer of LZ4 batches of at most 64 KiB, which raises if a record is not stored."""
+
+    def __init__(self, bootstrap: str, linger_ms: int = 500) -> None:
+        self._failures: list[Any] = []
+        self._producer = Producer(
+            {
+                "bootstrap.servers": bootstrap,
+                "compression.type": "lz4",
+                "batch.size": 64 * 1024,
+                "linger.ms": linger_ms,
+                "queue.buffering.max.messages": 500_000,
+                "enable.idempotence": True,
+                "log_level": 3,
+                "delivery.report.only.error": True,
+                "on_delivery": lambda error, _: self._failures.append(error),
+            }
+        )
+
+    def send(self, topic: str, value: bytes, key: str, **more: Any) -> None:
+        try:
+            self._producer.produce(topic, value, key, **more)
+        except BufferError:
+            self.flush()
+            self._producer.produce(topic, value, key, **more)
+
+    def flush(self) -> None:
+        self._producer.flush()
+        if self._failures:
+            raise KafkaException(self._failures[0])
+
+
+def create_topics(broker: KraftBroker, count: int, partitions: int) -> list[str]:
+    names = [f"requests-{time.monotonic_ns()}-{number}" for number in range(count)]
+    for made in broker.admin.create_topics([NewTopic(n, partitions) for n in names]).values():
+        made.result()
+
+    def leaders_answer() -> bool:
+        try:
+            return all(len(broker.end_offsets(name)) == partitions for name in names)
+        except KafkaException:
+            return False
+
+    wait_for(leaders_answer)
+    return names
+
+
+def load(broker: KraftBroker, traffic: Traffic, shape: Shape) -> Dataset:
+    """Keyed by client, and stamped as if sent at a steady rate until now.
+
+    So for most of an hour the window `1h` holds exactly these records.
+    """
+    topics = create_topics(broker, shape.topics, shape.partitions)
+    encode, sender = _ENCODERS[shape.format](), Sender(broker.bootstrap)
+    first = int((time.time() - traffic.count / _STAMPED_PER_SECOND) * 1000)
+    for number, request in enumerate(traffic.requests()):
+        value = encode(request)
+        if shape.cut_every and number % shape.cut_every == 0:
+            value = value[: len(value) // 2]
+        stamp = first + number * 1000 // _STAMPED_PER_SECOND
+        sender.send(topics[number % len(topics)], value, request["ip"], timestamp=stamp)
+    sender.flush()
+    columns = traffic.columns
+    if shape.cut_every:
+        columns = {n: np.delete(c, np.s_[:: shape.cut_every]) for n, c in columns.items()}
+    return Dataset(shape, topics, traffic.count, columns)
+
+
+def _avro() -> Encode:
+    from fastavro import schemaless_writer
+    from fastavro.schema import load_schema
+
+    def encode(request: dict[str, Any]) -> bytes:
+        output = BytesIO()
+        schemaless_writer(output, schema, request)
+        return output.getvalue()
+
+    schema = load_schema(PROGRAMS / "request.avsc")
+    return encode
+
+
+def _protobuf() -> Encode:
+    sys.path.append(str(protobuf_classes()))
+    message = importlib.import_module("request_pb2").Request
+    return lambda request: message(**request).SerializeToString()
+
+
+_ENCODERS: dict[str, Callable[[], Encode]] = {
+    "json": lambda: msgspec.json.Encoder().encode,
+    "avro": _avro,
+    "protobuf": _protobuf,
+}

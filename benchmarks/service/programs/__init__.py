@@ -1,0 +1,1 @@
+"""The contenders. Each is a process that takes its job as one JSON argument."""

@@ -1,0 +1,73 @@
+"""Made-up web requests, of about 200 bytes as JSON, and their exact figures."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Column = NDArray[np.int64]
+
+_CHUNK = 20_000
+_PATHS, _REGIONS = 50_000, 20
+_STATUSES = np.array([200] * 16 + [304, 304, 404, 500])
+_METHODS = ["GET"] * 15 + ["POST"] * 4 + ["PUT"]
+_SCATTER = 2_654_435_761  # odd, so that no two ranks share an address
+
+
+def _address(rank: int) -> str:
+    number = rank * _SCATTER % 2**24
+    return f"10.{number >> 16}.{number >> 8 & 255}.{number & 255}"
+
+
+NAMES = {"ip": _address, "path": "/items/{}".format, "region": "region-{}".format}
+
+
+@functools.cache
+def _cumulative(exponent: float, keys: int) -> NDArray[np.float64]:
+    sums = np.cumsum(np.arange(1.0, keys + 1) ** -exponent)
+    return sums / sums[-1]
+
+
+def zipf(random: np.random.Generator, exponent: float, keys: int, count: int) -> Column:
+    """Ranks from 0, the likeliest first."""
+    return np.searchsorted(_cumulative(exponent, keys), random.random(count))
+
+
+class Traffic:
+    """Clients and paths follow Zipf 1.1, users 0.8. A user has one device and one email."""
+
+    def __init__(self, count: int, keys: int = 1_000_000, seed: int = 0) -> None:
+        self.count = count
+        random = np.random.default_rng(seed)
+        users = zipf(random, 0.8, keys, count)
+        self.columns: dict[str, Column] = {
+            "ip": zipf(random, 1.1, keys, count),
+            "user": users,
+            "device": users,
+            "path": zipf(random, 1.1, _PATHS, count),
+            "region": zipf(random, 0.8, _REGIONS, count),
+            "bytes": random.lognormal(8, 1, count).astype(np.int64) + 1,
+            "method": random.integers(len(_METHODS), size=count),
+            "status": random.choice(_STATUSES, count),
+            "trace": random.integers(2**63, size=count),
+        }
+
+    def requests(self) -> Iterator[dict[str, Any]]:
+        names = ("ip", "user", "path", "region", "bytes", "method", "status", "trace")
+        for start in range(0, self.count, _CHUNK):
+            chunk = [self.columns[name][start : start + _CHUNK].tolist() for name in names]
+            for ip, user, path, region, size, method, status, trace in zip(*chunk, strict=True):
+                yield {
+                    "ip": _address(ip),
+                    "user": f"user-{user}",
+                    "email": f"user-{user}@example.com",
+                    "device": f"device-{user}",
+                    "path": f"/items/{path}",
+                    "method": _METHODS[method],
+                    "status": status,
+                    "region": f"region-{region}",
+                    "bytes": size,
+                    "trace": f"{trace:016x}",
+                }
