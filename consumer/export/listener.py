@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 THREADS = 16
 MAX_WAITING = 256
 """Connections whose request has not come yet, and as many again that wait for a thread."""
+REQUESTS_A_SECOND = 200
+"""Requests share the interpreter with consuming, so a flood of them waits in the kernel."""
 MAX_HEAD_BYTES = 32 * 1024
 HEAD_SECONDS = 10
 SEND_SECONDS = 30
@@ -109,6 +111,7 @@ class Listener(wsgi.Server):
         self.tls = tls
         self.waiting: dict[_Connection, None] = {}
         """Oldest first."""
+        self._next_request_at = 0.0
 
     def process_conn(self, conn: _Connection) -> None:
         try:
@@ -118,6 +121,7 @@ class Listener(wsgi.Server):
             return
         if whole:
             self.waiting.pop(conn, None)
+            self._pace()
             super().process_conn(conn)
             return
         self.waiting[conn] = None
@@ -126,6 +130,10 @@ class Listener(wsgi.Server):
             oldest = next(iter(self.waiting))
             del self.waiting[oldest]
             oldest.evict()
+
+    def _pace(self) -> None:
+        time.sleep(max(0, self._next_request_at - time.monotonic()))
+        self._next_request_at = time.monotonic() + 1 / REQUESTS_A_SECOND
 
     def error_log(self, msg: str = "", level: int = logging.INFO, traceback: bool = False) -> None:
         """The message may quote a request, so only the kind of failure is logged."""

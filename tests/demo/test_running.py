@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from consumer.cli.demo.traffic import FLOODER, SCANNER
 from tests.export.browser import fits_its_width, look_up
 from tests.rig.prometheus import check_metrics
+from tests.rig.service import Scrape
 from tests.rig.waiting import wait_for
 
 API_PAGE = Path(__file__).parents[2] / "docs" / "api.md"
@@ -31,7 +32,8 @@ def test_each_type_finds_its_incident(demo):
     wait_for(all_found, interval=0.5)
     scrape = demo.text("/metrics")
     check_metrics(scrape)
-    assert re.search(r'^sketchwatch_records_skipped_total\{reason="late".* 0\.0$', scrape, re.M)
+    late = Scrape(scrape).series("sketchwatch_records_skipped_total", reason="late")
+    assert {series.value for series in late} == {0}
 
 
 def has_the_members_of(example, answer):

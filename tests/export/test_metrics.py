@@ -1,27 +1,19 @@
 import gzip
 import sys
-from pathlib import Path
 
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
 from consumer.config.specs import FrequencySpec
 from consumer.export import catalog
-from consumer.export.samples import release
 from consumer.view.health import Health
 from consumer.view.snapshot import Snapshot
 from tests.export.boards import HOSTILE_KEYS, NOW, board_of, counted, full_board, view
+from tests.export.golden import GOLDEN, steady
 from tests.rig.prometheus import Prometheus, check_metrics
 from tests.rig.waiting import wait_until_equal
 
-GOLDEN = Path(__file__).with_name("golden.prom")
 OPENMETRICS = {"Accept": "application/openmetrics-text;version=1.0.0,text/plain;q=0.5"}
-
-
-def steady(body):
-    """A scrape without what differs between processes and releases."""
-    lines = body.decode().replace(f'version="{release()}"', 'version="X"').splitlines(True)
-    return "".join(line for line in lines if "process_" not in line)
 
 
 def test_the_scrape_is_the_golden_one(serve):

@@ -9,8 +9,8 @@ from confluent_kafka import Producer
 from consumer.cli.demo.traffic import Traffic
 from consumer.model.clock import SECOND, wall_clock
 
-PAST_SECONDS = 620
-"""The longest window and its history, and well within the 5 MiB that a mock partition keeps."""
+PAST_SECONDS = 570
+"""A little less than every sketch looks back, so that no record of the past is late."""
 
 
 class DemoBroker:

@@ -4,12 +4,13 @@ state:
 streams:
   web:
     topics: [web.requests]
-    windows: [1m, 5m]
+    windows: [1m, 5m, 15m]
     sketches:
       clients:
         type: frequency
         field: value.ip
         baseline: 5m
+        windows: [1m, 5m]
       bytes_by_network:
         type: frequency
         field: value.ip
@@ -29,6 +30,7 @@ streams:
         type: membership
         field: value.device
         history: 5m
+        windows: [1m, 5m]
         capacity: 100000
       scanners:
         type: spread

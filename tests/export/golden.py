@@ -1,0 +1,22 @@
+"""The golden scrape. After an intended change, write it anew: python -m tests.export.golden"""
+
+from pathlib import Path
+
+from consumer.config.specs import HttpSpec
+from consumer.export.samples import release
+from consumer.export.server import HttpServer
+from tests.export.boards import NOW, full_board
+from tests.export.client import Client
+
+GOLDEN = Path(__file__).with_suffix(".prom")
+
+
+def steady(body):
+    """A scrape without what differs between processes and releases."""
+    lines = body.decode().replace(f'version="{release()}"', 'version="X"').splitlines(True)
+    return "".join(line for line in lines if "process_" not in line)
+
+
+if __name__ == "__main__":
+    with HttpServer(full_board(), HttpSpec(port=0), lambda: NOW) as server:
+        GOLDEN.write_text(steady(Client(server.url).get("/metrics").body), encoding="utf-8")
