@@ -1,10 +1,22 @@
 """`python -m benchmarks.service`, which is `make bench`."""
 
+from collections.abc import Callable
+from pathlib import Path
+
 import click
 
-from benchmarks.service import throughput
+from benchmarks.service import accuracy, example, growth, replicas, scrapes, throughput
 from benchmarks.service.lab import open_lab
 from benchmarks.service.report import print_hardware
+
+_HELP = {
+    "rate": "Live records a second.",
+    "records": "Records of the smallest case.",
+    "pane_records": "Back-dated records for each pane of the past.",
+    "seconds": "How long to measure, after a minute at most to settle.",
+    "minutes": "How long to run.",
+    "count": "How many scrapes.",
+}
 
 
 @click.group(invoke_without_command=True, context_settings={"show_default": True})
@@ -40,6 +52,63 @@ def main(
     print_hardware()
     print(f"{records:,} records, medians of {repeats}. Every answer was right.\n")
     throughput.print_results(timings)
+
+
+def _scenario(name: str, about: str, run: Callable[..., None], **defaults: int) -> None:
+    def command(**options: int) -> None:
+        with open_lab() as lab:
+            print_hardware()
+            run(lab, **options)
+
+    options: list[click.Parameter] = [
+        click.Option(
+            [f"--{key.replace('_', '-')}"], type=click.IntRange(1), default=value, help=_HELP[key]
+        )
+        for key, value in defaults.items()
+    ]
+    main.add_command(click.Command(name, callback=command, params=options, help=about))
+
+
+_scenario("scrape", "Time scrapes of 10,000 series.", scrapes.latency, rate=100_000, count=100)
+_scenario(
+    "full",
+    "Cost config/full.yaml with its windows full.",
+    example.full,
+    rate=20_000,
+    pane_records=80_000,
+    seconds=120,
+)
+_scenario("soak", "Look for growth in memory.", example.soak, rate=20_000, minutes=20)
+_scenario("tenfold", "Grow the records, backlog and keys.", growth.tenfold, records=1_000_000)
+_scenario("partitions", "Compare 4 partitions with 400.", growth.partitions, records=3_000_000)
+_scenario("rebalance", "Time the pauses of rebalances.", replicas.rebalance, rate=20_000)
+_scenario(
+    "state-topic",
+    "Follow the state topic's size, and start serving replicas.",
+    replicas.state_topic,
+    rate=20_000,
+    pane_records=80_000,
+    minutes=replicas.FULL_LENGTH_MINUTES,
+)
+
+
+@main.command("accuracy")
+@click.option("--file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--field", "fields", multiple=True, help="Of --file, which is JSON Lines.")
+@click.option("--records", type=click.IntRange(1000), default=3_000_000, help="Without --file.")
+@click.option("--trials", type=click.IntRange(1), default=40, help="Of the distinct counts.")
+def compare_accuracy(file: Path | None, fields: tuple[str, ...], records: int, trials: int) -> None:
+    """Compare accuracy with DataSketches, on Zipf streams or a file."""
+    if bool(file) != bool(fields):
+        raise click.UsageError("--file and --field go together.")
+    if file is None:
+        streams = {f"Zipf {power}": accuracy.zipf_keys(power, records) for power in (0.8, 1.1)}
+    else:
+        streams = {f"`{field}`": accuracy.file_keys(file, field) for field in fields}
+    for name, keys in streams.items():
+        if not keys:
+            raise click.UsageError(f"No record of {file} has the field {name}.")
+    accuracy.compare(streams, trials)
 
 
 if __name__ == "__main__":

@@ -5,22 +5,17 @@ import sys
 import time
 import uuid
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from benchmarks.service import usage
 from benchmarks.service.datasets import Dataset
 from benchmarks.service.lab import Lab
+from benchmarks.service.processes import PACKAGE, SCRAPE_SECONDS, Program, TimedService, last_marks
 from benchmarks.service.toolchains import protobuf_classes, quix_python, streams_class_path
 from benchmarks.service.workloads import Sketches, answer_of, check, configuration
 from consumer.kafka.clients import _CONSUMER_DEFAULTS
 from tests.rig.process import Process
-from tests.rig.service import Service
 
-SCRAPE_SECONDS = 5
-
-_PROGRAMS = "benchmarks.service.programs"
-_PATH = {"PYTHONPATH": str(Path(__file__).parents[2])}
 _GLANCE_SECONDS = 0.1
 _PATIENCE_SECONDS = 600
 
@@ -31,28 +26,6 @@ class Timing:
     seconds: float
     cpu_seconds: float
     peak_memory: int
-
-
-class _Peer(Process):
-    def __init__(self, folder: Path, command: list[Any]) -> None:
-        super().__init__(folder, f"peer-{uuid.uuid4().hex}")
-        self._command, self.env = command, _PATH
-
-    def command(self) -> list[Any]:
-        return self._command
-
-    def is_ready(self) -> bool:
-        return True
-
-
-class _TimedService(Service):
-    def __init__(self, config: dict[str, Any], folder: Path, dataset: Dataset) -> None:
-        super().__init__(config, folder, env=_PATH)
-        self._job = json.dumps({"topics": dataset.topics, "records": dataset.count})
-
-    def command(self) -> list[Any]:
-        python, _, _, *arguments = super().command()
-        return [python, "-m", f"{_PROGRAMS}.timed_service", self._job, *arguments]
 
 
 def run_peer(lab: Lab, dataset: Dataset, program: str, loop: str, sketches: Sketches) -> Timing:
@@ -66,9 +39,9 @@ def run_peer(lab: Lab, dataset: Dataset, program: str, loop: str, sketches: Sket
         "loop": loop,
         "generated": str(protobuf_classes()) if loop == "protobuf" else None,
     }
-    with _Peer(lab.folder, [*_launcher(program), json.dumps(job)]) as peer:
+    with Program(lab.folder, [*_launcher(program), json.dumps(job)]) as peer:
         began = time.monotonic()
-        while "answer" not in (marks := _marks(peer)):
+        while "answer" not in (marks := last_marks(peer)):
             _pause(peer, began)
         check(marks["answer"], sketches, dataset)
         return _timing(dataset, marks, 0, usage.peak_memory(peer.pid))
@@ -79,10 +52,11 @@ def run_service(lab: Lab, dataset: Dataset, sketches: Sketches, *, replica: bool
     config = configuration(
         lab.broker.bootstrap, dataset.topics, sketches, dataset.shape.format, replica=replica
     )
-    service = _TimedService(config, lab.folder, dataset).start(wait=False)
+    job = {"watch": "reading", "topics": dataset.topics, "records": dataset.count}
+    service = TimedService(config, lab.folder, job).start(wait=False)
     try:
         began = scraped = time.monotonic()
-        while "finish" not in _marks(service):
+        while "finish" not in last_marks(service):
             _pause(service, began)
             if time.monotonic() >= scraped + SCRAPE_SECONDS:
                 scraped += SCRAPE_SECONDS
@@ -92,7 +66,7 @@ def run_service(lab: Lab, dataset: Dataset, sketches: Sketches, *, replica: bool
         # A refresh may come up to a second after its checkpoint.
         time.sleep(1.1)
         service.text("/metrics")
-        marks, cpu = _marks(service), usage.cpu_seconds(service.pid)
+        marks, cpu = last_marks(service), usage.cpu_seconds(service.pid)
         check(answer_of(service.json("/api/v1/results?window=1h")), sketches, dataset)
         return _timing(dataset, marks, cpu - marks["finish"]["cpu"], usage.peak_memory(service.pid))
     finally:
@@ -102,13 +76,7 @@ def run_service(lab: Lab, dataset: Dataset, sketches: Sketches, *, replica: bool
 def _launcher(program: str) -> list[Any]:
     if program == "streams":
         return ["java", "-Xmx512m", "-XX:+UseParallelGC", "-cp", streams_class_path(), "Streams"]
-    return [quix_python() if program == "quix" else sys.executable, "-m", f"{_PROGRAMS}.{program}"]
-
-
-def _marks(process: Process) -> dict[str, dict[str, Any]]:
-    """The last of each name."""
-    lines = process.log.split("\n")[:-1]
-    return {mark["mark"]: mark for mark in (json.loads(n) for n in lines if n.startswith("{"))}
+    return [quix_python() if program == "quix" else sys.executable, "-m", f"{PACKAGE}.{program}"]
 
 
 def _pause(process: Process, began: float, seconds: float = _GLANCE_SECONDS) -> None:

@@ -20,8 +20,6 @@ from tests.rig.waiting import wait_for
 
 Encode = Callable[[dict[str, Any]], bytes]
 
-_STAMPED_PER_SECOND = 100_000
-
 
 @dataclass(frozen=True)
 class Shape:
@@ -88,19 +86,19 @@ def create_topics(broker: KraftBroker, count: int, partitions: int) -> list[str]
     return names
 
 
-def load(broker: KraftBroker, traffic: Traffic, shape: Shape) -> Dataset:
-    """Keyed by client, and stamped as if sent at a steady rate until now.
+def load(broker: KraftBroker, traffic: Traffic, shape: Shape, rate: int = 100_000) -> Dataset:
+    """Keyed by client, and stamped as if sent at `rate` a second until now.
 
     So for most of an hour the window `1h` holds exactly these records.
     """
     topics = create_topics(broker, shape.topics, shape.partitions)
     encode, sender = _ENCODERS[shape.format](), Sender(broker.bootstrap)
-    first = int((time.time() - traffic.count / _STAMPED_PER_SECOND) * 1000)
+    first = int((time.time() - traffic.count / rate) * 1000)
     for number, request in enumerate(traffic.requests()):
         value = encode(request)
         if shape.cut_every and number % shape.cut_every == 0:
             value = value[: len(value) // 2]
-        stamp = first + number * 1000 // _STAMPED_PER_SECOND
+        stamp = first + number * 1000 // rate
         sender.send(topics[number % len(topics)], value, request["ip"], timestamp=stamp)
     sender.flush()
     columns = traffic.columns

@@ -30,5 +30,9 @@ def verdict(holds: bool) -> str:
     return "met" if holds else "**missed**"
 
 
+def gigabytes(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB"
+
+
 def megabytes(size: float) -> str:
     return f"{size / 1e6:,.0f} MB"

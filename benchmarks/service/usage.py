@@ -18,6 +18,11 @@ def peak_memory(pid: int) -> int:
     return 1024 * _figure(pid, "status", "VmHWM")
 
 
+def written_bytes(pid: int) -> int:
+    """What it has caused to be sent to a disk."""
+    return _figure(pid, "io", "write_bytes")
+
+
 def _figure(pid: int, file: str, name: str) -> int:
     lines = Path(f"/proc/{pid}/{file}").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(f"{name}:"))

@@ -11,8 +11,8 @@ def job() -> dict[str, Any]:
     return json.loads(sys.argv[1])
 
 
-def mark(name: str) -> None:
-    _say(mark=name, wall=time.monotonic(), cpu=time.process_time())
+def mark(name: str, **more: object) -> None:
+    _say(mark=name, wall=time.monotonic(), cpu=time.process_time(), **more)
 
 
 def answer(**figures: object) -> None:

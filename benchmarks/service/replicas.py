@@ -1,0 +1,132 @@
+"""Replicas under live traffic: rebalances, and the state topic over time."""
+
+import contextlib
+import signal
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+
+import numpy as np
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
+
+from benchmarks.service.datasets import create_topics
+from benchmarks.service.feed import HOUR, MINUTE, Feed, backdate
+from benchmarks.service.lab import Lab, note
+from benchmarks.service.processes import Mark, TimedService, all_marks
+from benchmarks.service.report import megabytes, print_table, verdict
+from benchmarks.service.watching import (
+    check_kept_up,
+    check_volume,
+    seconds_to_ready,
+    ticks,
+    wait_until_caught_up,
+    window_lag,
+)
+from benchmarks.service.workloads import WIDE, configuration
+from tests.rig.service import Service
+
+FULL_LENGTH_MINUTES = 36
+"""A third of the run then holds a whole cycle of the state topic's segments."""
+
+_PARTITIONS = 12
+_LONGEST_PAUSE, _LONGEST_START, _MOST_GROWTH = 5, 10, 0.1
+_EVENT_SECONDS, _KILL_SECONDS = 12, 25
+_COMPACTION_TIMES = ("segment.ms", "min.compaction.lag.ms", "delete.retention.ms")
+_STARTS = 6
+
+
+def rebalance(lab: Lab, rate: int) -> None:
+    [topic] = create_topics(lab.broker, 1, _PARTITIONS)
+    config = configuration(lab.broker.bootstrap, [topic], WIDE, replica=True)
+    job = {"watch": "partitions", "topic": topic}
+    replicas = [TimedService(config, lab.folder, job, "--role", "ingest") for _ in range(3)]
+    first, second, third = replicas
+    events: list[tuple[str, Callable[[], object], bool]] = [
+        ("none", lambda: None, False),
+        ("a third replica joins", lambda: third.start(wait=False), True),
+        ("one stops on SIGTERM", lambda: first.signal(signal.SIGTERM), True),
+        ("one is killed, and its session runs out", second.kill, False),
+    ]
+    lines = []
+    with ExitStack() as stack:
+        stack.callback(third.kill)
+        for replica in (first, second):
+            stack.enter_context(replica)
+        serving = stack.enter_context(Service(config, lab.folder, "--role", "serve"))
+        feed = stack.enter_context(Feed(lab.broker.bootstrap, topic, rate))
+        time.sleep(_EVENT_SECONDS)
+        for name, cause, has_target in events:
+            note(f"Event: {name}.")
+            began = time.monotonic()
+            cause()
+            seconds = _KILL_SECONDS if cause == second.kill else _EVENT_SECONDS
+            lag = max(window_lag(serving) for _ in ticks(seconds, 0.25))
+            batches = [mark for replica in replicas for mark in all_marks(replica)]
+            pause = _longest_pause(batches, began, time.monotonic())
+            target = ("5 s", verdict(pause < _LONGEST_PAUSE)) if has_target else ("", "")
+            lines.append((name, f"{pause:.1f} s", *target, f"{lag:.1f} s"))
+        check_volume(serving, feed.stop())
+    print(f"{_PARTITIONS} partitions at {rate:,} records a second. The final volume was exact.\n")
+    print_table(("event", "longest pause of a partition", "target", "", "most window lag"), lines)
+
+
+def _longest_pause(batches: Iterable[Mark], start: float, end: float) -> float:
+    moments = {number: [start, end] for number in range(_PARTITIONS)}
+    for batch in batches:
+        for number in batch["partitions"] if start < batch["wall"] < end else ():
+            moments[number].append(batch["wall"])
+    return max(np.diff(sorted(times)).max() for times in moments.values())
+
+
+def state_topic(lab: Lab, rate: int, pane_records: int, minutes: float) -> None:
+    [topic] = create_topics(lab.broker, 1, 4)
+    config = configuration(lab.broker.bootstrap, [topic], WIDE, replica=True)
+    name, haste = config["state"]["topic"], max(FULL_LENGTH_MINUTES / minutes, 1)
+    backdate(lab.broker.bootstrap, topic, HOUR + 5 * MINUTE, pane_records)
+    sizes, starts = [], []
+    with Feed(lab.broker.bootstrap, topic, rate) as feed, Service(config, lab.folder) as service:
+        _hasten_compaction(lab, name, haste)
+        wait_until_caught_up(service)
+        for _ in range(_STARTS):
+            sizes += [_size_on_disk(lab, name) for _ in ticks(minutes * MINUTE / _STARTS, 1)]
+            serving = Service(config, lab.folder, "--role", "serve")
+            starts.append(seconds_to_ready(serving))
+            serving.kill()
+            note(f"{megabytes(sizes[-1])} on disk; a serving replica took {starts[-1]:.1f} s.")
+        check_kept_up(service)
+        feed.stop()
+    peaks = [third.max() for third in np.array_split(sizes, 3)]
+    growth, slowest = peaks[2] / peaks[1] - 1, max(starts)
+    hastened = f", with compaction {haste:.2g} times as soon as by default" if haste > 1 else ""
+    print(f"An hour of state, then {minutes:g} minutes at {rate:,} records a second{hastened}.\n")
+    print_table(
+        ("measure", "measured", "target", ""),
+        [
+            ("peak size on disk, by third of the run", ", ".join(map(megabytes, peaks)), "", ""),
+            ("second third to last", f"{growth:+.0%}", "10%", verdict(growth < _MOST_GROWTH)),
+            (
+                f"a serving replica is ready, slowest of {_STARTS}",
+                f"{slowest:.1f} s",
+                "10 s",
+                verdict(slowest < _LONGEST_START),
+            ),
+        ],
+    )
+
+
+def _hasten_compaction(lab: Lab, name: str, haste: float) -> None:
+    admin, topic = lab.broker.admin, ConfigResource(ResourceType.TOPIC, name)
+    settings = admin.describe_configs([topic])[topic].result()
+    for setting in _COMPACTION_TIMES:
+        value = str(int(int(settings[setting].value) / haste))
+        entry = ConfigEntry(setting, value, incremental_operation=AlterConfigOpType.SET)
+        topic.add_incremental_config(entry)
+    admin.incremental_alter_configs([topic])[topic].result()
+
+
+def _size_on_disk(lab: Lab, name: str) -> int:
+    size = 0
+    for segment in (lab.broker.data / f"{name}-0").glob("*.log"):
+        with contextlib.suppress(FileNotFoundError):  # compacted meanwhile
+            size += segment.stat().st_size
+    return size
