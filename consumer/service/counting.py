@@ -32,7 +32,8 @@ class StreamCounter:
         self.extractor = Extractor(plan.spec, config)
         self.adviser = Adviser(plan.spec.name, self.extractor)
         self._ledger = ledger
-        self._writers = [Writer(sketch) for sketch in plan.sketches]
+        self._interval = config.state.interval
+        self._writers = self._new_writers()
         self._horizons: tuple[int, list[int]] = (-1, [])
 
     def hold(self, partition: Partition, start: Start, now: int) -> None:
@@ -59,7 +60,7 @@ class StreamCounter:
 
     def discard(self) -> None:
         self.progress.discard()
-        self._writers = [Writer(sketch) for sketch in self.plan.sketches]
+        self._writers = self._new_writers()
 
     def select(self, batch: MessageBatch) -> MessageBatch:
         """The records of a batch that are this stream's."""
@@ -104,6 +105,9 @@ class StreamCounter:
             # One writer clears up for all: the one that reads the stream's first partition.
             if all(first in self.progress.tracks for first in mark.partitions()[:1]):
                 checkpoint.retired += self._ledger.expired(self.plan, mark.watermark)
+
+    def _new_writers(self) -> list[Writer]:
+        return [Writer(sketch, self._interval) for sketch in self.plan.sketches]
 
     def _place_in_time(self, batch: MessageBatch, stamps: Times, now: int, tally: Tally) -> Times:
         times = stamps

@@ -95,6 +95,6 @@ class Shelf:
         if merged is None:
             for pane_id in ids:
                 panes += [fold.read(self.plan) for _, fold in sorted(self._slots[pane_id].items())]
-            merged = panes[0] if len(panes) == 1 else Pane.merged(self.plan, panes)
+            merged = Pane.merged(self.plan, panes)
         self._merges[version] = merged
         return merged

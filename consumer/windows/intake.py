@@ -1,6 +1,7 @@
 """Records that one sketch has taken in since the last checkpoint."""
 
 from collections import defaultdict
+from functools import cache
 
 import numpy as np
 
@@ -68,6 +69,7 @@ class Intake:
         horizons = {ring: ring.horizon(watermark) for ring in self._plan.layout.rings}
         gains: defaultdict[PaneId, list[Pane]] = defaultdict(list)
         for start, pane in sorted(self._finest.items()):
+            pane.finish()
             for ring, horizon in horizons.items():
                 if start >= horizon:
                     gains[ring, ring.start_of(start)].append(pane)
@@ -77,7 +79,9 @@ class Intake:
             for (ring, start), pane in self._changed.items()
             if start >= horizons[ring]
         }
+        # The coarser rings mostly gain the very same panes.
+        merged = cache(lambda *panes: Pane.merged(self._plan, panes))
         for pane_id, panes in gains.items():
             earlier = [changed[pane_id]] if pane_id in changed else []
-            changed[pane_id] = Pane.merged(self._plan, earlier + panes)
+            changed[pane_id] = merged(*earlier, *panes)
         self._changed = changed

@@ -25,7 +25,8 @@ class Group:
 class Pane:
     """Keeps the heaviest `max_groups` groups, and folds the rest into `other`.
 
-    Only a pane that is being filled changes. `merged` leaves its inputs alone.
+    Only a pane that is being filled changes. `merged` leaves its inputs alone, and may
+    return one of them.
     """
 
     __slots__ = ("folded", "groups", "newest", "oldest", "other", "plan")
@@ -57,8 +58,15 @@ class Pane:
         else:
             self._fill(self._group(()), rows)
 
+    def finish(self) -> None:
+        """Call when it is full. Sketches drop their buffers, and are quicker to merge."""
+        for group in self.every_group():
+            group.sketch = group.sketch.copy()
+
     @classmethod
     def merged(cls, plan: SketchPlan, panes: Sequence["Pane"]) -> "Pane":
+        if len(panes) == 1:
+            return panes[0]
         result = cls(plan)
         result.oldest = min((pane.oldest for pane in panes), default=_NEVER)
         result.newest = max((pane.newest for pane in panes), default=-_NEVER)
@@ -131,7 +139,7 @@ class Pane:
         group.volume += len(rows) if rows.weights is None else float(rows.weights.sum())
 
     def _joined(self, groups: Sequence[Group], missed: float | None) -> Group:
-        sketch = self.plan.measure.merge([group.sketch for group in groups])
+        sketch = self.plan.measure.merge(group.sketch for group in groups)
         return Group(sketch, sum(group.volume for group in groups), missed)
 
 

@@ -56,9 +56,13 @@ class CalendarRing:
         return 15 * MINUTE  # every zone's offset is a multiple
 
     @property
-    def keep(self) -> int:
+    def length(self) -> int:
         """At most: periods differ in length."""
-        return self.pane_count * {"day": 1, "week": 7, "month": 31}[self.period] * DAY + HOUR
+        return {"day": 1, "week": 7, "month": 31}[self.period] * DAY + HOUR
+
+    @property
+    def keep(self) -> int:
+        return self.pane_count * self.length
 
     def start_of(self, moment: int, periods_back: int = 0) -> int:
         zone = ZoneInfo(self.timezone)

@@ -2,23 +2,20 @@
 
 import itertools
 import secrets
-from dataclasses import dataclass, field
 
 from consumer.model.checkpoint import Checkpoint, Part, PartKey, PartKind
 from consumer.windows.intake import Intake, PaneId
 from consumer.windows.pane import Pane
-from consumer.windows.pane_bytes import dump_pane
+from consumer.windows.pane_bytes import dump_pane, load_pane
 from consumer.windows.plan import SketchPlan
+from consumer.windows.rings import Ring
 
-_MAX_OPEN_PARTS = 24
+MAX_OPEN_PARTS = 24
 
 
-@dataclass
-class _Contribution:
-    """All that this writer has stored for a pane since it last sealed it."""
-
-    pane: Pane
-    keys: list[PartKey] = field(default_factory=list)
+def is_brief(ring: Ring, interval: int) -> bool:
+    """Whether a pane sees so few checkpoints that joining its parts is not worth the writing."""
+    return ring.length <= 2 * interval
 
 
 class Writer:
@@ -28,12 +25,14 @@ class Writer:
     must be thrown away: its successor has another id, and so replaces none of its parts.
     """
 
-    def __init__(self, plan: SketchPlan) -> None:
+    def __init__(self, plan: SketchPlan, interval: int) -> None:
         self.plan = plan
         self.intake = Intake(plan)
+        self._interval = interval
         self._id = secrets.token_hex(8)
         self._numbers = itertools.count()
-        self._open: dict[PaneId, _Contribution] = {}
+        self._open: dict[PaneId, list[Part]] = {}
+        """This writer's contributions: what it has stored for a pane since it last sealed it."""
         self._last_watermark = 0
 
     def fill(self, checkpoint: Checkpoint, watermark: int, *, seal: bool) -> None:
@@ -47,30 +46,28 @@ class Writer:
             gain, end = gains.get(pane_id), ring.end_of(start)
             # While stragglers keep coming, sealing each few would pile up small parts.
             straggling = gain is not None and end <= self._last_watermark
-            closing = seal or (end <= watermark and not straggling)
-            if gain is not None or closing:
-                self._write(checkpoint, pane_id, gain, closing)
+            if seal or is_brief(ring, self._interval) or (end <= watermark and not straggling):
+                self._replace(checkpoint, pane_id, gain, PartKind.SEALED)
+            elif gain is None:
+                continue
+            elif len(self._open.get(pane_id, ())) >= MAX_OPEN_PARTS:
+                self._replace(checkpoint, pane_id, gain, PartKind.WHOLE)
+            else:
+                self._add(checkpoint, pane_id, gain, PartKind.DELTA)
         self._last_watermark = watermark
 
-    def _write(
-        self, checkpoint: Checkpoint, pane_id: PaneId, gain: Pane | None, closing: bool
+    def _replace(
+        self, checkpoint: Checkpoint, pane_id: PaneId, gain: Pane | None, kind: PartKind
     ) -> None:
-        contribution = self._open.pop(pane_id, None)
-        if contribution is None:
-            assert gain is not None
-            contribution = _Contribution(gain)
-        elif gain is not None:
-            contribution.pane = Pane.merged(self.plan, [contribution.pane, gain])
+        parts = self._open.pop(pane_id, [])
+        checkpoint.retired += [part.key for part in parts]
+        panes = [load_pane(self.plan, part.data) for part in parts] + ([gain] if gain else [])
+        self._add(checkpoint, pane_id, Pane.merged(self.plan, panes), kind)
 
+    def _add(self, checkpoint: Checkpoint, pane_id: PaneId, pane: Pane, kind: PartKind) -> None:
         ring, start = pane_id
         key = PartKey(self.plan.fingerprint, ring.name, start, self._id, next(self._numbers))
-        if gain is None or closing or len(contribution.keys) >= _MAX_OPEN_PARTS:
-            kind = PartKind.SEALED if closing else PartKind.WHOLE
-            checkpoint.parts.append(Part(key, kind, dump_pane(contribution.pane)))
-            checkpoint.retired += contribution.keys
-            contribution.keys = []
-        else:
-            checkpoint.parts.append(Part(key, PartKind.DELTA, dump_pane(gain)))
-        if not closing:
-            contribution.keys.append(key)
-            self._open[pane_id] = contribution
+        part = Part(key, kind, dump_pane(pane))
+        checkpoint.parts.append(part)
+        if kind != PartKind.SEALED:
+            self._open.setdefault(pane_id, []).append(part)
