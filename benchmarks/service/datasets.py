@@ -43,7 +43,8 @@ class Sender:
     """A producer of LZ4 batches of at most 64 KiB, which raises if a record is not stored."""
 
     def __init__(self, bootstrap: str, linger_ms: int = 500) -> None:
-        self._failures: list[Any] = []
+        failures: list[Any] = []
+        self._failures = failures
         self._producer = Producer(
             {
                 "bootstrap.servers": bootstrap,
@@ -54,7 +55,7 @@ class Sender:
                 "enable.idempotence": True,
                 "log_level": 3,
                 "delivery.report.only.error": True,
-                "on_delivery": lambda error, _: self._failures.append(error),
+                "on_delivery": lambda error, _: failures.append(error),
             }
         )
 

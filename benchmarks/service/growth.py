@@ -28,6 +28,8 @@ def tenfold(lab: Lab, records: int) -> None:
     for name, (count, possible_keys, stamped_rate) in cases.items():
         note(f"{name}: {count:,} records.")
         dataset = load(lab.broker, Traffic(count, possible_keys), Shape(), stamped_rate)
+        if base is None:
+            run_service(lab, dataset, WIDE)  # A cold broker would make the base look slow.
         timing = run_service(lab, dataset, WIDE)
         base = base or timing
         slowing = _each(timing) / _each(base)
