@@ -16,6 +16,12 @@ from consumer.sources.ownership import Holder
 
 log = logging.getLogger(__name__)
 
+_DEFAULTS = {
+    # The group's leader is who notices added partitions.
+    "topic.metadata.refresh.interval.ms": 5000,
+    # A replica whose loop hangs keeps its partitions, and holds up rebalances, for this long.
+    "max.poll.interval.ms": 60_000,
+}
 _CLASSIC_DEFAULTS = {
     "partition.assignment.strategy": "cooperative-sticky",
     "session.timeout.ms": 10_000,
@@ -30,8 +36,7 @@ class GroupMembership:
         strategy = {**defaults, **clients.properties}.get("partition.assignment.strategy")
         self._eager = classic and strategy != "cooperative-sticky"
         self._group = clients.group_id
-        # The group's leader is who notices added partitions.
-        self._member = clients.consumer({**defaults, "topic.metadata.refresh.interval.ms": 5000})
+        self._member = clients.consumer({**defaults, **_DEFAULTS})
         self._topics: set[str] = set()
         self._owned: frozenset[Partition] | None = None
         self._holder: Holder | None = None

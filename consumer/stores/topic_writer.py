@@ -6,6 +6,7 @@ from collections.abc import Callable
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
 from consumer.kafka.clients import Clients, describe, error_of, look_up
+from consumer.kafka.deadline import within
 from consumer.model.checkpoint import Checkpoint
 from consumer.model.errors import SketchwatchError, UnavailableError
 from consumer.stores.topic_records import RecordCodec
@@ -56,8 +57,8 @@ class TopicWriter:
             # below the end of the topic, and waits for the outcome.
             if producer.flush(_STEP_TIMEOUT):
                 raise UnavailableError("The state topic does not take records")
-            producer.send_offsets_to_transaction(offsets, self._fence(), _STEP_TIMEOUT)
-            producer.commit_transaction(_STEP_TIMEOUT)
+            _step(producer.send_offsets_to_transaction, offsets, self._fence())
+            _step(producer.commit_transaction)
         except KafkaException as error:
             raise self._explained(error) from error
         self.in_doubt, self._producer = False, producer
@@ -75,7 +76,7 @@ class TopicWriter:
             )
             try:
                 producer.poll(0)  # a token callback runs here
-                producer.init_transactions(_STEP_TIMEOUT)
+                _step(producer.init_transactions)
             except KafkaException as error:
                 raise self._explained(error) from error
             look_up(producer, [self._topic])
@@ -88,3 +89,7 @@ class TopicWriter:
             grant = permission.format_map(names)
             return SketchwatchError(f"Not permitted to write checkpoints. Grant {grant}.")
         return UnavailableError(f"The transaction failed: {describe(error)}")
+
+
+def _step(call: Callable[..., object], *arguments: object) -> None:
+    within(_STEP_TIMEOUT + 1, call, *arguments, _STEP_TIMEOUT)
