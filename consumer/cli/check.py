@@ -1,5 +1,6 @@
 """`sketchwatch check`."""
 
+import math
 from pathlib import Path
 
 import click
@@ -22,6 +23,11 @@ from consumer.windows.plan import plan_streams
 @click.command()
 @config_option(required=False)
 @kafka_options
+@click.option(
+    "--rate",
+    type=click.IntRange(1),
+    help="Records a second of each stream. Without it, costs are for any traffic.",
+)
 @click.option("--connect", is_flag=True, help="Also try topics, permissions and real records.")
 @click.option(
     "--sample",
@@ -36,6 +42,7 @@ def check(
     brokers: str | None,
     topics: tuple[str, ...],
     properties: tuple[str, ...],
+    rate: int | None,
     connect: bool,
     sample_size: int,
 ) -> None:
@@ -47,17 +54,17 @@ def check(
     for stream in config.streams:
         Extractor(stream, config)
     _say(f"{config_path or 'The configuration'} is valid.")
-    _print_costs(config)
+    _print_costs(config, rate)
     if connect:
         _try_cluster(config, clients, sample_size)
 
 
-def _print_costs(config: Config) -> None:
+def _print_costs(config: Config, rate: int | None) -> None:
     costs = []
     for stream in plan_streams(config, seed=0):
         for plan in stream.sketches:
             sketch, known = plan.spec, _known_groups(stream.spec, plan.spec)
-            cost = sketch_cost(plan, config.state.interval, known)
+            cost = sketch_cost(plan, config.state.interval, known, rate or math.inf)
             subject = f"{sketch.measure.type} of {field_text(sketch.selection.key)}"
             windows = ", ".join(window.name for window in sketch.windows)
             groups = (
@@ -70,7 +77,8 @@ def _print_costs(config: Config) -> None:
                 f"  at worst:  {_sum([cost])}",
             )
             costs.append(cost)
-    _say("", f"All sketches, with every pane and group full: {_sum(costs)}")
+    traffic = f"at {rate:,} records a second" if rate else "with every pane and group full"
+    _say("", f"All sketches, {traffic}: {_sum(costs)}")
 
 
 def _known_groups(stream: StreamSpec, sketch: SketchSpec) -> int | None:

@@ -53,14 +53,20 @@ class Content(Generic[S]):
 
 
 @dataclass(frozen=True)
+class Size:
+    """Bytes of one pane, with keys of ordinary length."""
+
+    per_record: int
+    full: int
+
+
+@dataclass(frozen=True)
 class Cost:
     """The worst case for one group."""
 
     guarantee: str
-    memory: int
-    """Bytes for one pane."""
-    stored: int
-    """Bytes for one pane, compressed."""
+    memory: Size
+    stored: Size
     series: int
     """For one window."""
 

@@ -1,7 +1,7 @@
 """Distinct keys."""
 
 from consumer.config.specs import CardinalitySpec
-from consumer.measures.base import Content, Cost, Measure, Setup
+from consumer.measures.base import Content, Cost, Measure, Setup, Size
 from consumer.model.readings import Reading
 from consumer.model.rows import Rows
 from sketches import HyperLogLog
@@ -31,7 +31,7 @@ class Cardinality(Measure[HyperLogLog]):
         registers = 1 << self._precision
         return Cost(
             guarantee=f"exact for small sets, then a standard error of {1.04 / registers**0.5:.2%}",
-            memory=registers,
-            stored=registers * 5 // 8,
+            memory=Size(8, registers),
+            stored=Size(7, registers * 5 // 8),
             series=3,
         )

@@ -1,7 +1,7 @@
 """The share of records whose id came before."""
 
 from consumer.config.specs import DuplicatesSpec
-from consumer.measures.base import Content, Cost, Measure, Setup
+from consumer.measures.base import Content, Cost, Measure, Setup, Size
 from consumer.model.readings import Reading
 from consumer.model.rows import Rows
 from sketches import DuplicateSketch
@@ -30,7 +30,7 @@ class Duplicates(Measure[DuplicateSketch]):
         return Cost(
             guarantee=f"exactly 0 without repeats; exact up to {self._capacity:,} ids, then a true "
             f"1% reads with a standard error of {(0.0099 / self._capacity) ** 0.5:.3%}",
-            memory=12 * self._capacity,
-            stored=7 * self._capacity,
+            memory=Size(9, 9 * self._capacity),
+            stored=Size(7, 7 * self._capacity),
             series=3,
         )

@@ -3,7 +3,7 @@
 import math
 
 from consumer.config.specs import FrequencySpec
-from consumer.measures.base import Content, Cost, Measure, Setup
+from consumer.measures.base import Content, Cost, Measure, Setup, Size
 from consumer.measures.ranking import ranked
 from consumer.model.keys import Key
 from consumer.model.readings import KeyReading, Reading
@@ -66,7 +66,7 @@ class Frequency(Measure[FrequencySketch]):
         return Cost(
             guarantee=f"the true count is always between the bounds, which are at most "
             f"{spec.epsilon * 100:g}% of the volume apart",
-            memory=8 * cells + 120 * entries,
-            stored=cells + 12 * entries,
+            memory=Size(40, 4 * cells + 30 * entries),
+            stored=Size(8, cells + 12 * entries),
             series=2 + gauges_per_key * (spec.top + len(spec.watch)),
         )

@@ -3,7 +3,7 @@
 import math
 
 from consumer.config.specs import MembershipSpec
-from consumer.measures.base import Content, Cost, Measure, Setup
+from consumer.measures.base import Content, Cost, Measure, Setup, Size
 from consumer.model.keys import Key
 from consumer.model.readings import Reading, Seen
 from consumer.model.rows import Rows
@@ -61,7 +61,7 @@ class Membership(Measure[BloomFilter]):
         return Cost(
             guarantee=f"a seen key always reads as seen; {spec.false_positive_rate * 100:g}% of "
             f"unseen ones do too, at {spec.capacity:,} keys in history and window",
-            memory=size,
-            stored=size,
+            memory=Size(8, size),
+            stored=Size(7, size),
             series=4,
         )

@@ -1,7 +1,7 @@
 """The keys with the most distinct partners."""
 
 from consumer.config.specs import SpreadSpec
-from consumer.measures.base import Content, Cost, Measure, Setup
+from consumer.measures.base import Content, Cost, Measure, Setup, Size
 from consumer.measures.ranking import ranked
 from consumer.model.keys import Key
 from consumer.model.readings import KeyReading, Reading
@@ -47,7 +47,7 @@ class Spread(Measure[SpreadSketch]):
         return Cost(
             guarantee=f"exact up to {spec.capacity:,} distinct pairs, then a sample of that many, "
             "with lower bounds at 99% confidence",
-            memory=30 * spec.capacity,
-            stored=13 * spec.capacity,
+            memory=Size(16, 16 * spec.capacity),
+            stored=Size(10, 10 * spec.capacity),
             series=2 + 2 * (spec.top + len(spec.watch)),
         )

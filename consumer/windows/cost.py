@@ -1,10 +1,12 @@
-"""What a sketch costs at worst: when every pane and every group is full."""
+"""What a sketch costs at worst: when every record is new and every group is in use."""
 
+import math
 from dataclasses import dataclass
 
-from consumer.model.clock import DAY
+from consumer.measures.base import Size
+from consumer.model.clock import DAY, SECOND
 from consumer.windows.plan import SketchPlan
-from consumer.windows.rings import FixedRing, Ring
+from consumer.windows.writer import MAX_OPEN_PARTS, is_brief
 
 _WINDOW_SERIES = 4
 
@@ -17,24 +19,28 @@ class SketchCost:
     series: int
 
 
-def sketch_cost(plan: SketchPlan, interval: int, groups: int | None = None) -> SketchCost:
-    """For one instance that checkpoints each `interval`. `groups` if fewer are sure to occur."""
-    cost, spec, rings = plan.measure.cost(), plan.spec, plan.layout.rings
+def sketch_cost(
+    plan: SketchPlan, interval: int, groups: int | None = None, rate: float = math.inf
+) -> SketchCost:
+    """For one instance. `groups` if fewer are sure to occur, and `rate` in records a second."""
+    cost, spec = plan.measure.cost(), plan.spec
     groups = groups or (spec.max_groups + 1 if spec.labels else 1)
+
+    def pane(size: Size, duration: float) -> float:
+        return min(groups * size.full, size.per_record * rate * duration / SECOND)
+
     stretches = list(plan.layout.stretches(watermark=365 * DAY))
-    # Beside the stored panes: the writer's open one in each ring, and two cached merges a segment.
-    panes = sum(ring.pane_count + 1 for ring in rings)
-    panes += sum(2 * (1 + len(stretch.past)) for stretch in stretches)
-    parts = sum(_parts_a_day(ring, interval) for ring in rings)
-    group_series = cost.series + bool(spec.labels)
-    return SketchCost(
-        guarantee=cost.guarantee,
-        memory_bytes=panes * groups * cost.memory,
-        written_bytes_a_day=parts * groups * cost.stored,
-        series=len(stretches) * (_WINDOW_SERIES + groups * group_series),
-    )
-
-
-def _parts_a_day(ring: Ring, interval: int) -> int:
-    """One at each checkpoint, and one more for each pane that closes."""
-    return DAY // interval + (DAY // ring.length if isinstance(ring, FixedRing) else 1)
+    # Each stretch of panes has two cached merges.
+    memory = pane(cost.memory, DAY) * sum(2 * (1 + len(stretch.past)) for stretch in stretches)
+    written = 0.0
+    for ring in plan.layout.rings:
+        memory += ring.pane_count * pane(cost.memory, ring.length)
+        # Checkpoints and the edges of panes both cut time into parts.
+        parts = DAY / interval + DAY / ring.length
+        written += parts * pane(cost.stored, DAY / parts)
+        if not is_brief(ring, interval):
+            rewritten_every = min(ring.length, MAX_OPEN_PARTS * interval)
+            memory += rewritten_every / interval * pane(cost.stored, interval)
+            written += DAY / rewritten_every * pane(cost.stored, ring.length)
+    series = len(stretches) * (_WINDOW_SERIES + groups * (cost.series + bool(spec.labels)))
+    return SketchCost(cost.guarantee, round(memory), round(written), series)

@@ -25,10 +25,10 @@ _POSITION = Position("cluster", "topic", 0)
 
 
 class Workbench:
-    def __init__(self, sketch=None, *, partitions=1, now=NOON, **stream):
+    def __init__(self, sketch=None, *, partitions=1, now=NOON, config=None, **stream):
         stream = {"topics": "t", "sketches": {"x": sketch or {"type": "frequency"}}, **stream}
         text = yaml.safe_dump({"streams": {"s": stream}})
-        self.config = load_text(text, needs_kafka=False)
+        self.config = config or load_text(text, needs_kafka=False)
         (self.plan,) = plan_streams(self.config, SEED)
         self.partitions = [Partition("t", number) for number in range(partitions)]
         self.now = now

@@ -1,0 +1,80 @@
+"""State that a release wrote opens whole. The files under golden/ are never written again."""
+
+import base64
+import json
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from consumer.config.load import load_file
+from consumer.export.documents import results_document
+from consumer.stores.folder import FolderStore
+from consumer.stores.topic_records import Record, RecordCodec
+from consumer.windows.plan import plan_streams
+from tests.windows.workbench import MINUTE, NOON, SECOND, SEED, Workbench
+
+GOLDEN = Path(__file__).parent / "golden" / "1"
+
+
+def read_traffic(bench):
+    """The golden state holds this three times, the last at NOON + 4 minutes."""
+    keys = ["hot" if n % 2 else f"key-{n}" for n in range(1200)]
+    values = [
+        {"region": f"r{n % 3}", "kind": "abc"[n % 5 % 3], "bytes": n % 7, "path": f"/{n}"}
+        for n in range(1200)
+    ]
+    bench.read(keys, values=values)
+
+
+def from_folder(tmp_path, config):
+    shutil.copy(GOLDEN / "checkpoint.db", tmp_path)
+    with closing(FolderStore(tmp_path)) as store:
+        assert store.seed == SEED
+        (plan,) = plan_streams(config, store.seed)
+        store.restore(frozenset(sketch.fingerprint for sketch in plan.sketches))
+        return store.changes(0)
+
+
+def from_topic(tmp_path, config):
+    codec = RecordCodec()
+    for line in (GOLDEN / "state-topic.jsonl").read_text().splitlines():
+        key, value, process, chunks = json.loads(line)
+        codec.feed(Record(key.encode(), value and base64.b64decode(value), process, chunks))
+    assert codec.between_transactions
+    return codec.take()
+
+
+@pytest.fixture(params=[from_folder, from_topic])
+def bench(request, tmp_path):
+    config = load_file(GOLDEN / "sketchwatch.yaml", needs_kafka=False)
+    bench = Workbench(config=config, now=NOON + 4 * MINUTE + SECOND)
+    bench.log = request.param(tmp_path, config)
+    bench.restart()
+    return bench
+
+
+def results(bench):
+    return results_document(bench.view.build().windows, None)["results"]
+
+
+def test_it_reports_what_it_did_when_written(bench):
+    expected = json.loads((GOLDEN / "results.json").read_text())
+    for found, stored in zip(results(bench), expected, strict=True):
+        assert {name: found[name] for name in stored} == stored
+    assert [cursor.partition for cursor in bench.ledger.cursors.values()] == [("t", 0)]
+    assert all(window.span.complete for window in bench.view.build().windows)
+
+
+def test_new_records_join_the_stored_ones(bench):
+    def hour(sketch):
+        return next(r for r in results(bench) if (r["sketch"], r["window"]) == (sketch, "1h"))
+
+    before = {sketch: hour(sketch) for sketch in ("users", "devices", "scanners")}
+    read_traffic(bench)
+    bench.checkpoint()
+    assert hour("keys")["top"][0]["estimate"] == hour("accounts")["top"][0]["estimate"] == 2400
+    assert hour("users")["estimate"] == before["users"]["estimate"]
+    assert hour("devices")["estimate"] == before["devices"]["estimate"]
+    assert hour("scanners")["top"] == before["scanners"]["top"]

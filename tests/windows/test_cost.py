@@ -1,0 +1,33 @@
+import pytest
+
+from consumer.model.rows import Rows
+from consumer.windows.cost import sketch_cost
+from tests.windows.workbench import DAY, NOON, SECOND, Workbench
+
+RATE, INTERVAL = 300, 5 * SECOND
+
+
+@pytest.mark.parametrize(
+    "sketch",
+    [
+        {"type": "frequency"},
+        {"type": "cardinality"},
+        {"type": "membership", "history": "1m", "capacity": 100_000},
+        {"type": "spread", "of": "value.partner", "capacity": 4096},
+        {"type": "duplicates", "capacity": 4096},
+    ],
+    ids=lambda sketch: sketch["type"],
+)
+def test_predicted_bytes_are_near_those_of_all_distinct_keys(sketch):
+    bench, written = Workbench(sketch, windows="1m", now=NOON + 300), []
+    for second in range(180):
+        keys = [f"{(second * RATE + n) * 2_654_435_761 % 2**32:x}" for n in range(RATE)]
+        bench.take(Rows(keys, partners=keys))
+        bench.now += SECOND
+        if second % 5 == 4:
+            written.append(sum(len(part.data) for part in bench.checkpoint().parts))
+
+    cost = sketch_cost(bench.plan.sketches[0], INTERVAL, rate=RATE)
+    written_a_day = sum(written) / len(written) * DAY / INTERVAL
+    assert 0.5 < cost.written_bytes_a_day / written_a_day < 2
+    assert 0.5 < cost.memory_bytes / bench.view.build().memory["s", "x"] < 2
