@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from itertools import repeat
@@ -36,13 +37,14 @@ class _TooDeepError(Exception):
 
 def texts_of(values: Values, suspects: Iterable[int] = ()) -> Texts:
     """`suspects` are likely to be None. When they are the only ones, no search is needed."""
-    holes = [index for index in suspects if values[index] is None]
-    if holes:
+    known = None
+    if holes := [index for index in suspects if values[index] is None]:
         known = np.zeros(len(values), np.bool_)
         known[holes] = True
+    with suppress(TypeError):
         filled = fill(values, known, NONE)
-        if set(map(type, filled)) == {str}:
-            return Texts(filled, known)
+        "".join(filled)  # the quickest test that all are text
+        return Texts(filled, known)
     kinds = set(map(type, values))
     absent = mask_of(map(is_, values, repeat(None))) if NoneType in kinds else None
     kinds.discard(NoneType)

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -36,7 +37,10 @@ class JsonDecoder(Decoder):
         attribute = self._attributes.get(_any_element(steps))
         if attribute is None:
             return super().members(parents, steps)
-        return list(map(getattr, parents, repeat(attribute), repeat(None)))
+        try:
+            return list(map(attrgetter(attribute), parents))
+        except AttributeError:
+            return list(map(getattr, parents, repeat(attribute), repeat(None)))
 
     def _attempt(self, payloads: Sequence[Any]) -> Iterator[Any]:
         # Only a matter of speed: `_retry` takes the prefix off a record that this misses.

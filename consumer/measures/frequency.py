@@ -66,7 +66,7 @@ class Frequency(Measure[FrequencySketch]):
         return Cost(
             guarantee=f"the true count is always between the bounds, which are at most "
             f"{spec.epsilon * 100:g}% of the volume apart",
-            memory=Size(40, 4 * cells + 30 * entries),
+            memory=Size(16, 4 * cells + 30 * entries),
             stored=Size(8, cells + 12 * entries),
             series=2 + gauges_per_key * (spec.top + len(spec.watch)),
         )

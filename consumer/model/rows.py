@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain
-from operator import itemgetter
+from functools import reduce
+from operator import iadd, itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,4 +62,4 @@ def _picker(indexes: Indexes) -> Callable[[Sequence[Key]], Sequence[Key]]:
 
 
 def _joined(columns: Sequence[Sequence[Key]]) -> list[Key]:
-    return list(chain.from_iterable(columns))
+    return reduce(iadd, columns, [])
