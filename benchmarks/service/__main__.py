@@ -75,7 +75,7 @@ _scenario(
     "Cost config/full.yaml with its windows full.",
     example.full,
     rate=20_000,
-    pane_records=80_000,
+    pane_records=100_000,
     seconds=120,
 )
 _scenario("soak", "Look for growth in memory.", example.soak, rate=20_000, minutes=20)
@@ -87,7 +87,7 @@ _scenario(
     "Follow the state topic's size, and start serving replicas.",
     replicas.state_topic,
     rate=20_000,
-    pane_records=80_000,
+    pane_records=100_000,
     minutes=replicas.FULL_LENGTH_MINUTES,
 )
 

@@ -51,7 +51,7 @@ class Feed:
 
 def backdate(bootstrap: str, topic: str, reach: int, pane_records: int) -> int:
     """Gives each pane of the last `reach` seconds that many records, and returns their sum."""
-    note(f"Loading a past of {reach / HOUR:g} hours.")
+    note(f"Loading a past of {reach / HOUR:.1f} hours.")
     sender, start = Sender(bootstrap), int(time.time()) - reach
     for seed in itertools.count():
         age = time.time() - start
