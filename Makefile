@@ -5,6 +5,7 @@ WORKERS ?= 3
 BIN := $(VENV)/bin
 RUNTIME := $(VENV)/.runtime
 DEV := $(VENV)/.dev
+BENCH := $(VENV)/.bench
 
 .PHONY: help demo test lint kafka chaos bench bench-library accuracy dashboards
 
@@ -29,13 +30,13 @@ kafka: $(DEV) ## Run Apache Kafka on 127.0.0.1:9092; needs Java and Maven
 chaos: $(DEV) ## Put replicas through 200 faults
 	$(BIN)/pytest tests/replicas/test_chaos.py --faults 200 $(ARGS)
 
-bench: $(DEV) ## Measure the service
+bench: $(BENCH) ## Measure the service
 	$(BIN)/python -m benchmarks.service $(ARGS)
 
-bench-library: $(DEV) ## Measure the sketch library
+bench-library: $(BENCH) ## Measure the sketch library
 	$(BIN)/python -m benchmarks.library $(ARGS)
 
-accuracy: $(DEV) ## Measure each sketch's error against theory
+accuracy: $(BENCH) ## Measure each sketch's error against theory
 	$(BIN)/python -m benchmarks.accuracy $(ARGS)
 
 dashboards: $(DEV) ## Write the dashboards' JSON and the PrometheusRule from their sources
@@ -53,3 +54,7 @@ $(RUNTIME): pyproject.toml | $(BIN)/pip
 $(DEV): pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@ $(RUNTIME)
+
+$(BENCH): $(DEV)
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[bench]'
+	@touch $@

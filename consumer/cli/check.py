@@ -64,7 +64,9 @@ def _print_costs(config: Config, rate: int | None) -> None:
     for stream in plan_streams(config, seed=0):
         for plan in stream.sketches:
             sketch, known = plan.spec, _known_groups(stream.spec, plan.spec)
-            cost = sketch_cost(plan, config.state.interval, known, rate or math.inf)
+            cost = sketch_cost(
+                plan, config.state.interval, stream.spec.lateness, known, rate or math.inf
+            )
             subject = f"{sketch.measure.type} of {field_text(sketch.selection.key)}"
             windows = ", ".join(window.name for window in sketch.windows)
             groups = (

@@ -12,7 +12,7 @@ from rich.table import Table
 from consumer.cli.options import config_option
 from consumer.config.load import load_file
 from consumer.model.checkpoint import PartKey
-from consumer.model.clock import SECOND, wall_clock
+from consumer.model.clock import SECOND
 from consumer.service.inspection import StoredState, read_state
 from consumer.stores.entries import FORMAT_VERSION
 from consumer.windows.plan import StreamPlan
@@ -22,7 +22,7 @@ from consumer.windows.plan import StreamPlan
 @config_option(required=True)
 def state(config_path: Path) -> None:
     """Describe the stored checkpoint. Safe while the service runs."""
-    stored = read_state(load_file(config_path), wall_clock)
+    stored = read_state(load_file(config_path))
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 200

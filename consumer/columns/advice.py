@@ -28,7 +28,7 @@ _FIXED = {
     Skip.BAD_ELEMENT: "Some elements of the list lack the field or have a bad weight or address; "
     "`missing: count` takes in those that lack the field.",
     Skip.LATE: "The records are stamped earlier than every window; check the stream's `time`, "
-    "set `time: arrival`, or add a longer window.",
+    "set `time: arrival`, or for slow producers set `lateness`.",
 }
 
 

@@ -3,10 +3,13 @@
 These structures are the stored format: see docs/architecture.md before changing one.
 """
 
+from collections.abc import Mapping
 from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 
 class Partition(NamedTuple):
@@ -24,6 +27,8 @@ class Position(Struct, frozen=True):
     topic_id: str
     offset: int
     leader_epoch: int | None = None
+    stamp: int = 0
+    """Kafka's timestamp of the record before, to find the place again on a mirror."""
 
 
 class Feed(Struct, frozen=True):
@@ -49,15 +54,24 @@ class Mark(Struct, frozen=True):
     """Where a stream's windows end, and which partitions they need."""
 
     watermark: int
+    whole_until: int
+    """Behind the watermark only during a backfill."""
     topics: dict[str, int]
     """Partition counts. A named topic that does not exist has 0."""
+    era: int = 0
+    """Raised when the times have to go back, because a clock was wrong."""
 
-    def partitions(self) -> list[Partition]:
+    def partitions(self) -> tuple[Partition, ...]:
         return partitions_of(self.topics)
 
     def after(self, earlier: "Mark | None") -> "Mark":
         """A writer may not have seen another's later watermark, and windows never go back."""
-        return Mark(max(self.watermark, (earlier or self).watermark), self.topics)
+        if earlier is None or earlier.era < self.era:
+            return self
+        if earlier.era > self.era:
+            return replace(earlier, topics=self.topics)
+        watermark = max(self.watermark, earlier.watermark)
+        return Mark(watermark, max(self.whole_until, earlier.whole_until), self.topics, self.era)
 
 
 class PartKey(NamedTuple):
@@ -93,5 +107,10 @@ class Checkpoint(Struct):
     """By stream fingerprint."""
 
 
-def partitions_of(topics: dict[str, int]) -> list[Partition]:
-    return [Partition(topic, n) for topic, count in sorted(topics.items()) for n in range(count)]
+def partitions_of(topics: Mapping[str, int]) -> tuple[Partition, ...]:
+    return _partitions(tuple(topics.items()))
+
+
+@lru_cache(maxsize=256)  # asked several times a second, for thousands of partitions
+def _partitions(topics: tuple[tuple[str, int], ...]) -> tuple[Partition, ...]:
+    return tuple(Partition(topic, n) for topic, count in sorted(topics) for n in range(count))

@@ -11,8 +11,17 @@ DAY = 24 * HOUR
 NO_TIME = -1
 """What Kafka reports for a record without a timestamp."""
 
+NEVER = 2**62
+CLOCK_SLACK = MINUTE
+"""How far ahead of ours another machine's clock may be and still be believed."""
+
 Clock = Callable[[], int]
 
 
 def wall_clock() -> int:
     return time.time_ns() // 1_000_000
+
+
+def steady_clock() -> int:
+    """For pauses and deadlines: nobody sets it."""
+    return time.monotonic_ns() // 1_000_000

@@ -26,3 +26,5 @@ class Skip(StrEnum):
     """Counts elements, not records: those that `[*]` left out of a record that was taken in."""
     LATE = "late"
     """The record is older than every window of the sketch."""
+    BACKFILL = "backfill"
+    """The record is too old for the sketch, and was read for a longer window of another."""

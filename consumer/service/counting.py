@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
+from functools import lru_cache
 
 import numpy as np
 from confluent_kafka import Message
@@ -10,19 +11,18 @@ from consumer.columns.extractor import Extracted, Extractor
 from consumer.config.specs import Config
 from consumer.model.batch import Times
 from consumer.model.checkpoint import Checkpoint, Feed, Partition
-from consumer.model.clock import MINUTE
+from consumer.model.clock import CLOCK_SLACK
 from consumer.model.skips import Skip
-from consumer.service.adviser import Adviser
+from consumer.service.skip_watch import SkipWatch
 from consumer.service.tally import Tally
 from consumer.sources.messages import MessageBatch
 from consumer.sources.placement import Start
+from consumer.windows.layout import Layout
 from consumer.windows.ledger import Ledger
 from consumer.windows.plan import StreamPlan
 from consumer.windows.progress import Progress
 from consumer.windows.track import RECENT, Track
 from consumer.windows.writer import Writer
-
-_MOST_AHEAD = MINUTE
 
 
 class StreamCounter:
@@ -30,18 +30,24 @@ class StreamCounter:
         self.plan = plan
         self.progress = Progress(plan, ledger)
         self.extractor = Extractor(plan.spec, config)
-        self.adviser = Adviser(plan.spec.name, self.extractor)
+        self.skip_watch = SkipWatch(plan.spec.name, self.extractor)
         self._ledger = ledger
         self._interval = config.state.interval
         self._writers = self._new_writers()
-        self._horizons: tuple[int, list[int]] = (-1, [])
+        self._horizon = lru_cache(2 * len(plan.sketches))(Layout.horizon)
 
     def hold(self, partition: Partition, start: Start, now: int) -> None:
         """Begin reading a partition, from what is stored of it."""
         plan, cursor = self.plan, self._ledger.cursors.get(partition)
         stored = self._ledger.feed(plan, partition)
         newest = stored.newest if stored else 0
-        progress = max(stored.progress if stored else 0, plan.needs_from(now))
+        if start.backfill_from is not None:
+            self.progress.begin_backfill(start.backfill_from, now)
+        progress = start.backfill_from or 0
+        if stored is not None:
+            progress = max(progress, stored.progress)
+        elif not progress:
+            progress = min(plan.needs_from(now), self.progress.mark.watermark or now)
         same_log = cursor is not None and cursor.position.topic_id == start.position.topic_id
         first_offset = stored.first_offset if stored and same_log else 0
 
@@ -80,30 +86,33 @@ class StreamCounter:
         return MessageBatch(messages)
 
     def count(self, batch: MessageBatch, extracted: Extracted, now: int, tally: Tally) -> None:
-        name, watermark = self.plan.spec.name, self.progress.watermark
+        name, mark = self.plan.spec.name, self.progress.mark
         times = self._place_in_time(batch, extracted.times, now, tally)
         oldest, skips = times.min(), Counter(extracted.skips)
-        for writer, horizon in zip(self._writers, self._horizons_at(watermark), strict=True):
-            sketch = writer.plan.spec.name
+        for writer in self._writers:
+            sketch, layout = writer.plan.spec.name, writer.plan.layout
             rows, origins = extracted.rows[sketch], extracted.origins[sketch]
             row_times = times if origins is None else times[origins]
-            if oldest < horizon and (late := row_times < horizon).any():
-                records = late.sum() if origins is None else len(np.unique(origins[late]))
-                skips[sketch, Skip.LATE] += int(records)
-                rows, row_times = rows.take(np.flatnonzero(~late)), row_times[~late]
-            writer.intake.add(rows, row_times, watermark)
+            if oldest < (horizon := self._horizon(layout, mark.watermark)):
+                old = row_times < horizon
+                old_times = row_times[old] if origins is None else times[np.unique(origins[old])]
+                late = int((old_times < self._horizon(layout, mark.whole_until)).sum())
+                skips[sketch, Skip.LATE] += late
+                skips[sketch, Skip.BACKFILL] += len(old_times) - late
+                rows, row_times = rows.take(np.flatnonzero(~old)), row_times[~old]
+            writer.intake.add(rows, row_times, mark.watermark)
         tally.records[name] += len(batch)
         for case, count in skips.items():
             tally.skipped[name, *case] += count
-        self.adviser.note(batch, skips)
+        self.skip_watch.note(batch, skips)
 
     def fill(self, checkpoint: Checkpoint, *, seal: bool) -> None:
+        mark = self.progress.mark
         for writer in self._writers:
-            writer.fill(checkpoint, self.progress.watermark, seal=seal)
-        if mark := self.progress.mark:
+            writer.fill(checkpoint, mark.watermark, seal=seal)
+        if mark.watermark > 0:  # until then some partition has no start
             checkpoint.marks[self.plan.fingerprint] = mark
-            # One writer clears up for all: the one that reads the stream's first partition.
-            if all(first in self.progress.tracks for first in mark.partitions()[:1]):
+            if self.progress.clears_up:
                 checkpoint.retired += self._ledger.expired(self.plan, mark.watermark)
 
     def _new_writers(self) -> list[Writer]:
@@ -113,8 +122,8 @@ class StreamCounter:
         times = stamps
         if self.plan.by_arrival:
             times = stamps = np.full(len(batch), now)
-        elif stamps.min() < 0 or stamps.max() > now + _MOST_AHEAD:
-            unusable = (stamps < 0) | (stamps > now + _MOST_AHEAD)
+        elif stamps.min() < 0 or stamps.max() > now + CLOCK_SLACK:
+            unusable = (stamps < 0) | (stamps > now + CLOCK_SLACK)
             tally.timestamps_replaced[self.plan.spec.name] += int(unusable.sum())
             # In a backlog, the time of arrival says nothing of how far reading has come.
             times, stamps = np.where(unusable, now, stamps), np.where(unusable, 0, stamps)
@@ -122,8 +131,3 @@ class StreamCounter:
             last_stamps = stamps[max(start, stop - RECENT) : stop].tolist()
             self.progress.tracks[partition].observe(stop - start, last_stamps)
         return times
-
-    def _horizons_at(self, watermark: int) -> list[int]:
-        if self._horizons[0] != watermark:
-            self._horizons = watermark, [s.layout.horizon(watermark) for s in self.plan.sketches]
-        return self._horizons[1]

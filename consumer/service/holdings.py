@@ -32,7 +32,9 @@ class Holdings:
             self._founders = frozenset(
                 Partition(topic, number)
                 for plan, mark in marks
-                for topic, count in (mark.topics if mark else survey.topics_of(plan.spec)).items()
+                for topic, count in (
+                    mark.topics if mark else survey.streams[plan.spec.name]
+                ).items()
                 for number in range(count)
             )
 
@@ -51,6 +53,16 @@ class Holdings:
         if starts:
             behind = sum(max(start.end - start.position.offset, 0) for start in starts.values())
             log.info("Reading %d partitions, %d offsets from their ends.", len(starts), behind)
+
+    def note_vanished(self, partitions: Collection[Partition], now: int, tally: Tally) -> None:
+        """Their topics were deleted, or may no longer be seen."""
+        for partition in partitions:
+            if unread := self._fetcher.unread(partition):
+                log.warning("%s is gone, with %d offsets unread.", partition, unread)
+                tally.offsets_lost[partition] += unread
+                for stream in self._readers(partition):
+                    for track in stream.progress.tracks.values():
+                        track.note_gap(now)
 
     def release(self, partitions: Collection[Partition]) -> None:
         self._fetcher.release(partitions)
@@ -91,6 +103,5 @@ class Holdings:
             appeared=partition not in (self._founders or ()),
             outdated=not any(plan.by_arrival for plan in plans)
             and any(feed.progress < (needs_from or 0) for feed in feeds),
-            newest=max((feed.newest for feed in feeds), default=0),
             diverged_at=self._fetcher.astray.get(partition),
         )

@@ -17,11 +17,13 @@ from dataclasses import dataclass
 
 from consumer.config.specs import Config
 from consumer.kafka.cluster import Cluster
-from consumer.model.checkpoint import Checkpoint, Partition
-from consumer.model.clock import SECOND, Clock
+from consumer.model.checkpoint import Checkpoint, Partition, partitions_of
+from consumer.model.clock import Clock
 from consumer.model.errors import UnavailableError
+from consumer.model.timer import Timer
 from consumer.service.counting import StreamCounter
 from consumer.service.holdings import Holdings
+from consumer.service.reading import Reading
 from consumer.service.tally import Tally
 from consumer.service.vitals import Vitals
 from consumer.sources.fetcher import Fetcher
@@ -34,10 +36,7 @@ from consumer.windows.plan import StreamPlan
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.05
 _TICK = 200
-_RETRY = SECOND
-_SURVEY_STALE = 30 * SECOND
 
 
 @dataclass(frozen=True)
@@ -65,23 +64,21 @@ class Ingest:
         self._streams = [StreamCounter(plan, config, ledger) for plan in plans]
         self._holdings = Holdings(self._streams, source.fetcher, source.cluster, ledger)
         self._tally = Tally()
-        self._owned: frozenset[Partition] | None = None
         self._awaiting: frozenset[Partition] = frozenset()
         """Owned and not yet held, as of the store's last `catch_up`."""
-        self._waiting_streams: dict[StreamCounter, int] = {}
-        self._topics: tuple[object, dict[StreamCounter, dict[str, int]]] = (None, {})
-        self._next_tick = self._next_checkpoint = self._next_take_up = 0
+        self._reading = Reading(self._streams, source.fetcher, clock)
+        self._tick_timer, self._checkpoint_timer, self._take_up_timer = Timer(), Timer(), Timer()
         self._pause = _TICK
         self.is_ready = False
-        self.health: Health = vitals.health(config, None, 0)
+        self.health: Health = vitals.health(None, 0)
 
     def step(self) -> None:
         """One batch, and whatever is due. The ledger must have all the store's changes so far."""
-        now = self._clock()
-        if now >= self._next_tick or now >= self._next_checkpoint:
-            self._next_tick = now + _TICK
-            self._tick(now)
-        self._take_batch()
+        survey = self._source.surveyor.latest
+        if survey is not None and (self._tick_timer.is_due or self._checkpoint_timer.is_due):
+            self._tick_timer.set(_TICK)
+            self._tick(survey)
+        self._reading.take_batch(self._tally)
 
     def finish(self) -> bool:
         """The last checkpoint. Whether nothing that was read is left unstored."""
@@ -100,86 +97,41 @@ class Ingest:
             stream.discard()
         self._tally, self._awaiting = Tally(), frozenset()
 
-    def _tick(self, now: int) -> None:
-        survey = self._source.surveyor.latest
-        if survey is None:
-            return
+    def _tick(self, survey: Survey) -> None:
         self._holdings.note_founders(survey)
         topics = {name: topic.partitions for name, topic in survey.topics.items()}
-        self._owned = self._source.ownership.update(topics, self)
-        owned = frozenset(p for p in self._owned or () if p.number < topics.get(p.topic, 0))
-        self._source.surveyor.wanted = owned
-        held = self._fetcher.positions.keys()
-        self.hand_over((held - owned) | (held & self._fetcher.astray.keys()))
-        self._take_up(owned, survey, now)
-        self._advance(survey, now)
-        if now >= self._next_checkpoint:
-            stored = self._checkpoint(seal=False)
-            has_started = self._owned is not None and (bool(held) or not owned)
-            self.is_ready = self.is_ready or (stored and has_started)
+        existing, held = frozenset(partitions_of(topics)), self._fetcher.positions.keys()
+        self._holdings.note_vanished(held - existing, self._clock(), self._tally)
+        self.hand_over((held - existing) | (held & self._fetcher.astray.keys()))
+        assigned = self._source.ownership.update(topics, self)
+        self._source.surveyor.wanted = owned = existing & (assigned or frozenset())
+        for partition in self._fetcher.astray.keys() - owned:
+            del self._fetcher.astray[partition]  # its next owner settles that
+        self._take_up(owned, survey)
+        self._reading.advance(survey)
+        if self._checkpoint_timer.is_due:
             # Sooner at first, so that a short backfill shows at once.
-            self._pause = (
-                min(2 * self._pause, self._config.state.interval) if self.is_ready else _TICK
-            )
-            self._next_checkpoint = now + self._pause
-            self.health = self._vitals.health(
-                self._config, survey, sum(self._ledger.sizes.values())
-            )
+            longest = self._config.state.interval if self.is_ready else _TICK
+            self._pause = min(2 * self._pause, longest)
+            with self._checkpoint_timer.turn(self._pause, rest=2):
+                stored = self._checkpoint(seal=False)
+            has_started = assigned is not None and (bool(held) or not owned)
+            self.is_ready = self.is_ready or (stored and has_started)
+            self.health = self._vitals.health(survey, sum(self._ledger.sizes.values()))
 
-    def _take_up(self, owned: frozenset[Partition], survey: Survey, now: int) -> None:
+    def _take_up(self, owned: frozenset[Partition], survey: Survey) -> None:
         wanted = owned - self._fetcher.positions.keys()
         if not wanted <= self._awaiting:
             self._store.catch_up()  # their last owner's last checkpoint must be known
         self._awaiting = wanted
-        if wanted and self._store.is_current and now >= self._next_take_up:
-            try:
-                self._holdings.take_up(wanted, survey, now, self._tally)
-            except UnavailableError as error:
-                log.warning("%s", error)
+        if wanted and self._store.is_current and self._take_up_timer.is_due:
+            # Asking a leader that is down blocks, so leave time for the other partitions.
+            with self._take_up_timer.turn(_TICK, rest=3):
+                try:
+                    self._holdings.take_up(wanted, survey, self._clock(), self._tally)
+                except UnavailableError as error:
+                    log.warning("%s", error)
             self._awaiting = wanted - self._fetcher.positions.keys()
-            if self._awaiting:
-                # Asking a leader that is down blocks, so leave time for the other partitions.
-                self._next_take_up = self._clock() + max(_TICK, 5 * (self._clock() - now))
-
-    def _advance(self, survey: Survey, now: int) -> None:
-        if self._topics[0] != survey.topics:
-            self._topics = survey.topics, {s: survey.topics_of(s.plan.spec) for s in self._streams}
-        caught_up = self._fetcher.caught_up(survey)
-        wanted: set[Partition] = set()
-        blocked: set[Partition] = set()
-        for stream, topics in self._topics[1].items():
-            progress, stuck_before = stream.progress, stream.progress.stuck
-            waiting = stream in self._waiting_streams
-            reachable = now - survey.time < _SURVEY_STALE and not waiting
-            progress.advance(topics, caught_up, now, reachable)
-            for partition in sorted(set(progress.stuck).difference(stuck_before)):
-                log.warning("%s is stuck. Windows move on without it, as incomplete.", partition)
-            wanted.update(p for p, track in progress.tracks.items() if not track.paused)
-            if now < self._waiting_streams.get(stream, 0):
-                blocked.update(progress.tracks)
-        self._fetcher.fetch_only(wanted - blocked)
-
-    def _take_batch(self) -> None:
-        batch = self._fetcher.poll(_POLL_SECONDS)
-        now = self._clock()
-        # Every stream decodes before any counts, so that a batch is taken by all or by none.
-        decoded = []
-        for stream in self._streams if len(batch) else ():
-            if not len(records := stream.select(batch)):
-                continue
-            try:
-                decoded.append((stream, records, stream.extractor.extract(records)))
-            except UnavailableError as error:
-                log.warning("Stream %s waits, and skips nothing: %s", stream.plan.spec.name, error)
-                self._waiting_streams[stream] = self._clock() + max(
-                    _RETRY, 5 * (self._clock() - now)
-                )
-                self._fetcher.fetch_only(())
-                return
-            self._waiting_streams.pop(stream, None)
-        for stream, records, extracted in decoded:
-            stream.count(records, extracted, now, self._tally)
-        self._fetcher.accept(batch)
 
     def _checkpoint(self, *, seal: bool) -> bool:
         began = self._clock()
@@ -198,7 +150,7 @@ class Ingest:
         checkpoint = Checkpoint(cursors=self._holdings.cursors())
         for stream in self._streams:
             stream.fill(checkpoint, seal=seal)
-            stream.adviser.review()
+            stream.skip_watch.review()
         try:
             self._store.commit(checkpoint)
         except UnavailableError as error:

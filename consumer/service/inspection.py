@@ -1,13 +1,15 @@
 """Reads stored state without taking part in it."""
 
+import os
 from contextlib import closing
 from dataclasses import dataclass
 
 from consumer.config.specs import Config
 from consumer.kafka.clients import Clients
 from consumer.kafka.cluster import Cluster
-from consumer.model.clock import MINUTE, Clock
+from consumer.model.clock import MINUTE
 from consumer.model.errors import SketchwatchError, UnavailableError
+from consumer.model.timer import Timer
 from consumer.stores.database import FILE_NAME, Database
 from consumer.stores.topic import TopicStore
 from consumer.stores.topic_settings import prepare
@@ -24,12 +26,12 @@ class StoredState:
     ledger: Ledger
 
 
-def read_state(config: Config, clock: Clock) -> StoredState:
+def read_state(config: Config) -> StoredState:
     if config.state.topic is not None:
-        return _read_topic(config, config.state.topic, clock)
+        return _read_topic(config, config.state.topic)
     path = config.state.path / FILE_NAME
-    if not path.exists():
-        raise SketchwatchError(f"There is no checkpoint at {path}. `sketchwatch run` makes one.")
+    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises without permission
+        raise SketchwatchError(f"There is no checkpoint at {path} that this user can see.")
     with closing(Database(path)) as database:
         contents = database.read()
     ledger = Ledger()
@@ -37,16 +39,16 @@ def read_state(config: Config, clock: Clock) -> StoredState:
     return StoredState(str(path), plan_streams(config, contents.seed), ledger)
 
 
-def _read_topic(config: Config, name: str, clock: Clock) -> StoredState:
+def _read_topic(config: Config, name: str) -> StoredState:
     clients, ledger = Clients(config), Ledger()
     cluster = Cluster(clients)
     topic = prepare(cluster, name, reach=0, create=False)
-    with closing(TopicStore(clients, cluster, topic, config.state, None, clock)) as store:
-        last_change = clock()
+    with closing(TopicStore(clients, cluster, topic, config.state, None)) as store:
+        patience = Timer(_PATIENCE)
         while not store.is_current:
             for checkpoint in store.changes(0.1):
                 ledger.apply(checkpoint)
-                last_change = clock()
-            if clock() - last_change > _PATIENCE:
+                patience.set(_PATIENCE)
+            if patience.is_due:
                 raise UnavailableError(f"State topic {name} could not be read to its end.")
     return StoredState(f"Topic {name}", plan_streams(config, store.seed), ledger)

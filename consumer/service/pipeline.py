@@ -4,6 +4,7 @@ import logging
 
 from consumer.config.specs import Config
 from consumer.model.clock import SECOND, Clock
+from consumer.model.timer import Timer
 from consumer.service.ingest import Ingest
 from consumer.service.vitals import Vitals
 from consumer.service.wiring import Role, Wiring
@@ -21,7 +22,7 @@ class Pipeline:
     def __init__(
         self, config: Config, role: Role, wiring: Wiring, board: Board, vitals: Vitals, clock: Clock
     ) -> None:
-        self._config, self._board, self._clock = config, board, clock
+        self._config, self._board = config, board
         self._store = store = wiring.store
         self._ledger = ledger = Ledger()
         plans = plan_streams(config, store.seed)
@@ -34,7 +35,7 @@ class Pipeline:
         )
         self._restored = False
         self._view_is_stale = True
-        self._next_refresh = 0
+        self._refresh_timer = Timer()
         self.is_ready = False
 
     def step(self) -> None:
@@ -48,7 +49,7 @@ class Pipeline:
         if not self._restored:
             return
         ready = self._ingest is None or self._ingest.is_ready
-        if self._view_is_stale and (ready > self.is_ready or self._clock() >= self._next_refresh):
+        if self._view_is_stale and (ready > self.is_ready or self._refresh_timer.is_due):
             self._refresh()
         self.is_ready = ready
         if self._ingest is not None:
@@ -68,7 +69,7 @@ class Pipeline:
 
     def _refresh(self) -> None:
         self._view_is_stale = False
-        # Many writers commit at different moments, and one refresh can serve several.
-        self._next_refresh = self._clock() + min(self._config.state.interval // 4, SECOND)
         if self._view is not None:
-            self._board.publish(self._view.build())
+            # Many writers commit at different moments, and one refresh can serve several.
+            with self._refresh_timer.turn(min(self._config.state.interval // 4, SECOND), rest=3):
+                self._board.publish(self._view.build())

@@ -1,10 +1,6 @@
 """The figures of an ingesting process, which outlast a reload."""
 
-from collections.abc import Mapping, Sequence
-
-from consumer.config.specs import Config
 from consumer.model.checkpoint import Checkpoint, Partition
-from consumer.model.skips import Skip
 from consumer.service.tally import Tally
 from consumer.sources.survey import Survey
 from consumer.view.health import Health
@@ -31,27 +27,22 @@ class Vitals:
     def failed(self) -> None:
         self._failures += 1
 
-    def health(self, config: Config, survey: Survey | None, stored_bytes: int) -> Health:
+    def health(self, survey: Survey | None, stored_bytes: int) -> Health:
         tally = self._tally
-        streams = [stream.name for stream in config.streams]
-        ends: Mapping[Partition, int] = survey.ends if survey else {}
-        # Zeros too, since `rate` cannot see the step from no series to the first value.
-        skipped = {
-            (stream.name, sketch.name, reason.value): tally.skipped[
-                stream.name, sketch.name, reason
-            ]
-            for stream in config.streams
-            for sketch in stream.sketches
-            for reason in Skip
-        }
+        ends, streams = (survey.ends, survey.streams) if survey else ({}, {})
         return Health(
-            records={name: tally.records[name] for name in streams},
-            skipped=skipped,
-            timestamps_replaced={name: tally.timestamps_replaced[name] for name in streams},
+            records=dict(tally.records),
+            skipped={case: count for case, count in tally.skipped.items() if count},
+            timestamps_replaced=dict(tally.timestamps_replaced),
             lag={p: max(ends[p] - offset, 0) for p, offset in self._offsets.items() if p in ends},
-            offsets_lost={p: tally.offsets_lost[p] for p in self._offsets},
+            offsets_lost={p: count for p, count in tally.offsets_lost.items() if count},
             offsets_outdated={p: count for p, count in tally.offsets_outdated.items() if count},
-            missing_topics=tuple(_missing_topics(config, survey)),
+            missing_topics=tuple(
+                (stream, topic)
+                for stream, topics in streams.items()
+                for topic, partitions in topics.items()
+                if not partitions
+            ),
             checkpoints=self._checkpoints,
             checkpoint_failures=self._failures,
             written_bytes=self._written,
@@ -59,12 +50,3 @@ class Vitals:
             checkpoint_time=self._checkpoint_time,
             checkpoint_duration=self._duration,
         )
-
-
-def _missing_topics(config: Config, survey: Survey | None) -> Sequence[tuple[str, str]]:
-    return [
-        (stream.name, topic)
-        for stream in config.streams
-        for topic, partitions in (survey.topics_of(stream) if survey else {}).items()
-        if not partitions
-    ]

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Literal
 
+from consumer.columns.extractor import Extractor
 from consumer.config.specs import Config
 from consumer.kafka.clients import Clients
 from consumer.kafka.cluster import Cluster
@@ -46,7 +47,7 @@ def wire(config: Config, role: Role, clients: Clients, clock: Clock, stack: Exit
             ownership = member = stack.enter_context(closing(GroupMembership(clients)))
             fence = member.fence
             probes.append(member.is_connected)
-        store = TopicStore(clients, cluster, topic, config.state, fence, clock)
+        store = TopicStore(clients, cluster, topic, config.state, fence)
         probes.append(store.is_connected)
     stack.callback(store.close)
     source = None
@@ -55,7 +56,21 @@ def wire(config: Config, role: Role, clients: Clients, clock: Clock, stack: Exit
         fetcher = stack.enter_context(closing(Fetcher(clients)))
         probes.append(fetcher.is_connected)
         source = Source(cluster, surveyor, ownership, fetcher)
-    return Wiring(store, source, Watchdog(cluster, probes, clock))
+    return Wiring(store, source, Watchdog(cluster, probes))
+
+
+def try_out(config: Config) -> None:
+    """Raises what would keep this configuration from starting, and changes nothing."""
+    for stream in config.streams:
+        Extractor(stream, config)
+    clients = Clients(config)
+    cluster = Cluster(clients)
+    try:
+        cluster.listing()
+    finally:
+        clients.check_login()
+    if config.state.topic is not None:
+        prepare(cluster, config.state.topic, reach(config), create=False)
 
 
 def reach(config: Config) -> int:

@@ -77,11 +77,23 @@ class Fetcher:
 
     def accept(self, batch: MessageBatch) -> None:
         for partition, index in {run.partition: run.stop - 1 for run in batch.runs}.items():
-            self._move(partition, batch.offset(index) + 1, batch.messages[index].leader_epoch())
+            last = batch.messages[index]
+            self.positions[partition] = replace(
+                self.positions[partition],
+                offset=batch.offset(index) + 1,
+                leader_epoch=last.leader_epoch(),
+                stamp=last.timestamp()[1],
+            )
         # Markers and aborted records take offsets too, and only the end tells of them.
         for partition, end in self._reached_ends.items():
             if partition in self._fetching and end > self.positions[partition].offset:
-                self._move(partition, end, None)
+                position = self.positions[partition]
+                self.positions[partition] = replace(position, offset=end, leader_epoch=None)
+
+    def unread(self, partition: Partition) -> int:
+        """At least: offsets that the partition was known to have, and that are not accepted."""
+        _, end = self._awaited.get(partition, (0, 0))
+        return max(end - self.positions[partition].offset, 0)
 
     def caught_up(self, survey: Survey) -> dict[Partition, int]:
         """For each partition that has one, a time by which all it then held has been accepted."""
@@ -106,10 +118,6 @@ class Fetcher:
         position = self.positions[partition]
         epoch = -1 if position.leader_epoch is None else position.leader_epoch
         return TopicPartition(*partition, position.offset, leader_epoch=epoch)
-
-    def _move(self, partition: Partition, offset: int, epoch: int | None) -> None:
-        position = self.positions[partition]
-        self.positions[partition] = replace(position, offset=offset, leader_epoch=epoch)
 
     def _note(self, event: Message) -> None:
         error = event.error()

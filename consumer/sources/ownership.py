@@ -40,7 +40,7 @@ class SoleOwnership:
         self._report: Future[Any] | None = None
 
     def update(self, topics: Mapping[str, int], holder: Holder) -> frozenset[Partition]:
-        return frozenset(partitions_of(dict(topics)))
+        return frozenset(partitions_of(topics))
 
     def stored(self, cursors: Sequence[Cursor]) -> None:
         """Tells Kafka the offsets so that lag tools work. Nothing reads them back."""

@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from consumer.kafka.cluster import NO_TOPIC_ID, Cluster
 from consumer.model.checkpoint import Partition, Position
+from consumer.model.clock import NEVER
 
 log = logging.getLogger(__name__)
 
@@ -19,8 +20,6 @@ class Wish:
     """The partition came into being after its stream first started."""
     outdated: bool = False
     """Stored progress is older than `needs_from`."""
-    newest: int = 0
-    """The latest timestamp read so far."""
     diverged_at: int | None = None
     """Kafka has said that the log was cut back to this offset."""
 
@@ -47,6 +46,8 @@ class Start:
     """No record from this time on is missing. None if reading goes on without a gap."""
     lost: int = 0
     outdated: int = 0
+    backfill_from: int | None = None
+    """The time that was sought, if all from there on has yet to be read."""
 
 
 def place(
@@ -63,7 +64,10 @@ def place(
         end = ends[partition]
         seek = (offset, min(stamp, now)) if offset >= 0 else (end, now)
         found = Log(cluster_id, topics[partition.topic].id, starts[partition], end, *seek)
-        placed[partition] = choose_start(partition, wishes[partition], found, now)
+        wish = wishes[partition]
+        backfills = wish.outdated or (wish.stored is None and not wish.appeared)
+        start = choose_start(partition, wish, found, now)
+        placed[partition] = replace(start, backfill_from=wish.needs_from if backfills else None)
     return placed
 
 
@@ -93,7 +97,9 @@ def choose_start(partition: Partition, wish: Wish, found: Log, now: int) -> Star
         log.warning("%s was deleted and made again. Reading it from its start.", partition)
         return at(found.start, now)
     if shorter or wish.diverged_at is not None:
-        offset = min(found.end, stored.offset if wish.diverged_at is None else wish.diverged_at)
+        offset = min(
+            found.end, stored.offset, NEVER if wish.diverged_at is None else wish.diverged_at
+        )
         log.warning("%s was cut back. Going on at offset %d.", partition, offset)
         return at(max(offset, found.start), now)
 
@@ -110,5 +116,6 @@ def choose_start(partition: Partition, wish: Wish, found: Log, now: int) -> Star
 
 def _time_sought(wish: Wish, cluster_id: str, now: int) -> int:
     needs_from = now if wish.needs_from is None else wish.needs_from
-    moved = wish.stored is not None and wish.stored.cluster_id != cluster_id
-    return max(needs_from, wish.newest + 1) if moved else needs_from
+    if wish.stored is None or wish.stored.cluster_id == cluster_id:
+        return needs_from
+    return max(needs_from, min(wish.stored.stamp + 1, now))

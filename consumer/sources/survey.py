@@ -5,11 +5,12 @@ import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from consumer.config.specs import Config, StreamSpec
+from consumer.config.specs import Config
 from consumer.kafka.cluster import Cluster, Topic
 from consumer.model.checkpoint import Partition, partitions_of
 from consumer.model.clock import SECOND, Clock
 from consumer.model.errors import UnavailableError
+from consumer.model.timer import Timer
 
 log = logging.getLogger(__name__)
 
@@ -21,11 +22,8 @@ class Survey:
     cluster_id: str
     topics: Mapping[str, Topic]
     ends: Mapping[Partition, int]
-
-    def topics_of(self, stream: StreamSpec) -> dict[str, int]:
-        """Partition counts, with 0 for a named topic that cannot be seen."""
-        absent = {name: 0 for name in stream.named_topics if stream.reads(name)}
-        return absent | {n: topic.partitions for n, topic in self.topics.items() if stream.reads(n)}
+    streams: Mapping[str, dict[str, int]]
+    """Each stream's topics and their partition counts: 0 for a named one that cannot be seen."""
 
 
 class Surveyor:
@@ -38,7 +36,7 @@ class Surveyor:
         self._period = min(max(config.state.interval // 5, 100), 2 * SECOND)
         self._named = {topic for stream in config.streams for topic in stream.named_topics}
         self._listing: tuple[str, dict[str, int]] = ("", {})
-        self._next_listing = 0
+        self._listing_timer = Timer()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="survey", daemon=True)
         self.latest: Survey | None = None
@@ -59,7 +57,7 @@ class Surveyor:
                 self._cluster.admin.poll(0)
                 self.latest = self._survey()
             except UnavailableError as error:
-                self._next_listing = 0
+                self._listing_timer.set(0)
                 log.warning("%s", error)
             except Exception:
                 log.exception("Looking at the topics failed")
@@ -67,9 +65,9 @@ class Surveyor:
 
     def _survey(self) -> Survey:
         now = self._clock()
-        if now >= self._next_listing:  # a listing is heavy on a large cluster
+        if self._listing_timer.is_due:  # a listing is heavy on a large cluster
             self._listing = self._cluster.listing()
-            self._next_listing = now + 10 * self._period
+            self._listing_timer.set(10 * self._period)
         cluster_id, listed = self._listing
         names = {
             name
@@ -81,9 +79,16 @@ class Surveyor:
             log.error("Not permitted to see topic %s. Grant Describe and Read on it.", name)
         for name in sorted((names & self._named) - topics.found.keys() - topics.denied):
             log.warning("Topic %s does not exist. It will be read when it does.", name)
-        for stream in self._config.streams:
-            if not stream.named_topics and not any(map(stream.reads, topics.found)):
-                log.warning("No topic matches stream %s yet.", stream.name)
-        present = partitions_of({name: topic.partitions for name, topic in topics.found.items()})
-        ends = self._cluster.ends(self.wanted.intersection(present))
-        return Survey(now, cluster_id, topics.found, ends)
+        counts = {name: topic.partitions for name, topic in topics.found.items()}
+        streams = {
+            stream.name: {
+                name: counts.get(name, 0)
+                for name in (*stream.named_topics, *counts)
+                if stream.reads(name)
+            }
+            for stream in self._config.streams
+        }
+        for name in (name for name, own in streams.items() if not own):
+            log.warning("No topic matches stream %s yet.", name)
+        ends = self._cluster.ends(self.wanted.intersection(partitions_of(counts)))
+        return Survey(now, cluster_id, topics.found, ends, streams)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from consumer.model.checkpoint import Checkpoint
-from consumer.model.errors import SketchwatchError
+from consumer.model.errors import SketchwatchError, UnavailableError
 from consumer.stores.entries import (
     FORMAT_VERSION,
     Entry,
@@ -55,7 +55,13 @@ def create(path: Path) -> None:
 class Database:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._connection = sqlite3.connect(path, timeout=5)
+        try:
+            self._connection = sqlite3.connect(path, timeout=5)
+        except sqlite3.Error as error:
+            raise SketchwatchError(
+                f"The checkpoint {path} cannot be opened: {error}. "
+                "Only the user that the service runs as may read it."
+            ) from error
 
     def close(self) -> None:
         self._connection.close()
@@ -66,6 +72,8 @@ class Database:
             with self._transaction("BEGIN"):
                 return self._read()
         except (sqlite3.Error, UnreadableStateError, TypeError, ValueError) as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                raise UnavailableError(f"Another program has locked {self._path}.") from error
             raise SketchwatchError(
                 f"The checkpoint {self._path} cannot be used: {error}. It is left as it is. "
                 "Restore a copy or use the release that wrote it; or move it away, and the "

@@ -8,8 +8,9 @@ from consumer.config.specs import StateSpec
 from consumer.kafka.clients import Clients
 from consumer.kafka.cluster import Cluster
 from consumer.model.checkpoint import Checkpoint
-from consumer.model.clock import MINUTE, SECOND, Clock
+from consumer.model.clock import MINUTE, SECOND, Clock, steady_clock, wall_clock
 from consumer.model.errors import SketchwatchError, StartOverError, UnavailableError
+from consumer.model.timer import Timer
 from consumer.stores.topic_reader import TopicReader
 from consumer.stores.topic_records import RecordCodec
 from consumer.stores.topic_settings import StateTopic
@@ -30,22 +31,21 @@ class TopicStore:
         topic: StateTopic,
         spec: StateSpec,
         fence: Callable[[], object] | None,
-        clock: Clock,
+        clock: Clock = steady_clock,
     ) -> None:
         """Without a `fence` the store is only read."""
         self._cluster = cluster
         self._topic = topic
         self._group = clients.group_id
-        self._clock = clock
         self._codec = RecordCodec()
         self._reader = TopicReader(clients, cluster, topic.name, self._codec, clock)
         prefix = spec.transactional_id_prefix or clients.group_id
         self._writer = fence and TopicWriter(clients, topic.name, prefix, self._codec, fence)
-        self._next_check = clock() + _CHECK_EVERY
+        self._check_timer = Timer(_CHECK_EVERY)
         self._has_seen_own_group = False
         # From the topic's id, so that two replicas that start at once agree.
         self.seed = int.from_bytes(hashlib.sha256(topic.id.encode()).digest()[:7])
-        self.intact_since = clock() - topic.retention + MINUTE
+        self.intact_since = wall_clock() - topic.retention + MINUTE
 
     @property
     def is_current(self) -> bool:
@@ -59,7 +59,7 @@ class TopicStore:
 
     def changes(self, timeout: float) -> list[Checkpoint]:
         try:
-            if self._clock() >= self._next_check:
+            if self._check_timer.is_due:
                 self._check_identity()
             if self._writer is not None and self._writer.in_doubt:
                 self._reader.catch_up()
@@ -85,10 +85,8 @@ class TopicStore:
         self._reader.close()
 
     def _check_identity(self) -> None:
-        try:
+        with self._check_timer.turn(_CHECK_EVERY):
             found = self._cluster.topics([self._topic.name]).found.get(self._topic.name)
-        finally:
-            self._next_check = self._clock() + _CHECK_EVERY
         if found is None or found.id != self._topic.id:
             raise StartOverError(f"State topic {self._topic.name} was deleted")
 

@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from consumer.model.checkpoint import Checkpoint, Feed, Mark
+from consumer.model.clock import NEVER
 from consumer.view.contents import Contents
 from consumer.view.shelf import Shelf
 from consumer.view.snapshot import Snapshot, Span, WindowView
 from consumer.windows.layout import Stretch
 from consumer.windows.ledger import Ledger
 from consumer.windows.plan import StreamPlan
-
-_NEVER = 2**62
 
 
 class SnapshotBuilder:
@@ -59,9 +58,9 @@ class SnapshotBuilder:
         mark: Mark,
         feeds: Sequence[Feed | None],
     ) -> WindowView:
-        sinces = [f.since.get(shelf.plan.fingerprint, _NEVER) if f else _NEVER for f in feeds]
+        sinces = [f.since.get(shelf.plan.fingerprint, NEVER) if f else NEVER for f in feeds]
         all_topics_exist = bool(mark.topics) and all(mark.topics.values())
-        fed_since = max(self._intact_since, *sinces) if all_topics_exist else _NEVER
+        fed_since = max(self._intact_since, *sinces) if all_topics_exist else NEVER
         fed_until = min((f.progress for f in feeds if f), default=0) - stream.spec.lateness
 
         pane = shelf.merged(stretch.panes)
@@ -70,7 +69,7 @@ class SnapshotBuilder:
         span = Span(
             start=max(start, min(pane.oldest, end, *sinces)),
             end=end,
-            whole_until=mark.watermark,
+            whole_until=mark.whole_until,
             complete=fed_since <= start and fed_until >= due,
         )
 

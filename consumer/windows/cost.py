@@ -20,7 +20,11 @@ class SketchCost:
 
 
 def sketch_cost(
-    plan: SketchPlan, interval: int, groups: int | None = None, rate: float = math.inf
+    plan: SketchPlan,
+    interval: int,
+    lateness: int,
+    groups: int | None = None,
+    rate: float = math.inf,
 ) -> SketchCost:
     """For one instance. `groups` if fewer are sure to occur, and `rate` in records a second."""
     cost, spec = plan.measure.cost(), plan.spec
@@ -35,6 +39,7 @@ def sketch_cost(
     written = 0.0
     for ring in plan.layout.rings:
         memory += ring.pane_count * pane(cost.memory, ring.length)
+        memory += lateness / ring.length * pane(cost.stored, ring.length)  # waiting, compressed
         # Checkpoints and the edges of panes both cut time into parts.
         parts = DAY / interval + DAY / ring.length
         written += parts * pane(cost.stored, DAY / parts)

@@ -40,30 +40,29 @@ class Intake:
         self._waiting.append((rows, times))
         self._waiting_rows += len(rows)
         if self._waiting_rows >= self._run_rows:
-            self._feed()
+            self._feed(watermark)
             if self._finest_rows >= _ROLL_UP_ROWS and len(self._finest) >= _ROLL_UP_PANES:
                 self._roll_up(watermark)
 
     def drain(self, watermark: int) -> dict[PaneId, Pane]:
         """What each unexpired pane of each ring has gained. The intake is then empty."""
-        self._feed()
+        self._feed(watermark)
         self._roll_up(watermark)
         changed, self._changed = self._changed, {}
         return changed
 
-    def _feed(self) -> None:
+    def _feed(self, watermark: int) -> None:
         if not self._waiting:
             return
         rows = Rows.join([rows for rows, _ in self._waiting])
         times = np.concatenate([times for _, times in self._waiting])
         self._waiting, self._waiting_rows = [], 0
         self._finest_rows += len(rows)
-        grain = self._plan.layout.grain
-        for number, indexes in split(times // grain):
-            if number * grain not in self._finest:
-                self._finest[number * grain] = Pane(self._plan)
+        for start, indexes in split(self._plan.layout.finest_starts(times, watermark)):
+            if start not in self._finest:
+                self._finest[start] = Pane(self._plan)
             own = times[indexes]
-            self._finest[number * grain].add(rows.take(indexes), int(own.min()), int(own.max()))
+            self._finest[start].add(rows.take(indexes), int(own.min()), int(own.max()))
 
     def _roll_up(self, watermark: int) -> None:
         horizons = {ring: ring.horizon(watermark) for ring in self._plan.layout.rings}

@@ -5,7 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+import numpy as np
+
 from consumer.config.specs import CalendarWindow, SlidingWindow, WindowSpec
+from consumer.model.batch import Times
 from consumer.model.clock import DAY, HOUR, MINUTE, SECOND
 from consumer.windows.rings import CalendarRing, FixedRing, Ring
 
@@ -59,6 +62,16 @@ class Layout:
     def horizon(self, watermark: int) -> int:
         """Older records are of no use to any window."""
         return min(ring.horizon(watermark) for ring in self.rings)
+
+    def finest_starts(self, times: Times, watermark: int) -> Times:
+        """Each time rounded down as far as all the rings that still hold it allow."""
+        (_, grain), *shorter = sorted((r.horizon(watermark), r.grain) for r in self.rings)
+        grains: int | Times = grain
+        oldest = times.min()
+        for horizon, ring_grain in shorter:
+            grain = math.gcd(grain, ring_grain)
+            grains = grain if oldest >= horizon else np.where(times >= horizon, grain, grains)
+        return times // grains * grains
 
     def stretches(self, watermark: int) -> Iterator[Stretch]:
         for window in self._windows:

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from consumer.model.clock import NEVER
 from consumer.model.rows import Rows
 from consumer.windows.plan import SketchPlan
 from consumer.windows.splitting import GroupName, name_rows, split
-
-_NEVER = 2**62
 
 
 @dataclass(slots=True)
@@ -37,7 +36,7 @@ class Pane:
         self.other: Group | None = None
         self.folded: float | None = None
         """The most volume that any one group absent from `groups` has in `other`."""
-        self.oldest, self.newest = _NEVER, -_NEVER
+        self.oldest, self.newest = NEVER, -NEVER
 
     @property
     def nbytes(self) -> int:
@@ -51,7 +50,7 @@ class Pane:
     def missed_by(self, name: GroupName) -> float | None:
         return self.groups[name].missed if name in self.groups else self.folded
 
-    def add(self, rows: Rows, oldest: int = _NEVER, newest: int = -_NEVER) -> None:
+    def add(self, rows: Rows, oldest: int = NEVER, newest: int = -NEVER) -> None:
         self.oldest, self.newest = min(self.oldest, oldest), max(self.newest, newest)
         if rows.by:
             self._add_grouped(rows)
@@ -68,8 +67,8 @@ class Pane:
         if len(panes) == 1:
             return panes[0]
         result = cls(plan)
-        result.oldest = min((pane.oldest for pane in panes), default=_NEVER)
-        result.newest = max((pane.newest for pane in panes), default=-_NEVER)
+        result.oldest = min((pane.oldest for pane in panes), default=NEVER)
+        result.newest = max((pane.newest for pane in panes), default=-NEVER)
         members: defaultdict[GroupName, list[Group]] = defaultdict(list)
         for pane in panes:
             for name, group in pane.groups.items():

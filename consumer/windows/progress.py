@@ -1,12 +1,17 @@
 """A stream's watermark: the least progress among its partitions, whoever reads them."""
 
+import logging
 from collections.abc import Mapping
 
-from consumer.model.checkpoint import Mark, Partition, partitions_of
-from consumer.model.clock import MINUTE
+from msgspec.structs import replace
+
+from consumer.model.checkpoint import Mark, Partition
+from consumer.model.clock import CLOCK_SLACK, MINUTE
 from consumer.windows.ledger import Ledger
 from consumer.windows.plan import StreamPlan
 from consumer.windows.track import Track
+
+log = logging.getLogger(__name__)
 
 STUCK_AFTER = 15 * MINUTE
 
@@ -25,42 +30,63 @@ class Progress:
         grain = min(sketch.layout.grain for sketch in plan.sketches)
         self._near, self._far = max(_NEAR_PANES * grain, MINUTE), _FAR_PANES * grain
         self._last_moved: dict[Partition, tuple[int, int]] = {}
-        self._topics: dict[str, int] = {}
         self.tracks: dict[Partition, Track] = {}
-        self.watermark = 0
-        self.stuck: list[Partition] = []
-
-    @property
-    def mark(self) -> Mark | None:
-        """None until every partition has a start."""
-        return Mark(self.watermark, self._topics) if self.watermark > 0 else None
+        self.stuck: set[Partition] = set()
+        self.slowest: Partition | None = None
+        self.discard()
 
     def discard(self) -> None:
         """Forget what is not stored."""
         self.tracks.clear()
-        self.watermark = 0
+        self.mark = Mark(_NOT_STARTED, _NOT_STARTED, {})
+
+    def begin_backfill(self, start: int, now: int) -> None:
+        """Windows go straight to the present and fill up: no short one walks through the past."""
+        lateness = self._plan.spec.lateness
+        self._move_to(now - lateness, start - lateness)
 
     def advance(
         self, topics: dict[str, int], caught_up: Mapping[Partition, int], now: int, reachable: bool
     ) -> None:
         """`topics` has partition counts. Without `reachable`, no partition is taken as stuck."""
-        self._topics = topics
+        self.mark = replace(self.mark, topics=topics)
+        self.mark = self.mark.after(self._ledger.marks.get(self._plan.fingerprint))
+        self._follow_clock_back(now)
         for partition, track in self.tracks.items():
             track.update(caught_up.get(partition, 0), now)
-        if stored := self._ledger.marks.get(self._plan.fingerprint):
-            self.watermark = max(self.watermark, stored.watermark)
         reached = self._reached()
         self._find_stuck(reached, now, reachable)
-        for partition in self.stuck:
-            del reached[partition]
-        nothing_to_wait_for = reachable and not any(topics.values())
-        least = min(reached.values(), default=now if nothing_to_wait_for else _NOT_STARTED)
-        self.watermark = max(self.watermark, least - self._plan.spec.lateness)
+        self.slowest = min(reached.keys() - self.stuck, key=lambda p: (reached[p], p), default=None)
+        if self.slowest is not None or (reachable and not any(topics.values())):
+            least = (reached[self.slowest] if self.slowest else now) - self._plan.spec.lateness
+            self._move_to(least, least)
         self._pause_leaders()
+
+    @property
+    def clears_up(self) -> bool:
+        """One writer deletes expired parts for all: whoever reads the first working partition."""
+        working = (p for p in self.mark.partitions() if p not in self.stuck)
+        first = next(working, None)
+        return first is None or first in self.tracks
+
+    def _move_to(self, watermark: int, whole_until: int) -> None:
+        self.mark = Mark(watermark, whole_until, self.mark.topics, self.mark.era).after(self.mark)
+
+    def _follow_clock_back(self, now: int) -> None:
+        """Or else a clock that once was a day ahead would make a day's records late."""
+        ahead = self.mark.watermark > now + CLOCK_SLACK
+        for track in self.tracks.values():
+            if ahead or track.progress > now + CLOCK_SLACK:
+                log.error("Stored progress is ahead of this machine's clock. Going by the clock.")
+                track.set_back(now)
+                track.note_gap(now)
+        if ahead and self.tracks:
+            present = now - self._plan.spec.lateness
+            self.mark = Mark(present, present, self.mark.topics, self.mark.era + 1)
 
     def _reached(self) -> dict[Partition, int]:
         reached = {}
-        for partition in partitions_of(self._topics):
+        for partition in self.mark.partitions():
             if partition in self.tracks:
                 reached[partition] = self.tracks[partition].progress
             elif feed := self._ledger.feed(self._plan, partition):
@@ -74,11 +100,13 @@ class Progress:
         moved = {}
         for partition, progress in reached.items():
             before = self._last_moved.get(partition)
-            excused = not reachable or (self.watermark and self._lead(progress) > self._near)
-            still = before is not None and before[0] == progress and not excused
-            moved[partition] = before if before and still else (progress, now)
+            still = before and before[0] == progress and self._lead(progress) <= self._near
+            moved[partition] = before if before and still and reachable else (progress, now)
         self._last_moved = moved
-        self.stuck = [p for p, (_, since) in moved.items() if now - since >= STUCK_AFTER]
+        stuck = {p for p, (_, since) in moved.items() if now - since >= STUCK_AFTER}
+        for partition in sorted(stuck - self.stuck):
+            log.warning("%s is stuck. Windows no longer wait for it.", partition)
+        self.stuck = stuck
 
     def _pause_leaders(self) -> None:
         allowance = _RECORDS_AHEAD // max(len(self.tracks), 1)
@@ -90,4 +118,4 @@ class Progress:
                 track.paused = True
 
     def _lead(self, progress: int) -> int:
-        return progress - self._plan.spec.lateness - self.watermark
+        return progress - self._plan.spec.lateness - self.mark.watermark

@@ -11,12 +11,11 @@ RECENT = 127
 
 class Track:
     def __init__(self, feed: Feed) -> None:
-        self.progress = feed.progress
         self.first_offset = feed.first_offset
         self.records_ahead = 0
         self.paused = False
-        self._newest = feed.newest
         self._since = feed.since
+        self.progress, self._newest = feed.progress, feed.newest
         self._recent = deque([feed.progress] * RECENT, RECENT)
         self._has_news = False
 
@@ -27,12 +26,21 @@ class Track:
 
     def update(self, caught_up_at: int, now: int) -> None:
         """`caught_up_at` is a time at which the partition held no more than has been read."""
-        self.progress = max(self.progress, caught_up_at)
+        reached = caught_up_at
         if self._has_news:
             self._has_news = False
             stamps = sorted(self._recent)
-            self.progress = max(self.progress, min(stamps[RECENT // 2], now))
+            reached = max(reached, stamps[RECENT // 2])
             self._newest = max(self._newest, stamps[-1])
+        self.progress = max(self.progress, min(reached, now))
+
+    def set_back(self, progress: int) -> None:
+        self.progress = self._newest = progress
+        self._recent.extend([progress] * RECENT)
+
+    def note_gap(self, until: int) -> None:
+        self._since = dict.fromkeys(self._since, until)
 
     def feed(self) -> Feed:
-        return Feed(self.progress, self._newest, self._since, self.first_offset)
+        newest = max(self._newest, *self._recent) if self._has_news else self._newest
+        return Feed(self.progress, newest, self._since, self.first_offset)

@@ -44,9 +44,8 @@ class Writer:
                 del self._open[pane_id]
                 continue
             gain, end = gains.get(pane_id), ring.end_of(start)
-            # While stragglers keep coming, sealing each few would pile up small parts.
-            straggling = gain is not None and end <= self._last_watermark
-            if seal or is_brief(ring, self._interval) or (end <= watermark and not straggling):
+            # A pane that stragglers reopen stays open: sealing each few would pile up parts.
+            if seal or is_brief(ring, self._interval) or self._last_watermark < end <= watermark:
                 self._replace(checkpoint, pane_id, gain, PartKind.SEALED)
             elif gain is None:
                 continue

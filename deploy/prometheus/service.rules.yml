@@ -79,7 +79,7 @@ groups:
       - alert: SketchwatchRecordsSkipped
         expr: |
           sum without (instance, pod) (
-            rate(sketchwatch_records_skipped_total{reason!~"missing|tombstone|filtered"}[5m])
+            rate(sketchwatch_records_skipped_total{reason!~"missing|tombstone|filtered|backfill"}[5m])
           )
           / ignoring (sketch, reason) group_left ()
           sum without (instance, pod) (rate(sketchwatch_records_total[5m]))

@@ -50,7 +50,7 @@ def test_a_commit_of_unknown_outcome_counts_once(kafka, service, monkeypatch, la
         serving = service(config, "--role", "serve")
         with Load(kafka, topic, per_second=1000) as load:
             wait_for(lambda: board.health and board.health.checkpoint_failures >= 3)
-            wait_for(lambda: board.health.records["s"] > 1000)
+            wait_for(lambda: board.health.records.get("s", 0) > 1000)
         assert settle(serving).value("sketchwatch_volume") == load.sent
     # Stopping seals each pane, and a writer that had kept its id would replace its old parts.
     assert settle(service(config)).value("sketchwatch_volume") == load.sent

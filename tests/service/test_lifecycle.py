@@ -4,7 +4,9 @@ import signal
 import subprocess
 import sys
 
-from tests.rig.waiting import wait_for
+import pytest
+
+from tests.rig.waiting import free_port, wait_for
 from tests.service.support import config_for, gauge, records, settle, wait_for_gauge
 
 SKETCHES = {"keys": {"type": "frequency"}, "all": {"type": "cardinality"}}
@@ -61,10 +63,21 @@ def test_sighup_with_a_bad_file_keeps_the_old_one(kafka, service):
     wait_for_gauge(running, "volume", 15, sketch="all")
 
 
-def test_a_reload_that_cannot_start_loses_no_sketch(kafka, service):
+@pytest.mark.parametrize("fault", ["certificate", "brokers", "schema"])
+def test_a_reload_that_cannot_start_loses_no_sketch(kafka, service, fault):
     topic, running = started(kafka, service)
-    unusable = {"security.protocol": "SSL", "ssl.ca.location": str(running.config_path)}
-    running.configure(config_for(kafka, topic, client=unusable, windows=["2h"]))
+    junk = running.folder / "junk.avsc"
+    junk.write_text("{")
+    settings = {
+        "certificate": {"client": {"security.protocol": "SSL", "ssl.ca.location": str(junk)}},
+        "brokers": {"client": {"bootstrap.servers": f"127.0.0.1:{free_port()}"}},
+        "schema": {
+            "format": "avro",
+            "schema": str(junk),
+            "sketches": {"ids": {"type": "cardinality", "field": "value.id"}},
+        },
+    }
+    running.configure(config_for(kafka, topic, windows=["2h"], **settings[fault]))
     running.signal(signal.SIGHUP)
     wait_for(lambda: "stays" in running.log)
     kafka.produce(topic, records(5))

@@ -9,8 +9,10 @@ from confluent_kafka.admin import NewPartitions
 
 from tests.rig.waiting import wait_for, wait_until_equal
 from tests.service.support import (
+    HOUR,
     config_for,
     gauge,
+    now,
     record,
     records,
     settle,
@@ -167,3 +169,36 @@ def test_an_unreachable_broker_shows_as_stale_not_as_silence(own_kafka, service)
     wait_for_gauge(running, "volume", 0)
     own_kafka.produce(topic, records(3))
     wait_for_gauge(running, "volume", 3)
+
+
+def test_a_short_stream_beside_a_long_one_is_never_wrong_and_complete(kafka, service):
+    topic = kafka.create_topic()
+    kafka.produce(topic, records(100_000, timestamp=now() - HOUR) + records(7))
+    config = config_for(kafka, topic, windows=["24h"])
+    config["streams"]["short"] = {**config["streams"]["s"], "windows": ["5m"]}
+    running = service(config)
+
+    def volume_when_complete():
+        scrape = running.scrape()
+        complete = scrape.value("sketchwatch_window_complete", stream="short")
+        return complete and [scrape.value("sketchwatch_volume", stream="short")]
+
+    assert wait_for(volume_when_complete, interval=0.01) == [7]
+    assert gauge(running, "records_skipped_total", stream="short", reason="late") == 0
+
+
+def test_a_topic_that_vanishes_unread_leaves_a_gap(kafka, service):
+    prefix = uuid.uuid4().hex[:8]
+    _, doomed = (kafka.create_topic(name=f"{prefix}.{end}") for end in "ab")
+    running = service(config_for(kafka, f"^{prefix}"))
+    producer = Producer(kafka.client_settings() | {"transactional.id": doomed})
+    producer.init_transactions()
+    producer.begin_transaction()  # keeps the records from being read
+    for _ in range(5):
+        producer.produce(doomed, key="k")
+    producer.flush()
+    wait_for_gauge(running, "consumer_lag_records", 5, topic=doomed)
+
+    kafka.delete_topic(doomed)
+    wait_for_gauge(running, "offsets_lost_total", 5, topic=doomed)
+    assert settle(running).value("sketchwatch_window_complete") == 0

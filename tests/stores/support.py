@@ -39,7 +39,7 @@ class Place:
     def checkpoint(self, offset, *parts, retired=()):
         feed = Feed(offset, offset, {SKETCH: 0})
         cursor = Cursor(Partition(self.input_topic, 0), Position("c", "t", offset), {STREAM: feed})
-        marks = {STREAM: Mark(offset, {self.input_topic: 1})}
+        marks = {STREAM: Mark(offset, offset, {self.input_topic: 1})}
         return Checkpoint(list(parts), [part.key for part in retired], [cursor], marks)
 
 

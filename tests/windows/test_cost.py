@@ -27,7 +27,7 @@ def test_predicted_bytes_are_near_those_of_all_distinct_keys(sketch):
         if second % 5 == 4:
             written.append(sum(len(part.data) for part in bench.checkpoint().parts))
 
-    cost = sketch_cost(bench.plan.sketches[0], INTERVAL, rate=RATE)
+    cost = sketch_cost(bench.plan.sketches[0], INTERVAL, lateness=0, rate=RATE)
     written_a_day = sum(written) / len(written) * DAY / INTERVAL
     assert 0.5 < cost.written_bytes_a_day / written_a_day < 2
     assert 0.5 < cost.memory_bytes / bench.view.build().memory["s", "x"] < 2

@@ -1,7 +1,9 @@
 """What a writer stores, and what a reader makes of it."""
 
+import random
+
 from consumer.model.checkpoint import Checkpoint, PartKind
-from tests.windows.workbench import MINUTE, NOON, SECOND, Workbench, counts
+from tests.windows.workbench import HOUR, MINUTE, NOON, SECOND, Workbench, counts
 
 
 def compacted(log):
@@ -35,8 +37,7 @@ def test_late_records_never_take_the_key_of_a_sealed_pane():
     bench = Workbench(windows="1h")
     for key in ("on time", "late", "later"):
         bench.read([key] * 5, at=NOON)
-        bench.checkpoint(later=3 * MINUTE)
-        bench.checkpoint(later=SECOND)
+        bench.checkpoint(later=3 * MINUTE, seal=True)
     bench.log = compacted(bench.log)
     bench.restart()
     assert counts(bench.reading()) == {"on time": 5, "late": 5, "later": 5}
@@ -60,8 +61,9 @@ def test_stored_parts_stop_growing_even_with_stragglers():
     for _ in range(400):
         bench.read(["k"] * 3, [bench.now, bench.now - 2 * MINUTE, NOON - 20 * 60 * MINUTE])
         bench.checkpoint(later=5 * SECOND)
-        stored.append(len(bench.ledger.sizes))
-    assert max(stored[200:]) <= max(stored[:200])
+        stored.append((len(bench.ledger.sizes), bench.view.build().memory["s", "x"]))
+    for sizes in zip(*stored, strict=True):
+        assert max(sizes[200:]) <= 1.1 * max(sizes[:200])
     assert (bench.reading("day").volume, bench.reading("previous_day").volume) == (800, 400)
 
 
@@ -76,3 +78,12 @@ def test_a_reader_of_the_compacted_log_equals_one_that_saw_it_all():
     bench.log = compacted(bench.log)
     bench.restart()
     assert [bench.reading(name) for name in ("5m", "6h")] == readings
+
+
+def test_scattered_late_records_leave_a_bounded_number_of_parts():
+    bench, chance = Workbench(windows="24h", now=NOON + SECOND), random.Random(1)
+    for _ in range(300):
+        bench.read(["k"], NOON - chance.randrange(1, 4) * HOUR)
+        bench.checkpoint(later=5 * SECOND)
+    assert len(bench.ledger.sizes) <= 3 * 25
+    assert bench.reading().volume == 300

@@ -31,8 +31,9 @@ def check_against_truth(bench, seen):
 
 
 @pytest.mark.parametrize(("step", "in_turn"), [(18_000, True), (700, True), (700, False)])
-def test_a_backlog_gives_the_same_windows_however_it_is_read(step, in_turn):
-    bench = Workbench(windows=WINDOWS, partitions=3)
+@pytest.mark.parametrize("backfill", [True, False])
+def test_a_backlog_gives_the_same_windows_however_it_is_read(step, in_turn, backfill):
+    bench = Workbench(windows=WINDOWS, partitions=3, backfill=backfill)
     backlogs = [backlog(partition) for partition in range(3)]
     turns = [(partition, start) for partition in range(3) for start in range(0, 18_000, step)]
     seen = []
@@ -50,7 +51,7 @@ def test_a_backlog_gives_the_same_windows_however_it_is_read(step, in_turn):
 
 
 def test_stray_stamps_in_a_backlog_leave_the_windows_whole():
-    bench, records = Workbench(windows=WINDOWS), backlog(0, strays=True)[:15_000]
+    bench, records = Workbench(windows=WINDOWS, backfill=False), backlog(0, strays=True)[:15_000]
     for stop in range(501, len(records), 500):
         read(bench, 0, records[stop - 500 : stop])
         bench.checkpoint(caught_up=())
@@ -59,7 +60,7 @@ def test_stray_stamps_in_a_backlog_leave_the_windows_whole():
 
 
 def test_a_lagging_reader_shows_a_whole_but_older_window():
-    bench = Workbench(windows=WINDOWS)
+    bench = Workbench(windows=WINDOWS, backfill=False)
     read(bench, 0, backlog(0)[:9000])
     bench.checkpoint(later=5 * SECOND, caught_up=())
     span = bench.window("5m").span
@@ -123,7 +124,7 @@ def test_no_partition_is_stuck_while_kafka_cannot_be_reached():
 
 
 def test_a_partition_far_ahead_is_paused_until_the_others_follow():
-    bench = Workbench(windows=["1m", "24h"], partitions=2)
+    bench = Workbench(windows=["1m", "24h"], partitions=2, backfill=False)
     leader, follower = bench.counter.progress.tracks.values()
     bench.read(["a"] * 200, NOON - 2 * HOUR, partition=0)
     bench.tick(caught_up=())
@@ -132,3 +133,36 @@ def test_a_partition_far_ahead_is_paused_until_the_others_follow():
     bench.read(["a"] * 200, NOON - 2 * HOUR, partition=1)
     bench.tick(caught_up=())
     assert (leader.paused, follower.paused) == (False, False)
+
+
+def test_during_a_backfill_windows_are_incomplete_and_say_how_far_they_are_whole():
+    bench = Workbench(windows=WINDOWS)
+    read(bench, 0, backlog(0)[:9000])
+    checkpoint = bench.checkpoint(caught_up=())
+    for name in WINDOWS:
+        span = bench.window(name).span
+        assert not span.complete
+        assert NOON - span.whole_until == pytest.approx(30 * MINUTE, abs=15 * SECOND)
+    assert {part.key.ring for part in checkpoint.parts} == {"120000ms"}
+
+
+def test_records_read_for_a_longer_window_are_not_late():
+    sketches = {"x": {"type": "frequency"}, "short": {"type": "frequency", "windows": "1m"}}
+    bench = Workbench(windows="1h", sketches=sketches)
+    bench.read(["a", "b", "c"], [NOON - 3 * HOUR, NOON - 30 * MINUTE, NOON])
+    assert bench.skipped() == {"late": 2, "backfill": 1}
+
+
+@pytest.mark.parametrize("restart", [True, False])
+def test_a_clock_that_was_a_day_ahead_does_not_make_a_day_late(restart):
+    bench = Workbench(windows="1m", partitions=2)
+    bench.checkpoint(later=24 * HOUR)
+    bench.now = NOON
+    if restart:
+        bench.restart()
+    bench.checkpoint()
+    bench.read(["a"])
+    bench.checkpoint(later=SECOND)
+    assert (bench.reading().volume, bench.window().span.complete) == (1, False)
+    bench.checkpoint(later=MINUTE)
+    assert bench.window().span.complete

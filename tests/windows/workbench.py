@@ -25,13 +25,18 @@ _POSITION = Position("cluster", "topic", 0)
 
 
 class Workbench:
-    def __init__(self, sketch=None, *, partitions=1, now=NOON, config=None, **stream):
+    """Without `backfill`, it begins as a reader that has fallen behind by its longest window."""
+
+    def __init__(
+        self, sketch=None, *, partitions=1, now=NOON, config=None, backfill=True, **stream
+    ):
         stream = {"topics": "t", "sketches": {"x": sketch or {"type": "frequency"}}, **stream}
         text = yaml.safe_dump({"streams": {"s": stream}})
         self.config = config or load_text(text, needs_kafka=False)
         (self.plan,) = plan_streams(self.config, SEED)
         self.partitions = [Partition("t", number) for number in range(partitions)]
         self.now = now
+        self._backfill = backfill
         self.tally = Tally()
         self.log = []
         self.restart()
@@ -45,7 +50,8 @@ class Workbench:
         self.counter = StreamCounter(self.plan, self.config, self.ledger)
         since = None if self.log else self.plan.needs_from(self.now)
         for partition in self.partitions:
-            self.counter.hold(partition, Start(_POSITION, 0, since), self.now)
+            start = Start(_POSITION, 0, since, backfill_from=since if self._backfill else None)
+            self.counter.hold(partition, start, self.now)
         self.tick(caught_up=())
 
     def read(self, keys, at=None, partition=0, values=None):
@@ -75,7 +81,7 @@ class Workbench:
         times = {self.partitions[number]: self.now for number in numbers}
         self.counter.progress.advance({"t": len(self.partitions)}, times, self.now, reachable)
 
-    def checkpoint(self, later=0, **tick):
+    def checkpoint(self, later=0, seal=False, **tick):
         self.now += later
         self.tick(**tick)
         tracks = self.counter.progress.tracks
@@ -85,7 +91,7 @@ class Workbench:
                 for partition, track in tracks.items()
             ]
         )
-        self.counter.fill(checkpoint, seal=False)
+        self.counter.fill(checkpoint, seal=seal)
         self.log.append(checkpoint)
         self._apply(checkpoint)
         return checkpoint
@@ -101,7 +107,7 @@ class Workbench:
         return {"/".join(r.labels.values()): r for r in self.window().merged.results()}
 
     def skipped(self):
-        return +Counter({reason: n for (_, _, reason), n in self.tally.skipped.items()})
+        return Counter(reason for _, _, reason in self.tally.skipped.elements())
 
     def _apply(self, checkpoint):
         self.ledger.apply(checkpoint)

@@ -61,7 +61,7 @@ spec:
         tuning: Name a topic by a pattern instead if it is expected to come and go.
         runbook_url: docs/runbook.md#sketchwatchtopicmissing
     - alert: SketchwatchRecordsSkipped
-      expr: sum without (instance, pod) ( rate(sketchwatch_records_skipped_total{reason!~"missing|tombstone|filtered"}[5m])
+      expr: sum without (instance, pod) ( rate(sketchwatch_records_skipped_total{reason!~"missing|tombstone|filtered|backfill"}[5m])
         ) / ignoring (sketch, reason) group_left () sum without (instance, pod) (rate(sketchwatch_records_total[5m]))
         > 0.01
       for: 15m

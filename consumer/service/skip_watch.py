@@ -11,14 +11,10 @@ log = logging.getLogger(__name__)
 
 _ENOUGH_RECORDS = 3
 _NEARLY_ALL = 0.9
-_NO_SURPRISE = (Skip.FILTERED, Skip.BAD_ELEMENT)
-_LATE = (
-    "They are stamped before every window. If the stamps are not the time of sending, set "
-    "`time: arrival`; if producers run late, set `lateness` or a longer window."
-)
+_NO_SURPRISE = (Skip.FILTERED, Skip.BAD_ELEMENT, Skip.BACKFILL)
 
 
-class Adviser:
+class SkipWatch:
     """Speaks once for each sketch and reason."""
 
     def __init__(self, stream: str, extractor: Extractor) -> None:
@@ -42,13 +38,9 @@ class Adviser:
         for case, count in self._skips.items():
             if count >= _NEARLY_ALL * self._records:
                 self._said.add(case)
+                advice = self._extractor.advice(*case, self._examples[case])
                 log.warning(
                     "Sketch %s of stream %s skipped %d of %d records as %s. %s",
-                    *(case[0], self._stream, count, self._records, case[1], self._advice(case)),
+                    *(case[0], self._stream, count, self._records, case[1], advice),
                 )
         self._records, self._skips, self._examples = 0, Counter(), {}
-
-    def _advice(self, case: tuple[str, Skip]) -> str:
-        if case[1] == Skip.LATE:
-            return _LATE
-        return self._extractor.advice(*case, self._examples[case])

@@ -1,0 +1,15 @@
+import pytest
+
+from consumer.model.timer import Timer
+
+
+@pytest.mark.parametrize(("spent", "due"), [(100, 5000), (6000, 18_000)])
+def test_slow_work_comes_round_less_often(spent, due):
+    now = 0
+    timer = Timer(clock=lambda: now)
+    with timer.turn(5000, rest=2):
+        now += spent
+    now = due - 1
+    assert not timer.is_due
+    now = due
+    assert timer.is_due
