@@ -61,7 +61,7 @@ def test_replicas_agree_with_a_single_instance(kafka, service, protocol):
 
 
 def records_in(kafka, topic):
-    settings = {"group.id": "count", "enable.partition.eof": True, "enable.auto.commit": False}
+    settings = {"group.id": "count", "enable.partition.eof": True, "fetch.wait.max.ms": 10}
     with Consumer(kafka.client_settings() | settings) as consumer:
         consumer.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
         count = 0
