@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, Self, TypeVar
 
+from consumer.measures.entries import Entries
 from consumer.model.keys import Key
 from consumer.model.readings import Answer, Reading
-from consumer.model.rows import Rows
+from sketches import Hasher
 
 
 class Sketch(Protocol):
@@ -74,8 +75,12 @@ class Cost:
 class Measure(ABC, Generic[S]):
     """One sketch type, sized by its spec. Holds no records itself."""
 
+    takes_hashes = False
+    """Whether `update` needs only the hashes of the keys."""
+
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
+        self.hasher = Hasher(setup.seed, setup.secret) if self.takes_hashes else None
 
     @property
     def lookback(self) -> int | None:
@@ -91,7 +96,7 @@ class Measure(ABC, Generic[S]):
     def empty(self) -> S: ...
 
     @abstractmethod
-    def update(self, sketch: S, rows: Rows) -> None: ...
+    def update(self, sketch: S, entries: Entries) -> None: ...
 
     @abstractmethod
     def report(self, content: Content[S], top: int | None) -> Reading:

@@ -2,12 +2,14 @@
 
 from consumer.config.specs import CardinalitySpec
 from consumer.measures.base import Content, Cost, Measure, Setup, Size
+from consumer.measures.entries import Entries
 from consumer.model.readings import Reading
-from consumer.model.rows import Rows
 from sketches import HyperLogLog
 
 
 class Cardinality(Measure[HyperLogLog]):
+    takes_hashes = True
+
     def __init__(self, spec: CardinalitySpec, setup: Setup) -> None:
         super().__init__(setup)
         self._precision = HyperLogLog.for_error(spec.error).precision
@@ -19,8 +21,8 @@ class Cardinality(Measure[HyperLogLog]):
     def empty(self) -> HyperLogLog:
         return HyperLogLog(self._precision, seed=self.setup.seed, secret=self.setup.secret)
 
-    def update(self, sketch: HyperLogLog, rows: Rows) -> None:
-        sketch.add_many(rows.keys)
+    def update(self, sketch: HyperLogLog, entries: Entries) -> None:
+        sketch.add_hashes(entries.keys)
 
     def report(self, content: Content[HyperLogLog], top: int | None) -> Reading:
         sketch = content.sketch

@@ -2,12 +2,14 @@
 
 from consumer.config.specs import DuplicatesSpec
 from consumer.measures.base import Content, Cost, Measure, Setup, Size
+from consumer.measures.entries import Entries
 from consumer.model.readings import Reading
-from consumer.model.rows import Rows
 from sketches import DuplicateSketch
 
 
 class Duplicates(Measure[DuplicateSketch]):
+    takes_hashes = True
+
     def __init__(self, spec: DuplicatesSpec, setup: Setup) -> None:
         super().__init__(setup)
         self._capacity = spec.capacity
@@ -19,8 +21,8 @@ class Duplicates(Measure[DuplicateSketch]):
     def empty(self) -> DuplicateSketch:
         return DuplicateSketch(self._capacity, seed=self.setup.seed, secret=self.setup.secret)
 
-    def update(self, sketch: DuplicateSketch, rows: Rows) -> None:
-        sketch.add_many(rows.keys)
+    def update(self, sketch: DuplicateSketch, entries: Entries) -> None:
+        sketch.add_hashes(entries.keys)
 
     def report(self, content: Content[DuplicateSketch], top: int | None) -> Reading:
         sketch = content.sketch

@@ -4,10 +4,10 @@ import math
 
 from consumer.config.specs import FrequencySpec
 from consumer.measures.base import Content, Cost, Measure, Setup, Size
+from consumer.measures.entries import Entries
 from consumer.measures.ranking import ranked
 from consumer.model.keys import Key
 from consumer.model.readings import KeyReading, Reading
-from consumer.model.rows import Rows
 from sketches import CountMinSketch, FrequencySketch
 
 
@@ -28,8 +28,8 @@ class Frequency(Measure[FrequencySketch]):
         spec, setup = self._spec, self.setup
         return FrequencySketch(spec.epsilon, spec.confidence, seed=setup.seed, secret=setup.secret)
 
-    def update(self, sketch: FrequencySketch, rows: Rows) -> None:
-        sketch.add_many(rows.keys, rows.weights)
+    def update(self, sketch: FrequencySketch, entries: Entries) -> None:
+        sketch.add_many(entries.keys, entries.weights)
 
     def report(self, content: Content[FrequencySketch], top: int | None) -> Reading:
         spec = self._spec

@@ -4,13 +4,15 @@ import math
 
 from consumer.config.specs import MembershipSpec
 from consumer.measures.base import Content, Cost, Measure, Setup, Size
+from consumer.measures.entries import Entries
 from consumer.model.keys import Key
 from consumer.model.readings import Reading, Seen
-from consumer.model.rows import Rows
 from sketches import BloomFilter
 
 
 class Membership(Measure[BloomFilter]):
+    takes_hashes = True
+
     def __init__(self, spec: MembershipSpec, setup: Setup) -> None:
         super().__init__(setup)
         self._spec = spec
@@ -29,8 +31,8 @@ class Membership(Measure[BloomFilter]):
             spec.capacity, spec.false_positive_rate, seed=setup.seed, secret=setup.secret
         )
 
-    def update(self, sketch: BloomFilter, rows: Rows) -> None:
-        sketch.add_many(rows.keys)
+    def update(self, sketch: BloomFilter, entries: Entries) -> None:
+        sketch.add_hashes(entries.keys)
 
     def report(self, content: Content[BloomFilter], top: int | None) -> Reading:
         window, history = content.sketch, self.merge(content.past)

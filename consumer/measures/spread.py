@@ -2,10 +2,10 @@
 
 from consumer.config.specs import SpreadSpec
 from consumer.measures.base import Content, Cost, Measure, Setup, Size
+from consumer.measures.entries import Entries
 from consumer.measures.ranking import ranked
 from consumer.model.keys import Key
 from consumer.model.readings import KeyReading, Reading
-from consumer.model.rows import Rows
 from sketches import SpreadSketch
 
 
@@ -21,9 +21,8 @@ class Spread(Measure[SpreadSketch]):
     def empty(self) -> SpreadSketch:
         return SpreadSketch(self._spec.capacity, seed=self.setup.seed, secret=self.setup.secret)
 
-    def update(self, sketch: SpreadSketch, rows: Rows) -> None:
-        assert rows.partners is not None
-        sketch.add_many(rows.keys, rows.partners)
+    def update(self, sketch: SpreadSketch, entries: Entries) -> None:
+        sketch.add_many(entries.keys, entries.partners)
 
     def report(self, content: Content[SpreadSketch], top: int | None) -> Reading:
         spec = self._spec

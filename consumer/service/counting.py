@@ -17,6 +17,7 @@ from consumer.service.skip_watch import SkipWatch
 from consumer.service.tally import Tally
 from consumer.sources.messages import MessageBatch
 from consumer.sources.placement import Start
+from consumer.windows.encoder import HashCache
 from consumer.windows.layout import Layout
 from consumer.windows.ledger import Ledger
 from consumer.windows.plan import StreamPlan
@@ -89,18 +90,20 @@ class StreamCounter:
         name, mark = self.plan.spec.name, self.progress.mark
         times = self._place_in_time(batch, extracted.times, now, tally)
         oldest, skips = times.min(), Counter(extracted.skips)
+        hashes: HashCache = {}
         for writer in self._writers:
             sketch, layout = writer.plan.spec.name, writer.plan.layout
             rows, origins = extracted.rows[sketch], extracted.origins[sketch]
             row_times = times if origins is None else times[origins]
+            entries = writer.intake.encoder.encode(rows, hashes, row_times)
             if oldest < (horizon := self._horizon(layout, mark.watermark)):
                 old = row_times < horizon
                 old_times = row_times[old] if origins is None else times[np.unique(origins[old])]
                 late = int((old_times < self._horizon(layout, mark.whole_until)).sum())
                 skips[sketch, Skip.LATE] += late
                 skips[sketch, Skip.BACKFILL] += len(old_times) - late
-                rows, row_times = rows.take(np.flatnonzero(~old)), row_times[~old]
-            writer.intake.add(rows, row_times, mark.watermark)
+                entries = entries.take(np.flatnonzero(~old))
+            writer.intake.add(entries, mark.watermark)
         tally.records[name] += len(batch)
         for case, count in skips.items():
             tally.skipped[name, *case] += count

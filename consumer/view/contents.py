@@ -8,8 +8,8 @@ from consumer.measures.base import Content
 from consumer.model.keys import OTHER, Key, label_of
 from consumer.model.readings import Answer
 from consumer.view.snapshot import GroupResult
+from consumer.windows.encoder import GroupName
 from consumer.windows.pane import Group, Pane
-from consumer.windows.splitting import GroupName
 
 
 class Contents:

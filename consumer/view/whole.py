@@ -6,6 +6,7 @@ from consumer.config.specs import StreamSpec
 from consumer.model.rows import Rows
 from consumer.view.contents import Contents
 from consumer.view.snapshot import WindowView
+from consumer.windows.encoder import Encoder, HashCache
 from consumer.windows.pane import Pane
 from consumer.windows.plan import plan_stream
 
@@ -20,9 +21,12 @@ class WholeInput:
         self._panes = {sketch.spec.name: Pane(sketch) for sketch in plan.sketches}
 
     def add(self, rows: Mapping[str, Rows]) -> None:
+        hashes: HashCache = {}
         for name, some in rows.items():
             if len(some):
-                self._panes[name].add(some)
+                pane = self._panes[name]
+                encoder = Encoder(pane.plan.measure)
+                pane.add(encoder.encode(some, hashes), encoder.take_names())
 
     def windows(self) -> tuple[WindowView, ...]:
         return tuple(

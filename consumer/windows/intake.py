@@ -3,10 +3,8 @@
 from collections import defaultdict
 from functools import cache
 
-import numpy as np
-
-from consumer.model.batch import Times
-from consumer.model.rows import Rows
+from consumer.measures.entries import Entries
+from consumer.windows.encoder import Encoder
 from consumer.windows.pane import Pane
 from consumer.windows.plan import SketchPlan
 from consumer.windows.rings import Ring
@@ -14,9 +12,9 @@ from consumer.windows.splitting import split
 
 PaneId = tuple[Ring, int]
 
-# Sketches are fed in runs this long, since each call has a fixed cost for each pane and group.
-_RUN_ROWS = 8192
-_GROUPED_RUN_ROWS = 32768
+# Each call has a fixed cost for each pane and group, so entries wait until they make a long run.
+# Text goes cold as it waits, and is held back only where groups make the calls many.
+_RUN_ROWS = 32768
 # A backlog opens many panes between two checkpoints, and each buffers keys until it is merged.
 _ROLL_UP_ROWS = 200_000
 _ROLL_UP_PANES = 8
@@ -27,18 +25,19 @@ class Intake:
 
     def __init__(self, plan: SketchPlan) -> None:
         self._plan = plan
-        self._run_rows = _GROUPED_RUN_ROWS if plan.spec.selection.by else _RUN_ROWS
-        self._waiting: list[tuple[Rows, Times]] = []
+        self.encoder = Encoder(plan.measure)
+        self._run_rows = _RUN_ROWS if plan.measure.takes_hashes or plan.spec.labels else 1
+        self._waiting: list[Entries] = []
         self._waiting_rows = 0
         self._finest: dict[int, Pane] = {}
         self._finest_rows = 0
         self._changed: dict[PaneId, Pane] = {}
 
-    def add(self, rows: Rows, times: Times, watermark: int) -> None:
-        if not len(rows):
-            return
-        self._waiting.append((rows, times))
-        self._waiting_rows += len(rows)
+    def add(self, entries: Entries, watermark: int) -> None:
+        """The entries are from this intake's encoder."""
+        if entries.size:
+            self._waiting.append(entries)
+            self._waiting_rows += entries.size
         if self._waiting_rows >= self._run_rows:
             self._feed(watermark)
             if self._finest_rows >= _ROLL_UP_ROWS and len(self._finest) >= _ROLL_UP_PANES:
@@ -52,17 +51,16 @@ class Intake:
         return changed
 
     def _feed(self, watermark: int) -> None:
-        if not self._waiting:
-            return
-        rows = Rows.join([rows for rows, _ in self._waiting])
-        times = np.concatenate([times for _, times in self._waiting])
+        waiting, names = self._waiting, self.encoder.take_names()
+        self._finest_rows += (rows := self._waiting_rows)
         self._waiting, self._waiting_rows = [], 0
-        self._finest_rows += len(rows)
-        for start, indexes in split(self._plan.layout.finest_starts(times, watermark)):
+        if not rows:
+            return
+        entries = Entries.join(waiting)
+        for start, indexes in split(self._plan.layout.finest_starts(entries.times, watermark)):
             if start not in self._finest:
                 self._finest[start] = Pane(self._plan)
-            own = times[indexes]
-            self._finest[start].add(rows.take(indexes), int(own.min()), int(own.max()))
+            self._finest[start].add(entries.take(indexes), names)
 
     def _roll_up(self, watermark: int) -> None:
         horizons = {ring: ring.horizon(watermark) for ring in self._plan.layout.rings}

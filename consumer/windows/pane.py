@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from consumer.measures.entries import Entries
 from consumer.model.clock import NEVER
-from consumer.model.rows import Rows
+from consumer.windows.encoder import GroupName
 from consumer.windows.plan import SketchPlan
-from consumer.windows.splitting import GroupName, name_rows, split
+from consumer.windows.splitting import split
 
 
 @dataclass(slots=True)
@@ -50,12 +51,15 @@ class Pane:
     def missed_by(self, name: GroupName) -> float | None:
         return self.groups[name].missed if name in self.groups else self.folded
 
-    def add(self, rows: Rows, oldest: int = NEVER, newest: int = -NEVER) -> None:
-        self.oldest, self.newest = min(self.oldest, oldest), max(self.newest, newest)
-        if rows.by:
-            self._add_grouped(rows)
+    def add(self, entries: Entries, names: Sequence[GroupName]) -> None:
+        """`names` are the groups by number."""
+        if entries.times is not None:
+            self.oldest = min(self.oldest, int(entries.times.min()))
+            self.newest = max(self.newest, int(entries.times.max()))
+        if entries.groups is None:
+            self._fill(self._group(()), entries)
         else:
-            self._fill(self._group(()), rows)
+            self._add_grouped(entries, names)
 
     def finish(self) -> None:
         """Call when it is full. Sketches drop their buffers, and are quicker to merge."""
@@ -89,26 +93,24 @@ class Pane:
             result.other = result._joined(others, None)
         return result
 
-    def _add_grouped(self, rows: Rows) -> None:
-        names, codes = name_rows(rows.by)
-        volumes = dict(zip(names, np.bincount(codes, rows.weights).tolist(), strict=True))
+    def _add_grouped(self, entries: Entries, names: Sequence[GroupName]) -> None:
+        numbers = entries.groups
+        present = np.flatnonzero(np.bincount(numbers)).tolist()
+        gains = np.bincount(numbers, entries.weights).tolist()
+        volumes = {names[number]: gains[number] for number in present}
         for name, group in self.groups.items():
             volumes[name] = volumes.get(name, 0) + group.volume
         kept = self._heaviest(volumes)
         # Newcomers first: what is folded below is none of theirs.
-        slots = [self._group(name) if name in kept else None for name in names]
+        slots = {n: self._group(names[n]) for n in present if names[n] in kept}
         if len(kept) < len(volumes):
-            self._fold({name: volumes[name] for name in volumes if name not in kept})
-            is_kept = np.array([slot is not None for slot in slots])
-            codes = np.where(is_kept[codes], codes, len(slots))
-        slots.append(self.other)
-        ungrouped = Rows(rows.keys, rows.weights, rows.partners)
-        for code, indexes in split(codes):
-            slot = slots[code]
-            assert slot is not None
-            self._fill(slot, ungrouped.take(indexes))
+            slots[-1] = self._fold({name: volumes[name] for name in volumes if name not in kept})
+            numbers = np.where(np.isin(numbers, list(slots)), numbers, -1)
+        bare = entries._replace(groups=None, times=None)
+        for number, indexes in split(numbers):
+            self._fill(slots[number], bare.take(indexes))
 
-    def _fold(self, volumes: dict[GroupName, float]) -> None:
+    def _fold(self, volumes: dict[GroupName, float]) -> Group:
         self._note_folded(
             *max(
                 ((volume, self.missed_by(name)) for name, volume in volumes.items()),
@@ -118,6 +120,7 @@ class Pane:
         evicted = [self.groups.pop(name) for name in list(self.groups) if name in volumes]
         if evicted or self.other is None:
             self.other = self._joined([*filter(None, [self.other]), *evicted], None)
+        return self.other
 
     def _note_folded(self, volume: float, missed: float | None) -> None:
         self.folded = max(self.folded or 0, volume + (missed or 0))
@@ -133,9 +136,9 @@ class Pane:
             self.groups[name] = Group(self.plan.measure.empty(), missed=self.folded)
         return self.groups[name]
 
-    def _fill(self, group: Group, rows: Rows) -> None:
-        self.plan.measure.update(group.sketch, rows)
-        group.volume += len(rows) if rows.weights is None else float(rows.weights.sum())
+    def _fill(self, group: Group, entries: Entries) -> None:
+        self.plan.measure.update(group.sketch, entries)
+        group.volume += entries.size if entries.weights is None else float(entries.weights.sum())
 
     def _joined(self, groups: Sequence[Group], missed: float | None) -> Group:
         sketch = self.plan.measure.merge(group.sketch for group in groups)

@@ -4,9 +4,9 @@ import msgspec
 import zstandard
 
 from consumer.model.errors import SketchwatchError
+from consumer.windows.encoder import GroupName
 from consumer.windows.pane import Group, Pane
 from consumer.windows.plan import SketchPlan
-from consumer.windows.splitting import GroupName
 
 
 class _StoredGroup(msgspec.Struct, array_like=True):

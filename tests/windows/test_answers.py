@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from consumer.model.rows import Rows
-from tests.windows.workbench import HOUR, MINUTE, NOON, SECOND, Workbench, counts
+from tests.windows.workbench import HOUR, MINUTE, NOON, SECOND, Workbench, counts, sliced
 
 
 def names(prefix, count, start=0):
@@ -16,8 +16,8 @@ def names(prefix, count, start=0):
 
 def spread_over(bench, rows, length, pieces=30):
     """Takes the rows in over the coming stretch of time."""
-    for indexes in np.array_split(np.arange(len(rows)), pieces):
-        bench.take(rows.take(indexes))
+    for piece in range(pieces):
+        bench.take(sliced(rows, piece * len(rows) // pieces, (piece + 1) * len(rows) // pieces))
         bench.checkpoint(later=length // pieces)
 
 

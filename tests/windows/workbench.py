@@ -10,6 +10,7 @@ from confluent_kafka import Message
 from consumer.columns.extractor import Extracted
 from consumer.config.load import load_text
 from consumer.model.checkpoint import Checkpoint, Cursor, Partition, Position
+from consumer.model.rows import Rows
 from consumer.service.counting import StreamCounter
 from consumer.service.tally import Tally
 from consumer.sources.messages import MessageBatch
@@ -69,7 +70,7 @@ class Workbench:
     def take(self, rows, at=None):
         """Like `read`, without the cost of making and decoding records."""
         for start in range(0, len(rows), 10_000):
-            some = rows.take(np.arange(start, min(start + 10_000, len(rows))))
+            some = sliced(rows, start, start + 10_000)
             times = np.full(len(some), self.now if at is None else at)
             batch = MessageBatch([Message("t", 0, 0)] * len(some))
             extracted = Extracted(times, {"x": some}, {"x": None}, Counter())
@@ -116,3 +117,8 @@ class Workbench:
 
 def counts(reading):
     return {item.key: item.estimate for item in reading.top}
+
+
+def sliced(rows, start, stop):
+    partners = rows.partners and rows.partners[start:stop]
+    return Rows(rows.keys[start:stop], None, partners, tuple(by[start:stop] for by in rows.by))
