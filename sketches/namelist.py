@@ -2,7 +2,6 @@
 
 import operator
 from bisect import bisect_left
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -32,16 +31,21 @@ class NameList:
         return cls(b"".join(keys), np.fromiter(map(len, keys), np.int64))
 
     def unpack(self) -> list[str]:
-        if b"\0" in self._block:
-            spans = pairwise(self._offsets.tolist())
-            return [self._block[start:end].decode(errors="surrogateescape") for start, end in spans]
-        ends = self._offsets[1:].astype(np.intp)
-        joined = np.insert(np.frombuffer(self._block, np.uint8), ends, 0).tobytes()
-        return joined.decode(errors="surrogateescape").split("\0")[:-1]
+        return self.take(np.arange(len(self)))
 
     def take(self, indexes: Array) -> list[str]:
-        source = self.unpack() if len(indexes) > len(self) // 8 else self
-        return list(map(source.__getitem__, indexes.tolist()))
+        if b"\0" in self._block:
+            return list(map(self.__getitem__, indexes.tolist()))
+        indexes = indexes.astype(np.intp)
+        starts = self._offsets[indexes].astype(np.intp)
+        sizes = self._offsets[indexes + 1].astype(np.intp) - starts + 1
+        ends = np.cumsum(sizes)
+        sources = np.repeat(starts - ends + sizes, sizes)
+        sources += np.arange(len(sources))
+        # Each name comes with the byte after it, which then becomes its end mark.
+        joined = np.frombuffer(self._block + b"\0", np.uint8)[sources]
+        joined[ends - 1] = 0
+        return joined.tobytes().decode(errors="surrogateescape").split("\0")[:-1]
 
     def find(self, name: str) -> int | None:
         index = bisect_left(self, name)

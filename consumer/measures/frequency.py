@@ -8,7 +8,7 @@ from consumer.measures.entries import Entries
 from consumer.measures.ranking import ranked
 from consumer.model.keys import Key
 from consumer.model.readings import KeyReading, Reading
-from sketches import CountMinSketch, FrequencySketch
+from sketches import CountMinSketch, FrequencySketch, Item
 
 
 class Frequency(Measure[FrequencySketch]):
@@ -38,17 +38,19 @@ class Frequency(Measure[FrequencySketch]):
             # Judged by the lower bound, so that sketch error alone never makes a series.
             floor = max(spec.min_count, spec.min_share * content.volume)
             leaders = [item for item in leaders if item.lower_bound >= floor]
-        keys = [*(item.key for item in leaders), *self.setup.watched]
+        items = [*leaders, *map(content.sketch.bounds, self.setup.watched)]
         gap, most = content.sketch.error + content.missed, content.volume + content.missed
         return Reading(
             volume=content.volume,
             error=gap / most if most else 0,
-            top=ranked(self.query(content, key) for key in keys),
+            top=ranked(self._reading(content, item) for item in items),
         )
 
     def query(self, content: Content[FrequencySketch], key: Key) -> KeyReading:
-        item = content.sketch.bounds(key)
-        estimate = item.estimate
+        return self._reading(content, content.sketch.bounds(key))
+
+    def _reading(self, content: Content[FrequencySketch], item: Item) -> KeyReading:
+        key, estimate = item.key, item.estimate
         if content.folded is not None:
             estimate += min(content.missed, content.folded.bounds(key).estimate)
         baseline = None

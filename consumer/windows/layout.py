@@ -71,7 +71,7 @@ class Layout:
         for horizon, ring_grain in shorter:
             grain = math.gcd(grain, ring_grain)
             grains = grain if oldest >= horizon else np.where(times >= horizon, grain, grains)
-        return times // grains * grains
+        return times - times % grains
 
     def stretches(self, watermark: int) -> Iterator[Stretch]:
         for window in self._windows:

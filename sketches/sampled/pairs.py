@@ -39,9 +39,11 @@ class Pairs:
 
         for part in parts:
             places, indexes = unclaimed(part.sample)
-            needed, renumbered = np.unique(part.owners[indexes], return_inverse=True)
-            owners[places] = len(pool) + renumbered
-            pool += part.names.take(needed)
+            own = part.owners[indexes].astype(np.intp)
+            needed = np.zeros(len(part.names), np.bool_)
+            needed[own] = True
+            owners[places] = len(pool) - 1 + np.cumsum(needed)[own]
+            pool += part.names.take(np.flatnonzero(needed))
         places, indexes = unclaimed(loose)
         owners[places] = len(pool) + np.arange(len(places))
         pool += map(names.__getitem__, order[indexes].tolist())
