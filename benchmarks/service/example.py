@@ -42,13 +42,13 @@ def full(lab: Lab, rate: int, pane_records: int, seconds: int) -> None:
         note("Measuring.")
         for _ in ticks(min(seconds, MINUTE)):
             service.text("/metrics")
-        lines = _steady(service, seconds)
+        lines = _steady(service, rate, seconds)
         service.kill()
         ready = seconds_to_ready(service)
         feed.stop()
     print(f"config/full.yaml at {rate:,} records a second, for {seconds} s.\n")
     print_table(
-        ("measure", "measured", "`check` says at worst", "target", ""),
+        ("measure", "measured", "`check --rate` says at worst", "target", ""),
         [
             *lines,
             ("ready after SIGKILL", f"{ready:.1f} s", "", "5 s", verdict(ready < _LONGEST_START)),
@@ -58,7 +58,7 @@ def full(lab: Lab, rate: int, pane_records: int, seconds: int) -> None:
     )
 
 
-def _steady(service: TimedService, seconds: int) -> list[tuple[str, ...]]:
+def _steady(service: TimedService, rate: int, seconds: int) -> list[tuple[str, ...]]:
     def counters() -> np.ndarray:
         written, pid = service.scrape().value(_WRITTEN), service.pid
         refreshing = sum(mark["spent"] for mark in all_marks(service))
@@ -77,7 +77,7 @@ def _steady(service: TimedService, seconds: int) -> list[tuple[str, ...]]:
         raise RuntimeError("The past does not cover the history, so the windows are not full.")
     panes = sum(sample.value for sample in scrape.series("sketchwatch_sketch_memory_bytes"))
     series = sum("window" in sample.labels for sample in scrape.samples)
-    said_memory, said_written, said_series = _prediction(service.config_path)
+    said_memory, said_written, said_series = _prediction(service.config_path, rate)
     return [
         ("peak memory of the process", megabytes(peak), "", "300 MB", verdict(peak < _MOST_MEMORY)),
         ("memory of the stored panes", megabytes(panes), said_memory, "", ""),
@@ -99,8 +99,8 @@ def _steady(service: TimedService, seconds: int) -> list[tuple[str, ...]]:
     ]
 
 
-def _prediction(path: Path) -> tuple[str, ...]:
-    command = [sys.executable, "-m", "consumer", "check", "-c", path]
+def _prediction(path: Path, rate: int) -> tuple[str, ...]:
+    command = [sys.executable, "-m", "consumer", "check", "-c", path, "--rate", str(rate)]
     said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     return re.findall(r": +(.+) of memory, (.+) written a day, (.+) series", said)[-1]
 
