@@ -16,6 +16,7 @@ streams:
         type: frequency
         field: key                # the primary key, whatever its columns
         by: {table: value.source.table}
+        max_groups: 50
         where: &changes           # leaves out snapshot reads and the tombstone after a delete
           value.op: [c, u, d]
         min_count: 10
@@ -23,9 +24,11 @@ streams:
         type: cardinality
         field: key
         by: {table: value.source.table}
+        max_groups: 50
         where: *changes
       operations:
         type: frequency
         field: value.op
         by: {table: value.source.table}
+        max_groups: 50
         min_share: 0

@@ -43,7 +43,7 @@ class NameList:
         sources = np.repeat(starts - ends + sizes, sizes)
         sources += np.arange(len(sources))
         # Each name comes with the byte after it, which then becomes its end mark.
-        joined = np.frombuffer(self._block + b"\0", np.uint8)[sources]
+        joined: Array = np.frombuffer(self._block + b"\0", np.uint8)[sources]
         joined[ends - 1] = 0
         return joined.tobytes().decode(errors="surrogateescape").split("\0")[:-1]
 

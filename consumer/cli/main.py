@@ -1,34 +1,26 @@
-"""The `sketchwatch` command."""
+"""The entry point: however a command ends, the user gets a message and an exit status."""
 
+import os
 import sys
 
-import click
-
-from consumer.cli.check import check
-from consumer.cli.demo.command import demo
 from consumer.cli.logs import printable
-from consumer.cli.run import run
-from consumer.cli.scan import scan
-from consumer.cli.state import state
 from consumer.model.errors import SketchwatchError
 
-
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="sketchwatch")
-def commands() -> None:
-    """Hot keys, distinct counts and other sketches of Kafka topics, as Prometheus gauges."""
-
-
-commands.add_command(check)
-commands.add_command(demo)
-commands.add_command(run)
-commands.add_command(scan)
-commands.add_command(state)
+_INTERRUPTED = 130
 
 
 def main() -> None:
     try:
+        # Here, because it takes long enough for Ctrl-C to fall into it.
+        from consumer.cli.commands import commands
+
         commands(prog_name="sketchwatch")
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
     except SketchwatchError as error:
-        click.echo("\n".join(map(printable, str(error).split("\n"))), err=True)
+        print("\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         sys.exit(error.exit_status)
+    except OSError as error:
+        print(f"sketchwatch: {printable(str(error))}", file=sys.stderr)
+        sys.stdout = open(os.devnull, "w")  # noqa: PTH123, SIM115 - or exiting fails to flush again
+        sys.exit(1)

@@ -50,6 +50,8 @@ def run(
 
     def load() -> Config:
         config = load_config(config_path, brokers, topics, properties)
+        if config_path is None:  # a quick look must not replace the state of a file's sketches
+            config = replace(config, state=replace(config.state, path=config.state.path / "adhoc"))
         if listen is None:
             return config
         host, port = parse_listen(listen)

@@ -1,5 +1,7 @@
 """What to tell a user when a sketch skips nearly every record. No value of a record is quoted."""
 
+from collections.abc import Iterable
+
 from consumer.columns.lookalikes import describe_payloads
 from consumer.columns.names import describe_absence
 from consumer.columns.paths import selection_paths
@@ -11,7 +13,7 @@ from consumer.formats.decoder import Decoded
 from consumer.formats.limits import MAX_DEPTH, MAX_KEY_BYTES, MAX_LIST_LENGTH, MAX_RECORD_BYTES
 from consumer.model.batch import Batch
 from consumer.model.errors import SketchwatchError
-from consumer.model.fields import FieldPath, Root
+from consumer.model.fields import Field, FieldPath, Root
 from consumer.model.skips import Skip
 
 _FIXED = {
@@ -66,6 +68,10 @@ class Advisor:
                 "`missing: count` counts those too."
             )
         return self._absence(fields, batch) or general
+
+    def absent(self, fields: Iterable[Field], batch: Batch) -> str | None:
+        """A sentence on the first of these fields that no record has, if there is one."""
+        return self._absence([path for field in fields for path in paths_of(field)], batch)
 
     def _absence(self, paths: list[FieldPath], batch: Batch) -> str | None:
         sentences = (

@@ -1,6 +1,9 @@
 """The tests of `where`."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -30,6 +33,7 @@ class Filter:
         self._scope = rows if encloses(own, rows) else own
         self._wants_absence = condition.operator == "exists" and not condition.operand
         self._negated = self._wants_absence or condition.operator == "not_in"
+        self._numbers = set(map(Decimal, condition.numbers))
         self._test = self._test_for(condition.operator, condition.operand)
 
     def faults(self, table: Table) -> Faults:
@@ -62,7 +66,20 @@ class Filter:
                 {key for key in set(table.texts(field, scope).keys) if search(valid_bytes(key))},
             )
         texts = {*operand, *map(valid_bytes, operand)}
-        return lambda table: self._among(table, texts)
+        if not self._numbers:
+            return lambda table: self._among(table, texts)
+        return lambda table: self._among(table, texts | self._same_numbers(table))
+
+    def _same_numbers(self, table: Table) -> set[Any]:
+        """Floats only find the candidates, since long ids that differ can be one float."""
+        keys = table.texts(self._field, self._scope).keys
+        near = np.isin(table.numbers(self._field, self._scope), list(map(float, self._numbers)))
+        same = set()
+        for key in set(compress(keys, near.tobytes())):
+            with suppress(InvalidOperation):
+                if Decimal(valid_bytes(key).decode()) in self._numbers:
+                    same.add(key)
+        return same
 
     def _among(self, table: Table, wanted: set[Any]) -> Mask:
         keys, absent, too_deep = table.texts(self._field, self._scope)

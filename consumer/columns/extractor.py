@@ -36,7 +36,7 @@ class Extractor:
 
     def __init__(self, stream: StreamSpec, config: Config) -> None:
         self._stream = stream
-        self._advisor = Advisor(stream, config)
+        self.advisor = Advisor(stream, config)
         self._readers = readers_for(stream_paths(stream), stream, config)
         self._selectors = {
             sketch.name: Selector(sketch.selection, config.secret) for sketch in stream.sketches
@@ -60,7 +60,7 @@ class Extractor:
     def advice(self, sketch_name: str, reason: Skip, batch: Batch) -> str:
         """One sentence on why a sketch skips these records, and what to try. It quotes no value."""
         sketch = next(each for each in self._stream.sketches if each.name == sketch_name)
-        return self._advisor.advise(sketch.selection, reason, batch)
+        return self.advisor.advise(sketch.selection, reason, batch)
 
     def _times(self, batch: Batch, table: Table) -> Times:
         source = self._stream.time

@@ -1,16 +1,18 @@
 """From a key's clear text to the form that sketches hold: network, digest, bounded length."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from consumer.columns.networks import network_of
-from consumer.columns.texts import valid_bytes
+from consumer.columns.texts import composites_of, text_of, valid_bytes
 from consumer.config.specs import Selection
 from consumer.formats.decoder import Mask, mask_of
 from consumer.formats.limits import MAX_KEY_BYTES
 from consumer.model.errors import UsageError
+from consumer.model.fields import Composite
 from consumer.model.keys import MAX_STORED_BYTES, NONE, Key, as_bytes, shorten
 
 _NONES = (NONE, NONE.encode())
@@ -45,6 +47,10 @@ class Stored(NamedTuple):
 
 def stored_key(text: Key, selection: Selection, secret: bytes | None) -> Key:
     """The form in which records with this key are held. What is no address passes `prefix`."""
+    if isinstance(selection.key, Composite):
+        with suppress(ValueError, RecursionError):
+            if isinstance(parts := json.loads(text), list) and parts:
+                [text] = composites_of([[text_of(part)] for part in parts])
     return stored_column([text], Form.of(selection, secret)).keys[0]
 
 

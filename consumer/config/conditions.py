@@ -10,9 +10,11 @@ from consumer.config.scalars import ANY_SCALAR, BOOLEAN, PATTERN, number
 from consumer.config.shapes import Section, Shape, many
 from consumer.config.specs import Condition, Operator
 
+_NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?"
+
 
 def _spellings(node: Node) -> set[str]:
-    """The keys that a value matches. Without quotes, True and 2.50 also match true and 2.5."""
+    """The keys that a value matches. Without quotes, True also matches true."""
     text = node.text()
     if not node.bare:
         return {text}
@@ -20,8 +22,6 @@ def _spellings(node: Node) -> set[str]:
         raise Refusal("a value", 'Write {exists: false} for an absent field, or "null" for text.')
     if text.lower() in ("true", "false"):
         return {text, text.lower()}
-    if re.fullmatch(r"-?(0|[1-9][0-9]*)\.[0-9]*0", text):
-        return {text, text.rstrip("0").rstrip(".")}
     return {text}
 
 
@@ -74,8 +74,15 @@ def _where(node: Node) -> list[tuple[Node, Condition]]:
             continue
         for test, operand in tests.items():
             operator = cast(Operator, _SAME_AS.get(test, test))
-            conditions.append((entry, Condition(field, operator, cast(str, operand))))
+            numbers = _numbers(entry, test) if operator in ("in", "not_in") else ()
+            conditions.append((entry, Condition(field, operator, cast(str, operand), numbers)))
     return sorted(conditions, key=lambda pair: _order(pair[1]))
+
+
+def _numbers(entry: Node, test: str) -> tuple[str, ...]:
+    values = (entry.at(test) if isinstance(entry.content, dict) else entry).items()
+    texts = {node.content for node in values if node.bare and isinstance(node.content, str)}
+    return tuple(sorted(text for text in texts if re.fullmatch(_NUMBER, text)))
 
 
 def _order(condition: Condition) -> tuple[str, str, str]:

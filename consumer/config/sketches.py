@@ -117,14 +117,14 @@ def _check_networks(node: Node, values: Values, selection: Selection) -> None:
     if is_composite(selection.key):
         node.at("field").report("one field that holds an address", "Use `by` for the others.")
     for item, text in values.get("watch", ()):
-        if not _is_counted_network(text, selection):
+        if not is_counted_network(text, selection):
             item.report(
                 "an address, or a network of the sketch's prefix length",
                 "Write it as it is exported, such as 198.51.100.0/24 for `prefix: 24`.",
             )
 
 
-def _is_counted_network(text: str, selection: Selection) -> bool:
+def is_counted_network(text: str, selection: Selection) -> bool:
     try:
         network = ipaddress.ip_network(text)
     except ValueError:

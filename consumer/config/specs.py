@@ -38,6 +38,8 @@ class Condition:
     operator: Operator
     operand: tuple[str, ...] | float | str | bool
     """Texts for `in` and `not_in`, an RE2 pattern for `matches`, a boolean for `exists`."""
+    numbers: tuple[str, ...] = ()
+    """Those texts that were written as numbers, and so also match other spellings."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from consumer.columns.stored import stored_key
+from consumer.columns.stored import Form, stored_key
+from consumer.config.sketches import is_counted_network
 from consumer.export.choice import FILTERS, matching, only, refuse_unknown
 from consumer.export.documents import (
     Document,
@@ -42,7 +43,14 @@ def query(board: Board, parameters: Mapping[str, str], now: int) -> Document:
         )
     labels = {name: parameters[given] for given, name in by.items() if given in parameters}
     if "key" in parameters:
-        key = stored_key(parameters["key"], view.sketch.selection, board.config.secret)
+        text, selection = parameters["key"], view.sketch.selection
+        if Form.of(selection, board.config.secret).takes_addresses and not is_counted_network(
+            text, selection
+        ):
+            raise bad_request(
+                "This sketch counts networks. Give an address, or a network of its prefix length."
+            )
+        key = stored_key(text, selection, board.config.secret)
         shown = {"key": label_of(key)}
     else:
         key, shown = _behind(parameters["label"], view), {}

@@ -27,4 +27,4 @@ class Skip(StrEnum):
     LATE = "late"
     """The record is older than every window of the sketch."""
     BACKFILL = "backfill"
-    """The record is too old for the sketch, and was read for a longer window of another."""
+    """The record is too old for the sketch, and was read while the service was backfilling."""

@@ -31,7 +31,7 @@ class StreamCounter:
         self.plan = plan
         self.progress = Progress(plan, ledger)
         self.extractor = Extractor(plan.spec, config)
-        self.skip_watch = SkipWatch(plan.spec.name, self.extractor)
+        self.skip_watch = SkipWatch(plan.spec, self.extractor)
         self._ledger = ledger
         self._interval = config.state.interval
         self._writers = self._new_writers()
@@ -88,7 +88,7 @@ class StreamCounter:
 
     def count(self, batch: MessageBatch, extracted: Extracted, now: int, tally: Tally) -> None:
         name, mark = self.plan.spec.name, self.progress.mark
-        times = self._place_in_time(batch, extracted.times, now, tally)
+        times, untimed = self._place_in_time(batch, extracted.times, now)
         oldest, skips = times.min(), Counter(extracted.skips)
         hashes: HashCache = {}
         for writer in self._writers:
@@ -105,9 +105,10 @@ class StreamCounter:
                 entries = entries.take(np.flatnonzero(~old))
             writer.intake.add(entries, mark.watermark)
         tally.records[name] += len(batch)
+        tally.timestamps_replaced[name] += untimed
         for case, count in skips.items():
             tally.skipped[name, *case] += count
-        self.skip_watch.note(batch, skips)
+        self.skip_watch.note(batch, skips, untimed)
 
     def fill(self, checkpoint: Checkpoint, *, seal: bool) -> None:
         mark = self.progress.mark
@@ -121,16 +122,17 @@ class StreamCounter:
     def _new_writers(self) -> list[Writer]:
         return [Writer(sketch, self._interval) for sketch in self.plan.sketches]
 
-    def _place_in_time(self, batch: MessageBatch, stamps: Times, now: int, tally: Tally) -> Times:
-        times = stamps
+    def _place_in_time(self, batch: MessageBatch, stamps: Times, now: int) -> tuple[Times, int]:
+        """Each record's time, and how many had none to use."""
+        times, untimed = stamps, 0
         if self.plan.by_arrival:
             times = stamps = np.full(len(batch), now)
         elif stamps.min() < 0 or stamps.max() > now + CLOCK_SLACK:
             unusable = (stamps < 0) | (stamps > now + CLOCK_SLACK)
-            tally.timestamps_replaced[self.plan.spec.name] += int(unusable.sum())
+            untimed = int(unusable.sum())
             # In a backlog, the time of arrival says nothing of how far reading has come.
             times, stamps = np.where(unusable, now, stamps), np.where(unusable, 0, stamps)
         for partition, start, stop in batch.runs:
             last_stamps = stamps[max(start, stop - RECENT) : stop].tolist()
             self.progress.tracks[partition].observe(stop - start, last_stamps)
-        return times
+        return times, untimed

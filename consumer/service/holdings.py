@@ -50,6 +50,13 @@ class Holdings:
             tally.offsets_lost[partition] += start.lost
             tally.offsets_outdated[partition] += start.outdated
         self._fetcher.hold({partition: start.position for partition, start in starts.items()})
+        passed_over = {p.topic for p, s in starts.items() if s.backfill_from and s.end} - {
+            p.topic for p, s in starts.items() if s.position.offset < s.end or wishes[p].stored
+        }
+        for topic in sorted(passed_over):
+            log.info(
+                "No record of %s is stamped within reach of a window. Starting at its end.", topic
+            )
         if starts:
             behind = sum(max(start.end - start.position.offset, 0) for start in starts.values())
             log.info("Reading %d partitions, %d offsets from their ends.", len(starts), behind)

@@ -26,7 +26,10 @@ class Pipeline:
         self._store = store = wiring.store
         self._ledger = ledger = Ledger()
         plans = plan_streams(config, store.seed)
-        store.restore(frozenset(s.fingerprint for plan in plans for s in plan.sketches))
+        store.restore(
+            frozenset(s.fingerprint for plan in plans for s in plan.sketches),
+            lambda topic: any(stream.reads(topic) for stream in config.streams),
+        )
         self._ingest = None
         if wiring.source is not None:
             self._ingest = Ingest(config, plans, wiring.source, store, ledger, vitals, clock)

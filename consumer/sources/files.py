@@ -1,6 +1,7 @@
 """Records from files: one value a line, or the lines that `kcat -J` writes."""
 
 import codecs
+import errno
 import gzip
 import json
 import sys
@@ -104,6 +105,8 @@ class InputFile:
 
     def _chunks(self) -> Iterator[bytes]:
         with self._explained(), ExitStack() as opened:
+            if not self._path and sys.stdin is None:
+                raise OSError(errno.EBADF, "it is closed")
             stored = opened.enter_context(self._path.open("rb")) if self._path else sys.stdin.buffer
             file = cast(BufferedReader | gzip.GzipFile, stored)
             if self._path and self._path.suffix.lower() == ".gz":

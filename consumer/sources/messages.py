@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from confluent_kafka import Message
 
+from consumer.kafka.headers import headers_of
 from consumer.model.batch import Headers, Times
 from consumer.model.checkpoint import Partition
 
@@ -41,7 +42,7 @@ class MessageBatch:
 
     @cached_property
     def headers(self) -> list[Headers | None]:
-        return list(map(_Record.headers, self.messages))
+        return headers_of(self.messages)
 
     @cached_property
     def topics(self) -> list[str]:

@@ -34,9 +34,11 @@ class Stretch:
             listed = {*stream.named_topics, *self._cluster.listing()[1]}
             names = {name for name in listed if stream.reads(name) and name != config.state.topic}
             topics = self._cluster.topics(names)
-        except UnavailableError:
+        except UnavailableError as error:
             self._clients.check_login()
-            raise
+            raise UnavailableError(
+                f"{error}. Check bootstrap.servers, and the security settings."
+            ) from error
         self.topics = sorted(topics.found)
         self.denied = sorted(topics.denied)
         self.missing = sorted(names.difference(topics.found, topics.denied))

@@ -1,5 +1,6 @@
 """What the service asks of a store."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from consumer.model.checkpoint import Checkpoint
@@ -25,8 +26,11 @@ class Store(Protocol):
         That includes commits that were under way then, or whose outcome was not known.
         """
 
-    def restore(self, sketches: frozenset[str]) -> None:
-        """Call once, before `changes`, with the fingerprints in use. Others may be dropped."""
+    def restore(self, sketches: frozenset[str], reads: Callable[[str], bool]) -> None:
+        """Call once, before `changes`, with the fingerprints in use and a test for topics in use.
+
+        The state of other sketches may be dropped.
+        """
 
     def changes(self, timeout: float) -> list[Checkpoint]:
         """What has been stored since the last call, by anyone, in order.

@@ -4,17 +4,21 @@ import fcntl
 import logging
 import sqlite3
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from consumer.model.checkpoint import Checkpoint, Cursor
+from consumer.model.clock import DAY, wall_clock
 from consumer.model.errors import SketchwatchError, UnavailableError
 from consumer.stores.database import FILE_NAME, Database, create
 from consumer.stores.entries import Entry, entries_of
 
 log = logging.getLogger(__name__)
+
+_SPARED_FOR = 7 * DAY
 
 
 class FolderStore:
@@ -34,7 +38,7 @@ class FolderStore:
             except BlockingIOError as error:
                 raise SketchwatchError(
                     f"Another sketchwatch is using the state folder {folder}. "
-                    "Stop it, or give this one another state.path."
+                    "Stop it, or give this one another state.path or working folder."
                 ) from error
             except (OSError, sqlite3.Error) as error:
                 raise SketchwatchError(
@@ -53,9 +57,10 @@ class FolderStore:
     def is_current(self) -> bool:
         return not self._unread and self._in_doubt is None
 
-    def restore(self, sketches: frozenset[str]) -> None:
+    def restore(self, sketches: frozenset[str], reads: Callable[[str], bool]) -> None:
         """A topic none of whose sketches is left is forgotten, so that it is backfilled anew."""
         (stored,) = self._unread
+        sketches |= _spared(stored.cursors, reads)
         cursors = [kept for c in stored.cursors if (kept := _feeding(c, sketches)).feeds]
         streams = {stream for cursor in cursors for stream in cursor.feeds}
         kept_state = Checkpoint(
@@ -65,6 +70,8 @@ class FolderStore:
         )
         self._unread = [kept_state]
         parts = [part.key for part in stored.parts if part.key.sketch not in sketches]
+        if dropped := len({key.sketch for key in parts}):
+            log.warning("Dropping the state of %d sketches that were changed or removed.", dropped)
         others = entries_of(replace(stored, parts=[], retired=parts))
         # Done with the next commit. Cursors are written anew, so that none names a dropped sketch.
         self._unused = [(key, None) for key, _ in others]
@@ -104,6 +111,19 @@ class FolderStore:
             self._in_doubt = None
         except sqlite3.Error as error:
             log.error("%s cannot be read: %s", self._path, error)
+
+
+def _spared(cursors: list[Cursor], reads: Callable[[str], bool]) -> set[str]:
+    """Sketches on topics that are not read now: a typo or a trial run must not wipe them."""
+    recent: set[str] = set()
+    overtaken: set[str] = set()
+    for cursor in cursors:
+        for feed in cursor.feeds.values():
+            if reads(cursor.partition.topic):
+                overtaken.update(feed.since)
+            elif feed.progress > wall_clock() - _SPARED_FOR:
+                recent.update(feed.since)
+    return recent - overtaken
 
 
 def _feeding(cursor: Cursor, sketches: frozenset[str]) -> Cursor:

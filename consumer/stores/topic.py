@@ -54,7 +54,7 @@ class TopicStore:
     def is_connected(self) -> bool:
         return self._reader.is_connected()
 
-    def restore(self, sketches: frozenset[str]) -> None:
+    def restore(self, sketches: frozenset[str], reads: Callable[[str], bool]) -> None:
         """Other replicas may use other sketches. What nobody uses goes by retention."""
 
     def changes(self, timeout: float) -> list[Checkpoint]:

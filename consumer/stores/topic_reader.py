@@ -7,6 +7,7 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message, TopicPartitio
 
 from consumer.kafka.clients import Clients, look_up
 from consumer.kafka.cluster import Cluster
+from consumer.kafka.headers import headers_of
 from consumer.model.checkpoint import Checkpoint, Partition
 from consumer.model.clock import SECOND, Clock
 from consumer.model.errors import SketchwatchError, StartOverError
@@ -86,7 +87,7 @@ class TopicReader:
             log.warning("Reading the state topic: %s", error.str())
 
     def _decode(self, message: Message) -> None:
-        headers: dict[str, Any] = dict(message.headers() or ())
+        headers: dict[str, Any] = dict(headers_of([message])[0] or ())
         try:
             process, chunks = headers["process"].decode(), int(headers["chunks"])
             self._codec.feed(Record(message.key() or b"", message.value(), process, chunks))

@@ -52,7 +52,10 @@ def sketch_fingerprint(
         partner=selection.partner and _plain(selection.partner),
         by=[_plain(field) for _, field in selection.by],
         max_groups=sketch.max_groups if selection.by else None,
-        where=sorted(json.dumps([_plain(c.field), c.operator, c.operand]) for c in selection.where),
+        where=sorted(
+            json.dumps([_plain(c.field), c.operator, c.operand, *c.numbers])
+            for c in selection.where
+        ),
         count_missing=selection.count_missing or None,
         prefix=selection.prefix,
         prefix6=selection.prefix6,

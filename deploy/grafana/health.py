@@ -54,6 +54,15 @@ def _reading() -> list[timeseries.Panel]:
             "percentunit",
             SKETCH_NAME + ": {{reason}}",
         ),
+        graph(
+            "Records without a usable time",
+            "They count at their arrival. Many mean a wrong `time` field, or a wrong clock.",
+            "sum without (instance, pod)"
+            " (rate(sketchwatch_timestamps_replaced_total[$__rate_interval]))"
+            f" / (sum without (instance, pod) ({RECORDS}) > 0)",
+            "percentunit",
+            "{{stream}}",
+        ),
         graph("Window lag by copy", "How far behind now each copy's windows are.", LAG, "s"),
     ]
 

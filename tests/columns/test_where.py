@@ -54,3 +54,10 @@ def test_a_condition_on_the_walked_list_picks_elements():
 @pytest.mark.parametrize(("test", "passing"), [(5, [0]), ({"not_in": [5]}, [1, 2])])
 def test_a_condition_on_another_list_asks_whether_any_element_passes(test, passing):
     assert take({"field": "topic", "where": {"value.l[*].n": test}}, CARTS).origins == passing
+
+
+def test_a_number_matches_any_spelling_of_it_and_text_only_itself():
+    spellings = [512, "512", "512.0", " 5.12e2", 513, "x", 2**53, 2**53 + 1]
+    values = [{"w": spelling} for spelling in spellings]
+    for wanted, origins in ((512, [0, 1, 2, 3]), ("512", [0, 1]), (2**53 + 1, [7])):
+        assert take({"field": "topic", "where": {"value.w": wanted}}, values).origins == origins

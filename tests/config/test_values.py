@@ -72,10 +72,8 @@ def test_order_and_spelling_do_not_change_a_spec():
 @pytest.mark.parametrize(
     ("test", "operator", "operand"),
     [
-        ("200", "in", ("200",)),
         ("NO", "in", ("NO",)),
         ("True", "in", ("True", "true")),
-        ("200.0", "in", ("200", "200.0")),
         ("'1.10'", "in", ("1.10",)),
         ("{eq: a}", "in", ("a",)),
         ("{ne: a}", "not_in", ("a",)),
@@ -89,6 +87,11 @@ def test_order_and_spelling_do_not_change_a_spec():
 def test_where(test, operator, operand):
     condition = Condition(FieldPath("value", ("a",)), operator, operand)
     assert sketch_of(f"where: {{value.a: {test}}}").selection.where == (condition,)
+
+
+def test_only_bare_numbers_in_where_are_numbers():
+    (condition,) = sketch_of("where: {value.a: {in: [200.0, '3', 010, x]}}").selection.where
+    assert (condition.operand, condition.numbers) == (("010", "200.0", "3", "x"), ("200.0",))
 
 
 def test_groups_widen_only_the_default_error():

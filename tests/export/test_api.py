@@ -8,6 +8,7 @@ import pytest
 from consumer.columns.stored import stored_key
 from consumer.config.specs import FrequencySpec, Selection
 from consumer.export.documents import results_document
+from consumer.model.fields import Composite, FieldPath
 from consumer.model.keys import label_of
 from consumer.model.readings import Reading
 from tests.export.boards import HOSTILE_KEYS, SECRET, board_of, counted, full_board, view
@@ -140,3 +141,13 @@ def test_status_names_what_can_be_asked_and_what_is_amiss(serve):
     clients = stream["sketches"][0]
     assert [window["name"] for window in clients["windows"]] == ["5m", "1m"]
     assert clients["skipped"] == {"missing": 5}
+
+
+def test_what_is_no_address_is_refused_where_networks_are_counted(serve):
+    client = serve(board_of(view("nets", FrequencySpec(), counted(["192.0.2.0/24"]), prefix=24)))
+    assert client.get(QUERY + "?key=banana").status == 400
+
+
+def test_a_composite_key_is_found_however_its_json_is_spelled():
+    selection = Selection(key=Composite((FieldPath("key"), FieldPath("partition"))))
+    assert stored_key('[ "x", 42.0 ]', selection, None) == b'["x","42"]'

@@ -52,7 +52,7 @@ class KraftBroker(Process, Cluster):
             {
                 "sasl.enabled.mechanisms": "SCRAM-SHA-512",
                 "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-                "super.users": "User:ANONYMOUS",  # the plain listener, which the helpers use
+                "super.users": "User:ANONYMOUS",  # the plain listener, for the test itself
                 ...
             },
             listeners={"SECURE": "SASL_SSL"},

@@ -102,3 +102,19 @@ def test_state_describes_the_checkpoint_of_a_running_service(kafka, service):
     assert [topic, "0", "10"] in [row[:3] for row in rows]
     (keys,) = (row for row in rows if row[:3] == ["s", "keys", "frequency"])
     assert keys[-2] == "1"
+
+
+@pytest.mark.parametrize("other", ["topic", "flags"])
+def test_a_brief_run_of_something_else_wipes_no_state(kafka, service, other):
+    topic, running = started(kafka, service)
+    running.stop()
+    if other == "topic":
+        trial = service(config_for(kafka, kafka.create_topic()), folder=running.folder)
+    else:
+        trial = service(None, "-b", kafka.bootstrap, "-t", topic, folder=running.folder)
+    settle(trial)
+    trial.stop()
+    scrape = settle(running.start())
+    assert scrape.value("sketchwatch_volume", sketch="keys") == 10
+    assert scrape.value("sketchwatch_window_complete", sketch="keys") == 1
+    assert scrape.value("sketchwatch_records_total") == 0

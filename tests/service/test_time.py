@@ -111,3 +111,17 @@ def test_json_logs_are_one_object_a_line_and_hold_no_password(kafka, service):
     messages = [json.loads(line)["message"] for line in running.log.splitlines()]
     assert {"Ready.", "Stopped."} <= set(messages)
     assert "hunter2" not in running.log
+
+
+def test_the_log_names_a_mistyped_time_or_filter_field(kafka, service):
+    topic = kafka.create_topic()
+    kafka.produce(topic, [record(value={"ts": now(), "status": 200})] * 10)
+    sketches = {
+        "typo": {"type": "frequency", "where": {"value.stauts": 200}},
+        "strict": {"type": "frequency", "where": {"value.status": 500}},
+    }
+    running = service(config_for(kafka, topic, time="value.timestamp", sketches=sketches))
+    settle(running)
+    assert "No record has value.timestamp" in running.log
+    assert "No record has value.stauts" in running.log
+    assert "strict" not in running.log

@@ -50,7 +50,7 @@ class FolderPlace(Place):
 
     def open(self, sketches=(SKETCH,)):
         store = self.stack.enter_context(closing(FolderStore(self.folder)))
-        store.restore(frozenset(sketches))
+        store.restore(frozenset(sketches), lambda topic: True)
         return store
 
 

@@ -33,7 +33,7 @@ def from_folder(tmp_path, config):
     with closing(FolderStore(tmp_path)) as store:
         assert store.seed == SEED
         (plan,) = plan_streams(config, store.seed)
-        store.restore(frozenset(sketch.fingerprint for sketch in plan.sketches))
+        store.restore(frozenset(sketch.fingerprint for sketch in plan.sketches), plan.spec.reads)
         return store.changes(0)
 
 
