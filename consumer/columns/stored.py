@@ -67,7 +67,8 @@ def stored_column(keys: Sequence[Key], form: Form) -> Stored:
         if max(map(len, keys)) > MAX_KEY_BYTES:
             too_long = mask_of(len(key) > MAX_KEY_BYTES for key in keys)
     if form.secret is not None:
-        digests = {key: _digest(key, form.secret) for key in set(keys)}
+        keyed = hashlib.blake2b(key=form.secret, digest_size=12, person=b"redact")
+        digests = {key: _digest(key, keyed) for key in set(keys)}
         keys = list(map(digests.__getitem__, keys))
     elif not is_short:
         keys = [key if len(key) <= MAX_STORED_BYTES else shorten(key) for key in keys]
@@ -91,7 +92,9 @@ def _surely_short_and_valid(keys: Sequence[Any]) -> bool:
     return False
 
 
-def _digest(key: Key, secret: bytes) -> str:
+def _digest(key: Key, keyed: hashlib.blake2b) -> str:
     if key in _NONES:
         return NONE
-    return hashlib.blake2b(as_bytes(key), key=secret, digest_size=12, person=b"redact").hexdigest()
+    state = keyed.copy()
+    state.update(as_bytes(key))
+    return state.hexdigest()

@@ -35,7 +35,7 @@ class SkipWatch:
         for case, count in (*skips.items(), (_UNTIMED, untimed)):
             if count and case not in self._settled:
                 self._counts[case] += count
-                self._examples[case] = batch
+                self._examples.setdefault(case, batch)
 
     def review(self) -> None:
         if self._records < _ENOUGH_RECORDS:
