@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.service import accuracy, example, growth, replicas, scrapes, throughput
+from benchmarks.service import accuracy, example, fan_in, growth, replicas, scrapes, throughput
 from benchmarks.service.lab import open_lab
 from benchmarks.service.report import print_hardware
 
@@ -90,6 +90,14 @@ _scenario(
     pane_records=100_000,
     minutes=replicas.FULL_LENGTH_MINUTES,
 )
+
+
+@main.command("fan-in")
+@click.option("--replicas", "count", type=click.IntRange(1), default=8)
+def measure_fan_in(count: int) -> None:
+    """Cost each ingesting replica to the state topic and a serving replica."""
+    print_hardware()
+    fan_in.fan_in(count)
 
 
 @main.command("accuracy")

@@ -74,5 +74,6 @@ class Pipeline:
         self._view_is_stale = False
         if self._view is not None:
             # Many writers commit at different moments, and one refresh can serve several.
-            with self._refresh_timer.turn(min(self._config.state.interval // 4, SECOND), rest=3):
+            period = min(self._config.state.interval // 4, SECOND)
+            with self._refresh_timer.turn(period, rest=3 if self._ingest else 0):
                 self._board.publish(self._view.build())

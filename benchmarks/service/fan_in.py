@@ -1,0 +1,55 @@
+"""What each further ingesting replica costs the state topic, and a serving replica."""
+
+import time
+
+import numpy as np
+import yaml
+
+from benchmarks.service.report import print_table
+from benchmarks.service.traffic import Traffic
+from benchmarks.service.workloads import NARROW
+from consumer.config.load import load_text
+from consumer.model.checkpoint import Checkpoint, Mark
+from consumer.model.rows import Rows
+from consumer.view.builder import SnapshotBuilder
+from consumer.windows.ledger import Ledger
+from consumer.windows.plan import plan_streams
+from consumer.windows.writer import Writer
+
+_INTERVAL, _CHECKPOINTS, _RECORDS = 5000, 24, 50_000
+_START = 1_800_000_000_700
+
+
+def fan_in(replicas: int) -> None:
+    """No broker: the narrow workload's checkpoints go straight to a view. Sketches are full."""
+    stream = {"windows": ["1m", "5m", "1h"], "sketches": NARROW}
+    text = yaml.safe_dump({"streams": {"web": stream}})
+    [plan] = plan_streams(load_text(text, needs_kafka=False), seed=1)
+    requests = list(Traffic(_RECORDS).requests())
+    columns = {"clients": "ip", "users": "user"}
+    rows = {name: Rows([r[field] for r in requests]) for name, field in columns.items()}
+    writers = [Writer(sketch, _INTERVAL) for _ in range(replicas) for sketch in plan.sketches]
+    ledger = Ledger()
+    view, written, spent = SnapshotBuilder([plan], ledger, 0), 0, 0.0
+    for number in range(_CHECKPOINTS):
+        began = _START + number * _INTERVAL
+        times, now = (
+            np.linspace(began, began + _INTERVAL, _RECORDS, dtype=np.int64),
+            began + _INTERVAL,
+        )
+        checkpoint = Checkpoint(marks={plan.fingerprint: Mark(now, now, {})})
+        for writer in writers:
+            entries = writer.intake.encoder.encode(rows[writer.plan.spec.name], {}, times)
+            writer.intake.add(entries, began)
+            writer.fill(checkpoint, now, seal=False)
+        written += sum(len(part.data) for part in checkpoint.parts)
+        before = time.process_time()
+        ledger.apply(checkpoint)
+        view.apply(checkpoint)
+        view.build()
+        spent += time.process_time() - before
+    seconds = _CHECKPOINTS * _INTERVAL / 1000 * replicas
+    print_table(
+        ("replicas", "state written by each", "a serving core, for each"),
+        [(str(replicas), f"{written / seconds / 1000:.0f} kB/s", f"{spent / seconds:.2%}")],
+    )
