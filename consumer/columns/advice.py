@@ -50,33 +50,29 @@ class Advisor:
         if reason is Skip.MALFORMED:
             return self._malformed(selection, batch)
         if reason is Skip.FILTERED:
-            tested = [condition.field for condition in selection.where]
-            fields = [path for field in tested for path in paths_of(field)]
-            names = ", ".join(dict.fromkeys(map(field_text, tested)))
+            fields = [condition.field for condition in selection.where]
+            names = ", ".join(dict.fromkeys(map(field_text, fields)))
             general = f"The records do not pass `where` on {names}; mind case and spaces."
         elif reason is Skip.BAD_WEIGHT and selection.weight is not None:
-            fields = list(paths_of(selection.weight))
+            fields = [selection.weight]
             general = (
                 f"The weight {field_text(selection.weight)} is not a number from 0 to 2^53; "
                 "choose another field, or remove `weight`."
             )
         else:
-            wanted = [selection.key, *filter(None, [selection.partner])]
-            fields = [path for field in wanted for path in paths_of(field)]
+            fields = [selection.key, *filter(None, [selection.partner])]
             general = (
-                f"{' or '.join(map(field_text, wanted))} is absent or null in most records; "
+                f"{' or '.join(map(field_text, fields))} is absent or null in most records; "
                 "`missing: count` counts those too."
             )
-        return self._absence(fields, batch) or general
+        return self.absent(fields, batch) or general
 
     def absent(self, fields: Iterable[Field], batch: Batch) -> str | None:
         """A sentence on the first of these fields that no record has, if there is one."""
-        return self._absence([path for field in fields for path in paths_of(field)], batch)
-
-    def _absence(self, paths: list[FieldPath], batch: Batch) -> str | None:
         sentences = (
             describe_absence(path, self._whole(path.root, batch).documents, batch)
-            for path in paths
+            for field in fields
+            for path in paths_of(field)
             if path.root in ("key", "header") or (path.root == "value" and not self._stream.pattern)
         )
         return next(filter(None, sentences), None)

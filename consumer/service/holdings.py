@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection, Sequence
 
 from consumer.kafka.cluster import Cluster
-from consumer.model.checkpoint import Cursor, Partition
+from consumer.model.checkpoint import Cursor, Partition, partitions_of
 from consumer.service.counting import StreamCounter
 from consumer.service.tally import Tally
 from consumer.sources.fetcher import Fetcher
@@ -27,16 +27,14 @@ class Holdings:
         """The partitions that there were when the streams last ran, or else at this start."""
 
     def note_founders(self, survey: Survey) -> None:
-        if self._founders is None:
-            marks = [(s.plan, self._ledger.marks.get(s.plan.fingerprint)) for s in self._streams]
-            self._founders = frozenset(
-                Partition(topic, number)
-                for plan, mark in marks
-                for topic, count in (
-                    mark.topics if mark else survey.streams[plan.spec.name]
-                ).items()
-                for number in range(count)
-            )
+        if self._founders is not None:
+            return
+        founders: set[Partition] = set()
+        for stream in self._streams:
+            mark = self._ledger.marks.get(stream.plan.fingerprint)
+            topics = mark.topics if mark else survey.streams[stream.plan.spec.name]
+            founders.update(partitions_of(topics))
+        self._founders = frozenset(founders)
 
     def take_up(
         self, partitions: Collection[Partition], survey: Survey, now: int, tally: Tally

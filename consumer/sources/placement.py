@@ -79,9 +79,8 @@ def choose_start(partition: Partition, wish: Wish, found: Log, now: int) -> Star
     stored = wish.stored
     if wish.needs_from is None:
         whole_since = now
-    elif found.start in (0, found.seek_offset):
-        # Records before the first one left may have been wanted, unless there were none.
-        whole_since = found.seek_stamp if found.start else wish.needs_from
+    elif 0 < found.start == found.seek_offset:
+        whole_since = found.seek_stamp  # the deleted records before it may have been wanted
     else:
         whole_since = wish.needs_from
 

@@ -6,6 +6,7 @@ import pytest
 
 from consumer.config.specs import Config
 from consumer.kafka.clients import Clients
+from consumer.kafka.cluster import NO_TOPIC_ID
 from consumer.model.checkpoint import Partition, Position
 from consumer.sources.fetcher import Fetcher
 from consumer.sources.placement import Log, Wish, choose_start
@@ -13,7 +14,6 @@ from tests.rig.waiting import wait_for
 from tests.service.support import records
 
 NOW, NEEDED, FIRST_STAMP = 9000, 1000, 5000
-NO_ID = "A" * 22
 
 
 def log(start=0, end=100, seek=30, topic="t", cluster="c"):
@@ -40,7 +40,7 @@ def stored(offset, topic="t", **more):
         (stored(150), log(), 100, NOW, 0, 0),
         (stored(50, diverged_at=40), log(), 40, NOW, 0, 0),
         (stored(50), log(topic="other"), 0, NOW, 0, 0),
-        (stored(150, NO_ID), log(topic=NO_ID), 0, NOW, 0, 0),
+        (stored(150, NO_TOPIC_ID), log(topic=NO_TOPIC_ID), 0, NOW, 0, 0),
         (stored(50), log(cluster="mirror", topic="other"), 30, NOW, 0, 0),
     ],
 )
