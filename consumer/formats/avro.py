@@ -9,9 +9,11 @@ from typing import Any
 from fastavro import parse_schema, schemaless_reader
 
 from consumer.config.specs import LocalSchema
+from consumer.formats.avro_groups import GROUP_SIZE, group_reader
 from consumer.formats.avro_schema import SchemaGraph
 from consumer.formats.decoder import Steps
-from consumer.formats.schemas import Read, Readers, SchemaFormat
+from consumer.formats.reader import SchemaReader
+from consumer.formats.schemas import Readers, SchemaFormat
 
 _BYTES = re.compile(r'\s*(\{\s*"type"\s*:\s*)?"bytes"\s*\}?\s*')
 
@@ -22,15 +24,17 @@ class AvroFormat(SchemaFormat):
     def __init__(self, paths: Collection[Steps]) -> None:
         self._paths = paths
 
-    def local(self, schema: LocalSchema) -> Read:
+    def local(self, schema: LocalSchema) -> SchemaReader:
         return self._reader([schema.path.read_bytes()])
 
     def registered(self, text: str, references: Mapping[str, str]) -> Readers:
-        # Confluent's serializers write plain bytes with no length in front.
-        read = bytes if _BYTES.fullmatch(text) else self._reader([*references.values(), text])
-        return lambda _: read
+        if _BYTES.fullmatch(text):  # Confluent's serializers write these with no length in front
+            reader = SchemaReader(bytes)
+        else:
+            reader = self._reader([*references.values(), text])
+        return lambda _: reader
 
-    def _reader(self, texts: Sequence[str | bytes]) -> Read:
+    def _reader(self, texts: Sequence[str | bytes]) -> SchemaReader:
         """The last text is the schema, and the others define names that it uses."""
         named: dict[str, Any] = {}
         try:
@@ -54,7 +58,7 @@ class AvroFormat(SchemaFormat):
                 raise ValueError("bytes after the record")
             return document["it"]
 
-        return read
+        return SchemaReader(read, group_reader(schema, self._paths), GROUP_SIZE)
 
 
 def _parse(schema: Any, named: dict[str, Any]) -> Any:

@@ -1,15 +1,14 @@
 """Protobuf, with message classes made from descriptors at run time."""
 
 from collections.abc import Mapping
-from typing import Any
-
-from google.protobuf.message_factory import GetMessageClass
 
 from consumer.config.specs import LocalSchema
 from consumer.formats.decoder import Steps, Values
 from consumer.formats.protobuf_files import load_local, load_registered
+from consumer.formats.protobuf_reader import reader_of
 from consumer.formats.protobuf_values import getter, plain
-from consumer.formats.schemas import Read, Readers, SchemaFormat
+from consumer.formats.reader import SchemaReader
+from consumer.formats.schemas import Readers, SchemaFormat
 
 _SCALARS = {str, bytes, int, float, bool, type(None)}
 
@@ -19,14 +18,14 @@ class ProtobufFormat(SchemaFormat):
     registry_spelling = "serialized"
     has_message_indexes = True
 
-    def local(self, schema: LocalSchema) -> Read:
+    def local(self, schema: LocalSchema) -> SchemaReader:
         file = load_local(schema.path)
         messages = list(file.message_types_by_name.values())
         if schema.message is None and messages:
-            return _reader(messages[0])
+            return reader_of(messages[0])
         for name in (schema.message, f"{file.package}.{schema.message}"):
             try:
-                return _reader(file.pool.FindMessageTypeByName(name or ""))
+                return reader_of(file.pool.FindMessageTypeByName(name or ""))
             except KeyError:
                 continue
         known = ", ".join(message.full_name for message in messages) or "none"
@@ -35,11 +34,11 @@ class ProtobufFormat(SchemaFormat):
     def registered(self, text: str, references: Mapping[str, str]) -> Readers:
         file = load_registered(text, references)
 
-        def reader(indexes: tuple[int, ...]) -> Read:
+        def reader(indexes: tuple[int, ...]) -> SchemaReader:
             message = list(file.message_types_by_name.values())[indexes[0]]
             for index in indexes[1:]:
                 message = message.nested_types[index]
-            return _reader(message)
+            return reader_of(message)
 
         return reader
 
@@ -51,8 +50,3 @@ class ProtobufFormat(SchemaFormat):
 
     def plain(self, values: Values) -> Values:
         return values if set(map(type, values)) <= _SCALARS else list(map(plain, values))
-
-
-def _reader(descriptor: Any) -> Read:
-    read: Read = GetMessageClass(descriptor).FromString
-    return read

@@ -5,15 +5,16 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import repeat
-from operator import call, itemgetter
+from operator import itemgetter
 from typing import Any, NoReturn
 
 import numpy as np
 
-from consumer.formats.decoder import Decoded, Payloads, SkipError, decode_each, mask_of
+from consumer.formats.decoder import Decoded, Mask, Payloads, SkipError, decode_each, mask_of
 from consumer.formats.framing import PREFIX_MAGIC, SchemaId, header_value, split_id, split_indexes
+from consumer.formats.reader import SchemaReader, read_mixed
 from consumer.formats.registry import Properties, Registry
-from consumer.formats.schemas import Read, Readers, SchemaDecoder, SchemaFormat
+from consumer.formats.schemas import Readers, SchemaDecoder, SchemaFormat
 from consumer.model.batch import Batch
 from consumer.model.errors import UnavailableError
 from consumer.model.skips import Skip
@@ -56,7 +57,7 @@ class RegistryDecoder(SchemaDecoder):
         """Records with the first one's prefix take a C loop; the others are sorted one by one."""
         data = payloads if all(payloads) else [payload or b"" for payload in payloads]
         prefix = self._prefix(next(filter(None, data), b""))
-        usual = mask_of(map(bytes.startswith, data, repeat(prefix))) & bool(prefix)
+        usual = _starting_with(prefix, data)
         named: Sequence[bytes | None] = ()
         # No Protobuf message starts with byte 0, but an Avro one may: there the header decides.
         unambiguous = self._format.has_message_indexes
@@ -68,19 +69,19 @@ class RegistryDecoder(SchemaDecoder):
                 for payload, headers in zip(data, batch.headers, strict=True)
             ]
             usual &= mask_of(frame is None for frame in named)
-        bodies = map(itemgetter(slice(len(prefix), None)), data)
-        read = self._reader_or_refusal(prefix) if usual.any() else _malformed
+        bodies = list(map(itemgetter(slice(len(prefix), None)), data))
+        reader = self._reader_or_refusal(prefix) if usual.any() else _MALFORMED
         if usual.all():
-            return map(read, bodies)
-        readers, rest = [read] * len(data), list(bodies)
+            return reader.read(bodies)
+        readers = [reader] * len(data)
         for index in np.flatnonzero(~usual).tolist():
             frame = named[index] if named else None
-            readers[index], rest[index] = self._split(payloads[index], frame)
-        return map(call, readers, rest)
+            readers[index], bodies[index] = self._split(payloads[index], frame)
+        return read_mixed(readers, bodies)
 
-    def _split(self, payload: bytes | None, frame: bytes | None) -> tuple[Read, bytes]:
+    def _split(self, payload: bytes | None, frame: bytes | None) -> tuple[SchemaReader, bytes]:
         if payload is None:
-            return _malformed, b""
+            return _MALFORMED, b""
         if frame is not None:
             return self._reader_or_refusal(frame), payload
         prefix = self._prefix(payload)
@@ -99,15 +100,15 @@ class RegistryDecoder(SchemaDecoder):
             return schema_id, *split_indexes(frame, end)
         return schema_id, (), end
 
-    def _reader_or_refusal(self, frame: bytes) -> Read:
+    def _reader_or_refusal(self, frame: bytes) -> SchemaReader:
         try:
             return self._reader(frame)
         except SkipError:
-            return _unknown
+            return _UNKNOWN
         except (ValueError, LookupError):
-            return _malformed
+            return _MALFORMED
 
-    def _find_reader(self, frame: bytes) -> Read:
+    def _find_reader(self, frame: bytes) -> SchemaReader:
         schema_id, indexes, end = self._parse(frame)
         if end != len(frame):
             raise ValueError("bytes after the schema id")
@@ -131,9 +132,18 @@ class RegistryDecoder(SchemaDecoder):
         raise SkipError(Skip.UNKNOWN_SCHEMA)
 
 
-def _malformed(body: bytes) -> NoReturn:
-    raise SkipError(Skip.MALFORMED)
+def _starting_with(prefix: bytes, data: Sequence[bytes]) -> Mask:
+    """All false if there is no prefix."""
+    if not prefix:
+        return np.zeros(len(data), np.bool_)
+    if min(data).startswith(prefix) and max(data).startswith(prefix):  # so do all between
+        return np.ones(len(data), np.bool_)
+    return mask_of(map(bytes.startswith, data, repeat(prefix)))
 
 
-def _unknown(body: bytes) -> NoReturn:
-    raise SkipError(Skip.UNKNOWN_SCHEMA)
+def _refuse(reason: Skip, body: bytes) -> NoReturn:
+    raise SkipError(reason)
+
+
+_MALFORMED = SchemaReader(partial(_refuse, Skip.MALFORMED))
+_UNKNOWN = SchemaReader(partial(_refuse, Skip.UNKNOWN_SCHEMA))

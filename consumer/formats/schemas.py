@@ -2,8 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from consumer.config.specs import LocalSchema
 from consumer.formats.decoder import (
@@ -15,13 +14,11 @@ from consumer.formats.decoder import (
     Values,
     decode_each,
 )
+from consumer.formats.reader import SchemaReader
 from consumer.model.batch import Batch
 from consumer.model.errors import UsageError
 
-Read = Callable[[bytes], Any]
-"""Decodes one payload that has no prefix. Raises for bad bytes and for None."""
-
-Readers = Callable[[tuple[int, ...]], Read]
+Readers = Callable[[tuple[int, ...]], SchemaReader]
 """The reader for these message indexes. Raises LookupError if there is no such message."""
 
 
@@ -33,7 +30,7 @@ class SchemaFormat(Navigator, ABC):
     has_message_indexes: ClassVar[bool] = False
 
     @abstractmethod
-    def local(self, schema: LocalSchema) -> Read: ...
+    def local(self, schema: LocalSchema) -> SchemaReader: ...
 
     @abstractmethod
     def registered(self, text: str, references: Mapping[str, str]) -> Readers:
@@ -57,11 +54,11 @@ class LocalDecoder(SchemaDecoder):
     def __init__(self, format: SchemaFormat, schema: LocalSchema) -> None:
         super().__init__(format)
         try:
-            self._read = format.local(schema)
+            self._reader = format.local(schema)
         except OSError as error:
             raise UsageError(f"{schema.path}: cannot read the schema: {error.strerror}.") from None
         except ValueError as error:
             raise UsageError(f"{schema.path}: cannot use the schema: {error}") from None
 
     def decode(self, payloads: Payloads, batch: Batch) -> Decoded:
-        return decode_each(payloads, partial(map, self._read))
+        return decode_each(payloads, self._reader.read)
