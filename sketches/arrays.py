@@ -41,6 +41,26 @@ def locate(ordered: Array, values: Array) -> tuple[Array, NDArray[np.bool_]]:
     return places, ordered[places] == values
 
 
+def numbered(values: Array) -> tuple[Array, Array, Array]:
+    """The distinct values, ascending; an index of each; and each value's place among them.
+
+    As `np.unique`, whose stable sort is several times slower.
+    """
+    order = np.argsort(values)
+    starts = run_starts(ordered := values[order])
+    places = np.empty(len(values), np.intp)
+    places[order] = np.cumsum(starts) - 1
+    return ordered[starts], order[starts], places
+
+
+def renumbered(indexes: Array, limit: int) -> tuple[Array, Array]:
+    """The distinct indexes, ascending, and each index's place among them. All are below `limit`."""
+    indexes = indexes.astype(np.intp)
+    used = np.zeros(limit, np.bool_)
+    used[indexes] = True
+    return np.flatnonzero(used), np.cumsum(used)[indexes] - 1
+
+
 def narrowed(values: Array) -> Array:
     """Copy non-negative numbers into the smallest type that holds them exactly."""
     largest = values.max(initial=0).item()

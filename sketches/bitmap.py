@@ -6,9 +6,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sketches.arrays import Array, Hashes, chunks
+from sketches.arrays import Array, Hashes, chunks, narrowed
 from sketches.codec import Reader, Writer, require
 from sketches.hashing import positions, positions_of_one
+
+# A byte for each bit makes writes quicker, if they are many and those bytes stay in the cache.
+_FLAGS_PER_WRITE = 32
+_MOST_FLAGS = 2**24
+_SPARSE_BYTES_PER_OCTET = 5
 
 
 class Bitmap:
@@ -41,6 +46,9 @@ class Bitmap:
             octets[bit >> 3] |= 1 << (bit & 7)
 
     def update(self, hashes: Hashes) -> None:
+        if self._size <= min(_FLAGS_PER_WRITE * len(hashes) * self._hash_count, _MOST_FLAGS):
+            self._update_by_flags(hashes)
+            return
         for chunk in chunks(len(hashes)):
             places, masks = (array.ravel() for array in self._address(hashes[chunk]))
             # Of several writes to one byte only the last stays. Repeating those that were lost
@@ -50,8 +58,22 @@ class Bitmap:
                 lost = np.flatnonzero(self._octets.take(places) & masks == 0)
                 places, masks = places[lost], masks[lost]
 
-    def merge(self, other: Self) -> None:
-        self._octets |= other._octets
+    def merge(self, other: "Bitmap") -> None:
+        other._set_in(self._octets)
+
+    def shared_with(self, other: "Bitmap") -> Array:
+        """A mask for `without`: the bits that both have."""
+        shared: Array = self._octets & other._octets
+        return shared
+
+    def without(self, mask: Array) -> "Bitmap":
+        """In less room if few bits are left. The result is not to be changed."""
+        rest = Bitmap(self._size, self._hash_count)
+        rest._octets = self._octets ^ mask
+        if np.count_nonzero(rest._octets) * _SPARSE_BYTES_PER_OCTET >= rest.nbytes:
+            return rest
+        places = np.flatnonzero(rest._octets != 0)
+        return _SparseBitmap(self, narrowed(places), rest._octets[places])
 
     def bits_set(self) -> int:
         whole = len(self._octets) // 8 * 8
@@ -66,8 +88,8 @@ class Bitmap:
     def false_positive_rate(self) -> float:
         return (self.bits_set() / self._size) ** self._hash_count
 
-    def copy(self) -> Self:
-        twin = type(self)(self._size, self._hash_count)
+    def copy(self) -> "Bitmap":
+        twin = Bitmap(self._size, self._hash_count)
         twin.merge(self)
         return twin
 
@@ -82,6 +104,46 @@ class Bitmap:
         bitmap._octets[:] = np.frombuffer(data, np.uint8)
         return bitmap
 
+    def _set_in(self, octets: Array) -> None:
+        octets |= self._octets
+
+    def _update_by_flags(self, hashes: Hashes) -> None:
+        flags = np.zeros(self._size, np.bool_)
+        for chunk in chunks(len(hashes)):
+            flags[positions(hashes[chunk], self._hash_count, self._size).ravel()] = True
+        self._octets |= np.packbits(flags, bitorder="little")
+
     def _address(self, hashes: Hashes) -> tuple[Array, Array]:
         bits = positions(hashes, self._hash_count, self._size)
         return bits >> 3, np.uint8(1) << (bits.astype(np.uint8) & 7)
+
+
+class _SparseBitmap(Bitmap):
+    """Only the octets that are not zero. Writing to it raises."""
+
+    __slots__ = ("_places", "_values")
+
+    def __init__(self, like: Bitmap, places: Array, values: Array) -> None:
+        self._size, self._hash_count = like._size, like._hash_count
+        self._places, self._values = places, values
+
+    @property
+    def nbytes(self) -> int:
+        return self._places.nbytes + self._values.nbytes
+
+    @property
+    def _octets(self) -> Array:  # type: ignore[override]
+        octets = self.copy()._octets
+        octets.flags.writeable = False
+        return octets
+
+    def shared_with(self, other: Bitmap) -> Array:
+        shared: Array = self._values & other._octets.take(self._places)
+        return shared
+
+    def without(self, mask: Array) -> Bitmap:
+        left = np.flatnonzero(self._values != mask)
+        return _SparseBitmap(self, self._places[left], (self._values ^ mask)[left])
+
+    def _set_in(self, octets: Array) -> None:
+        octets[self._places.astype(np.intp)] |= self._values

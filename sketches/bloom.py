@@ -7,15 +7,16 @@ than its bits.
 Bytes: capacity, rate, bit count, hash count, hasher, a flag, then the bits or the hashes.
 """
 
+import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sketches.arguments import fraction, whole_number
-from sketches.arrays import Hashes, locate
+from sketches.arrays import Array, Hashes, locate
 from sketches.bitmap import Bitmap
 from sketches.codec import Kind, Reader, Writer, require
 from sketches.exact_first import ExactFirst
@@ -79,6 +80,41 @@ class BloomFilter(ExactFirst[Bitmap]):
     @property
     def bits_set(self) -> int:
         return self._as_table().bits_set()
+
+    def beyond(self, known: Self) -> Self:
+        """What this adds to `known`. It stands for this filter only in a merge with that one."""
+        return self._without(self._shared_with(known))
+
+    @classmethod
+    def thinned(cls, series: Sequence[Self]) -> list[Self]:
+        """Each without what both an earlier and a later one hold.
+
+        The merge of the first n is as before, and so is that of the last n.
+        """
+        with_later = list(cls._shared_with_earlier(series[::-1]))
+        with_earlier = zip(series, cls._shared_with_earlier(series), strict=True)
+        return [sketch._without(mask & with_later.pop()) for sketch, mask in with_earlier]
+
+    @classmethod
+    def _shared_with_earlier(cls, series: Sequence[Self]) -> Iterator[Array]:
+        earlier = copy.copy(series[0])
+        earlier._state = HashSet()
+        for sketch in series:
+            yield (mask := sketch._shared_with(earlier))
+            earlier.merge(sketch._without(mask) if sketch.exact else sketch)
+
+    def _shared_with(self, other: Self) -> Array:
+        if isinstance(self._state, HashSet):
+            return other._holds(self._state.ascending())
+        return self._state.shared_with(other._as_table())
+
+    def _without(self, mask: Array) -> Self:
+        rest = copy.copy(self)
+        if isinstance(self._state, HashSet):
+            rest._state = HashSet(self._state.ascending()[~mask])
+        else:
+            rest._state = self._state.without(mask)
+        return rest
 
     def _holds(self, hashes: Hashes) -> NDArray[np.bool_]:
         if isinstance(self._state, HashSet):

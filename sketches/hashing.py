@@ -85,8 +85,9 @@ class Hasher:
 
     def _blake(self, keys: list[Key]) -> Array:
         fresh_state = blake2b(key=self._key, digest_size=8).copy
+        encode: Any = str.encode if all_text(keys) else key_bytes
         digests = []
-        for data in map(key_bytes, keys):
+        for data in map(encode, keys):
             state = fresh_state()
             state.update(data)
             digests.append(state.digest())

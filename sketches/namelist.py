@@ -1,4 +1,4 @@
-"""Sorted key names in one block of bytes, a fraction of the size of a list of strings."""
+"""Key names in one block of bytes, a fraction of the size of a list of strings."""
 
 import operator
 from bisect import bisect_left
@@ -11,7 +11,10 @@ from sketches.codec import Reader, Writer, require
 
 
 class NameList:
-    """Immutable. Packing and unpacking split at NUL in C, unless a key holds that byte."""
+    """Immutable. Packing and unpacking split at NUL in C, unless a key holds that byte.
+
+    `find` and `write` need the names in ascending order.
+    """
 
     __slots__ = ("_block", "_offsets")
 
@@ -22,30 +25,32 @@ class NameList:
         self._offsets = narrowed(offsets)
 
     @classmethod
-    def pack(cls, ascending: list[str]) -> Self:
-        joined = "\0".join([*ascending, ""]).encode(errors="surrogateescape")
+    def pack(cls, names: list[str]) -> Self:
+        joined = "\0".join([*names, ""]).encode(errors="surrogateescape")
         ends = np.flatnonzero(np.frombuffer(joined, np.uint8) == 0)
-        if len(ends) == len(ascending):
+        if len(ends) == len(names):
             return cls(joined.replace(b"\0", b""), np.diff(ends, prepend=-1) - 1)
-        keys = [name.encode(errors="surrogateescape") for name in ascending]
+        keys = [name.encode(errors="surrogateescape") for name in names]
         return cls(b"".join(keys), np.fromiter(map(len, keys), np.int64))
 
-    def unpack(self) -> list[str]:
-        return self.take(np.arange(len(self)))
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        lengths = np.concatenate([np.diff(part._offsets) for part in parts], dtype=np.int64)
+        return cls(b"".join(part._block for part in parts), lengths)
 
-    def take(self, indexes: Array) -> list[str]:
+    def unpack(self) -> list[str]:
         if b"\0" in self._block:
-            return list(map(self.__getitem__, indexes.tolist()))
-        indexes = indexes.astype(np.intp)
+            return list(map(self.__getitem__, range(len(self))))
+        octets = np.frombuffer(self._block, np.uint8)
+        ended = np.insert(octets, self._offsets[1:].astype(np.intp), 0)
+        return ended.tobytes().decode(errors="surrogateescape").split("\0")[:-1]
+
+    def select(self, indexes: Array) -> Self:
         starts = self._offsets[indexes].astype(np.intp)
-        sizes = self._offsets[indexes + 1].astype(np.intp) - starts + 1
-        ends = np.cumsum(sizes)
-        sources = np.repeat(starts - ends + sizes, sizes)
+        sizes = self._offsets[indexes + 1].astype(np.intp) - starts
+        sources = np.repeat(starts - np.cumsum(sizes) + sizes, sizes)
         sources += np.arange(len(sources))
-        # Each name comes with the byte after it, which then becomes its end mark.
-        joined: Array = np.frombuffer(self._block + b"\0", np.uint8)[sources]
-        joined[ends - 1] = 0
-        return joined.tobytes().decode(errors="surrogateescape").split("\0")[:-1]
+        return type(self)(np.frombuffer(self._block, np.uint8).take(sources).tobytes(), sizes)
 
     def find(self, name: str) -> int | None:
         index = bisect_left(self, name)
@@ -68,11 +73,15 @@ class NameList:
 
     @classmethod
     def read(cls, reader: Reader) -> Self:
+        return cls.read_unpacked(reader)[0]
+
+    @classmethod
+    def read_unpacked(cls, reader: Reader) -> tuple[Self, list[str]]:
         lengths = reader.integers(most=2**32)
         names = cls(reader.raw(int(lengths.sum())), lengths)
         unpacked = names.unpack()
         require(all(map(operator.lt, unpacked, unpacked[1:])), "its keys are out of order")
-        return names
+        return names, unpacked
 
 
 NO_NAMES = NameList.pack([])

@@ -1,7 +1,7 @@
 """What the service asks of a sketch type."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, Self, TypeVar
 
@@ -77,6 +77,13 @@ class Measure(ABC, Generic[S]):
 
     takes_hashes = False
     """Whether `update` needs only the hashes of the keys."""
+    beyond: Callable[[S, S], S] | None = None
+    """Gives what the first sketch adds to the second, if that can be less than all of it."""
+    thinned: Callable[[Sequence[S]], Sequence[S]] | None = None
+    """Gives the sketches of a `Layout.runs` segment, oldest first, in less memory.
+
+    No window or lookback reads differently for it. The results are only ever merged.
+    """
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup

@@ -9,6 +9,7 @@ from sketches import DuplicateSketch
 
 class Duplicates(Measure[DuplicateSketch]):
     takes_hashes = True
+    thinned = DuplicateSketch.thinned
 
     def __init__(self, spec: DuplicatesSpec, setup: Setup) -> None:
         super().__init__(setup)

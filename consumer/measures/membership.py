@@ -12,6 +12,8 @@ from sketches import BloomFilter
 
 class Membership(Measure[BloomFilter]):
     takes_hashes = True
+    beyond = staticmethod(BloomFilter.beyond)
+    thinned = BloomFilter.thinned
 
     def __init__(self, spec: MembershipSpec, setup: Setup) -> None:
         super().__init__(setup)

@@ -10,6 +10,9 @@ from sketches import SpreadSketch
 
 
 class Spread(Measure[SpreadSketch]):
+    beyond = staticmethod(SpreadSketch.beyond)
+    thinned = SpreadSketch.thinned
+
     def __init__(self, spec: SpreadSpec, setup: Setup) -> None:
         super().__init__(setup)
         self._spec = spec

@@ -36,6 +36,7 @@ def read_state(config: Config) -> StoredState:
         contents = database.read()
     ledger = Ledger()
     ledger.apply(contents.state)
+    ledger.sizes = contents.sizes
     return StoredState(str(path), plan_streams(config, contents.seed), ledger)
 
 

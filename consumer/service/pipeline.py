@@ -50,6 +50,8 @@ class Pipeline:
             self._board.config = self._config
             log.info("Restored %d stored parts of panes.", len(self._ledger.sizes))
         if not self._restored:
+            if self._view is not None and self._store.is_compact:
+                self._view.thin()
             return
         ready = self._ingest is None or self._ingest.is_ready
         if self._view_is_stale and (ready > self.is_ready or self._refresh_timer.is_due):

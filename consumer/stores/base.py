@@ -20,6 +20,10 @@ class Store(Protocol):
         """Whether a checkpoint without cursors is refused."""
 
     @property
+    def is_compact(self) -> bool:
+        """Whether `changes` never gives a part that had been replaced before opening."""
+
+    @property
     def is_current(self) -> bool:
         """Whether `changes` has given all that was stored up to opening or the last `catch_up`.
 

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from consumer.model.checkpoint import Checkpoint
+from consumer.model.checkpoint import Checkpoint, Part, PartKey
 from consumer.model.errors import SketchwatchError, UnavailableError
 from consumer.stores.entries import (
     FORMAT_VERSION,
@@ -17,6 +17,7 @@ from consumer.stores.entries import (
     add_entry,
     check_version,
     checksum_of,
+    part_key,
 )
 
 FILE_NAME = "checkpoint.db"
@@ -34,6 +35,9 @@ class Contents:
     seed: int
     commits: int
     state: Checkpoint
+    """Without its parts, which may not all fit in memory at once."""
+    sizes: dict[PartKey, int]
+    """Of each part's data, in stored order."""
 
 
 def create(path: Path) -> None:
@@ -68,17 +72,17 @@ class Database:
 
     def read(self) -> Contents:
         """Everything, checked. Changes nothing in the file."""
-        try:
-            with self._transaction("BEGIN"):
-                return self._read()
-        except (sqlite3.Error, UnreadableStateError, TypeError, ValueError) as error:
-            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
-                raise UnavailableError(f"Another program has locked {self._path}.") from error
-            raise SketchwatchError(
-                f"The checkpoint {self._path} cannot be used: {error}. It is left as it is. "
-                "Restore a copy or use the release that wrote it; or move it away, and the "
-                "windows are filled again from Kafka."
-            ) from error
+        with self._reading():
+            return self._read()
+
+    def parts(self, keys: Iterable[PartKey]) -> list[Part]:
+        found = Checkpoint()
+        with self._reading():
+            for key in map(part_key, keys):
+                query = "SELECT value FROM entries WHERE key = ?"
+                for (value,) in self._connection.execute(query, (key,)):
+                    add_entry(found, key, value)
+        return found.parts
 
     def commits(self) -> int:
         return self._number("SELECT commits FROM head")
@@ -107,16 +111,33 @@ class Database:
         if execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
             raise UnreadableStateError("it is damaged")
         seed, commits, expected = execute("SELECT seed, commits, checksum FROM head").fetchone()
-        state, total = Checkpoint(), seed
+        state, sizes, total = Checkpoint(), {}, seed
         for key, checksum, value in execute("SELECT * FROM entries ORDER BY rowid"):
             add_entry(state, key, value)
             total += checksum
+            if state.parts:
+                part = state.parts.pop()
+                sizes[part.key] = len(part.data)
         if total != expected:
             raise UnreadableStateError("it does not match its checksum")
-        return Contents(seed, commits, state)
+        return Contents(seed, commits, state, sizes)
 
     def _number(self, query: str, *arguments: bytes) -> int:
         return int(self._connection.execute(query, arguments).fetchone()[0])
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            with self._transaction("BEGIN"):
+                yield
+        except (sqlite3.Error, UnreadableStateError, TypeError, ValueError) as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                raise UnavailableError(f"Another program has locked {self._path}.") from error
+            raise SketchwatchError(
+                f"The checkpoint {self._path} cannot be used: {error}. It is left as it is. "
+                "Restore a copy or use the release that wrote it; or move it away, and the "
+                "windows are filled again from Kafka."
+            ) from error
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:

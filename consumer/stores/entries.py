@@ -42,6 +42,10 @@ def entry(kind: str, *name: object, body: object) -> tuple[bytes, bytes]:
     return key, _HEADER.pack(FORMAT_VERSION, zlib.crc32(data, zlib.crc32(key))) + data
 
 
+def part_key(key: PartKey) -> bytes:
+    return _key("part", *key)
+
+
 def body_of(key: bytes, value: bytes) -> memoryview:
     body = memoryview(value)[_HEADER.size :]
     if not body or checksum_of(value) != zlib.crc32(body, zlib.crc32(key)) or not value[0]:
@@ -55,7 +59,7 @@ def entries_of(checkpoint: Checkpoint, process: str = "") -> Iterator[Entry]:
     for part in checkpoint.parts:
         yield entry("part", *part.key, body=(part.kind, part.data))
     for key in checkpoint.retired:
-        yield _key("part", *key), None
+        yield part_key(key), None
     for cursor in checkpoint.cursors:
         yield entry("cursor", *cursor.partition, body=cursor)
     for stream, mark in checkpoint.marks.items():

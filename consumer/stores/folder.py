@@ -4,13 +4,14 @@ import fcntl
 import logging
 import sqlite3
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from consumer.model.checkpoint import Checkpoint, Cursor
+from consumer.model.checkpoint import Checkpoint, Cursor, PartKey
 from consumer.model.clock import DAY, wall_clock
 from consumer.model.errors import SketchwatchError, UnavailableError
 from consumer.stores.database import FILE_NAME, Database, create
@@ -18,12 +19,14 @@ from consumer.stores.entries import Entry, entries_of
 
 log = logging.getLogger(__name__)
 
+PORTION_BYTES = 16 * 2**20
 _SPARED_FOR = 7 * DAY
 
 
 class FolderStore:
     intact_since = 0
     needs_offsets = False
+    is_compact = True
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / FILE_NAME
@@ -46,38 +49,42 @@ class FolderStore:
                     "Set state.path to a folder that can be written."
                 ) from error
             opened.callback(self._database.close)
-            contents = self._database.read()
+            self._stored = self._database.read()
             self._opened = opened.pop_all()
-        self.seed, self._commits = contents.seed, contents.commits
-        self._unread = [contents.state]
+        self.seed, self._commits = self._stored.seed, self._stored.commits
+        self._kept = Checkpoint()
+        self._portions: deque[list[PartKey]] = deque()
+        """The stored parts that are still to be given."""
+        self._unread: list[Checkpoint] = []
         self._unused: list[Entry] = []
         self._in_doubt: Checkpoint | None = None
 
     @property
     def is_current(self) -> bool:
-        return not self._unread and self._in_doubt is None
+        return not (self._portions or self._unread) and self._in_doubt is None
 
     def restore(self, sketches: frozenset[str], reads: Callable[[str], bool]) -> None:
         """A topic none of whose sketches is left is forgotten, so that it is backfilled anew."""
-        (stored,) = self._unread
+        stored, sizes = self._stored.state, self._stored.sizes
         sketches |= _spared(stored.cursors, reads)
         cursors = [kept for c in stored.cursors if (kept := _feeding(c, sketches)).feeds]
         streams = {stream for cursor in cursors for stream in cursor.feeds}
-        kept_state = Checkpoint(
-            parts=[part for part in stored.parts if part.key.sketch in sketches],
+        self._kept = Checkpoint(
             cursors=cursors,
             marks={stream: mark for stream, mark in stored.marks.items() if stream in streams},
         )
-        self._unread = [kept_state]
-        parts = [part.key for part in stored.parts if part.key.sketch not in sketches]
+        self._portions = _in_portions({k: n for k, n in sizes.items() if k.sketch in sketches})
+        parts = [key for key in sizes if key.sketch not in sketches]
         if dropped := len({key.sketch for key in parts}):
             log.warning("Dropping the state of %d sketches that were changed or removed.", dropped)
-        others = entries_of(replace(stored, parts=[], retired=parts))
+        others = entries_of(replace(stored, retired=parts))
         # Done with the next commit. Cursors are written anew, so that none names a dropped sketch.
         self._unused = [(key, None) for key, _ in others]
-        self._unused += entries_of(replace(kept_state, parts=[]))
+        self._unused += entries_of(self._kept)
 
     def changes(self, timeout: float) -> list[Checkpoint]:
+        if self._portions:
+            return [replace(self._kept, parts=self._database.parts(self._portions.popleft()))]
         if self._in_doubt is not None:
             self._resolve(self._in_doubt)
         if timeout and not self._unread:
@@ -111,6 +118,18 @@ class FolderStore:
             self._in_doubt = None
         except sqlite3.Error as error:
             log.error("%s cannot be read: %s", self._path, error)
+
+
+def _in_portions(sizes: Mapping[PartKey, int]) -> deque[list[PartKey]]:
+    portions: deque[list[PartKey]] = deque([[]])
+    size = 0
+    for key in sizes:
+        if size >= PORTION_BYTES:
+            portions.append([])
+            size = 0
+        portions[-1].append(key)
+        size += sizes[key]
+    return portions
 
 
 def _spared(cursors: list[Cursor], reads: Callable[[str], bool]) -> set[str]:

@@ -23,6 +23,7 @@ _CHECK_EVERY = 5 * SECOND
 
 class TopicStore:
     needs_offsets = True
+    is_compact = False
 
     def __init__(
         self,

@@ -31,7 +31,14 @@ class SnapshotBuilder:
             for sketch in stream.sketches:
                 self._shelves[sketch.fingerprint].expire(mark.watermark)
 
+    def thin(self) -> None:
+        """Frees memory, at the cost of reading parts that a later checkpoint may replace."""
+        for stream, mark in self._marked():
+            for sketch in stream.sketches:
+                self._shelves[sketch.fingerprint].thin(mark.watermark)
+
     def build(self) -> Snapshot:
+        self.thin()
         windows, memory = [], {}
         for stream, mark in self._marked():
             feeds = [self._ledger.feed(stream, partition) for partition in mark.partitions()]
@@ -63,7 +70,7 @@ class SnapshotBuilder:
         fed_since = max(self._intact_since, *sinces) if all_topics_exist else NEVER
         fed_until = min((f.progress for f in feeds if f), default=0) - stream.spec.lateness
 
-        pane = shelf.merged(stretch.panes)
+        pane = shelf.window(stretch.panes)
         start, due = stretch.panes.start, min(stretch.panes.stop, mark.watermark)
         end = max(due, pane.newest)
         span = Span(
@@ -76,5 +83,5 @@ class SnapshotBuilder:
         past_scale = None
         if stretch.past and fed_since <= stretch.past[-1].start and fed_until >= start:
             past_scale = (end - start) / (start - stretch.past[-1].start)
-        contents = Contents(pane, [shelf.merged(segment) for segment in stretch.past], past_scale)
+        contents = Contents(pane, [shelf.past(segment) for segment in stretch.past], past_scale)
         return WindowView(stream.spec.name, shelf.plan.spec, stretch.name, span, contents)

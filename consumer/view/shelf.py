@@ -1,44 +1,22 @@
 """The stored panes of one sketch, put together from every writer's parts."""
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from consumer.model.checkpoint import Part, PartKind
+from consumer.view.fold import Fold
 from consumer.windows.layout import Segment
 from consumer.windows.pane import Pane
-from consumer.windows.pane_bytes import load_pane
 from consumer.windows.plan import SketchPlan
 
-
-class _Fold:
-    """Parts merged one by one in stored order, so that every reader gets the same pane.
-
-    They stay compressed until needed: most of an uncompacted log is replaced or expires unread.
-    """
-
-    __slots__ = ("pane", "unread")
-
-    def __init__(self) -> None:
-        self.pane: Pane | None = None
-        self.unread: list[bytes] = []
-
-    @property
-    def nbytes(self) -> int:
-        return sum(map(len, self.unread)) + (self.pane.nbytes if self.pane else 0)
-
-    def read(self, plan: SketchPlan) -> Pane:
-        for data in self.unread:
-            part = load_pane(plan, data)
-            self.pane = part if self.pane is None else Pane.merged(plan, [self.pane, part])
-        self.unread = []
-        assert self.pane is not None
-        return self.pane
-
+# A ring is thinned once it has grown by this much, so the work is in proportion to what came in.
+GROWTH, LEAST_GROWTH_BYTES = 0.5, 2**21
 
 _SEALED = ""
-_Slot = defaultdict[str, _Fold]
+_PaneId = tuple[str, int]
+_Slot = defaultdict[str, Fold]
 """One pane: each writer's open contribution, and all sealed ones together."""
 _Version = tuple[int, ...]
 
@@ -46,29 +24,45 @@ _Version = tuple[int, ...]
 class Shelf:
     def __init__(self, plan: SketchPlan) -> None:
         self.plan = plan
-        self._slots: dict[tuple[str, int], _Slot] = {}
-        self._versions: dict[tuple[str, int], int] = {}
+        self._slots: dict[_PaneId, _Slot] = {}
+        self._versions: dict[_PaneId, int] = {}
         self._clock = itertools.count()
         self._merges: dict[_Version, Pane] = {}
         self._older_merges: dict[_Version, Pane] = {}
+        self._thinned_bytes: Counter[str] = Counter()
 
     @property
     def nbytes(self) -> int:
-        folds = (fold for slot in self._slots.values() for fold in slot.values())
-        return sum(f.nbytes for f in folds) + sum(pane.nbytes for pane in self._merges.values())
+        held = sum(fold.nbytes for slot in self._slots.values() for fold in slot.values())
+        return held + sum(pane.nbytes for pane in self._merges.values())
 
     def put(self, part: Part) -> None:
         pane_id, writer = (part.key.ring, part.key.start), part.key.writer
-        slot = self._slots.setdefault(pane_id, defaultdict(_Fold))
+        slot = self._slots.setdefault(pane_id, defaultdict(Fold))
         if part.kind != PartKind.DELTA:
             slot.pop(writer, None)
-        slot[_SEALED if part.kind == PartKind.SEALED else writer].unread.append(part.data)
+        slot[_SEALED if part.kind == PartKind.SEALED else writer].add(part.data)
         self._versions[pane_id] = next(self._clock)
 
     def expire(self, watermark: int) -> None:
         horizons = {ring.name: ring.horizon(watermark) for ring in self.plan.layout.rings}
         for ring, start in [(r, start) for r, start in self._slots if start < horizons[r]]:
             del self._slots[ring, start], self._versions[ring, start]
+
+    def thin(self, watermark: int) -> None:
+        """Drops from each pane what its neighbours make needless."""
+        thinned = self.plan.measure.thinned
+        if thinned is None or not self.plan.is_thinned:
+            return
+        for run in self.plan.layout.runs(watermark):
+            folds = self._folds(self._ids(run))
+            size, before = sum(fold.nbytes for fold in folds), self._thinned_bytes[run.ring]
+            if folds and size >= before * (1 + GROWTH) + LEAST_GROWTH_BYTES:
+                sketches = thinned([fold.read(self.plan).sketch for fold in folds])
+                for fold, sketch in zip(folds, sketches, strict=True):
+                    fold.hold(fold.read(self.plan).with_sketch(sketch))
+                size = before = sum(fold.nbytes for fold in folds)
+            self._thinned_bytes[run.ring] = min(size, before)
 
     @contextmanager
     def refreshing(self) -> Iterator[None]:
@@ -77,24 +71,31 @@ class Shelf:
         yield
         self._older_merges = {}
 
-    def merged(self, segment: Segment) -> Pane:
-        ids = sorted(
+    def window(self, segment: Segment) -> Pane:
+        """Mostly only the newest pane has changed, so the merge of the others is cached too."""
+        ids = self._ids(segment)
+        return self._merge(ids[-1:], ids[:-1]) if len(ids) > 2 else self._merge(ids)
+
+    def past(self, segment: Segment) -> Pane:
+        return self._merge(self._ids(segment))
+
+    def _merge(self, ids: Sequence[_PaneId], merged_first: Sequence[_PaneId] = ()) -> Pane:
+        panes = [self._merge(merged_first)] if merged_first else []
+        # The order of merging can show in the result, so it is part of the version.
+        version = (len(ids), *(self._versions[pane_id] for pane_id in (*merged_first, *ids)))
+        merged = self._merges.get(version) or self._older_merges.get(version)
+        if merged is None:
+            panes += [fold.read(self.plan) for fold in self._folds(ids)]
+            merged = Pane.merged(self.plan, panes)
+        self._merges[version] = merged
+        return merged
+
+    def _ids(self, segment: Segment) -> list[_PaneId]:
+        return sorted(
             (ring, start)
             for ring, start in self._slots
             if ring == segment.ring and segment.start <= start < segment.stop
         )
-        return self._merge(ids, newest_apart=True)
 
-    def _merge(self, ids: Sequence[tuple[str, int]], newest_apart: bool) -> Pane:
-        """Mostly only the newest pane has changed, so the merge of the others is cached too."""
-        version = tuple(self._versions[pane_id] for pane_id in ids)
-        panes = []
-        if newest_apart and len(ids) > 2:
-            panes, ids = [self._merge(ids[:-1], newest_apart=False)], ids[-1:]
-        merged = self._merges.get(version) or self._older_merges.get(version)
-        if merged is None:
-            for pane_id in ids:
-                panes += [fold.read(self.plan) for _, fold in sorted(self._slots[pane_id].items())]
-            merged = Pane.merged(self.plan, panes)
-        self._merges[version] = merged
-        return merged
+    def _folds(self, ids: Sequence[_PaneId]) -> list[Fold]:
+        return [fold for pane_id in ids for _, fold in sorted(self._slots[pane_id].items())]

@@ -81,6 +81,19 @@ class Layout:
                 yield self._period(window, window.name, watermark, 0)
                 yield self._period(window, f"previous_{window.name}", watermark, 1)
 
+    def runs(self, watermark: int) -> Iterator[Segment]:
+        """The newest panes of each ring, so few that no stretch to come lies within them.
+
+        A window that takes one of them takes all the later ones. A lookback that does covers
+        the time of all the earlier ones, or takes all the later ones.
+        """
+        for ring in self._fixed.values():
+            start, stop = ring.horizon(watermark), ring.end_of(watermark)
+            if self._lookback is not None:
+                # Finer rings reach up to one of the lookback's own panes into it.
+                start = max(start, stop - self._lookback + _pane_length(self._lookback))
+            yield Segment(ring.name, start, stop)
+
     def _sliding(self, window: SlidingWindow, watermark: int) -> Stretch:
         chain = [self._fixed[length] for length in self._chain(window)]
         start = edge = chain[0].end_of(watermark - window.length - 1)

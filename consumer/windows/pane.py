@@ -1,5 +1,6 @@
 """One sketch's records over some stretch of time, split into a bounded number of groups."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -42,6 +43,16 @@ class Pane:
     @property
     def nbytes(self) -> int:
         return sum(group.sketch.nbytes for group in self.every_group())
+
+    @property
+    def sketch(self) -> Any:
+        """Of a pane that has records, and whose sketch is not split by labels."""
+        return self.groups[()].sketch
+
+    def with_sketch(self, sketch: Any) -> "Pane":
+        twin = copy.copy(self)
+        twin.groups = {(): Group(sketch, self.groups[()].volume)}
+        return twin
 
     def every_group(self) -> Iterator[Group]:
         yield from self.groups.values()

@@ -21,6 +21,11 @@ class SketchPlan:
     layout: Layout
     fingerprint: str
 
+    @property
+    def is_thinned(self) -> bool:
+        """Not with groups: one may be folded away, and then could not stand in for another."""
+        return self.measure.thinned is not None and not self.spec.labels
+
 
 @dataclass(frozen=True)
 class StreamPlan:

@@ -4,13 +4,17 @@ import itertools
 import secrets
 
 from consumer.model.checkpoint import Checkpoint, Part, PartKey, PartKind
+from consumer.windows.contribution import Contribution
 from consumer.windows.intake import Intake, PaneId
 from consumer.windows.pane import Pane
-from consumer.windows.pane_bytes import dump_pane, load_pane
+from consumer.windows.pane_bytes import dump_pane
 from consumer.windows.plan import SketchPlan
 from consumer.windows.rings import Ring
 
 MAX_OPEN_PARTS = 24
+# A past pane is sealed when its records pause, which frees a backfill's memory. But only so
+# often: stragglers would otherwise pile up parts.
+_MAX_SEALS = 4
 
 
 def is_brief(ring: Ring, interval: int) -> bool:
@@ -31,37 +35,49 @@ class Writer:
         self._interval = interval
         self._id = secrets.token_hex(8)
         self._numbers = itertools.count()
-        self._open: dict[PaneId, list[Part]] = {}
-        """This writer's contributions: what it has stored for a pane since it last sealed it."""
+        self._open: dict[PaneId, Contribution] = {}
+        self._seals: dict[PaneId, int] = {}
         self._last_watermark = 0
 
     def fill(self, checkpoint: Checkpoint, watermark: int, *, seal: bool) -> None:
         """Add this sketch's changes. With `seal`, leave no contribution open."""
         gains = self.intake.drain(watermark)
+        horizons = {ring: ring.horizon(watermark) for ring in self.plan.layout.rings}
+        self._open = {(r, at): own for (r, at), own in self._open.items() if at >= horizons[r]}
+        self._seals = {(r, at): n for (r, at), n in self._seals.items() if at >= horizons[r]}
         for pane_id in {**self._open, **gains}:
             ring, start = pane_id
-            if start < ring.horizon(watermark):
-                del self._open[pane_id]
-                continue
-            gain, end = gains.get(pane_id), ring.end_of(start)
-            # A pane that stragglers reopen stays open: sealing each few would pile up parts.
-            if seal or is_brief(ring, self._interval) or self._last_watermark < end <= watermark:
+            gain, own = gains.get(pane_id), self._open.setdefault(pane_id, Contribution(self.plan))
+            if is_brief(ring, self._interval):
+                if gain:
+                    self._add(checkpoint, pane_id, own.news(gain), PartKind.SEALED)
+                if ring.end_of(start) <= watermark:
+                    del self._open[pane_id]
+            elif seal or self._closes(pane_id, watermark, is_idle=gain is None):
                 self._replace(checkpoint, pane_id, gain, PartKind.SEALED)
-            elif gain is None:
-                continue
-            elif len(self._open.get(pane_id, ())) >= MAX_OPEN_PARTS:
+                self._seals[pane_id] = self._seals.get(pane_id, 0) + 1
+            elif gain and len(own.parts) >= MAX_OPEN_PARTS:
                 self._replace(checkpoint, pane_id, gain, PartKind.WHOLE)
-            else:
-                self._add(checkpoint, pane_id, gain, PartKind.DELTA)
+            elif gain:
+                self._add(checkpoint, pane_id, own.news(gain), PartKind.DELTA)
         self._last_watermark = watermark
+
+    def _closes(self, pane_id: PaneId, watermark: int, is_idle: bool) -> bool:
+        ring, start = pane_id
+        end = ring.end_of(start)
+        if end > self._last_watermark:
+            return end <= watermark
+        return is_idle and self._seals.get(pane_id, 0) < _MAX_SEALS
 
     def _replace(
         self, checkpoint: Checkpoint, pane_id: PaneId, gain: Pane | None, kind: PartKind
     ) -> None:
-        parts = self._open.pop(pane_id, [])
-        checkpoint.retired += [part.key for part in parts]
-        panes = [load_pane(self.plan, part.data) for part in parts] + ([gain] if gain else [])
-        self._add(checkpoint, pane_id, Pane.merged(self.plan, panes), kind)
+        own = self._open.pop(pane_id)
+        checkpoint.retired += [part.key for part in own.parts]
+        pane = own.whole(gain)
+        if kind == PartKind.WHOLE:
+            pane = self._open.setdefault(pane_id, Contribution(self.plan)).news(pane)
+        self._add(checkpoint, pane_id, pane, kind)
 
     def _add(self, checkpoint: Checkpoint, pane_id: PaneId, pane: Pane, kind: PartKind) -> None:
         ring, start = pane_id
@@ -69,4 +85,4 @@ class Writer:
         part = Part(key, kind, dump_pane(pane))
         checkpoint.parts.append(part)
         if kind != PartKind.SEALED:
-            self._open.setdefault(pane_id, []).append(part)
+            self._open[pane_id].parts.append(part)

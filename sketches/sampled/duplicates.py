@@ -8,8 +8,10 @@ speaks only for the remaining records. Up to `capacity` distinct ids the ratio i
 Bytes: capacity, hasher, total, the sample and its counts, then the most repeated ids.
 """
 
+import copy
 import math
 from array import array
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -20,7 +22,7 @@ from sketches.codec import Kind, Reader, Writer
 from sketches.hashing import Hasher
 from sketches.keys import Key
 from sketches.sampled.repeats import NO_REPEATS, Repeats
-from sketches.sampled.threshold import MAX_CAPACITY
+from sketches.sampled.threshold import MAX_CAPACITY, Sample
 from sketches.sketch import HashSketch
 
 
@@ -62,6 +64,20 @@ class DuplicateSketch(HashSketch):
     @property
     def nbytes(self) -> int:
         return self._repeats.nbytes + self._loose.itemsize * len(self._loose)
+
+    @classmethod
+    def thinned(cls, series: Sequence[Self]) -> list[Self]:
+        """Each sampled no more densely than the later ones together, and not to be stored.
+
+        The merge of the last n is as before.
+        """
+        later = Sample.unions_after([s._settled().sample for s in series], series[0].capacity)
+        return list(map(cls._up_to, series[::-1], (sample.ceiling for sample in later)))[::-1]
+
+    def _up_to(self, ceiling: int) -> Self:
+        thinner = copy.copy(self)
+        thinner._restart(self._settled().up_to(ceiling))
+        return thinner
 
     def _restart(self, repeats: Repeats) -> None:
         self._repeats = repeats

@@ -56,6 +56,13 @@ class Repeats:
         floods = Floods() if sample.exact else Floods.union([part._repeated() for part in parts])
         return cls(sample, narrowed(counts), floods)
 
+    def up_to(self, ceiling: int) -> Self:
+        """An exact sample stays whole, since it also stands for the most repeated ids."""
+        if self.sample.exact or self.sample.ceiling <= ceiling:
+            return self
+        hashes = self.sample.up_to(ceiling).copy()
+        return type(self)(Sample(hashes, ceiling), self.counts[: len(hashes)].copy(), self.floods)
+
     def _repeated(self) -> Floods:
         if not self.sample.exact:
             return self.floods

@@ -7,9 +7,11 @@ Past it, a key with s sampled pairs has a relative standard error of at most 1 /
 Bytes: capacity, hasher, the sample, the keys, then each pair's key as an index.
 """
 
+import copy
+import heapq
 import math
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import numpy as np
@@ -20,13 +22,13 @@ from sketches.codec import Kind, Reader, Writer
 from sketches.hashing import Hasher, scramble
 from sketches.keys import Item, Key, as_list, key_of, name_of, names_of
 from sketches.sampled.pairs import NO_PAIRS, Pairs
-from sketches.sampled.threshold import MAX_CAPACITY
+from sketches.sampled.threshold import MAX_CAPACITY, Sample
 from sketches.sketch import Sketch
 
 # Among many light keys, some get a few samples by luck alone.
 MIN_SAMPLES = 10
 _Z_99 = 2.3264
-_BYTES_PER_LOOSE_PAIR = 65
+_BYTES_PER_LOOSE_PAIR = 73
 
 
 class SpreadSketch(Sketch):
@@ -40,9 +42,11 @@ class SpreadSketch(Sketch):
         self._restart(NO_PAIRS)
 
     def add(self, key: Key, partner: Key) -> None:
-        pair = scramble(scramble(self.hasher.hash(key)) ^ self.hasher.hash(partner))
+        of_key = self.hasher.hash(key)
+        pair = scramble(scramble(of_key) ^ self.hasher.hash(partner))
         if pair <= self._pairs.sample.ceiling:
             self._loose_hashes.append(pair)
+            self._loose_keys.append(of_key)
             self._loose_names.append(name_of(key))
             self._after_adding()
 
@@ -59,24 +63,26 @@ class SpreadSketch(Sketch):
         fresh = fresh[~locate(sample.hashes, pairs[fresh])[1]]
         if len(fresh):
             self._loose_hashes.frombytes(pairs[fresh].tobytes())
+            self._loose_keys.frombytes(of_keys[fresh].tobytes())
             self._loose_names += names_of(map(batch.__getitem__, fresh.tolist()))
             self._after_adding()
 
     def top(self, k: int = 10) -> list[Item]:
         """Up to `k` keys by falling estimate, then by key. None is below `floor`."""
-        pairs = self._settled()
-        named = np.flatnonzero(pairs.counts >= (1 if pairs.sample.exact else MIN_SAMPLES))
-        order = np.argsort(-pairs.counts[named], kind="stable")[: whole_number("k", k, 0)]
-        return [
-            spread_of(pairs.names[index], pairs.counts.item(index), pairs.sample.rate)
-            for index in named[order].tolist()
-        ]
+        k, pairs = whole_number("k", k, 0), self._settled()
+        least = 1 if pairs.sample.exact else MIN_SAMPLES
+        if 0 < k < len(pairs.counts):
+            least = max(least, np.sort(pairs.counts)[-k])
+        named = np.flatnonzero(pairs.counts >= least)
+        counts, names = (-pairs.counts[named]).tolist(), pairs.names.select(named).unpack()
+        leaders = heapq.nsmallest(k, zip(counts, names, strict=True))
+        return [spread_of(name, -count, pairs.sample.rate) for count, name in leaders]
 
     def bounds(self, key: Key) -> Item:
         """Any key's estimate, and a lower bound that holds at 99% confidence."""
-        name, pairs = name_of(key), self._settled()
-        index = pairs.names.find(name)
-        return spread_of(name, 0 if index is None else pairs.counts.item(index), pairs.sample.rate)
+        pairs = self._settled()
+        samples = int(pairs.counts[pairs.keys == np.uint64(self.hasher.hash(key))].sum())
+        return spread_of(name_of(key), samples, pairs.sample.rate)
 
     @property
     def floor(self) -> int:
@@ -89,10 +95,25 @@ class SpreadSketch(Sketch):
         names = self._loose_names
         return self._pairs.nbytes + _BYTES_PER_LOOSE_PAIR * len(names) + sum(map(len, names))
 
+    def beyond(self, known: Self) -> Self:
+        """What this adds to `known`. It stands for this sketch only in a merge with that one."""
+        return self._beyond(known._settled().sample)
+
+    @classmethod
+    def thinned(cls, series: Sequence[Self]) -> list[Self]:
+        """Each with only what it adds to the later ones. The merge of the last n is as before."""
+        later = Sample.unions_after([s._settled().sample for s in series], series[0].capacity)
+        return list(map(cls._beyond, series[::-1], later))[::-1]
+
+    def _beyond(self, known: Sample) -> Self:
+        rest = copy.copy(self)
+        rest._restart(self._settled().beyond(known))
+        return rest
+
     def _restart(self, pairs: Pairs) -> None:
         self._pairs = pairs
         self._view: Pairs | None = pairs
-        self._loose_hashes = array("Q")
+        self._loose_hashes, self._loose_keys = array("Q"), array("Q")
         self._loose_names: list[str] = []
 
     def _after_adding(self) -> None:
@@ -106,9 +127,12 @@ class SpreadSketch(Sketch):
         return self._view
 
     def _union(self, parts: list[Self]) -> Pairs:
-        hashes = np.frombuffer(b"".join(part._loose_hashes for part in parts), np.uint64)
-        names = [name for part in parts for name in part._loose_names]
-        return Pairs.union([part._pairs for part in parts], hashes, names, self.capacity)
+        loose = [
+            Pairs.of(np.array(part._loose_hashes), np.array(part._loose_keys), part._loose_names)
+            for part in parts
+            if part._loose_names
+        ]
+        return Pairs.union([*(part._pairs for part in parts), *loose], self.capacity)
 
     def _shape(self) -> dict[str, object]:
         return {"capacity": self.capacity, **self.hasher.shape()}
@@ -128,7 +152,7 @@ class SpreadSketch(Sketch):
     def _read(cls, reader: Reader, secret: bytes | None) -> Self:
         sketch = cls(reader.uint())
         sketch.hasher = Hasher.read(reader, secret)
-        sketch._restart(Pairs.read(reader, sketch.capacity))
+        sketch._restart(Pairs.read(reader, sketch.capacity, sketch.hasher))
         return sketch
 
 

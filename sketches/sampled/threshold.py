@@ -4,7 +4,7 @@ The ceiling sits just below the first hash that did not fit. So the sample depen
 of hashes, never on their order or on how the stream was split.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -33,6 +33,15 @@ class Sample(NamedTuple):
                     hashes, ceiling = hashes[:capacity].copy(), int(hashes[capacity]) - 1
                 waiting, count = [hashes], 0
         return cls(waiting[0], ceiling)
+
+    @classmethod
+    def unions_after(cls, series: Sequence[Self], capacity: int) -> Iterator[Self]:
+        """For each sample, from the last to the first, the union of those after it."""
+        later = cls()
+        for sample in series[:0:-1]:
+            yield later
+            later = cls.union([later, sample], capacity)
+        yield later
 
     @property
     def exact(self) -> bool:

@@ -34,7 +34,7 @@ def test_among_a_million_clients_it_names_the_scanners_and_no_other():
     assert all(sketch.floor <= item.estimate < 3000 for item in top)
     assert sum(item.lower_bound > 2000 for item in top) <= 1
     assert sketch.floor == pytest.approx(10 * 3_040_000 / 65_536, rel=0.02)
-    assert sketch.nbytes < 2_000_000
+    assert sketch.nbytes < 2_100_000
 
 
 def test_estimates_are_unbiased_and_merging_loses_nothing():
@@ -58,3 +58,16 @@ def test_the_lower_bound_has_its_confidence(samples, rate):
         for n in range(min(samples, spread + 1))
     )
     assert 1 - fewer <= 0.01
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_what_a_sketch_adds_to_another_merges_as_all_of_it(seed):
+    random = np.random.default_rng(seed)
+    known, sketch = SpreadSketch(8, seed=seed), SpreadSketch(8, seed=seed)
+    for each in known, sketch:
+        pairs = random.choice(12, random.integers(1, 12), replace=False)
+        each.add_many([f"key-{n % 3}" for n in pairs], list(map(str, pairs)))
+    whole, thin = known.copy(), known.copy()
+    whole.merge(sketch)
+    thin.merge(SpreadSketch.from_bytes(sketch.beyond(known).to_bytes()))
+    assert thin == whole

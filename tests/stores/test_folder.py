@@ -89,3 +89,13 @@ def test_catching_up_tells_whether_a_failed_commit_landed(folder_place, monkeypa
         store.commit(folder_place.checkpoint(1, part(0)))
     assert not store.is_current
     assert summary(caught_up(store)) == (([part(0)], 1) if lands else ([], None))
+
+
+def test_a_large_state_comes_in_portions_each_with_the_marks(folder_place, monkeypatch):
+    monkeypatch.setattr("consumer.stores.folder.PORTION_BYTES", 1000)
+    parts = [part(number, bytes(600)) for number in (4, 2, 5, 1, 3)]
+    store = folder_place.open()
+    store.commit(folder_place.checkpoint(1, *parts))
+    store.close()
+    portions = [parts[:2], parts[2:4], parts[4:]]
+    assert caught_up(folder_place.open()) == [folder_place.checkpoint(1, *p) for p in portions]

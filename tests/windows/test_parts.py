@@ -87,3 +87,25 @@ def test_scattered_late_records_leave_a_bounded_number_of_parts():
         bench.checkpoint(later=5 * SECOND)
     assert len(bench.ledger.sizes) <= 3 * 25
     assert bench.reading().volume == 300
+
+
+def test_a_backfilled_pane_is_sealed_once_its_records_pause():
+    bench, kinds = Workbench(windows="1h"), []
+    bench.checkpoint()
+    for keys in (["a"], ["b"], [], []):
+        bench.read(keys, NOON - 10 * MINUTE)
+        kinds += [part.kind for part in bench.checkpoint(later=SECOND).parts]
+    assert kinds == [PartKind.DELTA, PartKind.DELTA, PartKind.SEALED]
+    assert len(bench.ledger.sizes) == 1
+    assert counts(bench.reading()) == {"a": 1, "b": 1}
+
+
+def test_a_filling_window_reads_the_same_after_a_restart():
+    bench = Workbench({"type": "frequency", "epsilon": 0.1, "min_share": 0}, windows="5m")
+    chance = random.Random(2)
+    for _ in range(12):
+        bench.read([f"key-{int(chance.paretovariate(0.5)) % 40}" for _ in range(200)])
+        bench.checkpoint(later=10 * SECOND)
+        reading = bench.reading()
+    bench.restart()
+    assert bench.reading() == reading

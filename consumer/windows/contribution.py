@@ -1,0 +1,32 @@
+"""What one writer has stored for one pane, since it last let go of it."""
+
+from typing import Any
+
+from consumer.model.checkpoint import Part
+from consumer.windows.pane import Pane
+from consumer.windows.pane_bytes import load_pane
+from consumer.windows.plan import SketchPlan
+
+
+class Contribution:
+    def __init__(self, plan: SketchPlan) -> None:
+        self._plan = plan
+        self.parts: list[Part] = []
+        """Those that are not sealed."""
+        self._known: list[Any] = []
+
+    def news(self, gain: Pane) -> Pane:
+        """The gain, less what readers have from the earlier ones."""
+        measure = self._plan.measure
+        if not self._plan.is_thinned or measure.beyond is None:
+            return gain
+        if len(self._known) > 1:
+            self._known = [measure.merge(self._known)]
+        if self._known:
+            gain = gain.with_sketch(measure.beyond(gain.sketch, self._known[0]))
+        self._known.append(gain.sketch)
+        return gain
+
+    def whole(self, gain: Pane | None) -> Pane:
+        panes = [load_pane(self._plan, part.data) for part in self.parts]
+        return Pane.merged(self._plan, [*panes, gain] if gain else panes)
