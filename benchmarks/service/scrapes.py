@@ -22,7 +22,7 @@ _AS_PROMETHEUS = {
     "Accept": "application/openmetrics-text;version=1.0.0,text/plain;version=0.0.4;q=0.5",
     "Accept-Encoding": "gzip",
 }
-# Longer than the checkpoints' interval, so that no scrape finds its text already made, and no
+# Longer than the checkpoints' interval, so that each scrape meets a new snapshot, and no
 # multiple of it, so that scrapes meet every stage of a checkpoint.
 _INTERVAL, _STEP_SECONDS = "1s", 1.13
 

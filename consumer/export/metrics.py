@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain
+from weakref import WeakKeyDictionary
 
 from prometheus_client import Metric, ProcessCollector
 from prometheus_client.exposition import choose_encoder
@@ -14,6 +15,7 @@ from prometheus_client.samples import Sample as Series
 
 from consumer.export import catalog
 from consumer.export.messages import Request, Response
+from consumer.export.rhythm import Rhythm
 from consumer.export.samples import Sample, health_samples, lag_samples, lasting_samples
 from consumer.model.clock import Clock
 from consumer.view.board import Board
@@ -54,12 +56,12 @@ class _Opening:
         self.text = encode(_Samples(lasting_samples(snapshot))).removesuffix(_OPENMETRICS_END)
 
     @cached_property
-    def _deflated(self) -> "tuple[bytes, zlib._Compress]":
+    def deflated(self) -> "tuple[bytes, zlib._Compress]":
         compressor = zlib.compressobj(level=1, wbits=zlib.MAX_WBITS | 16)
         return compressor.compress(self.text), compressor
 
     def gzipped_with(self, rest: bytes) -> bytes:
-        start, compressor = self._deflated
+        start, compressor = self.deflated
         compressor = compressor.copy()
         return start + compressor.compress(rest) + compressor.flush()
 
@@ -72,13 +74,16 @@ class Scrapes:
         self._clock = clock
         self._process = ProcessCollector(registry=None)
         self._lock = threading.Lock()
-        self._snapshot = Snapshot()
-        self._openings: dict[str, _Opening] = {}
+        self._openings: WeakKeyDictionary[Snapshot, dict[str, _Opening]] = WeakKeyDictionary()
+        self._rhythm = Rhythm()
+        self._last_format = choose_encoder("")
+        board.preparers.append(self._prepare)
 
     def __call__(self, request: Request) -> Response:
-        encode, content_type = choose_encoder(request.header("Accept"))
+        self._last_format = encode, content_type = choose_encoder(request.header("Accept"))
         with self._lock:
             snapshot, health, now = self._board.snapshot, self._board.health, self._clock()
+            self._rhythm.note(now)
             opening = self._opening(snapshot, encode, content_type)
             samples: Iterable[Sample] = lag_samples(snapshot, now)
             if health:
@@ -88,9 +93,15 @@ class Scrapes:
                 return Response(opening.gzipped_with(rest), content_type, gzipped=True)
         return Response(opening.text + rest, content_type)
 
+    def _prepare(self, snapshot: Snapshot) -> None:
+        """A scrape that has to render shares the interpreter with counting, and is far slower."""
+        if self._rhythm.expects(self._clock(), within=3 * self._board.config.state.interval // 2):
+            _ = self._opening(snapshot, *self._last_format).deflated
+
     def _opening(self, snapshot: Snapshot, encode: Encoder, content_type: str) -> _Opening:
-        if snapshot is not self._snapshot or len(self._openings) > _FORMATS_KEPT:
-            self._snapshot, self._openings = snapshot, {}
-        if content_type not in self._openings:
-            self._openings[content_type] = _Opening(snapshot, encode)
-        return self._openings[content_type]
+        openings = self._openings.setdefault(snapshot, {})
+        if content_type not in openings:
+            if len(openings) > _FORMATS_KEPT:
+                openings.clear()
+            openings[content_type] = _Opening(snapshot, encode)
+        return openings[content_type]

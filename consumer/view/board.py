@@ -1,5 +1,6 @@
 """Where the loop leaves what the HTTP threads read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from consumer.config.specs import Config
@@ -10,7 +11,7 @@ from consumer.view.snapshot import Snapshot
 
 @dataclass
 class Board:
-    """Each attribute is replaced whole and never edited, so readers need no lock."""
+    """What they read is replaced whole and never edited, so they need no lock."""
 
     config: Config
     snapshot: Snapshot = field(default=Snapshot())
@@ -18,7 +19,11 @@ class Board:
     """None in a process that does not ingest."""
     ready: bool = False
     history: History = field(default=History())
+    preparers: list[Callable[[Snapshot], None]] = field(default_factory=list)
+    """The loop calls each with a snapshot that no other thread has seen yet."""
 
     def publish(self, snapshot: Snapshot) -> None:
+        for prepare in self.preparers:
+            prepare(snapshot)
         self.snapshot = snapshot
         self.history = self.history.after(snapshot, self.config.state.interval)

@@ -57,7 +57,7 @@ class WindowView:
     merged: Merged
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Snapshot:
     windows: tuple[WindowView, ...] = ()
     memory: Mapping[tuple[str, str], int] = field(default_factory=dict)

@@ -64,8 +64,8 @@ def test_the_lower_bound_has_its_confidence(samples, rate):
 def test_what_a_sketch_adds_to_another_merges_as_all_of_it(seed):
     random = np.random.default_rng(seed)
     known, sketch = SpreadSketch(8, seed=seed), SpreadSketch(8, seed=seed)
-    for each in known, sketch:
-        pairs = random.choice(12, random.integers(1, 12), replace=False)
+    for each, count in (known, seed % 11), (sketch, 12 - seed % 7):
+        pairs = random.choice(12, count, replace=False)
         each.add_many([f"key-{n % 3}" for n in pairs], list(map(str, pairs)))
     whole, thin = known.copy(), known.copy()
     whole.merge(sketch)
