@@ -17,6 +17,7 @@ from sketches.arguments import whole_number
 from sketches.arrays import CHUNK, MAX_UINT64, Array, Hashes, chunks
 from sketches.codec import Reader, Writer
 from sketches.keys import Key, all_text, as_list, key_bytes
+from sketches.murmur import SHORT_KEY_BYTES, murmur_of_short
 
 _GOLDEN_GAMMA = 0x9E3779B97F4A7C15
 _CHECK_BYTES = 8
@@ -76,10 +77,21 @@ class Hasher:
             [digest(batch[chunk]) for chunk in chunks(len(batch))], dtype=np.uint64
         )
 
+    def hash_packed(self, keys: Array) -> Hashes:
+        """`hash_many` for the array that `pack` makes."""
+        lengths = np.strings.str_len(keys)
+        if self._key or lengths.max(initial=0) > SHORT_KEY_BYTES:
+            digest = self._blake if self._key else self._murmur_unchecked
+            return digest(keys.tolist()).astype(np.uint64)
+        return murmur_of_short(keys, lengths, self._murmur_seed)
+
     def _murmur(self, keys: list[Key]) -> Array:
         # mmh3 takes the interpreter down on a lone surrogate, so no unchecked text may reach it.
         if not all_text(keys) and set(map(type, keys)) != {bytes}:
             keys = list(map(key_bytes, keys))
+        return self._murmur_unchecked(keys)
+
+    def _murmur_unchecked(self, keys: list[Key]) -> Array:
         digests = b"".join(map(mmh3.hash_bytes, keys, repeat(self._murmur_seed)))
         return np.frombuffer(digests, "<u8")[::2]
 

@@ -1,7 +1,6 @@
 """The rows that one sketch takes from a batch."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +8,11 @@ import numpy as np
 from consumer.columns.conditions import Filter
 from consumer.columns.numbers import MAX_WEIGHT
 from consumer.columns.paths import row_fields, scope_of
-from consumer.columns.stored import Form
+from consumer.columns.stored import Form, Stored
 from consumer.columns.table import Table
 from consumer.columns.verdicts import Verdicts
 from consumer.config.specs import Selection
 from consumer.model.fields import Field
-from consumer.model.keys import Key
 from consumer.model.rows import Indexes, Rows
 from consumer.model.skips import Skip
 
@@ -60,11 +58,13 @@ class Selector:
             verdicts.refuse(~((weights >= 0) & (weights <= MAX_WEIGHT)), Skip.BAD_WEIGHT)
         keep = verdicts.keep()
         flags = None if keep is None else keep.tobytes()
+        keys = self._kept(self._key, table, flags)
         rows = Rows(
-            self._keys(self._key, table, flags),
+            keys.keys,
             weights if weights is None or keep is None else weights[keep],
-            self._keys(self._partner, table, flags) if self._partner else None,
-            tuple(self._keys(output, table, flags) for output in self._by),
+            self._kept(self._partner, table, flags).keys if self._partner else None,
+            tuple(self._kept(output, table, flags).keys for output in self._by),
+            keys.packed,
         )
         if keep is not None:
             owners = np.flatnonzero(keep) if owners is None else owners[keep]
@@ -83,7 +83,7 @@ class Selector:
 
     def _check(self, output: _Output, table: Table, verdicts: Verdicts) -> None:
         _, absent, too_deep = table.texts(output.field, self._scope)
-        _, too_long, bad_address = table.stored(output.field, self._scope, output.form)
+        *_, too_long, bad_address = table.stored(output.field, self._scope, output.form)
         if output.required:
             verdicts.refuse(absent, Skip.MISSING)
         verdicts.refuse(too_deep, Skip.TOO_LARGE)
@@ -93,7 +93,7 @@ class Selector:
                 bad_address if absent is None else bad_address & ~absent, Skip.BAD_ADDRESS
             )
 
-    def _keys(self, output: _Output, table: Table, flags: bytes | None) -> Sequence[Key]:
+    def _kept(self, output: _Output, table: Table, flags: bytes | None) -> Stored:
         if flags is None:
-            return table.stored(output.field, self._scope, output.form).keys
+            return table.stored(output.field, self._scope, output.form)
         return table.kept(output.field, self._scope, output.form, flags)

@@ -14,6 +14,8 @@ from consumer.formats.limits import MAX_KEY_BYTES
 from consumer.model.errors import UsageError
 from consumer.model.fields import Composite
 from consumer.model.keys import MAX_STORED_BYTES, NONE, Key, as_bytes, shorten
+from consumer.model.rows import Packed
+from sketches.packed import pack
 
 _NONES = (NONE, NONE.encode())
 
@@ -41,6 +43,7 @@ class Stored(NamedTuple):
     """A mask is None when it would be false throughout."""
 
     keys: Sequence[Key]
+    packed: Packed | None = None
     too_long: Mask | None = None
     bad_address: Mask | None = None
 
@@ -61,7 +64,8 @@ def stored_column(keys: Sequence[Key], form: Form) -> Stored:
         if others := {key for key, network in networks.items() if network is None}:
             bad_address = mask_of(map(others.__contains__, keys))
         keys = [networks[key] or key for key in keys]
-    is_short = _surely_short_and_valid(keys)
+    packed = pack(keys)
+    is_short = packed is not None or _surely_short_and_valid(keys)
     if not is_short:
         keys = list(map(valid_bytes, keys))
         if max(map(len, keys)) > MAX_KEY_BYTES:
@@ -70,9 +74,10 @@ def stored_column(keys: Sequence[Key], form: Form) -> Stored:
         keyed = hashlib.blake2b(key=form.secret, digest_size=12, person=b"redact")
         digests = {key: _digest(key, keyed) for key in set(keys)}
         keys = list(map(digests.__getitem__, keys))
+        packed = pack(keys)
     elif not is_short:
         keys = [key if len(key) <= MAX_STORED_BYTES else shorten(key) for key in keys]
-    return Stored(keys, too_long, bad_address)
+    return Stored(keys, packed, too_long, bad_address)
 
 
 def _surely_short_and_valid(keys: Sequence[Any]) -> bool:

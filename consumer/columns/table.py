@@ -14,7 +14,6 @@ from consumer.columns.texts import Texts, composites_of, fill, texts_of
 from consumer.columns.walk import Walk
 from consumer.formats.decoder import Faults, Mask, Values
 from consumer.model.fields import Composite, Field, FieldPath, First
-from consumer.model.keys import Key
 from consumer.model.rows import Indexes
 from consumer.model.skips import Skip
 
@@ -79,9 +78,12 @@ class Table:
         return numbers_of(self.column(field, scope).values)
 
     @_once
-    def kept(self, field: Field, scope: Scope, form: Form, keep: bytes) -> Sequence[Key]:
+    def kept(self, field: Field, scope: Scope, form: Form, keep: bytes) -> Stored:
         """Sketches that keep the same rows of a column get the same list, to be hashed once."""
-        return list(compress(self.stored(field, scope, form).keys, keep))
+        keys, packed, *_ = self.stored(field, scope, form)
+        if packed is not None:
+            packed = packed.take(np.frombuffer(keep, np.bool_).nonzero()[0])
+        return Stored(list(compress(keys, keep)), packed)
 
     def _composite(self, field: Composite, scope: Scope) -> Column:
         faults: Faults = {}

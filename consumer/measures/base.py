@@ -77,6 +77,8 @@ class Measure(ABC, Generic[S]):
 
     takes_hashes = False
     """Whether `update` needs only the hashes of the keys."""
+    takes_packed = False
+    """Whether `update` is quicker with a long run of keys from `sketches.packed.pack`."""
     beyond: Callable[[S, S], S] | None = None
     """Gives what the first sketch adds to the second, if that can be less than all of it."""
     thinned: Callable[[Sequence[S]], Sequence[S]] | None = None

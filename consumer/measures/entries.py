@@ -15,7 +15,7 @@ Column = Any
 
 class Entries(NamedTuple):
     keys: Column
-    """Their hashes, if the measure has a `hasher`."""
+    """Their hashes, if the measure has a `hasher`. Perhaps packed, if it `takes_packed`."""
     weights: Column = None
     partners: Column = None
     groups: Column = None
@@ -25,6 +25,11 @@ class Entries(NamedTuple):
     @property
     def size(self) -> int:
         return len(self.keys)
+
+    @property
+    def is_array(self) -> bool:
+        """Whether the keys are in an array, where they take little room and stay quick to read."""
+        return isinstance(self.keys, np.ndarray)
 
     def take(self, indexes: Indexes) -> "Entries":
         """The rows at these indexes, which ascend."""
@@ -49,4 +54,6 @@ def _picked(column: Column, indexes: Indexes) -> Column:
 def _joined(pieces: Sequence[Column]) -> Column:
     if pieces[0] is None:
         return None
-    return np.concatenate(pieces) if isinstance(pieces[0], np.ndarray) else reduce(iadd, pieces, [])
+    if all(isinstance(piece, np.ndarray) for piece in pieces):
+        return np.concatenate(pieces)
+    return reduce(iadd, (p.tolist() if isinstance(p, np.ndarray) else p for p in pieces), [])

@@ -12,6 +12,8 @@ from sketches import CountMinSketch, FrequencySketch, Item
 
 
 class Frequency(Measure[FrequencySketch]):
+    takes_packed = True
+
     def __init__(self, spec: FrequencySpec, setup: Setup) -> None:
         super().__init__(setup)
         self._spec = spec
@@ -29,7 +31,8 @@ class Frequency(Measure[FrequencySketch]):
         return FrequencySketch(spec.epsilon, spec.confidence, seed=setup.seed, secret=setup.secret)
 
     def update(self, sketch: FrequencySketch, entries: Entries) -> None:
-        sketch.add_many(entries.keys, entries.weights)
+        add = sketch.add_packed if entries.is_array else sketch.add_many
+        add(entries.keys, entries.weights)
 
     def report(self, content: Content[FrequencySketch], top: int | None) -> Reading:
         spec = self._spec

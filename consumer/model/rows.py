@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from consumer.model.keys import Key
 
 Indexes = NDArray[np.intp]
+Packed = NDArray[np.bytes_]
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,8 @@ class Rows:
     partners: Sequence[Key] | None = None
     by: tuple[Sequence[Key], ...] = ()
     """One column for each `by` label."""
+    packed: Packed | None = None
+    """The keys once more, in one array, if they are all short."""
 
     def __len__(self) -> int:
         return len(self.keys)

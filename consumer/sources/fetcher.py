@@ -17,7 +17,7 @@ from consumer.sources.survey import Survey
 
 log = logging.getLogger(__name__)
 
-_BATCH_SIZE = 1000
+_BATCH_SIZE = 2000
 _DIVERGED = re.compile(r"broker end offset is (\d+)")
 
 
@@ -28,6 +28,7 @@ class Fetcher:
         self._consumer = clients.consumer()
         self._fetching: set[Partition] = set()
         self._never_fetched: set[Partition] = set()
+        self._topics_ever_held: set[str] = set()
         self._reached_ends: dict[Partition, int] = {}
         self._awaited: dict[Partition, tuple[int, int]] = {}
         self.positions: dict[Partition, Position] = {}
@@ -45,6 +46,7 @@ class Fetcher:
             self.positions[partition] = position
             self.astray.pop(partition, None)
             self._never_fetched.add(partition)
+            self._topics_ever_held.add(partition.topic)
 
     def release(self, partitions: Collection[Partition]) -> None:
         self.fetch_only(self._fetching.difference(partitions))
@@ -73,7 +75,8 @@ class Fetcher:
             for event in compress(messages, errors):
                 self._note(event)
             messages = list(compress(messages, map(not_, errors)))
-        return MessageBatch(messages)
+        topics = self._topics_ever_held
+        return MessageBatch(messages, next(iter(topics)) if len(topics) == 1 else None)
 
     def accept(self, batch: MessageBatch) -> None:
         for partition, index in {run.partition: run.stop - 1 for run in batch.runs}.items():

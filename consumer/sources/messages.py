@@ -26,8 +26,9 @@ class Run(NamedTuple):
 
 
 class MessageBatch:
-    def __init__(self, messages: Sequence[Message]) -> None:
+    def __init__(self, messages: Sequence[Message], sole_topic: str | None = None) -> None:
         self.messages = messages
+        self._sole_topic = sole_topic
 
     def __len__(self) -> int:
         return len(self.messages)
@@ -46,6 +47,8 @@ class MessageBatch:
 
     @cached_property
     def topics(self) -> list[str]:
+        if self._sole_topic is not None:
+            return [self._sole_topic] * len(self)
         return list(map(_Record.topic, self.messages))
 
     @cached_property

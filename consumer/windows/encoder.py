@@ -29,17 +29,23 @@ class _GroupNumbers(dict[Any, int]):
 
 
 class Encoder:
-    def __init__(self, measure: Measure[Any]) -> None:
+    def __init__(self, measure: Measure[Any], *, long_runs: bool = False) -> None:
+        """`long_runs` says that a sketch will be given many batches at once."""
+        self._packs = long_runs and measure.takes_packed
         self._hasher = measure.hasher
         self._is_keyed = measure.setup.secret is not None
         self._numbers = _GroupNumbers()
 
     def encode(self, rows: Rows, hashes: HashCache, times: Times | None = None) -> Entries:
-        keys: Any = rows.keys
+        keys: Any = rows.packed if self._packs and rows.packed is not None else rows.keys
         if self._hasher is not None:
             column = (id(keys), self._is_keyed)
             if column not in hashes:
-                hashes[column] = self._hasher.hash_many(keys)
+                hashes[column] = (
+                    self._hasher.hash_many(keys)
+                    if rows.packed is None
+                    else self._hasher.hash_packed(rows.packed)
+                )
             keys = hashes[column]
         groups = None
         if rows.by:

@@ -14,7 +14,7 @@ PaneId = tuple[Ring, int]
 
 # Each call has a fixed cost for each pane and group, so entries wait until they make a long run.
 # Text goes cold as it waits, and is held back only where groups make the calls many.
-_RUN_ROWS = 32768
+_RUN_ROWS = 65536
 # A backlog opens many panes between two checkpoints, and each buffers keys until it is merged.
 _ROLL_UP_ROWS = 200_000
 _ROLL_UP_PANES = 8
@@ -25,8 +25,7 @@ class Intake:
 
     def __init__(self, plan: SketchPlan) -> None:
         self._plan = plan
-        self.encoder = Encoder(plan.measure)
-        self._run_rows = _RUN_ROWS if plan.measure.takes_hashes or plan.spec.labels else 1
+        self.encoder = Encoder(plan.measure, long_runs=not plan.spec.labels)
         self._waiting: list[Entries] = []
         self._waiting_rows = 0
         self._finest: dict[int, Pane] = {}
@@ -38,7 +37,7 @@ class Intake:
         if entries.size:
             self._waiting.append(entries)
             self._waiting_rows += entries.size
-        if self._waiting_rows >= self._run_rows:
+        if self._waiting_rows >= _RUN_ROWS or not (entries.is_array or self._plan.spec.labels):
             self._feed(watermark)
             if self._finest_rows >= _ROLL_UP_ROWS and len(self._finest) >= _ROLL_UP_PANES:
                 self._roll_up(watermark)

@@ -12,6 +12,8 @@ import math
 from dataclasses import replace
 from typing import Self
 
+import numpy as np
+
 from sketches.arguments import fraction, whole_number
 from sketches.arrays import Array
 from sketches.codec import Kind, Reader, Writer, require
@@ -21,7 +23,11 @@ from sketches.frequent.heavy_hitters import MAX_CAPACITY, HeavyHitters
 from sketches.frequent.summary import Summary
 from sketches.frequent.tally import Tally
 from sketches.hashing import Hasher
-from sketches.keys import keys_of
+from sketches.keys import keys_of, names_of
+from sketches.packed import Counts
+
+# A cut takes time in proportion to the capacity, which a shorter run would not win back.
+_PACKED_RUN = 4
 
 
 class FrequencySketch(HeavyHitters):
@@ -44,6 +50,26 @@ class FrequencySketch(HeavyHitters):
         self.hasher = Hasher(seed, secret)
         asked = 1 if capacity is None else whole_number("capacity", capacity, 1, MAX_CAPACITY)
         super().__init__(max(asked, math.ceil(1 / self.epsilon)))
+
+    def add_packed(self, keys: Array, weights: Array | None = None) -> None:
+        """A long run of keys from `pack`, with weights known to be good, as one cut."""
+        counts = Counts.of(keys, weights) if len(keys) >= _PACKED_RUN * self.capacity else None
+        if counts is None:
+            self.add_many(keys.tolist(), weights)
+            return
+        # Only keys that can survive the cut, or set its height, become text.
+        own = self._tally()
+        held = [name.encode(errors="surrogateescape") for name in own.names]
+        heavy = counts.heaviest(self.capacity + 1, also=held)
+        names = names_of(counts.keys[heavy].tolist())
+        tally = own.plus(dict(zip(names, counts.weights[heavy].tolist(), strict=True)))
+        summary = self._cut(tally, [self._summary], fill=True)
+        if summary.evicted:  # new, so nobody else has it yet
+            light = np.flatnonzero(~heavy)
+            hashes = self.hasher.hash_packed(counts.keys.take(light))
+            summary.evicted.add_hashes(hashes, counts.weights.take(light))
+        self._restart(summary)
+        self._total += float(counts.weights.sum())
 
     def _empty_count_min(self) -> CountMinSketch:
         return CountMinSketch.with_indexer(HashIndexer(self.width, self.depth, self.hasher))

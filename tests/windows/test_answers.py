@@ -156,3 +156,15 @@ def test_duplicates_across_panes(repeats):
     bench = Workbench({"type": "duplicates"}, windows="5m")
     spread_over(bench, Rows(ids), 4 * MINUTE)
     assert bench.reading().ratio == pytest.approx(repeats / 500_000, rel=0.2, abs=0)
+
+
+@pytest.mark.parametrize("odd", ["x" * 100, "x" * 300, "nul\0", "é" * 20])
+def test_a_key_is_one_key_whatever_others_share_its_batch(odd):
+    sketches = {"x": {"type": "frequency", "min_share": 0}, "y": {"type": "cardinality"}}
+    bench = Workbench(sketches=sketches)
+    for keys in (["a", "b"] * 3000, ["a", odd, "a longer key than b"], ["a", "c"] * 3000):
+        bench.read(keys)
+    bench.checkpoint()
+    top, distinct = (window.merged.results()[0].reading for window in bench.view.build().windows)
+    assert [item.estimate for item in top.top] == [6001, 3000, 3000, 1, 1]
+    assert distinct.estimate == 5

@@ -18,6 +18,7 @@ from consumer.sources.placement import Start
 from consumer.view.builder import SnapshotBuilder
 from consumer.windows.ledger import Ledger
 from consumer.windows.plan import plan_streams
+from sketches.packed import pack
 
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
 NOON = 1_780_315_200_000  # 2026-06-01 12:00 UTC, a Monday
@@ -121,4 +122,5 @@ def counts(reading):
 
 def sliced(rows, start, stop):
     partners = rows.partners and rows.partners[start:stop]
-    return Rows(rows.keys[start:stop], None, partners, tuple(by[start:stop] for by in rows.by))
+    keys, by = rows.keys[start:stop], tuple(column[start:stop] for column in rows.by)
+    return Rows(keys, None, partners, by, pack(keys))
