@@ -75,7 +75,7 @@ _scenario(
     "Cost config/full.yaml with its windows full.",
     example.full,
     rate=20_000,
-    pane_records=100_000,
+    pane_records=160_000,
     seconds=120,
 )
 _scenario("soak", "Look for growth in memory.", example.soak, rate=20_000, minutes=20)

@@ -17,6 +17,7 @@ from benchmarks.service.feed import HOUR, MINUTE, Feed, backdate
 from benchmarks.service.lab import Lab, note
 from benchmarks.service.processes import TimedService, all_marks
 from benchmarks.service.report import gigabytes, megabytes, print_table, verdict
+from benchmarks.service.traffic import REGIONS
 from benchmarks.service.watching import check_kept_up, seconds_to_ready, ticks, wait_until_caught_up
 from tests.rig.service import Service
 
@@ -48,7 +49,7 @@ def full(lab: Lab, rate: int, pane_records: int, seconds: int) -> None:
         feed.stop()
     print(f"config/full.yaml at {rate:,} records a second, for {seconds} s.\n")
     print_table(
-        ("measure", "measured", "`check --rate` says at worst", "target", ""),
+        ("measure", "measured", "`check` says", "target", ""),
         [
             *lines,
             ("ready after SIGKILL", f"{ready:.1f} s", "", "5 s", verdict(ready < _LONGEST_START)),
@@ -101,6 +102,7 @@ def _steady(service: TimedService, rate: int, seconds: int) -> list[tuple[str, .
 
 def _prediction(path: Path, rate: int) -> tuple[str, ...]:
     command = [sys.executable, "-m", "consumer", "check", "-c", path, "--rate", str(rate)]
+    command += ["--groups", str(REGIONS)]
     said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     return re.findall(r": +(.+) of memory, (.+) written a day, (.+) series", said)[-1]
 

@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 import msgspec
+import numpy as np
 
 from benchmarks.service.datasets import Sender
 from benchmarks.service.lab import note
-from benchmarks.service.traffic import Traffic
+from benchmarks.service.traffic import KEYS, Traffic
 
 MINUTE, HOUR = 60, 3600
 
@@ -58,7 +59,12 @@ def backdate(bootstrap: str, topic: str, reach: int, pane_records: int) -> int:
         length = next(length for most, length in _PANE_LENGTHS.items() if age <= most)
         if age < length:
             break
-        _send(sender, topic, Traffic(pane_records, seed=seed).requests(), timestamp=start * 1000)
+        traffic = Traffic(pane_records, seed=seed)
+        # All different, or it would take many more records to fill a Bloom filter's pane.
+        traffic.columns["device"] = np.random.default_rng(seed).permutation(
+            max(KEYS, pane_records)
+        )[:pane_records]
+        _send(sender, topic, traffic.requests(), timestamp=start * 1000)
         start += length - start % length
     sender.flush()
     return seed * pane_records

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 Column = NDArray[np.int64]
 
+KEYS = 1_000_000
 _CHUNK = 20_000
-_PATHS, _REGIONS = 50_000, 20
+_PATHS, REGIONS = 50_000, 20
 _STATUSES = np.array([200] * 16 + [304, 304, 404, 500])
 _METHODS = ["GET"] * 15 + ["POST"] * 4 + ["PUT"]
 _SCATTER = 2_654_435_761  # odd, so that no two ranks share an address
@@ -38,7 +39,7 @@ def zipf(random: np.random.Generator, exponent: float, keys: int, count: int) ->
 class Traffic:
     """Clients and paths follow Zipf 1.1, users 0.8. A user has one device and one email."""
 
-    def __init__(self, count: int, keys: int = 1_000_000, seed: int = 0) -> None:
+    def __init__(self, count: int, keys: int = KEYS, seed: int = 0) -> None:
         self.count = count
         random = np.random.default_rng(seed)
         users = zipf(random, 0.8, keys, count)
@@ -47,7 +48,7 @@ class Traffic:
             "user": users,
             "device": users,
             "path": zipf(random, 1.1, _PATHS, count),
-            "region": zipf(random, 0.8, _REGIONS, count),
+            "region": zipf(random, 0.8, REGIONS, count),
             "bytes": random.lognormal(8, 1, count).astype(np.int64) + 1,
             "method": random.integers(len(_METHODS), size=count),
             "status": random.choice(_STATUSES, count),
@@ -55,15 +56,17 @@ class Traffic:
         }
 
     def requests(self) -> Iterator[dict[str, Any]]:
-        names = ("ip", "user", "path", "region", "bytes", "method", "status", "trace")
+        names = ("ip", "user", "device", "path", "region", "bytes", "method", "status", "trace")
         for start in range(0, self.count, _CHUNK):
             chunk = [self.columns[name][start : start + _CHUNK].tolist() for name in names]
-            for ip, user, path, region, size, method, status, trace in zip(*chunk, strict=True):
+            for ip, user, device, path, region, size, method, status, trace in zip(
+                *chunk, strict=True
+            ):
                 yield {
                     "ip": _address(ip),
                     "user": f"user-{user}",
                     "email": f"user-{user}@example.com",
-                    "device": f"device-{user}",
+                    "device": f"device-{device}",
                     "path": f"/items/{path}",
                     "method": _METHODS[method],
                     "status": status,

@@ -19,8 +19,8 @@ def peak_memory(pid: int) -> int:
 
 
 def written_bytes(pid: int) -> int:
-    """What it has caused to be sent to a disk."""
-    return _figure(pid, "io", "write_bytes")
+    """What it has written to files. `write_bytes` would count each large page that it touched."""
+    return _figure(pid, "io", "wchar")
 
 
 def _figure(pid: int, file: str, name: str) -> int:

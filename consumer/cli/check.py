@@ -19,6 +19,9 @@ from consumer.model.fields import FieldPath
 from consumer.windows.cost import SketchCost, sketch_cost
 from consumer.windows.plan import plan_streams
 
+# The interpreter and libraries, the Kafka client's queue, and work in hand.
+_PROCESS_BYTES = 180_000_000
+
 
 @click.command()
 @config_option(required=False)
@@ -26,7 +29,12 @@ from consumer.windows.plan import plan_streams
 @click.option(
     "--rate",
     type=click.IntRange(1),
-    help="Records a second of each stream. Without it, costs are for any traffic.",
+    help="Steady records a second of each stream. Without it, costs are for any traffic.",
+)
+@click.option(
+    "--groups",
+    type=click.IntRange(1),
+    help="How many groups a sketch with `by` meets. Without it, as many as it may keep.",
 )
 @click.option("--connect", is_flag=True, help="Also try topics, permissions and real records.")
 @click.option(
@@ -43,6 +51,7 @@ def check(
     topics: tuple[str, ...],
     properties: tuple[str, ...],
     rate: int | None,
+    groups: int | None,
     connect: bool,
     sample_size: int,
 ) -> None:
@@ -54,16 +63,16 @@ def check(
     for stream in config.streams:
         Extractor(stream, config)
     _say(f"{config_path or 'The configuration'} is valid.")
-    _print_costs(config, rate)
+    _print_costs(config, rate, groups)
     if connect:
         _try_cluster(config, clients, sample_size)
 
 
-def _print_costs(config: Config, rate: int | None) -> None:
+def _print_costs(config: Config, rate: int | None, groups_met: int | None) -> None:
     costs = []
     for stream in plan_streams(config, seed=0):
         for plan in stream.sketches:
-            sketch, known = plan.spec, _known_groups(stream.spec, plan.spec)
+            sketch, known = plan.spec, _known_groups(stream.spec, plan.spec, groups_met)
             cost = sketch_cost(
                 plan, config.state.interval, stream.spec.lateness, known, rate or math.inf
             )
@@ -76,18 +85,21 @@ def _print_costs(config: Config, rate: int | None) -> None:
                 "",
                 f"{stream.spec.name}/{sketch.name}: {subject} over {windows}{groups}",
                 f"  guarantee: {cost.guarantee}",
-                f"  at worst:  {_sum([cost])}",
+                f"  {'about:' if rate else 'at worst:':10} {_sum([cost])}",
             )
             costs.append(cost)
     traffic = f"at {rate:,} records a second" if rate else "with every pane and group full"
     _say("", f"All sketches, {traffic}: {_sum(costs)}")
+    _say(f"Allow {decimal(_PROCESS_BYTES)} more for the process itself.")
 
 
-def _known_groups(stream: StreamSpec, sketch: SketchSpec) -> int | None:
+def _known_groups(stream: StreamSpec, sketch: SketchSpec, met: int | None) -> int | None:
     """Split by topic alone, as by default, a sketch has a group for each named topic."""
     by_topic = [field for _, field in sketch.selection.by] == [FieldPath("topic")]
     named = stream.topics == stream.named_topics and len(stream.topics) <= sketch.max_groups
-    return len(stream.topics) if by_topic and named else None
+    if by_topic and named:
+        return len(stream.topics)
+    return met if sketch.labels and met and met <= sketch.max_groups else None
 
 
 def _sum(costs: list[SketchCost]) -> str:

@@ -1,5 +1,6 @@
 """What the service asks of a sketch type."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -72,6 +73,11 @@ class Cost:
     """For one window."""
 
 
+def sampled_bytes(size: Size, total: float) -> float:
+    """Thinned samples: once one is full, the nth keeps only its nth share of it."""
+    return total if total <= size.full else size.full * (1 + math.log(total / size.full))
+
+
 class Measure(ABC, Generic[S]):
     """One sketch type, sized by its spec. Holds no records itself."""
 
@@ -113,6 +119,10 @@ class Measure(ABC, Generic[S]):
 
     @abstractmethod
     def cost(self) -> Cost: ...
+
+    def thinned_bytes(self, size: Size, count: float, each: float) -> float:
+        """What `count` sketches of steady traffic, of `each` bytes, take once they are thinned."""
+        return count * each
 
     def query(self, content: Content[S], key: Key) -> Answer | None:
         """Changes nothing. None if the type keeps no answer for single keys."""

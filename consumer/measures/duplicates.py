@@ -1,7 +1,7 @@
 """The share of records whose id came before."""
 
 from consumer.config.specs import DuplicatesSpec
-from consumer.measures.base import Content, Cost, Measure, Setup, Size
+from consumer.measures.base import Content, Cost, Measure, Setup, Size, sampled_bytes
 from consumer.measures.entries import Entries
 from consumer.model.readings import Reading
 from sketches import DuplicateSketch
@@ -28,6 +28,9 @@ class Duplicates(Measure[DuplicateSketch]):
     def report(self, content: Content[DuplicateSketch], top: int | None) -> Reading:
         sketch = content.sketch
         return Reading(volume=content.volume, error=sketch.standard_error, ratio=sketch.ratio())
+
+    def thinned_bytes(self, size: Size, count: float, each: float) -> float:
+        return count * each if each < size.full else sampled_bytes(size, count * each)
 
     def cost(self) -> Cost:
         return Cost(

@@ -59,6 +59,10 @@ class Membership(Measure[BloomFilter]):
             false_positive_rate=everything.current_false_positive_rate,
         )
 
+    def thinned_bytes(self, size: Size, count: float, each: float) -> float:
+        """Each key of a full filter stays where it is first seen, and where it is last seen."""
+        return min(count * each, 2 * self._spec.capacity * size.per_record)
+
     def cost(self) -> Cost:
         spec = self._spec
         size = math.ceil(-spec.capacity * math.log(spec.false_positive_rate) / math.log(2) ** 2 / 8)

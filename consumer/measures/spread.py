@@ -1,7 +1,7 @@
 """The keys with the most distinct partners."""
 
 from consumer.config.specs import SpreadSpec
-from consumer.measures.base import Content, Cost, Measure, Setup, Size
+from consumer.measures.base import Content, Cost, Measure, Setup, Size, sampled_bytes
 from consumer.measures.entries import Entries
 from consumer.measures.ranking import ranked
 from consumer.model.keys import Key
@@ -44,12 +44,15 @@ class Spread(Measure[SpreadSketch]):
         item = content.sketch.bounds(key)
         return KeyReading(key, round(item.estimate), int(item.lower_bound))
 
+    def thinned_bytes(self, size: Size, count: float, each: float) -> float:
+        return sampled_bytes(size, count * each)
+
     def cost(self) -> Cost:
         spec = self._spec
         return Cost(
             guarantee=f"exact up to {spec.capacity:,} distinct pairs, then a sample of that many, "
             "with lower bounds at 99% confidence",
-            memory=Size(16, 16 * spec.capacity),
+            memory=Size(18, 18 * spec.capacity),
             stored=Size(10, 10 * spec.capacity),
             series=2 + 2 * (spec.top + len(spec.watch)),
         )

@@ -10,9 +10,7 @@ from consumer.view.fold import Fold
 from consumer.windows.layout import Segment
 from consumer.windows.pane import Pane
 from consumer.windows.plan import SketchPlan
-
-# A ring is thinned once it has grown by this much, so the work is in proportion to what came in.
-GROWTH, LEAST_GROWTH_BYTES = 0.5, 2**21
+from consumer.windows.thinning import bytes_when_due
 
 _SEALED = ""
 _PaneId = tuple[str, int]
@@ -57,7 +55,7 @@ class Shelf:
         for run in self.plan.layout.runs(watermark):
             folds = self._folds(self._ids(run))
             size, before = sum(fold.nbytes for fold in folds), self._thinned_bytes[run.ring]
-            if folds and size >= before * (1 + GROWTH) + LEAST_GROWTH_BYTES:
+            if folds and size >= bytes_when_due(before):
                 sketches = thinned([fold.read(self.plan).sketch for fold in folds])
                 for fold, sketch in zip(folds, sketches, strict=True):
                     fold.hold(fold.read(self.plan).with_sketch(sketch))

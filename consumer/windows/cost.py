@@ -1,4 +1,4 @@
-"""What a sketch costs at worst: when every record is new and every group is in use."""
+"""What a sketch costs when every record is new and every group is in use."""
 
 import math
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from consumer.measures.base import Size
 from consumer.model.clock import DAY, SECOND
 from consumer.windows.plan import SketchPlan
+from consumer.windows.rings import FixedRing, Ring
+from consumer.windows.thinning import bytes_when_due
 from consumer.windows.writer import MAX_OPEN_PARTS, is_brief
 
 _WINDOW_SERIES = 4
@@ -26,26 +28,44 @@ def sketch_cost(
     groups: int | None = None,
     rate: float = math.inf,
 ) -> SketchCost:
-    """For one instance. `groups` if fewer are sure to occur, and `rate` in records a second."""
-    cost, spec = plan.measure.cost(), plan.spec
+    """For one instance. `groups` if fewer are sure to occur.
+
+    With a `rate` in records a second, traffic is taken as steady, which lets panes be thinned.
+    """
+    measure, cost, spec = plan.measure, plan.measure.cost(), plan.spec
     groups = groups or (spec.max_groups + 1 if spec.labels else 1)
+    thins = plan.is_thinned and rate < math.inf
 
     def pane(size: Size, duration: float) -> float:
         return min(groups * size.full, size.per_record * rate * duration / SECOND)
 
+    def held(ring: Ring) -> float:
+        count, each = ring.pane_count, pane(cost.memory, ring.length)
+        if thins and isinstance(ring, FixedRing):
+            return min(
+                count * each, bytes_when_due(measure.thinned_bytes(cost.memory, count, each))
+            )
+        return count * each
+
+    def deltas(duration: float, every: float) -> float:
+        count, each = duration / every, pane(cost.stored, every)
+        if thins and measure.beyond is not None:
+            return measure.thinned_bytes(cost.stored, count, each)
+        return count * each
+
     stretches = list(plan.layout.stretches(watermark=365 * DAY))
-    # Each stretch of panes has two cached merges.
-    memory = pane(cost.memory, DAY) * sum(2 * (1 + len(stretch.past)) for stretch in stretches)
+    # The merges that are cached: two of each window, and one of each segment of its past.
+    memory = pane(cost.memory, DAY) * sum(2 + len(stretch.past) for stretch in stretches)
     written = 0.0
     for ring in plan.layout.rings:
-        memory += ring.pane_count * pane(cost.memory, ring.length)
-        memory += lateness / ring.length * pane(cost.stored, ring.length)  # waiting, compressed
+        length = ring.length
+        memory += held(ring)
+        memory += lateness / length * pane(cost.stored, length)  # waiting, compressed
         # Checkpoints and the edges of panes both cut time into parts.
-        parts = DAY / interval + DAY / ring.length
-        written += parts * pane(cost.stored, DAY / parts)
+        every, period = 1 / (1 / interval + 1 / length), min(length, MAX_OPEN_PARTS * interval)
+        written += DAY / period * deltas(period, every)
         if not is_brief(ring, interval):
-            rewritten_every = min(ring.length, MAX_OPEN_PARTS * interval)
-            memory += rewritten_every / interval * pane(cost.stored, interval)
-            written += DAY / rewritten_every * pane(cost.stored, ring.length)
+            memory += deltas(period, interval)
+            written += DAY / period * pane(cost.stored, length)
     series = len(stretches) * (_WINDOW_SERIES + groups * (cost.series + bool(spec.labels)))
     return SketchCost(cost.guarantee, round(memory), round(written), series)

@@ -41,6 +41,16 @@ def test_named_topics_bound_the_groups_of_the_default_sketches(tmp_path):
     assert any_number - one == 200 * (two - one) > 0
 
 
+def test_groups_are_those_given_up_to_the_limit(tmp_path):
+    def series(*options):
+        sketches = "{all: {type: cardinality}, some: {type: cardinality, by: value.a}}"
+        text = f"{KAFKA}streams: {{s: {{topics: t, sketches: {sketches}}}}}"
+        return re.findall(r"([\d,]+) series", check(text, tmp_path, *options).stdout)[:2]
+
+    assert series("--groups", "20") == ["7", "84"]
+    assert series("--groups", "5000") == series() == ["7", "808"]
+
+
 def test_mistakes_end_with_status_2(tmp_path):
     result = check(f"{KAFKA}streams:\n  s:\n    topics: t\n    formt: json\n    time: 5", tmp_path)
     assert result.returncode == 2

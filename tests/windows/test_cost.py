@@ -1,8 +1,9 @@
+import numpy as np
 import pytest
 
 from consumer.model.rows import Rows
 from consumer.windows.cost import sketch_cost
-from tests.windows.workbench import DAY, NOON, SECOND, Workbench
+from tests.windows.workbench import DAY, MINUTE, NOON, SECOND, Workbench
 
 RATE, INTERVAL = 300, 5 * SECOND
 
@@ -31,3 +32,25 @@ def test_predicted_bytes_are_near_those_of_all_distinct_keys(sketch):
     written_a_day = sum(written) / len(written) * DAY / INTERVAL
     assert 0.5 < cost.written_bytes_a_day / written_a_day < 2
     assert 0.5 < cost.memory_bytes / bench.view.build().memory["s", "x"] < 2
+
+
+@pytest.mark.parametrize(
+    ("sketch", "population"),
+    [
+        ({"type": "membership", "history": "2h", "capacity": 10_000}, 10_000),
+        ({"type": "spread", "of": "value.partner", "capacity": 1024}, 2**60),
+        ({"type": "duplicates", "capacity": 1024}, 2**60),
+    ],
+    ids=str,
+)
+def test_predicted_memory_is_near_that_of_thinned_panes(monkeypatch, sketch, population):
+    monkeypatch.setattr("consumer.windows.thinning.LEAST_GROWTH_BYTES", 0)
+    bench, chance = Workbench(sketch, windows="1h"), np.random.default_rng(1)
+    for _ in range(120):
+        keys = [f"{number % 2**32:x}" for number in chance.integers(population, size=1200)]
+        bench.take(Rows(keys, partners=keys))
+        bench.checkpoint(later=2 * MINUTE)
+        memory = bench.view.build().memory["s", "x"]
+    plan = bench.plan.sketches[0]
+    assert 0.5 < sketch_cost(plan, 2 * MINUTE, lateness=0, rate=10).memory_bytes / memory < 2
+    assert sketch_cost(plan, 2 * MINUTE, lateness=0).memory_bytes > 2 * memory

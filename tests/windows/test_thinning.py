@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from consumer.model.rows import Rows
-from consumer.view import shelf
+from consumer.windows import thinning
 from consumer.windows.plan import SketchPlan
 from tests.windows.test_parts import compacted
 from tests.windows.workbench import MINUTE, SECOND, Workbench
@@ -16,7 +16,7 @@ DUPLICATES = {"type": "duplicates", "capacity": 100}
 
 @pytest.fixture(autouse=True)
 def thin_small_rings_too(monkeypatch):
-    monkeypatch.setattr(shelf, "LEAST_GROWTH_BYTES", 0)
+    monkeypatch.setattr(thinning, "LEAST_GROWTH_BYTES", 0)
 
 
 def story(sketch, windows, step):
