@@ -85,6 +85,8 @@ class Measure(ABC, Generic[S]):
     """Whether `update` needs only the hashes of the keys."""
     takes_packed = False
     """Whether `update` is quicker with a long run of keys from `sketches.packed.pack`."""
+    merges_in_any_order = False
+    """Whether a merge depends only on the records, and not on how they were split."""
     beyond: Callable[[S, S], S] | None = None
     """Gives what the first sketch adds to the second, if that can be less than all of it."""
     thinned: Callable[[Sequence[S]], Sequence[S]] | None = None

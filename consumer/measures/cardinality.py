@@ -9,6 +9,7 @@ from sketches import HyperLogLog
 
 class Cardinality(Measure[HyperLogLog]):
     takes_hashes = True
+    merges_in_any_order = True
 
     def __init__(self, spec: CardinalitySpec, setup: Setup) -> None:
         super().__init__(setup)

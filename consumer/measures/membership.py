@@ -12,6 +12,7 @@ from sketches import BloomFilter
 
 class Membership(Measure[BloomFilter]):
     takes_hashes = True
+    merges_in_any_order = True
     beyond = staticmethod(BloomFilter.beyond)
     thinned = BloomFilter.thinned
 

@@ -10,6 +10,7 @@ from sketches import SpreadSketch
 
 
 class Spread(Measure[SpreadSketch]):
+    merges_in_any_order = True
     beyond = staticmethod(SpreadSketch.beyond)
     thinned = SpreadSketch.thinned
 

@@ -5,6 +5,7 @@ import logging
 from consumer.config.specs import Config
 from consumer.model.clock import SECOND, Clock
 from consumer.model.timer import Timer
+from consumer.service.allocator import release_free_memory
 from consumer.service.ingest import Ingest
 from consumer.service.vitals import Vitals
 from consumer.service.wiring import Role, Wiring
@@ -52,6 +53,7 @@ class Pipeline:
         if not self._restored:
             if self._view is not None and self._store.is_compact:
                 self._view.thin()
+                release_free_memory()
             return
         ready = self._ingest is None or self._ingest.is_ready
         if self._view_is_stale and (ready > self.is_ready or self._refresh_timer.is_due):
@@ -79,3 +81,4 @@ class Pipeline:
             period = min(self._config.state.interval // 4, SECOND)
             with self._refresh_timer.turn(period, rest=3 if self._ingest else 0):
                 self._board.publish(self._view.build())
+        release_free_memory()

@@ -37,7 +37,7 @@ class Store(Protocol):
         """
 
     def changes(self, timeout: float) -> list[Checkpoint]:
-        """What has been stored since the last call, by anyone, in order.
+        """What has been stored since the last call, by anyone, each ring's parts in order.
 
         Once the store has first been current, no commit is ever given in part. Raises
         StartOverError if what was read no longer describes the store.

@@ -4,7 +4,7 @@ import fcntl
 import logging
 import sqlite3
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -19,7 +19,6 @@ from consumer.stores.entries import Entry, entries_of
 
 log = logging.getLogger(__name__)
 
-PORTION_BYTES = 16 * 2**20
 _SPARED_FOR = 7 * DAY
 
 
@@ -73,7 +72,7 @@ class FolderStore:
             cursors=cursors,
             marks={stream: mark for stream, mark in stored.marks.items() if stream in streams},
         )
-        self._portions = _in_portions({k: n for k, n in sizes.items() if k.sketch in sketches})
+        self._portions = _by_ring({k: n for k, n in sizes.items() if k.sketch in sketches})
         parts = [key for key in sizes if key.sketch not in sketches]
         if dropped := len({key.sketch for key in parts}):
             log.warning("Dropping the state of %d sketches that were changed or removed.", dropped)
@@ -120,16 +119,12 @@ class FolderStore:
             log.error("%s cannot be read: %s", self._path, error)
 
 
-def _in_portions(sizes: Mapping[PartKey, int]) -> deque[list[PartKey]]:
-    portions: deque[list[PartKey]] = deque([[]])
-    size = 0
+def _by_ring(sizes: Mapping[PartKey, int]) -> deque[list[PartKey]]:
+    """A reader can shrink each ring before it gets the next. So the largest comes first."""
+    rings: defaultdict[tuple[str, str], list[PartKey]] = defaultdict(list)
     for key in sizes:
-        if size >= PORTION_BYTES:
-            portions.append([])
-            size = 0
-        portions[-1].append(key)
-        size += sizes[key]
-    return portions
+        rings[key.sketch, key.ring].append(key)
+    return deque(sorted(rings.values(), key=lambda keys: -sum(sizes[key] for key in keys)) or [[]])
 
 
 def _spared(cursors: list[Cursor], reads: Callable[[str], bool]) -> set[str]:

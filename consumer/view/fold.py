@@ -4,9 +4,11 @@ from consumer.windows.pane import Pane
 from consumer.windows.pane_bytes import load_pane
 from consumer.windows.plan import SketchPlan
 
+_AT_ONCE = 16
+
 
 class Fold:
-    """Merges parts one by one in stored order, so that every reader gets the same pane.
+    """Every reader gets the same pane: where order matters, parts are merged one by one.
 
     They stay compressed until needed: most of an uncompacted log is replaced or expires unread.
     """
@@ -24,9 +26,10 @@ class Fold:
 
     def read(self, plan: SketchPlan) -> Pane:
         unread, self._unread = self._unread, []
-        for data in unread:
-            part = load_pane(plan, data)
-            self.hold(part if self._pane is None else Pane.merged(plan, [self._pane, part]))
+        at_once = _AT_ONCE if plan.merges_in_any_order else 1
+        for start in range(0, len(unread), at_once):
+            parts = [load_pane(plan, data) for data in unread[start : start + at_once]]
+            self.hold(Pane.merged(plan, [self._pane, *parts] if self._pane else parts))
         assert self._pane is not None
         return self._pane
 

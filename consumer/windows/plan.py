@@ -22,6 +22,11 @@ class SketchPlan:
     fingerprint: str
 
     @property
+    def merges_in_any_order(self) -> bool:
+        """Which groups are folded away depends on the order."""
+        return self.measure.merges_in_any_order and not self.spec.labels
+
+    @property
     def is_thinned(self) -> bool:
         """Not with groups: one may be folded away, and then could not stand in for another."""
         return self.measure.thinned is not None and not self.spec.labels

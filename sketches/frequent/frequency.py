@@ -79,7 +79,8 @@ class FrequencySketch(HeavyHitters):
         weights[kept] = 0
         evicted = self._empty_count_min()
         evicted.merge_many(source.evicted for source in sources if source.evicted)
-        evicted.add_many(keys_of(tally.names), weights)
+        gone = np.flatnonzero(weights)
+        evicted.add_many(keys_of(list(map(tally.names.__getitem__, gone.tolist()))), weights[gone])
         return evicted.copy()
 
     def _shape(self) -> dict[str, object]:

@@ -5,7 +5,7 @@ import pytest
 
 from consumer.model.errors import SketchwatchError, UnavailableError
 from consumer.stores.database import Database
-from tests.stores.support import FolderPlace, caught_up, part, summary
+from tests.stores.support import SKETCH, FolderPlace, caught_up, part, summary
 
 
 @pytest.fixture
@@ -91,11 +91,10 @@ def test_catching_up_tells_whether_a_failed_commit_landed(folder_place, monkeypa
     assert summary(caught_up(store)) == (([part(0)], 1) if lands else ([], None))
 
 
-def test_a_large_state_comes_in_portions_each_with_the_marks(folder_place, monkeypatch):
-    monkeypatch.setattr("consumer.stores.folder.PORTION_BYTES", 1000)
-    parts = [part(number, bytes(600)) for number in (4, 2, 5, 1, 3)]
+def test_state_comes_ring_by_ring_the_largest_first_and_each_with_the_marks(folder_place):
+    small, large = [part(4), part(2)], [part(n, bytes(600), sketch="b") for n in (5, 1)]
     store = folder_place.open()
-    store.commit(folder_place.checkpoint(1, *parts))
+    store.commit(folder_place.checkpoint(1, small[0], large[0], small[1], large[1]))
     store.close()
-    portions = [parts[:2], parts[2:4], parts[4:]]
-    assert caught_up(folder_place.open()) == [folder_place.checkpoint(1, *p) for p in portions]
+    changes = caught_up(folder_place.open(sketches=[SKETCH, "b"]))
+    assert changes == [folder_place.checkpoint(1, *ring) for ring in (large, small)]
