@@ -13,6 +13,7 @@ from consumer.export.documents import results_document
 from consumer.stores.folder import FolderStore
 from consumer.stores.topic_records import Record, RecordCodec
 from consumer.windows.plan import plan_streams
+from tests.stores.support import caught_up
 from tests.windows.workbench import MINUTE, NOON, SECOND, SEED, Workbench
 
 GOLDEN = Path(__file__).parent / "golden" / "1"
@@ -34,7 +35,7 @@ def from_folder(tmp_path, config):
         assert store.seed == SEED
         (plan,) = plan_streams(config, store.seed)
         store.restore(frozenset(sketch.fingerprint for sketch in plan.sketches), plan.spec.reads)
-        return store.changes(0)
+        return caught_up(store)
 
 
 def from_topic(tmp_path, config):
