@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from consumer.model.checkpoint import Checkpoint, Feed, Mark
 from consumer.model.clock import NEVER
+from consumer.model.errors import StartOverError
 from consumer.view.contents import Contents
 from consumer.view.shelf import Shelf
 from consumer.view.snapshot import Snapshot, Span, WindowView
@@ -21,9 +22,15 @@ class SnapshotBuilder:
         self._shelves = {
             sketch.fingerprint: Shelf(sketch) for stream in streams for sketch in stream.sketches
         }
+        self._thinned_in_era: dict[str, int] = {}
 
     def apply(self, checkpoint: Checkpoint) -> None:
-        """Call after the ledger has taken the same checkpoint."""
+        """Call after the ledger has taken the same checkpoint.
+
+        Raises StartOverError if windows have gone back over panes that were thinned.
+        """
+        if any(self._ledger.marks[name].era != era for name, era in self._thinned_in_era.items()):
+            raise StartOverError("Windows have gone back with the clock")
         for part in checkpoint.parts:
             if shelf := self._shelves.get(part.key.sketch):
                 shelf.put(part)
@@ -35,7 +42,9 @@ class SnapshotBuilder:
         """Frees memory, at the cost of reading parts that a later checkpoint may replace."""
         for stream, mark in self._marked():
             for sketch in stream.sketches:
-                self._shelves[sketch.fingerprint].thin(mark.watermark)
+                if sketch.is_thinned:
+                    self._shelves[sketch.fingerprint].thin(mark.watermark)
+                    self._thinned_in_era[stream.fingerprint] = mark.era
 
     def build(self) -> Snapshot:
         self.thin()

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from consumer.model.checkpoint import Part, PartKind
@@ -27,11 +27,12 @@ class Shelf:
         self._clock = itertools.count()
         self._merges: dict[_Version, Pane] = {}
         self._older_merges: dict[_Version, Pane] = {}
-        self._thinned_bytes: Counter[str] = Counter()
+        self._least_bytes: Counter[str] = Counter()
+        """By ring, since it was last thinned."""
 
     @property
     def nbytes(self) -> int:
-        held = sum(fold.nbytes for slot in self._slots.values() for fold in slot.values())
+        held = sum(_nbytes(slot.values()) for slot in self._slots.values())
         return held + sum(pane.nbytes for pane in self._merges.values())
 
     def put(self, part: Part) -> None:
@@ -48,19 +49,18 @@ class Shelf:
             del self._slots[ring, start], self._versions[ring, start]
 
     def thin(self, watermark: int) -> None:
-        """Drops from each pane what its neighbours make needless."""
+        """Drops from each pane what its neighbours make needless, if the plan `is_thinned`."""
         thinned = self.plan.measure.thinned
-        if thinned is None or not self.plan.is_thinned:
-            return
+        assert thinned is not None
         for run in self.plan.layout.runs(watermark):
-            folds = self._folds(self._ids(run))
-            size, before = sum(fold.nbytes for fold in folds), self._thinned_bytes[run.ring]
-            if folds and size >= bytes_when_due(before):
+            folds, least = self._folds(self._ids(run)), self._least_bytes[run.ring]
+            if folds and _nbytes(folds) >= bytes_when_due(least):
                 sketches = thinned([fold.read(self.plan).sketch for fold in folds])
                 for fold, sketch in zip(folds, sketches, strict=True):
                     fold.hold(fold.read(self.plan).with_sketch(sketch))
-                size = before = sum(fold.nbytes for fold in folds)
-            self._thinned_bytes[run.ring] = min(size, before)
+                self._least_bytes[run.ring] = _nbytes(folds)
+            else:
+                self._least_bytes[run.ring] = min(least, _nbytes(folds))
 
     @contextmanager
     def refreshing(self) -> Iterator[None]:
@@ -97,3 +97,7 @@ class Shelf:
 
     def _folds(self, ids: Sequence[_PaneId]) -> list[Fold]:
         return [fold for pane_id in ids for _, fold in sorted(self._slots[pane_id].items())]
+
+
+def _nbytes(folds: Iterable[Fold]) -> int:
+    return sum(fold.nbytes for fold in folds)

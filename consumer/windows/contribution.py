@@ -1,4 +1,4 @@
-"""What one writer has stored for one pane, since it last let go of it."""
+"""What one writer remembers of the parts that it has stored for one pane."""
 
 from typing import Any
 
@@ -12,8 +12,9 @@ class Contribution:
     def __init__(self, plan: SketchPlan) -> None:
         self._plan = plan
         self.parts: list[Part] = []
-        """Those that are not sealed."""
+        """Those that a later part is to replace."""
         self._known: list[Any] = []
+        """Sketches of recent parts, sealed ones too."""
 
     def news(self, gain: Pane) -> Pane:
         """The gain, less what readers have from the earlier ones."""
@@ -26,6 +27,10 @@ class Contribution:
             gain = gain.with_sketch(measure.beyond(gain.sketch, self._known[0]))
         self._known.append(gain.sketch)
         return gain
+
+    def forget_known(self) -> None:
+        """Frees memory. The next part may be larger for it."""
+        self._known = []
 
     def whole(self, gain: Pane | None) -> Pane:
         panes = [load_pane(self._plan, part.data) for part in self.parts]

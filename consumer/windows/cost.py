@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from consumer.measures.base import Size
 from consumer.model.clock import DAY, SECOND
 from consumer.windows.plan import SketchPlan
-from consumer.windows.rings import FixedRing, Ring
+from consumer.windows.rings import Ring
 from consumer.windows.thinning import bytes_when_due
 from consumer.windows.writer import MAX_OPEN_PARTS, is_brief
 
 _WINDOW_SERIES = 4
+_SOME_TIME = 365 * DAY
 
 
 @dataclass(frozen=True)
@@ -35,17 +36,19 @@ def sketch_cost(
     measure, cost, spec = plan.measure, plan.measure.cost(), plan.spec
     groups = groups or (spec.max_groups + 1 if spec.labels else 1)
     thins = plan.is_thinned and rate < math.inf
+    runs = {run.ring: run for run in plan.layout.runs(_SOME_TIME) if thins}
 
     def pane(size: Size, duration: float) -> float:
         return min(groups * size.full, size.per_record * rate * duration / SECOND)
 
     def held(ring: Ring) -> float:
-        count, each = ring.pane_count, pane(cost.memory, ring.length)
-        if thins and isinstance(ring, FixedRing):
-            return min(
-                count * each, bytes_when_due(measure.thinned_bytes(cost.memory, count, each))
-            )
-        return count * each
+        each, run = pane(cost.memory, ring.length), runs.get(ring.name)
+        if run is None:
+            return ring.pane_count * each
+        count = min((run.stop - run.start) // ring.length, ring.pane_count)
+        least = measure.thinned_bytes(cost.memory, count, each)
+        usual = min(count * each, (least + bytes_when_due(least)) / 2)
+        return usual + (ring.pane_count - count) * each
 
     def deltas(duration: float, every: float) -> float:
         count, each = duration / every, pane(cost.stored, every)
@@ -53,7 +56,7 @@ def sketch_cost(
             return measure.thinned_bytes(cost.stored, count, each)
         return count * each
 
-    stretches = list(plan.layout.stretches(watermark=365 * DAY))
+    stretches = list(plan.layout.stretches(_SOME_TIME))
     # The merges that are cached: two of each window, and one of each segment of its past.
     memory = pane(cost.memory, DAY) * sum(2 + len(stretch.past) for stretch in stretches)
     written = 0.0

@@ -85,7 +85,8 @@ class Layout:
         """The newest panes of each ring, so few that no stretch to come lies within them.
 
         A window that takes one of them takes all the later ones. A lookback that does covers
-        the time of all the earlier ones, or takes all the later ones.
+        the time of all the earlier ones, or takes all the later ones. That holds for as long as
+        the watermark does not go back.
         """
         for ring in self._fixed.values():
             start, stop = ring.horizon(watermark), ring.end_of(watermark)

@@ -2,6 +2,7 @@
 
 import itertools
 import secrets
+from collections import Counter, defaultdict
 
 from consumer.model.checkpoint import Checkpoint, Part, PartKey, PartKind
 from consumer.windows.contribution import Contribution
@@ -35,30 +36,33 @@ class Writer:
         self._interval = interval
         self._id = secrets.token_hex(8)
         self._numbers = itertools.count()
-        self._open: dict[PaneId, Contribution] = {}
-        self._seals: dict[PaneId, int] = {}
+        self._open: dict[PaneId, Contribution] = defaultdict(lambda: Contribution(plan))
+        self._seals: Counter[PaneId] = Counter()
         self._last_watermark = 0
 
     def fill(self, checkpoint: Checkpoint, watermark: int, *, seal: bool) -> None:
-        """Add this sketch's changes. With `seal`, leave no contribution open."""
+        """Add this sketch's changes. With `seal`, leave no part that is still to be replaced."""
         gains = self.intake.drain(watermark)
         horizons = {ring: ring.horizon(watermark) for ring in self.plan.layout.rings}
-        self._open = {(r, at): own for (r, at), own in self._open.items() if at >= horizons[r]}
-        self._seals = {(r, at): n for (r, at), n in self._seals.items() if at >= horizons[r]}
+        for by_pane in self._open, self._seals:
+            for ring, start in [(r, start) for r, start in by_pane if start < horizons[r]]:
+                del by_pane[ring, start]
         for pane_id in {**self._open, **gains}:
             ring, start = pane_id
-            gain, own = gains.get(pane_id), self._open.setdefault(pane_id, Contribution(self.plan))
+            gain, own = gains.get(pane_id), self._open[pane_id]
             if is_brief(ring, self._interval):
                 if gain:
                     self._add(checkpoint, pane_id, own.news(gain), PartKind.SEALED)
-                if ring.end_of(start) <= watermark:
+                if not gain or ring.end_of(start) <= watermark:
                     del self._open[pane_id]
             elif seal or self._closes(pane_id, watermark, is_idle=gain is None):
                 self._replace(checkpoint, pane_id, gain, PartKind.SEALED)
-                self._seals[pane_id] = self._seals.get(pane_id, 0) + 1
-            elif gain and len(own.parts) >= MAX_OPEN_PARTS:
+                self._seals[pane_id] += 1
+            elif not gain:
+                own.forget_known()
+            elif len(own.parts) >= MAX_OPEN_PARTS:
                 self._replace(checkpoint, pane_id, gain, PartKind.WHOLE)
-            elif gain:
+            else:
                 self._add(checkpoint, pane_id, own.news(gain), PartKind.DELTA)
         self._last_watermark = watermark
 
@@ -67,7 +71,7 @@ class Writer:
         end = ring.end_of(start)
         if end > self._last_watermark:
             return end <= watermark
-        return is_idle and self._seals.get(pane_id, 0) < _MAX_SEALS
+        return is_idle and self._seals[pane_id] < _MAX_SEALS
 
     def _replace(
         self, checkpoint: Checkpoint, pane_id: PaneId, gain: Pane | None, kind: PartKind
@@ -75,8 +79,8 @@ class Writer:
         own = self._open.pop(pane_id)
         checkpoint.retired += [part.key for part in own.parts]
         pane = own.whole(gain)
-        if kind == PartKind.WHOLE:
-            pane = self._open.setdefault(pane_id, Contribution(self.plan)).news(pane)
+        if kind == PartKind.WHOLE:  # it starts a new contribution, to which all of it is news
+            pane = self._open[pane_id].news(pane)
         self._add(checkpoint, pane_id, pane, kind)
 
     def _add(self, checkpoint: Checkpoint, pane_id: PaneId, pane: Pane, kind: PartKind) -> None:

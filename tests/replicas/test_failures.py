@@ -1,35 +1,16 @@
 """One failure at a time."""
 
 import signal
-import threading
-from contextlib import contextmanager
 
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
-from consumer.config.load import load_file
-from consumer.model.clock import wall_clock
 from consumer.model.errors import UnavailableError
-from consumer.service.runner import Requests, Runner
 from consumer.stores.topic_writer import TopicWriter
-from consumer.view.board import Board
 from tests.replicas.support import partitions_of, replica_config, wait_until_shared
 from tests.rig.waiting import wait_for, wait_until_equal
 from tests.service.load import Load
-from tests.service.support import gauge, records, settle, wait_for_gauge
-
-
-@contextmanager
-def in_this_process(unstarted):
-    requests, board = Requests(), Board(load_file(unstarted.config_path))
-    runner = Runner(board, "ingest", requests, None, lambda: None, wall_clock)
-    thread = threading.Thread(target=runner.run)
-    thread.start()
-    try:
-        yield board
-    finally:
-        requests.stop = True
-        thread.join()
+from tests.service.support import gauge, in_this_process, records, settle, wait_for_gauge
 
 
 @pytest.mark.parametrize("lands", [True, False])
@@ -46,7 +27,7 @@ def test_a_commit_of_unknown_outcome_counts_once(kafka, service, monkeypatch, la
 
     monkeypatch.setattr(TopicWriter, "commit", commit_in_doubt)
     config = replica_config(kafka, topic)
-    with in_this_process(service(config, start=False)) as board:
+    with in_this_process(service(config, start=False), "ingest") as board:
         serving = service(config, "--role", "serve")
         with Load(kafka, topic, per_second=1000) as load:
             wait_for(lambda: board.health and board.health.checkpoint_failures >= 3)

@@ -1,9 +1,15 @@
 """Small configurations, and what a scrape says of them."""
 
 import json
+import threading
 import time
 import uuid
+from contextlib import contextmanager
 
+from consumer.config.load import load_file
+from consumer.model.clock import wall_clock
+from consumer.service.runner import Requests, Runner
+from consumer.view.board import Board
 from tests.rig.waiting import wait_for, wait_until_equal
 
 SECOND, MINUTE, HOUR = 1000, 60_000, 3_600_000
@@ -30,6 +36,19 @@ def record(key="k", value=None, **more):
 
 def records(count, key="k", **more):
     return [record(key, **more)] * count
+
+
+@contextmanager
+def in_this_process(unstarted, role="all", clock=wall_clock):
+    requests, board = Requests(), Board(load_file(unstarted.config_path))
+    runner = Runner(board, role, requests, None, lambda: None, clock)
+    thread = threading.Thread(target=runner.run)
+    thread.start()
+    try:
+        yield board
+    finally:
+        requests.stop = True
+        thread.join()
 
 
 def gauge(running, name, **labels):

@@ -9,6 +9,7 @@ from tests.service.support import (
     SECOND,
     config_for,
     gauge,
+    in_this_process,
     now,
     record,
     records,
@@ -125,3 +126,23 @@ def test_the_log_names_a_mistyped_time_or_filter_field(kafka, service):
     assert "No record has value.timestamp" in running.log
     assert "No record has value.stauts" in running.log
     assert "strict" not in running.log
+
+
+def test_when_the_clock_is_set_back_thinned_panes_are_read_again_once(
+    kafka, service, tmp_path, caplog
+):
+    topic, ahead = kafka.create_topic(), [10 * MINUTE]
+    sketches = {"ids": {"type": "duplicates"}}
+    config = config_for(kafka, topic, sketches=sketches, state={"path": str(tmp_path)})
+
+    def volumes():
+        return [view.merged.results()[0].reading.volume for view in board.snapshot.windows]
+
+    kafka.produce(topic, records(3))
+    with in_this_process(service(config, start=False), clock=lambda: now() + ahead[0]) as board:
+        wait_for(lambda: volumes() == [3])
+        ahead[0] = 0
+        wait_for(lambda: "gone back with the clock" in caplog.text)
+        kafka.produce(topic, records(2))
+        wait_for(lambda: volumes() == [5])
+    assert caplog.text.count("gone back with the clock") == 1

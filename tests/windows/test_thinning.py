@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
+from consumer.model.errors import StartOverError
 from consumer.model.rows import Rows
 from consumer.windows import thinning
 from consumer.windows.plan import SketchPlan
 from tests.windows.test_parts import compacted
-from tests.windows.workbench import MINUTE, SECOND, Workbench
+from tests.windows.workbench import MINUTE, NOON, SECOND, Workbench
 
 MEMBERSHIP = {"type": "membership", "capacity": 2000}
 SPREAD = {"type": "spread", "of": "value.partner", "capacity": 200}
@@ -97,3 +98,25 @@ def test_a_group_keeps_its_keys_when_its_namesake_in_a_later_pane_is_folded():
         bench.checkpoint(later=later)
         groups = bench.groups()
     assert [item.estimate for item in groups["a"].reading.top] == [9]
+
+
+def test_windows_never_go_back_over_thinned_panes():
+    bench, partners = Workbench(SPREAD, windows="5m"), list(map(str, range(150)))
+    for _ in range(20):
+        bench.take(Rows(["k"] * 150, partners=partners))
+        bench.checkpoint(later=10 * SECOND)
+        bench.reading()
+    with pytest.raises(StartOverError, match="clock"):
+        bench.checkpoint(later=-2 * MINUTE)
+    bench.restart()
+    assert [item.estimate for item in bench.reading().top] == [150]
+
+
+@pytest.mark.parametrize("windows", ["1m", "1h"])
+def test_a_writer_forgets_what_it_knew_of_a_pane_that_gains_nothing(windows):
+    bench = Workbench(MEMBERSHIP | {"history": "1m"}, windows=windows, lateness="10m")
+    sizes = []
+    for keys in (range(190), range(190), (), range(190)):
+        bench.take(Rows(list(map(str, keys))), NOON)
+        sizes += [len(part.data) for part in bench.checkpoint(later=SECOND).parts[:1]]
+    assert sizes[1] < sizes[0] == sizes[2]
