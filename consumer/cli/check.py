@@ -20,7 +20,7 @@ from consumer.windows.cost import SketchCost, sketch_cost
 from consumer.windows.plan import plan_streams
 
 # The interpreter and libraries, the Kafka client's queue, and work in hand.
-_PROCESS_BYTES = 180_000_000
+_PROCESS_BYTES = 200_000_000
 
 
 @click.command()

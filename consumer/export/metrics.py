@@ -76,6 +76,7 @@ class Scrapes:
         self._lock = threading.Lock()
         self._openings: WeakKeyDictionary[Snapshot, dict[str, _Opening]] = WeakKeyDictionary()
         self._rhythm = Rhythm()
+        self._last_snapshot_at = 0
         self._last_format = choose_encoder("")
         board.preparers.append(self._prepare)
 
@@ -95,7 +96,11 @@ class Scrapes:
 
     def _prepare(self, snapshot: Snapshot) -> None:
         """A scrape that has to render shares the interpreter with counting, and is far slower."""
-        if self._rhythm.expects(self._clock(), within=3 * self._board.config.state.interval // 2):
+        now = self._clock()
+        # How long this snapshot may be shown. With many writers, that is less than an interval.
+        life = min(now - self._last_snapshot_at, self._board.config.state.interval)
+        self._last_snapshot_at = now
+        if self._rhythm.expects(now, within=3 * life // 2):
             _ = self._opening(snapshot, *self._last_format).deflated
 
     def _opening(self, snapshot: Snapshot, encode: Encoder, content_type: str) -> _Opening:

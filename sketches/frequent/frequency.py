@@ -10,6 +10,7 @@ Bytes: epsilon, confidence, capacity, hasher, total, the summary, then the Count
 
 import math
 from dataclasses import replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -79,8 +80,8 @@ class FrequencySketch(HeavyHitters):
         weights[kept] = 0
         evicted = self._empty_count_min()
         evicted.merge_many(source.evicted for source in sources if source.evicted)
-        gone = np.flatnonzero(weights)
-        evicted.add_many(keys_of(list(map(tally.names.__getitem__, gone.tolist()))), weights[gone])
+        gone = weights > 0
+        evicted.add_many(keys_of(list(compress(tally.names, gone.tobytes()))), weights[gone])
         return evicted.copy()
 
     def _shape(self) -> dict[str, object]:
