@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from tests.replicas.support import QUICKLY_COMPACTED, figures, replica_config, wait_until_shared
-from tests.rig.waiting import wait_for
+from tests.rig.waiting import wait_for, wait_until_equal
 from tests.service.load import Load
 from tests.service.support import config_for, record, settle
 
@@ -76,14 +76,18 @@ def test_a_replica_started_after_compaction_equals_one_that_never_stopped(kafka,
     config = replica_config(
         kafka, topic, state_topic=state, sketches=sketches, windows=["5m", "1h"]
     )
-    first, second = service(config, wait=False), service(config, "--role", "ingest", wait=False)
-    wait_until_shared([first, second], 4)
+    writers = [service(config, "--role", "ingest", wait=False) for _ in range(2)]
+    early = service(config, "--role", "serve")
+    wait_until_shared(writers, 4)
     with Load(kafka, topic, per_second=10_000) as load:
         wait_for(lambda: load.sent > 150_000)
-    settle(first)
+    settle(early)
     wait_for(lambda: records_in(kafka, state) < kafka.end_offsets(state)[0] / 4, interval=1)
+    # Sealing a pane may move the bounds. A kill holds the state still, with its open panes open.
+    for writer in writers:
+        writer.kill()
 
-    scrape = settle(service(config, "--role", "serve"))
-    assert figures(scrape) == figures(settle(first))
+    scrape = service(config, "--role", "serve").scrape()
+    wait_until_equal(lambda: figures(early.scrape()), figures(scrape))
     assert scrape.value("sketchwatch_volume", sketch="keys", window="5m") == load.sent
     assert scrape.value("sketchwatch_error", sketch="keys", window="5m") > 0
