@@ -1,6 +1,7 @@
 """The entry point: however a command ends, the user gets a message and an exit status."""
 
 import os
+import signal
 import sys
 
 from consumer.cli.logs import printable
@@ -10,6 +11,9 @@ _INTERRUPTED = 130
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["run"]:
+        # A request to reload would end a service that is still starting. `serve` lets it in.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP})
     try:
         # Here, because it takes long enough for Ctrl-C to fall into it.
         from consumer.cli.commands import commands

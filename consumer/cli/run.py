@@ -78,6 +78,7 @@ def serve(
         (signal.SIGHUP, "reload"),
     ):
         signal.signal(number, lambda *_, request=request: setattr(requests, request, True))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGHUP})
     # A batch is thousands of short-lived objects, none in a cycle.
     gc.freeze()
     gc.set_threshold(50_000)

@@ -38,14 +38,13 @@ class Pipeline:
             None if role == "ingest" else SnapshotBuilder(plans, ledger, store.intact_since)
         )
         self._restored = False
-        self._view_is_stale = True
+        self._has_news = True
         self._refresh_timer = Timer()
         self.is_ready = False
 
     def step(self) -> None:
         """Blocks briefly when there is nothing to do."""
-        ingest = self._ingest if self._restored else None
-        self._absorb(0 if ingest else _IDLE_SECONDS)
+        self._absorb(0 if self._ingest and self._restored else _IDLE_SECONDS)
         if not self._restored and self._store.is_current:
             self._restored = True
             self._board.config = self._config
@@ -55,13 +54,15 @@ class Pipeline:
                 self._view.thin()
                 release_free_memory()
             return
-        ready = self._ingest is None or self._ingest.is_ready
-        if self._view_is_stale and (ready > self.is_ready or self._refresh_timer.is_due):
+        ready = True
+        if ingest := self._ingest:
+            # First, so that no scrape has windows that are ahead of its counters.
+            self._board.health, ready = ingest.health, ingest.is_ready
+        if self._has_news and (ready > self.is_ready or self._refresh_timer.is_due):
             self._refresh()
         self.is_ready = ready
-        if self._ingest is not None:
-            self._board.health = self._ingest.health
-            self._ingest.step()
+        if ingest:
+            ingest.step()
 
     def finish(self) -> bool:
         """Whether all that was read is stored."""
@@ -72,13 +73,13 @@ class Pipeline:
             self._ledger.apply(checkpoint)
             if self._view is not None:
                 self._view.apply(checkpoint)
-                self._view_is_stale = True
+            self._has_news = True
 
     def _refresh(self) -> None:
-        self._view_is_stale = False
-        if self._view is not None:
-            # Many writers commit at different moments, and one refresh can serve several.
-            period = min(self._config.state.interval // 4, SECOND)
-            with self._refresh_timer.turn(period, rest=3 if self._ingest else 0):
+        self._has_news = False
+        # Many writers commit at different moments, and one refresh can serve several.
+        period = min(self._config.state.interval // 4, SECOND)
+        with self._refresh_timer.turn(period, rest=3 if self._ingest else 0):
+            if self._view is not None:
                 self._board.publish(self._view.build())
         release_free_memory()

@@ -1,5 +1,6 @@
 """Edits, reloads, and the state folder."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -7,14 +8,22 @@ import sys
 import pytest
 
 from tests.rig.waiting import free_port, wait_for
-from tests.service.support import config_for, gauge, records, settle, wait_for_gauge
+from tests.service.support import (
+    config_for,
+    gauge,
+    in_this_process,
+    now,
+    records,
+    settle,
+    wait_for_gauge,
+)
 
 SKETCHES = {"keys": {"type": "frequency"}, "all": {"type": "cardinality"}}
 
 
 def started(kafka, service):
     topic = kafka.create_topic()
-    kafka.produce(topic, records(10))
+    kafka.produce(topic, records(10, timestamp=now()))
     running = service(config_for(kafka, topic, sketches=SKETCHES))
     settle(running)
     return topic, running
@@ -61,6 +70,39 @@ def test_sighup_with_a_bad_file_keeps_the_old_one(kafka, service):
     wait_for(lambda: "frequncy" in running.log)
     kafka.produce(topic, records(5))
     wait_for_gauge(running, "volume", 15, sketch="all")
+
+
+def test_sighup_during_the_start_is_a_reload_too(kafka, service):
+    topic = kafka.create_topic()
+    starting = service(config_for(kafka, topic), start=False)
+    path = starting.config_path
+    first_text = path.read_text()
+    # A pipe in place of the file holds the service at the point where it reads it.
+    path.unlink()
+    os.mkfifo(path)
+    starting.start(wait=False)
+    with path.open("w") as pipe:
+        path.unlink()
+        starting.configure(config_for(kafka, topic, windows=["2h"]))
+        starting.signal(signal.SIGHUP)
+        pipe.write(first_text)
+    starting.wait_until_ready()
+    wait_for_gauge(starting, "volume", 0, window="2h")
+
+
+def test_counters_are_shown_no_later_than_the_windows(kafka, service):
+    topic, shown = kafka.create_topic(), []
+    with in_this_process(service(config_for(kafka, topic), start=False)) as board:
+
+        def note(snapshot):
+            for window in snapshot.windows:
+                (result,) = window.merged.results()
+                shown.append((result.reading.volume, board.health.records.get("s", 0)))
+
+        board.preparers.append(note)
+        kafka.produce(topic, records(10))
+        wait_for(lambda: (10, 10) in shown)
+    assert all(volume == counted for volume, counted in shown)
 
 
 @pytest.mark.parametrize("fault", ["certificate", "brokers", "schema"])
