@@ -15,6 +15,7 @@ from benchmarks.service.toolchains import protobuf_classes, quix_python, streams
 from benchmarks.service.workloads import Sketches, answer_of, check, configuration
 from consumer.kafka.clients import _CONSUMER_DEFAULTS
 from tests.rig.process import Process
+from tests.rig.waiting import wait_for
 
 _GLANCE_SECONDS = 0.1
 _PATIENCE_SECONDS = 600
@@ -56,18 +57,21 @@ def run_service(lab: Lab, dataset: Dataset, sketches: Sketches, *, replica: bool
     service = TimedService(config, lab.folder, job).start(wait=False)
     try:
         began = scraped = time.monotonic()
-        while "finish" not in last_marks(service):
+        while "finish" not in (marks := last_marks(service)):
             _pause(service, began)
-            if time.monotonic() >= scraped + SCRAPE_SECONDS:
+            if "start" in marks and time.monotonic() >= scraped + SCRAPE_SECONDS:
                 scraped += SCRAPE_SECONDS
                 service.text("/metrics")
         while service.json("/api/v1/status")["streams"][0].get("records", 0) < dataset.count:
             _pause(service, began, 2 * _GLANCE_SECONDS)
-        # A refresh may come up to a second after its checkpoint.
-        time.sleep(1.1)
+
+        def is_shown() -> bool:
+            check(answer_of(service.json("/api/v1/results?window=1h")), sketches, dataset)
+            return True
+
+        wait_for(is_shown, what="the refresh after the last checkpoint", interval=1)
         service.text("/metrics")
         marks, cpu = last_marks(service), usage.cpu_seconds(service.pid)
-        check(answer_of(service.json("/api/v1/results?window=1h")), sketches, dataset)
         return _timing(dataset, marks, cpu - marks["finish"]["cpu"], usage.peak_memory(service.pid))
     finally:
         service.kill()

@@ -34,7 +34,7 @@ _LEADERS = 5
 _TOLERANCE, _GROUPED_TOLERANCE = 0.04, 0.08
 
 
-class WrongAnswerError(Exception):
+class WrongAnswerError(AssertionError):
     pass
 
 

@@ -29,7 +29,7 @@ def decode(decoder, values):
 @pytest.mark.parametrize("trouble", [500, 503, 429, 403, "hang"])
 def test_an_outage_skips_nothing(registry, trouble):
     registry.add("events", '"string"')
-    settings = {"url": registry.url, "timeout": 1}
+    settings = {"url": registry.url, "timeout": 3 if trouble == "hang" else 30}
     extractor = extractor_of({"it": {"field": "value"}}, format="avro", registry=settings)
     if trouble == "hang":
         registry.awake.clear()

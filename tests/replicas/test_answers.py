@@ -5,7 +5,13 @@ import random
 import pytest
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
-from tests.replicas.support import QUICKLY_COMPACTED, figures, replica_config, wait_until_shared
+from tests.replicas.support import (
+    QUICKLY_COMPACTED,
+    figures,
+    partitions_of,
+    replica_config,
+    wait_until_shared,
+)
 from tests.rig.waiting import wait_for, wait_until_equal
 from tests.service.load import Load
 from tests.service.support import config_for, record, settle
@@ -42,6 +48,7 @@ def test_replicas_agree_with_a_single_instance(kafka, service, protocol):
     serving = [service(config, "--role", "serve") for _ in range(2)]
     single = service(config_for(kafka, topic, sketches=EVERY_TYPE))
     wait_until_shared(ingesting, 6)
+    wait_until_equal(lambda: [len(partitions_of(replica)) for replica in ingesting], [2, 2, 2])
     kafka.produce(topic, [r for partition in range(6) for r in traffic(partition)])
 
     expected = figures(settle(single))

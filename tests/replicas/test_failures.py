@@ -82,7 +82,8 @@ def test_a_deleted_state_topic_is_filled_again(kafka, service):
 
     name = config["state"]["topic"]
     kafka.admin.delete_topics([name])[name].result()
-    wait_for(lambda: ingesting.log.count("Created state topic") == 2)
+    wait_for(lambda: all("Starting again" in replica.log for replica in (ingesting, serving)))
+    wait_for(lambda: name in kafka.topics())
     kafka.produce(topic, records(12))
     scrape = settle(serving)
     assert scrape.value("sketchwatch_volume") == 42

@@ -5,9 +5,11 @@ import random
 import resource
 import sys
 import time
+from functools import partial
 
 import pytest
 
+from benchmarks.service.processes import TimedService, last_marks
 from tests.rig.waiting import wait_for
 from tests.service.load import Load
 from tests.service.support import config_for, gauge, records, settle, wait_for_gauge
@@ -20,30 +22,34 @@ def test_sigkill_at_seeded_moments_under_load(kafka, service):
     # So short an interval that most moments fall inside a checkpoint.
     config = config_for(kafka, topic, state={"interval": "100ms"}, windows=["30m", "1h", "24h"])
     running, moments = service(config), random.Random(2)
-    volumes = []
+    volume, volumes = partial(gauge, running, "volume", window="1h"), [0]
     with Load(kafka, topic, per_second=10_000) as load:
-        for _ in range(KILLS):
+        for turn in range(KILLS):
+            if turn % 2 == 0:  # so that, however slow the machine, half the lives store records
+                wait_for(lambda: volume() > volumes[-1])
+                volumes.append(volume())
             time.sleep(moments.uniform(0, 0.5))
             running.kill()
-            volumes.append(gauge(running.start(), "volume", window="1h"))
+            running.start()
+            volumes.append(volume())
             assert volumes[-1] <= load.sent
 
     assert all(a <= b for a, b in itertools.pairwise(volumes))
-    assert len(set(volumes)) > KILLS // 2
     scrape = settle(running)
-    assert [volume.value for volume in scrape.series("sketchwatch_volume")] == [load.sent] * 3
+    assert [shown.value for shown in scrape.series("sketchwatch_volume")] == [load.sent] * 3
     lower = scrape.value("sketchwatch_frequency_lower_bound", window="1h", key="hot")
     assert lower <= load.hot <= scrape.value("sketchwatch_frequency", window="1h", key="hot")
 
 
-def test_sigterm_stores_what_was_read(kafka, service):
+def test_sigterm_stores_what_was_read(kafka, supervise, tmp_path):
     topic = kafka.create_topic()
     config = config_for(kafka, topic, state={"interval": "1m"})
-    running = service(config)
+    job = {"watch": "reading", "topics": [topic], "records": 25}
+    running = supervise(TimedService(config, tmp_path, job)).start()
     # Checkpoints come at doubling pauses, so after the fifth there are seconds without one.
     wait_for(lambda: gauge(running, "checkpoints_total") >= 5)
     kafka.produce(topic, records(25))
-    time.sleep(2)
+    wait_for(lambda: "finish" in last_marks(running))
     assert running.stop() == 0
     scrape = settle(running.start())
     assert scrape.value("sketchwatch_volume") == 25

@@ -89,7 +89,10 @@ def test_a_restart_passes_over_what_no_window_could_hold(kafka, service):
 
 def test_two_scrapes_without_traffic_agree(kafka, service):
     topic = kafka.create_topic()
-    kafka.produce(topic, [record(f"key-{n % 3000}-{n % 7}") for n in range(30_000)])
+    # Sealing a pane may move the bounds. A past one is sealed as soon as its records pause.
+    past = now() - 5 * MINUTE
+    keys = [f"key-{n % 3000}-{n % 7}" for n in range(30_000)]
+    kafka.produce(topic, [record(key, timestamp=past) for key in keys])
     sketches = {"keys": {"type": "frequency", "min_share": 0}, "all": {"type": "cardinality"}}
     running = service(config_for(kafka, topic, sketches=sketches))
 
@@ -98,6 +101,7 @@ def test_two_scrapes_without_traffic_agree(kafka, service):
         scrape = settle(running)
         return [scrape.series(f"sketchwatch_{name}") for name in names]
 
+    settle(running)
     first = figures()
     assert len(first[0]) == 10
     assert figures() == first

@@ -161,11 +161,15 @@ def test_an_unreachable_broker_shows_as_stale_not_as_silence(own_kafka, service)
     own_kafka.produce(topic, records(12))
     wait_for_gauge(running, "volume", 12)
     own_kafka.kill()
+    killed_at = time.time()
     wait_for(lambda: gauge(running, "window_lag_seconds") > 12)
     assert gauge(running, "volume") == 12
-    assert gauge(running, "window_end_timestamp_seconds") < time.time() - 12
+    assert gauge(running, "window_end_timestamp_seconds") <= killed_at
 
     own_kafka.start()
+    # Reconnecting may take longer than the window, so first see that records arrive again.
+    own_kafka.produce(topic, records(1))
+    wait_for_gauge(running, "records_total", 13)
     wait_for_gauge(running, "volume", 0)
     own_kafka.produce(topic, records(3))
     wait_for_gauge(running, "volume", 3)
