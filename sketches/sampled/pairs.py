@@ -65,6 +65,14 @@ class Pairs:
         """How many sampled pairs each key has."""
         return np.bincount(self.owners.astype(np.intp), minlength=len(self.keys))
 
+    @cached_property
+    def ascending_counts(self) -> Array:
+        return np.sort(self.counts)
+
+    def rivals(self, samples: int) -> int:
+        """How many keys might, with more luck, have got that many samples: those with a fifth."""
+        return len(self.keys) - int(self.ascending_counts.searchsorted(-(-samples // 5)))
+
     @property
     def nbytes(self) -> int:
         return sum(part.nbytes for part in (self.sample.hashes, self.owners, self.keys, self.names))

@@ -12,6 +12,7 @@ import heapq
 import math
 from array import array
 from collections.abc import Iterable, Sequence
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
@@ -27,7 +28,7 @@ from sketches.sketch import Sketch
 
 # Among many light keys, some get a few samples by luck alone.
 MIN_SAMPLES = 10
-_Z_99 = 2.3264
+_RISK = 0.01
 _BYTES_PER_LOOSE_PAIR = 73
 
 
@@ -72,17 +73,18 @@ class SpreadSketch(Sketch):
         k, pairs = whole_number("k", k, 0), self._settled()
         least = 1 if pairs.sample.exact else MIN_SAMPLES
         if 0 < k < len(pairs.counts):
-            least = max(least, np.sort(pairs.counts)[-k])
+            least = max(least, pairs.ascending_counts[-k])
         named = np.flatnonzero(pairs.counts >= least)
         counts, names = (-pairs.counts[named]).tolist(), pairs.names.select(named).unpack()
         leaders = heapq.nsmallest(k, zip(counts, names, strict=True))
-        return [spread_of(name, -count, pairs.sample.rate) for count, name in leaders]
+        rate, rivals = pairs.sample.rate, pairs.rivals
+        return [spread_of(name, -count, rate, rivals(-count)) for count, name in leaders]
 
     def bounds(self, key: Key) -> Item:
         """Any key's estimate, and a lower bound that holds at 99% confidence."""
         pairs = self._settled()
         samples = int(pairs.counts[pairs.keys == np.uint64(self.hasher.hash(key))].sum())
-        return spread_of(name_of(key), samples, pairs.sample.rate)
+        return spread_of(name_of(key), samples, pairs.sample.rate, pairs.rivals(samples))
 
     @property
     def floor(self) -> int:
@@ -156,10 +158,12 @@ class SpreadSketch(Sketch):
         return sketch
 
 
-def spread_of(name: str, samples: int, rate: float) -> Item:
+def spread_of(name: str, samples: int, rate: float, rivals: int) -> Item:
     if not samples:
         return Item(key_of(name), 0, 0)
+    # The top keys are also the luckiest, so rivals share one risk of a false bound (Bonferroni).
+    deviations = NormalDist().inv_cdf(1 - _RISK / rivals)
     # Wilson and Hilferty's limit for a Poisson mean, narrowed for the share that was sampled.
-    poisson_limit = samples * (1 - 1 / (9 * samples) - _Z_99 / (3 * math.sqrt(samples))) ** 3
+    poisson_limit = samples * (1 - 1 / (9 * samples) - deviations / (3 * math.sqrt(samples))) ** 3
     margin = (samples - poisson_limit) * math.sqrt(1 - rate)
     return Item(key_of(name), round(samples / rate), max(samples, int((samples - margin) / rate)))

@@ -48,16 +48,24 @@ def test_estimates_are_unbiased_and_merging_loses_nothing():
 
 @pytest.mark.parametrize("rate", [0.001, 0.02, 0.3, 0.7, 0.9, 0.99])
 @pytest.mark.parametrize("samples", [1, 2, 3, 5, 10, 30, 100, 500])
-def test_the_lower_bound_has_its_confidence(samples, rate):
-    # A key just under the bound must show this many samples less than once in a hundred.
-    spread = spread_of("key", samples, rate).lower_bound - 1
+@pytest.mark.parametrize("rivals", [1, 50_000])
+def test_the_lower_bound_has_its_confidence(samples, rate, rivals):
+    # Keys just under the bound must show this many samples less than once in a hundred, in all.
+    spread = spread_of("key", samples, rate, rivals).lower_bound - 1
     fewer = sum(
         math.exp(
             math.log(math.comb(spread, n)) + n * math.log(rate) + (spread - n) * math.log1p(-rate)
         )
         for n in range(min(samples, spread + 1))
     )
-    assert 1 - fewer <= 0.01
+    assert (1 - fewer) * rivals <= 0.01
+
+
+@pytest.mark.parametrize("partners", [20, 40, 100])
+def test_the_luckiest_of_many_equal_keys_still_get_true_bounds(partners):
+    columns = keys(20_000 // partners) * partners, keys(20_000)
+    tops = [filled(SpreadSketch(4096, seed=seed), *columns).top(10) for seed in range(50)]
+    assert sum(any(item.lower_bound > partners for item in top) for top in tops) <= 1
 
 
 @pytest.mark.parametrize("seed", range(20))
