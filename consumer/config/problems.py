@@ -1,12 +1,15 @@
 """The mistakes in a configuration, gathered so that the user sees them all at once."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from consumer.model.errors import UsageError
 
 _LONGEST_QUOTE = 80
+# YAML adds an indented line to the value above it, so a pasted property can turn up in any value.
+_PASTED_CREDENTIAL = re.compile(r"(?is)(\.(?:password|secret|info|token|pem|config)\s*[=:]).+")
 
 
 class Place(NamedTuple):
@@ -33,6 +36,7 @@ class Problems:
 
     def add(self, place: Place, setting: str, found: str, expected: str, remedy: str) -> None:
         where = f"{place}: {setting}" if setting else str(place)
+        found = _PASTED_CREDENTIAL.sub(r"\1…", found)
         message = f"{where}: found {found}, expected {expected}. {remedy}".rstrip()
         self._messages[_printable(message)] = place.line or 0
 

@@ -1,6 +1,6 @@
 """Rules on where fields point: into what the stream's formats offer, and not at each other."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from consumer.config.fields import field_text, paths_of
@@ -17,13 +17,22 @@ class Layout:
 
     format: str | None
     key_format: str | None
-    groups: tuple[str, ...] | None
-    """The named groups of `pattern`."""
+    groups: Mapping[str, set[str]] | None
+    """The named groups of `pattern`, each with those that it lies in."""
 
     def check(self, node: Node, field: Field) -> None:
         for path in paths_of(field):
             if path.steps and (fault := self._fault(path)):
                 node.report(*fault, found=quoted(field_text(path)))
+
+    def around(self, field: Field) -> list[FieldPath]:
+        """The pattern's groups that a field lies in."""
+        return [
+            FieldPath("value", (outer,))
+            for group, outers in (self.groups or {}).items()
+            if FieldPath("value", (group,)) in paths_of(field)
+            for outer in outers
+        ]
 
     def _fault(self, path: FieldPath) -> tuple[str, str] | None:
         if path.root == "key" and self.key_format not in (None, *_STRUCTURED):

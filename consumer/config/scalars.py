@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
 
 from consumer.config.nodes import Node
 from consumer.config.problems import Refusal, did_you_mean, listed
@@ -145,13 +144,13 @@ def _file(node: Node) -> Path:
     return path
 
 
-def compile_pattern(text: str) -> Any:
+def _check_pattern(text: str) -> None:
     import re2  # only some files have patterns
 
     options = re2.Options()
     options.log_errors = False
     try:
-        return re2.compile(text, options)
+        re2.compile(text, options)
     except re2.error as error:
         cause = error.args[0].decode(errors="replace").partition(":")[0]
         remedy = f"RE2 says: {cause}. It has no look-around and no back-references."
@@ -162,7 +161,7 @@ def _pattern(node: Node) -> str:
     text = node.text()
     if isinstance(node.content, str) and node.content.endswith("\n"):
         text = text.rstrip("\n")  # a block written with | or > ends in a line break
-    compile_pattern(text)
+    _check_pattern(text)
     return text
 
 

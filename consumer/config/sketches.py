@@ -67,7 +67,7 @@ def read_sketch(name: str, node: Node, around: Surroundings) -> SketchSpec | Non
         return None
     selection = _selection(values)
     _check_fields(node, values, around.layout)
-    _check_secrecy(node, values, around.has_secret)
+    _check_secrecy(node, values, around)
     if selection.prefix is not None or selection.prefix6 is not None:
         _check_networks(node, values, selection)
     if kind is None:
@@ -97,15 +97,16 @@ def _check_fields(node: Node, values: Values, layout: Layout) -> None:
         layout.check(entry, field)
 
 
-def _check_secrecy(node: Node, values: Values, has_secret: bool) -> None:
+def _check_secrecy(node: Node, values: Values, around: Surroundings) -> None:
     for name in ("redact", "keyed"):
-        if values.get(name) and not has_secret:
+        if values.get(name) and not around.has_secret:
             remedy = "Add `secret: ${SKETCHWATCH_SECRET}` at the top of the file."
             node.at(name).report(f"one, as {name} hashes with it", remedy, found="no secret")
     if not values.get("redact") or (node.has("field") and "field" not in values):
         return
+    key = values.get("field", FieldPath("key"))
     for entry, _, field in values.get("by", ()):
-        if overlap(field, values.get("field", FieldPath("key"))):
+        if any(overlap(field, hidden) for hidden in (key, *around.layout.around(key))):
             entry.report(
                 "a field apart from the redacted one",
                 "Labels are clear text, so this one would show what redact hides. Remove it.",

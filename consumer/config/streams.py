@@ -6,9 +6,10 @@ from typing import get_args
 from consumer.config.fields import SINGLE_FIELD
 from consumer.config.measures import build_measure
 from consumer.config.nodes import Node
+from consumer.config.pattern_groups import enclosing_groups
 from consumer.config.problems import Refusal, did_you_mean
 from consumer.config.reach import Layout, lists_walked
-from consumer.config.scalars import FILE, PATTERN, TEXT, choice, compile_pattern, duration
+from consumer.config.scalars import FILE, PATTERN, TEXT, choice, duration
 from consumer.config.shapes import Section, Shape, Values, distinct_texts, many, named, pick
 from consumer.config.sketches import Surroundings, read_sketch
 from consumer.config.specs import (
@@ -120,11 +121,11 @@ def read_stream(name: str, node: Node, provisions: Provisions) -> StreamSpec | N
 
 
 def _layout(node: Node, values: Values) -> Layout:
-    groups = None if node.has("pattern") else ()
+    groups: dict[str, set[str]] | None = None if node.has("pattern") else {}
     return Layout(
         values.get("format", None if node.has("format") else StreamSpec.format),
         values.get("key_format", None if node.has("key_format") else StreamSpec.key_format),
-        tuple(compile_pattern(values["pattern"]).groupindex) if "pattern" in values else groups,
+        enclosing_groups(values["pattern"]) if "pattern" in values else groups,
     )
 
 
