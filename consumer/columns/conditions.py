@@ -1,32 +1,37 @@
 """The tests of `where`."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
+from functools import partial, reduce
 from itertools import compress
+from operator import ge, gt, le, lt
 from typing import Any
 
 import numpy as np
-import re2
 
 from consumer.columns.paths import Scope, encloses, scope_of
 from consumer.columns.table import Table, either
 from consumer.columns.texts import valid_bytes
 from consumer.config.specs import Condition
 from consumer.formats.decoder import Faults, Mask, mask_of
+from consumer.formats.text import Pattern
 from consumer.model.skips import Skip
 
-_COMPARISONS = {"gt": np.greater, "gte": np.greater_equal, "lt": np.less, "lte": np.less_equal}
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {"gt": gt, "gte": ge, "lt": lt, "lte": le}
+_FLOATS_EXACT_BELOW = 2**53
 
 
 class Filter:
-    """One condition, for the rows of one sketch.
+    """One condition, or the ends of one range, for the rows of one sketch.
 
     On the list that the sketch walks it tests each element. On another list it asks whether any
     element passes, and `not_in` and `exists: false` whether none is or does.
     """
 
-    def __init__(self, condition: Condition, rows: Scope) -> None:
+    def __init__(self, conditions: Sequence[Condition], rows: Scope) -> None:
+        condition = conditions[0]
         self._field = condition.field
         self._rows = rows
         own = scope_of([condition.field])
@@ -34,7 +39,7 @@ class Filter:
         self._wants_absence = condition.operator == "exists" and not condition.operand
         self._negated = self._wants_absence or condition.operator == "not_in"
         self._numbers = set(map(Decimal, condition.numbers))
-        self._test = self._test_for(condition.operator, condition.operand)
+        self._tests = [self._test_for(each.operator, each.operand) for each in conditions]
 
     def faults(self, table: Table) -> Faults:
         """The records of which the condition can say nothing."""
@@ -44,7 +49,7 @@ class Filter:
         return faults
 
     def refused(self, table: Table, records: int) -> Mask:
-        hits = self._test(table)
+        hits: Mask = reduce(np.logical_and, [test(table) for test in self._tests])
         if self._scope != self._rows:
             by_record = np.zeros(records, np.bool_)
             owners = table.owners(self._scope)
@@ -56,11 +61,11 @@ class Filter:
     def _test_for(self, operator: str, operand: Any) -> Callable[[Table], Mask]:
         field, scope = self._field, self._scope
         if operator in _COMPARISONS:
-            return lambda table: _COMPARISONS[operator](table.numbers(field, scope), operand)
+            return partial(self._compared, _COMPARISONS[operator], operand)
         if operator == "exists":
             return lambda table: mask_of(v is not None for v in table.column(field, scope).values)
         if operator == "matches":
-            search = re2.compile(operand.encode()).search
+            search = Pattern(operand).search
             return lambda table: self._among(
                 table,
                 {key for key in set(table.texts(field, scope).keys) if search(valid_bytes(key))},
@@ -69,6 +74,15 @@ class Filter:
         if not self._numbers:
             return lambda table: self._among(table, texts)
         return lambda table: self._among(table, texts | self._same_numbers(table))
+
+    def _compared(self, compare: Callable[[Any, Any], Any], bound: float, table: Table) -> Mask:
+        numbers = table.numbers(self._field, self._scope)
+        hits: Mask = compare(numbers, float(bound))
+        if abs(bound) >= _FLOATS_EXACT_BELOW:  # long ids that differ can be one float
+            keys = table.texts(self._field, self._scope).keys
+            for at in np.flatnonzero(numbers == float(bound)).tolist():
+                hits[at] = compare(Decimal(valid_bytes(keys[at]).decode()), Decimal(str(bound)))
+        return hits
 
     def _same_numbers(self, table: Table) -> set[Any]:
         """Floats only find the candidates, since long ids that differ can be one float."""
@@ -86,3 +100,11 @@ class Filter:
         hits = mask_of(map(wanted.__contains__, keys))
         blank = either([absent, too_deep])
         return hits if blank is None else hits & ~blank
+
+
+def filters_for(conditions: Sequence[Condition], rows: Scope) -> list[Filter]:
+    """The comparisons of one field go together, so that one element must pass them all."""
+    together: defaultdict[Hashable, list[Condition]] = defaultdict(list)
+    for each in conditions:
+        together[each.field if each.operator in _COMPARISONS else each].append(each)
+    return [Filter(some, rows) for some in together.values()]

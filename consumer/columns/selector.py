@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consumer.columns.conditions import Filter
+from consumer.columns.conditions import filters_for
 from consumer.columns.numbers import MAX_WEIGHT
 from consumer.columns.paths import row_fields, scope_of
 from consumer.columns.stored import Form, Stored
@@ -34,7 +34,7 @@ class Selector:
         self._weight = selection.weight
         self._fields = row_fields(selection)
         self._scope = scope_of(self._fields)
-        self._filters = [Filter(condition, self._scope) for condition in selection.where]
+        self._filters = filters_for(selection.where, self._scope)
         form = Form.of(selection, secret)
         required = not selection.count_missing
         self._key = _Output(selection.key, form, required)

@@ -5,6 +5,7 @@ from itertools import chain
 from operator import add
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from consumer.columns.paths import Scope, encloses, parent_of, scope_of
@@ -41,6 +42,13 @@ class Walk:
         if reader is None:
             return self._metadata(path), {}
         values, faults = self._walk(reader, path.steps)
+        if garbled := reader.decoder.garbled:
+            # Such a record is malformed only for the sketches that would use that text.
+            owners = self.owners(scope_of([path]), None)
+            records = range(len(values)) if owners is None else owners.tolist()
+            entries = zip(records, values, strict=True)
+            spoilt = (at for at, value in entries if at in garbled and not _is_utf8(value))
+            faults = faults | dict.fromkeys(spoilt, Skip.MALFORMED)
         return reader.decoder.plain(values), faults
 
     def owners(self, inner: Scope, outer: Scope) -> Indexes | None:
@@ -100,6 +108,14 @@ class Walk:
 
 def _element(parent: Any, index: int) -> Any:
     return parent[index] if type(parent) is list and -len(parent) <= index < len(parent) else None
+
+
+def _is_utf8(value: Any) -> bool:
+    try:
+        msgspec.json.encode(value)
+    except (UnicodeEncodeError, RecursionError):
+        return False
+    return True
 
 
 def _lengths(payloads: Payloads) -> list[int]:

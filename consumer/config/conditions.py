@@ -1,7 +1,8 @@
 """A sketch's `where`."""
 
 import re
-from typing import cast
+from decimal import Decimal
+from typing import NamedTuple, cast
 
 from consumer.config.fields import field_text, parse_path
 from consumer.config.nodes import Node
@@ -10,7 +11,14 @@ from consumer.config.scalars import ANY_SCALAR, BOOLEAN, PATTERN, number
 from consumer.config.shapes import Section, Shape, many
 from consumer.config.specs import Condition, Operator
 
-_NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?"
+# 007 and +4930123 are more likely names than numbers.
+_NUMBER = re.compile(r"-?((0|[1-9][0-9]*(_[0-9]+)*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
+_NUMBER_AS_KEY = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
+
+
+class _Values(NamedTuple):
+    texts: tuple[str, ...]
+    numbers: tuple[str, ...]
 
 
 def _spellings(node: Node) -> set[str]:
@@ -25,16 +33,34 @@ def _spellings(node: Node) -> set[str]:
     return {text}
 
 
+def _is_number(node: Node) -> bool:
+    """A variable that is spelled like a key stays text: the fingerprints in stored state say so."""
+    text = node.text()
+    if text != node.content and _NUMBER_AS_KEY.fullmatch(text):
+        return False
+    return node.bare and bool(_NUMBER.fullmatch(text))
+
+
+def _values(node: Node) -> _Values:
+    elements = _ELEMENTS.convert(node)
+    texts = {text for _, spellings in elements for text in spellings}
+    numbers = {element.text() for element, _ in elements if _is_number(element)}
+    return _Values(tuple(sorted(texts)), tuple(sorted(numbers)))
+
+
+def _bound(node: Node) -> float:
+    """A whole number that has too many digits for a float stays an int."""
+    rounded, exact = number().convert(node), Decimal(node.text())
+    return int(exact) if exact == int(exact) != Decimal(str(rounded)) else rounded
+
+
 _ELEMENTS = many(Shape(_spellings, ANY_SCALAR))
-_TEXTS = Shape(
-    lambda node: tuple(sorted({text for _, texts in _ELEMENTS.convert(node) for text in texts})),
-    _ELEMENTS.schema,
-)
+_TEXTS = Shape(_values, _ELEMENTS.schema)
 _SAME_AS = {"eq": "in", "ne": "not_in"}
 _TESTS = Section(
     {
         **dict.fromkeys(("eq", "ne", "in", "not_in"), _TEXTS),
-        **dict.fromkeys(("gt", "gte", "lt", "lte"), number()),
+        **dict.fromkeys(("gt", "gte", "lt", "lte"), Shape(_bound, number().schema)),
         "matches": PATTERN,
         "exists": BOOLEAN,
     },
@@ -72,17 +98,11 @@ def _where(node: Node) -> list[tuple[Node, Condition]]:
         except Refusal as refusal:
             node.report_name(name, refusal.expected, refusal.remedy)
             continue
-        for test, operand in tests.items():
+        for test, given in tests.items():
             operator = cast(Operator, _SAME_AS.get(test, test))
-            numbers = _numbers(entry, test) if operator in ("in", "not_in") else ()
+            operand, numbers = given if isinstance(given, _Values) else (given, ())
             conditions.append((entry, Condition(field, operator, cast(str, operand), numbers)))
     return sorted(conditions, key=lambda pair: _order(pair[1]))
-
-
-def _numbers(entry: Node, test: str) -> tuple[str, ...]:
-    values = (entry.at(test) if isinstance(entry.content, dict) else entry).items()
-    texts = {node.content for node in values if node.bare and isinstance(node.content, str)}
-    return tuple(sorted(text for text in texts if re.fullmatch(_NUMBER, text)))
 
 
 def _order(condition: Condition) -> tuple[str, str, str]:

@@ -1,7 +1,7 @@
 """What every format offers: payloads in, documents out, and a way into the documents."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -50,6 +50,9 @@ class Navigator:
 
 class Decoder(Navigator, ABC):
     """Reads the keys or the values of one stream."""
+
+    garbled: Collection[int] = ()
+    """The documents last decoded in which some text holds bytes that are not UTF-8."""
 
     @abstractmethod
     def decode(self, payloads: Payloads, batch: Batch) -> Decoded:

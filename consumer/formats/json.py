@@ -1,12 +1,13 @@
 """JSON, bare or behind a Schema Registry prefix. Only the fields in use become Python objects."""
 
-import codecs
 import json
 import math
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
+from functools import partial
 from itertools import repeat
 from operator import attrgetter
 from typing import Any
@@ -19,8 +20,10 @@ from consumer.model.batch import Batch
 from consumer.model.fields import Each, Step
 
 _NAME_THAT_STRUCTS_REFUSE = re.compile(r'["\\\x00-\x1f]')
-_LENIENT_SPELLINGS = (b"NaN", b"Infinity", b"\\ud", b"\\uD", codecs.BOM_UTF8)
+_LENIENT_SPELLINGS = (b"NaN", b"Infinity", b"\\ud", b"\\uD")
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _MAX_EXPONENT_DIGITS = 9
+_MAX_INTEGER_DIGITS = sys.int_info.default_max_str_digits
 
 
 class JsonDecoder(Decoder):
@@ -31,7 +34,10 @@ class JsonDecoder(Decoder):
         self._decode = msgspec.json.Decoder(self._type).decode
 
     def decode(self, payloads: Payloads, batch: Batch) -> Decoded:
-        return decode_each(payloads, self._attempt, self._retry)
+        garbled: set[bytes] = set()
+        decoded = decode_each(payloads, self._attempt, partial(self._retry, garbled))
+        self.garbled = {n for n, each in enumerate(payloads) if each in garbled} if garbled else ()
+        return decoded
 
     def members(self, parents: Values, steps: Steps) -> Values:
         attribute = self._attributes.get(_any_element(steps))
@@ -47,19 +53,21 @@ class JsonDecoder(Decoder):
         prefixed = next(filter(None, payloads), b"").startswith(PREFIX_MAGIC)
         return map(self._decode, map(_body, payloads) if prefixed else payloads)
 
-    def _retry(self, payload: bytes, error: Exception) -> Any:
+    def _retry(self, garbled: set[bytes], payload: bytes, error: Exception) -> Any:
         """Read what real producers write and strict JSON forbids: a BOM, NaN, half an emoji."""
-        if payload.startswith(PREFIX_MAGIC):
-            payload = payload[PREFIX_LENGTH:]
+        body = _body(payload)
+        if body is not payload:
             try:
-                return self._decode(payload)
+                return self._decode(body)
             except ValueError as later_error:
                 error = later_error
         out_of_range = isinstance(error, msgspec.ValidationError)  # any other shape is accepted
-        if not (out_of_range or any(map(payload.__contains__, _LENIENT_SPELLINGS))):
+        if body.isascii() and not (out_of_range or any(map(body.__contains__, _LENIENT_SPELLINGS))):
             raise ValueError("not JSON")
-        document = json.loads(payload.decode("utf-8-sig"), parse_float=_number)
-        return self._project(document, ())
+        text = body.decode("utf-8-sig", "surrogateescape")
+        if _STRAY_BYTE.search(text):
+            garbled.add(payload)
+        return self._project(json.loads(text, parse_float=_number, parse_int=_integer), ())
 
     def _project(self, value: Any, at: Steps) -> Any:
         """What `_decode` would have made of this value."""
@@ -101,6 +109,10 @@ def _any_element(steps: Steps) -> Steps:
 
 def _body(payload: bytes) -> bytes:
     return payload[PREFIX_LENGTH:] if payload and not payload[0] else payload
+
+
+def _integer(text: str) -> int | Decimal:
+    return int(text) if len(text) <= _MAX_INTEGER_DIGITS else Decimal(text)
 
 
 def _number(text: str) -> float | Decimal:

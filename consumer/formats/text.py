@@ -1,12 +1,32 @@
 """Text: the bytes as they are, or the named groups of a pattern."""
 
+import re
 from functools import partial
+from typing import Any
 
 import re2
 
 from consumer.formats.decoder import Decoded, Decoder, Payloads, Steps, Values, decode_each
 from consumer.model.batch import Batch
 from consumer.model.skips import Skip
+
+_STAND_IN = re.compile(rb"\xed[\xb2\xb3][\x80-\xbf]")
+
+
+class Pattern:
+    """RE2 takes time in proportion to the text, so no record can stall the stream.
+
+    It matches no byte that is not UTF-8, so a surrogate stands in for each of those.
+    """
+
+    def __init__(self, pattern: str) -> None:
+        self._compiled = compiled = re2.compile(pattern.encode())
+        self.groups = {name.decode(): number for name, number in compiled.groupindex.items()}
+
+    def search(self, data: bytes) -> Any:
+        if not data.isascii():
+            data = data.decode(errors="surrogateescape").encode(errors="surrogatepass")
+        return self._compiled.search(data)
 
 
 class RawDecoder(Decoder):
@@ -18,11 +38,8 @@ class RawDecoder(Decoder):
 
 
 class PatternDecoder(Decoder):
-    """RE2 takes time in proportion to the text, so no record can stall the stream."""
-
     def __init__(self, pattern: str) -> None:
-        self._pattern = re2.compile(pattern.encode())
-        self._groups = {name.decode(): number for name, number in self._pattern.groupindex.items()}
+        self._pattern = Pattern(pattern)
 
     def decode(self, payloads: Payloads, batch: Batch) -> Decoded:
         matches, faults = decode_each(payloads, partial(map, self._pattern.search))
@@ -32,7 +49,14 @@ class PatternDecoder(Decoder):
         return Decoded(matches, faults)
 
     def members(self, parents: Values, steps: Steps) -> Values:
-        number = self._groups.get(steps[0]) if len(steps) == 1 else None
+        number = self._pattern.groups.get(steps[0]) if len(steps) == 1 else None
         if number is None:
             return [None] * len(parents)
-        return [match and match[number] for match in parents]
+        groups = [match and match[number] for match in parents]
+        if b"".join(filter(None, groups)).isascii():
+            return groups
+        return [group and _STAND_IN.sub(_byte_behind, group) for group in groups]
+
+
+def _byte_behind(stand_in: re.Match[bytes]) -> bytes:
+    return stand_in[0].decode(errors="surrogatepass").encode(errors="surrogateescape")

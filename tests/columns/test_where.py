@@ -1,6 +1,8 @@
 import pytest
 
-from tests.columns.records import take
+from consumer.columns.extractor import Extractor
+from consumer.config.load import load_text
+from tests.columns.records import Taken, batch_of, take
 
 STATUSES = [{"s": 200}, {"s": "200"}, {"s": 200.0}, {"s": 404}, {"s": "ok"}, {"s": True}, {}]
 
@@ -61,3 +63,43 @@ def test_a_number_matches_any_spelling_of_it_and_text_only_itself():
     values = [{"w": spelling} for spelling in spellings]
     for wanted, origins in ((512, [0, 1, 2, 3]), ("512", [0, 1]), (2**53 + 1, [7])):
         assert take({"field": "topic", "where": {"value.w": wanted}}, values).origins == origins
+
+
+def kept_by(test, values):
+    """`test` is YAML, in which a number can be written in ways that JSON lacks."""
+    text = f"""
+    streams:
+      s:
+        sketches:
+          it:
+            type: frequency
+            field: topic
+            where:
+              value.n: {test}
+    """
+    config = load_text(text, needs_kafka=False)
+    batch = batch_of([{"n": value} for value in values])
+    return Taken(Extractor(config.streams[0], config).extract(batch)).origins
+
+
+@pytest.mark.parametrize("written", ["1000000", "1e6", "1_000_000", "1000000.0", ".1E+7"])
+def test_a_number_can_be_written_in_any_way(written):
+    assert kept_by(written, [10**6, "1000000.00", 1]) == [0, 1]
+    assert kept_by(f"{{ne: {written}}}", [10**6, 1]) == [1]
+
+
+def test_a_number_from_a_variable_matches_its_key(monkeypatch):
+    monkeypatch.setenv("N", "2.50")
+    assert kept_by("${N}", [2.5, 2]) == [0]
+
+
+@pytest.mark.parametrize("bound", [2**53, 2**60, 1234567890123456789, -(2**63), 10**23])
+def test_long_ids_compare_exactly(bound):
+    ids = [bound - 1, bound, str(bound), bound + 1]
+    for name, origins in {"gt": [3], "gte": [1, 2, 3], "lt": [0], "lte": [0, 1, 2]}.items():
+        assert kept_by(f"{{{name}: {bound}}}", ids) == origins
+
+
+def test_one_element_must_lie_in_the_whole_range():
+    sketch = {"field": "topic", "where": {"value.l[*]": {"gt": 1, "lt": 5}}}
+    assert take(sketch, [{"l": [0, 9]}, {"l": [0, 3, 9]}]).origins == [1]

@@ -6,7 +6,8 @@ from uuid import UUID
 import pytest
 
 from consumer.formats.limits import MAX_RECORD_BYTES
-from tests.columns.records import take
+from consumer.model.keys import label_of
+from tests.columns.records import Taken, batch_of, extractor_of, take
 
 GOOD = b'{"a": "good"}'
 ID = UUID("00112233-4455-6677-8899-aabbccddeeff")
@@ -80,3 +81,38 @@ def test_key_formats(format, key, text):
 
 def test_hex_keys():
     assert take("key", [{}], [b"\0\xff"], key_format="hex").keys == ["00ff"]
+
+
+@pytest.mark.parametrize("prefix", [b"", b"\0\0\0\0\x09", b"\xef\xbb\xbf"])
+def test_text_that_is_not_utf8_spoils_a_record_only_for_the_sketches_that_use_it(prefix):
+    sketches = {
+        "ip": {"field": "value.ip"},
+        "city": {"field": "value.city"},
+        "tags": {"field": "value.tags[*]"},
+        "whole": {"field": "value"},
+    }
+    values = [
+        prefix + b'{"ip": "1", "city": "K\xf6ln", "tags": ["a"]}',
+        b'{"ip": "2", "city": "\\udcf6", "tags": ["b", "c"]}',
+        prefix + b'{"ip": "3", "city": "Bonn", "tags": ["d", "\xf6"], "x": NaN}',
+    ]
+    extracted = extractor_of(sketches).extract(batch_of(values))
+    taken = {name: Taken(extracted, name) for name in sketches}
+    assert {name: (each.origins, each.skips) for name, each in taken.items()} == {
+        "ip": ([0, 1, 2], {}),
+        "city": ([1, 2], {"malformed": 1}),
+        "tags": ([0, 1, 1], {"malformed": 1}),
+        "whole": ([1], {"malformed": 2}),
+    }
+
+
+def test_an_endless_integer_is_a_key():
+    assert take("value.a", [b'{"a": 7' + b"0" * 5000 + b"}"]).keys == ["7e+5000"]
+
+
+def test_a_pattern_takes_a_byte_that_is_not_utf8_as_a_character():
+    names = [b"j\xf6rg", b"j\xfcrg", "jörg".encode(), b"j\xed\xb3\xb6", "j\ud7b6".encode()]
+    lines = [b'u=%s "caf\xe9" x' % name for name in names]
+    sketch = {"field": "value.name", "where": {"value": {"matches": 'caf." x$'}}}
+    taken = take(sketch, lines, format="text", pattern=r'u=(?P<name>\S+) "[^"]*"')
+    assert taken.keys == [label_of(name) for name in names]
