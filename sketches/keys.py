@@ -7,6 +7,8 @@ surrogate escape. Callers' text may hold no surrogate, so keys and names are one
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 Key = str | bytes
 
 
@@ -21,7 +23,7 @@ class Item(NamedTuple):
 def as_list(keys: Iterable[Any]) -> list[Any]:
     if isinstance(keys, list):
         return keys
-    if isinstance(keys, str | bytes) or not isinstance(keys, Iterable):
+    if isinstance(keys, str | bytes) or not np.iterable(keys):
         raise ValueError(f"expected a sequence of keys, found a single {type(keys).__name__}")
     return list(keys)
 

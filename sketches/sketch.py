@@ -31,6 +31,8 @@ class Sketch(ABC):
 
     def merge_many(self, others: Iterable[Self]) -> None:
         """Merge several at once, which is faster and no less exact than one by one."""
+        if not isinstance(others, Iterable):
+            raise ValueError(f"expected several sketches, found a single {type(others).__name__}")
         parts = list(others)
         for other in parts:
             self._require_same_shape(other)

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from io import TextIOWrapper
 
 from consumer.cli.logs import printable
 from consumer.model.errors import SketchwatchError
@@ -14,6 +15,8 @@ def main() -> None:
     if sys.argv[1:2] == ["run"]:
         # A request to reload would end a service that is still starting. `serve` lets it in.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP})
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may lack a key's letters
     try:
         # Here, because it takes long enough for Ctrl-C to fall into it.
         from consumer.cli.commands import commands

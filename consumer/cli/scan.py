@@ -28,7 +28,7 @@ from consumer.sources.files import InputFile
 @click.option("--kcat", is_flag=True, help="The files hold the output of `kcat -J`.")
 @click.option("--since", metavar="DURATION", help="Read this much of the topics, as in 1h.")
 @kafka_options
-@click.option("--top", type=click.IntRange(min=1), help="Show this many keys, however light.")
+@click.option("--top", type=click.IntRange(1, 10**9), help="Show this many keys, however light.")
 @click.option("--json", "as_json", is_flag=True, help="Print the document of /api/v1/results.")
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 def scan(

@@ -27,7 +27,9 @@ def scan_lines(tallies: Sequence[Tally], files: Sequence[InputFile]) -> None:
             "lines. Use --since, or --kcat with a dump."
         )
     topic = next(iter(stream.named_topics), stream.name)
-    problem = "does not match the pattern" if stream.pattern else "is not one whole JSON value"
+    problem = (
+        "does not match the pattern" if stream.pattern else "is not one whole JSON value in UTF-8"
+    )
     for file in files:
         place = None
         for batch in _with_progress(file.values(topic), file, file.name):

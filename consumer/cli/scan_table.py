@@ -1,6 +1,6 @@
 """A scan's results for people. Keys go through `label_of`, and nothing is read as markup."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rich import box
 from rich.console import Console
@@ -9,6 +9,7 @@ from rich.text import Text
 
 from consumer.cli.scan_tally import Tally
 from consumer.config.fields import field_text
+from consumer.config.specs import MembershipSpec
 from consumer.model.keys import label_of
 from consumer.model.readings import Reading
 from consumer.view.snapshot import GroupResult, WindowView
@@ -27,14 +28,29 @@ def print_results(tallies: Sequence[Tally], top: int | None) -> None:
             groups = view.merged.results(top)
             if groups:
                 console.print(_table(view, groups))
-            if any(group.partial for group in groups):
-                console.print("* may have lost records to __other__; raise max_groups")
-            if {group.reading.top for group in groups if group.reading.volume} == {()} and not top:
-                console.print("No key is heavy enough to show. --top 10 shows the heaviest anyway.")
+            for caveat in _caveats(view, groups, top):
+                console.print(caveat)
             if skips := tally.skips_of(view.sketch.name).most_common():
                 console.print("Skipped:", ", ".join(f"{n:,} {reason}" for reason, n in skips))
         if tally is not tallies[-1]:
             console.print()
+
+
+def _caveats(view: WindowView, groups: Sequence[GroupResult], top: int | None) -> Iterator[str]:
+    readings, measure = [group.reading for group in groups], view.sketch.measure
+    if any(group.partial for group in groups):
+        yield "* may have lost records to __other__; raise max_groups"
+    if (floor := max((reading.floor or 1 for reading in readings), default=1)) > 1:
+        yield (
+            f"From a sample: no key under {floor:,.0f} is named, and estimates near that read "
+            "high. Raise capacity to see further."
+        )
+    elif {reading.top for reading in readings if reading.volume} == {()} and not top:
+        yield "No key is heavy enough to show. --top 10 shows the heaviest anyway."
+    if isinstance(measure, MembershipSpec) and any(
+        (reading.estimate or 0) > measure.capacity for reading in readings
+    ):
+        yield "There are more keys than capacity, so distinct may be far too low. Raise capacity."
 
 
 def _subject(view: WindowView) -> str:

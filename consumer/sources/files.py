@@ -24,6 +24,12 @@ _CHUNK_BYTES = 2**18
 _NOT_LINES = {
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "the file is UTF-16. Save it as UTF-8",
     (b"\x1f\x8b",): "this is gzip data. Name the file .gz, or pipe it through zcat",
+    (b"\xfd7zXZ\0",): "this is xz data. Pipe it through xzcat",
+    (b"\x28\xb5\x2f\xfd",): "this is Zstandard data. Pipe it through zstdcat",
+    (b"\x04\x22\x4d\x18",): "this is LZ4 data. Pipe it through lz4cat",
+    tuple(b"BZh%d1AY&SY" % n for n in range(1, 10)): "this is bzip2 data. Pipe it through bzcat",
+    (b"PK\x03\x04",): "this is a zip archive. Unpack it, or pipe it through `unzip -p`",
+    (b"PAR1\x15",): "this is a Parquet file. Export it as JSON lines",
     (b"Obj\x01",): "this is an Avro container file. Pipe it through `fastavro` for JSON lines",
 }
 

@@ -1,7 +1,9 @@
 """`sketchwatch scan` on files."""
 
+import bz2
 import gzip
 import json
+import lzma
 import os
 import pty
 import subprocess
@@ -9,6 +11,7 @@ import sys
 import tracemalloc
 
 import pytest
+import zstandard
 
 from consumer.formats.limits import MAX_RECORD_BYTES
 from consumer.sources import files
@@ -85,6 +88,25 @@ def test_the_table_keeps_each_key_on_a_line_and_inert(scan):
     assert "Skipped: 1 malformed" in out
 
 
+def test_a_terminal_without_a_keys_letters_gets_escapes(scan, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    status, out, _ = scan("-", stdin='{"user": "日"}'.encode())
+    assert (status, r"\u65e5" in out) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("sketch", "caveat"),
+    [("spread, of: value.n", "From a sample"), ("membership", "more keys than capacity")],
+)
+def test_a_sketch_past_its_capacity_says_so(scan, sketch, caveat):
+    settings = f"type: {sketch}, field: value.n, capacity: 1000"
+    config = f"streams: {{s: {{sketches: {{x: {{{settings}}}}}}}}}"
+    for count, says in (500, False), (5000, True):
+        lines = "\n".join(json.dumps({"n": n}) for n in range(count))
+        status, out, _ = scan("-", config=config, stdin=lines.encode())
+        assert (status, caveat in out) == (0, says)
+
+
 def test_advice_goes_to_standard_error(scan):
     status, out, err = scan("--json", "-", stdin=b'{"name": "ann"}')
     assert (status, json.loads(out)["records"]) == (0, 1)
@@ -111,6 +133,10 @@ def test_kcat_dumps_are_routed_by_topic(scan):
         (["--stream", "web", "absent"], "absent: cannot read the file"),
         (["--stream", "web", "cut.gz"], "cut.gz: the file is cut short"),
         (["--stream", "web", "wide"], "wide: the file is UTF-16"),
+        (["--stream", "web", "xz"], "xz: this is xz data"),
+        (["--stream", "web", "bz"], "bz: this is bzip2 data"),
+        (["--stream", "web", "zst"], "zst: this is Zstandard data"),
+        (["--stream", "web", "--top", "9" * 30, "plain"], "--top"),
         (["--kcat", "plain"], "plain:2: expected a line of `kcat -J`"),
         (["plain"], "--stream web or orders"),
         (["--stream", "wep", "plain"], 'Did you mean "web"?'),
@@ -122,6 +148,9 @@ def test_mistakes_are_named(scan, args, said):
     contents = {
         "cut_gz": gzip.compress(LINES)[:-9],
         "wide": "{}".encode("utf-16"),
+        "xz": lzma.compress(LINES),
+        "bz": bz2.compress(LINES),
+        "zst": zstandard.compress(LINES),
         "plain": b"\r\n{}",
     }
     status, out, err = scan(*args, config=TWO_STREAMS, **contents)

@@ -66,6 +66,8 @@ def digits():
         (lambda: s.HeavyHitters().top(-1), "k must be"),
         (lambda: s.HeavyHitters().add_many(["a"], [1, 2]), "one weight for each"),
         (lambda: s.HeavyHitters().add_many("abc"), "a single str"),
+        (lambda: s.HeavyHitters().add_many(np.array("a")), "a single ndarray"),
+        (lambda: s.HeavyHitters().merge_many(s.HeavyHitters()), "a single HeavyHitters"),
         (lambda: s.FrequencySketch(math.nan), "epsilon must be"),
         (lambda: s.HyperLogLog(3), "precision must be"),
         (lambda: s.HyperLogLog(seed=-1), "seed must be"),
