@@ -26,7 +26,8 @@ def results_document(
 def answer_document(answer: Answer) -> Document:
     if isinstance(answer, Seen):
         rate = figures(false_positive_rate=answer.false_positive_rate)
-        return {"seen": answer.seen, "in_window": answer.in_window, **rate}
+        seen = {"seen": answer.seen, "in_window": answer.in_window}
+        return {**seen, "history_complete": answer.history_complete, **rate}
     return figures(
         estimate=answer.estimate,
         lower_bound=answer.lower_bound,

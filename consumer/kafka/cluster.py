@@ -10,7 +10,7 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import OffsetSpec
+from confluent_kafka.admin import ConfigResource, OffsetSpec, ResourceType
 
 from consumer.kafka.clients import Clients, describe, error_of
 from consumer.model.checkpoint import Partition
@@ -76,6 +76,12 @@ class Cluster:
                 elif error_of(error).code() not in _ABSENT:
                     raise self._unavailable(error) from error
         return Topics(found, frozenset(denied))
+
+    def settings(self, topic: str) -> dict[str, str]:
+        """Raises KafkaException, since a refusal means different things to different callers."""
+        admin, resource = self.admin, ConfigResource(ResourceType.TOPIC, topic)
+        answer = admin.describe_configs([resource], request_timeout=TIMEOUT)[resource]
+        return {name: entry.value for name, entry in answer.result().items()}
 
     def starts(self, partitions: Collection[Partition]) -> dict[Partition, int]:
         """Like `ends` and `first_at`, leaves out partitions whose leader does not answer."""

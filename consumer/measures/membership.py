@@ -57,6 +57,7 @@ class Membership(Measure[BloomFilter]):
         return Seen(
             seen=key in everything,
             in_window=any(key in sketch for sketch in present),
+            history_complete=content.past_scale is not None,
             false_positive_rate=everything.current_false_positive_rate,
         )
 

@@ -36,7 +36,7 @@ class Feed(Struct, frozen=True):
 
     progress: int
     newest: int
-    """The latest timestamp read."""
+    """No record that was read is stamped later."""
     since: dict[str, int]
     """By sketch fingerprint: from when it has had every record."""
     first_offset: int = 0
@@ -48,6 +48,15 @@ class Cursor(Struct, frozen=True):
     position: Position
     feeds: dict[str, Feed]
     """By stream fingerprint."""
+    gone: bool = False
+    """Its reader found the topic deleted, and stored all that it had read."""
+
+
+class Departure(NamedTuple):
+    """Of a topic that matched a pattern."""
+
+    partitions: int
+    noticed_at: int
 
 
 class Mark(Struct, frozen=True):
@@ -60,6 +69,8 @@ class Mark(Struct, frozen=True):
     """Partition counts. A named topic that does not exist has 0."""
     era: int = 0
     """Raised when the times have to go back, because a clock was wrong."""
+    departed: dict[str, Departure] = {}
+    """By topic, for as long as a window may need its records."""
 
     def partitions(self) -> tuple[Partition, ...]:
         return partitions_of(self.topics)
@@ -69,9 +80,10 @@ class Mark(Struct, frozen=True):
         if earlier is None or earlier.era < self.era:
             return self
         if earlier.era > self.era:
-            return replace(earlier, topics=self.topics)
+            return replace(earlier, topics=self.topics, departed=self.departed)
         watermark = max(self.watermark, earlier.watermark)
-        return Mark(watermark, max(self.whole_until, earlier.whole_until), self.topics, self.era)
+        whole_until = max(self.whole_until, earlier.whole_until)
+        return replace(self, watermark=watermark, whole_until=whole_until)
 
 
 class PartKey(NamedTuple):

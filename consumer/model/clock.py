@@ -14,6 +14,8 @@ NO_TIME = -1
 NEVER = 2**62
 CLOCK_SLACK = MINUTE
 """How far ahead of ours another machine's clock may be and still be believed."""
+PRESENT = 10 * SECOND
+"""A reader that keeps up has always been seen at a partition's end within this time."""
 
 Clock = Callable[[], int]
 

@@ -42,6 +42,8 @@ class Seen:
     seen: bool
     """In the window, or in the history before it."""
     in_window: bool
+    history_complete: bool
+    """Otherwise a key of the history may read as not seen."""
     false_positive_rate: float
 
 

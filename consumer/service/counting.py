@@ -65,6 +65,11 @@ class StreamCounter:
         for partition in partitions:
             self.progress.tracks.pop(partition, None)
 
+    def note_loss(self, partition: Partition, until: int, now: int) -> None:
+        """Records that Kafka stamped before `until` will never be read."""
+        if track := self.progress.tracks.get(partition):
+            track.note_gap(now if self.plan.by_arrival else until + self.plan.margin)
+
     def discard(self) -> None:
         self.progress.discard()
         self._writers = self._new_writers()
@@ -132,7 +137,8 @@ class StreamCounter:
             untimed = int(unusable.sum())
             # In a backlog, the time of arrival says nothing of how far reading has come.
             times, stamps = np.where(unusable, now, stamps), np.where(unusable, 0, stamps)
+        newest = int(stamps.max())
         for partition, start, stop in batch.runs:
             last_stamps = stamps[max(start, stop - RECENT) : stop].tolist()
-            self.progress.tracks[partition].observe(stop - start, last_stamps)
+            self.progress.tracks[partition].observe(stop - start, last_stamps, newest)
         return times, untimed

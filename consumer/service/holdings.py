@@ -1,9 +1,9 @@
 """The partitions that this process is reading: taking them up, and letting them go."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from consumer.kafka.cluster import Cluster
+from consumer.kafka.cluster import Cluster, Topic
 from consumer.model.checkpoint import Cursor, Partition, partitions_of
 from consumer.service.counting import StreamCounter
 from consumer.service.tally import Tally
@@ -66,15 +66,18 @@ class Holdings:
                 log.warning("%s is gone, with %d offsets unread.", partition, unread)
                 tally.offsets_lost[partition] += unread
                 for stream in self._readers(partition):
-                    for track in stream.progress.tracks.values():
-                        track.note_gap(now)
+                    stream.note_loss(partition, now, now)
 
     def release(self, partitions: Collection[Partition]) -> None:
         self._fetcher.release(partitions)
         for stream in self._streams:
             stream.release(partitions)
 
-    def cursors(self) -> list[Cursor]:
+    def topics_now(self) -> Mapping[str, Topic]:
+        """Those held that still exist. Raises UnavailableError if Kafka is down."""
+        return self._cluster.topics({p.topic for p in self._fetcher.positions}).found
+
+    def cursors(self, topics: Mapping[str, Topic]) -> list[Cursor]:
         return [
             Cursor(
                 partition,
@@ -84,15 +87,15 @@ class Holdings:
                     for stream in self._streams
                     if (track := stream.progress.tracks.get(partition))
                 },
+                gone=partition.topic not in topics,
             )
             for partition, position in self._fetcher.positions.items()
         ]
 
-    def replaced_topics(self) -> set[str]:
-        """Topics made anew since they were taken up. Raises UnavailableError if Kafka is down."""
-        ids = {(p.topic, position.topic_id) for p, position in self._fetcher.positions.items()}
-        found = self._cluster.topics({name for name, _ in ids}).found
-        return {name for name, topic_id in ids if name in found and found[name].id != topic_id}
+    def any_replaced(self, topics: Mapping[str, Topic]) -> bool:
+        """Whether a topic was made anew since it was taken up."""
+        held = self._fetcher.positions.items()
+        return any(p.topic in topics and topics[p.topic].id != at.topic_id for p, at in held)
 
     def _readers(self, partition: Partition) -> list[StreamCounter]:
         return [stream for stream in self._streams if stream.plan.spec.reads(partition.topic)]

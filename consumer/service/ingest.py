@@ -66,7 +66,7 @@ class Ingest:
         self._tally = Tally()
         self._awaiting: frozenset[Partition] = frozenset()
         """Owned and not yet held, as of the store's last `catch_up`."""
-        self._reading = Reading(self._streams, source.fetcher, clock)
+        self._reading = Reading(self._streams, source.fetcher, source.cluster, clock)
         self._tick_timer, self._checkpoint_timer, self._take_up_timer = Timer(), Timer(), Timer()
         self._pause = _TICK
         self.is_ready = False
@@ -140,21 +140,21 @@ class Ingest:
                 self._vitals.idle(began)
             return True
         try:
-            replaced = self._holdings.replaced_topics()
+            topics = self._holdings.topics_now()
         except UnavailableError as error:
             log.warning("The checkpoint has to wait. %s", error)
             return False
-        if replaced:
+        if self._holdings.any_replaced(topics):
             self.discard()
             return False
-        checkpoint = Checkpoint(cursors=self._holdings.cursors())
+        checkpoint = Checkpoint(cursors=self._holdings.cursors(topics))
         for stream in self._streams:
             stream.fill(checkpoint, seal=seal)
             stream.skip_watch.review()
         try:
             self._store.commit(checkpoint)
         except UnavailableError as error:
-            log.error("A checkpoint failed, so its records will be read again. %s", error)
+            log.error("A checkpoint failed, so reading goes back to the last one. %s", error)
             self._vitals.failed()
             self.discard()
             return False

@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Sequence
 
+from consumer.kafka.cluster import Cluster
 from consumer.model.checkpoint import Partition
 from consumer.model.clock import SECOND, Clock
 from consumer.model.errors import UnavailableError
 from consumer.model.timer import Timer
 from consumer.service.counting import StreamCounter
 from consumer.service.tally import Tally
+from consumer.sources.compaction import CompactionWatch
 from consumer.sources.fetcher import Fetcher
 from consumer.sources.survey import Survey
 
@@ -20,16 +22,20 @@ _SURVEY_STALE = 30 * SECOND
 
 
 class Reading:
-    def __init__(self, streams: Sequence[StreamCounter], fetcher: Fetcher, clock: Clock) -> None:
+    def __init__(
+        self, streams: Sequence[StreamCounter], fetcher: Fetcher, cluster: Cluster, clock: Clock
+    ) -> None:
         self._streams = streams
         self._fetcher = fetcher
+        self._compaction = CompactionWatch(cluster, fetcher)
         self._clock = clock
         self._waiting: dict[StreamCounter, Timer] = {}
         """Streams whose last batch could not be decoded, and when to try again."""
 
     def advance(self, survey: Survey) -> None:
         """Moves each stream's watermark, and pauses or resumes partitions to suit."""
-        now, caught_up = self._clock(), self._fetcher.caught_up(survey)
+        self._fetcher.compare_with(survey)
+        now, caught_up = self._clock(), self._fetcher.caught_up_at
         paused: set[Partition] = set()
         needed: set[Partition | None] = set()
         blocked: set[Partition] = set()
@@ -61,4 +67,8 @@ class Reading:
             self._waiting.pop(stream, None)
         for stream, records, extracted in decoded:
             stream.count(records, extracted, self._clock(), tally)
+        now = self._clock()
+        for partition, until in self._compaction.losses(batch, now):
+            for stream in self._streams:
+                stream.note_loss(partition, until, now)
         self._fetcher.accept(batch)

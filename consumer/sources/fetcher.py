@@ -31,6 +31,9 @@ class Fetcher:
         self._topics_ever_held: set[str] = set()
         self._reached_ends: dict[Partition, int] = {}
         self._awaited: dict[Partition, tuple[int, int]] = {}
+        self._latest_ends: dict[Partition, int] = {}
+        self.caught_up_at: dict[Partition, int] = {}
+        """For each partition that has one, a time by which all it then held has been accepted."""
         self.positions: dict[Partition, Position] = {}
         self.astray: dict[Partition, int | None] = {}
         """Partitions whose position the log no longer has, and where it was cut back to."""
@@ -51,8 +54,8 @@ class Fetcher:
     def release(self, partitions: Collection[Partition]) -> None:
         self.fetch_only(self._fetching.difference(partitions))
         for partition in partitions:
-            self.positions.pop(partition, None)
-            self._awaited.pop(partition, None)
+            for known in self.positions, self._awaited, self._latest_ends, self.caught_up_at:
+                known.pop(partition, None)
 
     def fetch_only(self, partitions: Iterable[Partition]) -> None:
         """Stopping drops what was prefetched, and starting reads from the accepted position."""
@@ -95,27 +98,25 @@ class Fetcher:
 
     def unread(self, partition: Partition) -> int:
         """At least: offsets that the partition was known to have, and that are not accepted."""
-        _, end = self._awaited.get(partition, (0, 0))
-        return max(end - self.positions[partition].offset, 0)
+        return max(self._latest_ends.get(partition, 0) - self.positions[partition].offset, 0)
 
-    def caught_up(self, survey: Survey) -> dict[Partition, int]:
-        """For each partition that has one, a time by which all it then held has been accepted."""
-        times = {}
+    def compare_with(self, survey: Survey) -> None:
+        """Brings `caught_up_at` and `unread` up to date."""
         for partition, position in self.positions.items():
             end = survey.ends.get(partition)
             if end is None or survey.topics[partition.topic].id != position.topic_id:
                 continue
+            self._latest_ends[partition] = end
             # Under steady traffic the newest end is always ahead, so an older one is awaited too.
             latest = (survey.time, end)
             time, offset = (
                 latest if position.offset >= end else self._awaited.get(partition, latest)
             )
             if position.offset >= offset:
-                times[partition] = time
+                self.caught_up_at[partition] = time
                 self._awaited[partition] = latest
             else:
                 self._awaited[partition] = (time, offset)
-        return times
 
     def _start(self, partition: Partition) -> TopicPartition:
         position = self.positions[partition]

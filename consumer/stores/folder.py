@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from consumer.model.checkpoint import Checkpoint, Cursor, PartKey
+from consumer.model.checkpoint import Checkpoint, Cursor, Mark, PartKey
 from consumer.model.clock import DAY, wall_clock
 from consumer.model.errors import SketchwatchError, UnavailableError
 from consumer.stores.database import FILE_NAME, Database, create
@@ -66,7 +66,8 @@ class FolderStore:
         """A topic none of whose sketches is left is forgotten, so that it is backfilled anew."""
         stored, sizes = self._stored.state, self._stored.sizes
         sketches |= _spared(stored.cursors, reads)
-        cursors = [kept for c in stored.cursors if (kept := _feeding(c, sketches)).feeds]
+        wanted = (cursor for cursor in stored.cursors if not _long_gone(cursor, stored.marks))
+        cursors = [kept for cursor in wanted if (kept := _feeding(cursor, sketches)).feeds]
         streams = {stream for cursor in cursors for stream in cursor.feeds}
         self._kept = Checkpoint(
             cursors=cursors,
@@ -138,6 +139,17 @@ def _spared(cursors: list[Cursor], reads: Callable[[str], bool]) -> set[str]:
             elif feed.progress > wall_clock() - _SPARED_FOR:
                 recent.update(feed.since)
     return recent - overtaken
+
+
+def _long_gone(cursor: Cursor, marks: Mapping[str, Mark]) -> bool:
+    """A topic that could merely not be seen for some days must go on from where it was."""
+    topic = cursor.partition.topic
+    return all(
+        (mark := marks.get(stream)) is not None
+        and not (topic in mark.topics or topic in mark.departed)
+        and feed.progress < wall_clock() - _SPARED_FOR
+        for stream, feed in cursor.feeds.items()
+    )
 
 
 def _feeding(cursor: Cursor, sketches: frozenset[str]) -> Cursor:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import ConfigResource, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
 from consumer.kafka.clients import describe, error_of
@@ -91,9 +90,7 @@ def prepare(cluster: Cluster, name: str, reach: int, *, create: bool) -> StateTo
                 raise UnavailableError(f"No ingesting replica has made state topic {name} yet.")
             _create(cluster, name, reach)
             raise UnavailableError(f"Waiting for the new state topic {name}.")
-        resource = ConfigResource(ResourceType.TOPIC, name)
-        answer = cluster.admin.describe_configs([resource], request_timeout=TIMEOUT)[resource]
-        actual = {setting: entry.value for setting, entry in answer.result().items()}
+        actual = cluster.settings(name)
     except KafkaException as error:
         code = error_of(error).code()
         if code in (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED):

@@ -42,11 +42,13 @@ class TopicWriter:
         """A transaction may still be open, or be committed unknown to this process."""
 
     def commit(self, checkpoint: Checkpoint) -> None:
-        if not checkpoint.cursors:
+        # Kafka takes no offset for a topic that was deleted.
+        cursors = [cursor for cursor in checkpoint.cursors if not cursor.gone]
+        if not cursors:
             # Kafka checks group membership only for the sake of offsets.
             raise UnavailableError("This replica has no partitions")
         producer = self.connect()
-        offsets = [TopicPartition(*c.partition, c.position.offset) for c in checkpoint.cursors]
+        offsets = [TopicPartition(*c.partition, c.position.offset) for c in cursors]
         self.in_doubt, self._producer = True, None
         try:
             producer.begin_transaction()

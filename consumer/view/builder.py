@@ -76,7 +76,8 @@ class SnapshotBuilder:
     ) -> WindowView:
         sinces = [f.since.get(shelf.plan.fingerprint, NEVER) if f else NEVER for f in feeds]
         all_topics_exist = bool(mark.topics) and all(mark.topics.values())
-        fed_since = max(self._intact_since, *sinces) if all_topics_exist else NEVER
+        departed = self._ledger.departed_since(stream, shelf.plan.fingerprint)
+        fed_since = max(self._intact_since, departed, *sinces) if all_topics_exist else NEVER
         fed_until = min((f.progress for f in feeds if f), default=0) - stream.spec.lateness
 
         pane = shelf.window(stretch.panes)

@@ -1,6 +1,7 @@
 """All that is stored, by every writer, less the content of the panes."""
 
 from consumer.model.checkpoint import Checkpoint, Cursor, Feed, Mark, Partition, PartKey
+from consumer.model.clock import PRESENT
 from consumer.windows.plan import StreamPlan
 
 
@@ -21,6 +22,18 @@ class Ledger:
     def feed(self, stream: StreamPlan, partition: Partition) -> Feed | None:
         cursor = self.cursors.get(partition)
         return None if cursor is None else cursor.feeds.get(stream.fingerprint)
+
+    def departed_since(self, stream: StreamPlan, sketch: str) -> int:
+        """From when a sketch lacks no record of the topics that have left its stream."""
+        since = 0
+        for topic, (count, noticed_at) in self.marks[stream.fingerprint].departed.items():
+            for partition in (Partition(topic, number) for number in range(count)):
+                feed = self.feed(stream, partition)
+                if feed and self.cursors[partition].gone and noticed_at - feed.progress <= PRESENT:
+                    since = max(since, feed.since.get(sketch, feed.newest + 1))
+                else:  # nobody saw its end
+                    since = max(since, noticed_at + stream.margin)
+        return since
 
     def expired(self, stream: StreamPlan, watermark: int) -> list[PartKey]:
         horizons = {

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from consumer.model.checkpoint import Mark, Partition
+from consumer.model.checkpoint import Departure, Mark, Partition
 from consumer.model.clock import CLOCK_SLACK, MINUTE
 from consumer.windows.ledger import Ledger
 from consumer.windows.plan import StreamPlan
@@ -49,8 +49,9 @@ class Progress:
         self, topics: dict[str, int], caught_up: Mapping[Partition, int], now: int, reachable: bool
     ) -> None:
         """`topics` has partition counts. Without `reachable`, no partition is taken as stuck."""
-        self.mark = replace(self.mark, topics=topics)
-        self.mark = self.mark.after(self._ledger.marks.get(self._plan.fingerprint))
+        stored = self._ledger.marks.get(self._plan.fingerprint)
+        departed = self._departed(topics, stored, now)
+        self.mark = replace(self.mark, topics=topics, departed=departed).after(stored)
         self._follow_clock_back(now)
         for partition, track in self.tracks.items():
             track.update(caught_up.get(partition, 0), now)
@@ -70,7 +71,22 @@ class Progress:
         return first is None or first in self.tracks
 
     def _move_to(self, watermark: int, whole_until: int) -> None:
-        self.mark = Mark(watermark, whole_until, self.mark.topics, self.mark.era).after(self.mark)
+        moved = replace(self.mark, watermark=watermark, whole_until=whole_until)
+        self.mark = moved.after(self.mark)
+
+    def _departed(
+        self, topics: Mapping[str, int], stored: Mark | None, now: int
+    ) -> dict[str, Departure]:
+        marks = [self.mark, stored] if stored else [self.mark]
+        departed = {t: Departure(m.topics[t], now) for m in marks for t in m.topics.keys() - topics}
+        for mark in marks:
+            departed |= mark.departed
+        return {
+            topic: departure
+            for topic, departure in departed.items()
+            if topic not in topics
+            and departure.noticed_at + CLOCK_SLACK >= self._plan.needs_from(self.mark.watermark)
+        }
 
     def _follow_clock_back(self, now: int) -> None:
         """Or else a clock that once was a day ahead would make a day's records late."""
@@ -79,10 +95,10 @@ class Progress:
             if ahead or track.progress > now + CLOCK_SLACK:
                 log.error("Stored progress is ahead of this machine's clock. Going by the clock.")
                 track.set_back(now)
-                track.note_gap(now)
         if ahead and self.tracks:
             present = now - self._plan.spec.lateness
-            self.mark = Mark(present, present, self.mark.topics, self.mark.era + 1)
+            era = self.mark.era + 1
+            self.mark = replace(self.mark, watermark=present, whole_until=present, era=era)
 
     def _reached(self) -> dict[Partition, int]:
         reached = {}

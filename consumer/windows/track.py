@@ -19,7 +19,8 @@ class Track:
         self._recent = deque([feed.progress] * RECENT, RECENT)
         self._has_news = False
 
-    def observe(self, records: int, last_stamps: Sequence[int]) -> None:
+    def observe(self, records: int, last_stamps: Sequence[int], newest: int) -> None:
+        self._newest = max(self._newest, newest)
         self.records_ahead += records
         self._recent.extend(last_stamps)
         self._has_news = True
@@ -29,18 +30,16 @@ class Track:
         reached = caught_up_at
         if self._has_news:
             self._has_news = False
-            stamps = sorted(self._recent)
-            reached = max(reached, stamps[RECENT // 2])
-            self._newest = max(self._newest, stamps[-1])
+            reached = max(reached, sorted(self._recent)[RECENT // 2])
         self.progress = max(self.progress, min(reached, now))
 
     def set_back(self, progress: int) -> None:
         self.progress = self._newest = progress
         self._recent.extend([progress] * RECENT)
+        self._since = dict.fromkeys(self._since, progress)
 
     def note_gap(self, until: int) -> None:
-        self._since = dict.fromkeys(self._since, until)
+        self._since = {sketch: max(since, until) for sketch, since in self._since.items()}
 
     def feed(self) -> Feed:
-        newest = max(self._newest, *self._recent) if self._has_news else self._newest
-        return Feed(self.progress, newest, self._since, self.first_offset)
+        return Feed(self.progress, self._newest, self._since, self.first_offset)

@@ -58,7 +58,7 @@ class Fixed:
     def query(self, key, labels):
         readings = [g.reading for g in self.groups if labels.items() <= g.labels.items()]
         if any(reading.false_positive_rate is not None for reading in readings):
-            return Seen(as_bytes(key) == b"known", False, 0.01)
+            return Seen(as_bytes(key) == b"known", False, True, 0.01)
         if any(reading.top is None for reading in readings):
             return None
         found = [i for r in readings for i in r.top if as_bytes(i.key) == as_bytes(key)]

@@ -3,6 +3,8 @@
 import re
 import uuid
 
+from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+
 from tests.rig.waiting import wait_for
 from tests.service.support import config_for
 
@@ -39,6 +41,16 @@ def wait_until_shared(replicas, partitions):
         return all(held) and sorted(n for some in held for n in some) == list(range(partitions))
 
     wait_for(shared, what="each replica to have its share")
+
+
+def records_in(kafka, topic):
+    settings = {"group.id": "count", "enable.partition.eof": True, "fetch.wait.max.ms": 10}
+    with Consumer(kafka.client_settings() | settings) as consumer:
+        consumer.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
+        count = 0
+        while consumer.poll(30).error() is None:
+            count += 1
+        return count
 
 
 def figures(scrape):

@@ -3,12 +3,12 @@
 import random
 
 import pytest
-from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from tests.replicas.support import (
     QUICKLY_COMPACTED,
     figures,
     partitions_of,
+    records_in,
     replica_config,
     wait_until_shared,
 )
@@ -65,16 +65,6 @@ def test_replicas_agree_with_a_single_instance(kafka, service, protocol):
         scrape = replica.scrape()
         assert scrape.value("sketchwatch_records_total") == 2000
         assert not scrape.series("sketchwatch_volume")
-
-
-def records_in(kafka, topic):
-    settings = {"group.id": "count", "enable.partition.eof": True, "fetch.wait.max.ms": 10}
-    with Consumer(kafka.client_settings() | settings) as consumer:
-        consumer.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
-        count = 0
-        while consumer.poll(30).error() is None:
-            count += 1
-        return count
 
 
 def test_a_replica_started_after_compaction_equals_one_that_never_stopped(kafka, service):

@@ -2,7 +2,10 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
+from consumer.model.checkpoint import Departure, Partition
+from consumer.model.clock import DAY, wall_clock
 from consumer.model.errors import SketchwatchError, UnavailableError
 from consumer.stores.database import Database
 from tests.stores.support import SKETCH, FolderPlace, caught_up, part, summary
@@ -98,3 +101,21 @@ def test_state_comes_ring_by_ring_the_largest_first_and_each_with_the_marks(fold
     store.close()
     changes = caught_up(folder_place.open(sketches=[SKETCH, "b"]))
     assert changes == [folder_place.checkpoint(1, *ring) for ring in (large, small)]
+
+
+@pytest.mark.parametrize(
+    ("days", "departed", "kept"), [(8, False, False), (6, False, True), (8, True, True)]
+)
+def test_the_cursors_of_a_topic_long_gone_are_dropped(folder_place, days, departed, kept):
+    then = wall_clock() - days * DAY
+    checkpoint = folder_place.checkpoint(then)
+    old = replace(checkpoint.cursors[0], partition=Partition("old", 0))
+    checkpoint.cursors.append(old)
+    if departed:
+        (mark,) = checkpoint.marks.values()
+        mark.departed["old"] = Departure(1, then)
+    store = folder_place.open()
+    store.commit(checkpoint)
+    store.close()
+    (restored,) = caught_up(folder_place.open())
+    assert restored.cursors == checkpoint.cursors[: 1 + kept]

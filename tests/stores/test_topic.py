@@ -3,8 +3,9 @@
 import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import ConfigResource
+from msgspec.structs import replace
 
-from consumer.model.checkpoint import Checkpoint
+from consumer.model.checkpoint import Checkpoint, Partition
 from consumer.model.clock import HOUR, SECOND, wall_clock
 from consumer.model.errors import SketchwatchError, StartOverError, UnavailableError, UsageError
 from consumer.sources.membership import GroupMembership
@@ -94,6 +95,14 @@ def test_a_commit_without_offsets_is_refused(topic_place):
     with pytest.raises(UnavailableError):
         store.commit(Checkpoint(parts=[part(0)]))
     assert caught_up(store) == []
+
+
+def test_the_last_cursor_of_a_deleted_topic_is_stored(topic_place):
+    store, checkpoint = topic_place.open(), topic_place.checkpoint(1, part(0))
+    last = replace(checkpoint.cursors[0], partition=Partition("deleted", 0), gone=True)
+    checkpoint.cursors.append(last)
+    store.commit(checkpoint)
+    assert last in [cursor for change in caught_up(store) for cursor in change.cursors]
 
 
 def test_a_replica_that_is_no_member_cannot_commit(topic_place):

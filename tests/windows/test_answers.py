@@ -125,6 +125,16 @@ def test_new_keys_wait_until_the_history_is_covered():
     assert bench.reading().new_keys == 0
 
 
+def test_an_answer_says_when_the_history_is_not_covered():
+    bench = Workbench({"type": "membership", "history": "1h"}, windows="1m")
+    bench.counter.note_loss(bench.partitions[0], NOON, NOON)
+    for later, covered in (5 * MINUTE, False), (HOUR, True):
+        bench.checkpoint(later=later)
+        window = bench.window()
+        assert window.span.complete
+        assert window.merged.query("k", {}).history_complete == covered
+
+
 def test_an_overfull_filter_says_so():
     bench = Workbench({"type": "membership", "history": "1h", "capacity": 20_000})
     spread_over(bench, Rows(names("seen", 40_000)), 30 * MINUTE)

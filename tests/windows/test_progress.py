@@ -166,3 +166,10 @@ def test_a_clock_that_was_a_day_ahead_does_not_make_a_day_late(restart):
     assert (bench.reading().volume, bench.window().span.complete) == (1, False)
     bench.checkpoint(later=MINUTE)
     assert bench.window().span.complete
+
+
+def test_the_newest_stamp_is_known_however_many_records_follow_it():
+    bench, ahead = Workbench(), NOON + 20 * SECOND
+    bench.read(["k"] * 500, [ahead] + [NOON] * 499)
+    (cursor,) = bench.checkpoint().cursors
+    assert cursor.feeds[bench.plan.fingerprint].newest == ahead

@@ -27,6 +27,9 @@ export async function lookUp(place, question, labels = {}) {
 function describe(sketch, answer) {
   const { estimate, lower_bound: lower, share_lower_bound: share, baseline } = answer;
   if (sketch.type === "membership") {
+    if (!answer.seen && !(answer.complete && answer.history_complete)) {
+      return ["Not seen so far", "but part of this window or of its history was never read"];
+    }
     if (!answer.seen) return ["Not seen", "neither in this window nor in the history before it"];
     return [
       "Seen",
