@@ -79,10 +79,11 @@ class Hasher:
 
     def hash_packed(self, keys: Array) -> Hashes:
         """`hash_many` for the array that `pack` makes."""
+        if self._key:
+            return self._blake(keys.tolist()).astype(np.uint64)
         lengths = np.strings.str_len(keys)
-        if self._key or lengths.max(initial=0) > SHORT_KEY_BYTES:
-            digest = self._blake if self._key else self._murmur_unchecked
-            return digest(keys.tolist()).astype(np.uint64)
+        if lengths.max(initial=0) > SHORT_KEY_BYTES:
+            return self._murmur_unchecked(keys.tolist()).astype(np.uint64)
         return murmur_of_short(keys, lengths, self._murmur_seed)
 
     def _murmur(self, keys: list[Key]) -> Array:
