@@ -68,7 +68,7 @@ class Filter:
             search = Pattern(operand).search
             return lambda table: self._among(
                 table,
-                {key for key in set(table.texts(field, scope).keys) if search(valid_bytes(key))},
+                {key for key in set(table.texts(field, scope).keys) if search(key)},
             )
         texts = {*operand, *map(valid_bytes, operand)}
         if not self._numbers:

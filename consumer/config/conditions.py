@@ -11,9 +11,11 @@ from consumer.config.scalars import ANY_SCALAR, BOOLEAN, PATTERN, number
 from consumer.config.shapes import Section, Shape, many
 from consumer.config.specs import Condition, Operator
 
-# 007 and +4930123 are more likely names than numbers.
-_NUMBER = re.compile(r"-?((0|[1-9][0-9]*(_[0-9]+)*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
-_NUMBER_AS_KEY = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
+# 007, +4930123, 2024_01 and 1234e567 are more likely names than numbers.
+_NUMBER = re.compile(
+    r"-?(0|[1-9][0-9]*)(\.[0-9]+)?"
+    r"|-?[1-9][0-9]{0,2}((_[0-9]{3})+|(\.[0-9]+)?[eE][-+]?[0-9]{1,2})"
+)
 
 
 class _Values(NamedTuple):
@@ -33,19 +35,11 @@ def _spellings(node: Node) -> set[str]:
     return {text}
 
 
-def _is_number(node: Node) -> bool:
-    """A variable that is spelled like a key stays text: the fingerprints in stored state say so."""
-    text = node.text()
-    if text != node.content and _NUMBER_AS_KEY.fullmatch(text):
-        return False
-    return node.bare and bool(_NUMBER.fullmatch(text))
-
-
 def _values(node: Node) -> _Values:
     elements = _ELEMENTS.convert(node)
     texts = {text for _, spellings in elements for text in spellings}
-    numbers = {element.text() for element, _ in elements if _is_number(element)}
-    return _Values(tuple(sorted(texts)), tuple(sorted(numbers)))
+    bare = {str(element.content) for element, _ in elements if element.bare}
+    return _Values(tuple(sorted(texts)), tuple(sorted(filter(_NUMBER.fullmatch, bare))))
 
 
 def _bound(node: Node) -> float:

@@ -9,7 +9,10 @@ from consumer.model.errors import UsageError
 
 _LONGEST_QUOTE = 80
 # YAML adds an indented line to the value above it, so a pasted property can turn up in any value.
-_PASTED_CREDENTIAL = re.compile(r"(?is)(\.(?:password|secret|info|token|pem|config)\s*[=:]).+")
+_PASTED_CREDENTIAL = re.compile(
+    r"(?is)([\s,;][\w.-]{0,80}(?:password|passphrase|secret|token"
+    r"|\.(?:key|info|pem|config)))[\s=:].+"
+)
 
 
 class Place(NamedTuple):

@@ -23,10 +23,9 @@ class Pattern:
         self._compiled = compiled = re2.compile(pattern.encode())
         self.groups = {name.decode(): number for name, number in compiled.groupindex.items()}
 
-    def search(self, data: bytes) -> Any:
-        if not data.isascii():
-            data = data.decode(errors="surrogateescape").encode(errors="surrogatepass")
-        return self._compiled.search(data)
+    def search(self, data: str | bytes) -> Any:
+        text = data if isinstance(data, str) else data.decode(errors="surrogateescape")
+        return self._compiled.search(text.encode(errors="surrogatepass"))
 
 
 class RawDecoder(Decoder):

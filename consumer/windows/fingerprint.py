@@ -6,9 +6,10 @@ therefore join only when it is not at its default.
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 
-from consumer.config.specs import SketchSpec, StreamSpec
+from consumer.config.specs import Condition, SketchSpec, StreamSpec
 from consumer.model.fields import Composite, Each, Field, FieldPath
 from consumer.windows.rings import Ring
 
@@ -52,14 +53,18 @@ def sketch_fingerprint(
         partner=selection.partner and _plain(selection.partner),
         by=[_plain(field) for _, field in selection.by],
         max_groups=sketch.max_groups if selection.by else None,
-        where=sorted(
-            json.dumps([_plain(c.field), c.operator, c.operand, *c.numbers])
-            for c in selection.where
-        ),
+        where=sorted(map(_condition, selection.where)),
         count_missing=selection.count_missing or None,
         prefix=selection.prefix,
         prefix6=selection.prefix6,
     )
+
+
+def _condition(condition: Condition) -> str:
+    """Bounds count as floats, and only plain decimals as numbers, as in all stored state."""
+    operand = float(condition.operand) if type(condition.operand) is int else condition.operand
+    decimals = (text for text in condition.numbers if re.fullmatch(r"[-.0-9]+", text))
+    return json.dumps([_plain(condition.field), condition.operator, operand, *decimals])
 
 
 def _plain(field: Field) -> object:

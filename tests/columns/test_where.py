@@ -82,15 +82,18 @@ def kept_by(test, values):
     return Taken(Extractor(config.streams[0], config).extract(batch)).origins
 
 
-@pytest.mark.parametrize("written", ["1000000", "1e6", "1_000_000", "1000000.0", ".1E+7"])
+@pytest.mark.parametrize("written", ["1000000", "1e6", "1_000_000", "1000000.0", "10.0E+5"])
 def test_a_number_can_be_written_in_any_way(written):
     assert kept_by(written, [10**6, "1000000.00", 1]) == [0, 1]
     assert kept_by(f"{{ne: {written}}}", [10**6, 1]) == [1]
 
 
-def test_a_number_from_a_variable_matches_its_key(monkeypatch):
-    monkeypatch.setenv("N", "2.50")
-    assert kept_by("${N}", [2.5, 2]) == [0]
+@pytest.mark.parametrize(
+    ("name", "number"), [("007", 7), ("2024_01", 202401), ("0e123", 0), ("${VERSION}", 1.1)]
+)
+def test_a_name_that_looks_like_a_number_is_text(monkeypatch, name, number):
+    monkeypatch.setenv("VERSION", "1.10")
+    assert kept_by(name, [name.replace("${VERSION}", "1.10"), number]) == [0]
 
 
 @pytest.mark.parametrize("bound", [2**53, 2**60, 1234567890123456789, -(2**63), 10**23])
@@ -103,3 +106,7 @@ def test_long_ids_compare_exactly(bound):
 def test_one_element_must_lie_in_the_whole_range():
     sketch = {"field": "topic", "where": {"value.l[*]": {"gt": 1, "lt": 5}}}
     assert take(sketch, [{"l": [0, 9]}, {"l": [0, 3, 9]}]).origins == [1]
+
+
+def test_half_an_emoji_is_one_character():
+    assert kept_by("{matches: ^a.$}", ["a\ud83d", "abc"]) == [0]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from consumer.config.load import load_file
+from consumer.config.load import load_file, load_text
 from consumer.export.documents import results_document
 from consumer.stores.folder import FolderStore
 from consumer.stores.topic_records import Record, RecordCodec
@@ -79,3 +79,24 @@ def test_new_records_join_the_stored_ones(bench):
     assert hour("users")["estimate"] == before["users"]["estimate"]
     assert hour("devices")["estimate"] == before["devices"]["estimate"]
     assert hour("scanners")["top"] == before["scanners"]["top"]
+
+
+@pytest.mark.parametrize(
+    ("test", "fingerprint"),
+    [
+        ("2.50", "d85fe6752a2a5b00"),
+        ("1e6", "f114e57480e15bed"),
+        ("1_000", "fcaab680ad552397"),
+        ("'1e6'", "f114e57480e15bed"),
+        ("${V}", "367e3a0a3e88da72"),
+        ("{lt: 9223372036854775807}", "f3859744f1310bcf"),
+        ("{gte: 200, lt: 400}", "6b42f7d38bc14910"),
+        ("{exists: true}", "545b30efa0413d05"),
+        ("{ne: [-5, a]}", "35b94ac63d3be917"),
+    ],
+)
+def test_conditions_keep_their_fingerprints(monkeypatch, test, fingerprint):
+    monkeypatch.setenv("V", "1.10")
+    sketch = f"   x:\n    type: frequency\n    where:\n     value.n: {test}"
+    config = load_text(f"streams:\n s:\n  sketches:\n{sketch}", needs_kafka=False)
+    assert plan_streams(config, SEED)[0].sketches[0].fingerprint == fingerprint
