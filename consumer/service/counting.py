@@ -22,7 +22,7 @@ from consumer.windows.layout import Layout
 from consumer.windows.ledger import Ledger
 from consumer.windows.plan import StreamPlan
 from consumer.windows.progress import Progress
-from consumer.windows.track import RECENT, Track
+from consumer.windows.track import WITNESSES, Track
 from consumer.windows.writer import Writer
 
 
@@ -59,7 +59,9 @@ class StreamCounter:
             gap, first_offset = now, start.end
         before = stored.since if stored else {}
         since = {s.fingerprint: max(before.get(s.fingerprint, joined), gap) for s in plan.sketches}
-        self.progress.tracks[partition] = Track(Feed(progress, newest, since, first_offset))
+        feed = Feed(progress, newest, since, first_offset)
+        undated_loss = start.lost and start.outdated < WITNESSES
+        self.progress.tracks[partition] = Track(feed, now if undated_loss else 0)
 
     def release(self, partitions: Collection[Partition]) -> None:
         for partition in partitions:
@@ -139,6 +141,5 @@ class StreamCounter:
             times, stamps = np.where(unusable, now, stamps), np.where(unusable, 0, stamps)
         newest = int(stamps.max())
         for partition, start, stop in batch.runs:
-            last_stamps = stamps[max(start, stop - RECENT) : stop].tolist()
-            self.progress.tracks[partition].observe(stop - start, last_stamps, newest)
+            self.progress.tracks[partition].observe(stamps[start:stop], newest)
         return times, untimed

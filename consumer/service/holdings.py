@@ -1,9 +1,9 @@
 """The partitions that this process is reading: taking them up, and letting them go."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
-from consumer.kafka.cluster import Cluster, Topic
+from consumer.kafka.cluster import Cluster
 from consumer.model.checkpoint import Cursor, Partition, partitions_of
 from consumer.service.counting import StreamCounter
 from consumer.service.tally import Tally
@@ -59,25 +59,35 @@ class Holdings:
             behind = sum(max(start.end - start.position.offset, 0) for start in starts.values())
             log.info("Reading %d partitions, %d offsets from their ends.", len(starts), behind)
 
-    def note_vanished(self, partitions: Collection[Partition], now: int, tally: Tally) -> None:
+    def count_vanished(self, partitions: Collection[Partition], tally: Tally) -> None:
         """Their topics were deleted, or may no longer be seen."""
         for partition in partitions:
             if unread := self._fetcher.unread(partition):
                 log.warning("%s is gone, with %d offsets unread.", partition, unread)
                 tally.offsets_lost[partition] += unread
-                for stream in self._readers(partition):
-                    stream.note_loss(partition, now, now)
 
     def release(self, partitions: Collection[Partition]) -> None:
         self._fetcher.release(partitions)
         for stream in self._streams:
             stream.release(partitions)
 
-    def topics_now(self) -> Mapping[str, Topic]:
-        """Those held that still exist. Raises UnavailableError if Kafka is down."""
-        return self._cluster.topics({p.topic for p in self._fetcher.positions}).found
+    def review(self, now: int) -> set[Partition] | None:
+        """The partitions whose topics were deleted, or None if one was made anew.
 
-    def cursors(self, topics: Mapping[str, Topic]) -> list[Cursor]:
+        Raises UnavailableError if Kafka is down.
+        """
+        held = self._fetcher.positions
+        topics = self._cluster.topics({partition.topic for partition in held})
+        found = topics.found
+        if any(p.topic in found and found[p.topic].id != at.topic_id for p, at in held.items()):
+            return None
+        gone = {p for p in held if p.topic not in found and p.topic not in topics.denied}
+        for partition in filter(self._fetcher.unread, gone):
+            for stream in self._streams:
+                stream.note_loss(partition, now, now)
+        return gone
+
+    def cursors(self, gone: Collection[Partition]) -> list[Cursor]:
         return [
             Cursor(
                 partition,
@@ -87,15 +97,10 @@ class Holdings:
                     for stream in self._streams
                     if (track := stream.progress.tracks.get(partition))
                 },
-                gone=partition.topic not in topics,
+                gone=partition in gone,
             )
             for partition, position in self._fetcher.positions.items()
         ]
-
-    def any_replaced(self, topics: Mapping[str, Topic]) -> bool:
-        """Whether a topic was made anew since it was taken up."""
-        held = self._fetcher.positions.items()
-        return any(p.topic in topics and topics[p.topic].id != at.topic_id for p, at in held)
 
     def _readers(self, partition: Partition) -> list[StreamCounter]:
         return [stream for stream in self._streams if stream.plan.spec.reads(partition.topic)]

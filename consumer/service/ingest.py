@@ -101,10 +101,12 @@ class Ingest:
         self._holdings.note_founders(survey)
         topics = {name: topic.partitions for name, topic in survey.topics.items()}
         existing, held = frozenset(partitions_of(topics)), self._fetcher.positions.keys()
-        self._holdings.note_vanished(held - existing, self._clock(), self._tally)
+        self._holdings.count_vanished(held - existing, self._tally)
         self.hand_over((held - existing) | (held & self._fetcher.astray.keys()))
         assigned = self._source.ownership.update(topics, self)
         self._source.surveyor.wanted = owned = existing & (assigned or frozenset())
+        known = (topic for stream in self._streams for topic in stream.progress.stored_topics)
+        self._source.surveyor.expected = frozenset(known)
         for partition in self._fetcher.astray.keys() - owned:
             del self._fetcher.astray[partition]  # its next owner settles that
         self._take_up(owned, survey)
@@ -140,14 +142,14 @@ class Ingest:
                 self._vitals.idle(began)
             return True
         try:
-            topics = self._holdings.topics_now()
+            gone = self._holdings.review(began)
         except UnavailableError as error:
             log.warning("The checkpoint has to wait. %s", error)
             return False
-        if self._holdings.any_replaced(topics):
+        if gone is None:
             self.discard()
             return False
-        checkpoint = Checkpoint(cursors=self._holdings.cursors(topics))
+        checkpoint = Checkpoint(cursors=self._holdings.cursors(gone))
         for stream in self._streams:
             stream.fill(checkpoint, seal=seal)
             stream.skip_watch.review()

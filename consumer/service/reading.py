@@ -42,7 +42,10 @@ class Reading:
         for stream in self._streams:
             progress, retry = stream.progress, self._waiting.get(stream)
             reachable = now - survey.time < _SURVEY_STALE and retry is None
-            progress.advance(survey.streams[stream.plan.spec.name], caught_up, now, reachable)
+            # Another replica may have found a new topic first.
+            topics = {t: n for t, n in progress.stored_topics.items() if t not in survey.asked}
+            topics |= survey.streams[stream.plan.spec.name]
+            progress.advance(topics, caught_up, now, reachable)
             paused.update(partition for partition, track in progress.tracks.items() if track.paused)
             if not stream.plan.by_arrival:
                 needed.add(progress.slowest)  # so that two streams never wait for each other

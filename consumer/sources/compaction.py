@@ -4,9 +4,9 @@ import logging
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from confluent_kafka import KafkaException, Message
+from confluent_kafka import KafkaError, KafkaException, Message
 
-from consumer.kafka.clients import describe
+from consumer.kafka.clients import error_of
 from consumer.kafka.cluster import Cluster
 from consumer.model.checkpoint import Partition
 from consumer.model.clock import MINUTE, PRESENT
@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 # Each transaction's marker leaves a hole of one offset.
 _LEAST_HOLE = 2
+_RECORDS_THAT_DATE_A_HOLE = 8
 _SETTINGS_KEPT = 10 * MINUTE
 
 
@@ -49,15 +50,16 @@ class CompactionWatch:
         if not len(after_holes) or (lag := self._compaction_lag(partition.topic, now)) is None:
             return None
         stamps = [message.timestamp()[1] for message in run]
-        before_first_hole = [self._fetcher.positions[partition].stamp, *stamps][after_holes[0]]
-        if lag and before_first_hole > now - lag:
+        stamp_before = [self._fetcher.positions[partition].stamp or stamps[0], *stamps]
+        if lag and stamp_before[after_holes[0]] > now - lag:
             return None
         log.warning(
             "Compaction may have taken records of %s before they were read, so windows are "
             "incomplete. Set the topic's min.compaction.lag.ms above the longest outage.",
             partition.topic,
         )
-        return min(max(stamps) + 1, now) if min(stamps) >= 0 else now
+        around = stamps[: after_holes[-1] + _RECORDS_THAT_DATE_A_HOLE]
+        return min(max(around) + 1, now) if min(around) >= 0 else now
 
     def _compaction_lag(self, topic: str, now: int) -> int | None:
         """How old a record must be for compaction to take it. None if the topic has none."""
@@ -70,10 +72,8 @@ class CompactionWatch:
                 lag = int(settings.get("min.compaction.lag.ms", 0))
                 self._lags[topic] = lag if compacts else None
             except KafkaException as error:
-                log.warning(
-                    "Taking %s for a compacted topic. Grant DescribeConfigs on it, to tell: %s",
-                    topic,
-                    describe(error),
-                )
-                self._lags[topic] = 0
+                if error_of(error).code() != KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                    return 0
+                log.warning("Grant DescribeConfigs on %s, to tell whether it is compacted.", topic)
+                self._lags[topic] = None
         return self._lags[topic]

@@ -103,6 +103,8 @@ class Fetcher:
     def compare_with(self, survey: Survey) -> None:
         """Brings `caught_up_at` and `unread` up to date."""
         for partition, position in self.positions.items():
+            if self.caught_up_at.get(partition, 0) > survey.time:  # the clock has gone back
+                del self.caught_up_at[partition], self._awaited[partition]
             end = survey.ends.get(partition)
             if end is None or survey.topics[partition.topic].id != position.topic_id:
                 continue

@@ -10,9 +10,6 @@ from consumer.model.clock import NEVER
 
 log = logging.getLogger(__name__)
 
-# Lost records count as too old only if so many after them are. A few may just be stamped late.
-_PROOF_OF_AGE = 64
-
 
 @dataclass(frozen=True)
 class Wish:
@@ -111,8 +108,6 @@ def choose_start(partition: Partition, wish: Wish, found: Log, now: int) -> Star
         log.warning("Kafka dropped %d offsets of %s before they were read.", lost, partition)
     if outdated:
         log.info("Passing over %d offsets of %s, too old for any window.", outdated, partition)
-    if lost and outdated < _PROOF_OF_AGE:
-        whole_since = now
     if lost or outdated:
         return at(stored.offset + lost + outdated, whole_since, lost, outdated)
     return Start(stored, found.end)

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from consumer.config.specs import Config
@@ -20,6 +20,8 @@ class Survey:
     time: int
     """Taken before asking, so every record written by then lies before these ends."""
     cluster_id: str
+    asked: Collection[str]
+    """Of other topics it says nothing, since they are listed less often."""
     topics: Mapping[str, Topic]
     ends: Mapping[Partition, int]
     streams: Mapping[str, dict[str, int]]
@@ -42,6 +44,8 @@ class Surveyor:
         self.latest: Survey | None = None
         self.wanted: frozenset[Partition] = frozenset()
         """The partitions whose ends are of interest."""
+        self.expected: frozenset[str] = frozenset()
+        """Topics to ask for, whether or not they were listed."""
 
     def __enter__(self) -> "Surveyor":
         self._thread.start()
@@ -71,7 +75,7 @@ class Surveyor:
         cluster_id, listed = self._listing
         names = {
             name
-            for name in self._named.union(listed) - {self._config.state.topic}
+            for name in self._named.union(listed, self.expected) - {self._config.state.topic}
             if any(stream.reads(name) for stream in self._config.streams)
         }
         topics = self._cluster.topics(names)
@@ -91,4 +95,4 @@ class Surveyor:
         for name in (name for name, own in streams.items() if not own):
             log.warning("No topic matches stream %s yet.", name)
         ends = self._cluster.ends(self.wanted.intersection(partitions_of(counts)))
-        return Survey(now, cluster_id, topics.found, ends, streams)
+        return Survey(now, cluster_id, names, topics.found, ends, streams)

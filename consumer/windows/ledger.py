@@ -1,7 +1,7 @@
 """All that is stored, by every writer, less the content of the panes."""
 
 from consumer.model.checkpoint import Checkpoint, Cursor, Feed, Mark, Partition, PartKey
-from consumer.model.clock import PRESENT
+from consumer.model.clock import CLOCK_SLACK, PRESENT
 from consumer.windows.plan import StreamPlan
 
 
@@ -30,7 +30,8 @@ class Ledger:
             for partition in (Partition(topic, number) for number in range(count)):
                 feed = self.feed(stream, partition)
                 if feed and self.cursors[partition].gone and noticed_at - feed.progress <= PRESENT:
-                    since = max(since, feed.since.get(sketch, feed.newest + 1))
+                    fed = feed.since.get(sketch, feed.newest + 1)
+                    since = max(since, min(fed, noticed_at + stream.margin + CLOCK_SLACK))
                 else:  # nobody saw its end
                     since = max(since, noticed_at + stream.margin)
         return since

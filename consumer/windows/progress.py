@@ -64,6 +64,11 @@ class Progress:
         self._pause_leaders()
 
     @property
+    def stored_topics(self) -> Mapping[str, int]:
+        stored = self._ledger.marks.get(self._plan.fingerprint)
+        return stored.topics if stored else {}
+
+    @property
     def clears_up(self) -> bool:
         """One writer deletes expired parts for all: whoever reads the first working partition."""
         working = (p for p in self.mark.partitions() if p not in self.stuck)
@@ -82,10 +87,10 @@ class Progress:
         for mark in marks:
             departed |= mark.departed
         return {
-            topic: departure
-            for topic, departure in departed.items()
+            topic: Departure(partitions, min(noticed_at, now))  # the clock may have gone back
+            for topic, (partitions, noticed_at) in departed.items()
             if topic not in topics
-            and departure.noticed_at + CLOCK_SLACK >= self._plan.needs_from(self.mark.watermark)
+            and noticed_at + CLOCK_SLACK >= self._plan.needs_from(self.mark.watermark)
         }
 
     def _follow_clock_back(self, now: int) -> None:

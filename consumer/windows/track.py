@@ -1,16 +1,21 @@
 """How far one partition that this process reads has fed one stream."""
 
 from collections import deque
-from collections.abc import Sequence
 
+from consumer.model.batch import Times
 from consumer.model.checkpoint import Feed
 
 RECENT = 127
 """Progress is the median of this many timestamps. A maximum would follow one stray stamp."""
+WITNESSES = 64
+"""Lost records are dated by so many that follow them, since a few may be stamped late."""
 
 
 class Track:
-    def __init__(self, feed: Feed) -> None:
+    def __init__(self, feed: Feed, loss_noticed_at: int = 0) -> None:
+        """Until records lost just before this start are dated, their gap lasts to that time."""
+        self._loss_noticed_at = loss_noticed_at
+        self._witnesses: list[int] = []
         self.first_offset = feed.first_offset
         self.records_ahead = 0
         self.paused = False
@@ -19,11 +24,16 @@ class Track:
         self._recent = deque([feed.progress] * RECENT, RECENT)
         self._has_news = False
 
-    def observe(self, records: int, last_stamps: Sequence[int], newest: int) -> None:
+    def observe(self, stamps: Times, newest: int) -> None:
         self._newest = max(self._newest, newest)
-        self.records_ahead += records
-        self._recent.extend(last_stamps)
+        self.records_ahead += len(stamps)
+        self._recent.extend(stamps[-RECENT:].tolist())
         self._has_news = True
+        if self._loss_noticed_at:
+            self._witnesses += filter(None, stamps[:WITNESSES].tolist())
+            if len(self._witnesses) >= WITNESSES:
+                self.note_gap(min(max(self._witnesses[:WITNESSES]) + 1, self._loss_noticed_at))
+                self._loss_noticed_at = 0
 
     def update(self, caught_up_at: int, now: int) -> None:
         """`caught_up_at` is a time at which the partition held no more than has been read."""
@@ -36,10 +46,14 @@ class Track:
     def set_back(self, progress: int) -> None:
         self.progress = self._newest = progress
         self._recent.extend([progress] * RECENT)
-        self._since = dict.fromkeys(self._since, progress)
+        self._since, self._loss_noticed_at = dict.fromkeys(self._since, progress), 0
 
     def note_gap(self, until: int) -> None:
-        self._since = {sketch: max(since, until) for sketch, since in self._since.items()}
+        self._since = self._since_at_least(until)
 
     def feed(self) -> Feed:
-        return Feed(self.progress, self._newest, self._since, self.first_offset)
+        since = self._since_at_least(self._loss_noticed_at)
+        return Feed(self.progress, self._newest, since, self.first_offset)
+
+    def _since_at_least(self, time: int) -> dict[str, int]:
+        return {sketch: max(since, time) for sketch, since in self._since.items()}

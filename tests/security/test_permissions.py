@@ -1,6 +1,6 @@
 from tests.cli.checking import check
 from tests.rig.waiting import wait_for
-from tests.service.support import config_for, gauge, records, wait_for_gauge
+from tests.service.support import config_for, gauge, records, settle, transact, wait_for_gauge
 
 
 def test_missing_permissions_are_named_and_reading_starts_once_granted(secure, service, tmp_path):
@@ -22,6 +22,18 @@ def test_missing_permissions_are_named_and_reading_starts_once_granted(secure, s
     for topic in (hidden, described):
         secure.allow("READ", topic)
     wait_for_gauge(running, "volume", 20)
+
+
+def test_read_permission_is_enough_for_a_topic_with_aborted_records(secure, service):
+    topic = secure.create_topic()
+    secure.allow("READ", topic)
+    for commit in True, False, True:
+        transact(secure, topic, commit=commit)
+    running = service(config_for(secure, topic, client=secure.login()))
+    scrape = settle(running)
+    assert scrape.value("sketchwatch_volume") == 10
+    assert scrape.value("sketchwatch_window_complete") == 1
+    assert "Grant DescribeConfigs" in running.log
 
 
 def test_replicas_run_on_the_permissions_that_check_asks_for(secure, service, tmp_path):

@@ -6,6 +6,8 @@ import time
 import uuid
 from contextlib import contextmanager
 
+from confluent_kafka import Producer
+
 from consumer.config.load import load_file
 from consumer.model.clock import wall_clock
 from consumer.service.runner import Requests, Runner
@@ -36,6 +38,19 @@ def record(key="k", value=None, **more):
 
 def records(count, key="k", **more):
     return [record(key, **more)] * count
+
+
+def transact(kafka, topic, *, commit):
+    """Five records. With `commit=None` the transaction stays open while its producer lives."""
+    producer = Producer(kafka.client_settings() | {"transactional.id": topic})
+    producer.init_transactions()
+    producer.begin_transaction()
+    for _ in range(5):
+        producer.produce(topic, key=uuid.uuid4().hex)
+    producer.flush()
+    if commit is not None:
+        (producer.commit_transaction if commit else producer.abort_transaction)()
+    return producer
 
 
 @contextmanager

@@ -3,12 +3,25 @@
 import uuid
 
 import pytest
-from confluent_kafka import Producer, TopicPartition
+from confluent_kafka import TopicPartition
 
 from benchmarks.service.processes import TimedService, last_marks
-from tests.replicas.support import QUICKLY_COMPACTED, records_in, replica_config
+from consumer.config.specs import Config
+from consumer.kafka.clients import Clients
+from consumer.kafka.cluster import Cluster
+from tests.replicas.support import QUICKLY_COMPACTED, partitions_of, records_in, replica_config
 from tests.rig.waiting import wait_for
-from tests.service.support import MINUTE, config_for, gauge, now, records, settle, wait_for_gauge
+from tests.service.support import (
+    MINUTE,
+    config_for,
+    gauge,
+    in_this_process,
+    now,
+    records,
+    settle,
+    transact,
+    wait_for_gauge,
+)
 
 COMPACTED = QUICKLY_COMPACTED | {"min.compaction.lag.ms": 0}
 
@@ -16,18 +29,6 @@ COMPACTED = QUICKLY_COMPACTED | {"min.compaction.lag.ms": 0}
 def volume_and_completeness(running):
     scrape = settle(running)
     return scrape.value("sketchwatch_volume"), scrape.value("sketchwatch_window_complete")
-
-
-def transact(kafka, topic, *, commit):
-    producer = Producer(kafka.client_settings() | {"transactional.id": topic})
-    producer.init_transactions()
-    producer.begin_transaction()
-    for _ in range(5):
-        producer.produce(topic, key=uuid.uuid4().hex)
-    producer.flush()
-    if commit is not None:
-        (producer.commit_transaction if commit else producer.abort_transaction)()
-    return producer
 
 
 def test_a_late_record_at_the_start_of_the_log_hides_no_loss(kafka, service):
@@ -38,6 +39,17 @@ def test_a_late_record_at_the_start_of_the_log_hides_no_loss(kafka, service):
     for answer in kafka.admin.delete_records([TopicPartition(topic, 0, 100)]).values():
         answer.result()
     assert volume_and_completeness(running.start()) == (5, 0)
+
+
+def test_a_loss_spoils_only_the_windows_that_reach_back_to_it(kafka, service):
+    topic = kafka.create_topic()
+    running = service(config_for(kafka, topic, windows=["5m", "1h"]))
+    running.stop()
+    kafka.produce(topic, records(200, timestamp=now() - 30 * MINUTE) + records(5))
+    for answer in kafka.admin.delete_records([TopicPartition(topic, 0, 100)]).values():
+        answer.result()
+    windows = settle(running.start()).series("sketchwatch_window_complete")
+    assert {window.labels["window"]: window.value for window in windows} == {"5m": 1, "1h": 0}
 
 
 def test_compaction_of_unread_records_is_a_gap(kafka, service):
@@ -121,6 +133,33 @@ def test_unread_records_of_the_last_topic_are_a_gap_when_the_next_comes(kafka, s
     wait_for_gauge(running, "volume", 15)
     assert volume_and_completeness(running) == (15, 0)
     assert gauge(running, "offsets_lost_total", topic=last) == 105
+
+
+def test_a_stop_just_after_the_deletion_keeps_the_gap(kafka, service, rotating):
+    pattern, _, old = rotating
+    running = service(config_for(kafka, pattern, state={"interval": "2s"}))
+    settle(running)
+    _holds_reading_back = transact(kafka, old, commit=None)
+    wait_for_gauge(running, "consumer_lag_records", 5, topic=old)
+    kafka.delete_topic(old)
+    running.stop()
+    assert volume_and_completeness(running.start()) == (20, 0)
+
+
+def test_a_topic_that_one_replica_finds_first_has_not_departed_for_the_other(
+    kafka, service, rotating, monkeypatch
+):
+    pattern, first, _ = rotating
+    config = replica_config(kafka, pattern)
+    outdated_listing = Cluster(Clients(Config(streams=(), kafka=config["kafka"]))).listing()
+    monkeypatch.setattr(Cluster, "listing", lambda _: outdated_listing)
+    with in_this_process(service(config, start=False), "ingest") as board:
+        other = service(config)
+        wait_for(lambda: board.health and len(board.health.lag) == len(partitions_of(other)) == 1)
+        new = kafka.create_topic(name=f"{first}-new")
+        kafka.produce(new, records(5))
+        wait_for_gauge(other, "volume", 25)
+        assert [volume_and_completeness(other) for _ in range(4)] == [(25, 1)] * 4
 
 
 def test_a_replica_never_drops_a_deleted_topics_records_silently(

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from consumer.model.checkpoint import Checkpoint, Cursor, Feed, Partition, Position
-from tests.windows.workbench import HOUR, MINUTE, NOON, SECOND, Workbench
+from tests.windows.workbench import DAY, HOUR, MINUTE, NOON, SECOND, Workbench
 
 OLD = Partition("old", 0)
 
@@ -56,3 +56,10 @@ def test_a_topic_that_was_only_out_of_sight_is_no_departure():
     assert "old" in progress.mark.departed
     progress.advance({"t": 1, "old": 1}, {}, bench.now, reachable=True)
     assert not progress.mark.departed
+
+
+def test_a_departure_goes_back_with_the_clock():
+    bench = bench_with_old_topic(since=NOON)
+    bench.checkpoint(later=-DAY)
+    bench.checkpoint(later=7 * MINUTE)
+    assert bench.window().span.complete
