@@ -53,6 +53,14 @@ def test_hostile_keys_and_groups_stay_text_on_a_phone(serve, visit):
     assert fits_its_width(page)
 
 
+@pytest.mark.parametrize(("complete", "says"), [(True, "Not seen"), (False, "Not seen so far")])
+def test_not_seen_is_certain_only_without_a_gap(serve, visit, complete, says):
+    reading = Reading(5, estimate=4.0, false_positive_rate=0.001)
+    devices = view("devices", MembershipSpec(), reading, span=replace(SPAN, complete=complete))
+    page = visit(serve(board_of(devices)).url)
+    expect(look_up(page, "stranger").locator("strong")).to_have_text(says)
+
+
 def test_the_page_may_run_only_its_own_files(serve):
     policy = serve().get("/").headers["Content-Security-Policy"].split("; ")
     assert {"default-src 'none'", "script-src 'self'", "connect-src 'self'"} <= set(policy)
