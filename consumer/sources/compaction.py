@@ -10,6 +10,7 @@ from consumer.kafka.clients import error_of
 from consumer.kafka.cluster import Cluster
 from consumer.model.checkpoint import Partition
 from consumer.model.clock import MINUTE, PRESENT
+from consumer.model.timer import Timer
 from consumer.sources.fetcher import Fetcher
 from consumer.sources.messages import MessageBatch
 
@@ -26,7 +27,7 @@ class CompactionWatch:
         self._cluster = cluster
         self._fetcher = fetcher
         self._lags: dict[str, int | None] = {}
-        self._asked_at = 0
+        self._forget_timer = Timer()
 
     def losses(self, batch: MessageBatch, now: int) -> Iterator[tuple[Partition, int]]:
         """Partitions that may have lost records, and up to what time. Call before `accept`."""
@@ -47,7 +48,7 @@ class CompactionWatch:
     ) -> int | None:
         steps = np.diff(np.fromiter(map(Message.offset, run), np.int64), prepend=first - 1)
         after_holes = np.flatnonzero(steps > _LEAST_HOLE)
-        if not len(after_holes) or (lag := self._compaction_lag(partition.topic, now)) is None:
+        if not len(after_holes) or (lag := self._compaction_lag(partition.topic)) is None:
             return None
         stamps = [message.timestamp()[1] for message in run]
         stamp_before = [self._fetcher.positions[partition].stamp or stamps[0], *stamps]
@@ -61,10 +62,11 @@ class CompactionWatch:
         around = stamps[: after_holes[-1] + _RECORDS_THAT_DATE_A_HOLE]
         return min(max(around) + 1, now) if min(around) >= 0 else now
 
-    def _compaction_lag(self, topic: str, now: int) -> int | None:
+    def _compaction_lag(self, topic: str) -> int | None:
         """How old a record must be for compaction to take it. None if the topic has none."""
-        if now - self._asked_at > _SETTINGS_KEPT:
-            self._lags, self._asked_at = {}, now
+        if self._forget_timer.is_due:
+            self._forget_timer.set(_SETTINGS_KEPT)
+            self._lags.clear()
         if topic not in self._lags:
             try:
                 settings = self._cluster.settings(topic)

@@ -47,6 +47,11 @@ class Cluster:
         self.created_topics.discard(name)
         wait_for(lambda: name not in self.topics(), what=f"{name} to go", interval=0.02)
 
+    def delete_records(self, topic, before):
+        """Of the first partition, as retention would."""
+        for answer in self.admin.delete_records([TopicPartition(topic, 0, before)]).values():
+            answer.result()
+
     def topics(self):
         return self.admin.list_topics(timeout=TIMEOUT).topics
 

@@ -35,6 +35,7 @@ def test_sigkill_at_seeded_moments_under_load(kafka, service):
             assert volumes[-1] <= load.sent
 
     assert all(a <= b for a, b in itertools.pairwise(volumes))
+    assert len(set(volumes)) > KILLS // 2
     scrape = settle(running)
     assert [shown.value for shown in scrape.series("sketchwatch_volume")] == [load.sent] * 3
     lower = scrape.value("sketchwatch_frequency_lower_bound", window="1h", key="hot")

@@ -3,7 +3,6 @@
 import uuid
 
 import pytest
-from confluent_kafka import TopicPartition
 
 from benchmarks.service.processes import TimedService, last_marks
 from consumer.config.specs import Config
@@ -36,8 +35,7 @@ def test_a_late_record_at_the_start_of_the_log_hides_no_loss(kafka, service):
     running = service(config_for(kafka, topic, windows=["5m"]))
     running.stop()
     kafka.produce(topic, records(100) + records(1, timestamp=now() - 10 * MINUTE) + records(5))
-    for answer in kafka.admin.delete_records([TopicPartition(topic, 0, 100)]).values():
-        answer.result()
+    kafka.delete_records(topic, before=100)
     assert volume_and_completeness(running.start()) == (5, 0)
 
 
@@ -46,8 +44,7 @@ def test_a_loss_spoils_only_the_windows_that_reach_back_to_it(kafka, service):
     running = service(config_for(kafka, topic, windows=["5m", "1h"]))
     running.stop()
     kafka.produce(topic, records(200, timestamp=now() - 30 * MINUTE) + records(5))
-    for answer in kafka.admin.delete_records([TopicPartition(topic, 0, 100)]).values():
-        answer.result()
+    kafka.delete_records(topic, before=100)
     windows = settle(running.start()).series("sketchwatch_window_complete")
     assert {window.labels["window"]: window.value for window in windows} == {"5m": 1, "1h": 0}
 

@@ -39,8 +39,7 @@ def test_offsets_lost_to_retention_are_reported(kafka, service):
     assert running.stop() == 0
 
     kafka.produce(topic, records(50))
-    for answer in kafka.admin.delete_records([TopicPartition(topic, 0, 75)]).values():
-        answer.result()
+    kafka.delete_records(topic, before=75)
     scrape = settle(running.start())
     assert scrape.value("sketchwatch_volume") == 75
     assert scrape.value("sketchwatch_offsets_lost_total", topic=topic) == 25
