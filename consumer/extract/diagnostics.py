@@ -119,7 +119,10 @@ class SkipWatch:
 
     def _skips_of(self, sketch: SketchSpec, *, final: bool, can_say_never: bool) -> Iterator[str]:
         name = sketch.name
-        wanted = self._records - sum(self._counts[name, reason] for reason in _CHOICES)
+        examined = self._records - self._counts[name, Skip.BACKFILL]
+        wanted = examined - sum(self._counts[name, reason] for reason in _CHOICES)
+        if examined < _ENOUGH_RECORDS and not final:
+            return
         for reason in Skip:
             case, count = (name, reason), self._counts[name, reason]
             if case not in self._examples or reason in _NO_SURPRISE:
@@ -127,13 +130,14 @@ class SkipWatch:
             if reason in _CHOICES:
                 # Records that the pattern misses never reach `where`, and the other way round.
                 passed = self._records_ever - sum(
-                    self._counts_ever[name, each] for each in (*_CHOICES, Skip.TOMBSTONE)
+                    self._counts_ever[name, each]
+                    for each in (*_CHOICES, Skip.TOMBSTONE, Skip.BACKFILL)
                 )
                 if passed > 0 or (reason is Skip.NO_MATCH and self._counts_ever[name, _CHOICES[0]]):
                     self._said.add(case)
                     continue
             elif count < _SHARES.get(reason, _SHARE_OF_FAULTS) * (
-                self._records if reason in _UNTESTED else wanted
+                examined if reason in _UNTESTED else wanted
             ):
                 continue
             if reason is Skip.NO_MATCH and not can_say_never:
@@ -143,11 +147,11 @@ class SkipWatch:
             self._said.add(case)
             if advice or final or reason is not Skip.FILTERED:
                 advice = advice or general_advice(sketch.selection, reason)
-                if count < self._records:
+                if count < examined:
                     advice = advice.replace("No record has", "None of those has")
                 place = self._place(sample)
                 yield (
-                    f"{self._stream.name}/{name} skipped {count:,} of {self._records:,} records "
+                    f"{self._stream.name}/{name} skipped {count:,} of {examined:,} records "
                     f"as {reason}{place and ', such as those' + place}. {advice}"
                 )
 

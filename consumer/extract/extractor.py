@@ -1,13 +1,13 @@
 """From a batch of records to the rows of every sketch of a stream."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import compress
 
 import numpy as np
 
-from consumer.columns.column import CODES
+from consumer.columns.column import CODES, faults_at
 from consumer.columns.times import times_of
 from consumer.config.specs import Config, StreamSpec
 from consumer.extract.decoders import Decoders, decoders_for
@@ -28,6 +28,7 @@ class Extracted:
     times: Times
     """One for each Kafka record. NO_TIME where it has none, and throughout for `time: arrival`."""
     rows: dict[str, Rows]
+    """A sketch for which all the records are outdated has no entry here, nor in `origins`."""
     origins: dict[str, Indexes | None]
     """For each row its Kafka record, ascending. None when row i is record i for all records."""
     skips: Counter[tuple[str, Skip]]
@@ -63,8 +64,11 @@ class Extractor:
         """The starts and stops of slices that are safe to extract at once. Most streams get one."""
         return self._cutter.pieces(batch, self.tabulate)
 
-    def extract(self, batch: Batch) -> Extracted:
+    def extract(self, batch: Batch, outdated: Mapping[str, range] | None = None) -> Extracted:
         """Never raises for a bad record.
+
+        `outdated` has the times that a backfill reads only for other sketches. A sketch skips
+        those records whatever they hold, so its fields need not be taken out of them.
 
         Raises UnavailableError when the Schema Registry does not answer; try the batch again.
         It is a PendingError while a look-up is under way. Only the first try waits, and briefly.
@@ -76,7 +80,14 @@ class Extractor:
         timed_apart = sources is not None and not isinstance(self.stream.time, str)
         extracted = Extracted(times, {}, {}, Counter(), {}, len(table.batch))
         for name, selector in self.selectors.items():
-            faults = selector.faults(table)
+            refused = None
+            if outdated and (span := outdated[name]):
+                is_old = (own_times >= span.start) & (own_times < span.stop)
+                if is_old.all():
+                    extracted.skips[name, Skip.BACKFILL] = len(is_old)
+                    continue
+                refused = faults_at(is_old, Skip.BACKFILL)
+            faults = selector.faults(table, refused)
             extracted.rows[name], origins = selector.rows(table, faults)
             kept = slice(None) if origins is None else origins
             extracted.origins[name] = origins if sources is None else sources[kept]

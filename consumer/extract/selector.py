@@ -30,8 +30,8 @@ class Selector:
         self.scope = scope_of(self._fields)
         self._where = Where(selection.where, self.scope) if selection.where else None
 
-    def faults(self, table: Table) -> Faults:
-        """For each entry, the first reason to leave it out."""
+    def faults(self, table: Table, refused: Faults | None = None) -> Faults:
+        """For each entry, the first reason to leave it out. `refused` has one for each record."""
         selection = self._selection
         found = [(field, table.column(field).faults) for field in self._fields]
 
@@ -56,7 +56,12 @@ class Selector:
             usable = (weights >= 0) & (weights <= MAX_WEIGHT)
             found.append((selection.weight, faults_at(~usable, Skip.BAD_WEIGHT)))
         by_entry = [self._by_entry(table, field, faults) for field, faults in found]
-        return first_faults(*([self._where.faults(table)] if self._where else []), *by_entry)
+        if self._where:
+            by_entry.insert(0, self._where.faults(table))
+        if refused is not None:
+            records = table.owners(self.scope)
+            by_entry.insert(0, refused if records is None else refused[records])
+        return first_faults(*by_entry)
 
     def rows(self, table: Table, faults: Faults) -> tuple[Rows, Indexes | None]:
         """The entries without a fault, and the record of each. None if row i is record i."""

@@ -34,7 +34,7 @@ class Skip(StrEnum):
     LATE = "late"
     """The record is older than every window of the sketch."""
     BACKFILL = "backfill"
-    """The record is too old for the sketch, and was read while the service was backfilling."""
+    """A backfill read the record, which is too old for the sketch, whatever it holds."""
 
 
 class SkipError(Exception):

@@ -115,13 +115,29 @@ class StreamTask:
             for rings, runs in self.feeds.share_out(piece, delivery).items():
                 records = piece.select(runs)
                 extractor = self._extractor(frozenset(ring.sketch for ring in rings))
-                if (extracted := self._extract(extractor, records, now)) is None:
+                outdated = self.outdated(rings, records) if delivery.is_backfill else None
+                if (extracted := self._extract(extractor, records, now, outdated)) is None:
                     return
                 shares.append((rings, records, extracted))
             for rings, records, extracted in shares:
                 self.count(rings, records, extracted, delivery.is_backfill, now, counts)
             self.feeds.advance(piece.next_offsets(), delivery)
         self.feeds.advance(delivery.ends, delivery)
+
+    def outdated(self, rings: frozenset[RingId], batch: MessageBatch) -> dict[str, range]:
+        """By sketch, the times that have left its windows since this backfill's records came.
+
+        A record that is older still was too old even then, and so is late.
+        """
+        backfills = (b for run in batch.runs for b in self.feeds.backfills(run.partition))
+        then = min(b.progress for b in backfills) - self.plan.spec.lateness
+        return {
+            sketch.spec.name: range(
+                max(self._horizon(sketch.layout, then), 0),
+                self._horizon(sketch.layout, self.watermarks.watermark),
+            )
+            for sketch in self._sketches(rings).values()
+        }
 
     def count(
         self,
@@ -133,11 +149,12 @@ class StreamTask:
         counts: IngestCounts,
     ) -> None:
         name, watermark = self.plan.spec.name, self.watermarks.watermark
-        whole_until = self._whole_until(batch) if is_backfill else watermark
         times, untimed = self._place_in_time(batch, extracted.times, is_backfill, now)
         skips = Counter(extracted.skips)
         shared: ColumnCache = {}
         for key, sketch in self._sketches(rings).items():
+            if sketch.spec.name not in extracted.rows:
+                continue
             rows, origins = extracted.rows[sketch.spec.name], extracted.origins[sketch.spec.name]
             if (own := extracted.row_times.get(sketch.spec.name)) is not None:
                 row_times, origins = np.where(_is_unusable(own, now), now, own), None
@@ -146,10 +163,8 @@ class StreamTask:
             horizon = self._horizon(sketch.layout, watermark)
             if row_times.min(initial=horizon) < horizon:
                 old = row_times < horizon
-                old_times = row_times[old] if origins is None else times[np.unique(origins[old])]
-                late = int((old_times < self._horizon(sketch.layout, whole_until)).sum())
+                late = int(old.sum()) if origins is None else len(np.unique(origins[old]))
                 skips[sketch.spec.name, Skip.LATE] += late
-                skips[sketch.spec.name, Skip.BACKFILL] += len(old_times) - late
                 rows, row_times = rows.take(np.flatnonzero(~old)), row_times[~old]
             self._writer(key, sketch).buffer.add(rows, row_times, watermark, shared)
         if rings == self.plan.rings:  # otherwise the stream reads these records twice
@@ -173,9 +188,15 @@ class StreamTask:
             entry = sketch_checkpoint(plan, sketch, stream, self._index, now)
             checkpoint.sketches[sketch.fingerprint] = entry
 
-    def _extract(self, extractor: Extractor, records: MessageBatch, now: int) -> Extracted | None:
+    def _extract(
+        self,
+        extractor: Extractor,
+        records: MessageBatch,
+        now: int,
+        outdated: Mapping[str, range] | None = None,
+    ) -> Extracted | None:
         try:
-            extracted, self._waiting_since = extractor.extract(records), NEVER
+            extracted, self._waiting_since = extractor.extract(records, outdated), NEVER
         except UnavailableError as error:
             self.has_waited = True
             self._undecoded, self._waiting_since = (
@@ -209,11 +230,6 @@ class StreamTask:
                 arrival = written if is_backfill else max(written, own.time)
                 own.observe_delay(int(times[index]), min(arrival, now))
         return times, untimed
-
-    def _whole_until(self, batch: MessageBatch) -> int:
-        """A record that would have been too old even then is late, and not only backfilled."""
-        backfills = (b for run in batch.runs for b in self.feeds.backfills(run.partition))
-        return min(b.progress for b in backfills) - self.plan.spec.lateness
 
     def _writer(self, key: _WriterKey, sketch: SketchPlan) -> PartWriter:
         self._written.add(key)

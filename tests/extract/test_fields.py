@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 
 from consumer.model.limits import MAX_LIST_LENGTH
@@ -146,3 +148,16 @@ def test_weights(written, weight, neighbour):
     taken = take({"field": "topic", "weight": "value.w"}, values)
     expected = ([1], {"bad_weight": 1}) if weight is None else ([weight, 1], {})
     assert (taken.weights, taken.skips) == expected
+
+
+def test_outdated_records_are_skipped_alike_however_they_are_batched():
+    values = [{"t": 10**9 + n, "l": ["a", "b"]} for n in range(4)] + [{"t": 10**9 + 1}]
+    sketches = {"it": {"field": "value.l[*]"}, "long": {"field": "value.l[*]"}}
+    extractor = extractor_of(sketches, time="value.t")
+    outdated = {"it": range(10**12 + 1000, 10**12 + 3000), "long": range(0)}
+    whole = extractor.extract(batch_of(values), outdated)
+    assert whole.origins["it"].tolist() == [0, 0, 3, 3]
+    assert whole.skips == {("it", "backfill"): 3, ("long", "missing"): 1}
+    singly = [extractor.extract(batch_of([value]), outdated) for value in values]
+    assert sum((each.skips for each in singly), Counter()) == whole.skips
+    assert ["it" in each.rows for each in singly] == [True, False, False, True, False]

@@ -1,5 +1,7 @@
 """Records are counted, or the window says why they may be missing."""
 
+import re
+from collections import Counter
 from datetime import UTC, datetime
 
 import pytest
@@ -235,3 +237,18 @@ def test_a_topic_that_comes_into_sight_with_all_that_is_needed_has_no_gap(memory
     memory.produce("t", records(110, timestamp=memory.clock.now - 5 * DAY) + records(5))
     memory.delete_records("t", 10)
     assert deployment.run(8).shows("day") == (5,)
+
+
+def test_a_sketch_does_not_look_into_records_that_are_read_for_another(
+    memory, deployment, topic, caplog
+):
+    old = records(600, timestamp=memory.clock.now - 30 * MINUTE)
+    memory.produce(topic, old + records(5))
+    streams = file("1h")
+    streams["s"]["sketches"]["short"] = {"type": "frequency", "windows": ["1m"], "prefix": 24}
+    deployment.start(streams).run(3)
+    skipped = Counter()
+    for node in deployment.nodes:
+        skipped.update(node.published.health.skipped if node.published.health else {})
+    assert +skipped == {("s", "short", "backfill"): 600, ("s", "short", "bad_address"): 5}
+    assert re.search(r"s/short skipped (\d) of \1 records as bad_address", caplog.text)
