@@ -80,10 +80,14 @@ class BufferedSketch(GroupableSketch[A]):
 
     def _counted(self, columns: Columns) -> A:
         keys, weights, partners = columns
-        keys = keys if isinstance(keys, np.ndarray) else CodedKeys.of(keys)
+        held, keys = (self._array, keys) if isinstance(keys, np.ndarray) else self._coded(keys)
         partners = None if partners is None else CodedKeys.of(partners)
         run = Run(keys, np.zeros(len(keys), np.uint8), weights, partners)
-        return self._array.merge([Part(self._array)], 1, run)
+        return held.merge([Part(held)], 1, run)
+
+    def _coded(self, keys: Column) -> tuple[A, CodedKeys]:
+        """What is held, and the keys of a run."""
+        return self._array, CodedKeys.of(keys)
 
     def _merge(self, others: list[Self]) -> None:
         parts = [Part(sketch.as_array()) for sketch in (self, *others)]

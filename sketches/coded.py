@@ -1,6 +1,6 @@
 """Dictionary encoding: each distinct key is held and hashed once, and a row is a small number."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,23 +12,58 @@ from sketches.arrays import Array, Hashes, renumbered
 from sketches.hashing import Hasher
 from sketches.keys import BINARY, Column
 
+_HASH_BYTES = 8
+
 
 class Dictionary:
     """Keys, and their hashes for all the rows and sketches that share them."""
 
     __slots__ = ("_hashes", "names")
 
-    def __init__(self, names: Column) -> None:
+    def __init__(self, names: Column, hashes: dict[Hasher, Hashes] | None = None) -> None:
         self.names = names
-        self._hashes: dict[Hasher, Hashes] = {}
+        self._hashes = hashes or {}
+
+    @classmethod
+    def end_to_end(cls, dictionaries: Collection[Self], hasher: Hasher) -> Self:
+        """A key that several have is in it several times."""
+        hashes = np.concatenate([each.hashes(hasher) for each in dictionaries])
+        return cls(pa.concat_arrays([each.names for each in dictionaries]), {hasher: hashes})
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.names.nbytes) + _HASH_BYTES * len(self)
 
     def hashes(self, hasher: Hasher) -> Hashes:
         if hasher not in self._hashes:
             self._hashes[hasher] = hasher.hash_many(self.names)
         return self._hashes[hasher]
+
+    def take(self, codes: Array) -> Self:
+        known = list(self._hashes.items())  # at once, since a reader may be adding to them
+        return type(self)(self.names.take(codes), {by: each.take(codes) for by, each in known})
+
+    def shared_codes(self, hasher: Hasher) -> Array:
+        """For each entry, the code of one that stands for all with the same key.
+
+        Sorting hashes is several times quicker than a table of the keys themselves. But hashes
+        only suggest which keys are equal, since an outsider can make them collide.
+        """
+        entries, bits = np.arange(len(self)), 63 - len(self).bit_length()
+        leading = (self.hashes(hasher) >> np.uint64(64 - bits)).view(np.intp)
+        distinct, places = renumbered(leading, 2**bits)
+        examples = np.empty(len(distinct), np.intp)
+        examples[places] = entries
+        codes = examples.take(places)
+        twins = np.flatnonzero(codes != entries)
+        differs = pc.not_equal(self.names.take(twins), self.names.take(codes.take(twins)))
+        if differs.true_count:
+            names = self.names.take(strays := twins[np.asarray(differs)])
+            codes[strays] = strays[pc.index_in(names, names).to_numpy()]
+        return codes
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -41,14 +76,16 @@ class CodedKeys:
     @classmethod
     def of(cls, *columns: Column) -> Self:
         """The columns end to end. They are of one of Arrow's binary types, and have no nulls."""
-        chunks = pa.chunked_array(columns).dictionary_encode().chunks
+        chunks = pa.chunked_array(columns).dictionary_encode().chunks if columns else []
         if not chunks:
             return cls(Dictionary(pa.array([], BINARY)), np.empty(0, np.uint8))
         codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
         return cls(Dictionary(chunks[-1].dictionary.cast(BINARY)), codes)
 
     @classmethod
-    def join(cls, parts: Sequence["CodedKeys"], rows: Array | None = None) -> "CodedKeys":
+    def join(
+        cls, parts: Sequence["CodedKeys"], hasher: Hasher, rows: Array | None = None
+    ) -> "CodedKeys":
         """The parts end to end, or only these rows of that, under one dictionary."""
         starts: dict[Dictionary, int] = {}
         count = 0
@@ -61,13 +98,8 @@ class CodedKeys:
         codes = codes if rows is None else codes[rows]
         if len(starts) == 1:
             return cls(next(iter(starts)), codes)
-        names = [dictionary.names for dictionary in starts]
-        if len(starts) == 2:  # mostly a run and what it is merged into
-            return cls(Dictionary(pa.concat_arrays(names)), _without_twins(starts).take(codes))
-        if len(codes) < count:
-            used, codes = renumbered(codes, count)
-            names = [pa.concat_arrays(names).take(used)]
-        return cls.of(*names).take(codes)
+        dictionary = Dictionary.end_to_end(starts, hasher)
+        return cls(dictionary, dictionary.shared_codes(hasher).take(codes))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -78,7 +110,7 @@ class CodedKeys:
 
     @property
     def nbytes(self) -> int:
-        return int(self.dictionary.names.nbytes) + self.codes.nbytes if len(self) else 0
+        return self.dictionary.nbytes + self.codes.nbytes if len(self) else 0
 
     def take(self, rows: Array | slice) -> Self:
         return type(self)(self.dictionary, self.codes[rows])
@@ -103,31 +135,17 @@ class CodedKeys:
         used, codes = renumbered(self.codes, len(self.dictionary))
         dictionary = self.dictionary
         if len(used) < len(dictionary):
-            dictionary = Dictionary(dictionary.names.take(used))
+            dictionary = dictionary.take(used)
         return type(self)(dictionary, codes.astype(np.min_scalar_type(len(used))))
 
     def in_key_order(self) -> Self:
         """Compact, and with codes that ascend as their keys' bytes do."""
         compact = self.compact()
         order = pc.sort_indices(compact.dictionary.names).to_numpy()
-        dictionary = Dictionary(compact.dictionary.names.take(order))
-        return type(self)(dictionary, np.argsort(order)[compact.codes])
+        return type(self)(compact.dictionary.take(order), np.argsort(order)[compact.codes])
 
 
-def _without_twins(starts: dict[Dictionary, int]) -> Array:
-    """For two dictionaries end to end, codes under which a key that both have is one key.
-
-    Looking the larger up in the smaller takes under half as long as encoding both anew.
-    """
-    small, large = sorted(starts, key=len)
-    found = pc.index_in(large.names, small.names)
-    twins = np.flatnonzero(found.is_valid().to_numpy(zero_copy_only=False))
-    codes = np.arange(len(small) + len(large))
-    codes[starts[large] + twins] = starts[small] + found.drop_null().to_numpy()
-    return codes
-
-
-NO_KEYS = CodedKeys.of(pa.array([], BINARY))
+NO_KEYS = CodedKeys.of()
 
 
 def hashes_of(keys: CodedKeys | Hashes, hasher: Hasher) -> Hashes:

@@ -193,7 +193,7 @@ class Frequency(Aggregator[FrequencySketch]):
         return Cost(
             guarantee=f"the true count is always between the bounds, which are at most "
             f"{spec.epsilon * 100:g}% of the volume apart",
-            memory=Size(22, 4 * cells + 36 * entries),
+            memory=Size(28, 4 * cells + 44 * entries),
             stored=Size(8, cells + 12 * entries),
             series=4 + gauges_per_key * (spec.top + len(spec.watch)),
         )

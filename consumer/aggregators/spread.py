@@ -144,7 +144,7 @@ class Spread(Aggregator[SpreadSketch]):
         return Cost(
             guarantee=f"exact up to {spec.capacity:,} distinct pairs, then a sample of that many, "
             "with lower bounds at 99% confidence",
-            memory=Size(33, 33 * spec.capacity),
+            memory=Size(37, 37 * spec.capacity),
             stored=Size(10, 10 * spec.capacity),
             series=2 + 2 * (spec.top + len(spec.watch)),
         )

@@ -138,7 +138,7 @@ class _Grouping:
     def __init__(self, plan: SketchPlan, panes: Sequence[Pane], inputs: Sequence[_Members]) -> None:
         """The first inputs are those of the panes."""
         columns = range(len(plan.spec.labels))
-        joined = tuple(CodedKeys.join([each.labels[n] for each in inputs]) for n in columns)
+        joined = tuple(CodedKeys.of(*(each.labels[n].column() for each in inputs)) for n in columns)
         gains = np.concatenate([np.empty(0), *(each.volumes for each in inputs)])
         labels, places, count = _distinct(joined, len(gains))
         self._places = np.split(places, np.cumsum([len(each.volumes) for each in inputs]))[:-1]

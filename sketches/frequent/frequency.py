@@ -1,7 +1,7 @@
 """Heavy hitters backed by a Count-Min: the top keys, and tight bounds for every other key.
 
-The Count-Min takes only what the cuts evict. So it does not exist while the summary is exact, no
-key is hashed before then, and heavy keys add no noise to it. A key's weight is at most what the
+The Count-Min takes only what the cuts evict. So it does not exist while the summary is exact,
+and heavy keys add no noise to it. A key's weight is at most what the
 summary has seen of it plus the Count-Min's estimate, and the lesser of that and the summary's own
 upper bound is reported. The bounds differ by at most epsilon times the total.
 

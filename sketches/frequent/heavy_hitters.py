@@ -8,6 +8,7 @@ survives every cut stays exact.
 Bytes: capacity, then the summary.
 """
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -16,8 +17,9 @@ from sketches.arguments import Weights, real_weight, real_weights, whole_number
 from sketches.arrays import plain_number
 from sketches.buffered import BufferedSketch
 from sketches.codec import Kind, Reader, Writer
+from sketches.coded import CodedKeys
 from sketches.frequent.summaries import Summaries
-from sketches.keys import Item, Key, Keys, key_bytes, key_column
+from sketches.keys import Column, Item, Key, Keys, key_bytes, key_column
 
 MAX_CAPACITY = 2**32
 
@@ -61,6 +63,13 @@ class HeavyHitters(BufferedSketch[Summaries]):
     @property
     def total(self) -> float:
         return plain_number(self.as_array().totals.item())
+
+    def _coded(self, keys: Column) -> tuple[Summaries, CodedKeys]:
+        """The held keys are few. Under one dictionary with the run's, no join is needed."""
+        held = self._array.keys
+        both = CodedKeys.of(held.column(), keys)
+        summary = replace(self._array, keys=both.take(slice(len(held))))
+        return summary, both.take(slice(len(held), None))
 
     def _shape(self) -> dict[str, object]:
         return {"capacity": self.capacity}

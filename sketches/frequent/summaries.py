@@ -23,9 +23,11 @@ from sketches.countmin.indexer import HashIndexer
 from sketches.countmin.sketch import CountMinSketch
 from sketches.frequent.bounds import Bounds
 from sketches.grouped import ONE_EMPTY_GROUP, Part, SketchArray, gathered
+from sketches.hashing import Hasher
 from sketches.runs import Run
 
 _NO_COUNTS = np.empty(0, np.uint8)
+_PLAIN_HASHER = Hasher()
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +67,8 @@ class Summaries(SketchArray):
         if run is not None:
             pieces.append((run.keys, run.groups, amounts := run.amounts(), amounts))
             totals += np.bincount(run.groups, amounts, size)
-        tally = _Tally(pieces or [(NO_KEYS, _NO_COUNTS, _NO_COUNTS, _NO_COUNTS)], size)
+        hasher = _PLAIN_HASHER if self.indexer is None else self.indexer.hasher
+        tally = _Tally(pieces or [(NO_KEYS, _NO_COUNTS, _NO_COUNTS, _NO_COUNTS)], size, hasher)
         for group in np.flatnonzero(np.diff(tally.bounds) > self.capacity).tolist():
             floors[group] += tally.cut(group, self.capacity)
         kept = np.flatnonzero(tally.kept)
@@ -92,7 +95,7 @@ class Summaries(SketchArray):
                 earlier[targets.item(group)].append(counts)
         evicted = {}
         for group in groups:
-            hashes, weights = tally.evictions(group, self.indexer)
+            hashes, weights = tally.evictions(group)
             if not len(hashes) and len(earlier[group]) == 1:
                 evicted[group] = earlier[group][0]
                 continue
@@ -165,18 +168,20 @@ class Summaries(SketchArray):
 class _Tally:
     """The work of one merge: a row for each group and key, of which `kept` marks those to stay."""
 
-    def __init__(self, pieces: list[tuple[CodedKeys, Array, Array, Array]], size: int) -> None:
-        self._sources, groups, seen, excess = zip(*pieces, strict=True)
-        self._joined = CodedKeys.join(self._sources)
-        width = len(self._joined.dictionary)
-        cells = np.concatenate(groups, dtype=np.intp) * width + self._joined.codes
+    def __init__(
+        self, pieces: list[tuple[CodedKeys, Array, Array, Array]], size: int, hasher: Hasher
+    ) -> None:
+        keys, groups, seen, excess = zip(*pieces, strict=True)
+        joined = CodedKeys.join(keys, hasher)
+        width = len(joined.dictionary)
+        cells = np.concatenate(groups, dtype=np.intp) * width + joined.codes
         cells, places = renumbered(cells, size * width)
         self.bounds = cells.searchsorted(np.arange(size + 1) * width)
-        self.keys = CodedKeys(self._joined.dictionary, cells - cells // max(width, 1) * width)
+        self.keys = CodedKeys(joined.dictionary, cells - cells // max(width, 1) * width)
         self.seen: Array = np.bincount(places, np.concatenate(seen, dtype=np.float64))
         self.excess: Array = np.bincount(places, np.concatenate(excess, dtype=np.float64))
         self.kept = self.seen > 0
-        self._hashes: Hashes | None = None
+        self._hasher = hasher
 
     def cut(self, group: int, capacity: int) -> float:
         """Keeps the heaviest keys, and of those that tie the first by name. Gives what it took."""
@@ -192,14 +197,8 @@ class _Tally:
         excess -= step
         return step
 
-    def evictions(self, group: int, indexer: HashIndexer) -> tuple[Hashes, Array]:
+    def evictions(self, group: int) -> tuple[Hashes, Array]:
         """The hash and weight of each key that the group does not keep."""
         start, stop = self.bounds[group : group + 2]
         gone = start + np.flatnonzero(~self.kept[start:stop])
-        if not len(gone):
-            return np.empty(0, np.uint64), np.empty(0)
-        if self._hashes is None:  # from the sources, which may have them already
-            self._hashes = np.empty(len(self.keys.dictionary), np.uint64)
-            hashes = [keys.hashes(indexer.hasher) for keys in self._sources if len(keys)]
-            self._hashes[self._joined.codes] = np.concatenate(hashes)
-        return self._hashes[self.keys.codes[gone]], self.seen[gone]
+        return self.keys.take(gone).hashes(self._hasher), self.seen.take(gone)

@@ -52,7 +52,8 @@ class Pairs(Samples):
         for groups, hashes, _ in pieces:
             draws.append(Draws(groups, hashes, np.arange(start, start := start + len(hashes))))
         pairs, rows = self._union(parts, draws, size, summed=False)
-        return replace(pairs, keys=CodedKeys.join([keys for *_, keys in pieces], rows).compact())
+        keys = CodedKeys.join([keys for *_, keys in pieces], self.hasher, rows)
+        return replace(pairs, keys=keys.compact())
 
     def select(self, group: int) -> Self:
         return replace(super().select(group), keys=self.keys.take(self.rows(group)))

@@ -114,7 +114,7 @@ def test_a_flat_stream_in_sixty_panes_yields_its_top_hundred_exactly():
 
 
 def test_the_count_min_appears_only_when_needed_and_tightens_the_bounds():
-    assert filled(FrequencySketch(), keys(1000)).copy().nbytes < 19_000
+    assert filled(FrequencySketch(), keys(1000)).copy().nbytes < 27_000
     stream = [key for pane in range(20) for key in keys(1001, f"pane-{pane}") * 3]
     alone = through_panes(HeavyHitters, 20, stream)
     backed = through_panes(FrequencySketch, 20, stream)

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from sketches.coded import CodedKeys
+from sketches.coded import CodedKeys, Dictionary
 from sketches.grouped import GroupableSketch, Part, sorted_rows
+from sketches.hashing import Hasher
 from sketches.keys import key_column
 from sketches.runs import Run
 from tests.sketches.kinds import FORMS, zipf
@@ -72,3 +73,17 @@ def test_hashes_that_differ_only_in_their_last_bits_are_told_apart(size):
     rows, found = list(zip(groups, hashes, strict=True)), sorted_rows(groups, hashes, size)
     assert [rows[index] for index in found.order] == sorted(rows)
     assert list(zip(found.groups, found.hashes, strict=True)) == sorted(set(rows))
+
+
+@pytest.mark.parametrize("hash_bits", [0, 3, 64])
+def test_a_join_tells_keys_apart_whose_hashes_collide(hash_bits):
+    hasher, parts = Hasher(), []
+    streams = [key_column(zipf(60, 40, 0.8, seed)) for seed in range(4)]
+    for stream in streams:
+        keys = CodedKeys.of(stream)
+        hashes = keys.dictionary.hashes(hasher) & np.uint64(2**64 - 2 ** (64 - hash_bits))
+        parts.append(CodedKeys(Dictionary(keys.dictionary.names, {hasher: hashes}), keys.codes))
+    joined = CodedKeys.join(parts, hasher)
+    expected = [key for stream in streams for key in stream.to_pylist()]
+    assert joined.column().to_pylist() == expected
+    assert sorted(joined.compact().dictionary.names.to_pylist()) == sorted(set(expected))

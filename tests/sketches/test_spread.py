@@ -34,7 +34,7 @@ def test_among_many_clients_it_names_the_scanners_and_no_other():
     assert all(sketch.floor <= item.estimate < 3000 for item in top)
     assert sum(item.lower_bound > 2000 for item in top) <= 1
     assert sketch.floor == pytest.approx(10 * 790_000 / 16_384, rel=0.02)
-    assert sketch.nbytes < 525_000
+    assert sketch.nbytes < 560_000
 
 
 def test_estimates_are_unbiased_and_merging_loses_nothing():

@@ -60,7 +60,7 @@ def test_every_answer_is_that_of_whole_panes(monkeypatch, sketch, windows, step)
 
 @pytest.mark.parametrize(
     ("sketch", "population", "most"),
-    [(MEMBERSHIP | {"history": "2h"}, 600, 0.2), (SPREAD, 2**60, 0.3), (DUPLICATES, 2**60, 0.3)],
+    [(MEMBERSHIP | {"history": "2h"}, 600, 0.2), (SPREAD, 2**60, 0.33), (DUPLICATES, 2**60, 0.3)],
     ids=str,
 )
 def test_steady_traffic_takes_a_fraction_of_the_memory(monkeypatch, sketch, population, most):
