@@ -2,8 +2,9 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple, TypeAlias
 
 from consumer.model.checkpoint import Part, PartKind
 from consumer.model.clock import MINUTE
@@ -16,10 +17,18 @@ from consumer.windows.thinning import bytes_when_due
 _SEALED = ""
 # Shorter windows gain whole panes between two checkpoints, so that cache would never be hit.
 _LEAST_CACHED_STRETCH = 4 * MINUTE
-_PaneId = tuple[str, int]
+_LEAST_BLOCK_ROWS = 200_000
+
+
+class _PaneId(NamedTuple):
+    ring: str
+    start: int
+
+
+_Inputs: TypeAlias = "tuple[_PaneId | _Inputs, ...]"
+"""What a merge takes: panes, and merges of panes."""
 _Slot = defaultdict[str, Fold]
 """One pane: each writer's open contribution, and all sealed ones together."""
-_Version = tuple[int, ...]
 
 
 class PaneStore:
@@ -28,8 +37,8 @@ class PaneStore:
         self._slots: dict[_PaneId, _Slot] = {}
         self._versions: dict[_PaneId, int] = {}
         self._clock = itertools.count()
-        self._merges: dict[_Version, Pane] = {}
-        self._older_merges: dict[_Version, Pane] = {}
+        self._merges: dict[Hashable, Pane] = {}
+        self._older_merges: dict[Hashable, Pane] = {}
         self._least_bytes: Counter[str] = Counter()
         """By ring, since it was last thinned."""
 
@@ -39,7 +48,7 @@ class PaneStore:
         return held + sum(pane.nbytes for pane in self._merges.values())
 
     def put(self, part: Part) -> None:
-        pane_id, writer = (part.key.ring, part.key.start), part.key.writer
+        pane_id, writer = _PaneId(part.key.ring, part.key.start), part.key.writer
         slot = self._slots.setdefault(pane_id, defaultdict(Fold))
         if part.kind != PartKind.DELTA:
             slot.pop(writer, None)
@@ -48,8 +57,8 @@ class PaneStore:
 
     def expire(self, watermark: int) -> None:
         horizons = {ring.name: ring.horizon(watermark) for ring in self.plan.layout.rings}
-        for ring, start in [(r, start) for r, start in self._slots if start < horizons[r]]:
-            del self._slots[ring, start], self._versions[ring, start]
+        for pane_id in [each for each in self._slots if each.start < horizons[each.ring]]:
+            del self._slots[pane_id], self._versions[pane_id]
 
     def thin(self, watermark: int) -> None:
         """Drops from each pane what its neighbours make needless, if the plan `is_thinned`."""
@@ -74,30 +83,53 @@ class PaneStore:
 
     def window(self, segment: Segment) -> Pane:
         """Mostly only the newest pane has changed, so the merge of the others is cached too."""
-        ids = self._ids(segment)
-        if len(ids) <= 2 or segment.stop - segment.start < _LEAST_CACHED_STRETCH:
-            return self._merge(ids)
-        return self._merge(ids[-1:], ids[:-1])
+        inputs = self._inputs(segment)
+        if len(inputs) <= 2 or segment.stop - segment.start < _LEAST_CACHED_STRETCH:
+            return self._merge(inputs)
+        return self._merge((inputs[:-1], inputs[-1]))
 
     def past(self, segment: Segment) -> Pane:
-        return self._merge(self._ids(segment))
+        return self._merge(self._inputs(segment))
 
-    def _merge(self, ids: Sequence[_PaneId], merged_first: Sequence[_PaneId] = ()) -> Pane:
-        panes = [self._merge(merged_first)] if merged_first else []
-        # The order of merging can show in the result, so it is part of the version.
-        version = (len(ids), *(self._versions[pane_id] for pane_id in (*merged_first, *ids)))
+    def _inputs(self, segment: Segment) -> _Inputs:
+        """The segment's panes. Large ones go in blocks, whose merges outlast a move of the window.
+
+        Small ones do not, since every merge on the way may cut keys and fold groups.
+        """
+        ids = self._ids(segment)
+        if not (span := self.plan.block_length(segment.ring)):
+            return tuple(ids)
+        inputs: list[_PaneId | _Inputs] = []
+        for start, members in itertools.groupby(ids, lambda pane_id: pane_id.start // span * span):
+            block = tuple(members)
+            rows = sum(fold.read(self.plan).sketches.bounds[-1] for fold in self._folds(block))
+            is_whole = segment.start <= start and start + span <= ids[-1].start
+            inputs += [block] if is_whole and rows >= _LEAST_BLOCK_ROWS else block
+        return tuple(inputs)
+
+    def _merge(self, inputs: _Inputs) -> Pane:
+        # Also when this merge is cached, so that theirs stay in the cache.
+        nested = [self._merge(each) for each in inputs if not isinstance(each, _PaneId)]
+        version = self._version(inputs)
         merged = self._merges.get(version) or self._older_merges.get(version)
         if merged is None:
-            panes += [fold.read(self.plan) for fold in self._folds(ids)]
-            merged = Pane.merged(self.plan, panes)
+            folds = self._folds([each for each in inputs if isinstance(each, _PaneId)])
+            merged = Pane.merged(self.plan, nested + [fold.read(self.plan) for fold in folds])
         self._merges[version] = merged
         return merged
 
+    def _version(self, inputs: _Inputs) -> Hashable:
+        """The order of merging can show in the result, so it is part of the version."""
+        return tuple(
+            self._versions[each] if isinstance(each, _PaneId) else self._version(each)
+            for each in inputs
+        )
+
     def _ids(self, segment: Segment) -> list[_PaneId]:
         return sorted(
-            (ring, start)
-            for ring, start in self._slots
-            if ring == segment.ring and segment.start <= start < segment.stop
+            pane_id
+            for pane_id in self._slots
+            if pane_id.ring == segment.ring and segment.start <= pane_id.start < segment.stop
         )
 
     def _folds(self, ids: Sequence[_PaneId]) -> list[Fold]:

@@ -63,6 +63,8 @@ def sketch_cost(
     for ring in plan.layout.rings:
         length = ring.length
         memory += held(ring)
+        if block := plan.block_length(ring.name):
+            memory += ring.keep // block * pane(cost.memory, block)
         memory += lateness / length * pane(cost.stored, length)  # waiting, compressed
         # Checkpoints and the edges of panes both cut time into parts.
         every, period = 1 / (1 / interval + 1 / length), min(length, MAX_OPEN_PARTS * interval)

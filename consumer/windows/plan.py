@@ -15,6 +15,7 @@ from consumer.windows.layout import Layout
 
 SET_ASIDE_FOR = 7 * DAY
 _FIELD_TIME_MARGIN = 5 * MINUTE
+_BLOCK_PANES = 5
 
 
 class RingId(NamedTuple):
@@ -47,6 +48,15 @@ class SketchPlan:
     def is_thinned(self) -> bool:
         """Not with groups: one may be folded away, and then could not stand in for another."""
         return self.aggregator.thinned is not None and not self.spec.labels
+
+    def block_length(self, ring: str) -> int:
+        """The time of the neighbouring panes whose merge a reader may keep, or 0 for none.
+
+        The merge of some samples is mostly as large as all of them, and so would save nothing.
+        """
+        if not self.spec.labels or self.aggregator.thinned is not None:
+            return 0
+        return _BLOCK_PANES * next(each.length for each in self.layout.rings if each.name == ring)
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 import random
-from collections import Counter
+from collections import Counter, deque
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from consumer.model.rows import Rows
+from consumer.query import pane_store
+from consumer.windows.pane import Pane
 from tests.windows.workbench import MINUTE, SECOND, Workbench, counts
 
 BY_TENANT = {"type": "frequency", "by": {"tenant": "value.t"}, "min_share": 0}
@@ -86,3 +88,28 @@ def test_each_group_counts_its_own_distinct_keys():
     bench.checkpoint()
     truth = Counter(f"{region}/{zone}" for region, zone, _ in set(rows))
     assert {name: group.result.estimate for name, group in bench.groups().items()} == truth
+
+
+def test_large_panes_are_merged_in_blocks_that_last_and_that_all_readers_share(monkeypatch):
+    monkeypatch.setattr(pane_store, "_LEAST_BLOCK_ROWS", 100)
+    bench = Workbench(BY_TENANT | {"epsilon": 0.05}, windows="1m")
+    chance, recent, inputs = random.Random(0), deque(maxlen=30), []
+    merged = Pane.merged
+    for _ in range(50):
+        keys = [f"k{int(chance.paretovariate(0.4))}" for _ in range(400)]
+        tenants = chance.choices("ab", k=len(keys))
+        bench.take(Rows(keys, by=(tenants,)))
+        recent.append(Counter(zip(tenants, keys, strict=True)))
+        bench.checkpoint(later=2 * SECOND)
+        with monkeypatch.context() as patch:
+            patch.setattr(Pane, "merged", lambda *a: inputs.append(len(a[1])) or merged(*a))
+            groups = bench.groups()
+        truth = sum(recent, Counter())
+        assert sum(group.result.volume for group in groups.values()) == truth.total()
+        for tenant, group in groups.items():
+            for item in group.result.top:
+                assert item.lower_bound <= truth[tenant, item.key] <= item.estimate
+    assert max(inputs) <= 15
+    assert inputs.count(5) <= 12
+    bench.restart()
+    assert bench.groups() == groups
