@@ -92,6 +92,14 @@ class PartitionManager:
         self.has_looked_up = False
         """Whether the leaders of the first partitions have all answered or timed out."""
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether a partition has a backfill, or has yet to be read to its end for once."""
+        return any(
+            not state.caught_up_at or any(any(t.feeds.backfills(partition)) for t in state.tasks)
+            for partition, state in self.active.items()
+        ) or bool(self.starting or not self.has_looked_up)
+
     def assign(
         self, owned: Collection[Partition], metadata: ClusterMetadata, counts: IngestCounts
     ) -> None:

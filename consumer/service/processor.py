@@ -68,7 +68,7 @@ class StreamProcessor:
         self._cleaner = Cleaner(config, plans, index, clocks, store.is_shared)
         self._tick_timer, self._commit_timer = Timer(0, clocks.steady), Timer(0, clocks.steady)
         self._report_timer = Timer(_REPORT_EVERY, clocks.steady)
-        self._commit_pause = _TICK
+        self._is_behind = True
         self._has_started = False
         self.is_ready = False
         self.metrics: IngestMetrics = recorder.metrics({}, {}, 0)
@@ -114,6 +114,9 @@ class StreamProcessor:
         self._advance_watermarks(metadata)
         self._fetcher.seek()
         self._has_started = assigned is not None and partitions.has_looked_up
+        was_behind, self._is_behind = self._is_behind, partitions.is_behind
+        if was_behind and not self._is_behind:  # windows that are now whole show at once
+            self._commit_timer.set(0)
 
     def _leave_vanished(self, vanished: Collection[Partition]) -> None:
         """Their topics were deleted, or may no longer be seen."""
@@ -157,13 +160,12 @@ class StreamProcessor:
         has_begun = self.is_ready or self._has_started or partitions.active
         if metadata is None or not has_begun or not self._commit_timer.is_due:
             return
-        # Sooner at first, so that a short backfill shows at once.
-        longest = self._config.state.interval if self.is_ready else _TICK
-        self._commit_pause = min(2 * self._commit_pause, longest)
-        with self._commit_timer.turn(self._commit_pause, rest=2):
-            result = self._commit(seal=False)
         has_started = self._has_started and (bool(partitions.active) or not partitions.starting)
+        with self._commit_timer.turn(self._config.state.interval, rest=2):
+            result = self._commit(seal=False)
         self.is_ready |= result is CommitResult.STORED and has_started
+        if not self.is_ready:
+            self._commit_timer.set(_TICK)
         ends = {partition: end.offset for partition, end in self._poller.ends.items()}
         self.metrics = self._recorder.metrics(
             ends, metadata.streams, sum(self._index.sizes.values())

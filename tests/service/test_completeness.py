@@ -231,6 +231,22 @@ def test_one_old_timestamp_hides_no_loss_to_retention(memory, deployment):
     assert deployment.start(file("day")).shows("day") == (10, "retention")
 
 
+def test_a_deleted_record_may_be_stamped_later_than_the_first_that_is_left(memory, deployment):
+    memory.create_topic(name="t")
+    for age in 47, 55:
+        memory.produce("t", records(1, timestamp=memory.clock.now - age * SECOND))
+    memory.delete_records("t", 1)
+    assert deployment.start(file("1m")).run(6).shows("1m") == (0, "retention")
+    assert deployment.run(15).shows("1m") == (0,)
+
+
+def test_a_backfill_shows_when_it_ends_and_not_an_interval_later(memory, tmp_path, topic):
+    memory.produce(topic, records(5000, timestamp=memory.clock.now - MINUTE))
+    memory.batch_limit = lambda _: 100
+    deployment = Deployment(memory, tmp_path, interval="1m").start(file("1h"))
+    assert deployment.run(10).shows() == (5000,)
+
+
 def test_a_topic_that_comes_into_sight_with_all_that_is_needed_has_no_gap(memory, deployment):
     deployment.start(file("day"))
     memory.create_topic(name="t")

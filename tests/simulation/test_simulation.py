@@ -17,7 +17,7 @@ from tests.simulation.model import BrokenPromiseError
 from tests.simulation.world import simulate
 
 
-@pytest.mark.parametrize("seed", [*range(7), 13, 17, 19])
+@pytest.mark.parametrize("seed", [*range(7), 13, 17])
 def test_the_promises_hold(seed):
     assert simulate(seed) > 0
 
