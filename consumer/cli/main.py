@@ -15,6 +15,8 @@ def main() -> None:
     if sys.argv[1:2] == ["run"]:
         # A request to reload would end a service that is still starting. `serve` lets it in.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP})
+    # NumPy would start a spinning thread for each core, for algebra that is never done here.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may lack a key's letters
     try:
