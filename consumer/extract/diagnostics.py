@@ -69,7 +69,9 @@ class SkipWatch:
     ) -> None:
         """`records` is that of `Extracted`, where values hold several."""
         self._records += records or len(batch)
-        self._latest = batch if len(batch) else self._latest
+        # Only if needed: a batch is freed much sooner while it is still in the processor's cache.
+        if len(batch) and self._extractor.never_present:
+            self._latest = batch
         for case, count in (*skips.items(), (None, untimed)):
             self._counts[case] += count
             if case not in self._said and count > self._examples.get(case, (0,))[0]:

@@ -84,6 +84,19 @@ class MessageBatch:
     def next_offsets(self) -> dict[Partition, int]:
         return {run.partition: self.offset(run.stop - 1) + 1 for run in self.runs}
 
+    def by_partition(self) -> "MessageBatch":
+        """With one run for each partition, since every run has a fixed cost."""
+        messages: list[Message] = []
+        runs = []
+        for partition, own in groupby(sorted(self.runs), itemgetter(0)):
+            first = len(messages)
+            for _, start, stop in own:
+                messages += self.messages[start:stop]
+            runs.append(Run(partition, first, len(messages)))
+        batch = MessageBatch(messages, self._sole_topic)
+        batch.runs = runs
+        return batch
+
     def select(self, runs: Sequence[Run]) -> "MessageBatch":
         """The runs are in order, and do not overlap."""
         if sum(run.stop - run.start for run in runs) == len(self):

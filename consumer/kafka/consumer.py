@@ -61,7 +61,8 @@ class ConfluentConsumer:
             self._replace_client()
         messages, events = self._gather(timeout)
         topics = self._known_topics
-        records = MessageBatch(messages, next(iter(topics)) if len(topics) == 1 else None)
+        sole_topic = next(iter(topics)) if len(topics) == 1 else None
+        records = MessageBatch(messages, sole_topic).by_partition()
         for partition, last in records.last_of_each().items():
             self._next[partition] = _place(partition, (last.offset() or 0) + 1, last.leader_epoch())
         if self._prefetch.limits.queue_records < self._limits.queue_records:
