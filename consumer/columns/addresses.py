@@ -1,6 +1,8 @@
 """IP addresses: from text to their 4 or 16 bytes, and from those to an address or a network."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 from ipaddress import IPv6Address
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 
@@ -22,24 +24,44 @@ _PRINTABLE = re.compile(rb"[ -~]{16}")
 
 def networks_of(column: Column, prefix: int | None, prefix6: int | None) -> Column:
     """An address whose family has no prefix stays whole."""
-    networks = written([key and _packed(key) for key in column.keyed.objects], prefix, prefix6)
+    networks = _written([key and _packed(key) for key in column.keyed.objects], prefix, prefix6)
     refused = mask_of(networks.is_null()) & ~column.keyed.absent
     return column.derive(networks, faults_at(refused, Skip.BAD_ADDRESS), is_text=True)
 
 
-def packed_address(value: bytes, *, may_be_packed: bool) -> bytes:
-    """From text with or without a port, or from the bytes themselves. ValueError if neither."""
-    packed = _packed(value)
-    if not packed and (endpoint := _ENDPOINT.fullmatch(value)):
-        packed = _packed(endpoint[endpoint.lastindex or 0])
-    if not packed and may_be_packed and len(value) in (4, 16) and not _PRINTABLE.match(value):
-        packed = value.removeprefix(_IPV4_MAPPED)
-    if not packed:
-        raise ValueError("no address")
+def addresses_of(column: Column) -> Column:
+    """From text with or without a port, or else from the 4 or 16 bytes themselves."""
+    texts = column.map_distinct(partial(_rewritten, _from_text))
+    if column.is_text or not texts.keys.null_count:
+        return texts
+    failed = zip(column.objects, texts.absent.tolist(), strict=True)
+    raw = column.derive(
+        [each if absent and type(each) is bytes else None for each, absent in failed]
+    )
+    packed = raw.map_distinct(partial(_rewritten, _from_bytes))
+    faults = texts.faults * packed.absent
+    return column.derive(pc.coalesce(texts.keys, packed.keys), faults, is_text=True)
+
+
+def _rewritten(read: Callable[[bytes], bytes | None], column: Column) -> Column:
+    addresses = _written([None if key is None else read(key) for key in column.objects])
+    refused = mask_of(addresses.is_null()) & ~column.absent
+    return column.derive(addresses, faults_at(refused, Skip.BAD_STEP), is_text=True)
+
+
+def _from_text(text: bytes) -> bytes | None:
+    packed = _packed(text)
+    if not packed and (endpoint := _ENDPOINT.fullmatch(text)):
+        return _packed(endpoint[endpoint.lastindex or 0])
     return packed
 
 
-def written(
+def _from_bytes(data: bytes) -> bytes | None:
+    is_packed = len(data) in (4, 16) and not _PRINTABLE.match(data)
+    return data.removeprefix(_IPV4_MAPPED) if is_packed else None
+
+
+def _written(
     packed: list[bytes | None], prefix: int | None = None, prefix6: int | None = None
 ) -> pa.BinaryArray:
     addresses = pa.array(packed, pa.binary())

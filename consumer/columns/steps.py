@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from consumer.columns.addresses import packed_address, written
+from consumer.columns.addresses import addresses_of
 from consumer.columns.column import CODES, Column, faults_at
 from consumer.columns.patterns import Characters, check_pattern, group_names
 from consumer.columns.times import time_reader
@@ -120,7 +120,7 @@ _SLASH, _PLACEHOLDER = pa.scalar("/", pa.string()), pa.scalar("{id}", pa.string(
 
 @_step("route")
 def _route(column: Column) -> Column:
-    return _on_text(column, _routes)
+    return column.map_distinct(lambda urls: _on_text(urls, _routes))
 
 
 def _routes(urls: pa.StringArray) -> pa.StringArray:
@@ -140,15 +140,7 @@ def _routes(urls: pa.StringArray) -> pa.StringArray:
 
 @_step("address", binary=True)
 def _address(column: Column) -> Column:
-    def packed(value: Any) -> bytes:
-        if type(value) is str:
-            return packed_address(value.encode(), may_be_packed=False)
-        if type(value) is not bytes:
-            raise ValueError("neither text nor bytes")
-        return packed_address(value, may_be_packed=not column.is_text)
-
-    addresses = column.map(packed)
-    return addresses.derive(written(list(addresses.objects)), is_text=True)
+    return addresses_of(column)
 
 
 @_step("json", format="json")

@@ -15,8 +15,8 @@ from consumer.model.rows import Indexes
 from consumer.model.skips import Skip
 
 _PIECE_BYTES = 4 * 2**20
-_PIECE_BYTES_WITH_LISTS = 2**19
-"""Every byte may be an element, which takes a hundred bytes on its way into the sketches."""
+_PIECE_ELEMENTS = 2**19
+"""Each takes a hundred bytes on its way into the sketches. In a list, every byte may be one."""
 
 Piece = tuple[int, int]
 Tabulate = Callable[[Batch], tuple[Table, Indexes | None]]
@@ -35,7 +35,8 @@ class Cutter:
         self._opener = opener if envelope and envelope.unpacks else None
         self._reads_headers = any(path.root == "header" for path in paths)
         self._has_lists = envelope is not None or scope_of(paths) is not None
-        self._limit = _PIECE_BYTES_WITH_LISTS if self._has_lists else _PIECE_BYTES
+        least_bytes = envelope.least_bytes if envelope and scope_of(paths) is None else 1
+        self._limit = _PIECE_ELEMENTS * least_bytes if self._has_lists else _PIECE_BYTES
 
     def pieces(self, batch: Batch, tabulate: Tabulate) -> Iterator[Piece]:
         if len(batch) < 2 or not (self._has_lists or self._unpacked):

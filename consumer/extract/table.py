@@ -138,7 +138,7 @@ class Table:
             return self._looked_up(before, step)
         if isinstance(step, int):
             lists = self._documents(before)
-            return lists.derive([_at(each, step) for each in lists.objects], is_text=lists.is_text)
+            return lists.derive(_elements_at(lists.values, step), is_text=lists.is_text)
         place, steps = _last_place(path)
         parents = self._opened(before)
         members = self._decoders.get(place, _PLAIN).members(parents.values, steps)
@@ -247,8 +247,16 @@ def _excused(choice: Field, column: Column) -> Mask:
     return np.isin(column.faults, [CODES[Skip.TOMBSTONE], *(STEP_FAULTS if has_calls else ())])
 
 
-def _at(parent: Any, index: int) -> Any:
-    return parent[index] if type(parent) is list and -len(parent) <= index < len(parent) else None
+def _elements_at(lists: Values | pa.Array, index: int) -> Values | pa.Array:
+    if isinstance(lists, pa.ListArray):
+        offsets = lists.offsets.to_numpy().astype(np.intp)
+        starts, stops = offsets[:-1], offsets[1:]
+        places = (stops if index < 0 else starts) + index
+        return lists.values.take(pa.array(places, mask=(places < starts) | (places >= stops)))
+    return [
+        each[index] if type(each) is list and -len(each) <= index < len(each) else None
+        for each in lists
+    ]
 
 
 def _is_utf8(value: Any) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from io import BytesIO
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +39,8 @@ class Envelope:
     unpacks: bool = False
     gives: FieldPath = VALUE
     """The field that its records stand for."""
+    least_bytes: int = 1
+    """Of a value, for each record in it."""
 
 
 class Opened(NamedTuple):
@@ -69,7 +71,7 @@ def open_values(batch: Batch, opener: Opener, gives: FieldPath) -> Opened:
             values += records
     sources = np.repeat(np.arange(len(batch)), counts)
     column = Column(values, faults[sources], np.arange(len(values)))
-    return Opened(PickedBatch(batch, sources.tolist(), values), column, gives, sources)
+    return Opened(PickedBatch(batch, sources, values), column, gives, sources)
 
 
 def records_in(value: bytes, opener: Opener) -> Sequence[bytes] | Skip:
@@ -91,8 +93,8 @@ def _too_many(records: int, batch: Batch, index: int) -> bool:
 
 
 def _lines(value: bytes) -> list[bytes]:
-    lines = (line.rstrip(b"\r\n") for line in BytesIO(value) if not line.isspace())
-    return list(islice(lines, MAX_LIST_LENGTH + 1))
+    lines = islice(filterfalse(bytes.isspace, BytesIO(value)), MAX_LIST_LENGTH + 1)
+    return [line.rstrip(b"\r\n") for line in lines]
 
 
 def delimited(value: bytes) -> list[bytes]:
@@ -169,7 +171,7 @@ FRAMINGS = {
     "delimited": Envelope(lambda *_: delimited, ("protobuf",), ("protobuf",)),
     "container": Envelope(_container, ("avro",), ("avro",), unpacks=True),
 }
-SPLITS = {"lines": Envelope(lambda *_: _lines, ("json", "text"))}
+SPLITS = {"lines": Envelope(lambda *_: _lines, ("json", "text"), least_bytes=2)}
 _GZIPPED_LINES = Envelope(
     lambda *_: lambda value: _lines(inflate(value)),
     SPLITS["lines"].formats,

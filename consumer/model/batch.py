@@ -67,10 +67,13 @@ class PickedBatch:
     """The records of a batch at these indexes, which may repeat, with their values or others."""
 
     def __init__(
-        self, batch: Batch, indexes: Sequence[int], values: Sequence[bytes | None] | None = None
+        self,
+        batch: Batch,
+        indexes: Sequence[int] | NDArray[np.intp],
+        values: Sequence[bytes | None] | None = None,
     ) -> None:
         self._batch = batch
-        self._indexes = indexes
+        self._indexes = np.asarray(indexes, np.intp)
         self._values = values
 
     def __len__(self) -> int:
@@ -98,7 +101,7 @@ class PickedBatch:
 
     @cached_property
     def timestamps(self) -> Times:
-        return self._batch.timestamps[np.asarray(self._indexes, np.intp)]
+        return self._batch.timestamps[self._indexes]
 
     def _picked(self, column: Sequence[Any]) -> list[Any]:
-        return list(map(column.__getitem__, self._indexes))
+        return list(map(column.__getitem__, self._indexes.tolist()))

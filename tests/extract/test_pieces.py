@@ -24,7 +24,8 @@ def test_ordinary_records_stay_together():
 def test_long_lists_and_many_lines_are_taken_a_few_at_a_time():
     expected = [(0, 2), (2, 4), (4, 5)]
     assert pieces("value[*]", [b"[" + b"1," * 99_999 + b"1]"] * 5) == expected
-    assert pieces("value", [b"1\n" * 100_000] * 5, split="lines") == expected
+    assert pieces("value", [b"1\n" * 200_000] * 5, split="lines") == expected
+    assert pieces("value[*]", [b"1\n" * 100_000] * 5, split="lines") == expected
 
 
 @pytest.mark.parametrize(

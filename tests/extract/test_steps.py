@@ -4,6 +4,7 @@ import json
 import zlib
 from datetime import UTC, datetime
 
+import msgspec
 import pytest
 
 from consumer.model.errors import UsageError
@@ -30,7 +31,7 @@ ID = "0b9a1c52-7d0e-4f6a-9c1b-2e8f3a4d5b6c"
         ('match("b")', "a", "no_match"),
         ('split(",") | [-1]', "a,b,c", ["c"]),
         ('split("\\t")[*] | lower', "A\tB", ["a", "b"]),
-        ('split("|") | [2]', "a|b", "missing"),
+        *((f'split("|") | [{index}]', "a|b", "missing") for index in (2, -3, 999_999_999)),
         ("json | .user.id", '{"user": {"id": 7}}', ["7"]),
         ("json | .user", {"user": "parsed already"}, ["parsed already"]),
         (
@@ -91,6 +92,21 @@ ROUTES = {
 
 def test_routes():
     assert take("value | route", list(ROUTES)).keys == list(ROUTES.values())
+
+
+def test_an_index_keeps_to_the_parts_of_its_own_record():
+    values = [{"a": "a,b"}, {}, {"a": "c"}, {"a": "d,e,f"}]
+    assert take('value.a | split(",") | [1]', values).keys == ["b", "e"]
+    assert take('value.a | split(",") | [-2]', values).keys == ["a", "e"]
+
+
+def test_only_bytes_are_a_packed_address_also_beside_text():
+    packed = "\1\2\3\4"
+    values = [packed, packed.encode(), "10.0.0.1:80", b"10.0.0.2", 1234, None, b"12345"]
+    encoded = [msgspec.msgpack.encode({"a": value}) for value in values]
+    taken = take("value.a | address", encoded, format="msgpack")
+    assert taken.keys == ["1.2.3.4", "10.0.0.1", "10.0.0.2"]
+    assert taken.skips == {"bad_step": 3, "missing": 1}
 
 
 def test_raw_bytes_in_keys_headers_and_text_values():
