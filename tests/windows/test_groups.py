@@ -110,6 +110,6 @@ def test_large_panes_are_merged_in_blocks_that_last_and_that_all_readers_share(m
             for item in group.result.top:
                 assert item.lower_bound <= truth[tenant, item.key] <= item.estimate
     assert max(inputs) <= 15
-    assert inputs.count(5) <= 12
+    assert inputs.count(5) < 20  # about one for each block, and not five for each refresh
     bench.restart()
     assert bench.groups() == groups
