@@ -1,6 +1,6 @@
 """When a ring is thinned: once it has grown enough, so that the work follows what came in."""
 
-_GROWTH = 1.5
+_GROWTH = 1.2
 LEAST_GROWTH_BYTES = 2**21
 
 
