@@ -83,23 +83,16 @@ class CodedKeys:
         return cls(Dictionary(chunks[-1].dictionary.cast(BINARY)), codes)
 
     @classmethod
-    def join(
-        cls, parts: Sequence["CodedKeys"], hasher: Hasher, rows: Array | None = None
-    ) -> "CodedKeys":
-        """The parts end to end, or only these rows of that, under one dictionary."""
-        starts: dict[Dictionary, int] = {}
-        count = 0
-        for part in parts:
-            if len(part) and part.dictionary not in starts:
-                starts[part.dictionary], count = count, count + len(part.dictionary)
-        if not starts:
-            return NO_KEYS
-        codes = np.concatenate([p.codes + np.intp(starts[p.dictionary]) for p in parts if len(p)])
-        codes = codes if rows is None else codes[rows]
-        if len(starts) == 1:
-            return cls(next(iter(starts)), codes)
-        dictionary = Dictionary.end_to_end(starts, hasher)
-        return cls(dictionary, dictionary.shared_codes(hasher).take(codes))
+    def aligned(cls, parts: Sequence[Self], hasher: Hasher) -> tuple[Dictionary, list[Array]]:
+        """One dictionary for all the parts, and each part's codes under it."""
+        sources = list(dict.fromkeys(part.dictionary for part in parts if len(part)))
+        if len(sources) <= 1:
+            return sources[0] if sources else NO_KEYS.dictionary, [part.codes for part in parts]
+        dictionary = Dictionary.end_to_end(sources, hasher)
+        shared = dictionary.shared_codes(hasher).astype(np.min_scalar_type(len(dictionary)))
+        ends = np.cumsum([len(source) for source in sources])
+        recoded = dict(zip(sources, np.split(shared, ends[:-1]), strict=True))
+        return dictionary, [recoded.get(p.dictionary, shared).take(p.codes) for p in parts]
 
     def __len__(self) -> int:
         return len(self.codes)

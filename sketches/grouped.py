@@ -6,8 +6,9 @@ for the call.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -21,6 +22,7 @@ A = TypeVar("A", bound="SketchArray")
 
 ONE_EMPTY_GROUP = np.zeros(2, np.intp)
 _FIRST_GROUP = np.zeros(1, np.uint8)
+_BAND_ROWS = 2**17
 
 
 class Part(NamedTuple, Generic[A]):
@@ -102,6 +104,21 @@ class GroupableSketch(Sketch, Generic[A]):
 def bounds_of(groups: Array, size: int) -> Array:
     """For rows in the order of their groups."""
     return groups.searchsorted(np.arange(size + 1).astype(np.min_scalar_type(size)))
+
+
+def in_bands(pieces: Sequence[Sequence[Array]], size: int) -> Iterator[Sequence[Sequence[Array]]]:
+    """The pieces' rows for one range of groups after another. Their first column is the group.
+
+    A band's temporaries stay in the processor's cache, and use the memory of the band before.
+    """
+    if size == 1 or sum(len(piece[0]) for piece in pieces) <= _BAND_ROWS:
+        yield pieces
+        return
+    counts = np.sum([np.bincount(piece[0], minlength=size) for piece in pieces], axis=0)
+    firsts = np.flatnonzero(run_starts((np.cumsum(counts) - counts) // _BAND_ROWS)).tolist()
+    for start, stop in pairwise([*firsts, size]):
+        rows = (np.flatnonzero((piece[0] >= start) & (piece[0] < stop)) for piece in pieces)
+        yield [[column.take(own) for column in p] for p, own in zip(pieces, rows, strict=True)]
 
 
 class SortedRows(NamedTuple):

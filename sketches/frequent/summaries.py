@@ -172,12 +172,12 @@ class _Tally:
         self, pieces: list[tuple[CodedKeys, Array, Array, Array]], size: int, hasher: Hasher
     ) -> None:
         keys, groups, seen, excess = zip(*pieces, strict=True)
-        joined = CodedKeys.join(keys, hasher)
-        width = len(joined.dictionary)
-        cells = np.concatenate(groups, dtype=np.intp) * width + joined.codes
+        dictionary, codes = CodedKeys.aligned(keys, hasher)
+        width = len(dictionary)
+        cells = np.concatenate(groups, dtype=np.intp) * width + np.concatenate(codes)
         cells, places = renumbered(cells, size * width)
         self.bounds = cells.searchsorted(np.arange(size + 1) * width)
-        self.keys = CodedKeys(joined.dictionary, cells - cells // max(width, 1) * width)
+        self.keys = CodedKeys(dictionary, cells - cells // max(width, 1) * width)
         self.seen: Array = np.bincount(places, np.concatenate(seen, dtype=np.float64))
         self.excess: Array = np.bincount(places, np.concatenate(excess, dtype=np.float64))
         self.kept = self.seen > 0

@@ -47,13 +47,10 @@ class Pairs(Samples):
         if run is not None:
             of_keys, of_partners = run.keys.hashes(self.hasher), run.partners.hashes(self.hasher)
             pieces.append((run.groups, scramble(scramble(of_keys) ^ of_partners), run.keys))
-        # Each pair carries the number of its row, so only the keys of those that stay are read.
-        draws, start = [], 0
-        for groups, hashes, _ in pieces:
-            draws.append(Draws(groups, hashes, np.arange(start, start := start + len(hashes))))
-        pairs, rows = self._union(parts, draws, size, summed=False)
-        keys = CodedKeys.join([keys for *_, keys in pieces], self.hasher, rows)
-        return replace(pairs, keys=keys.compact())
+        dictionary, codes = CodedKeys.aligned([keys for *_, keys in pieces], self.hasher)
+        draws = [Draws(*piece[:2], own) for piece, own in zip(pieces, codes, strict=True)]
+        pairs, kept = self._union(parts, draws, size, summed=False)
+        return replace(pairs, keys=CodedKeys(dictionary, kept).compact())
 
     def select(self, group: int) -> Self:
         return replace(super().select(group), keys=self.keys.take(self.rows(group)))

@@ -4,7 +4,7 @@ The ceiling sits just below the first hash that did not fit. So a sample depends
 of hashes, never on their order or on how the stream was split.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from sketches.arrays import MAX_UINT64, NO_HASHES, Array, Hashes, distinct
 from sketches.codec import Reader, Writer, require
-from sketches.grouped import Part, SketchArray, bounds_of, gathered, sorted_rows
+from sketches.grouped import Part, SketchArray, bounds_of, gathered, in_bands, sorted_rows
 from sketches.hashing import Hasher
 
 MAX_CAPACITY = 2**32
@@ -38,15 +38,22 @@ class Draws(NamedTuple):
     @staticmethod
     def union(pieces: Sequence["Draws"], size: int, *, summed: bool) -> "Draws":
         """In order of group and hash. Of equal hashes, the values are summed or one is kept."""
-        groups, hashes, values = map(np.concatenate, zip(*pieces, strict=True))
-        order, starts, groups, hashes = sorted_rows(groups, hashes, size)
+        bands = (Draws.end_to_end(band) for band in in_bands(pieces, size))
+        return Draws.end_to_end([band._distinct(size, summed) for band in bands])
+
+    @staticmethod
+    def end_to_end(pieces: Iterable[Sequence[Array]]) -> "Draws":
+        return Draws._make(map(np.concatenate, zip(*pieces, strict=True)))
+
+    def _distinct(self, size: int, summed: bool) -> "Draws":
+        order, starts, groups, hashes = sorted_rows(self.groups, self.hashes, size)
         if summed and len(starts) < len(order):
-            sums = np.concatenate([[0], np.cumsum(values.take(order))])
+            sums = np.concatenate([[0], np.cumsum(self.values.take(order), dtype=np.intp)])
             return Draws(groups, hashes, np.diff(sums.take(starts), append=sums[-1]))
-        return Draws(groups, hashes, values.take(order.take(starts)))
+        return Draws(groups, hashes, self.values.take(order.take(starts)))
 
 
-_NO_DRAWS = Draws(np.empty(0, np.uint8), NO_HASHES, np.empty(0, np.intp))
+_NO_DRAWS = Draws(np.empty(0, np.uint8), NO_HASHES, np.empty(0, np.uint8))
 
 
 @dataclass(frozen=True, eq=False)

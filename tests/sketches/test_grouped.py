@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from sketches import grouped
 from sketches.coded import CodedKeys, Dictionary
 from sketches.grouped import GroupableSketch, Part, sorted_rows
 from sketches.hashing import Hasher
@@ -14,6 +15,11 @@ GROUPS = 6
 every_form = pytest.mark.parametrize(
     "form", [f for f in FORMS if isinstance(f.empty(), GroupableSketch)], ids=lambda f: f.name
 )
+
+
+@pytest.fixture(autouse=True, params=[40, 10**6], ids=["bands", "whole"])
+def band_rows(request, monkeypatch):
+    monkeypatch.setattr(grouped, "_BAND_ROWS", request.param)
 
 
 def counted(form, seed):
@@ -83,7 +89,8 @@ def test_a_join_tells_keys_apart_whose_hashes_collide(hash_bits):
         keys = CodedKeys.of(stream)
         hashes = keys.dictionary.hashes(hasher) & np.uint64(2**64 - 2 ** (64 - hash_bits))
         parts.append(CodedKeys(Dictionary(keys.dictionary.names, {hasher: hashes}), keys.codes))
-    joined = CodedKeys.join(parts, hasher)
+    dictionary, codes = CodedKeys.aligned(parts, hasher)
+    joined = CodedKeys(dictionary, np.concatenate(codes))
     expected = [key for stream in streams for key in stream.to_pylist()]
     assert joined.column().to_pylist() == expected
     assert sorted(joined.compact().dictionary.names.to_pylist()) == sorted(set(expected))
