@@ -1,7 +1,7 @@
 """Kafka's messages as a batch."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate, groupby, pairwise
 from operator import itemgetter
@@ -12,6 +12,7 @@ from confluent_kafka import Message
 
 from consumer.model.batch import Headers, Times
 from consumer.model.checkpoint import Partition
+from sketches.arrays import run_starts
 
 # Typed for error events too, which a batch never holds.
 _Record: Any = Message
@@ -64,10 +65,13 @@ class MessageBatch:
     def runs(self) -> list[Run]:
         if not self.messages:
             return []
-        edges = sorted({0, *_run_ends(self.topics), *_run_ends(self.partitions)})
+        numbers = np.fromiter(map(_Record.partition, self.messages), np.int32, len(self))
+        edges = {*np.flatnonzero(run_starts(numbers)).tolist(), len(self)}
+        if self._sole_topic is None:
+            edges.update(accumulate(len(list(equal)) for _, equal in groupby(self.topics)))
         return [
-            Run(Partition(self.topics[start], self.partitions[start]), start, stop)
-            for start, stop in pairwise(edges)
+            Run(Partition(_Record.topic(self.messages[start]), numbers.item(start)), start, stop)
+            for start, stop in pairwise(sorted(edges))
         ]
 
     def offset(self, index: int) -> int:
@@ -123,7 +127,3 @@ def headers_of(messages: Sequence[Message]) -> list[Headers | None]:
             messages[len(headers)].set_headers([])
             headers.append(None)
     return headers
-
-
-def _run_ends(column: list[Any]) -> Iterator[int]:
-    return accumulate(len(list(equal)) for _, equal in groupby(column))
