@@ -48,7 +48,7 @@ def sketch_cost(
         count = min((run.stop - run.start) // ring.length, ring.pane_count)
         least = aggregator.thinned_bytes(cost.memory, count, each)
         usual = min(count * each, (least + bytes_when_due(least)) / 2)
-        return usual + (ring.pane_count - count) * each
+        return usual * ring.pane_count / max(count, 1)  # older panes stay as they were thinned
 
     def deltas(duration: float, every: float) -> float:
         count, each = duration / every, pane(cost.stored, every)

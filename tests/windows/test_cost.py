@@ -46,11 +46,12 @@ def test_predicted_bytes_are_near_those_of_all_distinct_keys(sketch):
 def test_predicted_memory_is_near_that_of_thinned_panes(monkeypatch, sketch, population):
     monkeypatch.setattr("consumer.windows.thinning.LEAST_GROWTH_BYTES", 0)
     bench, chance = Workbench(sketch, windows="1h"), np.random.default_rng(1)
+    sizes = []
     for _ in range(120):
         keys = [f"{number % 2**32:x}" for number in chance.integers(population, size=1200)]
         bench.take(Rows(keys, partners=keys))
         bench.checkpoint(later=2 * MINUTE)
-        memory = bench.snapshot().memory["s", "x"]
-    plan = bench.plan.sketches[0]
+        sizes.append(bench.snapshot().memory["s", "x"])
+    plan, memory = bench.plan.sketches[0], np.mean(sizes[-20:])  # it falls at each thinning
     assert 0.5 < sketch_cost(plan, 2 * MINUTE, lateness=0, rate=10).memory_bytes / memory < 2
     assert sketch_cost(plan, 2 * MINUTE, lateness=0).memory_bytes > 2 * memory
