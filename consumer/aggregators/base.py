@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 from consumer.aggregators.outputs import Answer, SketchResult
 from consumer.model.keys import Key
 from sketches.grouped import GroupableSketch, SketchArray
+from sketches.hashing import Hasher
 
 S = TypeVar("S", bound=GroupableSketch[Any])
 
@@ -82,6 +83,7 @@ class Aggregator(ABC, Generic[S]):
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
+        self.hasher = Hasher(setup.seed, setup.secret)
 
     @cached_property
     def blank(self) -> S:

@@ -21,7 +21,7 @@ class WholeInput:
         self._secret = secret
         plan = plan_stream(stream, _SEED, secret)
         self._panes = {sketch.spec.name: Pane.merged(sketch, []) for sketch in plan.sketches}
-        self._runs = {name: RunBuilder() for name in self._panes}
+        self._runs = {s.spec.name: RunBuilder(s.aggregator.hasher) for s in plan.sketches}
 
     def add(self, rows: Mapping[str, Rows]) -> None:
         cache: ColumnCache = {}

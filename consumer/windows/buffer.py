@@ -25,7 +25,7 @@ class PaneBuffer:
 
     def __init__(self, plan: SketchPlan) -> None:
         self._plan = plan
-        self._runs = RunBuilder()
+        self._runs = RunBuilder(plan.aggregator.hasher)
         self._finest: dict[int, Pane] = {}
         self._finest_rows = 0
         self._changed: dict[PaneId, Pane] = {}

@@ -1,6 +1,6 @@
 """From batches of rows to runs that a pane can count, in which each distinct key stands once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from consumer.model.batch import Times
 from consumer.model.rows import ColumnCache, Indexes, Rows
 from sketches.coded import CodedKeys
+from sketches.hashing import Hasher
 from sketches.runs import RUN_ROWS, Backlog, Columns
 
 _BYTES_PER_ROW = 32
@@ -28,31 +29,52 @@ class CodedRows(NamedTuple):
 
 
 class RunBuilder:
-    def __init__(self) -> None:
+    """Codes a fixed number of rows at a time, and puts several such stretches together if need be."""
+
+    def __init__(self, hasher: Hasher) -> None:
+        self._hasher = hasher
         self._backlog = Backlog()
-        self._run_rows = RUN_ROWS
+        self._coded: list[CodedRows] = []
+        self._stretches = 1
 
     def add(self, rows: Rows, times: Times | None, cache: ColumnCache) -> Iterator[CodedRows]:
         """Yields the runs that are now full."""
         columns = (rows.keys, rows.weights, rows.partners, times, *rows.by)
-        for run in self._backlog.add(columns, lambda: self._run_rows):
-            yield _coded(run, cache)
+        for stretch in self._backlog.add(columns, lambda: RUN_ROWS):
+            self._coded.append(_coded(stretch, cache))
+            if len(self._coded) >= self._stretches:
+                yield self._run()
 
     def fit(self, pane_bytes: int) -> None:
         """Call after a run. Merging one takes time for all that panes hold, so runs match that."""
-        self._run_rows = RUN_ROWS * (1 + pane_bytes // (RUN_ROWS * _BYTES_PER_ROW))
+        self._stretches = 1 + pane_bytes // (RUN_ROWS * _BYTES_PER_ROW)
 
     def drain(self) -> Iterator[CodedRows]:
         """Yields what still waits."""
-        for run in self._backlog.drain():
-            yield _coded(run, {})
+        self._coded += [_coded(stretch, {}) for stretch in self._backlog.drain()]
+        if self._coded:
+            yield self._run()
+
+    def _run(self) -> CodedRows:
+        stretches, self._coded = self._coded, []
+        if len(stretches) == 1:
+            return stretches[0]
+        columns = zip(*((*each[:-1], *each.by) for each in stretches), strict=True)
+        keys, weights, partners, times, *by = map(self._joined, columns)
+        return CodedRows(keys, weights, partners, times, tuple(by))
+
+    def _joined(self, columns: Sequence[Any]) -> Any:
+        if not isinstance(columns[0], CodedKeys):
+            return None if columns[0] is None else np.concatenate(columns)
+        dictionary, codes = CodedKeys.aligned(columns, self._hasher)
+        return CodedKeys(dictionary, np.concatenate(codes))
 
 
 def _coded(columns: Columns, cache: ColumnCache) -> CodedRows:
     def coded(column: Any) -> Any:
         if column is None or isinstance(column, np.ndarray):
             return column
-        # Sketches of one field end their runs together, and so share the coding and the hashes.
+        # Sketches of one field end their stretches together, and so share the coding and the hashes.
         known = cache.setdefault((CodedKeys, len(column)), [])
         for other, keys in known:
             if column.equals(other):
