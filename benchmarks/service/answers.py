@@ -39,7 +39,7 @@ def answer_of(document: dict[str, Any]) -> Answer:
 
 def check(answer: Answer, sketches: Sketches, dataset: Dataset) -> None:
     """Raises WrongAnswerError unless it does. The sketches' fields name the dataset's columns."""
-    _expect_near("the number of records", answer["records"], dataset.count * dataset.shape.lines, 0)
+    _expect_near("the number of records", answer["records"], dataset.requests, 0)
     for name, sketch in sketches.items():
         groups: dict[str, Column | slice] = {"": slice(None)}
         for field in map(_column_name, sketch.get("by", ())):

@@ -87,7 +87,7 @@ def run_service(lab: Lab, dataset: Dataset, workload: Workload, *, replica: bool
     """The wait for the last checkpoint is left out, and the CPU time of that wait is added."""
     config = workload.configuration(lab, dataset, replica=replica)
     job = {"watch": "reading", "topics": dataset.topics, "records": dataset.count}
-    job["end"], requests = dataset.end, dataset.count * dataset.shape.lines
+    job["end"] = dataset.end
     service = TimedService(config, lab.folder, job).start(wait=False)
     try:
         began = scraped = time.monotonic()
@@ -96,7 +96,7 @@ def run_service(lab: Lab, dataset: Dataset, workload: Workload, *, replica: bool
             if "start" in marks and time.monotonic() >= scraped + SCRAPE_SECONDS:
                 scraped += SCRAPE_SECONDS
                 service.text("/metrics")
-        while service.json("/api/v1/status")["streams"][0].get("records", 0) < requests:
+        while service.json("/api/v1/status")["streams"][0].get("records", 0) < dataset.requests:
             _pause(service, began, 2 * _GLANCE_SECONDS)
 
         def is_shown() -> bool:
@@ -127,7 +127,7 @@ def run_scan(lab: Lab, dataset: Dataset, workload: Workload) -> Timing:
     _, idle_wall, idle_cpu = scan("--since", "2d", "--until", "1d")
     output, wall, cpu = scan("--since", "1d")
     workload.check(json.loads(output), dataset)
-    return Timing(dataset.count * dataset.shape.lines, wall - idle_wall, cpu - idle_cpu, 0)
+    return Timing(dataset.requests, wall - idle_wall, cpu - idle_cpu, 0)
 
 
 def _children_cpu_seconds() -> float:
@@ -156,4 +156,4 @@ def _pause(process: Process, began: float, seconds: float = _GLANCE_SECONDS) -> 
 def _timing(dataset: Dataset, marks: dict[str, Any], tail: float, peak_memory: int) -> Timing:
     start, finish = marks["start"], marks["finish"]
     seconds, cpu = (finish[clock] - start[clock] + tail for clock in ("wall", "cpu"))
-    return Timing(dataset.count * dataset.shape.lines, seconds, cpu, peak_memory)
+    return Timing(dataset.requests, seconds, cpu, peak_memory)

@@ -49,6 +49,10 @@ class Dataset:
     end: float
     """The time of the last record."""
 
+    @property
+    def requests(self) -> int:
+        return self.count * self.shape.lines
+
 
 class Sender:
     """A producer of LZ4 batches of at most 64 KiB, which raises if a record is not stored."""

@@ -30,12 +30,14 @@ PROBE = 8
 _AFTER_LOSS = 64
 _REGISTRY_PATIENCE = 10 * SECOND
 
+Horizons = tuple[tuple[StreamPlan, int], ...]
+
 
 @dataclass(frozen=True)
 class SeekRequest:
     time: int | None = None
     """The Kafka timestamp from which records are wanted. None if no reader passes any over."""
-    horizons: tuple[tuple[StreamPlan, int], ...] = ()
+    horizons: Horizons = ()
     """The streams that want them, each with the oldest time that it can use."""
     first_unread: int | None = None
 
@@ -100,18 +102,23 @@ class LogLocator:
                 until = probe.offset(-1) + 1 if len(probe) else ranges[partition].start
                 bounds = replace(logs[partition], first_wanted=first, unwanted_until=until)
                 if len(probe):
-                    request = replace(requests[partition], time=asked[partition])
-                    bounds, earlier = self._judge(bounds, probe, request, patience)
+                    horizons, time = requests[partition].horizons, asked[partition]
+                    bounds, earlier = self._judge(bounds, probe, horizons, time, patience)
                     if earlier is not None:
                         sought[partition] = earlier
                 logs[partition] = bounds
 
     def _judge(
-        self, bounds: LogBounds, probe: MessageBatch, request: SeekRequest, patience: Timer
+        self,
+        bounds: LogBounds,
+        probe: MessageBatch,
+        horizons: Horizons,
+        asked: int,
+        patience: Timer,
     ) -> tuple[LogBounds, int | None]:
         """Also gives an earlier time to seek, if the records that were passed over are wanted."""
         stamps, untimed = probe.timestamps, set()
-        for stream, horizon in request.horizons:
+        for stream, horizon in horizons:
             times = self._times(stream, probe, patience)
             if times is not None:
                 times = np.where((times < 0) | (times > bounds.time + CLOCK_SLACK), stamps, times)
@@ -120,7 +127,7 @@ class LogLocator:
                 untimed.add(stream.fingerprint)
             elif typical >= horizon:
                 # Seeking again is no use with no timestamps, or if the broker disregards them.
-                if stamps.min() == NO_TIME or stamps.min() >= (request.time or 0):
+                if stamps.min() == NO_TIME or stamps.min() >= asked:
                     first = StampedOffset(bounds.start, bounds.time)
                     return replace(bounds, first_wanted=first, unwanted_until=bounds.start), None
                 skew = max(bounds.skew, typical - median_low(stamps.tolist()))

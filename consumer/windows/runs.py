@@ -29,7 +29,7 @@ class CodedRows(NamedTuple):
 
 
 class RunBuilder:
-    """Codes a fixed number of rows at a time, and puts several such stretches together if need be."""
+    """Codes rows in stretches of a fixed length. A run is one stretch, or several."""
 
     def __init__(self, hasher: Hasher) -> None:
         self._hasher = hasher
@@ -74,7 +74,7 @@ def _coded(columns: Columns, cache: ColumnCache) -> CodedRows:
     def coded(column: Any) -> Any:
         if column is None or isinstance(column, np.ndarray):
             return column
-        # Sketches of one field end their stretches together, and so share the coding and the hashes.
+        # Sketches of one field end their stretches together, and so share codes and hashes.
         known = cache.setdefault((CodedKeys, len(column)), [])
         for other, keys in known:
             if column.equals(other):
