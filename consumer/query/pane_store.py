@@ -17,12 +17,16 @@ from consumer.windows.thinning import bytes_when_due
 _SEALED = ""
 # Shorter windows gain whole panes between two checkpoints, so that cache would never be hit.
 _LEAST_CACHED_STRETCH = 4 * MINUTE
-_LEAST_BLOCK_ROWS = 200_000
+_LEAST_BLOCK_ROWS = 400_000  # twice what a frequency pane holds by default, so that a block shrinks
 
 
 class _PaneId(NamedTuple):
     ring: str
     start: int
+
+
+class _Block(tuple[_PaneId, ...]):
+    """Its merge folds no group, since one that is light here may be heavy in the window."""
 
 
 _Inputs: TypeAlias = "tuple[_PaneId | _Inputs, ...]"
@@ -94,14 +98,14 @@ class PaneStore:
     def _inputs(self, segment: Segment) -> _Inputs:
         """The segment's panes. Large ones go in blocks, whose merges outlast a move of the window.
 
-        Small ones do not, since every merge on the way may cut keys and fold groups.
+        Small ones do not, since every merge on the way may cut keys.
         """
         ids = self._ids(segment)
         if not (span := self.plan.block_length(segment.ring)):
             return tuple(ids)
         inputs: list[_PaneId | _Inputs] = []
         for start, members in itertools.groupby(ids, lambda pane_id: pane_id.start // span * span):
-            block = tuple(members)
+            block = _Block(members)
             rows = sum(fold.read(self.plan).sketches.bounds[-1] for fold in self._folds(block))
             is_whole = segment.start <= start and start + span <= ids[-1].start
             inputs += [block] if is_whole and rows >= _LEAST_BLOCK_ROWS else block
@@ -114,13 +118,14 @@ class PaneStore:
         merged = self._merges.get(version) or self._older_merges.get(version)
         if merged is None:
             folds = self._folds([each for each in inputs if isinstance(each, _PaneId)])
-            merged = Pane.merged(self.plan, nested + [fold.read(self.plan) for fold in folds])
+            plan = self.plan.with_every_group() if isinstance(inputs, _Block) else self.plan
+            merged = Pane.merged(plan, nested + [fold.read(self.plan) for fold in folds])
         self._merges[version] = merged
         return merged
 
     def _version(self, inputs: _Inputs) -> Hashable:
         """The order of merging can show in the result, so it is part of the version."""
-        return tuple(
+        return type(inputs), tuple(
             self._versions[each] if isinstance(each, _PaneId) else self._version(each)
             for each in inputs
         )

@@ -1,5 +1,6 @@
 """Specs joined with the seed and the stored state: all that is needed to keep and read a sketch."""
 
+import sys
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -38,6 +39,9 @@ class SketchPlan:
     def with_rings(self, rings: Collection[RingId]) -> "SketchPlan":
         own = [ring for ring in self.layout.rings if (self.fingerprint, ring.name) in rings]
         return replace(self, layout=self.layout.with_rings(own))
+
+    def with_every_group(self) -> "SketchPlan":
+        return replace(self, spec=replace(self.spec, max_groups=sys.maxsize))
 
     @property
     def merges_in_any_order(self) -> bool:

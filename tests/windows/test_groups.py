@@ -113,3 +113,13 @@ def test_large_panes_are_merged_in_blocks_that_last_and_that_all_readers_share(m
     assert inputs.count(5) < 20  # about one for each block, and not five for each refresh
     bench.restart()
     assert bench.groups() == groups
+
+
+def test_a_block_folds_no_group_that_the_window_has_room_for(monkeypatch):
+    monkeypatch.setattr(pane_store, "_LEAST_BLOCK_ROWS", 1)
+    bench = Workbench(BY_TENANT | {"max_groups": 2}, windows="1m")
+    for number in range(14):
+        read(bench, ["a"] * 9 + (["burst"] * 20 if number == 2 else ["b"] * 3))
+        bench.checkpoint(later=2 * SECOND)
+    volumes = {name: group.result.volume for name, group in bench.groups().items()}
+    assert volumes == {"a": 126, "b": 39, "__other__": 20}
