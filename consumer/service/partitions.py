@@ -92,13 +92,16 @@ class PartitionManager:
         self.has_looked_up = False
         """Whether the leaders of the first partitions have all answered or timed out."""
 
-    @property
-    def is_behind(self) -> bool:
-        """Whether a partition has a backfill, or has yet to be read to its end for once."""
-        return any(
-            not state.caught_up_at or any(any(t.feeds.backfills(partition)) for t in state.tasks)
-            for partition, state in self.active.items()
-        ) or bool(self.starting or not self.has_looked_up)
+    def tasks_behind(self) -> set[StreamTask]:
+        """Those with a backfill, or with a partition that has yet to be read to its end."""
+        if not self.has_looked_up:
+            return set(self._tasks)
+        behind = {task for partition in self.starting for task in self._readers(partition.topic)}
+        for partition, state in self.active.items():
+            for task in state.tasks:
+                if not state.caught_up_at or list(task.feeds.backfills(partition)):
+                    behind.add(task)
+        return behind
 
     def assign(
         self, owned: Collection[Partition], metadata: ClusterMetadata, counts: IngestCounts

@@ -68,7 +68,8 @@ class StreamProcessor:
         self._cleaner = Cleaner(config, plans, index, clocks, store.is_shared)
         self._tick_timer, self._commit_timer = Timer(0, clocks.steady), Timer(0, clocks.steady)
         self._report_timer = Timer(_REPORT_EVERY, clocks.steady)
-        self._is_behind = True
+        self._behind = set(tasks)
+        self._has_aborted = False
         self._has_started = False
         self.is_ready = False
         self.metrics: IngestMetrics = recorder.metrics({}, {}, 0)
@@ -114,8 +115,12 @@ class StreamProcessor:
         self._advance_watermarks(metadata)
         self._fetcher.seek()
         self._has_started = assigned is not None and partitions.has_looked_up
-        was_behind, self._is_behind = self._is_behind, partitions.is_behind
-        if was_behind and not self._is_behind:  # windows that are now whole show at once
+        self._hurry_if_caught_up()
+
+    def _hurry_if_caught_up(self) -> None:
+        """Windows that are now whole show at once. But a store that fails is not pressed."""
+        before, self._behind = self._behind, self._partitions.tasks_behind()
+        if before - self._behind and not self._has_aborted:
             self._commit_timer.set(0)
 
     def _leave_vanished(self, vanished: Collection[Partition]) -> None:
@@ -205,6 +210,7 @@ class StreamProcessor:
             log.error("A checkpoint failed, so reading goes back to the last one. %s", error)
             self._recorder.failed()
             return self._abort()
+        self._has_aborted = False
         self._recorder.committed(checkpoint, began, self._now())
         self._assignor.committed(checkpoint.committed_offsets())
         if has_purged:
@@ -212,7 +218,7 @@ class StreamProcessor:
         return CommitResult.STORED
 
     def _abort(self) -> CommitResult:
-        partitions = list(self._partitions.active)
+        partitions, self._has_aborted = list(self._partitions.active), True
         self._fetcher.drop(partitions)
         self._partitions.restart(partitions)
         for task in self._tasks:

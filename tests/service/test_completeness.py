@@ -8,6 +8,7 @@ import pytest
 
 from consumer.model.clock import DAY, HOUR, MINUTE, NO_TIME, SECOND
 from consumer.model.errors import UnavailableError
+from consumer.stores.folder import FolderStore
 from tests.memory_kafka.clients import MemoryAdmin
 from tests.memory_kafka.service import Deployment
 from tests.service.support import record, records
@@ -240,11 +241,27 @@ def test_a_deleted_record_may_be_stamped_later_than_the_first_that_is_left(memor
     assert deployment.run(15).shows("1m") == (0,)
 
 
-def test_a_backfill_shows_when_it_ends_and_not_an_interval_later(memory, tmp_path, topic):
-    memory.produce(topic, records(5000, timestamp=memory.clock.now - MINUTE))
-    memory.batch_limit = lambda _: 100
-    deployment = Deployment(memory, tmp_path, interval="1m").start(file("1h"))
-    assert deployment.run(10).shows() == (5000,)
+def test_a_stream_shows_when_it_has_caught_up_and_not_an_interval_later(memory, tmp_path):
+    for name, count in ("t", 500), ("long", 100_000):
+        memory.create_topic(name=name)
+        memory.produce(name, records(count, timestamp=memory.clock.now - MINUTE))
+    deployment = Deployment(memory, tmp_path, interval="1m")
+    deployment.nodes[0].on_connect = lambda kafka: setattr(kafka, "batch_limit", lambda _: 20)
+    deployment.start(file("1h") | {"other": file("1h")["s"] | {"topics": ["long"]}}).run(2)
+    spans = {view.stream: view.span for view in deployment.nodes[0].published.snapshot.windows}
+    assert (spans["s"].gaps, spans["other"].gaps) == ((), ("backfill",))
+
+
+def test_a_store_that_fails_is_tried_once_an_interval(memory, tmp_path, topic, monkeypatch):
+    def refuse(store, checkpoint):
+        attempts.append(checkpoint)
+        raise UnavailableError("The disk is full.")
+
+    attempts, deployment = [], Deployment(memory, tmp_path, interval="5s").start(file("1h"))
+    monkeypatch.setattr(FolderStore, "commit", refuse)
+    memory.produce(topic, records(10))
+    deployment.run(30)
+    assert 5 <= len(attempts) <= 6
 
 
 def test_a_topic_that_comes_into_sight_with_all_that_is_needed_has_no_gap(memory, deployment):
