@@ -43,12 +43,12 @@ def sketch_cost(
 
     def held(ring: Ring) -> float:
         each, run = pane(cost.memory, ring.length), runs.get(ring.name)
-        if run is None:
+        count = min((run.stop - run.start) // ring.length, ring.pane_count) if run else 0
+        if count <= 0:
             return ring.pane_count * each
-        count = min((run.stop - run.start) // ring.length, ring.pane_count)
         least = aggregator.thinned_bytes(cost.memory, count, each)
         usual = min(count * each, (least + bytes_when_due(least)) / 2)
-        return usual * ring.pane_count / max(count, 1)  # older panes stay as they were thinned
+        return usual * ring.pane_count / count  # older panes stay as they were thinned
 
     def deltas(duration: float, every: float) -> float:
         count, each = duration / every, pane(cost.stored, every)

@@ -55,3 +55,9 @@ def test_predicted_memory_is_near_that_of_thinned_panes(monkeypatch, sketch, pop
     plan, memory = bench.plan.sketches[0], np.mean(sizes[-20:])  # it falls at each thinning
     assert 0.5 < sketch_cost(plan, 2 * MINUTE, lateness=0, rate=10).memory_bytes / memory < 2
     assert sketch_cost(plan, 2 * MINUTE, lateness=0).memory_bytes > 2 * memory
+
+
+def test_panes_that_are_longer_than_the_history_are_predicted_whole():
+    [plan] = Workbench({"type": "membership", "history": "1h"}, windows="7d").plan.sketches
+    panes = plan.layout.rings[0].pane_count * plan.aggregator.cost().memory.full
+    assert sketch_cost(plan, INTERVAL, lateness=0, rate=1000).memory_bytes >= panes
