@@ -92,7 +92,8 @@ class CodedKeys:
         shared = dictionary.shared_codes(hasher).astype(np.min_scalar_type(len(dictionary)))
         ends = np.cumsum([len(source) for source in sources])
         recoded = dict(zip(sources, np.split(shared, ends[:-1]), strict=True))
-        return dictionary, [recoded.get(p.dictionary, shared).take(p.codes) for p in parts]
+        codes = [recoded[p.dictionary].take(p.codes) if len(p) else shared[:0] for p in parts]
+        return dictionary, codes
 
     def __len__(self) -> int:
         return len(self.codes)

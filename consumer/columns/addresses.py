@@ -39,7 +39,7 @@ def addresses_of(column: Column) -> Column:
         [each if absent and type(each) is bytes else None for each, absent in failed]
     )
     packed = raw.map_distinct(partial(_rewritten, _from_bytes))
-    faults = texts.faults * packed.absent
+    faults = np.where(packed.absent, texts.faults, column.faults)
     return column.derive(pc.coalesce(texts.keys, packed.keys), faults, is_text=True)
 
 

@@ -92,15 +92,14 @@ class SkipWatch:
         """`final` says that no more records will come, so that what has not happened never will."""
         self._records_ever += self._records
         self._counts_ever += self._counts
-        can_say_never = final or self._records_ever >= _ENOUGH_TO_SAY_NEVER
         found: list[str] = []
         for sketch in self._stream.sketches:
-            found += self._skips_of(sketch, final=final, can_say_never=can_say_never)
+            found += self._skips_of(sketch, final=final)
         if None in self._examples and self._counts[None] >= _SHARE_UNTIMED * self._records:
             found.append(self._untimed(self._examples[None].batch))
         for sample in self._samples:
             found += self._doubts(sample, found)
-        if can_say_never and self._latest is not None:
+        if self._latest is not None and (final or self._records_ever >= _ENOUGH_TO_SAY_NEVER):
             found += self._empty_labels(self._latest)
         self._records, self._counts, self._examples = 0, Counter(), {}
         self._samples, self._latest = [], None
@@ -119,8 +118,9 @@ class SkipWatch:
         several = self._reads_several_topics and (self._stream.topics or len(self._topics) > 1)
         return f" of topic {sample.topics[0]}" if several and len(sample) else ""
 
-    def _skips_of(self, sketch: SketchSpec, *, final: bool, can_say_never: bool) -> Iterator[str]:
+    def _skips_of(self, sketch: SketchSpec, *, final: bool) -> Iterator[str]:
         name = sketch.name
+        examined_ever = self._records_ever - self._counts_ever[name, Skip.BACKFILL]
         examined = self._records - self._counts[name, Skip.BACKFILL]
         wanted = examined - sum(self._counts[name, reason] for reason in _CHOICES)
         if examined < _ENOUGH_RECORDS and not final:
@@ -131,9 +131,8 @@ class SkipWatch:
                 continue
             if reason in _CHOICES:
                 # Records that the pattern misses never reach `where`, and the other way round.
-                passed = self._records_ever - sum(
-                    self._counts_ever[name, each]
-                    for each in (*_CHOICES, Skip.TOMBSTONE, Skip.BACKFILL)
+                passed = examined_ever - sum(
+                    self._counts_ever[name, each] for each in (*_CHOICES, Skip.TOMBSTONE)
                 )
                 if passed > 0 or (reason is Skip.NO_MATCH and self._counts_ever[name, _CHOICES[0]]):
                     self._said.add(case)
@@ -142,7 +141,7 @@ class SkipWatch:
                 examined if reason in _UNTESTED else wanted
             ):
                 continue
-            if reason is Skip.NO_MATCH and not can_say_never:
+            if reason is Skip.NO_MATCH and not final and examined_ever < _ENOUGH_TO_SAY_NEVER:
                 continue
             sample = self._skipped(name, reason, self._examples[case].batch)
             advice = _safely(partial(self._advisor.cause, sketch.selection, reason), sample)

@@ -34,7 +34,7 @@ class Skip(StrEnum):
     LATE = "late"
     """The record is older than every window of the sketch."""
     BACKFILL = "backfill"
-    """A backfill read the record, which is too old for the sketch, whatever it holds."""
+    """The record had left the sketch's windows when a backfill read it, and was not looked into."""
 
 
 class SkipError(Exception):

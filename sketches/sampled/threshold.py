@@ -38,8 +38,10 @@ class Draws(NamedTuple):
     @staticmethod
     def union(pieces: Sequence["Draws"], size: int, *, summed: bool) -> "Draws":
         """In order of group and hash. Of equal hashes, the values are summed or one is kept."""
-        bands = (Draws.end_to_end(band) for band in in_bands(pieces, size))
-        return Draws.end_to_end([band._distinct(size, summed) for band in bands])
+        united = []
+        for band in in_bands(pieces, size):
+            united.append(Draws.end_to_end(band)._distinct(size, summed))
+        return Draws.end_to_end(united)
 
     @staticmethod
     def end_to_end(pieces: Iterable[Sequence[Array]]) -> "Draws":

@@ -1,10 +1,12 @@
 import base64
 import gzip
+from collections import Counter
 from dataclasses import replace
 
 import pytest
 
 from consumer.extract.diagnostics import SkipWatch
+from consumer.model.skips import Skip
 from tests.extract.records import batch_of, extractor_of, hints
 
 PRIVATE = "ann@example.org"
@@ -156,6 +158,15 @@ def test_a_hint_is_about_the_skipped_records_and_names_their_topic():
     batch = batch_of([{"user": "a"}] * 3 + [{"data": {"user": "a"}}] * 7)
     [hint] = hints(extractor_of({"it": {"field": "value.user"}}), batch)
     assert "None of those has value.user; did you mean value.data.user?" in hint
+
+
+def test_records_that_were_not_looked_into_do_not_count_towards_never(caplog):
+    extractor = extractor_of({"it": {"field": "value.u"}}, format="text", pattern="(?P<u>root)")
+    watch, batch = SkipWatch(extractor.stream, extractor), batch_of([b"other"] * 3)
+    watch.note(batch_of([b"root"] * 600), Counter({("it", Skip.BACKFILL): 600}), 0)
+    watch.note(batch, extractor.extract(batch).skips, 0)
+    watch.review()
+    assert not caplog.text
 
 
 def test_the_service_speaks_once_and_waits_before_it_says_never(caplog):
