@@ -44,15 +44,15 @@ def test_sigkill_at_seeded_moments_under_load(kafka, service):
 
 def test_sigterm_stores_what_was_read(kafka, supervise, tmp_path):
     topic = kafka.create_topic()
+    kafka.produce(topic, records(5))
     config = config_for(kafka, topic, state={"interval": "1m"})
     job = {"watch": "reading", "topics": [topic], "records": 25}
     running = supervise(TimedService(config, tmp_path, job)).start()
-    # Checkpoints come at doubling pauses, so after the fifth there are seconds without one.
-    wait_for(lambda: gauge(running, "checkpoints_total") >= 5)
-    kafka.produce(topic, records(25))
+    wait_for_gauge(running, "volume", 5)  # it has caught up, so a minute has no checkpoint
+    kafka.produce(topic, records(20))
     wait_for(lambda: "finish" in last_marks(running))
     assert running.stop() == 0
-    scrape = settle(running.start())
+    scrape = running.start().scrape()
     assert scrape.value("sketchwatch_volume") == 25
     assert scrape.value("sketchwatch_records_total") == 0
 
