@@ -15,7 +15,7 @@ from consumer.model.errors import StartOverError
 from consumer.model.timer import Timer
 from consumer.query.builder import SnapshotBuilder
 from consumer.query.published import PublishedState
-from consumer.service.allocator import release_free_memory
+from consumer.service.allocator import GrowthWatch, release_free_memory
 from consumer.service.assignors import Assignor, GroupAssignor, StandaloneAssignor
 from consumer.service.changes import change_lines
 from consumer.service.metrics import MetricsRecorder
@@ -94,7 +94,7 @@ class Pipeline:
         self, plans: "_PlanWatch", index: CheckpointIndex, builder: SnapshotBuilder | None
     ) -> Iterator[None]:
         processor, has_news = self._processor, True
-        refresh_timer = Timer(0, self._clocks.steady)
+        refresh_timer, growth = Timer(0, self._clocks.steady), GrowthWatch(self._clocks.steady)
         # Many writers commit at different moments, and one refresh can serve several.
         period = min(self._config.state.interval // 4, SECOND)
         while True:
@@ -117,6 +117,7 @@ class Pipeline:
             self.is_ready = is_ready
             if processor is not None:
                 processor.step()
+                growth.release_if_grown()
             yield
 
 
