@@ -1,3 +1,3 @@
-from consumer.cli.main import main
+from consumer.cli.main import program
 
-main()
+program()

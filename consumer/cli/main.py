@@ -1,14 +1,37 @@
 """The entry point: however a command ends, the user gets a message and an exit status."""
 
+import atexit
 import os
 import signal
 import sys
+from contextlib import suppress
 from io import TextIOWrapper
 
 from consumer.cli.logs import printable
 from consumer.model.errors import SketchwatchError
 
 _INTERRUPTED = 130
+
+
+def program() -> None:
+    """`main`, in a process that ends before the interpreter is torn down.
+
+    librdkafka's threads may still be calling into Python or OpenSSL, and would crash on that.
+    """
+    status = 1
+
+    def leave() -> None:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            with suppress(OSError, ValueError):
+                stream.flush()
+        os._exit(status)
+
+    atexit.register(leave)  # first, so that it runs last
+    try:
+        main()
+        status = 0
+    except SystemExit as error:
+        status = int(error.code or 0)
 
 
 def main() -> None:
