@@ -4,7 +4,7 @@ The ceiling sits just below the first hash that did not fit. So a sample depends
 of hashes, never on their order or on how the stream was split.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -14,6 +14,7 @@ from sketches.arrays import MAX_UINT64, NO_HASHES, Array, Hashes, distinct
 from sketches.codec import Reader, Writer, require
 from sketches.grouped import Part, SketchArray, bounds_of, gathered, in_bands, sorted_rows
 from sketches.hashing import Hasher
+from sketches.runs import joined
 
 MAX_CAPACITY = 2**32
 NO_CEILING = np.array([MAX_UINT64], np.uint64)
@@ -38,14 +39,8 @@ class Draws(NamedTuple):
     @staticmethod
     def union(pieces: Sequence["Draws"], size: int, *, summed: bool) -> "Draws":
         """In order of group and hash. Of equal hashes, the values are summed or one is kept."""
-        united = []
-        for band in in_bands(pieces, size):
-            united.append(Draws.end_to_end(band)._distinct(size, summed))
-        return Draws.end_to_end(united)
-
-    @staticmethod
-    def end_to_end(pieces: Iterable[Sequence[Array]]) -> "Draws":
-        return Draws._make(map(np.concatenate, zip(*pieces, strict=True)))
+        united = [Draws(*joined(band))._distinct(size, summed) for band in in_bands(pieces, size)]
+        return Draws(*joined(united))
 
     def _distinct(self, size: int, summed: bool) -> "Draws":
         order, starts, groups, hashes = sorted_rows(self.groups, self.hashes, size)
