@@ -24,29 +24,34 @@ _PRINTABLE = re.compile(rb"[ -~]{16}")
 
 def networks_of(column: Column, prefix: int | None, prefix6: int | None) -> Column:
     """An address whose family has no prefix stays whole."""
-    networks = _written([key and _packed(key) for key in column.keyed.objects], prefix, prefix6)
-    refused = mask_of(networks.is_null()) & ~column.keyed.absent
-    return column.derive(networks, faults_at(refused, Skip.BAD_ADDRESS), is_text=True)
+    return _rewritten(_packed, Skip.BAD_ADDRESS, column, prefix, prefix6)
 
 
 def addresses_of(column: Column) -> Column:
     """From text with or without a port, or else from the 4 or 16 bytes themselves."""
-    texts = column.map_distinct(partial(_rewritten, _from_text))
+    texts = column.map_distinct(partial(_rewritten, _from_text, Skip.BAD_STEP))
     if column.is_text or not texts.keys.null_count:
         return texts
     failed = zip(column.objects, texts.absent.tolist(), strict=True)
     raw = column.derive(
         [each if absent and type(each) is bytes else None for each, absent in failed]
     )
-    packed = raw.map_distinct(partial(_rewritten, _from_bytes))
+    packed = raw.map_distinct(partial(_rewritten, _from_bytes, Skip.BAD_STEP))
     faults = np.where(packed.absent, texts.faults, column.faults)
     return column.derive(pc.coalesce(texts.keys, packed.keys), faults, is_text=True)
 
 
-def _rewritten(read: Callable[[bytes], bytes | None], column: Column) -> Column:
-    addresses = _written([None if key is None else read(key) for key in column.objects])
-    refused = mask_of(addresses.is_null()) & ~column.absent
-    return column.derive(addresses, faults_at(refused, Skip.BAD_STEP), is_text=True)
+def _rewritten(
+    read: Callable[[bytes], bytes | None],
+    reason: Skip,
+    column: Column,
+    prefix: int | None = None,
+    prefix6: int | None = None,
+) -> Column:
+    packed = [None if key is None else read(key) for key in column.keyed.objects]
+    addresses = _written(packed, prefix, prefix6)
+    refused = mask_of(addresses.is_null()) & ~column.keyed.absent
+    return column.derive(addresses, faults_at(refused, reason), is_text=True)
 
 
 def _from_text(text: bytes) -> bytes | None:
@@ -61,9 +66,7 @@ def _from_bytes(data: bytes) -> bytes | None:
     return data.removeprefix(_IPV4_MAPPED) if is_packed else None
 
 
-def _written(
-    packed: list[bytes | None], prefix: int | None = None, prefix6: int | None = None
-) -> pa.BinaryArray:
+def _written(packed: list[bytes | None], prefix: int | None, prefix6: int | None) -> pa.BinaryArray:
     addresses = pa.array(packed, pa.binary())
     sizes = np.asarray(pc.binary_length(addresses))
     texts = pa.nulls(len(packed), pa.binary())
