@@ -16,10 +16,8 @@ from numpy.typing import NDArray
 
 from sketches.arguments import fraction, whole_number
 from sketches.arrays import Array, Hashes, locate
-from sketches.bitmap import Bitmap
 from sketches.codec import Kind, Reader, Writer, require
-from sketches.exact_first import ExactFirst
-from sketches.hashset import HashSet
+from sketches.exact import Bitmap, ExactFirst, HashSet
 from sketches.keys import Key, Keys
 
 

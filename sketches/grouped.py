@@ -5,18 +5,91 @@ to end. Python loops over a group only once it is past its exact phase, and has 
 for the call.
 """
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from sketches.arrays import Array, Hashes, run_starts
 from sketches.codec import Kind, Reader, Writer
-from sketches.runs import Run
+from sketches.dictionary import CodedKeys
+from sketches.keys import BINARY, Column
 from sketches.sketch import Sketch
+
+# Rows wait until they make a long run, because every step has a fixed cost for each call.
+#
+# A run ends after a number of rows and never where a batch does, so batching changes no result.
+
+RUN_ROWS = 32_768
+"""Arrow's table of this many distinct keys still fits in the processor's cache."""
+
+Columns = Sequence[Any]
+"""Arrays of Arrow or NumPy of one length. The first is always there, and others may be None."""
+
+
+class Run(NamedTuple):
+    """Rows to be counted, whose values are known to be good."""
+
+    keys: Any
+    """`CodedKeys`, or an array of hashes or numbers for a sketch that takes those."""
+    groups: Array
+    """Which sketch of an array each row is for."""
+    weights: Array | None = None
+    partners: Any = None
+
+    def take(self, rows: Array) -> "Run":
+        return Run._make(None if column is None else column.take(rows) for column in self)
+
+    def amounts(self) -> Array:
+        return np.ones(len(self.groups)) if self.weights is None else self.weights
+
+
+class Backlog:
+    def __init__(self) -> None:
+        self.pieces: list[Columns] = []
+        self.rows = 0
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for piece in self.pieces for column in piece if column is not None)
+
+    def add(self, columns: Columns, run_rows: Callable[[], int]) -> Iterator[Columns]:
+        """Yields the runs that are now full. `run_rows` may change only when one is yielded."""
+        start, count = 0, len(columns[0])
+        while (stop := start + run_rows() - self.rows) <= count:
+            self.pieces.append(_sliced(columns, start, stop))
+            yield from self.drain()
+            start = stop
+        if start < count:
+            # A copy, since a slice would keep all of a large batch in memory.
+            self.pieces.append(joined([_sliced(columns, start, count)]) if start else columns)
+            self.rows += count - start
+
+    def drain(self) -> Iterator[Columns]:
+        """Yields all that waits as one run, if anything does."""
+        if self.pieces:
+            run, self.pieces, self.rows = joined(self.pieces), [], 0
+            yield run
+
+
+def joined(pieces: Sequence[Columns]) -> Columns:
+    return [_joined(column) for column in zip(*pieces, strict=True)]
+
+
+def _joined(arrays: Sequence[Any]) -> Any:
+    if arrays[0] is None:
+        return None
+    return np.concatenate(arrays) if isinstance(arrays[0], np.ndarray) else pa.concat_arrays(arrays)
+
+
+def _sliced(columns: Columns, start: int, stop: int) -> Columns:
+    return [None if column is None else column[start:stop] for column in columns]
+
 
 A = TypeVar("A", bound="SketchArray")
 
@@ -163,3 +236,96 @@ def gathered(
     for groups, values in figures:
         ufunc.at(result, groups, values)
     return result
+
+
+# Sketches that are an array of one group, and a buffer of rows that it has yet to count.
+
+_LEAST_RUN_ROWS = 4096
+_RUN_ROWS_PER_CAPACITY = 32
+_MOST_SINGLES = 1024
+_BYTES_PER_SINGLE = 150
+
+
+class BufferedSketch(GroupableSketch[A]):
+    """Reads, copies and bytes all show the buffer as if it were counted, but leave it in place."""
+
+    capacity: int
+    _array: A
+    _view: A | None
+    _backlog: Backlog
+
+    @property
+    def nbytes(self) -> int:
+        return self._array.nbytes + self._backlog.nbytes + _BYTES_PER_SINGLE * len(self._singles)
+
+    def as_array(self) -> A:
+        if self._view is None:
+            pieces = [*self._backlog.pieces, *self._single_columns()]
+            self._view = self._counted(joined(pieces)) if pieces else self._array
+        return self._view
+
+    def with_array(self, array: A) -> Self:
+        twin = copy.copy(self)
+        twin._restart(array)
+        return twin
+
+    def _restart(self, array: A) -> None:
+        self._array = array
+        self._view = array
+        self._backlog = Backlog()
+        self._singles: list[tuple[Any, ...]] = []
+        self._room_for_singles = _MOST_SINGLES
+
+    def _add_row(self, key: Any, weight: Any = None, partner: bytes | None = None) -> None:
+        """Bytes, and numbers of the types that `_add_columns` is given."""
+        self._singles.append((key, weight, partner))
+        self._view = None
+        if len(self._singles) == self._room_for_singles:
+            self._take_in([])
+
+    def _add_columns(
+        self, keys: Column | Array, weights: Array | None = None, partners: Column | None = None
+    ) -> None:
+        """The columns are kept as they are, so they must not be the caller's to change."""
+        self._take_in([(keys, weights, partners)])
+
+    def _take_in(self, pieces: list[Columns]) -> None:
+        pieces, self._singles, self._view = [*self._single_columns(), *pieces], [], None
+        for piece in pieces:
+            for columns in self._backlog.add(piece, self._run_rows):
+                self._array = self._counted(columns)
+        self._room_for_singles = min(_MOST_SINGLES, self._run_rows() - self._backlog.rows)
+
+    def _single_columns(self) -> list[Columns]:
+        if not self._singles:
+            return []
+        return [[_column(values) for values in zip(*self._singles, strict=True)]]
+
+    def _run_rows(self) -> int:
+        """Counting a run takes time for each row that is held, so runs grow with those."""
+        usual = min(max(_RUN_ROWS_PER_CAPACITY * self.capacity, _LEAST_RUN_ROWS), RUN_ROWS)
+        return max(usual, int(self._array.bounds[-1]))
+
+    def _counted(self, columns: Columns) -> A:
+        keys, weights, partners = columns
+        held, keys = (self._array, keys) if isinstance(keys, np.ndarray) else self._coded(keys)
+        partners = None if partners is None else CodedKeys.of(partners)
+        run = Run(keys, np.zeros(len(keys), np.uint8), weights, partners)
+        return held.merge([Part(held)], 1, run)
+
+    def _coded(self, keys: Column) -> tuple[A, CodedKeys]:
+        """What is held, and the keys of a run."""
+        return self._array, CodedKeys.of(keys)
+
+    def _merge(self, others: list[Self]) -> None:
+        parts = [Part(sketch.as_array()) for sketch in (self, *others)]
+        self._restart(self._array.merge(parts, 1))
+
+    def _detach(self) -> None:
+        self._restart(self.as_array())
+
+
+def _column(values: tuple[Any, ...]) -> Any:
+    if values[0] is None:
+        return None
+    return pa.array(values, BINARY) if isinstance(values[0], bytes) else np.array(values)

@@ -27,10 +27,8 @@ from sketches.arguments import (
     whole_number,
 )
 from sketches.arrays import Array, narrowed, plain_number, renumbered
-from sketches.buffered import BufferedSketch
 from sketches.codec import Kind, Reader, Writer, require
-from sketches.grouped import ONE_EMPTY_GROUP, Part, SketchArray, gathered
-from sketches.runs import Run
+from sketches.grouped import ONE_EMPTY_GROUP, BufferedSketch, Part, Run, SketchArray, gathered
 
 _LEAST_ERROR = 1e-6
 _LEAST_CAPACITY = 16

@@ -16,10 +16,9 @@ import numpy as np
 from sketches.arguments import Weights, fraction, real_weights, whole_keys, whole_number
 from sketches.arrays import Array, plain_number
 from sketches.codec import Kind, Reader, Writer
-from sketches.countmin.families import DigitIndexer
-from sketches.countmin.indexer import IntegerIndexer
-from sketches.countmin.sketch import CountMinSketch, dimensions
+from sketches.countmin import CountMinSketch, dimensions
 from sketches.hashing import scramble
+from sketches.indexers import DigitIndexer, IntegerIndexer
 from sketches.sketch import Sketch
 
 

@@ -19,7 +19,7 @@ from benchmarks.service.lab import Lab
 from benchmarks.service.processes import PACKAGE, SCRAPE_SECONDS, Program, TimedService, last_marks
 from benchmarks.service.toolchains import protobuf_classes, python_for, streams_class_path
 from benchmarks.service.workloads import Sketches, configuration
-from consumer.kafka.prefetch import PrefetchLimits
+from consumer.kafka.consumer import PrefetchLimits
 from tests.rig.process import Process
 from tests.rig.waiting import wait_for
 

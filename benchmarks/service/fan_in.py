@@ -10,10 +10,9 @@ from benchmarks.service.report import print_table
 from benchmarks.service.traffic import Traffic
 from benchmarks.service.workloads import NARROW
 from consumer.config.load import load_text
-from consumer.model.checkpoint import Checkpoint, StreamCheckpoint
-from consumer.model.rows import Rows
 from consumer.query.builder import SnapshotBuilder
-from consumer.windows.index import CheckpointIndex
+from consumer.records import Rows
+from consumer.state.checkpoint import Checkpoint, CheckpointIndex, StreamCheckpoint
 from consumer.windows.plan import plan_streams
 from consumer.windows.writer import PartWriter
 

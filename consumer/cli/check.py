@@ -1,26 +1,187 @@
 """`sketchwatch check`."""
 
 import math
+from collections.abc import Collection, Iterator
 
 import click
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka.admin import AclOperation
 from rich.filesize import decimal
 
-from consumer.cli.check_access import AccessCheck
-from consumer.cli.check_alerts import alert_lines
-from consumer.cli.check_sample import RecordSample, describe
+from consumer.cli.check_records import RecordSample, describe_samples
 from consumer.cli.logs import printable, start_logging
 from consumer.cli.options import Source, source_options
-from consumer.config.specs import Config, SketchSpec, StreamSpec
+from consumer.config.specs import AlertSpec, Config, Limits, SketchSpec, StreamSpec
 from consumer.extract.extractor import Extractor
+from consumer.fields import FieldPath
+from consumer.kafka.clients import describe, error_of
 from consumer.kafka.confluent import ConfluentKafka
-from consumer.model.clock import Clocks
-from consumer.model.errors import SketchwatchError
-from consumer.model.fields import FieldPath
-from consumer.service.changes import change_lines
-from consumer.service.inspection import backfills, has_state, inspect
+from consumer.kafka.interface import Topics
+from consumer.kafka.reader import patiently
+from consumer.query.alerts import MANY_KEYS
+from consumer.runtime import Clocks, SketchwatchError, UnavailableError
+from consumer.service.inspection import backfills, change_lines, has_state, inspect
 from consumer.settings.fields import field_text
+from consumer.settings.nodes import did_you_mean
+from consumer.types.base import figure_text
 from consumer.windows.cost import SketchCost, sketch_cost
 from consumer.windows.plan import plan_streams
+
+# For `check --connect`: the topics and permissions that the service would miss.
+
+_TIMEOUT = 10.0
+_STATE_TOPIC_NEEDS = {
+    AclOperation.READ: "Read",
+    AclOperation.WRITE: "Write",
+    AclOperation.DESCRIBE_CONFIGS: "DescribeConfigs",
+}
+
+
+class AccessCheck:
+    """Raises SketchwatchError if Kafka refuses the login or does not answer. Creates no topic."""
+
+    def __init__(self, config: Config, kafka: ConfluentKafka) -> None:
+        self._config = config
+        self._kafka = kafka
+        self._clients = kafka.clients
+        self._admin = kafka.clients.admin()  # the service itself never asks for permissions
+        self.problems: list[str] = []
+        try:
+            self._listed = patiently(kafka, kafka.admin.list_topics).names
+        except UnavailableError as error:
+            raise UnavailableError(
+                f"{error}. Check bootstrap.servers ({config.kafka['bootstrap.servers']}), and "
+                "that security.protocol is the one of that port."
+            ) from error
+
+    def readable_topics(self, stream: StreamSpec) -> tuple[str, ...]:
+        known = {*stream.named_topics, *self._listed} - {self._config.state.topic or ""}
+        names = sorted(filter(stream.reads, known))
+        topics = self._describe(names)
+        # Asked, not tried: reading an empty topic would prove nothing.
+        allowed = self._operations(topics.found)
+        unreadable = {name for name, granted in allowed.items() if AclOperation.READ not in granted}
+        for name in names:
+            if name in topics.denied:
+                self.problems.append(
+                    f"Not permitted to see topic {name}. Grant Describe and Read on it."
+                )
+            elif name in unreadable:
+                self.problems.append(f"Not permitted to read topic {name}. Grant Read on it.")
+            elif name not in topics.found:
+                remedy = did_you_mean(name, self._listed, likeness=0.8)
+                self.problems.append(f"Topic {name} does not exist. {remedy}".rstrip())
+        if not names:
+            self.problems.append(
+                f"No topic matches {', '.join(stream.topics)} of stream {stream.name}. "
+                "A pattern finds only topics that may be described."
+            )
+        return tuple(sorted(topics.found.keys() - unreadable))
+
+    def check_replicas(self) -> None:
+        """A single instance needs nothing beyond its topics."""
+        if (state := self._config.state).topic is not None:
+            self._check_state_topic(state.topic)
+            self._check_group(self._clients.group_id)
+            self._check_transactions(state.transactional_id_prefix or self._clients.group_id)
+
+    def _describe(self, names: Collection[str]) -> Topics:
+        return patiently(self._kafka, lambda: self._kafka.admin.describe_topics(names))
+
+    def _check_state_topic(self, name: str) -> None:
+        topics = self._describe([name])
+        granted = [] if topics.denied else self._operations(topics.found).get(name)
+        if granted is None:  # the first ingesting replica will create it
+            return
+        if lacking := [word for need, word in _STATE_TOPIC_NEEDS.items() if need not in granted]:
+            self.problems.append(
+                f"Not permitted to use state topic {name}. Grant {', '.join(lacking)} on it."
+            )
+
+    def _check_group(self, group: str) -> None:
+        answers = self._admin.describe_consumer_groups(
+            [group], include_authorized_operations=True, request_timeout=_TIMEOUT
+        )
+        try:
+            granted = answers[group].result().authorized_operations
+            refused = bool(granted) and AclOperation.READ not in granted
+        except KafkaException as error:
+            refused = self._is_refusal(error, KafkaError.GROUP_AUTHORIZATION_FAILED)
+        if refused:
+            self.problems.append(f"Not permitted to join group {group}. Grant Read on it.")
+
+    def _check_transactions(self, prefix: str) -> None:
+        """Kafka cannot be asked about this permission. No replica has the id that is tried."""
+        producer = self._clients.producer({"transactional.id": f"{prefix}-check"})
+        try:
+            producer.init_transactions(_TIMEOUT)
+        except KafkaException as error:
+            if self._is_refusal(error, KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED):
+                self.problems.append(
+                    "Not permitted to write checkpoints. "
+                    f"Grant Write on the transactional ids {prefix}-*."
+                )
+
+    def _is_refusal(self, error: KafkaException, code: int) -> bool:
+        if error_of(error).code() not in (code, KafkaError.GROUP_ID_NOT_FOUND):
+            self.problems.append(f"A permission of replicas was not checked: {describe(error)}")
+        return error_of(error).code() == code
+
+    def _operations(self, topics: Collection[str]) -> dict[str, list[AclOperation]]:
+        """What may be done to each topic, if the broker says."""
+        if not topics:
+            return {}
+        answers = self._admin.describe_topics(
+            TopicCollection(list(topics)),
+            include_authorized_operations=True,
+            request_timeout=_TIMEOUT,
+        )
+        return {
+            name: granted
+            for name, answer in answers.items()
+            if answer.exception() is None and (granted := answer.result().authorized_operations)
+        }
+
+
+# For `check`: the alerts that a sketch can raise.
+
+_HEADING = "  alerts:    "
+
+
+def alert_lines(sketch: SketchSpec) -> list[str]:
+    alerts = sketch.alerts
+    if alerts.window is None:
+        return [f"{_HEADING}none"]
+    lines = [f"{line}, in {alerts.window}" for line in _by_threshold(alerts)]
+    if sketch.labels or sketch.aggregator.answers_keys:
+        lines.append("OverCapacity, if the sketch is too small for its traffic")
+    first, *others = lines or ["none"]
+    return [_HEADING + first, *(" " * len(_HEADING) + line for line in others)]
+
+
+def _by_threshold(alerts: AlertSpec) -> Iterator[str]:
+    if alerts.share:
+        crowd = "" if "share" in alerts.chosen else f" among {MANY_KEYS} or more"
+        yield f"HotKey, if a key{crowd} holds over {alerts.share * 100:g}%"
+    if alerts.skew:
+        yield f"PartitionSkew, if a partition has over {alerts.skew:g} times its fair share"
+    if alerts.spike:
+        yield f"KeySpike, if a key is at {alerts.spike:g} times its baseline"
+    if alerts.limit:
+        yield f"OverLimit, if a key is over {_limits(alerts.limit)}"
+    if alerts.spread:
+        yield f"Scanner, if a key has {figure_text(alerts.spread)} partners"
+    if alerts.surge:
+        yield f"DistinctSurge, if distinct keys are over {alerts.surge:g} times the usual"
+    if alerts.collapse:
+        yield f"DistinctCollapse, if distinct keys are under {1 / alerts.collapse:.0%} of the usual"
+
+
+def _limits(limits: Limits) -> str:
+    """The keys are not named: they may be personal."""
+    own = [f"its own limit ({len(limits.keys):,} set)"] if limits.keys else []
+    return " or else ".join(own + ([] if limits.default is None else [figure_text(limits.default)]))
+
 
 # The interpreter and libraries, the Kafka client's queue, and the work in hand during a backlog.
 _PROCESS_BYTES = 400_000_000
@@ -139,7 +300,7 @@ def _try_cluster(config: Config, kafka: ConfluentKafka, sample_size: int) -> Non
                 samples.append(RecordSample(stream, topics, config, sample_size))
         except SketchwatchError as error:
             failures.append(f"Stream {stream.name}: {error}")
-    _say(*describe(samples, config))
+    _say(*describe_samples(samples, config))
     _compare_with_state(config, kafka, connect=True)
     if problems := access.problems + failures:
         _say("")

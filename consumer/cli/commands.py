@@ -3,13 +3,11 @@
 import click
 
 from consumer.cli.check import check
-from consumer.cli.demo.command import demo
-from consumer.cli.explain import explain
-from consumer.cli.init import init
+from consumer.cli.demo import demo
+from consumer.cli.inspect import explain, init
 from consumer.cli.options import with_variables
-from consumer.cli.run import run
+from consumer.cli.run import run, state
 from consumer.cli.scan import scan
-from consumer.cli.state import state
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})

@@ -8,7 +8,7 @@ from contextlib import suppress
 from io import TextIOWrapper
 
 from consumer.cli.logs import printable
-from consumer.model.errors import SketchwatchError
+from consumer.runtime import SketchwatchError
 
 _INTERRUPTED = 130
 

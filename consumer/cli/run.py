@@ -3,21 +3,30 @@
 import gc
 import logging
 import signal
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import click
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Table
 
 from consumer.cli.logs import start_logging
 from consumer.cli.options import Source, source_options
 from consumer.cli.stop_deadline import STOP_SIGNALS, enforce_stop_deadline
 from consumer.config.load import parse_listen
 from consumer.config.specs import Config
-from consumer.export.server import HttpServer
-from consumer.model.errors import UsageError
+from consumer.kafka.confluent import ConfluentKafka
 from consumer.query.published import PublishedState
-from consumer.service.pipeline import Role
-from consumer.service.runner import Requests, Runner
+from consumer.runtime import SECOND, Clocks, UsageError
+from consumer.service.inspection import Inspection, delete_set_aside, inspect, stored_name
+from consumer.service.runner import Requests, Role, Runner
+from consumer.state.cleanup import unused_rings
+from consumer.state.store import FORMAT_VERSION
+from consumer.web.server import HttpServer
+from consumer.windows.plan import SET_ASIDE_FOR, RingId
 
 log = logging.getLogger(__name__)
 
@@ -85,3 +94,93 @@ def serve(
         log.info("Serving on %s.", server.url)
         Runner(published, role, requests, reload, announce).run()
     log.info("Stopped.")
+
+
+# `sketchwatch state`.
+
+
+@click.command()
+@source_options()
+@click.option(
+    "--delete",
+    "doomed",
+    multiple=True,
+    metavar="ID",
+    help="Delete this state, which is set aside, or `all` that is. Stop a single instance first.",
+)
+def state(source: Source, doomed: tuple[str, ...]) -> None:
+    """Describe the stored checkpoint, and what is set aside. Safe while the service runs."""
+    config, clocks = source.load(), Clocks()
+    kafka = ConfluentKafka(config)
+    stored = inspect(config, kafka, clocks)
+    set_aside: defaultdict[str, list[RingId]] = defaultdict(list)
+    for ring in sorted(unused_rings(stored.index, stored.streams)):
+        set_aside[ring.sketch].append(ring)
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200
+    if doomed:
+        ids = set(set_aside if "all" in doomed else doomed)
+        if unknown := sorted(ids - set_aside.keys()):
+            raise UsageError(
+                f"No state {unknown[0]} is set aside. Without --delete, all is listed."
+            )
+        delete_set_aside(config, kafka, clocks, ids)
+        for id in sorted(ids):
+            console.print(f"Deleted what was set aside of {stored_name(stored.index, id)}, {id}.")
+        return
+    size = decimal(sum(stored.index.sizes.values()))
+    console.print(f"The state in {stored.place} has {size} of panes.")
+    console.print(f"This release writes format version {FORMAT_VERSION}.")
+    console.print(_sketches(stored))
+    if set_aside:
+        console.print(_set_aside(stored, set_aside))
+    console.print(_offsets(stored))
+
+
+def _sketches(stored: Inspection) -> Table:
+    table = _table("stream", "sketch", "type", "windows end", "id", "panes", "bytes")
+    for stream in stored.streams:
+        for sketch in stream.sketches:
+            id, known = sketch.fingerprint, stored.index.streams.get(stream.fingerprint)
+            end = _time(known.watermark) if known and id in stored.index.sketches else "not started"
+            size = _size(stored, (ring for ring in stream.rings if ring.sketch == id))
+            names = stream.spec.name, sketch.spec.name, sketch.spec.aggregator.type
+            table.add_row(*names, end, id, *size)
+    return table
+
+
+def _set_aside(stored: Inspection, rings: dict[str, list[RingId]]) -> Table:
+    table = _table("set aside", "last used", "kept until", "id", "panes", "bytes")
+    for id, own in rings.items():
+        last = max((stored.index.sketches[id].rings[r.ring] for r in own), key=lambda r: r.used_at)
+        until = _time(last.set_aside_at + SET_ASIDE_FOR) if last.is_set_aside else "a week from use"
+        table.add_row(
+            stored_name(stored.index, id), _time(last.used_at), until, id, *_size(stored, own)
+        )
+    return table
+
+
+def _offsets(stored: Inspection) -> Table:
+    table = _table("topic", "partition", "next offset", "read up to", "to backfill")
+    for (topic, number), at in sorted(stored.index.partitions.items()):
+        reached = min((s.watermark for s in at.streams.values() if not s.is_idle), default=0)
+        backfill = max(
+            (sum(b.remaining for b in f.backfills) for f in at.active_feeds()), default=0
+        )
+        table.add_row(topic, str(number), str(at.position.offset), _time(reached), f"{backfill:,}")
+    return table
+
+
+def _size(stored: Inspection, rings: Iterable[RingId]) -> tuple[str, str]:
+    wanted = set(rings)
+    sizes = {key: size for key, size in stored.index.sizes.items() if key[:2] in wanted}
+    return f"{len({key[:3] for key in sizes}):,}", f"{sum(sizes.values()):,}"
+
+
+def _table(*columns: str) -> Table:
+    return Table(*columns, box=None, padding=(0, 2, 0, 0), title=" ")
+
+
+def _time(moment: int) -> str:
+    return datetime.fromtimestamp(moment // SECOND, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")

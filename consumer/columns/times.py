@@ -12,11 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from consumer.columns.column import Values
-from consumer.columns.numbers import NUMERIC_TEXT
-from consumer.columns.texts import string_of
-from consumer.model.batch import Times
-from consumer.model.clock import DAY, NO_TIME, wall_clock
+from consumer.columns.column import NUMERIC_TEXT, Values, string_of
+from consumer.records import Times
+from consumer.runtime import DAY, NO_TIME, wall_clock
 
 # As seconds the first bound is the year 5138, and as milliseconds 1973: no real time is in doubt.
 _SECONDS_BELOW, _MILLIS_BELOW, _MICROS_BELOW, _NANOS_BELOW = 10**11, 10**14, 10**17, 10**20

@@ -4,23 +4,27 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from consumer.aggregators.spec import AggregatorSpec
 from consumer.config.specs import AlertSpec, Limits, SketchSpec, SlidingWindow, WindowSpec
-from consumer.model.clock import DAY, HOUR
-from consumer.model.fields import FieldPath
+from consumer.fields import FieldPath
+from consumer.runtime import DAY, HOUR
 from consumer.settings.fields import is_metadata
-from consumer.settings.nodes import Node
-from consumer.settings.problems import Refusal, listed
-from consumer.settings.scalars import (
+from consumer.settings.nodes import Node, Refusal, listed
+from consumer.settings.shapes import (
     ANY_TEXT,
     BOOLEAN,
     TEXT,
+    Section,
+    Shape,
+    Values,
+    distinct_texts,
+    many,
     number,
     parse_duration,
     parse_number,
+    pick,
     share,
 )
-from consumer.settings.shapes import Section, Shape, Values, distinct_texts, many, pick
+from consumer.types.base import AggregatorSpec
 
 T = TypeVar("T")
 

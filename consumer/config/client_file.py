@@ -9,12 +9,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from consumer.config.kafka import canonical
-from consumer.config.properties import MSK_REGION, OWNED, unknown_remedy
-from consumer.config.registry import REGISTRY
-from consumer.model.errors import UsageError
-from consumer.settings.nodes import Node
-from consumer.settings.problems import Place, Problems
+from consumer.config.kafka import MSK_REGION, OWNED, REGISTRY, canonical, unknown_remedy
+from consumer.runtime import UsageError
+from consumer.settings.nodes import Node, Place, Problems
 
 Entries = dict[str, Node]
 

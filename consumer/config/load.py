@@ -1,22 +1,173 @@
 """The ways to get a configuration. Each raises UsageError, with one line for every mistake."""
 
+import hashlib
+import ipaddress
 import os
+import re
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from consumer.config import document
 from consumer.config.client_file import read_client_file
-from consumer.config.kafka import canonical
-from consumer.config.root import read_config
-from consumer.config.serving import LISTEN
-from consumer.config.specs import Config
-from consumer.config.topics import split_topics
-from consumer.model.errors import UsageError
-from consumer.settings.nodes import Node
-from consumer.settings.problems import Place, Problems
+from consumer.config.kafka import KAFKA, MSK_REGION, REGISTRY, canonical
+from consumer.config.specs import Config, HttpSpec, StateSpec, TlsSpec
+from consumer.config.stream import STREAM, TOPIC_NAME, Provisions, read_stream, split_topics
+from consumer.runtime import UsageError
+from consumer.settings import nodes as document
+from consumer.settings.nodes import Node, Place, Problems, Refusal
+from consumer.settings.shapes import (
+    ANY_SCALAR,
+    FILE,
+    PATH,
+    TEXT,
+    Section,
+    Shape,
+    duration,
+    named,
+    pick,
+)
+
+# The `http` and `state` sections, and the secret.
+
+_ADDRESS = re.compile(r"(?:(?:\[(?P<v6>[^\]]+)\]|(?P<host>[\w.-]*)):)?(?P<port>[0-9]{1,5})")
+
+
+def _listen(node: Node) -> tuple[str, int]:
+    text = node.text().strip()
+    match = _ADDRESS.fullmatch(text)
+    if not match or int(match["port"]) >= 2**16 or (match["v6"] and not _is_ipv6(match["v6"])):
+        remedy = "Write 127.0.0.1:9797, [::1]:9797, or :9797 for every interface."
+        raise Refusal("HOST:PORT, with a port up to 65535", remedy)
+    default = "0.0.0.0" if text.startswith(":") else HttpSpec.host
+    return match["v6"] or match["host"] or default, int(match["port"])
+
+
+def _is_ipv6(text: str) -> bool:
+    try:
+        return bool(ipaddress.IPv6Address(text))
+    except ValueError:
+        return False
+
+
+def _token(node: Node) -> str:
+    if not re.fullmatch("[!-~]+", text := TEXT.convert(node).strip()):
+        raise Refusal("ASCII without spaces", "Give the token alone, without the word Bearer.")
+    return text
+
+
+LISTEN = Shape(_listen, {"type": ["string", "integer"]})
+_TLS = Section(
+    {"certificate": FILE.doc("PEM, with its chain."), "key": FILE.doc("PEM, not encrypted.")},
+    required={"certificate": "server.crt", "key": "server.key"},
+    elsewhere=dict.fromkeys(("cert", "cert_file"), 'Did you mean "certificate"?'),
+)
+_HTTP = Section(
+    {
+        "listen": LISTEN.doc("HOST:PORT. Default: 127.0.0.1:9797."),
+        "tls": _TLS.shape.doc("Serve HTTPS."),
+        "bearer_token": Shape(_token, ANY_SCALAR).doc("The token that requests must carry."),
+    },
+    elsewhere=dict.fromkeys(("host", "port"), "Write `listen: HOST:PORT`."),
+)
+_STATE = Section(
+    {
+        "path": PATH.doc("The folder of a single instance. Default: ./state."),
+        "topic": TOPIC_NAME.doc("The topic that replicas share, in place of path."),
+        "interval": duration("50ms", "1h").doc("Time between checkpoints. Default: 5s."),
+        "transactional_id_prefix": TEXT.doc("For replicas. Default: the group id."),
+    }
+)
+
+
+def _http(node: Node) -> HttpSpec:
+    values = _HTTP.read(node)
+    host, port = values.get("listen", (HttpSpec.host, HttpSpec.port))
+    files = values.get("tls", {})
+    tls = TlsSpec(**files) if files.keys() == _TLS.settings.keys() else None
+    return HttpSpec(host, port, tls, **pick(values, ["bearer_token"]))
+
+
+def _state(node: Node) -> StateSpec:
+    if node.has("path") and node.has("topic"):
+        remedy = "Keep path for one instance, or topic for replicas."
+        node.at("topic").report("one of them", remedy, found="both path and topic")
+    if node.has("transactional_id_prefix") and not node.has("topic"):
+        remedy = "Only replicas use transactions. Remove it."
+        node.at("transactional_id_prefix").report("state.topic with it", remedy)
+    return StateSpec(**_STATE.read(node))
+
+
+def _secret(node: Node) -> bytes:
+    # Digests are public, so each guess at a weak secret is made costly. Stored state depends on
+    # these parameters.
+    text = TEXT.convert(node).strip()
+    return hashlib.scrypt(text.encode(), salt=b"sketchwatch secret", n=2**13, r=8, p=1, dklen=32)
+
+
+HTTP = Shape(_http, _HTTP.schema)
+STATE = Shape(_state, _STATE.schema)
+SECRET = Shape(_secret, ANY_SCALAR)
+
+
+# The whole file.
+
+ANCHORS_PREFIX = "x-"
+"""Top-level names that start with this are not read. They hold YAML anchors."""
+
+ROOT = Section(
+    {
+        "kafka": KAFKA.doc("Any librdkafka property."),
+        "schema_registry": REGISTRY.shape.doc("Properties of Confluent's registry client."),
+        "state": STATE.doc("Where checkpoints are kept."),
+        "http": HTTP.doc("Metrics, API and page."),
+        "secret": SECRET.doc("Long random text, for redact and keyed."),
+        "streams": named(STREAM.schema).doc("Sets of topics, each with its sketches."),
+    },
+    elsewhere=dict.fromkeys(
+        ("topics", "sketches", "windows"), "Move it into an entry of `streams`."
+    ),
+)
+
+
+def read_config(root: Node, *, needs_kafka: bool) -> Config:
+    """Raises UsageError with every mistake."""
+    if isinstance(root.content, dict | None):
+        root = replace(root, content=_sections(root, needs_kafka))
+    values = ROOT.shape.read(root)
+    if values is None:
+        raise root.problems.error()
+    if not root.at("streams").content:
+        remedy = "Add one, as in `streams: {orders: {topics: [orders]}}`."
+        root.at("streams").report("at least one stream", remedy)
+    provisions = Provisions(root.has("secret"), root.has("schema_registry"), needs_kafka)
+    entries = values.get("streams", {})
+    streams = [read_stream(name, entry, provisions) for name, entry in entries.items()]
+    config = Config(
+        tuple(filter(None, streams)), **pick(values, ("schema_registry", "state", "http", "secret"))
+    )
+    if any(config.state.topic in stream.named_topics for stream in config.streams):
+        remedy = "Give the state a topic of its own."
+        root.at("state").at("topic").report("a topic that no stream reads", remedy)
+    root.problems.raise_any()
+    return _with_properties(config, values["kafka"])
+
+
+def _sections(root: Node, needs_kafka: bool) -> dict[str, Node]:
+    sections = {"kafka": root.at("kafka")} | root.entries()
+    unused = () if needs_kafka else ("kafka", "http", "state")
+    return {
+        name: node.unused() if name in unused else node
+        for name, node in sections.items()
+        if not name.startswith(ANCHORS_PREFIX)
+    }
+
+
+def _with_properties(config: Config, properties: dict[str, str]) -> Config:
+    kafka = {name: value for name, value in properties.items() if name != MSK_REGION}
+    return replace(config, kafka=kafka, msk_iam_region=properties.get(MSK_REGION))
+
 
 _FLAGS = {
     name: f"--{name.replace('_', '-')}"

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from consumer.columns.steps import wrappers
+from consumer.fields import Call, Each, Field, FieldPath, Lookup, Step
 from consumer.formats.catalog import FORMATS
-from consumer.model.fields import Call, Each, Field, FieldPath, Lookup, Step
 from consumer.settings.fields import field_text, paths_of
-from consumer.settings.nodes import Node
-from consumer.settings.problems import did_you_mean, listed, quoted
+from consumer.settings.nodes import Node, did_you_mean, listed, quoted
 
 _STRUCTURED = [name for name, format in FORMATS.items() if format.has_parts]
 

@@ -2,8 +2,8 @@
 
 import json
 
-from consumer.config.root import ANCHORS_PREFIX, ROOT
-from consumer.config.sketches import sketch_definitions
+from consumer.config.load import ANCHORS_PREFIX, ROOT
+from consumer.config.sketch import sketch_definitions
 from consumer.settings.fields import FIELD_SCHEMA
 
 

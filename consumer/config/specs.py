@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from consumer.aggregators.spec import AggregatorSpec
-from consumer.model.clock import MINUTE, SECOND
-from consumer.model.fields import Field, FieldPath
-from consumer.model.local_schema import LocalSchema
+from consumer.fields import Field, FieldPath
+from consumer.formats.decoder import LocalSchema
+from consumer.runtime import MINUTE, SECOND
+from consumer.types.base import AggregatorSpec
 
 Period = Literal["day", "week", "month"]
 Operator = Literal["in", "not_in", "gt", "gte", "lt", "lte", "matches", "exists"]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from consumer.config.specs import Selection, StreamSpec
-from consumer.model.fields import Each, Field, FieldPath
+from consumer.fields import Each, Field, FieldPath
 from consumer.settings.fields import paths_of
 
 Scope = FieldPath | None

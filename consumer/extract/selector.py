@@ -8,13 +8,11 @@ from numpy.typing import NDArray
 
 from consumer.columns.column import CODES, Faults, faults_at, first_faults
 from consumer.config.specs import Selection
-from consumer.extract.conditions import Where
 from consumer.extract.paths import row_fields, scope_of
-from consumer.extract.stored import Form
-from consumer.extract.table import Table
-from consumer.model.fields import Field
-from consumer.model.rows import Indexes, Rows
-from consumer.model.skips import Skip
+from consumer.extract.table import Form, Table
+from consumer.extract.where import Where
+from consumer.fields import Field
+from consumer.records import Indexes, Rows, Skip
 
 MAX_WEIGHT = 2.0**53
 """Past this whole weights are no longer exact, and one record would drown all others for good."""

@@ -1,30 +1,195 @@
 """The columns of one batch. Nothing is decoded, walked or stored twice, however many use it."""
 
-from collections.abc import Callable, Hashable, Sequence
-from functools import wraps
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial, reduce, wraps
 from itertools import chain
-from typing import Any, TypeVar, TypeVarTuple
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from consumer.columns.column import CODES, Column, Mask, Values, faults_at, first_faults, mask_of
-from consumer.columns.steps import STEPS, apply, wrappers
-from consumer.extract.decoders import Decoders
+from consumer.columns.column import (
+    CODES,
+    Column,
+    Mask,
+    Values,
+    composite_of,
+    faults_at,
+    first_faults,
+    mask_of,
+    string_of,
+)
+from consumer.columns.steps import STEPS, apply, networks_of, wrappers
+from consumer.config.specs import Config, Selection, StreamSpec
 from consumer.extract.paths import Scope, outer_scope, scope_of
-from consumer.extract.stored import Form, composites_of, stored_column
-from consumer.formats.decoder import Navigator, Payloads, Steps
-from consumer.formats.envelopes import VALUE, Opened
-from consumer.formats.framing import header_value
-from consumer.formats.text import TextDecoder
-from consumer.model.batch import Batch
-from consumer.model.fields import Call, Composite, Each, Field, FieldPath, First, Lookup
-from consumer.model.limits import MAX_ELEMENTS, MAX_LIST_LENGTH, MAX_REPEATED_BYTES
-from consumer.model.rows import Indexes, KeyColumn
-from consumer.model.skips import Skip
+from consumer.fields import Call, Composite, Each, Field, FieldPath, First, Lookup
+from consumer.formats.catalog import FORMATS, DecoderSpec, Side
+from consumer.formats.decoder import Decoder, Navigator, Payloads, Steps
+from consumer.formats.framing import VALUE, Opened, header_value
+from consumer.formats.plain import TextDecoder
+from consumer.keys import LITERAL_NONE, MAX_STORED_BYTES, NONE, Key, as_bytes, shorten
+from consumer.records import (
+    MAX_ELEMENTS,
+    MAX_KEY_BYTES,
+    MAX_LIST_LENGTH,
+    MAX_REPEATED_BYTES,
+    Batch,
+    Indexes,
+    KeyColumn,
+    Skip,
+)
+from consumer.runtime import UsageError
 from consumer.settings.fields import paths_of
+
+# The decoders that some fields of a stream need.
+
+Decoders = Mapping[FieldPath, Decoder]
+"""By the place that is decoded: `key`, `value`, or a path that ends in a step such as `json`."""
+
+
+def decoders_for(
+    paths: Iterable[FieldPath], stream: StreamSpec, config: Config, siblings: Decoders | None = None
+) -> Decoders:
+    """Each decoder keeps only what the paths need. Siblings lend the schemas that they have."""
+    wanted: dict[tuple[FieldPath, str | None], list[Steps]] = defaultdict(list)
+    for path in paths:
+        for start, format in _decoded_places(path):
+            wanted[path.until(start), format] += _paths_within(path.steps[start:])
+    decoders = {}
+    for (place, format), within in wanted.items():
+        side: Side = "key" if place.root == "key" else "value"
+        if format is not None:
+            decoders[place] = FORMATS[format].decoder(DecoderSpec(side, within))
+            continue
+        name = stream.key_format if side == "key" else stream.format
+        schema = stream.key_schema if side == "key" else stream.schema
+        sibling = (siblings or {}).get(place)
+        spec = DecoderSpec(side, within, stream.pattern, schema, config.schema_registry, sibling)
+        decoders[place] = FORMATS[name].decoder(spec)
+    return decoders
+
+
+def _decoded_places(path: FieldPath) -> Iterator[tuple[int, str | None]]:
+    """After how many steps something is decoded, and in what format if not in the stream's."""
+    if path.root in ("key", "value"):
+        yield wrappers(path), None
+    for at, call in path.calls:
+        if format := STEPS[call.name].format:
+            yield at + 1, format
+
+
+def _paths_within(steps: Steps) -> Iterator[Steps]:
+    for at, step in enumerate(steps):
+        if isinstance(step, Lookup):
+            yield (*steps[:at], Each.ELEMENT, step.member)
+        elif isinstance(step, Call):
+            yield steps[:at]
+            return
+    yield steps
+
+
+# From a key's clear text to the form that sketches hold: network, digest, bounded length.
+
+_NONE, _LITERAL_NONE = pa.scalar(NONE, pa.binary()), pa.scalar(LITERAL_NONE, pa.binary())
+
+
+class Form(NamedTuple):
+    """What is done to a column's keys, besides shortening."""
+
+    prefix: int | None = None
+    prefix6: int | None = None
+    secret: bytes | None = None
+    """Set for redaction."""
+
+    @staticmethod
+    def of(selection: Selection, secret: bytes | None) -> "Form":
+        if selection.redact and secret is None:
+            raise UsageError("`redact` needs a `secret` at the top of the configuration")
+        return Form(selection.prefix, selection.prefix6, secret if selection.redact else None)
+
+    @property
+    def takes_addresses(self) -> bool:
+        return self.prefix is not None or self.prefix6 is not None
+
+
+def stored_key(text: Key, selection: Selection, secret: bytes | None) -> Key:
+    """The form in which records with this key are held. What is no address passes `prefix`."""
+    column = Column.of(
+        [None if selection.count_missing and text in (NONE, _NONE.as_py()) else text]
+    )
+    if isinstance(selection.key, Composite):
+        with suppress(ValueError, RecursionError):
+            if isinstance(parts := json.loads(text), list) and parts:
+                texts = ("null" if part is None else part for part in parts)
+                column = composites_of([Column.of([each]) for each in texts])
+    return as_bytes(stored_column(column, Form.of(selection, secret)).objects[0])
+
+
+def stored_column(column: Column, form: Form) -> Column:
+    """It has no nulls: an absent key reads NONE."""
+    if form == Form():
+        stored = _stored(form, column.keyed)
+    else:
+        stored = column.map_distinct(partial(_stored, form))
+    return stored.derive(stored.keys.fill_null(_NONE)) if stored.keys.null_count else stored
+
+
+def composites_of(parts: Sequence[Column]) -> Column:
+    """Absent where a part is."""
+    absent = reduce(np.logical_or, [part.keyed.absent for part in parts])
+    rows = zip(*map(_strings, parts), strict=True)
+    keys = pa.array(list(map(composite_of, rows)), pa.binary(), mask=absent)
+    return parts[0].derive(keys, *(part.keyed.faults for part in parts))
+
+
+def _strings(column: Column) -> Sequence[str]:
+    try:
+        strings: list[str] = column.keys.cast(pa.string()).fill_null("").tolist()
+    except pa.ArrowInvalid:  # a stray byte and half of a surrogate pair are written differently
+        pairs = zip(column.objects, column.keyed.absent.tolist(), strict=True)
+        strings = ["" if absent else string_of(value) for value, absent in pairs]
+    return strings
+
+
+def _stored(form: Form, column: Column) -> Column:
+    keys, faults = column.keys, []
+    if form.takes_addresses:
+        networks = networks_of(column, form.prefix, form.prefix6)
+        keys = pc.coalesce(networks.keys, keys)
+        faults.append(networks.faults)
+    lengths = np.asarray(pc.binary_length(keys))
+    long = lengths > MAX_STORED_BYTES
+    if any_long := long.any():
+        faults.insert(0, faults_at(lengths > MAX_KEY_BYTES, Skip.TOO_LARGE))
+    if form.secret is not None:
+        return column.derive(_digests(keys, form.secret), *faults)
+    if any_long:
+        encoded = keys.filter(long).dictionary_encode()
+        shortened = pa.array(list(map(shorten, encoded.dictionary.tolist())), pa.binary())
+        keys = pc.replace_with_mask(keys, long, shortened.take(encoded.indices))
+    if (lengths == len(NONE)).any() and mask_of(literal := pc.equal(keys, _NONE)).any():
+        keys = pc.if_else(literal, _LITERAL_NONE, keys)
+    return column.derive(keys, *faults)
+
+
+def _digests(keys: pa.BinaryArray, secret: bytes) -> pa.BinaryArray:
+    start = hashlib.blake2b(key=secret, digest_size=12, person=b"redact").copy
+
+    def digest(key: bytes | None) -> str | None:
+        if key is None:
+            return None
+        state = start()
+        state.update(key)
+        return state.hexdigest()
+
+    return pa.array(list(map(digest, keys.tolist())), pa.binary())
+
 
 _Arguments = TypeVarTuple("_Arguments")
 _Result = TypeVar("_Result")

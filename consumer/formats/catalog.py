@@ -5,13 +5,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
-from consumer.formats.binary import FunctionDecoder, MsgpackDecoder, integer_reader, read_uuid
-from consumer.formats.decoder import Decoder, Steps
-from consumer.formats.json import JsonDecoder
-from consumer.formats.schemas import LocalDecoder, SchemaFormat
-from consumer.formats.text import RawDecoder, TextDecoder
-from consumer.model.errors import UsageError
-from consumer.model.local_schema import LocalSchema
+from consumer.formats.decoder import Decoder, LocalDecoder, LocalSchema, SchemaFormat, Steps
+from consumer.formats.plain import (
+    FunctionDecoder,
+    JsonDecoder,
+    MsgpackDecoder,
+    RawDecoder,
+    TextDecoder,
+    integer_reader,
+    read_uuid,
+)
+from consumer.runtime import UsageError
 
 Side = Literal["key", "value"]
 
@@ -60,8 +64,7 @@ def _protobuf(request: DecoderSpec) -> Decoder:
 def _with_schemas(format: SchemaFormat, request: DecoderSpec) -> Decoder:
     if request.schema is not None:
         return LocalDecoder(format, request.schema)
-    from consumer.formats.registered import RegistryDecoder
-    from consumer.formats.schema_cache import SchemaCache
+    from consumer.formats.registry import RegistryDecoder, SchemaCache
 
     if isinstance(request.sibling, RegistryDecoder):
         return RegistryDecoder(format, request.sibling.schemas, request.side)

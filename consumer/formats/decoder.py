@@ -1,17 +1,18 @@
 """What every format offers: payloads in, documents out, and a way into the documents."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
-from itertools import repeat
-from typing import Any
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, repeat
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 
 from consumer.columns.column import CODES, Column, Values
-from consumer.model.batch import Batch
-from consumer.model.fields import Step
-from consumer.model.limits import MAX_RECORD_BYTES
-from consumer.model.skips import Skip, SkipError
+from consumer.fields import Step
+from consumer.records import MAX_RECORD_BYTES, Batch, Skip, SkipError
+from consumer.runtime import UsageError
 
 Steps = tuple[Step, ...]
 Payloads = Sequence[bytes | None]
@@ -97,3 +98,113 @@ def _second_try(payload: bytes | None, error: Exception, retry: Retry | None) ->
         return Skip.TOO_LARGE
     except ValueError:
         return Skip.MALFORMED
+
+
+# Reads the records of one schema in groups, since each call of a parser has a high fixed cost.
+
+Bodies = Sequence[Any]
+"""Payloads without their prefix, or None."""
+
+
+@dataclass(frozen=True, eq=False)
+class SchemaReader:
+    alone: Callable[[bytes], Any]
+    """Decides what a body is. Raises for bad bytes and for None."""
+    together: Callable[[Bodies], Iterable[Any]] | None = None
+    """Agrees with `alone` on each body and path in use, or raises, as it may for good ones too."""
+    group_size: int = 1
+    """One bad body costs its group a second reading."""
+
+    def read(self, bodies: Bodies) -> Iterator[Any]:
+        """Like `map(alone, bodies)`: it raises for a bad body, and goes on from the next."""
+        if self.together is None:
+            return map(self.alone, bodies)
+        together, size = self.together, self.group_size
+
+        def read_group(start: int) -> Iterable[Any]:
+            group = bodies[start : start + size]
+            try:
+                return together(group)
+            except Exception:  # parsers of foreign bytes raise all kinds
+                return map(self.alone, group)
+
+        return chain.from_iterable(map(read_group, range(0, len(bodies), size)))
+
+
+def read_mixed(readers: Sequence[SchemaReader], bodies: Bodies) -> Iterator[Any]:
+    """Each body by the reader at its index."""
+    shares: dict[SchemaReader, list[Any]] = {reader: [] for reader in set(readers)}
+    for reader, body in zip(readers, bodies, strict=True):
+        shares[reader].append(body)
+    pending = {reader: reader.read(share) for reader, share in shares.items()}
+    return map(next, map(pending.__getitem__, readers))
+
+
+# A schema that the configuration names and a format reads.
+
+
+@dataclass(frozen=True)
+class LocalSchema:
+    """A schema file for records that carry no registry id."""
+
+    path: Path
+    message: str | None = None
+    """Protobuf only: the full name of the message. Needed if the file has several."""
+
+
+# What the formats that need a schema have in common.
+
+
+class SchemaFormat(Navigator, ABC):
+    """A schema that cannot be used raises ValueError."""
+
+    registry_type: ClassVar[str]
+    registry_spellings: ClassVar[tuple[str | None, ...]] = (None,)
+    """The values of `format` to ask for, until one can be used. None gives text."""
+    has_message_indexes: ClassVar[bool] = False
+
+    @abstractmethod
+    def local(self, schema: LocalSchema) -> SchemaReader: ...
+
+    @abstractmethod
+    def load(self, text: str, references: Mapping[str, str]) -> Hashable:
+        """The slow part, on another thread. Each reference comes after those that it needs."""
+
+    @abstractmethod
+    def reader(self, loaded: Any, indexes: tuple[int, ...]) -> SchemaReader:
+        """Raises LookupError if there is no message at these indexes."""
+
+
+class SchemaDecoder(Decoder):
+    def __init__(self, format: SchemaFormat) -> None:
+        self._format = format
+
+    def members(self, parents: Values, steps: Steps) -> Values:
+        return self._format.members(parents, steps)
+
+    def plain(self, values: Values) -> Values:
+        return self._format.plain(values)
+
+
+class LocalDecoder(SchemaDecoder):
+    """Records that carry no schema id, all written with one schema."""
+
+    def __init__(self, format: SchemaFormat, schema: LocalSchema) -> None:
+        super().__init__(format)
+        try:
+            self._reader = format.local(schema)
+        except OSError as error:
+            raise UsageError(f"{schema.path}: cannot read the schema: {error.strerror}.") from None
+        except ValueError as error:
+            raise UsageError(f"{schema.path}: cannot use the schema: {error}") from None
+
+    def decode(self, payloads: Payloads, batch: Batch) -> Column:
+        return decode_each(payloads, self._reader.read)
+
+
+# Single-precision numbers.
+
+
+def as_written(single: float) -> float:
+    """0.1, where widening the 32 bits would give 0.10000000149011612."""
+    return float(str(np.float32(single)))

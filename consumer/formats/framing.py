@@ -4,9 +4,30 @@ Either the payload starts with byte 0 and a 4-byte id, or a header holds byte 1 
 Protobuf puts the message's place in the schema right behind.
 """
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from io import BytesIO
+from itertools import filterfalse, islice
+from typing import NamedTuple
 from uuid import UUID
 
-from consumer.model.batch import Headers
+import numpy as np
+
+from consumer.columns.column import CODES, Column
+from consumer.columns.steps import inflate
+from consumer.fields import Call, FieldPath
+from consumer.formats.decoder import LocalSchema
+from consumer.records import (
+    MAX_LIST_LENGTH,
+    MAX_RECORD_BYTES,
+    MAX_REPEATED_BYTES,
+    Batch,
+    Headers,
+    Indexes,
+    PickedBatch,
+    Skip,
+    SkipError,
+)
 
 PREFIX_MAGIC = b"\x00"
 PREFIX_LENGTH = 5
@@ -63,3 +84,174 @@ def _index(data: bytes, start: int) -> tuple[int, int]:
     if number & 1:  # zigzag: odd numbers are negative
         raise ValueError("bad message index")
     return number >> 1, start
+
+
+# What lies around the records in a Kafka value: the stream's `framing` or `split`.
+
+GLUE_PLAIN, GLUE_ZLIB, GLUE_LENGTH = b"\x03\x00", b"\x03\x05", 18
+APICURIO_LENGTH = 9
+SINGLE_OBJECT_MAGIC, SINGLE_OBJECT_LENGTH = b"\xc3\x01", 10
+CONTAINER_MAGIC = b"Obj\x01"
+VALUE = FieldPath("value")
+_FEW_RECORDS = 16
+
+Opener = Callable[[bytes], Sequence[bytes]]
+"""Gives the records in a value. Raises ValueError, or SkipError, for one that it cannot open."""
+
+
+@dataclass(frozen=True)
+class Envelope:
+    opener: Callable[[str, LocalSchema | None], Opener]
+    """Takes the stream's format and schema file."""
+    formats: tuple[str, ...]
+    needs_schema_file: tuple[str, ...] = ()
+    """For these formats."""
+    unpacks: bool = False
+    gives: FieldPath = VALUE
+    """The field that its records stand for."""
+    least_bytes: int = 1
+    """Of a value, for each record in it."""
+
+
+class Opened(NamedTuple):
+    batch: Batch
+    """The records that were in the values. Each value gives one at least."""
+    values: Column
+    field: FieldPath
+    """What the values stand for."""
+    sources: Indexes
+    """The Kafka record that each came from."""
+
+
+def open_values(batch: Batch, opener: Opener, gives: FieldPath) -> Opened:
+    values: list[bytes | None] = []
+    counts = np.ones(len(batch), np.intp)
+    faults = np.zeros(len(batch), np.uint8)
+    for index, value in enumerate(batch.values):
+        records = Skip.TOMBSTONE if value is None else records_in(value, opener)
+        if not isinstance(records, Skip) and len(records) > 1:
+            if len(records) > _FEW_RECORDS and _too_many(len(records), batch, index):
+                records = Skip.TOO_LARGE
+            else:
+                counts[index] = len(records)
+        if isinstance(records, Skip):
+            faults[index] = CODES[records]
+            values.append(None)
+        else:
+            values += records
+    sources = np.repeat(np.arange(len(batch)), counts)
+    column = Column(values, faults[sources], np.arange(len(values)))
+    return Opened(PickedBatch(batch, sources, values), column, gives, sources)
+
+
+def records_in(value: bytes, opener: Opener) -> Sequence[bytes] | Skip:
+    if len(value) > MAX_RECORD_BYTES:
+        return Skip.TOO_LARGE
+    try:
+        return opener(value) or Skip.MISSING
+    except ValueError:
+        return Skip.MALFORMED
+    except SkipError as error:
+        return error.reason
+
+
+def _too_many(records: int, batch: Batch, index: int) -> bool:
+    """Each record gets the key and the headers."""
+    shared = [batch.keys[index], *(value for _, value in batch.headers[index] or ())]
+    repeated = records * sum(map(len, filter(None, shared)))
+    return records > MAX_LIST_LENGTH or repeated > MAX_REPEATED_BYTES
+
+
+def _lines(value: bytes) -> list[bytes]:
+    lines = islice(filterfalse(bytes.isspace, BytesIO(value)), MAX_LIST_LENGTH + 1)
+    return [line.rstrip(b"\r\n") for line in lines]
+
+
+def delimited(value: bytes) -> list[bytes]:
+    records, start = [], 0
+    while start < len(value):
+        length, start = split_varint(value, start)
+        records.append(value[start : start + length])
+        start += length
+        if len(records) > MAX_LIST_LENGTH:
+            raise SkipError(Skip.TOO_LARGE)
+    if start > len(value):
+        raise ValueError("cut short")
+    return records
+
+
+def _glue(format: str, schema: LocalSchema | None) -> Opener:
+    def opener(value: bytes) -> list[bytes]:
+        if not value.startswith((GLUE_PLAIN, GLUE_ZLIB)) or len(value) < GLUE_LENGTH:
+            raise ValueError("no Glue frame")
+        body = value[GLUE_LENGTH:]
+        body = inflate(body) if value.startswith(GLUE_ZLIB) else body
+        # Protobuf has the message's index in the schema first.
+        return [body[split_varint(body, 0)[1] :] if format == "protobuf" else body]
+
+    return opener
+
+
+def _apicurio(format: str, schema: LocalSchema | None) -> Opener:
+    def opener(value: bytes) -> list[bytes]:
+        if not value.startswith(PREFIX_MAGIC) or len(value) < APICURIO_LENGTH:
+            raise ValueError("no Apicurio frame")
+        if format == "avro" and schema is None:
+            if any(value[:5]):
+                raise SkipError(Skip.UNKNOWN_SCHEMA)
+            return [value[4:]]  # what is left is Confluent's prefix with the same id
+        # Protobuf has the message's name first, behind its length.
+        start = (
+            sum(split_varint(value, APICURIO_LENGTH)) if format == "protobuf" else APICURIO_LENGTH
+        )
+        if start > len(value):
+            raise ValueError("cut short")
+        return [value[start:]]
+
+    return opener
+
+
+def _single_object(format: str, schema: LocalSchema | None) -> Opener:
+    from consumer.formats.avro import fingerprint_of
+
+    assert schema is not None
+    prefix = SINGLE_OBJECT_MAGIC + fingerprint_of(schema.path.read_bytes())
+
+    def opener(value: bytes) -> list[bytes]:
+        if value.startswith(prefix):
+            return [value[SINGLE_OBJECT_LENGTH:]]
+        framed = value.startswith(SINGLE_OBJECT_MAGIC) and len(value) >= SINGLE_OBJECT_LENGTH
+        raise SkipError(Skip.UNKNOWN_SCHEMA if framed else Skip.MALFORMED)
+
+    return opener
+
+
+def _container(format: str, schema: LocalSchema | None) -> Opener:
+    from consumer.formats.avro import container_opener
+
+    assert schema is not None
+    return container_opener(schema.path.read_bytes())
+
+
+_SCHEMAS = ("avro", "protobuf")
+FRAMINGS = {
+    "glue": Envelope(_glue, ("json", *_SCHEMAS), _SCHEMAS, unpacks=True),
+    "apicurio": Envelope(_apicurio, ("json", *_SCHEMAS), ("protobuf",)),
+    "single-object": Envelope(_single_object, ("avro",), ("avro",)),
+    "delimited": Envelope(lambda *_: delimited, ("protobuf",), ("protobuf",)),
+    "container": Envelope(_container, ("avro",), ("avro",), unpacks=True),
+}
+SPLITS = {"lines": Envelope(lambda *_: _lines, ("json", "text"), least_bytes=2)}
+_GZIPPED_LINES = Envelope(
+    lambda *_: lambda value: _lines(inflate(value)),
+    SPLITS["lines"].formats,
+    unpacks=True,
+    gives=VALUE.then(Call("gzip")),
+)
+
+
+def envelope_of(framing: str | None, split: str | None, paths: list[FieldPath]) -> Envelope | None:
+    """Compressed data has no lines, so where a field is `value | gzip` that step comes first."""
+    if split and any(path.until(1) == _GZIPPED_LINES.gives for path in paths):
+        return _GZIPPED_LINES
+    return FRAMINGS.get(framing or "") or SPLITS.get(split or "")

@@ -1,16 +1,293 @@
 """Protobuf, with message classes made from descriptors at run time."""
 
-from collections.abc import Mapping
+import base64
+import binascii
+import errno
+import importlib.util
+import re
+import secrets
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from functools import lru_cache
+from operator import attrgetter, methodcaller
+from pathlib import Path
 from typing import Any
 
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.descriptor_pb2 import (
+    FieldDescriptorProto,
+    FileDescriptorProto,
+    FileDescriptorSet,
+)
+from google.protobuf.descriptor_pool import DescriptorPool
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.message_factory import GetMessageClass
+
 from consumer.columns.column import Values
-from consumer.formats.decoder import Steps
-from consumer.formats.protobuf_files import load_local, load_registered
-from consumer.formats.protobuf_reader import reader_of
-from consumer.formats.protobuf_values import getter, plain
-from consumer.formats.reader import SchemaReader
-from consumer.formats.schemas import SchemaFormat
-from consumer.model.local_schema import LocalSchema
+from consumer.fields import Step
+from consumer.formats.decoder import (
+    Bodies,
+    LocalSchema,
+    SchemaFormat,
+    SchemaReader,
+    Steps,
+    as_written,
+)
+from consumer.records import MAX_DECIMAL_BYTES
+
+# File descriptors from a registry's answers, from .proto text and from descriptor sets.
+#
+# Whatever cannot be used raises ValueError, and trouble with the machine raises OSError.
+
+_ROOT = "sketchwatch-root.proto"
+_BUILT_IN = re.compile(r"(google/protobuf|google/type|confluent|confluent/type)/\w+\.proto")
+_IMPORT = re.compile(r"""import\s+(?:public\s+)?["']([^"']+)["']""")
+_COMPILE_SECONDS = 20
+_BAD_NAME = {errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG}
+
+
+def load_local(path: Path) -> Any:
+    """A .proto file, whose imports may start at any folder above it, or a descriptor set."""
+    data = path.read_bytes()
+    if path.suffix == ".proto":
+        path = path.absolute()
+        files = _compile(path, path.parents, [data.decode(errors="replace")])
+    else:
+        files = _parsed(FileDescriptorSet, data).file
+    if not files:
+        raise ValueError("it describes no file.")
+    return _link({file.name: file for file in files}, files[-1].name)
+
+
+def load_registered(text: str, references: Mapping[str, str]) -> Any:
+    texts = {**references, _ROOT: text}
+    try:
+        serialized = {name: base64.b64decode(each, validate=True) for name, each in texts.items()}
+    except binascii.Error:  # .proto text
+        return _link({file.name: file for file in _compile_texts(texts)}, _ROOT)
+    return _link({n: _parsed(FileDescriptorProto, data) for n, data in serialized.items()}, _ROOT)
+
+
+def _parsed(kind: Any, data: bytes) -> Any:
+    try:
+        return kind.FromString(data)
+    except DecodeError:
+        raise ValueError("expected a .proto file or a descriptor set.") from None
+
+
+def _link(files: Mapping[str, Any], root: str) -> Any:
+    pool: Any = DescriptorPool()
+    try:
+        for file in _in_order(files, [root], set()):
+            pool.Add(file)
+        return pool.FindFileByName(root)
+    except (TypeError, KeyError) as error:
+        raise ValueError(str(error)) from None
+
+
+def _in_order(files: Mapping[str, Any], names: Iterable[str], seen: set[str]) -> list[Any]:
+    """These files, each after its imports."""
+    ordered = []
+    for name in names:
+        if name not in seen:
+            seen.add(name)
+            file = files[name] if name in files else _built_in(name)
+            file.name = name
+            ordered += [*_in_order(files, file.dependency, seen), file]
+    return ordered
+
+
+def _built_in(name: str) -> Any:
+    """Registries do not list these among a schema's references."""
+    package = "confluent_kafka.schema_registry." if name.startswith("confluent/") else ""
+    module = package + name.removesuffix(".proto").replace("/", ".") + "_pb2"
+    if not _BUILT_IN.fullmatch(name) or importlib.util.find_spec(module) is None:
+        raise ValueError(f"it imports {name}, which is not there.")
+    return FileDescriptorProto.FromString(importlib.import_module(module).DESCRIPTOR.serialized_pb)
+
+
+def _compile_texts(texts: Mapping[str, str]) -> Any:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name).resolve()
+        for file, text in texts.items():
+            path = (folder / file).resolve()
+            if folder not in path.parents:
+                raise ValueError(f"the reference {file} is not a relative path.")
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(text, encoding="utf-8")
+            except OSError as error:
+                if error.errno not in _BAD_NAME:
+                    raise
+                raise ValueError(f"the reference {file}: {error.strerror}.") from None
+        return _compile(folder / _ROOT, [folder], texts.values())
+
+
+def _compile(path: Path, folders: Sequence[Path], texts: Iterable[str]) -> Any:
+    importlib.import_module("grpc_tools")  # a missing extra is named as such
+    imports = {name for text in texts for name in _IMPORT.findall(text)}
+    built_in = _in_order({}, sorted(filter(_BUILT_IN.fullmatch, imports)), set())
+    with tempfile.TemporaryDirectory() as scratch:
+        known, output = Path(scratch, "known"), Path(scratch, "output")
+        known.write_bytes(FileDescriptorSet(file=built_in).SerializeToString())
+        command = [sys.executable, "-P", "-m", "grpc_tools.protoc", "--include_imports"]
+        command += [f"--descriptor_set_in={known}", f"--descriptor_set_out={output}"]
+        command += [*(f"-I{folder}" for folder in folders), str(path)]
+        try:
+            done = subprocess.run(command, capture_output=True, timeout=_COMPILE_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise OSError(errno.ETIMEDOUT, f"protoc took over {_COMPILE_SECONDS} s") from None
+        if done.returncode < 0:
+            raise OSError(errno.EINTR, f"protoc was ended by signal {-done.returncode}")
+        if done.returncode:
+            raise ValueError(done.stderr.decode(errors="replace").strip())
+        return _parsed(FileDescriptorSet, output.read_bytes()).file
+
+
+# A group of Protobuf records is parsed as one message, which has them in a repeated field.
+#
+# They then share one arena. The length before each keeps the parser to that record's own bytes.
+
+_GROUP_SIZE = 64
+_PACKAGE = f"group_{secrets.token_hex(8)}"  # no schema has this name
+_HEADS = [bytes([0x0A, length & 0x7F | 0x80, length >> 7]) for length in range(2**14)]
+"""The tag of field 1 and a length of two bytes. A group with a longer body is read one by one."""
+
+
+def reader_of(descriptor: Any) -> SchemaReader:
+    alone = GetMessageClass(descriptor).FromString
+    if descriptor.GetOptions().map_entry:  # a repeated field of these would be a map
+        return SchemaReader(alone)
+    parse: Any = GetMessageClass(_group_of(descriptor)).FromString
+
+    def together(bodies: Bodies) -> Any:
+        parts = [b""] * (2 * len(bodies))
+        parts[::2] = [_HEADS[len(body)] for body in bodies]
+        parts[1::2] = bodies
+        return parse(b"".join(parts)).records[:]
+
+    return SchemaReader(alone, together, _GROUP_SIZE)
+
+
+def _group_of(descriptor: Any) -> Any:
+    package = f"{_PACKAGE}.{descriptor.full_name}"
+    file = FileDescriptorProto(name=package, package=package, dependency=[descriptor.file.name])
+    file.message_type.add(name="Group").field.add(
+        name="records",
+        number=1,
+        label=FieldDescriptorProto.LABEL_REPEATED,
+        type=FieldDescriptorProto.TYPE_MESSAGE,
+        type_name=f".{descriptor.full_name}",
+    )
+    pool = descriptor.file.pool
+    pool.Add(file)
+    return pool.FindMessageTypeByName(f"{package}.Group")
+
+
+# The fields of Protobuf messages, as the values that other formats give.
+
+Convert = Callable[[Any], Any]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+@lru_cache(maxsize=4096)
+def getter(kind: Any, name: Step) -> Convert:
+    """Reads one member of values of this type. None for a field that can be unset, and is."""
+    if kind is dict:
+        return methodcaller("get", name)
+    descriptor: Any = kind.DESCRIPTOR if issubclass(kind, Message) else None
+    fields = descriptor.fields if descriptor else ()
+    field = next((each for each in fields if each.name == name), None)
+    field = field or next((each for each in fields if each.json_name == name), None)
+    if field is None:
+        return lambda _: None
+    raw = attrgetter(field.name)
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        value = _converter(field.message_type.fields_by_name["value"]) or _same
+        return lambda message: {_map_key(k): value(v) for k, v in raw(message).items()}
+    convert = _converter(field)
+    if field.is_repeated:
+        return lambda message: list(map(convert or _same, raw(message)))
+    read: Convert = raw if convert is None else lambda message: convert(raw(message))
+    if not field.has_presence:
+        return read
+    field_name = field.name
+    return lambda message: read(message) if message.HasField(field_name) else None
+
+
+def plain(value: Any) -> Any:
+    """Messages become dicts of their fields that are not absent."""
+    if isinstance(value, Message):
+        if known := _known_type(value.DESCRIPTOR):
+            return known(value)
+        names = (field.name for field in value.DESCRIPTOR.fields)
+        members = ((name, _member(value, name)) for name in names)
+        return {name: plain(member) for name, member in members if member is not None}
+    if isinstance(value, dict):
+        return {name: plain(member) for name, member in value.items()}
+    return list(map(plain, value)) if isinstance(value, list) else value
+
+
+def _member(message: Any, name: str) -> Any:
+    return getter(message.__class__, name)(message)
+
+
+def _converter(field: Any) -> Convert | None:
+    if field.enum_type:
+        names = {each.number: each.name for each in reversed(field.enum_type.values)}
+        return lambda number: names.get(number, number)
+    if field.message_type:
+        return _known_type(field.message_type)
+    return as_written if field.type == FieldDescriptor.TYPE_FLOAT else None
+
+
+def _known_type(descriptor: Any) -> Convert | None:
+    if descriptor.file.name == "google/protobuf/wrappers.proto":
+        return lambda message: _member(message, "value")
+    return _KNOWN_TYPES.get(descriptor.full_name)
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _map_key(key: str | int | bool) -> str:
+    return str(key).lower() if isinstance(key, bool) else str(key)
+
+
+def _timestamp(message: Any) -> datetime | None:
+    try:
+        return _EPOCH + timedelta(seconds=message.seconds, microseconds=message.nanos // 1000)
+    except OverflowError:
+        return None
+
+
+def _decimal(message: Any) -> Decimal | bytes:
+    data: bytes = message.value
+    if len(data) > MAX_DECIMAL_BYTES:
+        return data
+    return Decimal(f"{int.from_bytes(data, signed=True)}e{-message.scale}")
+
+
+def _json_value(message: Any) -> Any:
+    kind = message.WhichOneof("kind")
+    return None if kind in (None, "null_value") else _member(message, kind)
+
+
+_KNOWN_TYPES: dict[str, Convert] = {
+    "google.protobuf.Timestamp": _timestamp,
+    "google.protobuf.Duration": lambda message: message.seconds + message.nanos / 1e9,
+    "google.protobuf.Struct": lambda message: _member(message, "fields"),
+    "google.protobuf.ListValue": lambda message: _member(message, "values"),
+    "google.protobuf.Value": _json_value,
+    "confluent.type.Decimal": _decimal,
+}
+
 
 _SCALARS = {str, bytes, int, float, bool, type(None)}
 

@@ -29,9 +29,8 @@ from consumer.kafka.interface import (
     TopicListing,
     Topics,
 )
-from consumer.kafka.threads import in_thread
-from consumer.model.checkpoint import Partition
-from consumer.model.errors import UnavailableError
+from consumer.runtime import UnavailableError, in_thread
+from consumer.state.checkpoint import Partition
 
 T = TypeVar("T")
 

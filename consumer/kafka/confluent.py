@@ -7,13 +7,10 @@ from typing import TypeVar
 
 from consumer.config.specs import Config
 from consumer.kafka.admin import ConfluentAdmin
-from consumer.kafka.clients import Clients
+from consumer.kafka.clients import Clients, Watchdog
 from consumer.kafka.consumer import ConfluentConsumer
-from consumer.kafka.group import ConfluentGroupMember
-from consumer.kafka.producer import ConfluentOffsetReporter, ConfluentProducer
-from consumer.kafka.threads import in_thread
-from consumer.kafka.watchdog import Watchdog
-from consumer.model.clock import steady_clock
+from consumer.kafka.group import ConfluentGroupMember, ConfluentOffsetReporter, ConfluentProducer
+from consumer.runtime import in_thread, steady_clock
 
 T = TypeVar("T")
 

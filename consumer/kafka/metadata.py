@@ -10,10 +10,8 @@ from typing import NamedTuple
 
 from consumer.config.specs import Config
 from consumer.kafka.interface import NO_TOPIC_ID, Kafka, Topic, TopicListing
-from consumer.model.checkpoint import Partition, partitions_of
-from consumer.model.clock import SECOND, Clocks
-from consumer.model.errors import UnavailableError
-from consumer.model.timer import Timer
+from consumer.runtime import SECOND, Clocks, Timer, UnavailableError
+from consumer.state.checkpoint import Partition, partitions_of
 
 log = logging.getLogger(__name__)
 

@@ -4,16 +4,13 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-from consumer.model.checkpoint import Backfill, Part, StreamCheckpoint
-from consumer.model.clock import SECOND
-from consumer.model.errors import StartOverError
-from consumer.model.gaps import GapReason
-from consumer.query.breaches import last_minute
-from consumer.query.pane_store import PaneStore
+from consumer.query.alerts import last_minute
+from consumer.query.panes import PaneStore
 from consumer.query.snapshot import BackfillProgress, Snapshot, Span, WindowView
-from consumer.query.window_result import WindowResult
+from consumer.query.window import WindowResult
+from consumer.runtime import SECOND, StartOverError
+from consumer.state.checkpoint import Backfill, CheckpointIndex, GapReason, Part, StreamCheckpoint
 from consumer.windows.completeness import Completeness
-from consumer.windows.index import CheckpointIndex
 from consumer.windows.layout import Stretch
 from consumer.windows.pane import Pane
 from consumer.windows.plan import StreamPlan

@@ -8,20 +8,20 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from consumer.config.sketches import is_counted_network
+from consumer.config.sketch import is_counted_network
 from consumer.config.specs import SketchSpec
-from consumer.extract.stored import Form, stored_key
-from consumer.model.keys import (
+from consumer.extract.table import Form, stored_key
+from consumer.keys import (
     MAX_STORED_BYTES,
     Key,
     as_bytes,
+    is_masked,
     key_of,
     label_of,
     split_shortened,
 )
-from consumer.model.masking import is_masked
-from consumer.query.masked import MaskedResult
 from consumer.query.snapshot import EVERY_KEY, Snapshot, WindowView
+from consumer.query.window import MaskedResult
 
 _REDACTED = re.compile("[0-9a-f]{24}")
 

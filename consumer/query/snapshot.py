@@ -4,12 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from consumer.aggregators.outputs import Answer, SketchResult
 from consumer.config.specs import SketchSpec
-from consumer.model.alerts import Breach
-from consumer.model.gaps import GapReason
-from consumer.model.keys import Key
-from consumer.model.masking import CLEAR, Masker
+from consumer.keys import CLEAR, Key, Masker
+from consumer.metric import Breach
+from consumer.state.checkpoint import GapReason
+from consumer.types.base import Answer, SketchResult
 
 EVERY_KEY = 2**32
 """As `top`: all the keys that a sketch holds by name."""

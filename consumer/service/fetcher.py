@@ -5,25 +5,100 @@ that a sketch which catches up holds no other back.
 """
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
-from consumer.kafka.interface import Consumer, Fetched, Kafka
-from consumer.model.checkpoint import Partition, Position
-from consumer.model.clock import PRESENT, Clocks
-from consumer.model.errors import UnavailableError
-from consumer.model.gaps import GapReason
-from consumer.model.timer import Timer
-from consumer.service.compaction import CompactionWatch
-from consumer.service.feeds import Delivery
+from consumer.kafka.interface import Admin, Consumer, DeniedError, Fetched, Kafka, MessageBatch
+from consumer.runtime import MINUTE, PRESENT, Clock, Clocks, Timer, UnavailableError
 from consumer.service.metrics import IngestCounts
 from consumer.service.partitions import ActivePartition
 from consumer.service.start import OutOfRange
-from consumer.service.task import StreamTask
+from consumer.service.task import Delivery, StreamTask
+from consumer.state.checkpoint import GapReason, Partition, Position
+
+# Notices records that compaction took from a topic before they were read.
 
 log = logging.getLogger(__name__)
+
+# Each transaction's marker leaves a hole of one offset.
+_LEAST_HOLE = 2
+_RECORDS_THAT_DATE_A_HOLE = 8
+_SETTINGS_KEPT = 10 * MINUTE
+_TRIES = 3
+
+
+class Hole(NamedTuple):
+    partition: Partition
+    offsets: range
+    until: int
+    """Its records were stamped before this."""
+
+
+class CompactionWatch:
+    def __init__(self, admin: Admin, clock: Clock) -> None:
+        self._admin = admin
+        self._lags: dict[str, int | None] = {}
+        self._failures: Counter[str] = Counter()
+        self._forget_timer = Timer(0, clock)
+
+    def holes(
+        self, batch: MessageBatch, starts: Mapping[Partition, Position], now: int
+    ) -> Iterator[Hole]:
+        """Of the partitions in `starts`. Raises UnavailableError if it cannot tell yet."""
+        before = {partition: (at.offset, at.stamp) for partition, at in starts.items()}
+        for partition, start, stop in batch.runs:
+            if partition in before:
+                (first, stamp), next_offset = before[partition], batch.offset(stop - 1) + 1
+                before[partition] = next_offset, batch.messages[stop - 1].timestamp()[1]
+                if next_offset - first - (stop - start) >= _LEAST_HOLE:
+                    yield from self._in_run(partition, batch.part(start, stop), first, stamp, now)
+
+    def _in_run(
+        self, partition: Partition, run: MessageBatch, first: int, stamp_before: int, now: int
+    ) -> Iterator[Hole]:
+        offsets = np.array([first - 1, *map(run.offset, range(len(run)))])
+        after_holes = np.flatnonzero(np.diff(offsets) > _LEAST_HOLE)
+        if not len(after_holes) or (lag := self._compaction_lag(partition.topic)) is None:
+            return
+        stamps = run.timestamps.tolist()
+        if lag and [stamp_before, *stamps][after_holes[0]] > now - lag:
+            return
+        around = stamps[: after_holes[-1] + _RECORDS_THAT_DATE_A_HOLE]
+        until = min(max(around) + 1, now - lag) if min(around) >= 0 else now
+        missing = range(int(offsets[after_holes[0]]) + 1, int(offsets[after_holes[-1] + 1]))
+        yield Hole(partition, missing, until)
+
+    def _compaction_lag(self, topic: str) -> int | None:
+        """How old a record must be for compaction to take it. None if the topic has none."""
+        if self._forget_timer.is_due:
+            self._forget_timer.set(_SETTINGS_KEPT)
+            self._lags.clear()
+            self._failures.clear()
+        if topic not in self._lags:
+            settings = self._settings(topic)
+            compacts = "compact" in settings.get("cleanup.policy", "")
+            self._lags[topic] = int(settings.get("min.compaction.lag.ms", 0)) if compacts else None
+        return self._lags[topic]
+
+    def _settings(self, topic: str) -> Mapping[str, str]:
+        try:
+            if settings := self._admin.topic_settings(topic):
+                return settings
+        except DeniedError:
+            log.warning("Grant DescribeConfigs on %s, to tell whether it is compacted.", topic)
+            return {}
+        except UnavailableError:
+            self._failures[topic] += 1
+            if self._failures[topic] < _TRIES:
+                raise
+        log.warning("Kafka does not tell whether %s is compacted. It is taken not to be.", topic)
+        return {}
+
 
 _POLL_MS = 50
 _BACKLOG_RECORDS = 1000

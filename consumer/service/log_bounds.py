@@ -12,15 +12,12 @@ import numpy as np
 
 from consumer.config.specs import Config
 from consumer.extract.extractor import Extractor
-from consumer.kafka.batch import MessageBatch
-from consumer.kafka.interface import Kafka, StampedOffset
+from consumer.kafka.interface import Kafka, MessageBatch, StampedOffset
 from consumer.kafka.metadata import ClusterMetadata
-from consumer.kafka.ranges import OffsetRanges
-from consumer.model.batch import Times
-from consumer.model.checkpoint import Partition
-from consumer.model.clock import CLOCK_SLACK, NO_TIME, SECOND, Clocks
-from consumer.model.errors import UnavailableError
-from consumer.model.timer import Timer
+from consumer.kafka.reader import OffsetRanges
+from consumer.records import Times
+from consumer.runtime import CLOCK_SLACK, NO_TIME, SECOND, Clocks, Timer, UnavailableError
+from consumer.state.checkpoint import Partition
 from consumer.windows.plan import StreamPlan
 
 log = logging.getLogger(__name__)

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 
-from consumer.model.checkpoint import Checkpoint, Partition
-from consumer.model.skips import Skip
-from consumer.query.ingest_metrics import IngestMetrics
+from consumer.query.published import IngestMetrics
+from consumer.records import Skip
+from consumer.state.checkpoint import Checkpoint, Partition
 
 
 @dataclass

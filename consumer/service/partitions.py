@@ -11,19 +11,22 @@ from msgspec.structs import replace
 from consumer.config.specs import Config
 from consumer.kafka.interface import NO_TOPIC_ID, Kafka, Topics, same_id
 from consumer.kafka.metadata import ClusterMetadata, EndOffset
-from consumer.model.checkpoint import Partition, PartitionCheckpoint, Position, partitions_of
-from consumer.model.clock import NEVER, SECOND, Clocks
-from consumer.model.errors import UnavailableError
-from consumer.model.gaps import GapReason
-from consumer.model.timer import Timer
-from consumer.service.changes import backfill_lines
+from consumer.runtime import NEVER, SECOND, Clocks, Timer, UnavailableError
+from consumer.service.inspection import backfill_lines
 from consumer.service.log_bounds import LogBounds, LogLocator
 from consumer.service.metrics import IngestCounts
 from consumer.service.start import OutOfRange, Subscriber, seek_request, start_position
 from consumer.service.task import StreamTask
-from consumer.stores.base import Store
-from consumer.windows.cleanup import stored_rings
-from consumer.windows.index import CheckpointIndex
+from consumer.state.checkpoint import (
+    CheckpointIndex,
+    GapReason,
+    Partition,
+    PartitionCheckpoint,
+    Position,
+    partitions_of,
+)
+from consumer.state.cleanup import stored_rings
+from consumer.state.store import Store
 from consumer.windows.plan import RingId
 
 log = logging.getLogger(__name__)

@@ -12,27 +12,73 @@ stored is discarded, and reading goes on from what the store says.
 """
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import Enum, auto
+from typing import Protocol
 
 from consumer.config.specs import Config
-from consumer.kafka.interface import Kafka
+from consumer.kafka.interface import GroupMember, Kafka, RebalanceListener
 from consumer.kafka.metadata import ClusterMetadata, MetadataPoller
-from consumer.model.checkpoint import Checkpoint, Partition
-from consumer.model.clock import SECOND, Clocks
-from consumer.model.errors import UnavailableError
-from consumer.model.timer import Timer
 from consumer.query.builder import backfill_progress
-from consumer.query.ingest_metrics import IngestMetrics
-from consumer.service.assignors import Assignor
+from consumer.query.published import IngestMetrics
+from consumer.runtime import SECOND, Clocks, Timer, UnavailableError
 from consumer.service.fetcher import Fetcher
 from consumer.service.metrics import MetricsRecorder
 from consumer.service.partitions import PartitionManager
 from consumer.service.task import StreamTask
-from consumer.stores.base import Store
-from consumer.windows.cleanup import Cleaner
-from consumer.windows.index import CheckpointIndex
+from consumer.state.checkpoint import Checkpoint, CheckpointIndex, Partition
+from consumer.state.cleanup import Cleaner
+from consumer.state.store import Store
 from consumer.windows.plan import StreamPlan
+
+# Which partitions this process reads.
+
+
+class Assignor(Protocol):
+    def poll(
+        self, metadata: ClusterMetadata, listener: RebalanceListener
+    ) -> frozenset[Partition] | None:
+        """What to read now. None until that is first known."""
+
+    def committed(self, offsets: Mapping[Partition, int]) -> None:
+        """Called after each checkpoint. Neither blocks nor raises."""
+
+    def close(self) -> None: ...
+
+
+class StandaloneAssignor:
+    """Reads everything, and joins no group."""
+
+    def __init__(self, kafka: Kafka) -> None:
+        # Never the group itself, whose offsets may be those of replicas or of another program.
+        self._reporter = kafka.offset_reporter(f"{kafka.group_id}.standalone")
+
+    def poll(self, metadata: ClusterMetadata, listener: RebalanceListener) -> frozenset[Partition]:
+        return frozenset(metadata.partitions())
+
+    def committed(self, offsets: Mapping[Partition, int]) -> None:
+        """Tells Kafka the offsets so that lag tools work. Nothing reads them back."""
+        self._reporter.report(offsets)
+
+    def close(self) -> None:
+        self._reporter.close()
+
+
+class GroupAssignor:
+    def __init__(self, member: GroupMember) -> None:
+        self._member = member
+
+    def poll(
+        self, metadata: ClusterMetadata, listener: RebalanceListener
+    ) -> frozenset[Partition] | None:
+        return self._member.poll(metadata.topics, listener)
+
+    def committed(self, offsets: Mapping[Partition, int]) -> None:
+        """They were part of the checkpoint's transaction."""
+
+    def close(self) -> None:
+        self._member.close()
+
 
 log = logging.getLogger(__name__)
 

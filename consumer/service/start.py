@@ -13,17 +13,18 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from consumer.kafka.interface import NO_TOPIC_ID, same_id
-from consumer.model.checkpoint import (
+from consumer.runtime import CLOCK_SLACK, NEVER, PRESENT
+from consumer.service.log_bounds import PROBE, LogBounds, SeekRequest
+from consumer.state.checkpoint import (
     Backfill,
     Feed,
+    Gap,
+    GapReason,
     Partition,
     PartitionCheckpoint,
     PartitionProgress,
     Position,
 )
-from consumer.model.clock import CLOCK_SLACK, NEVER, PRESENT
-from consumer.model.gaps import Gap, GapReason
-from consumer.service.log_bounds import PROBE, LogBounds, SeekRequest
 from consumer.windows.plan import SET_ASIDE_FOR, RingId, StreamPlan, as_stored
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,8 @@ from typing import cast, get_args
 
 from consumer.columns.column import Column
 from consumer.columns.steps import STEPS, apply
-from consumer.model.fields import Call, Composite, Each, Field, FieldPath, First, Lookup, Root, Step
-from consumer.settings.nodes import Node
-from consumer.settings.problems import Refusal, did_you_mean, listed
+from consumer.fields import Call, Composite, Each, Field, FieldPath, First, Lookup, Root, Step
+from consumer.settings.nodes import Node, Refusal, did_you_mean, listed
 from consumer.settings.shapes import Schema, Shape
 
 _ROOTS = "key, value, topic, partition, size, header.NAME or a path such as value.user.id"

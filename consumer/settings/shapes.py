@@ -1,12 +1,16 @@
 """What a setting takes. One declaration both reads the file and describes it to editors."""
 
-from collections.abc import Callable, Iterable, Mapping
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from consumer.settings.nodes import Node
-from consumer.settings.problems import Refusal, did_you_mean, listed
-from consumer.settings.variables import Absent
+from consumer.columns.patterns import check_pattern
+from consumer.runtime import DAY, HOUR, MINUTE, SECOND
+from consumer.settings.nodes import Absent, Node, Refusal, did_you_mean, listed, unreadable
 
 T = TypeVar("T")
 Schema = dict[str, Any]
@@ -110,3 +114,157 @@ def pick(values: Values, names: Iterable[str]) -> Values:
 
 def distinct_texts(elements: Iterable[tuple[Node, str]]) -> tuple[str, ...]:
     return tuple(sorted({text for _, text in elements}))
+
+
+# Single values: text, numbers, durations, paths and patterns.
+
+ANY_SCALAR: Schema = {"type": ["string", "number", "boolean"]}
+
+_NUMBER = re.compile(r"[-+]?(\d+(_\d+)*(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
+_UNITS = {"ms": 1, "s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
+_SPAN = r"([0-9]{1,12}(?:\.[0-9]{1,9})?)(ms|[smhdw])"
+_SPELLED = re.compile(r"([0-9]{1,12}) *(?:(s)ec|(m)in|(h)(?:ou)?r|(d)ay|(w)eek|([smhdw])$)\w*")
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def or_variable(schema: Schema) -> Schema:
+    return {"anyOf": [schema, {"type": "string", "pattern": r"\$\{"}]}
+
+
+def _filled(node: Node) -> str:
+    if not (text := node.text()).strip():
+        raise Refusal("some text", "Fill it in, or remove the setting.", found="an empty value")
+    return text
+
+
+def _boolean(node: Node) -> bool:
+    if (value := _BOOLEANS.get(node.text().strip().lower())) is None:
+        raise Refusal("true or false", did_you_mean(node.text(), ("true", "false")))
+    return value
+
+
+def choice(options: Sequence[str]) -> Shape[str]:
+    def convert(node: Node) -> str:
+        if (text := node.text().strip()).lower() not in options:
+            raise Refusal(listed(options), did_you_mean(text, options))
+        return text.lower()
+
+    return Shape(convert, or_variable({"enum": list(options)}))
+
+
+def parse_number(text: str) -> float | None:
+    value = float(text) if _NUMBER.fullmatch(text.strip()) else math.inf
+    return value if math.isfinite(value) else None
+
+
+def _number_schema(kind: str, bounds: Schema) -> Schema:
+    # Some YAML readers take 1e-3 for text.
+    spelled = {"type": "string", "pattern": r"^[-+]?[0-9.][0-9._eE+-]* ?%?$|\$\{"}
+    return {"anyOf": [{"type": kind, **bounds}, spelled]}
+
+
+def whole(least: int, most: int) -> Shape[int]:
+    def convert(node: Node) -> int:
+        value = parse_number(node.text())
+        if value is None or not value.is_integer() or not least <= value <= most:
+            remedy = "Write digits only, with no commas or units." if value is None else ""
+            raise Refusal(f"a whole number from {least} to {most}", remedy)
+        return int(value)
+
+    return Shape(convert, _number_schema("integer", {"minimum": least, "maximum": most}))
+
+
+def number(least: float | None = None) -> Shape[float]:
+    def convert(node: Node) -> float:
+        value = parse_number(node.text())
+        if value is None or (least is not None and value < least):
+            expected = "a number" if least is None else f"a number from {least:g} up"
+            raise Refusal(expected, "Write it as in 400, 2.5 or 1e6.")
+        return value
+
+    return Shape(convert, _number_schema("number", {} if least is None else {"minimum": least}))
+
+
+def share(least: float, most: float) -> Shape[float]:
+    def convert(node: Node) -> float:
+        text = node.text().strip()
+        value = parse_number(text.removesuffix("%"))
+        if value is not None and text.endswith("%"):
+            value = float(Decimal(str(value)) / 100)  # exactly the float that 0.007 is for 0.7%
+        if value is None or not least <= value <= most:
+            raise Refusal(f"a share from {least:g} to {most:g}", "Write one percent as 0.01 or 1%.")
+        return value
+
+    return Shape(convert, _number_schema("number", {"minimum": least, "maximum": most}))
+
+
+def parse_duration(text: str) -> int | None:
+    """Milliseconds, from text such as 90s or 1h30m."""
+    if text == "0":
+        return 0
+    if not re.fullmatch(f"(?:{_SPAN})+", text):
+        return None
+    return round(sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_SPAN, text)))
+
+
+def duration_remedy(text: str) -> str:
+    if spelled := _SPELLED.fullmatch(text):
+        suggestion = "".join(filter(None, spelled.groups()))
+        if suggestion != text:
+            return f'Did you mean "{suggestion}"?'
+    return "Write a number and a unit (ms, s, m, h, d or w), as in 90s or 1h30m."
+
+
+def duration(least: str, most: str) -> Shape[int]:
+    shortest, longest = parse_duration(least) or 0, parse_duration(most) or 0
+
+    def convert(node: Node) -> int:
+        text = node.text().strip()
+        value = parse_duration(text)
+        if value is None or not shortest <= value <= longest:
+            remedy = duration_remedy(text) if value is None else ""
+            raise Refusal(f"a duration from {least} to {most}", remedy)
+        return value
+
+    return Shape(convert, {"anyOf": [DURATION_SCHEMA, {"const": 0}]})
+
+
+def _path(node: Node) -> Path:
+    if "-----BEGIN" in node.text():
+        raise Refusal("a path", "Save the text in a file, and name that.", found="PEM text")
+    try:
+        path = node.folder / Path(_filled(node)).expanduser()
+    except RuntimeError:
+        raise Refusal("a path", "No home folder is known for its ~.") from None
+    if "\0" in str(path):
+        raise Refusal("a path", "Remove the NUL character.")
+    return path
+
+
+def _file(node: Node) -> Path:
+    path = _path(node)
+    try:
+        path.open("rb").close()
+    except OSError as error:
+        raise unreadable(path, error) from None
+    return path
+
+
+def _pattern(node: Node) -> str:
+    text = node.text()
+    if isinstance(node.content, str) and node.content.endswith("\n"):
+        text = text.rstrip("\n")  # a block written with | or > ends in a line break
+    try:
+        check_pattern(text)
+    except ValueError as error:
+        raise Refusal("a regular expression", f"{error}.") from None
+    return text
+
+
+DURATION_SCHEMA: Schema = {"type": "string", "pattern": rf"^({_SPAN})+$|\$\{{"}
+ANY_TEXT = Shape(Node.text, ANY_SCALAR)
+TEXT = Shape(_filled, ANY_SCALAR)
+BOOLEAN = Shape(_boolean, or_variable({"type": "boolean"}))
+PATH = Shape(_path, {"type": "string"})
+FILE = Shape(_file, {"type": "string"})
+PATTERN = Shape(_pattern, {"type": "string"})

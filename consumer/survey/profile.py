@@ -2,23 +2,31 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain, islice
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from consumer.columns.addresses import networks_of
 from consumer.columns.column import Column
-from consumer.columns.steps import apply
+from consumer.columns.patterns import group_names
+from consumer.columns.steps import apply, networks_of, wrappers
 from consumer.columns.times import written_time
-from consumer.formats.detection import is_text
-from consumer.model.fields import Call, Field, Lookup, Step
-from consumer.model.masking import holds_private
+from consumer.config.specs import Config, StreamSpec
+from consumer.extract.extractor import Extractor, patiently
+from consumer.extract.paths import stream_paths
+from consumer.extract.table import Table, decoders_for
+from consumer.fields import Call, Each, Field, FieldPath, Lookup, Step
+from consumer.keys import holds_private
+from consumer.records import Batch, PickedBatch
 from consumer.settings.fields import paths_of
+from consumer.survey.encoding import is_text
 
 FEW = 50
 """So many values make good groups."""
@@ -203,3 +211,152 @@ def _is_card(text: bytes) -> bool:
         return False
     digits = [int(digit) for digit in re.findall(rb"\d", text)[::-1]]
     return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
+
+
+# Finds every field of some records, with no schema to go by.
+
+SAMPLE_RECORDS = 2000
+SAMPLE_BYTES = 4 * 2**20
+"""Decoded whole, records take many times their size."""
+
+_MAX_PIECES = 8
+_MAX_FIELDS = 300
+_MAX_DEPTH = 16
+_MAX_ELEMENTS = 10_000
+_NAME = re.compile(r"(?!.*\d{4})(?!\d)[\w$@#][\w .:/-]{0,59}")
+
+
+class Sample:
+    """Raises UnavailableError if the Schema Registry does not answer."""
+
+    def __init__(self, stream: StreamSpec, config: Config, batch: Batch) -> None:
+        self._stream, self._config = stream, config
+        self._extractor = Extractor(stream, config)
+        *_, (_, stop) = islice(self._extractor.pieces(batch), _MAX_PIECES)  # they may unpack
+        self._batch = PickedBatch(batch, range(stop))
+        used = {path.root: path.until(wrappers(path)) for path in reversed(stream_paths(stream))}
+        self._key = used.get("key", FieldPath("key"))
+        self._value = used.get("value", FieldPath("value"))
+
+    @cached_property
+    def fields(self) -> list[FieldPath]:
+        """Those that hold single values."""
+        table = self.table([])
+        if self._stream.pattern:
+            values = [self._value.then(name) for name in group_names(self._stream.pattern) if name]
+        else:
+            values = list(islice(_leaves(self._value, _objects(table, self._value)), _MAX_FIELDS))
+        keys = islice(_leaves(self._key, _objects(table, self._key)), _MAX_FIELDS)
+        headers = _names([dict(each or ()) for each in self._batch.headers])
+        return [*values, *keys, *(FieldPath("header", (n,)) for n in headers if n[:2] != "__")]
+
+    def table(self, paths: Iterable[FieldPath]) -> Table:
+        """It can give these paths, and those of the stream's sketches."""
+        stream, extractor = self._stream, self._extractor
+        wanted = [self._key, self._value, *stream_paths(stream), *paths]
+        decoders = decoders_for(wanted, stream, self._config, extractor.decoders)
+        table, _ = extractor.tabulate(self._batch, decoders)
+        for path in decoders:
+            patiently(partial(table.column, path))
+        return table
+
+
+def _objects(table: Table, path: FieldPath) -> Sequence[Any]:
+    return table.column(path).objects
+
+
+def _leaves(path: FieldPath, values: Sequence[Any]) -> Iterator[FieldPath]:
+    values = [value for value in values if value is not None]
+    if not values or len(path.steps) > _MAX_DEPTH:
+        return
+
+    def most(found: list[Any]) -> list[Any]:
+        return found if 2 * len(found) > len(values) else []
+
+    if objects := most([value for value in values if type(value) is dict]):
+        names = _names(objects)
+        for name in names:
+            if name != "schema" or "payload" not in names:  # Kafka Connect's envelope
+                yield from _leaves(path.then(name), [each.get(name) for each in objects])
+    elif lists := most([value for value in values if type(value) is list]):
+        yield from _within_lists(path, lists)
+    elif documents := most(list(filter(None, map(_document, values)))):
+        yield from _leaves(path.then(Call("json")), documents)
+    else:
+        yield path
+
+
+def _within_lists(path: FieldPath, lists: list[list[Any]]) -> Iterator[FieldPath]:
+    elements = list(islice(chain.from_iterable(lists), _MAX_ELEMENTS))
+    for member in ("key", "name"):
+        if elements and all(_is_attribute(each, member) for each in elements):
+            maps = [
+                {e[member]: e["value"] for e in some if _is_attribute(e, member)} for some in lists
+            ]
+            for name in _names(maps):
+                values = [each.get(name) for each in maps]
+                yield from _leaves(path.then(Lookup(member, name), "value"), values)
+            return
+    yield from _leaves(path.then(Each.ELEMENT), elements)
+
+
+def _is_attribute(element: Any, member: str) -> bool:
+    """As OpenTelemetry writes them: {key: NAME, value: …}."""
+    return type(element) is dict and type(element.get(member)) is str and "value" in element
+
+
+def _document(value: Any) -> Any:
+    with suppress(ValueError, RecursionError):
+        if isinstance(value, str | bytes) and value[:1] in ("{", b"{"):
+            return msgspec.json.decode(value)
+    return None
+
+
+def _names(objects: Sequence[dict[Any, Any]]) -> list[str]:
+    """Those that read as names of fields. The names in a map are data, and may be private."""
+    counts = Counter(chain.from_iterable(objects))
+    is_map = len(counts) > 10 + 3 * max(map(len, objects), default=0)
+    least = len(objects) / (2 if is_map else 100)
+    return [
+        name
+        for name, count in counts.items()
+        if count > least and type(name) is str and _NAME.fullmatch(name) and not holds_private(name)
+    ]
+
+
+# Keeps a redacted value from showing through another field that holds a copy of it.
+
+Texts = Callable[[Field], Iterable[bytes]]
+"""The values that a field has in a sample."""
+
+
+def sources(field: Field) -> list[Field]:
+    """The field's paths, and what their steps work on."""
+    return [
+        path.until(stop)
+        for path in paths_of(field)
+        for stop in (*(at for at, _ in path.calls if at >= wrappers(path)), len(path.steps))
+    ]
+
+
+class Secrets:
+    """The clear texts of redacted fields in some samples."""
+
+    def __init__(self) -> None:
+        self._texts: set[bytes] = set()
+
+    def add(self, redacted: Iterable[Field], texts_of: Texts) -> None:
+        fields = (source for field in redacted for source in sources(field))
+        self._texts.update(text.lower() for field in fields for text in texts_of(field) if text)
+
+    def named_in(self, path: FieldPath) -> bool:
+        """In a map, the name of a member can be one."""
+        names = (step.text if isinstance(step, Lookup) else step for step in path.steps)
+        return any(isinstance(n, str) and n.encode().lower() in self._texts for n in names)
+
+    def told_by(self, field: Field, text: bytes, texts_of: Texts) -> bool:
+        """Steps can turn a copy of a redacted value into text that no longer looks like it."""
+        before_steps = set(sources(field)).difference(paths_of(field))
+        texts = [text, *(each for source in before_steps for each in texts_of(source))]
+        together = b"\0".join(texts).lower()
+        return any(clear in together for clear in self._texts)

@@ -9,10 +9,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from consumer.model.checkpoint import Backfill, Delay, Partition, Rings, partitions_of
-from consumer.model.clock import CLOCK_SLACK, HOUR, NEVER, PRESENT
-from consumer.model.gaps import Gap, GapReason
-from consumer.windows.index import CheckpointIndex
+from consumer.runtime import CLOCK_SLACK, HOUR, NEVER, PRESENT
+from consumer.state.checkpoint import (
+    Backfill,
+    CheckpointIndex,
+    Delay,
+    Gap,
+    GapReason,
+    Partition,
+    Rings,
+    partitions_of,
+)
 from consumer.windows.layout import Segment
 from consumer.windows.plan import RingId, StreamPlan
 

@@ -1,14 +1,23 @@
-"""What a sketch costs when every record is new and every group is in use."""
+"""When a ring is thinned: once it has grown enough, so that the work follows what came in."""
 
 import math
 from dataclasses import dataclass
 
-from consumer.aggregators.base import Size
-from consumer.model.clock import DAY, SECOND
+from consumer.runtime import DAY, SECOND
+from consumer.types.base import Size
+from consumer.windows.layout import Ring
 from consumer.windows.plan import SketchPlan
-from consumer.windows.rings import Ring
-from consumer.windows.thinning import bytes_when_due
 from consumer.windows.writer import MAX_OPEN_PARTS, is_brief
+
+_GROWTH = 1.2
+LEAST_GROWTH_BYTES = 2**21
+
+
+def bytes_when_due(bytes_when_thinned: float) -> float:
+    return bytes_when_thinned * _GROWTH + LEAST_GROWTH_BYTES
+
+
+# What a sketch costs when every record is new and every group is in use.
 
 _WINDOW_SERIES = 6
 _SOME_TIME = 365 * DAY

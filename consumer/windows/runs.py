@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from consumer.model.batch import Times
-from consumer.model.rows import ColumnCache, Indexes, Rows
-from sketches.coded import CodedKeys
+from consumer.records import ColumnCache, Indexes, Rows, Times
+from sketches.dictionary import CodedKeys
+from sketches.grouped import RUN_ROWS, Backlog, Columns
 from sketches.hashing import Hasher
-from sketches.runs import RUN_ROWS, Backlog, Columns
 
 _BYTES_PER_ROW = 32
 

@@ -7,10 +7,9 @@ from statistics import median_low
 
 from msgspec.structs import replace
 
-from consumer.model.batch import Times
-from consumer.model.checkpoint import Delay, Departure, Partition, StreamCheckpoint
-from consumer.model.clock import CLOCK_SLACK, MINUTE, NEVER, PRESENT
-from consumer.windows.index import CheckpointIndex
+from consumer.records import Times
+from consumer.runtime import CLOCK_SLACK, MINUTE, NEVER, PRESENT
+from consumer.state.checkpoint import CheckpointIndex, Delay, Departure, Partition, StreamCheckpoint
 from consumer.windows.plan import StreamPlan
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ from grafana_foundation_sdk.builders import common, dashboard, table
 from grafana_foundation_sdk.models.dashboard import DataTransformerConfig, DynamicConfigValue
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from consumer.model.alerts import Alert
+from consumer.metric import Alert
 from deploy.grafana.parts import (
     SKETCH,
     SOURCE,

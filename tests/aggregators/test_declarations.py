@@ -10,8 +10,8 @@ import pytest
 from jsonschema import Draft202012Validator
 from playwright.sync_api import expect
 
-from consumer.aggregators.cardinality import Cardinality, CardinalityResult, CardinalitySpec
-from consumer.aggregators.duplicates import DuplicatesResult
+from consumer.types.cardinality import Cardinality, CardinalityResult, CardinalitySpec
+from consumer.types.duplicates import DuplicatesResult
 from tests.export.browser import chromium, visit  # noqa: F401
 from tests.export.client import Client
 from tests.windows.workbench import Workbench

@@ -7,9 +7,9 @@ import sys
 import numpy as np
 import pytest
 
-from consumer.model.checkpoint import Checkpoint
-from consumer.query.pane_store import PaneStore
-from consumer.query.window_result import WindowResult
+from consumer.query.panes import PaneStore
+from consumer.query.window import WindowResult
+from consumer.state.checkpoint import Checkpoint
 from consumer.windows.plan import plan_streams
 from consumer.windows.writer import PartWriter
 from tests.extract.records import batch_of, config_of, extractor_of

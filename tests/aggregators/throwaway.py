@@ -8,22 +8,26 @@ import sys
 import threading
 from dataclasses import dataclass
 
-from consumer.aggregators.base import Aggregator, Cost, Size
-from consumer.aggregators.outputs import (
+from consumer.columns.column import Column
+from consumer.formats.catalog import FORMATS, Format
+from consumer.formats.decoder import Decoder
+from consumer.metric import Declared
+from consumer.settings.shapes import share
+from consumer.types.base import (
+    Aggregator,
+    AggregatorSpec,
+    Cost,
     Figures,
+    Inputs,
+    Size,
     SketchResult,
     TableColumn,
     Tile,
     figure_text,
     output,
+    setting,
 )
-from consumer.aggregators.registry import SKETCH_TYPES
-from consumer.aggregators.spec import AggregatorSpec, Inputs, setting
-from consumer.columns.column import Column
-from consumer.formats.catalog import FORMATS, Format
-from consumer.formats.decoder import Decoder
-from consumer.model.metric import Declared
-from consumer.settings.scalars import share
+from consumer.types.registry import SKETCH_TYPES
 from sketches import DDSketch
 
 
@@ -77,8 +81,8 @@ class PairsDecoder(Decoder):
 def serve(path):
     from consumer.config.load import load_text
     from consumer.config.specs import HttpSpec
-    from consumer.export.server import HttpServer
     from consumer.query.published import PublishedState
+    from consumer.web.server import HttpServer
     from tests.windows.workbench import Workbench
 
     bench = Workbench(config=load_text(path.read_text(), needs_kafka=False))

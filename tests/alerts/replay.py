@@ -7,8 +7,8 @@ from collections import defaultdict
 
 import yaml
 
-from consumer.export.messages import Request
-from consumer.export.metrics import Scrapes
+from consumer.web.messages import Request
+from consumer.web.metrics import Scrapes
 from tests.deploy.files import RULE_FILES
 from tests.memory_kafka.cluster import NOON, MemoryCluster
 from tests.memory_kafka.service import Node

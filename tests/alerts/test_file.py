@@ -2,10 +2,9 @@
 
 import pytest
 
-from consumer.cli.check_alerts import alert_lines
+from consumer.cli.check import alert_lines
 from consumer.config.load import load_text
-from consumer.model.clock import HOUR
-from consumer.model.errors import UsageError
+from consumer.runtime import HOUR, UsageError
 from tests.alerts.replay import stream
 
 

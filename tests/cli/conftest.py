@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from consumer.cli.commands import commands
-from consumer.kafka import recent
+from consumer.kafka import reader as recent
 from tests.memory_kafka import MemoryKafka
 
 
@@ -14,7 +14,7 @@ from tests.memory_kafka import MemoryKafka
 def sketchwatch(memory, monkeypatch, tmp_path):
     """Runs a command in this process, on Kafka in memory, and gives what it printed."""
     monkeypatch.setattr(recent, "ConfluentKafka", lambda config: MemoryKafka(memory))
-    monkeypatch.setattr("consumer.cli.period.wall_clock", lambda: memory.clock.now + 1)
+    monkeypatch.setattr("consumer.cli.options.wall_clock", lambda: memory.clock.now + 1)
     monkeypatch.setattr(logging.root, "handlers", [])
     monkeypatch.setattr(logging.root, "level", logging.root.level)
     monkeypatch.setattr(gc, "freeze", lambda: None)

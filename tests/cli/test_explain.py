@@ -6,11 +6,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from consumer.cli.demo.traffic import FLOODER, SCANNER, Traffic
-from consumer.explain.activity import Reservoir
-from consumer.model.clock import MINUTE, SECOND
-from consumer.model.errors import UsageError
-from consumer.survey.sample import SAMPLE_BYTES
+from consumer.cli.demo import FLOODER, SCANNER, Traffic
+from consumer.runtime import MINUTE, SECOND, UsageError
+from consumer.survey.explain import Reservoir
+from consumer.survey.profile import SAMPLE_BYTES
 from tests.service.support import record
 
 

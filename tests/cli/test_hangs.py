@@ -19,8 +19,9 @@ pytestmark = pytest.mark.server
 
 PROGRAM = """
 import ctypes, logging, pathlib, sys, time
-from consumer.cli import main, run
-from consumer.model.errors import SketchwatchError
+from consumer.cli import main
+from consumer.cli import run
+from consumer.runtime import SketchwatchError
 
 log = logging.getLogger("consumer")
 

@@ -11,7 +11,7 @@ import pytest
 import yaml
 from confluent_kafka.schema_registry import Schema
 
-from consumer.model.errors import UsageError
+from consumer.runtime import UsageError
 from tests.formats.registry import RegistryServer
 from tests.formats.writers import avro_bytes, avro_record
 

@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 
 from consumer.cli.commands import state
-from consumer.cli.period import parse_period
-from consumer.model.clock import MINUTE
-from consumer.model.errors import UsageError
+from consumer.cli.options import parse_period
+from consumer.runtime import MINUTE, UsageError
 from tests.service.support import record
 
 VALUES = [

@@ -7,9 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from consumer.cli.demo.traffic import FLOODER, Traffic
+from consumer.cli.demo import FLOODER, Traffic
 from consumer.config.load import load_text
-from consumer.model.clock import SECOND, wall_clock
+from consumer.runtime import SECOND, wall_clock
 from tests.rig.waiting import wait_for
 
 README = (Path(__file__).parents[2] / "README.md").read_text()

@@ -13,9 +13,9 @@ import tracemalloc
 import pytest
 import zstandard
 
-from consumer.cli import scan_files as files
-from consumer.cli.scan_files import InputFile
-from consumer.model.limits import MAX_RECORD_BYTES
+from consumer.cli import files
+from consumer.cli.files import InputFile
+from consumer.records import MAX_RECORD_BYTES
 from tests.rig.commands import run_command
 
 CONFIG = """

@@ -8,8 +8,8 @@ import uuid
 from confluent_kafka import Producer
 
 from consumer.config.load import Connection, from_flags
-from consumer.kafka.recent import RecentRecords
-from consumer.model.clock import HOUR, wall_clock
+from consumer.kafka.reader import RecentRecords
+from consumer.runtime import HOUR, wall_clock
 
 
 def scan(kafka, topic):

@@ -3,7 +3,7 @@
 import pytest
 
 from consumer.config.load import load_text
-from consumer.model.errors import UsageError
+from consumer.runtime import UsageError
 
 STREAMS = "streams: {s: {topics: t}}\n"
 

@@ -4,8 +4,8 @@ import pytest
 
 from consumer.config.client_file import read_client_file
 from consumer.config.load import Connection, from_flags
-from consumer.model.errors import UsageError
-from consumer.settings.problems import Problems
+from consumer.runtime import UsageError
+from consumer.settings.nodes import Problems
 
 BROKERS = {"bootstrap.servers": "a:1"}
 

@@ -10,15 +10,14 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from consumer.aggregators.registry import SKETCH_TYPES
-from consumer.config.load import load_file, load_text
-from consumer.config.root import ROOT
+from consumer.config.load import ROOT, load_file, load_text
 from consumer.config.schema import schema_text
-from consumer.config.sketches import settings_of, sketch_definitions
-from consumer.config.streams import STREAM
+from consumer.config.sketch import settings_of, sketch_definitions
+from consumer.config.stream import STREAM
 from consumer.extract.extractor import Extractor
-from consumer.model.batch import ColumnBatch
-from consumer.model.keys import label_of
+from consumer.keys import label_of
+from consumer.records import ColumnBatch
+from consumer.types.registry import SKETCH_TYPES
 
 PROJECT = Path(__file__).parents[2]
 EXAMPLES = sorted((PROJECT / "config").glob("*.yaml"))

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from consumer.model.fields import Composite, Each, FieldPath, First
+from consumer.fields import Composite, Each, FieldPath, First
 from consumer.settings.fields import field_text, parse_path
 from tests.config.loading import sketch_of
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from consumer.config.load import load_file, load_text
-from consumer.model.errors import UsageError
+from consumer.runtime import UsageError
 from tests.config.loading import refusal
 
 BAD = sorted(Path(__file__).with_name("bad").glob("*.yaml"))

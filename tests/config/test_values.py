@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from consumer.aggregators.cardinality import CardinalitySpec
-from consumer.aggregators.frequency import FrequencySpec
 from consumer.config.load import load_file, load_text, parse_listen
 from consumer.config.specs import CalendarWindow, Condition, LocalSchema, SlidingWindow
-from consumer.model.fields import FieldPath
+from consumer.fields import FieldPath
+from consumer.types.cardinality import CardinalitySpec
+from consumer.types.frequency import FrequencySpec
 from tests.config.loading import STREAMS, refusal, sketch_of, stream_of
 
 

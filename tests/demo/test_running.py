@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from consumer.cli.demo.traffic import FLOODER, SCANNER
+from consumer.cli.demo import FLOODER, SCANNER
 from tests.export.browser import fits_its_width, look_up
 from tests.rig.prometheus import check_metrics
 from tests.rig.service import Scrape

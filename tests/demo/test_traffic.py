@@ -1,7 +1,7 @@
 from collections import Counter
 from ipaddress import ip_address
 
-from consumer.cli.demo.traffic import CYCLE, FLOODER, SCANNER, Traffic
+from consumer.cli.demo import CYCLE, FLOODER, SCANNER, Traffic
 
 
 def hits(start, end):

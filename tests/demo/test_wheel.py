@@ -8,7 +8,7 @@ ROOT = Path(__file__).parents[2]
 
 def test_the_wheel_holds_the_page_and_the_demo(tmp_path):
     [wheel] = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
-    page = [file.relative_to(ROOT).as_posix() for file in ROOT.glob("consumer/export/static/*")]
-    assert "consumer/export/static/index.html" in page
+    page = [file.relative_to(ROOT).as_posix() for file in ROOT.glob("consumer/web/static/*")]
+    assert "consumer/web/static/index.html" in page
     with ZipFile(wheel) as contents:
-        assert {*page, "consumer/cli/demo/demo.yaml"} <= set(contents.namelist())
+        assert {*page, "consumer/cli/demo.yaml"} <= set(contents.namelist())

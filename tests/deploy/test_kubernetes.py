@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from consumer.config.load import load_text
-from consumer.export.samples import release
+from consumer.web.metrics import release
 from tests.deploy.files import DEPLOY, ROOT, alerts
 from tests.rig.programs import require
 

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from consumer.export.catalog import ALL, OF_ALERTS
-from consumer.model.gaps import GapReason
+from consumer.state.checkpoint import GapReason
+from consumer.web.catalog import ALL, OF_ALERTS
 from tests.deploy import timelines
 from tests.deploy.files import DEPLOY, ROOT, alerts, panel_queries, rules
 from tests.deploy.service_stories import SERVICE_STORIES, UNEQUAL_COPIES

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from consumer.config.specs import HttpSpec, TlsSpec
-from consumer.export.server import HttpServer
+from consumer.web.server import HttpServer
 from tests.export.browser import chromium, visit  # noqa: F401
 from tests.export.client import Client
 from tests.export.published import NOW, fully_published

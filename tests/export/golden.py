@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from consumer.config.specs import HttpSpec
-from consumer.export.samples import release
-from consumer.export.server import HttpServer
+from consumer.web.metrics import release
+from consumer.web.server import HttpServer
 from tests.export.client import Client
 from tests.export.published import NOW, fully_published
 

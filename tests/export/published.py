@@ -2,18 +2,17 @@
 
 from dataclasses import dataclass, replace
 
-from consumer.aggregators.cardinality import CardinalityResult, CardinalitySpec
-from consumer.aggregators.duplicates import DuplicatesResult, DuplicatesSpec
-from consumer.aggregators.frequency import FrequencyKeyResult, FrequencyResult, FrequencySpec
-from consumer.aggregators.membership import MembershipResult, MembershipSpec, Seen
-from consumer.aggregators.spread import SpreadKeyResult, SpreadResult, SpreadSpec
 from consumer.config import specs
-from consumer.model.fields import FieldPath
-from consumer.model.gaps import GapReason
-from consumer.model.keys import as_bytes
-from consumer.query.ingest_metrics import IngestMetrics
-from consumer.query.published import PublishedState
+from consumer.fields import FieldPath
+from consumer.keys import as_bytes
+from consumer.query.published import IngestMetrics, PublishedState
 from consumer.query.snapshot import BackfillProgress, GroupResult, Snapshot, Span, WindowView
+from consumer.state.checkpoint import GapReason
+from consumer.types.cardinality import CardinalityResult, CardinalitySpec
+from consumer.types.duplicates import DuplicatesResult, DuplicatesSpec
+from consumer.types.frequency import FrequencyKeyResult, FrequencyResult, FrequencySpec
+from consumer.types.membership import MembershipResult, MembershipSpec, Seen
+from consumer.types.spread import SpreadKeyResult, SpreadResult, SpreadSpec
 
 NOW = 1_700_000_303_000
 SPAN = Span(NOW - 303_000, NOW - 3000, NOW - 3500)

@@ -4,11 +4,11 @@ import ast
 import inspect
 from pathlib import Path
 
-from consumer.export import catalog
-from consumer.export.alert_samples import TAKEN_LABELS
-from consumer.model.gaps import GapReason
-from consumer.model.keys import label_of
-from consumer.model.skips import Skip
+from consumer.keys import label_of
+from consumer.records import Skip
+from consumer.state.checkpoint import GapReason
+from consumer.web import catalog
+from consumer.web.catalog import TAKEN_LABELS
 
 PAGE = Path(__file__).parents[2] / "docs" / "metrics.md"
 

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from consumer.config.specs import HttpSpec
-from consumer.export.server import HttpServer
-from consumer.model.errors import SketchwatchError, UsageError
+from consumer.runtime import SketchwatchError, UsageError
+from consumer.web.server import HttpServer
 from tests.export.published import fully_published
 
 GUARDED = ("/metrics", "/api/v1/results", "/api/v1/history", "/api/v1/status")

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from consumer.aggregators.frequency import FrequencyResult, FrequencySpec
 from consumer.config.specs import Selection
-from consumer.export.documents import results_document
-from consumer.extract.stored import stored_key
-from consumer.model.fields import Composite, FieldPath
-from consumer.model.keys import label_of
+from consumer.extract.table import stored_key
+from consumer.fields import Composite, FieldPath
+from consumer.keys import label_of
+from consumer.types.frequency import FrequencyResult, FrequencySpec
+from consumer.web.api import results_document
 from tests.export.published import (
     HOSTILE_KEYS,
     SECRET,

@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from consumer.aggregators.frequency import FrequencySpec
+from consumer.types.frequency import FrequencySpec
 from tests.export.published import FILLING, counted, published_of, view
 
 

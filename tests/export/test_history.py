@@ -1,8 +1,8 @@
 from dataclasses import replace
 
-from consumer.aggregators.cardinality import CardinalityResult, CardinalitySpec
-from consumer.query.history import MAX_GROUPS, MAX_POINTS
+from consumer.query.published import MAX_GROUPS, MAX_POINTS
 from consumer.query.snapshot import Snapshot
+from consumer.types.cardinality import CardinalityResult, CardinalitySpec
 from tests.export.published import SPAN, published_of, view
 
 

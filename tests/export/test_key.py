@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from consumer.export import api
-from consumer.export.key import key
-from consumer.export.messages import RefusalError
-from consumer.model.alerts import Alert
-from consumer.model.gaps import GapReason
-from consumer.model.skips import Skip
+from consumer.metric import Alert
+from consumer.records import Skip
+from consumer.state.checkpoint import GapReason
+from consumer.web import api
+from consumer.web.api import key
+from consumer.web.messages import RefusalError
 from tests.export.counted import ANN, LONG, Counted
 
 FREQUENCY = {"type": "frequency"}

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from consumer.model.keys import MAX_STORED_BYTES, as_bytes, key_of, label_of, shorten
+from consumer.keys import MAX_STORED_BYTES, as_bytes, key_of, label_of, shorten
 from tests.export.published import HOSTILE_KEYS
 
 PIECES = [b"\\", b"x", b"5c", b"ff", b"\xff", b"\n", b"_", b"__empty__", b"__other__", b"\xe6\xbc"]

@@ -4,12 +4,12 @@ import sys
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
-from consumer.aggregators.frequency import FrequencyResult, FrequencySpec
-from consumer.aggregators.membership import MembershipResult, MembershipSpec
-from consumer.aggregators.quantile import QuantileResult, QuantileSpec
-from consumer.export import catalog
-from consumer.query.ingest_metrics import IngestMetrics
+from consumer.query.published import IngestMetrics
 from consumer.query.snapshot import Snapshot
+from consumer.types.frequency import FrequencyResult, FrequencySpec
+from consumer.types.membership import MembershipResult, MembershipSpec
+from consumer.types.quantile import QuantileResult, QuantileSpec
+from consumer.web import catalog
 from tests.export.golden import GOLDEN, steady
 from tests.export.published import (
     FILLING,

@@ -4,16 +4,16 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 
-from consumer.aggregators.cardinality import CardinalityResult, CardinalitySpec
-from consumer.aggregators.frequency import FrequencyResult, FrequencySpec
-from consumer.aggregators.membership import MembershipResult, MembershipSpec
-from consumer.aggregators.quantile import QuantileResult, QuantileSpec
 from consumer.config.specs import HttpSpec
-from consumer.export.server import HttpServer
-from consumer.model.gaps import GapReason
-from consumer.model.keys import label_of
-from consumer.query.ingest_metrics import IngestMetrics
+from consumer.keys import label_of
+from consumer.query.published import IngestMetrics
 from consumer.query.snapshot import Snapshot
+from consumer.state.checkpoint import GapReason
+from consumer.types.cardinality import CardinalityResult, CardinalitySpec
+from consumer.types.frequency import FrequencyResult, FrequencySpec
+from consumer.types.membership import MembershipResult, MembershipSpec
+from consumer.types.quantile import QuantileResult, QuantileSpec
+from consumer.web.server import HttpServer
 from tests.export.browser import PHONE, fits_its_width, look_up
 from tests.export.published import (
     FILLING,

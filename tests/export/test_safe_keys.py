@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from consumer.export import api
-from consumer.export.messages import RefusalError
-from consumer.export.samples import lasting_samples
 from consumer.query.published import PublishedState
+from consumer.web import api
+from consumer.web.messages import RefusalError
+from consumer.web.metrics import lasting_samples
 from tests.windows.workbench import SECOND, Workbench
 
 ANN, BO = "ann@example.org", "bo@example.org"

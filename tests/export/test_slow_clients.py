@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import pytest
 
-from consumer.aggregators.frequency import FrequencySpec
 from consumer.config.specs import HttpSpec
-from consumer.export import server as limits
-from consumer.export.routes import API_PLACES
-from consumer.export.server import HttpServer
+from consumer.types.frequency import FrequencySpec
+from consumer.web import server as limits
+from consumer.web.routes import API_PLACES
+from consumer.web.server import HttpServer
 from tests.export.client import Client
 from tests.export.published import counted, fully_published, published_of, view
 from tests.rig.waiting import wait_until_equal

@@ -6,11 +6,11 @@ import time
 import numpy as np
 
 from consumer.config.load import load_text
-from consumer.extract.diagnostics import SkipWatch
 from consumer.extract.extractor import Extractor
-from consumer.model.batch import ColumnBatch
-from consumer.model.errors import PendingError
-from consumer.model.keys import label_of
+from consumer.keys import label_of
+from consumer.records import ColumnBatch
+from consumer.runtime import PendingError
+from consumer.survey.skip_log import SkipWatch
 
 SECRET = "a secret that is long enough for tests"
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from consumer.extract.diagnostics import SkipWatch
-from consumer.model.skips import Skip
+from consumer.records import Skip
+from consumer.survey.skip_log import SkipWatch
 from tests.extract.records import batch_of, extractor_of, hints
 
 PRIVATE = "ann@example.org"

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from consumer.model.limits import MAX_LIST_LENGTH
+from consumer.records import MAX_LIST_LENGTH
 from tests.extract.records import Taken, batch_of, extractor_of, take
 
 ORDER = {

@@ -1,7 +1,7 @@
 import pytest
 
-from consumer.model.keys import key_of, label_of, shorten
-from consumer.model.limits import MAX_DEPTH, MAX_KEY_BYTES
+from consumer.keys import key_of, label_of, shorten
+from consumer.records import MAX_DEPTH, MAX_KEY_BYTES
 from tests.extract.records import take
 
 

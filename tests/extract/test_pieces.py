@@ -4,7 +4,7 @@ import zlib
 
 import pytest
 
-from consumer.model.limits import MAX_REPEATED_BYTES
+from consumer.records import MAX_REPEATED_BYTES
 from tests.extract.records import batch_of, extractor_of, take
 
 TEXT = b'"' + b"a" * 1_500_000 + b'"'

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import msgspec
 import pytest
 
-from consumer.model.errors import UsageError
-from consumer.model.limits import MAX_RECORD_BYTES
+from consumer.records import MAX_RECORD_BYTES
+from consumer.runtime import UsageError
 from consumer.settings.fields import field_text, parse_path
 from consumer.windows.plan import plan_stream
 from tests.extract.records import batch_of, config_of, extractor_of, take

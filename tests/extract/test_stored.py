@@ -2,8 +2,8 @@ import pytest
 
 from consumer.config.specs import Selection
 from consumer.extract.extractor import Extractor
-from consumer.extract.stored import stored_key
-from consumer.model.keys import as_bytes
+from consumer.extract.table import stored_key
+from consumer.keys import as_bytes
 from tests.extract.records import batch_of, config_of, take
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from consumer.model.clock import NO_TIME
+from consumer.runtime import NO_TIME
 from tests.extract.records import batch_of, extractor_of
 
 INSTANT = 1_467_000_000_123

@@ -5,7 +5,7 @@ from uuid import UUID
 
 import pytest
 
-from consumer.model.errors import UsageError
+from consumer.runtime import UsageError
 from tests.extract.records import batch_of, extractor_of, take
 from tests.formats.registry import prefix_of
 from tests.formats.writers import avro_bytes, avro_record

@@ -11,8 +11,8 @@ import msgspec
 import pytest
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
-from consumer.model.errors import UsageError
-from consumer.model.limits import MAX_LIST_LENGTH
+from consumer.records import MAX_LIST_LENGTH
+from consumer.runtime import UsageError
 from tests.extract.records import Taken, batch_of, config_of, extractor_of, hints, take
 from tests.formats.registry import prefix_of
 from tests.formats.writers import Ping, avro_bytes, avro_record

@@ -9,11 +9,8 @@ import pytest
 
 from consumer.columns.column import CODES
 from consumer.formats.avro import AvroFormat
-from consumer.formats.decoder import decode_each
-from consumer.formats.protobuf import ProtobufFormat
-from consumer.formats.protobuf_reader import reader_of
-from consumer.formats.reader import read_mixed
-from consumer.model.local_schema import LocalSchema
+from consumer.formats.decoder import LocalSchema, decode_each, read_mixed
+from consumer.formats.protobuf import ProtobufFormat, reader_of
 from tests.extract.records import take
 from tests.formats.registry import prefix_of
 from tests.formats.writers import Order, Ping, avro_bytes, avro_record

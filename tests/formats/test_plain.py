@@ -5,8 +5,8 @@ from uuid import UUID
 
 import pytest
 
-from consumer.model.keys import label_of
-from consumer.model.limits import MAX_RECORD_BYTES
+from consumer.keys import label_of
+from consumer.records import MAX_RECORD_BYTES
 from tests.extract.records import Taken, batch_of, extractor_of, take
 
 GOOD = b'{"a": "good"}'

@@ -3,7 +3,7 @@ import sys
 import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
-from consumer.model.errors import UsageError
+from consumer.runtime import UsageError
 from tests.extract.records import Taken, batch_of, extractor_of, take
 from tests.formats.registry import prefix_of
 from tests.formats.writers import ORDER_PROTO, Item, Order, Ping

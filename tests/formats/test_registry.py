@@ -13,10 +13,9 @@ import pytest
 
 from consumer.columns.column import CODES
 from consumer.formats.avro import AvroFormat
-from consumer.formats.registered import RegistryDecoder
-from consumer.formats.schema_cache import UNKNOWN_FOR_SECONDS, SchemaCache
-from consumer.model.errors import PendingError, UnavailableError
-from consumer.model.skips import Skip
+from consumer.formats.registry import UNKNOWN_FOR_SECONDS, RegistryDecoder, SchemaCache
+from consumer.records import Skip
+from consumer.runtime import PendingError, UnavailableError
 from tests.extract.records import Taken, answered, batch_of, extractor_of, hints, take
 from tests.formats.registry import RegistryServer, prefix_of
 from tests.formats.writers import avro_record
@@ -58,7 +57,7 @@ def recovered(extract):
 
 @pytest.mark.parametrize("status", [500, 503, 429, 403])
 def test_an_outage_skips_nothing(registry, monkeypatch, status):
-    monkeypatch.setattr("consumer.model.background.PAUSE_SECONDS", 0)
+    monkeypatch.setattr("consumer.runtime.PAUSE_SECONDS", 0)
     registry.add("events", '"string"')
     extract = extracting(registry.url)
     registry.outage = status
@@ -71,7 +70,7 @@ def test_an_outage_skips_nothing(registry, monkeypatch, status):
 
 
 def test_retries_do_not_reach_a_registry_that_is_busy_or_has_just_failed(registry, monkeypatch):
-    monkeypatch.setattr("consumer.model.background.PAUSE_SECONDS", 3600)
+    monkeypatch.setattr("consumer.runtime.PAUSE_SECONDS", 3600)
     extract = extracting(registry.url, timeout=3600)
     registry.awake.clear()
     registry.outage = 503
@@ -128,7 +127,7 @@ def test_a_resolver_that_hangs_holds_one_daemon_thread(registry, monkeypatch):
         release.wait()
         return resolve("127.0.0.1", *arguments, **options)
 
-    monkeypatch.setattr("consumer.model.background.PAUSE_SECONDS", 0)
+    monkeypatch.setattr("consumer.runtime.PAUSE_SECONDS", 0)
     monkeypatch.setattr(socket, "getaddrinfo", hang)
     extract = extracting(registry.url.replace("127.0.0.1", "localhost"), timeout=1.5)
     try:

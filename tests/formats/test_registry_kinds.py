@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from consumer.model.errors import UnavailableError
+from consumer.runtime import UnavailableError
 from tests.extract.records import Taken, answered, batch_of, extractor_of, take
 from tests.formats.registry import prefix_of
 from tests.formats.writers import avro_record

@@ -16,7 +16,7 @@ from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from consumer.extract.extractor import Extractor
-from consumer.kafka.recent import RecentRecords
+from consumer.kafka.reader import RecentRecords
 from tests.extract.records import Taken, answered, config_of
 from tests.formats.writers import Item, Order, Ping, avro_record
 

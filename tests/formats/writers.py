@@ -6,7 +6,7 @@ from pathlib import Path
 import fastavro
 from google.protobuf.message_factory import GetMessageClass
 
-from consumer.formats.protobuf_files import load_local
+from consumer.formats.protobuf import load_local
 
 ORDER_PROTO = Path(__file__).parent / "schemas" / "shop" / "order.proto"
 

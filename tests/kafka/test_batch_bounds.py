@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka import Message
 
 from consumer.kafka.consumer import ConfluentConsumer
-from consumer.model.checkpoint import Partition, Position
+from consumer.state.checkpoint import Partition, Position
 
 MIB = 2**20
 LARGE = bytes(900_000)

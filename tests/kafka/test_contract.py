@@ -6,8 +6,8 @@ from contextlib import closing, suppress
 import pytest
 
 from consumer.kafka.interface import Record, same_id
-from consumer.model.checkpoint import Partition, Position
-from consumer.model.errors import UnavailableError
+from consumer.runtime import UnavailableError
+from consumer.state.checkpoint import Partition, Position
 from tests.kafka.support import client_of, cluster_of
 from tests.memory_kafka import MemoryCluster
 from tests.rig.waiting import wait_for

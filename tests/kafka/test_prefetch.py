@@ -2,8 +2,8 @@
 
 import pytest
 
-from consumer.kafka.prefetch import Prefetch, PrefetchLimits
-from consumer.model.clock import MINUTE, SECOND
+from consumer.kafka.consumer import Prefetch, PrefetchLimits
+from consumer.runtime import MINUTE, SECOND
 
 MIB = 2**20
 

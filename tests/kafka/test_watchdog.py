@@ -1,7 +1,7 @@
 import pytest
 
-from consumer.kafka.watchdog import Watchdog
-from consumer.model.errors import StartOverError
+from consumer.kafka.clients import Watchdog
+from consumer.runtime import StartOverError
 
 
 def check_thrice(kafka_is_prompt, answers):

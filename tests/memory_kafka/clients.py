@@ -4,16 +4,16 @@ from concurrent.futures import Future
 
 from confluent_kafka import Message
 
-from consumer.kafka.batch import MessageBatch
 from consumer.kafka.interface import (
     Fetched,
+    MessageBatch,
     PolicyError,
     StampedOffset,
     Topic,
     TopicListing,
     Topics,
 )
-from consumer.model.errors import UnavailableError
+from consumer.runtime import UnavailableError
 from tests.memory_kafka.cluster import Member
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 
 from consumer.kafka.interface import NO_TOPIC_ID
-from consumer.model.checkpoint import Partition
-from consumer.model.clock import Clocks
+from consumer.runtime import Clocks
+from consumer.state.checkpoint import Partition
 
 NOON = 1_780_315_200_000  # 2026-06-01 12:00 UTC, a Monday
 BROKERS = 3

@@ -2,8 +2,7 @@ import threading
 
 import pytest
 
-from consumer.model.background import PAUSE_SECONDS, BackgroundCall
-from consumer.model.errors import PendingError, UnavailableError
+from consumer.runtime import PAUSE_SECONDS, BackgroundCall, PendingError, UnavailableError
 from tests.rig.waiting import TIMEOUT
 
 

@@ -5,8 +5,8 @@ import signal
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
-from consumer.model.errors import UnavailableError
-from consumer.stores.topic_writer import TopicWriter
+from consumer.runtime import UnavailableError
+from consumer.state.topic import TopicWriter
 from tests.replicas.support import partitions_of, replica_config, wait_until_shared
 from tests.rig.waiting import wait_for, wait_until_equal
 from tests.service.load import Load

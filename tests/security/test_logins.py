@@ -4,7 +4,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from consumer.kafka.msk import MskLogin
+from consumer.kafka.clients import MskLogin
 from tests.cli.checking import check
 from tests.security.broker import PASSWORD
 from tests.service.support import config_for, records, wait_for_gauge

@@ -9,12 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from consumer.cli.check import check
-from consumer.cli.explain import explain
+from consumer.cli.inspect import explain
 from consumer.cli.scan import scan
 from consumer.config.load import Connection, from_flags, load_file, load_text
-from consumer.model.errors import UsageError
-from consumer.model.keys import MAX_STORED_BYTES, as_bytes, label_of, shorten
-from consumer.model.masking import Masker, is_masked
+from consumer.keys import MAX_STORED_BYTES, Masker, as_bytes, is_masked, label_of, shorten
+from consumer.runtime import UsageError
 from tests.rig.waiting import wait_for
 
 MASKER = Masker.of(None, "a cluster")

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from consumer.kafka.msk import MskLogin
-from consumer.model.errors import UnavailableError, UsageError
+from consumer.kafka.clients import MskLogin
+from consumer.runtime import UnavailableError, UsageError
 from tests.rig.waiting import wait_for
 from tests.service.support import config_for, records, wait_for_gauge
 
@@ -80,7 +80,7 @@ def test_the_last_token_serves_while_it_lasts(monkeypatch, caplog):
     login = login_with(monkeypatch, lambda _: next(answers))
     login.prepare()
     clock = SimpleNamespace(time=lambda: now + 720)
-    monkeypatch.setattr("consumer.kafka.msk.time", clock)
+    monkeypatch.setattr("consumer.kafka.clients.time", clock)
 
     def refresh():
         assert login.settings["oauth_cb"](None)[0] == "first"

@@ -12,7 +12,7 @@ import pytest
 import zstandard
 from confluent_kafka import Consumer, TopicPartition
 
-from consumer.stores.database import FILE_NAME
+from consumer.state.sqlite import FILE_NAME
 from tests.cli.checking import check
 from tests.rig.waiting import wait_for
 from tests.service.support import config_for, record, records, wait_for_gauge

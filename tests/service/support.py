@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from confluent_kafka import Producer
 
 from consumer.config.load import load_file
-from consumer.model.clock import Clocks, wall_clock
 from consumer.query.published import PublishedState
+from consumer.runtime import Clocks, wall_clock
 from consumer.service.runner import Requests, Runner
 from tests.rig.waiting import wait_for, wait_until_equal
 

@@ -1,4 +1,4 @@
-from consumer.service import allocator
+from consumer.service import runner as allocator
 
 
 def test_memory_is_released_when_it_has_grown_since_its_lowest(monkeypatch):

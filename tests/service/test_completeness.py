@@ -6,9 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from consumer.model.clock import DAY, HOUR, MINUTE, NO_TIME, SECOND
-from consumer.model.errors import UnavailableError
-from consumer.stores.folder import FolderStore
+from consumer.runtime import DAY, HOUR, MINUTE, NO_TIME, SECOND, UnavailableError
+from consumer.state.sqlite import FolderStore
 from tests.memory_kafka.clients import MemoryAdmin
 from tests.memory_kafka.service import Deployment
 from tests.service.support import record, records

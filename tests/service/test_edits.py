@@ -2,9 +2,9 @@
 
 import pytest
 
-from consumer.model.clock import DAY, HOUR, MINUTE
+from consumer.runtime import DAY, HOUR, MINUTE
 from consumer.service import inspection
-from consumer.service.changes import change_lines
+from consumer.service.inspection import change_lines
 from tests.service.support import record
 
 SECRET = "a secret of some length"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from consumer.model.clock import HOUR, steady_clock
+from consumer.runtime import HOUR, steady_clock
 from tests.rig.waiting import free_port, wait_for
 from tests.service.support import config_for, in_this_process
 

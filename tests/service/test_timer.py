@@ -1,6 +1,6 @@
 import pytest
 
-from consumer.model.timer import Timer
+from consumer.runtime import Timer
 
 
 @pytest.mark.parametrize(("spent", "due"), [(100, 5000), (4000, 12_000), (60_000, 70_000)])

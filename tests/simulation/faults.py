@@ -1,8 +1,7 @@
 """What can happen to a deployment. Each fault arranges its own end, and its excuse for a gap."""
 
-from consumer.model.clock import SECOND
-from consumer.model.errors import UnavailableError
-from consumer.model.gaps import GapReason
+from consumer.runtime import SECOND, UnavailableError
+from consumer.state.checkpoint import GapReason
 from tests.memory_kafka.cluster import BROKERS
 from tests.simulation.edits import edited
 

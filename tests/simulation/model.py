@@ -3,9 +3,8 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from consumer.model.checkpoint import Partition
-from consumer.model.gaps import GapReason
-from consumer.model.keys import as_bytes
+from consumer.keys import as_bytes
+from consumer.state.checkpoint import GapReason, Partition
 from tests.memory_kafka.cluster import StoredRecord
 
 MEMORY_OF_A_SKETCH = 1_500_000

@@ -7,10 +7,11 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from consumer.query.pane_store import PaneStore
+from consumer.query.panes import PaneStore
 from consumer.service import partitions, task
-from consumer.stores import topic, topic_writer
-from consumer.stores.topic_records import RecordCodec
+from consumer.state import topic
+from consumer.state import topic as topic_writer
+from consumer.state.topic_settings import RecordCodec
 from consumer.windows import writer
 from tests.memory_kafka.clients import MemoryAdmin, MemoryProducer
 from tests.simulation.model import BrokenPromiseError

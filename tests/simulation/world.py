@@ -8,11 +8,10 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
-from consumer.model.checkpoint import Partition
-from consumer.model.clock import MINUTE, PRESENT, SECOND
-from consumer.model.errors import UnavailableError
 from consumer.query.builder import SnapshotBuilder
-from consumer.stores.database import Database
+from consumer.runtime import MINUTE, PRESENT, SECOND, UnavailableError
+from consumer.state.checkpoint import Partition
+from consumer.state.sqlite import Database
 from tests.memory_kafka import MemoryCluster
 from tests.memory_kafka.service import Deployment
 from tests.simulation import faults
@@ -214,9 +213,7 @@ def world_of(seed):
             stack.enter_context(mock.patch.object(target, name, stand_in))
         stack.enter_context(mock.patch("secrets.token_hex", lambda size: ids.randbytes(size).hex()))
         stack.enter_context(mock.patch("secrets.randbits", ids.getrandbits))
-        stack.enter_context(
-            mock.patch("consumer.service.pipeline.release_free_memory", lambda: None)
-        )
+        stack.enter_context(mock.patch("consumer.service.runner.release_free_memory", lambda: None))
         stack.callback(lambda: [node.kill() for node in world.nodes])
         yield world
 

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 from sketches import grouped
-from sketches.coded import CodedKeys, Dictionary
-from sketches.grouped import GroupableSketch, Part, sorted_rows
+from sketches.dictionary import CodedKeys, Dictionary
+from sketches.grouped import GroupableSketch, Part, Run, sorted_rows
 from sketches.hashing import Hasher
 from sketches.keys import key_column
-from sketches.runs import Run
 from tests.sketches.kinds import FORMS, zipf
 
 GROUPS = 6

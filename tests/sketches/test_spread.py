@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sketches import Item, SpreadSketch
-from sketches.sampled.spread import spread_of
+from sketches.spread import spread_of
 from tests.sketches.kinds import filled, keys, through_panes
 
 

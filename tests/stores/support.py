@@ -4,7 +4,8 @@ import uuid
 from contextlib import closing, suppress
 
 from consumer.config.specs import Config
-from consumer.model.checkpoint import (
+from consumer.runtime import HOUR, Clocks, UnavailableError
+from consumer.state.checkpoint import (
     Checkpoint,
     Feed,
     Part,
@@ -16,11 +17,9 @@ from consumer.model.checkpoint import (
     Position,
     StreamCheckpoint,
 )
-from consumer.model.clock import HOUR, Clocks
-from consumer.model.errors import UnavailableError
-from consumer.stores.folder import FolderStore
-from consumer.stores.topic import TopicStore
-from consumer.stores.topic_settings import prepare
+from consumer.state.sqlite import FolderStore
+from consumer.state.topic import TopicStore
+from consumer.state.topic_settings import prepare
 from tests.kafka.support import client_of
 from tests.rig.waiting import wait_for
 

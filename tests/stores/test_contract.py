@@ -5,7 +5,7 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from consumer.model.checkpoint import Partition, PartKind
+from consumer.state.checkpoint import Partition, PartKind
 from tests.stores.support import STREAM, caught_up, part
 
 

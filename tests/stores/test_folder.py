@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from consumer.model.errors import SketchwatchError, UnavailableError
-from consumer.stores.database import Database
+from consumer.runtime import SketchwatchError, UnavailableError
+from consumer.state.sqlite import Database
 from tests.stores.support import FolderPlace, caught_up, part, summary
 
 

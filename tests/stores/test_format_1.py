@@ -5,11 +5,10 @@ from contextlib import closing
 import pytest
 
 from consumer.config.load import load_text
-from consumer.model.checkpoint import StreamCheckpoint
-from consumer.stores import entries
-from consumer.stores.database import FILE_NAME, Database, create
-from consumer.windows.identity import plan_on_state
-from consumer.windows.index import CheckpointIndex
+from consumer.state import store as entries
+from consumer.state.checkpoint import CheckpointIndex, StreamCheckpoint
+from consumer.state.identity import plan_on_state
+from consumer.state.sqlite import FILE_NAME, Database, create
 from consumer.windows.plan import plan_streams
 from tests.memory_kafka.service import Deployment
 from tests.service.support import records

@@ -11,9 +11,9 @@ import pytest
 import yaml
 
 from consumer.config.load import load_text
-from consumer.export.documents import results_document
-from consumer.stores import topic
-from consumer.stores.database import Database
+from consumer.state import topic
+from consumer.state.sqlite import Database
+from consumer.web.api import results_document
 from consumer.windows.plan import plan_streams
 from tests.memory_kafka import ManualClock, MemoryCluster
 from tests.memory_kafka.service import Deployment

@@ -4,11 +4,18 @@ import pytest
 from msgspec.structs import replace
 
 from consumer.kafka.interface import Record
-from consumer.model.checkpoint import Checkpoint, Partition
-from consumer.model.clock import HOUR, SECOND, Clocks, steady_clock
-from consumer.model.errors import SketchwatchError, StartOverError, UnavailableError, UsageError
-from consumer.stores.topic_records import CommitRecord, RecordCodec
-from consumer.stores.topic_settings import prepare
+from consumer.runtime import (
+    HOUR,
+    SECOND,
+    Clocks,
+    SketchwatchError,
+    StartOverError,
+    UnavailableError,
+    UsageError,
+    steady_clock,
+)
+from consumer.state.checkpoint import Checkpoint, Partition
+from consumer.state.topic_settings import CommitRecord, RecordCodec, prepare
 from tests.kafka.support import client_of
 from tests.rig.waiting import wait_for
 from tests.stores.support import TopicPlace, caught_up, part, summary

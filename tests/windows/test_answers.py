@@ -6,8 +6,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from consumer.model.gaps import GapReason
-from consumer.model.rows import Rows
+from consumer.records import Rows
+from consumer.state.checkpoint import GapReason
 from tests.windows.workbench import HOUR, MINUTE, NOON, SECOND, Workbench, counts, sliced
 
 

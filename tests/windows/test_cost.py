@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from consumer.model.rows import Rows
+from consumer.records import Rows
 from consumer.windows.cost import sketch_cost
 from tests.windows.workbench import DAY, MINUTE, NOON, SECOND, Workbench
 
@@ -44,7 +44,7 @@ def test_predicted_bytes_are_near_those_of_all_distinct_keys(sketch):
     ids=str,
 )
 def test_predicted_memory_is_near_that_of_thinned_panes(monkeypatch, sketch, population):
-    monkeypatch.setattr("consumer.windows.thinning.LEAST_GROWTH_BYTES", 0)
+    monkeypatch.setattr("consumer.windows.cost.LEAST_GROWTH_BYTES", 0)
     bench, chance = Workbench(sketch, windows="1h"), np.random.default_rng(1)
     sizes = []
     for _ in range(120):

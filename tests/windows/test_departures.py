@@ -3,15 +3,16 @@
 import pytest
 from msgspec.structs import replace
 
-from consumer.model.checkpoint import (
+from consumer.state.checkpoint import (
     Checkpoint,
     Feed,
+    Gap,
+    GapReason,
     Partition,
     PartitionCheckpoint,
     PartitionProgress,
     Position,
 )
-from consumer.model.gaps import Gap, GapReason
 from consumer.windows.plan import as_stored
 from tests.windows.workbench import DAY, HOUR, MINUTE, NOON, SECOND, Workbench
 

@@ -4,8 +4,8 @@ from collections import Counter, deque
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from consumer.model.rows import Rows
-from consumer.query import pane_store
+from consumer.query import panes as pane_store
+from consumer.records import Rows
 from consumer.windows.pane import Pane
 from tests.windows.workbench import MINUTE, SECOND, Workbench, counts
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from consumer.model.rows import Rows
+from consumer.records import Rows
 from sketches import BloomFilter
 from tests.windows.workbench import MINUTE, SECOND, Workbench
 

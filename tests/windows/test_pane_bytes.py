@@ -6,10 +6,9 @@ from pathlib import Path
 import pytest
 import zstandard
 
-from consumer.model.errors import SketchwatchError
-from consumer.query.window_result import WindowResult
-from consumer.windows.pane import Pane
-from consumer.windows.pane_bytes import dump_pane, load_pane
+from consumer.query.window import WindowResult
+from consumer.runtime import SketchwatchError
+from consumer.windows.pane import Pane, dump_pane, load_pane
 from tests.windows.pane_cases import CASES, answers, checkpoint_of
 from tests.windows.workbench import Workbench
 

@@ -2,7 +2,7 @@
 
 import random
 
-from consumer.model.checkpoint import Checkpoint, PartKind
+from consumer.state.checkpoint import Checkpoint, PartKind
 from tests.windows.workbench import HOUR, MINUTE, NOON, SECOND, Workbench, counts
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from consumer.model.rows import Rows
+from consumer.records import Rows
 from consumer.windows import runs
-from consumer.windows.buffer import PaneBuffer
-from consumer.windows.pane_bytes import dump_pane
+from consumer.windows.pane import dump_pane
 from consumer.windows.plan import plan_streams
+from consumer.windows.writer import PaneBuffer
 from sketches import Hasher
 from tests.extract.records import config_of
 from tests.windows.pane_cases import CASES

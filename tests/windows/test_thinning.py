@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from consumer.model.rows import Rows
-from consumer.windows import thinning
+from consumer.records import Rows
+from consumer.windows import cost as thinning
 from consumer.windows.plan import SketchPlan
 from tests.windows.test_parts import compacted
 from tests.windows.workbench import MINUTE, NOON, SECOND, Workbench

@@ -10,24 +10,25 @@ from confluent_kafka import Message
 
 from consumer.config.load import load_text
 from consumer.extract.extractor import Extracted, Extractor
-from consumer.kafka.batch import MessageBatch
-from consumer.model.checkpoint import (
+from consumer.kafka.interface import MessageBatch
+from consumer.query.builder import SnapshotBuilder
+from consumer.records import Rows
+from consumer.runtime import StartOverError
+from consumer.service.metrics import IngestCounts
+from consumer.service.task import StreamTask
+from consumer.state.checkpoint import (
     Checkpoint,
+    CheckpointIndex,
     Feed,
+    Gap,
+    GapReason,
     Partition,
     PartitionCheckpoint,
     PartitionProgress,
     Position,
 )
-from consumer.model.errors import StartOverError
-from consumer.model.gaps import Gap, GapReason
-from consumer.model.rows import Rows
-from consumer.query.builder import SnapshotBuilder
-from consumer.service.metrics import IngestCounts
-from consumer.service.task import StreamTask
-from consumer.windows.cleanup import retire_expired
-from consumer.windows.identity import plan_on_state
-from consumer.windows.index import CheckpointIndex
+from consumer.state.cleanup import retire_expired
+from consumer.state.identity import plan_on_state
 from consumer.windows.plan import as_stored
 
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000

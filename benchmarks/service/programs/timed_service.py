@@ -12,8 +12,7 @@ from typing import Any
 
 from benchmarks.service.programs import stopwatch
 from consumer.query.builder import SnapshotBuilder
-from consumer.service.feeds import Delivery
-from consumer.service.task import StreamTask
+from consumer.service.task import Delivery, StreamTask
 
 
 def set_clock(seconds: float) -> None:

@@ -1,0 +1,219 @@
+"""librdkafka's mock broker, and a thread that sends it the traffic."""
+
+import random
+import signal
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from importlib.resources import files
+from ipaddress import ip_address
+from itertools import accumulate
+from math import sin
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+import click
+import msgspec
+from confluent_kafka import Producer
+
+from consumer.cli.logs import start_logging
+from consumer.cli.run import serve
+from consumer.config.load import load_text, parse_listen
+from consumer.config.specs import HttpSpec
+from consumer.runtime import SECOND, wall_clock
+
+# A web shop's request log, in which the same four things go wrong again and again.
+#
+# Seconds count from the demo's start; those before it are its past. Addresses are reserved ones.
+
+FLOODER = "203.0.113.66"
+"""The first one. Each later flood has another address, or it would be in its own baseline."""
+SCANNER = "198.51.100.23"
+
+CYCLE = 150
+"""Seconds after which the incidents come again."""
+
+_FIRST_INCIDENT = -20
+_FLOOD = range(-15, 25)
+_SCAN = range(-20, 25)
+_SIGN_UPS = range(-5, 40)
+_REDELIVERY = range(-8, 12)
+
+_VISITORS = 1200
+_USUAL_RATE = 70
+_REGIONS = {"eu-west": 9, "us-east": 7, "us-west": 4, "eu-north": 3, "ap-south": 2, "sa-east": 1}
+_PAGES = (
+    *("/", "/search", "/api/cart", "/login", "/offers", "/checkout", "/account", "/api/orders"),
+    *(f"/products/{number}" for number in range(101, 131)),
+)
+_PROBED = ("admin", "backup", "config", "debug", "old", "private", "test", "wp-content")
+
+
+@dataclass(frozen=True)
+class Visitor:
+    ip: str
+    user: str | None
+    device: str
+    region: str
+
+
+@dataclass(frozen=True)
+class Hit:
+    id: str
+    visitor: Visitor
+    path: str
+    status: int
+    size: int
+    millis: float
+
+    @property
+    def value(self) -> dict[str, object]:
+        answer = {"status": self.status, "bytes": self.size, "millis": self.millis}
+        return {**vars(self.visitor), "path": self.path, **answer}
+
+
+class Traffic:
+    def __init__(self, seed: int = 1) -> None:
+        self._random = random.Random(seed)
+        self._regulars = [self._regular(number) for number in range(_VISITORS)]
+        self._activity = list(accumulate((rank + 2) ** -0.8 for rank in range(_VISITORS)))
+        self._popularity = list(accumulate(1 / (rank + 1) for rank in range(len(_PAGES))))
+
+    def during(self, second: int) -> list[Hit]:
+        hits = list(self._usual(second))
+        if _happens(_REDELIVERY, second):
+            hits += hits[: len(hits) // 2]
+        if _happens(_FLOOD, second):
+            address = ip_address(FLOODER) + (second - _FLOOD.start) // CYCLE % 100
+            flooder = Visitor(str(address), None, "flooder", "us-east")
+            hits += [self._hit(flooder, "/login", 429, 900) for _ in range(self._about(70))]
+        if _happens(_SCAN, second):
+            scanner = Visitor(SCANNER, None, "scanner", "eu-north")
+            hits += [self._hit(scanner, self._probe(), 404, 300) for _ in range(self._about(7))]
+        if _happens(_SIGN_UPS, second):
+            hits += [self._hit(self._bot(), "/sign-up", 200, 2000) for _ in range(self._about(15))]
+        self._random.shuffle(hits)
+        return hits
+
+    def _usual(self, second: int) -> Iterator[Hit]:
+        choices = self._random.choices
+        count = self._about(_USUAL_RATE * (1 + 0.15 * sin(second / 25)))
+        visitors = choices(self._regulars, cum_weights=self._activity, k=count)
+        paths = choices(_PAGES, cum_weights=self._popularity, k=count)
+        statuses = choices((200, 404, 500), (97, 2, 1), k=count)
+        for visitor, path, status in zip(visitors, paths, statuses, strict=True):
+            yield self._hit(visitor, path, status, 6000)
+
+    def _hit(self, visitor: Visitor, path: str, status: int, usual_size: int) -> Hit:
+        size = int(usual_size * self._random.lognormvariate(0, 0.6))
+        millis = (400 if status == 429 else 40) * self._random.lognormvariate(0, 0.5)
+        return Hit(self._token(), visitor, path, status, size, round(millis, 1))
+
+    def _regular(self, number: int) -> Visitor:
+        ip = f"198.18.{self._random.randrange(40)}.{self._random.randrange(1, 255)}"
+        [region] = self._random.choices(list(_REGIONS), list(_REGIONS.values()))
+        return Visitor(ip, f"user-{number}", f"device-{number}", region)
+
+    def _bot(self) -> Visitor:
+        ip, name = f"192.0.2.{self._random.randrange(1, 255)}", self._token()
+        return Visitor(ip, f"user-{name}", f"device-{name}", "ap-south")
+
+    def _probe(self) -> str:
+        return f"/{self._random.choice(_PROBED)}/{self._token()[:4]}.php"
+
+    def _token(self) -> str:
+        return self._random.randbytes(8).hex()
+
+    def _about(self, rate: float) -> int:
+        return max(0, round(self._random.gauss(rate, rate**0.5)))
+
+
+def _happens(seconds: range, second: int) -> bool:
+    return second >= _FIRST_INCIDENT and (second - seconds.start) % CYCLE < len(seconds)
+
+
+PAST_SECONDS = 570
+"""A little less than every sketch looks back, so that no record of the past is late."""
+
+
+class DemoBroker:
+    """The broker lives inside the producer, and listens on loopback for as long as that does."""
+
+    def __init__(self, topic: str) -> None:
+        self._topic = topic
+        self._stopping = threading.Event()
+        self._sender = threading.Thread(target=self._send, name="demo traffic", daemon=True)
+        self._producer = Producer(
+            {"test.mock.num.brokers": 1, "compression.type": "lz4", "log_level": 3}
+        )
+        # Asking for the topic creates it.
+        [broker] = self._producer.list_topics(topic, timeout=30).brokers.values()
+        self.address = f"{broker.host}:{broker.port}"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopping.set()
+        if self._sender.is_alive():
+            self._sender.join()
+        self._producer.flush(2)
+
+    def start_traffic(self) -> None:
+        """Call it once the service reads: the mock cannot seek by time, so the past is sent now."""
+        self._sender.start()
+
+    def _send(self) -> None:
+        traffic, start, second = Traffic(), wall_clock(), -PAST_SECONDS
+        while not self._stopping.wait((start + (second + 1) * SECOND - wall_clock()) / SECOND):
+            hits = traffic.during(second)
+            for index, hit in enumerate(hits):
+                self._producer.produce(
+                    self._topic,
+                    key=hit.visitor.ip,
+                    value=msgspec.json.encode(hit.value),
+                    headers={"message-id": hit.id},
+                    timestamp=start + second * SECOND + index * SECOND // len(hits),
+                )
+            self._producer.poll(0)
+            # After a sleeping laptop wakes, only what a window can hold is made up for.
+            second = max(second + 1, (wall_clock() - start) // SECOND - PAST_SECONDS)
+
+
+# The command, and what it tells the user to look for.
+
+_GUIDE = f"""
+A web shop's requests are flowing. Every {CYCLE} seconds, starting now:
+
+  clients       {FLOODER} floods the login page, and next time its neighbour does
+  latency       the flood's requests are slow
+  scanners      {SCANNER} quietly tries hundreds of paths
+  devices       bots sign up from devices never seen before
+  users         the same bots swell the region ap-south
+  redeliveries  records arrive twice
+"""
+
+
+@click.command()
+@click.option("--listen", metavar="HOST:PORT", help="Where to serve.  [default: 127.0.0.1:9797]")
+def demo(listen: str | None) -> None:
+    """Watch made-up traffic on an embedded broker. Needs no Kafka."""
+    start_logging("text", "warning", queued=True)
+    http = HttpSpec(*parse_listen(listen)) if listen else HttpSpec()
+    text = (files("consumer.cli") / "demo.yaml").read_bytes()
+    config = load_text(text, "demo.yaml", needs_kafka=False)
+    [topic] = config.streams[0].topics
+
+    with TemporaryDirectory(prefix="sketchwatch-demo-") as folder, DemoBroker(topic) as broker:
+
+        def begin(url: str) -> None:
+            # A demo has nothing to reload, and must not outlive its terminal.
+            signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
+            broker.start_traffic()
+            click.echo(_GUIDE)
+            click.echo(f"Open {click.style(url, bold=True)} (gauges at /metrics). Ctrl-C ends it.")
+
+        kafka = {**config.kafka, "bootstrap.servers": broker.address}
+        state = replace(config.state, path=Path(folder))
+        serve(replace(config, kafka=kafka, state=state, http=http), on_ready=begin)

@@ -1,1 +1,0 @@
-"""`sketchwatch demo`: the real service on an embedded broker, with made-up traffic."""

@@ -1,1 +1,0 @@
-"""What one key of a sketch was doing, from the records that Kafka still holds."""

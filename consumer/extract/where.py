@@ -1,0 +1,152 @@
+"""The tests of `where`.
+
+A test has three outcomes: it passes, it fails, or it cannot tell because of a fault. They are
+numbered 0, _FAILS and the fault's code between, so that "and" is the maximum and "any" the minimum.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
+from functools import reduce
+from operator import ge, gt, le, lt
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from consumer.columns.column import CODES, Column, Faults, Mask, faults_at, first_faults, mask_of
+from consumer.columns.patterns import Characters
+from consumer.columns.steps import networks_of
+from consumer.config.specs import Condition
+from consumer.extract.paths import Scope, encloses, outer_scope, scope_of
+from consumer.extract.table import STEP_FAULTS, Table
+from consumer.records import Skip
+from consumer.settings.fields import paths_of
+
+_FAILS = np.uint8(255)
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {"gt": gt, "gte": ge, "lt": lt, "lte": le}
+_FLOATS_EXACT_BELOW = 2**53
+_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+
+
+class Where:
+    """The conditions of one sketch, which has a row for each entry of the scope `rows`.
+
+    On a list that the sketch walks, a condition picks elements. On another list, one element has to
+    meet all its conditions, and it is looked for within the element that encloses both lists. If
+    that list has only negative conditions, every element has to meet them.
+    """
+
+    def __init__(self, conditions: Sequence[Condition], rows: Scope) -> None:
+        self._rows = rows
+        self._tests = list(map(_Test, conditions))
+        searched = [test.scope for test in self._tests if not test.negative]
+        self._stops = [rows, *searched]
+
+    def faults(self, table: Table) -> Faults:
+        """For each row 0, `filtered`, or why a field cannot be tested. One failed test suffices."""
+        outcomes: dict[Scope, list[Faults]] = {}
+        for test in self._tests:
+            scope, outcome = test.scope, test.outcomes(table.column(test.field))
+            while not any(encloses(scope, stop) for stop in self._stops):
+                scope, outcome = _for_each_list(np.maximum, outcome, scope, table)
+            outcomes.setdefault(scope, []).append(outcome)
+        while others := [each for each in outcomes if each and not encloses(each, self._rows)]:
+            innermost = max(others, key=lambda each: len(each.steps))
+            met = reduce(np.maximum, outcomes.pop(innermost))
+            scope, outcome = _for_each_list(np.minimum, met, innermost, table)
+            outcomes.setdefault(scope, []).append(outcome)
+        by_row = [
+            outcome if (owners := table.owners(self._rows, scope)) is None else outcome[owners]
+            for scope, some in outcomes.items()
+            for outcome in some
+        ]
+        result = reduce(np.maximum, by_row)
+        return np.where(result == _FAILS, CODES[Skip.FILTERED], result)
+
+
+def _for_each_list(
+    combine: np.ufunc, outcomes: Faults, scope: Scope, table: Table
+) -> tuple[Scope, Faults]:
+    assert scope is not None
+    owners = table.owners(scope, outer := outer_scope(scope))
+    assert owners is not None
+    return outer, combine.reduceat(outcomes, np.flatnonzero(np.diff(owners, prepend=-1)))
+
+
+class _Test:
+    def __init__(self, condition: Condition) -> None:
+        self.field = condition.field
+        self.scope = scope_of([condition.field])
+        self._operator, self._operand = condition.operator, cast(Any, condition.operand)
+        self.negative = self._operator == "not_in" or self._operand is False
+        self._numbers = set(map(Decimal, condition.numbers))
+        if self._operator in ("in", "not_in"):
+            self._texts = pa.array(self._operand, pa.binary())
+            self._quoted = pa.array([f'"{text}"' for text in self._operand], pa.binary())
+            addresses = networks_of(Column.of(self._texts), None, None)
+            self._wants_ascii = bool(self._numbers) or not addresses.absent.all()
+
+    def outcomes(self, column: Column) -> Faults:
+        if self._operator == "exists":
+            hits, faults = ~column.absent, self._faults_of_existence(column)
+        elif self._operator in _COMPARISONS:
+            hits, faults = self._compared(column), column.faults
+        elif self._operator == "matches":
+            hits, faults = Characters(column).hold(self._operand), column.keyed.faults
+        else:
+            hits, faults = self._listed(column), column.keyed.faults
+            if self.negative:
+                odd = faults_at(self._of_another_shape(column) & ~hits, Skip.WRONG_SHAPE)
+                faults = first_faults(faults, odd)
+        return first_faults(faults, (hits if self.negative else ~hits).view(np.uint8) * _FAILS)
+
+    def _faults_of_existence(self, column: Column) -> Faults:
+        """What a step cannot take does not exist, and a tombstone is one way not to."""
+        has_calls = any(path.calls for path in paths_of(self.field))
+        absent = [*(STEP_FAULTS if has_calls else ()), *[CODES[Skip.TOMBSTONE]] * self.negative]
+        return column.faults * ~np.isin(column.faults, absent)
+
+    def _compared(self, column: Column) -> Mask:
+        compare, bound = _COMPARISONS[self._operator], self._operand
+        hits: Mask = compare(column.numbers, float(bound))
+        if abs(bound) >= _FLOATS_EXACT_BELOW:  # long ids that differ can be one float
+            for at in np.flatnonzero(column.numbers == float(bound)).tolist():
+                hits[at] = compare(Decimal(column.keyed.objects[at].decode()), Decimal(str(bound)))
+        return hits
+
+    def _listed(self, column: Column) -> Mask:
+        hits = mask_of(pc.is_in(column.keys, self._texts))
+        if self._numbers:  # floats only find the candidates, for the same reason
+            near = np.isin(column.numbers, list(map(float, self._numbers))) & ~hits
+            for at in np.flatnonzero(near).tolist():
+                with suppress(InvalidOperation):
+                    hits[at] = Decimal(column.keyed.objects[at].decode()) in self._numbers
+        return hits
+
+    def _of_another_shape(self, column: Column) -> Mask:
+        """Values that may be one of those listed, but in an object, in quotes or packed."""
+        odd = mask_of(pc.is_in(column.keys, self._quoted))
+        if column.is_text:
+            return odd
+        kinds = set(map(type, column.objects))
+        for kind, start in ((dict, "{"), (list, "[")):
+            if kind in kinds and not any(text.startswith(start) for text in self._operand):
+                odd = odd | mask_of(type(value) is kind for value in column.objects)
+        if bytes in kinds and not any(map(_CONTROL_BYTE.search, self._texts.tolist())):
+            packed = {
+                each for each in column.keys.unique().tolist() if self._is_packed(each or b"")
+            }
+            if packed:
+                odd = odd | mask_of(
+                    type(each) is bytes and each in packed for each in column.objects
+                )
+        return odd
+
+    def _is_packed(self, value: bytes) -> bool:
+        """Text in another encoding is no other shape, unless a number or an address is listed."""
+        if _CONTROL_BYTE.search(value):
+            return True
+        return self._wants_ascii and value.decode(errors="ignore").encode() != value

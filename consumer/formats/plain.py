@@ -1,0 +1,221 @@
+"""JSON, bare or behind a Schema Registry prefix."""
+
+import json
+import math
+import re
+import struct
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from decimal import Decimal
+from functools import partial
+from itertools import repeat
+from operator import attrgetter
+from typing import Any
+from uuid import UUID
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from consumer.columns.column import Column, Values, faults_at, mask_of
+from consumer.columns.patterns import Characters, group_names
+from consumer.fields import Each, Step
+from consumer.formats.decoder import Decoder, Payloads, Steps, decode_each
+from consumer.formats.framing import PREFIX_LENGTH, PREFIX_MAGIC
+from consumer.records import MAX_RECORD_BYTES, Batch, Skip
+
+# Decoding with msgspec, in which only the fields in use become Python objects.
+
+_NAME_THAT_STRUCTS_REFUSE = re.compile(r'["\\\x00-\x1f]')
+
+
+class ProjectingDecoder(Decoder):
+    """A subclass has msgspec decode `_type`, and passes what it reads otherwise to `_project`."""
+
+    def __init__(self, paths: Collection[Steps]) -> None:
+        self._attributes: dict[Steps, str] = {}
+        self._structs: dict[Steps, Any] = {}
+        self._type = self._type_at((), [_any_element(path) for path in paths])
+
+    def members(self, parents: Values, steps: Steps) -> Values:
+        attribute = self._attributes.get(_any_element(steps))
+        if attribute is None:
+            return super().members(parents, steps)
+        try:
+            return list(map(attrgetter(attribute), parents))
+        except AttributeError:
+            return list(map(getattr, parents, repeat(attribute), repeat(None)))
+
+    def _project(self, value: Any, at: Steps) -> Any:
+        """This value as if it had been decoded to `_type`."""
+        if at not in self._structs:
+            return value
+        if type(value) is list:
+            return [self._project(element, (*at, Each.ELEMENT)) for element in value]
+        if type(value) is not dict:
+            return value
+        struct = self._structs[at]
+        names = struct.__struct_encode_fields__
+        return struct(*(self._project(value.get(name), (*at, name)) for name in names))
+
+    def _type_at(self, at: Steps, paths: list[Steps]) -> Any:
+        """A type that accepts any JSON, and keeps only what lies on these paths."""
+        below: dict[Step, list[Steps]] = defaultdict(list)
+        for path in filter(None, paths):
+            below[path[0]].append(path[1:])
+        names = [step for step in below if isinstance(step, str)]
+        if () in paths or any(map(_NAME_THAT_STRUCTS_REFUSE.search, names)):
+            return Any
+        attributes = {f"f{number}": name for number, name in enumerate(names)}
+        self._attributes |= {(*at, name): attribute for attribute, name in attributes.items()}
+        members = [
+            (attribute, self._type_at((*at, name), below[name]), None)
+            for attribute, name in attributes.items()
+        ]
+        struct: Any = msgspec.defstruct("Object", members, rename=attributes, gc=False)
+        self._structs[at] = struct
+        inside = below.get(Each.ELEMENT)
+        element = self._type_at((*at, Each.ELEMENT), inside) if inside else msgspec.Raw
+        elements: Any = list.__class_getitem__(element)
+        return struct | elements | str | int | float | bool | None
+
+
+def _any_element(steps: Steps) -> Steps:
+    return tuple(step if isinstance(step, str) else Each.ELEMENT for step in steps)
+
+
+_LENIENT_SPELLINGS = (b"NaN", b"Infinity", b"\\ud", b"\\uD")
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+_MAX_EXPONENT_DIGITS = 9
+_MAX_INTEGER_DIGITS = sys.int_info.default_max_str_digits
+
+
+class JsonDecoder(ProjectingDecoder):
+    def __init__(self, paths: Collection[Steps]) -> None:
+        super().__init__(paths)
+        self._decode = msgspec.json.Decoder(self._type).decode
+
+    def decode(self, payloads: Payloads, batch: Batch) -> Column:
+        garbled: set[bytes] = set()
+        decoded = decode_each(payloads, self._attempt, partial(self._retry, garbled))
+        self.garbled = {n for n, each in enumerate(payloads) if each in garbled} if garbled else ()
+        return decoded
+
+    def _attempt(self, payloads: Sequence[Any]) -> Iterator[Any]:
+        # Only a matter of speed: `_retry` takes the prefix off a record that this misses.
+        prefixed = next(filter(None, payloads), b"").startswith(PREFIX_MAGIC)
+        return map(self._decode, map(_body, payloads) if prefixed else payloads)
+
+    def _retry(self, garbled: set[bytes], payload: bytes, error: Exception) -> Any:
+        """Read what real producers write and strict JSON forbids: a BOM, NaN, half an emoji."""
+        body = _body(payload)
+        if body is not payload:
+            try:
+                return self._decode(body)
+            except ValueError as later_error:
+                error = later_error
+        out_of_range = isinstance(error, msgspec.ValidationError)  # any other shape is accepted
+        if body.isascii() and not (out_of_range or any(map(body.__contains__, _LENIENT_SPELLINGS))):
+            raise ValueError("not JSON")
+        text = body.decode("utf-8-sig", "surrogateescape")
+        if _STRAY_BYTE.search(text):
+            garbled.add(payload)
+        return self._project(json.loads(text, parse_float=_number, parse_int=_integer), ())
+
+
+def _body(payload: bytes) -> bytes:
+    return payload[PREFIX_LENGTH:] if payload and not payload[0] else payload
+
+
+def _integer(text: str) -> int | Decimal:
+    return int(text) if len(text) <= _MAX_INTEGER_DIGITS else Decimal(text)
+
+
+def _number(text: str) -> float | Decimal:
+    """1e400 and 1e500 are different keys, though no float holds either."""
+    number = float(text)
+    exponent = text.lower().partition("e")[2]
+    return Decimal(text) if math.isinf(number) and len(exponent) < _MAX_EXPONENT_DIGITS else number
+
+
+# Binary formats that need no schema: MessagePack, and keys as Kafka's serializers write them.
+
+_UUID_BYTES = 16
+
+_msgpack_decoder = partial(msgspec.msgpack.Decoder, ext_hook=lambda _, data: bytes(data))
+read_msgpack = _msgpack_decoder().decode
+
+
+class MsgpackDecoder(ProjectingDecoder):
+    def __init__(self, paths: Collection[Steps]) -> None:
+        super().__init__(paths)
+        self._decode = _msgpack_decoder(self._type).decode
+
+    def decode(self, payloads: Payloads, batch: Batch) -> Column:
+        return decode_each(payloads, partial(map, self._decode), self._retry)
+
+    def _retry(self, payload: bytes, error: Exception) -> Any:
+        """Reads what JSON has no shape for, such as a map with numbers for keys."""
+        return self._project(read_msgpack(payload), ())
+
+
+class FunctionDecoder(Decoder):
+    def __init__(self, read: Callable[[bytes], Any]) -> None:
+        self._read = read
+
+    def decode(self, payloads: Payloads, batch: Batch) -> Column:
+        return decode_each(payloads, partial(map, self._read))
+
+
+def integer_reader(layout: str) -> Callable[[bytes], Any]:
+    unpack = struct.Struct(layout).unpack
+    return lambda payload: unpack(payload)[0]
+
+
+def read_uuid(payload: bytes) -> str:
+    """Sixteen raw bytes, or the text that Java's UUIDSerializer writes."""
+    return str(UUID(bytes=payload) if len(payload) == _UUID_BYTES else UUID(payload.decode()))
+
+
+# Text: the bytes as they are, or the named groups of a pattern.
+
+
+class RawDecoder(Decoder):
+    def decode(self, payloads: Payloads, batch: Batch) -> Column:
+        return Column.of(payloads)
+
+
+class TextDecoder(Decoder):
+    """The line break at the end of a value is no part of it."""
+
+    def __init__(self, pattern: str | None, paths: Collection[Steps]) -> None:
+        self._pattern = pattern or ""
+        names = group_names(self._pattern)
+        wanted = {path[0] for path in paths if path}
+        self._groups = {names.index(name) + 1: name for name in names if name in wanted}
+
+    def decode(self, payloads: Payloads, batch: Batch) -> Column:
+        texts = pa.array(payloads, pa.binary())
+        if mask_of(ended := pc.ends_with(texts, "\n")).any():
+            trimmed = pc.ascii_rtrim(texts.view(pa.string()), "\r\n").view(pa.binary())
+            texts = pc.if_else(ended, trimmed, texts)
+        return Column.of(texts)
+
+    def opened(self, documents: Column) -> Column:
+        characters = Characters(documents)
+        matched, groups = characters.search(self._pattern, self._groups)
+        return documents.derive(
+            pa.StructArray.from_arrays(groups, list(self._groups.values())),
+            faults_at(
+                np.asarray(pc.binary_length(documents.keys)) > MAX_RECORD_BYTES, Skip.TOO_LARGE
+            ),
+            faults_at(~matched & ~documents.absent, Skip.NO_MATCH),
+            faults_at(characters.match_in_several_lines(self._pattern), Skip.SEVERAL_LINES),
+            is_text=True,
+        )
+
+    def members(self, parents: pa.StructArray, steps: Steps) -> Values:
+        group: Values = parents.field(steps[-1])
+        return group

@@ -1,1 +1,0 @@
-"""From a sample of unknown topics to a configuration file."""

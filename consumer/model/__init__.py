@@ -1,1 +1,0 @@
-"""The values that the layers pass to each other."""

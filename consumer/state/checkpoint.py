@@ -1,0 +1,323 @@
+"""What one atomic step adds to the stored state.
+
+These structures are the stored format: see docs/architecture.md before changing one.
+"""
+
+from collections.abc import Iterator, Mapping
+from enum import IntEnum, StrEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+# Why a window may lack records. The values are the `reason` label, and they are stored.
+
+
+class GapReason(StrEnum):
+    BACKFILL = "backfill"
+    """Earlier records are still being read from Kafka."""
+    START = "start"
+    """Counting began within the window, and earlier records could not be placed in time."""
+    BEHIND = "behind"
+    """A partition has not been read up to the end of the window."""
+    NOT_READ = "not_read"
+    """Nobody feeds a partition to this sketch at present."""
+    LATE = "late"
+    """Records arrive so long after their time that much of the window has yet to come."""
+    TIMESTAMPS = "timestamps"
+    """Records from before the start have no timestamp, and were passed over."""
+    RETENTION = "retention"
+    """Kafka deleted records before they were read."""
+    COMPACTION = "compaction"
+    """Compaction may have taken records before they were read."""
+    TOPIC_MISSING = "topic_missing"
+    """A named topic is absent or not permitted, or no topic matches."""
+    TOPIC_DELETED = "topic_deleted"
+    """A topic was deleted before it was read to its end."""
+    TOPIC_RECREATED = "topic_recreated"
+    """A topic was deleted and made again."""
+    TRUNCATED = "truncated"
+    """A partition's log was cut back."""
+    OTHER_CLUSTER = "other_cluster"
+    """Reading moved to another cluster, and went on by timestamp."""
+    CLOCK = "clock"
+    """The machine's clock was set back."""
+    STATE_EXPIRED = "state_expired"
+    """The stored panes for part of the window had expired before they were needed."""
+    UNKNOWN = "unknown"
+    """The checkpoint is from release 0.2.0, and tells neither the cause nor what was read."""
+
+
+class Gap(Struct, frozen=True, array_like=True):
+    """Records from before this time may be missing for good."""
+
+    until: int
+    reason: GapReason
+
+    def merged(self, other: "Gap") -> "Gap":
+        return other if other.until > self.until else self
+
+
+NO_GAP = Gap(0, GapReason.START)
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}[{self.number}]"
+
+
+class Position(Struct, frozen=True):
+    """The next record to read, and the log that the offset belongs to."""
+
+    cluster_id: str
+    topic_id: str
+    offset: int
+    leader_epoch: int | None = None
+    stamp: int = 0
+    """Kafka's timestamp of the record before, to find the place again on a mirror."""
+
+
+class Backfill(Struct, frozen=True, array_like=True):
+    """A range of offsets that is read beside the live ones."""
+
+    offset: int
+    stop: int
+    until: int
+    """When its last record had been written."""
+    progress: int
+    """The time that reading has reached."""
+    size: int
+    began: int
+    """Its size and the time when its present reader took it over."""
+
+    @property
+    def remaining(self) -> int:
+        return self.stop - self.offset
+
+
+Rings = tuple[tuple[str, tuple[str, ...]], ...]
+"""Sketch ids, each with the names of some of its rings."""
+
+
+class Feed(Struct, frozen=True, omit_defaults=True):
+    """Some rings have had each record of a partition before `offset`, but for their backfills."""
+
+    rings: Rings
+    offset: int
+    gap: Gap = NO_GAP
+    backfills: tuple[Backfill, ...] = ()
+    idle_since: int | None = None
+    """The time that it had reached when a configuration without these rings took over."""
+
+
+class Delay(NamedTuple):
+    """How long after their own time a partition's records arrive."""
+
+    length: int
+    seen_at: int
+
+
+class PartitionProgress(Struct, frozen=True, omit_defaults=True):
+    """How far one partition has fed one stream."""
+
+    watermark: int
+    feeds: tuple[Feed, ...]
+    delay: Delay | None = None
+
+    @property
+    def is_idle(self) -> bool:
+        return all(feed.idle_since is not None for feed in self.feeds)
+
+
+class PartitionCheckpoint(Struct, frozen=True, omit_defaults=True):
+    position: Position
+    streams: dict[str, PartitionProgress]
+    """By stream id."""
+    gap: Gap = NO_GAP
+    """Of the log itself, so it holds for sketches that come later too."""
+    gone: bool = False
+    """Its reader found the topic deleted, and stored all that it had read."""
+
+    def active_feeds(self) -> Iterator[Feed]:
+        feeds = (feed for progress in self.streams.values() for feed in progress.feeds)
+        return (feed for feed in feeds if feed.idle_since is None)
+
+    @property
+    def committed_offset(self) -> int:
+        """For lag: where a reader would be that had as much left, and took records in order."""
+        offsets = (f.offset - sum(b.remaining for b in f.backfills) for f in self.active_feeds())
+        return min(offsets, default=self.position.offset)
+
+
+class Departure(NamedTuple):
+    """Of a topic that matched a pattern."""
+
+    partitions: int
+    noticed_at: int
+
+
+class StreamCheckpoint(Struct, frozen=True, omit_defaults=True):
+    """Where a stream's windows end, which partitions they need, and what the stream is."""
+
+    watermark: int
+    topics: dict[str, int]
+    """Partition counts. A named topic that does not exist has 0."""
+    clock_epoch: int = 0
+    """Raised when the times have to go back, because a clock was wrong."""
+    departed: dict[str, Departure] = {}
+    """By topic, for as long as a window may need its records."""
+    name: str = ""
+    definition: str = ""
+    subscription: tuple[str, ...] = ()
+    exclusions: tuple[str, ...] = ()
+    """With `subscription`, its last writer's `topics` and `exclude_topics`."""
+    began_at: int = 0
+
+    def partitions(self) -> tuple[Partition, ...]:
+        return partitions_of(self.topics)
+
+    def after(self, earlier: "StreamCheckpoint | None") -> "StreamCheckpoint":
+        """A writer may not have seen another's later watermark, and windows never go back."""
+        if earlier is None:
+            return self
+        epoch, watermark = max((each.clock_epoch, each.watermark) for each in (self, earlier))
+        began_at = min(self.began_at, earlier.began_at)
+        return replace(self, clock_epoch=epoch, watermark=watermark, began_at=began_at)
+
+
+class RingCheckpoint(Struct, frozen=True, array_like=True):
+    floor: int
+    """Panes that start earlier may have been deleted, or not been fed."""
+    clock_epoch: int
+    used_at: int
+    keep: int = 0
+    """How far back it reaches. That is shortened only some time after its windows were."""
+    shortened_at: int = 0
+    set_aside_at: int = 0
+
+    @property
+    def is_set_aside(self) -> bool:
+        return self.set_aside_at > self.used_at
+
+    def after(self, earlier: "RingCheckpoint | None") -> "RingCheckpoint":
+        if earlier is None:
+            return self
+        if earlier.clock_epoch != self.clock_epoch:
+            return max(self, earlier, key=lambda ring: ring.clock_epoch)
+        return replace(
+            self if self.used_at >= earlier.used_at else earlier,
+            floor=max(self.floor, earlier.floor),
+            set_aside_at=max(self.set_aside_at, earlier.set_aside_at),
+        )
+
+
+class SketchCheckpoint(Struct, frozen=True, omit_defaults=True):
+    """What a sketch's state holds, so that a configuration can find it under any name."""
+
+    stream: str
+    rings: dict[str, RingCheckpoint]
+    name: str = ""
+    definition: str = ""
+    by: tuple[str, ...] = ()
+    """Digests of its `by` fields, in the order that its groups have them."""
+    clear_paths: tuple[tuple[str | int | None, ...], ...] = ()
+    """The paths whose text it may hold. None stands for `[*]`."""
+    first_rings: tuple[str, ...] = ()
+    """Those that are meant by a feed of format 1, which names only the sketch."""
+
+    def after(self, earlier: "SketchCheckpoint | None") -> "SketchCheckpoint":
+        if earlier is None:
+            return self
+        rings = {name: ring.after(earlier.rings.get(name)) for name, ring in self.rings.items()}
+        return replace(self if self.definition else earlier, rings=earlier.rings | rings)
+
+
+class PartKey(NamedTuple):
+    sketch: str
+    ring: str
+    start: int
+    writer: str
+    number: int
+    """Never used twice by a writer, so no part overwrites another."""
+
+
+class PartKind(IntEnum):
+    DELTA = 0
+    """Adds to its writer's open contribution to the pane."""
+    WHOLE = 1
+    """Takes the place of that contribution."""
+    SEALED = 2
+    """Takes its place and closes it."""
+
+
+class Part(Struct, frozen=True):
+    key: PartKey
+    kind: PartKind
+    data: bytes
+
+
+class Checkpoint(Struct):
+    parts: list[Part] = []
+    retired: list[PartKey] = []
+    """Parts that were replaced or lie below a floor. Only frees room: no reader depends on it."""
+    partitions: dict[Partition, PartitionCheckpoint | None] = {}
+    """None forgets a partition."""
+    streams: dict[str, StreamCheckpoint] = {}
+    sketches: dict[str, SketchCheckpoint] = {}
+
+    def committed_offsets(self) -> dict[Partition, int]:
+        """Kafka takes no offset for a topic that was deleted."""
+        return {p: at.committed_offset for p, at in self.partitions.items() if at and not at.gone}
+
+
+def partitions_of(topics: Mapping[str, int]) -> tuple[Partition, ...]:
+    return _partitions(tuple(topics.items()))
+
+
+@lru_cache(maxsize=4096)  # asked several times a second, for thousands of partitions
+def _partitions(topics: tuple[tuple[str, int], ...]) -> tuple[Partition, ...]:
+    return tuple(Partition(topic, n) for topic, count in sorted(topics) for n in range(count))
+
+
+# All that is stored, by every writer, less the content of the panes.
+
+
+class CheckpointIndex:
+    def __init__(self) -> None:
+        self.partitions: dict[Partition, PartitionCheckpoint] = {}
+        self.streams: dict[str, StreamCheckpoint] = {}
+        self.sketches: dict[str, SketchCheckpoint] = {}
+        self.sizes: dict[PartKey, int] = {}
+        """Of each part's data, in stored order."""
+
+    def apply(self, checkpoint: Checkpoint) -> None:
+        for partition, stored in checkpoint.partitions.items():
+            if stored is None:
+                self.partitions.pop(partition, None)
+            else:
+                self.partitions[partition] = stored
+        self.sizes.update((part.key, len(part.data)) for part in checkpoint.parts)
+        for key in checkpoint.retired:
+            self.sizes.pop(key, None)
+        for name, stream in checkpoint.streams.items():
+            self.streams[name] = stream.after(self.streams.get(name))
+        for name, sketch in checkpoint.sketches.items():
+            self.sketches[name] = sketch.after(self.sketches.get(name))
+
+    @property
+    def cluster_id(self) -> str | None:
+        """Of the newest record that was read."""
+        positions = (stored.position for stored in self.partitions.values())
+        return max(((at.stamp, at.cluster_id) for at in positions), default=(0, None))[1]
+
+    def progress(self, stream: str, partition: Partition) -> PartitionProgress | None:
+        stored = self.partitions.get(partition)
+        return None if stored is None else stored.streams.get(stream)
+
+    def floor(self, sketch: str, ring: str) -> int:
+        stored = self.sketches.get(sketch)
+        return stored.rings[ring].floor if stored and ring in stored.rings else 0

@@ -1,0 +1,160 @@
+"""What is deleted from the stored state, and when.
+
+Deleting a ring only raises its floor. Parts below a floor are then retired like any that have
+expired, and a ring that comes back finds the floor and is backfilled up to it.
+"""
+
+import logging
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace as replace_spec
+
+from msgspec.structs import replace
+
+from consumer.config.specs import Config
+from consumer.runtime import CLOCK_SLACK, HOUR, NEVER, Clocks, Timer
+from consumer.state.checkpoint import Checkpoint, CheckpointIndex, Partition, RingCheckpoint
+from consumer.state.identity import PlainPath, plain_paths, shares_topics
+from consumer.windows.plan import SET_ASIDE_FOR, RingId, StreamPlan, plan_stream
+
+log = logging.getLogger(__name__)
+
+_DOUBT_CLOCK_FOR = HOUR
+
+
+def stored_rings(index: CheckpointIndex) -> set[RingId]:
+    """Those that have parts."""
+    return {RingId(*pair) for pair in {key[:2] for key in index.sizes}}
+
+
+def unused_rings(index: CheckpointIndex, plans: Sequence[StreamPlan]) -> set[RingId]:
+    unused = stored_rings(index).difference(*(plan.rings for plan in plans))
+    # A replica of release 0.2.0 may still be writing parts that no entry describes.
+    return {
+        r for r in unused if r.sketch in index.sketches and r.ring in index.sketches[r.sketch].rings
+    }
+
+
+def delete(checkpoint: Checkpoint, index: CheckpointIndex, rings: Collection[RingId]) -> None:
+    for ring in rings:
+        stored = index.sketches[ring.sketch].rings[ring.ring]
+        _change(checkpoint, index, ring, replace(stored, floor=stored.used_at + 2 * CLOCK_SLACK))
+
+
+def retire_expired(
+    checkpoint: Checkpoint, index: CheckpointIndex, rings: Collection[RingId]
+) -> None:
+    """Retires the parts of these rings that lie below their floors."""
+    known = index.sketches | checkpoint.sketches
+    floors = {tuple(ring): known[ring.sketch].rings[ring.ring].floor for ring in rings}
+    checkpoint.retired += [key for key in index.sizes if key.start < floors.get(key[:2], 0)]
+
+
+class Cleaner:
+    def __init__(
+        self,
+        config: Config,
+        plans: Sequence[StreamPlan],
+        index: CheckpointIndex,
+        clocks: Clocks,
+        is_shared: bool,
+    ) -> None:
+        self._config, self._plans, self._index, self._clocks = config, plans, index, clocks
+        # A ring that was used more recently may still be another replica's.
+        self._grace = 3 * config.state.interval if is_shared else 0
+        self._doubt = Timer(0, clocks.steady)
+        stored = ((index.streams.get(plan.fingerprint), plan.spec.lateness) for plan in plans)
+        reached = (stream.watermark + lateness for stream, lateness in stored if stream)
+        self._clock_offset = max(reached, default=clocks.wall()) - clocks.steady()
+
+    def fill(self, checkpoint: Checkpoint, streams: Sequence[StreamPlan], now: int) -> bool:
+        """Clears up after these streams, and with the first one also what no stream uses.
+
+        Returns whether it deleted clear text that is now redacted.
+        """
+        trusts_clock, has_purged = self._trusts_clock(now), False
+        started = [plan for plan in streams if plan.fingerprint in checkpoint.streams]
+        rings = {ring for plan in started for ring in plan.rings} if trusts_clock else set()
+        if streams and streams[0] is self._plans[0]:
+            unused = sorted(unused_rings(self._index, self._plans))
+            leaks = [ring for ring in unused if self._is_leak(ring, now)]
+            self._delete(checkpoint, leaks, "its field is now redacted")
+            rings.update(unused if trusts_clock else leaks)
+            has_purged = bool(leaks)
+            self._set_aside(checkpoint, unused, now, trusts_clock)
+            if trusts_clock:
+                checkpoint.partitions |= dict.fromkeys(self._forgettable(checkpoint, now))
+        retire_expired(checkpoint, self._index, rings)
+        return has_purged
+
+    def _trusts_clock(self, now: int) -> bool:
+        """After a leap forward nothing is deleted for a while, since the clock may come back."""
+        offset = now - self._clocks.steady()
+        if offset - self._clock_offset > _DOUBT_CLOCK_FOR:
+            self._doubt.set(_DOUBT_CLOCK_FOR)
+        self._clock_offset = offset
+        return self._doubt.is_due
+
+    def _set_aside(
+        self, checkpoint: Checkpoint, rings: Sequence[RingId], now: int, may_delete: bool
+    ) -> None:
+        for ring in rings:
+            stored = self._index.sketches[ring.sketch].rings[ring.ring]
+            if not stored.is_set_aside:
+                _change(checkpoint, self._index, ring, replace(stored, set_aside_at=now))
+            elif may_delete and now - stored.set_aside_at >= SET_ASIDE_FOR:
+                self._delete(checkpoint, [ring], "it was set aside a week ago")
+
+    def _delete(self, checkpoint: Checkpoint, rings: Sequence[RingId], why: str) -> None:
+        for ring in rings:
+            name = self._index.sketches[ring.sketch].name or ring.sketch
+            log.info("Deleting the panes %s of sketch %s, since %s.", ring.ring, name, why)
+        delete(checkpoint, self._index, rings)
+
+    def _is_leak(self, ring: RingId, now: int) -> bool:
+        sketch = self._index.sketches[ring.sketch]
+        if now - sketch.rings[ring.ring].used_at < self._grace:
+            return False
+        if not sketch.definition:  # format 1 does not say what a sketch holds
+            return ring.sketch in self._fingerprints_without_redact()
+        stream = self._index.streams[sketch.stream]
+        return any(
+            _overlap(path, clear)
+            for plan in self._plans
+            for spec in plan.spec.sketches
+            if spec.selection.redact and shares_topics(plan.spec, stream)
+            for path in plain_paths(spec.selection.key)
+            for clear in sketch.clear_paths
+        )
+
+    def _fingerprints_without_redact(self) -> Iterator[str]:
+        for plan in self._plans:
+            for sketch in (each for each in plan.sketches if each.spec.selection.redact):
+                selection = replace_spec(sketch.spec.selection, redact=False)
+                stream = replace_spec(
+                    plan.spec, sketches=(replace_spec(sketch.spec, selection=selection),)
+                )
+                clear = plan_stream(stream, sketch.aggregator.setup.seed, self._config.secret)
+                yield clear.sketches[0].fingerprint
+
+    def _forgettable(self, checkpoint: Checkpoint, now: int) -> Iterator[Partition]:
+        """Partitions long unread, once no pane can hold a record of theirs."""
+        index = self._index
+        wanted = {t for each in checkpoint.streams.values() for t in (*each.topics, *each.departed)}
+        oldest: int | None = None
+        for partition, stored in index.partitions.items():
+            if partition.topic not in wanted and partition not in checkpoint.partitions:
+                last = max((progress.watermark for progress in stored.streams.values()), default=0)
+                oldest = oldest or min((key.start for key in index.sizes), default=NEVER)
+                if last + SET_ASIDE_FOR < min(now, oldest):
+                    yield partition
+
+
+def _change(
+    checkpoint: Checkpoint, index: CheckpointIndex, ring: RingId, changed: RingCheckpoint
+) -> None:
+    sketch = checkpoint.sketches.get(ring.sketch) or index.sketches[ring.sketch]
+    checkpoint.sketches[ring.sketch] = replace(sketch, rings={ring.ring: changed}).after(sketch)
+
+
+def _overlap(one: PlainPath, other: PlainPath) -> bool:
+    return all(a == b or None in (a, b) for a, b in zip(one, other, strict=False))

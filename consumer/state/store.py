@@ -1,0 +1,177 @@
+"""What the service asks of a store."""
+
+import struct
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import msgspec
+
+from consumer.runtime import SketchwatchError
+from consumer.state import v1 as format_1
+from consumer.state.checkpoint import (
+    Checkpoint,
+    CheckpointIndex,
+    Part,
+    Partition,
+    PartitionCheckpoint,
+    PartKey,
+    PartKind,
+    SketchCheckpoint,
+    StreamCheckpoint,
+)
+
+
+@dataclass(frozen=True)
+class StoredState:
+    """All that a store held when it was opened."""
+
+    seed: int
+    """The same for everyone who uses this state, for as long as it exists."""
+    index: CheckpointIndex
+    parts: Callable[[Iterable[PartKey]], list[Part]]
+    """Gives each part once, since they may not all fit in memory twice."""
+    intact_since: int = 0
+    """Panes that start earlier may have been dropped by the store itself."""
+
+
+class Store(Protocol):
+    @property
+    def is_shared(self) -> bool:
+        """Whether others write to it. A checkpoint without offsets is then refused."""
+
+    @property
+    def is_current(self) -> bool:
+        """Whether all that was stored up to the last `catch_up` has been given.
+
+        That includes commits that were under way then, or whose outcome was not known.
+        """
+
+    def restore(self, timeout: float) -> StoredState | None:
+        """Call it until it gives the state, and only then the other methods."""
+
+    def changes(self, timeout: float) -> list[Checkpoint]:
+        """What has been stored since the last call, by anyone. No commit is given in part.
+
+        Raises StartOverError if what was read no longer describes the store.
+        """
+
+    def catch_up(self) -> None:
+        """Makes `is_current` false until it holds again. Does not block."""
+
+    def commit(self, checkpoint: Checkpoint) -> None:
+        """Stores all of it or none of it.
+
+        After an UnavailableError either may be so, and only catching up tells which.
+        """
+
+    def scrub(self) -> None:
+        """Leaves no trace of what has been deleted, as far as the store can see to that."""
+
+    def close(self) -> None: ...
+
+
+# A checkpoint as keys and values, the same in every store.
+#
+# A key is a JSON array that starts with the entry's kind. A value is the format version in one
+# byte, a big-endian CRC-32 of key and body, and the body in MessagePack.
+
+FORMAT_VERSION = 2
+_HEADER = struct.Struct(">BI")
+
+Entry = tuple[bytes, bytes | None]
+"""A value of None deletes the key."""
+
+
+class UnreadableStateError(SketchwatchError):
+    """Stored state is damaged, or from a later release."""
+
+
+def check_version(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise UnreadableStateError(
+            f"it has format version {version}, from a newer sketchwatch; "
+            f"this one reads up to version {FORMAT_VERSION}"
+        )
+
+
+def checksum_of(value: bytes) -> int:
+    checksum: int = _HEADER.unpack_from(value)[1]
+    return checksum
+
+
+def entry(kind: str, *name: object, body: object) -> tuple[bytes, bytes]:
+    key, data = _key(kind, *name), msgspec.msgpack.encode(body)
+    return key, _HEADER.pack(FORMAT_VERSION, zlib.crc32(data, zlib.crc32(key))) + data
+
+
+def part_key(key: PartKey) -> bytes:
+    return _key("part", *key)
+
+
+def body_of(key: bytes, value: bytes) -> memoryview:
+    body = memoryview(value)[_HEADER.size :]
+    if not body or checksum_of(value) != zlib.crc32(body, zlib.crc32(key)) or not value[0]:
+        raise UnreadableStateError("an entry does not match its checksum")
+    check_version(value[0])
+    return body
+
+
+def entries_of(checkpoint: Checkpoint, process: str = "") -> Iterator[Entry]:
+    """Streams and sketches are stored by process, so that compaction cannot drop the furthest."""
+    for part in checkpoint.parts:
+        yield entry("part", *part.key, body=(part.kind, part.data))
+    for partition, stored in checkpoint.partitions.items():
+        yield (
+            entry("cursor", *partition, body=stored)
+            if stored
+            else (_key("cursor", *partition), None)
+        )
+    for id, stream in checkpoint.streams.items():
+        yield entry("mark", id, process, body=stream)
+    for id, sketch in checkpoint.sketches.items():
+        yield entry("sketch", id, process, body=sketch)
+    for key in checkpoint.retired:
+        yield part_key(key), None
+
+
+def add_entry(checkpoint: Checkpoint, key: bytes, value: bytes | None) -> None:
+    try:
+        kind, *name = msgspec.json.decode(key, type=list[str | int])
+        if value is not None:
+            _add(checkpoint, kind, name, value[0] if value else 0, body_of(key, value))
+        elif kind == "cursor":
+            checkpoint.partitions[msgspec.convert(name, Partition)] = None
+        else:
+            checkpoint.retired.append(msgspec.convert(name, PartKey))
+    except (ValueError, msgspec.DecodeError) as error:
+        raise UnreadableStateError(f"an entry cannot be read ({error})") from error
+
+
+def _add(
+    checkpoint: Checkpoint, kind: object, name: list[str | int], version: int, body: memoryview
+) -> None:
+    decode, id = msgspec.msgpack.decode, str(name[0])
+    match kind:
+        case "part":
+            content = decode(body, type=tuple[PartKind, bytes])
+            checkpoint.parts.append(Part(msgspec.convert(name, PartKey), *content))
+        case "cursor":
+            checkpoint.partitions[msgspec.convert(name, Partition)] = (
+                format_1.read_cursor(body)
+                if version == 1
+                else decode(body, type=PartitionCheckpoint)
+            )
+        case "mark":
+            stream = (
+                format_1.read_mark(body) if version == 1 else decode(body, type=StreamCheckpoint)
+            )
+            checkpoint.streams[id] = stream.after(checkpoint.streams.get(id))
+        case "sketch":
+            sketch = decode(body, type=SketchCheckpoint)
+            checkpoint.sketches[id] = sketch.after(checkpoint.sketches.get(id))
+
+
+def _key(*fields: object) -> bytes:
+    return msgspec.json.encode(fields)

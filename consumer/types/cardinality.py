@@ -1,0 +1,79 @@
+"""Distinct keys."""
+
+from dataclasses import dataclass
+
+from consumer.metric import Declared
+from consumer.settings.shapes import share
+from consumer.types.base import (
+    ERROR,
+    Aggregator,
+    AggregatorSpec,
+    Cost,
+    GroupState,
+    Setup,
+    Size,
+    SketchResult,
+    TableColumn,
+    Tile,
+    output,
+    setting,
+)
+from sketches import HyperLogLog
+
+DISTINCT = Declared(
+    "cardinality", "Estimated distinct keys, of a cardinality or membership sketch."
+)
+DISTINCT_COLUMN = TableColumn("distinct", "{:,.0f}".format)
+ERROR_COLUMN = TableColumn("error", lambda error: f"±{error:.1%}" if error else "exact")
+
+
+@dataclass(frozen=True)
+class CardinalityResult(SketchResult):
+    estimate: float | None = output(DISTINCT, DISTINCT_COLUMN, Tile("Distinct keys"))
+    error: float | None = output(ERROR, ERROR_COLUMN)
+
+
+@dataclass(frozen=True)
+class CardinalitySpec(AggregatorSpec):
+    type = "cardinality"
+    question = "How many different keys?"
+    subject = "Distinct {field}"
+    result = CardinalityResult
+
+    error: float = setting(
+        0.01, share(0.001, 0.25).doc("The relative standard error."), with_groups=0.02
+    )
+
+    def build(self, setup: Setup) -> "Cardinality":
+        return Cardinality(self, setup)
+
+
+class Cardinality(Aggregator[HyperLogLog]):
+    merges_in_any_order = True
+
+    def __init__(self, spec: CardinalitySpec, setup: Setup) -> None:
+        super().__init__(setup)
+        self._precision = HyperLogLog.for_error(spec.error).precision
+
+    @property
+    def shape(self) -> tuple[float, ...]:
+        return (self._precision,)
+
+    def empty(self) -> HyperLogLog:
+        return HyperLogLog(self._precision, seed=self.setup.seed, secret=self.setup.secret)
+
+    def report(self, state: GroupState[HyperLogLog], top: int | None) -> CardinalityResult:
+        sketch = state.sketch
+        estimate = min(round(sketch.estimate()), state.volume)
+        return CardinalityResult(
+            volume=state.volume, error=sketch.standard_error, estimate=estimate
+        )
+
+    def cost(self) -> Cost:
+        registers = 1 << self._precision
+        return Cost(
+            guarantee=f"exact for small sets, then a standard error of {1.04 / registers**0.5:.2%}",
+            memory=Size(8, registers),
+            stored=Size(7, registers * 5 // 8),
+            series=3,
+        )

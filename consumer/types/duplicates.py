@@ -1,0 +1,81 @@
+"""The share of records whose id came before."""
+
+from dataclasses import dataclass
+
+from consumer.metric import Declared
+from consumer.settings.shapes import whole
+from consumer.types.base import (
+    ERROR,
+    Aggregator,
+    AggregatorSpec,
+    Cost,
+    GroupState,
+    Setup,
+    Size,
+    SketchResult,
+    TableColumn,
+    Tile,
+    output,
+    sampled_bytes,
+    setting,
+)
+from sketches import DuplicateSketch
+
+
+@dataclass(frozen=True)
+class DuplicatesResult(SketchResult):
+    ratio: float | None = output(
+        Declared(
+            "duplicate_ratio", "Estimated share of records that repeat an id within the window."
+        ),
+        TableColumn("duplicates", "{:.2%}".format),
+        Tile("Repeated", "percent"),
+    )
+    error: float | None = output(ERROR)
+
+
+@dataclass(frozen=True)
+class DuplicatesSpec(AggregatorSpec):
+    type = "duplicates"
+    question = "How many records came before?"
+    subject = "Repeats of {field}"
+    result = DuplicatesResult
+
+    capacity: int = setting(32_768, whole(16, 2**24).doc("How many distinct ids are sampled."))
+
+    def build(self, setup: Setup) -> "Duplicates":
+        return Duplicates(self, setup)
+
+
+class Duplicates(Aggregator[DuplicateSketch]):
+    beyond = staticmethod(DuplicateSketch.beyond)
+    thinned = DuplicateSketch.thinned
+
+    def __init__(self, spec: DuplicatesSpec, setup: Setup) -> None:
+        super().__init__(setup)
+        self._capacity = spec.capacity
+
+    @property
+    def shape(self) -> tuple[float, ...]:
+        return (self._capacity,)
+
+    def empty(self) -> DuplicateSketch:
+        return DuplicateSketch(self._capacity, seed=self.setup.seed, secret=self.setup.secret)
+
+    def report(self, state: GroupState[DuplicateSketch], top: int | None) -> DuplicatesResult:
+        sketch = state.sketch
+        return DuplicatesResult(
+            volume=state.volume, error=sketch.standard_error, ratio=sketch.ratio()
+        )
+
+    def thinned_bytes(self, size: Size, count: float, each: float) -> float:
+        return count * each if each < size.full else sampled_bytes(size, count * each)
+
+    def cost(self) -> Cost:
+        return Cost(
+            guarantee=f"exactly 0 without repeats; exact up to {self._capacity:,} ids, then a true "
+            f"1% reads with a standard error of {(0.0099 / self._capacity) ** 0.5:.3%}",
+            memory=Size(9, 9 * self._capacity),
+            stored=Size(7, 7 * self._capacity),
+            series=3,
+        )

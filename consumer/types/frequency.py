@@ -1,0 +1,200 @@
+"""Heavy hitters, and the count of any key."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, replace
+
+from consumer.keys import Key, is_masked
+from consumer.metric import Declared
+from consumer.settings.shapes import share
+from consumer.types.base import (
+    ERROR,
+    KEY,
+    MIN_COUNT,
+    STRETCH,
+    TOP,
+    Aggregator,
+    AggregatorSpec,
+    Cost,
+    GroupState,
+    Inputs,
+    KeyResult,
+    Setup,
+    Size,
+    SketchResult,
+    TableColumn,
+    Tile,
+    figure_text,
+    output,
+    ranked,
+    setting,
+    watch_setting,
+)
+from sketches import CountMinSketch, FrequencySketch, Item
+
+
+@dataclass(frozen=True)
+class FrequencyKeyResult(KeyResult):
+    estimate: float = output(
+        Declared(
+            "frequency", "Count or weight of a top or watched key. Never below the truth.", KEY
+        ),
+        TableColumn("estimate", figure_text),
+        Tile("Count"),
+        default=MISSING,
+    )
+    lower_bound: float = output(
+        Declared(
+            "frequency_lower_bound",
+            "Count or weight of a top or watched key. Never above the truth.",
+            KEY,
+        ),
+        TableColumn("at least", figure_text),
+        default=MISSING,
+    )
+    share_lower_bound: float | None = output(
+        Declared("share_lower_bound", "A key's lower bound over the volume, from 0 to 1.", KEY),
+        TableColumn("share", "{:.1%}".format),
+        Tile("Share", "percent"),
+    )
+    baseline: float | None = output(
+        Declared(
+            "frequency_baseline",
+            "Upper bound on a key's count in the baseline stretch before the window, scaled to the "
+            "window's length. Absent until that stretch is covered.",
+            KEY,
+        )
+    )
+
+
+@dataclass(frozen=True)
+class FrequencyResult(SketchResult):
+    error: float | None = output(ERROR)
+    keys: float | None = output(
+        Declared(
+            "frequency_keys",
+            "Distinct keys in a frequency sketch. It stops at one more than 1 / epsilon.",
+        )
+    )
+    largest_weight: float | None = output(
+        Declared("largest_weight", "The largest weight of one record, unless that is 1.")
+    )
+
+
+@dataclass(frozen=True)
+class FrequencySpec(AggregatorSpec):
+    type = "frequency"
+    question = "Which keys are heaviest?"
+    subject = "{volume} for each {field}"
+    inputs = Inputs(weight=True)
+    result = FrequencyResult
+    key_result = FrequencyKeyResult
+    answers_keys = True
+
+    top: int = setting(10, TOP)
+    min_share: float = setting(
+        0.001, share(0, 1).doc("Keys below this share of the volume are not exported.")
+    )
+    min_count: float | None = setting(None, MIN_COUNT)
+    watch: tuple[str, ...] = watch_setting()
+    baseline: int | None = setting(
+        None, STRETCH.doc("Also export each key's level in this stretch before the window.")
+    )
+    epsilon: float = setting(
+        0.001, share(1e-6, 0.5).doc("The largest overestimate, as a share of the volume.")
+    )
+    confidence: float = setting(
+        0.99,
+        share(0.5, 0.999999).doc(
+            "Higher values tighten upper bounds. The bounds hold at any value."
+        ),
+    )
+
+    def build(self, setup: Setup) -> "Frequency":
+        return Frequency(self, setup)
+
+    @property
+    def watched(self) -> tuple[str, ...]:
+        return self.watch
+
+    @property
+    def stretches(self) -> Mapping[str, int]:
+        return {"baseline": self.baseline} if self.baseline else {}
+
+    def has_series(self, result: FrequencyResult, item: FrequencyKeyResult) -> bool:
+        """A key seen once is no heavy hitter, and may well be a token.
+
+        Records are not counted beside their weights, so a key has to outweigh any one of them.
+        """
+        return self.min_count is not None or item.lower_bound > (result.largest_weight or 1)
+
+
+class Frequency(Aggregator[FrequencySketch]):
+    def __init__(self, spec: FrequencySpec, setup: Setup) -> None:
+        super().__init__(setup)
+        self._spec = spec
+
+    @property
+    def lookback(self) -> int | None:
+        return self._spec.baseline
+
+    @property
+    def shape(self) -> tuple[float, ...]:
+        return (self._spec.epsilon, self._spec.confidence)
+
+    def empty(self) -> FrequencySketch:
+        spec, setup = self._spec, self.setup
+        return FrequencySketch(spec.epsilon, spec.confidence, seed=setup.seed, secret=setup.secret)
+
+    def report(self, state: GroupState[FrequencySketch], top: int | None) -> FrequencyResult:
+        spec = self._spec
+        leaders = state.sketch.top(spec.top if top is None else top)
+        if top is None:
+            # Judged by the lower bound, so that sketch error alone never makes a series.
+            floor = max(
+                1 if spec.min_count is None else spec.min_count, spec.min_share * state.volume
+            )
+            leaders = [item for item in leaders if item.lower_bound >= floor]
+        gap, most = state.sketch.error + state.missed, state.volume + state.missed
+        return FrequencyResult(
+            volume=state.volume,
+            error=gap / most if most else 0,
+            keys=state.sketch.least_keys,
+            largest_weight=None if state.largest_weight in (0, 1) else state.largest_weight,
+            top=ranked(
+                (self._reading(state, item) for item in leaders),
+                (self.query(state, key) for key in self.setup.watched),
+            ),
+        )
+
+    def query(self, state: GroupState[FrequencySketch], key: Key) -> FrequencyKeyResult:
+        reading = self._reading(state, state.sketch.bounds(key))
+        if is_masked(key):  # it may stand for any key that the sketch does not name
+            most = max(reading.estimate, state.sketch.error + state.missed)
+            return replace(reading, estimate=most, baseline=None)
+        return reading
+
+    def _reading(self, state: GroupState[FrequencySketch], item: Item) -> FrequencyKeyResult:
+        key, estimate = item.key, item.estimate
+        if state.folded is not None:
+            estimate += min(state.missed, state.folded.bounds(key).estimate)
+        baseline = None
+        if state.past_scale is not None:
+            past = (*state.past, *state.shared_past)
+            baseline = state.past_scale * sum(s.bounds(key).estimate for s in past)
+        most = state.volume + state.missed
+        share = min(1.0, item.lower_bound / most) if most else 0.0
+        return FrequencyKeyResult(key, estimate, item.lower_bound, share, baseline)
+
+    def cost(self) -> Cost:
+        spec = self._spec
+        counts = CountMinSketch.for_error(spec.epsilon, spec.confidence)
+        cells, entries = counts.width * counts.depth, math.ceil(1 / spec.epsilon)
+        gauges_per_key = 3 if spec.baseline is None else 4
+        return Cost(
+            guarantee=f"the true count is always between the bounds, which are at most "
+            f"{spec.epsilon * 100:g}% of the volume apart",
+            memory=Size(28, 4 * cells + 44 * entries),
+            stored=Size(8, cells + 12 * entries),
+            series=4 + gauges_per_key * (spec.top + len(spec.watch)),
+        )

@@ -1,0 +1,219 @@
+"""Whether a key was seen before, and how many keys are new."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from consumer.keys import Key
+from consumer.metric import Declared
+from consumer.runtime import MINUTE
+from consumer.settings.shapes import share, whole
+from consumer.types.base import (
+    ERROR,
+    STRETCH,
+    Aggregator,
+    AggregatorSpec,
+    Cost,
+    GroupState,
+    Setup,
+    Size,
+    SketchResult,
+    Tile,
+    output,
+    setting,
+)
+from consumer.types.cardinality import DISTINCT, DISTINCT_COLUMN, ERROR_COLUMN
+from sketches import BloomFilter
+
+_LARGEST_ERROR = 0.1
+
+
+@dataclass(frozen=True)
+class MembershipResult(SketchResult):
+    new_keys: float | None = output(
+        Declared(
+            "new_keys",
+            "Estimated distinct keys in the window that the history before it did not hold. Absent "
+            "until that history is covered.",
+        ),
+        tile=Tile("New keys"),
+    )
+    new_keys_error: float | None = output(
+        Declared(
+            "new_keys_error",
+            "The standard error of new keys, in keys, plus those that folded groups leave in "
+            "doubt. Both are absent when this is too large; the group then reads saturated or "
+            "partial.",
+        )
+    )
+    estimate: float | None = output(DISTINCT, DISTINCT_COLUMN, Tile("Distinct keys"))
+    error: float | None = output(ERROR, ERROR_COLUMN)
+    saturated: bool | None = output(
+        Declared(
+            "saturated",
+            "1 if a membership sketch is too far past its capacity to give its distinct or new "
+            "keys, else 0.",
+        )
+    )
+    false_positive_rate: float | None = output(
+        Declared(
+            "false_positive_rate",
+            "How often a membership sketch takes an unseen key for a seen one, at its present "
+            "fill.",
+        )
+    )
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The answer for one key."""
+
+    seen: bool
+    """In the window, or in the history before it."""
+    in_window: bool
+    history_complete: bool
+    """Otherwise a key of the history may read as not seen."""
+    false_positive_rate: float
+    partial: bool = False
+    """The key was found only among the records of `__other__`, so perhaps in another group."""
+
+
+@dataclass(frozen=True)
+class MembershipSpec(AggregatorSpec):
+    type = "membership"
+    question = "How many keys are new?"
+    subject = "New and distinct {field}"
+    result = MembershipResult
+    answers_keys = True
+
+    history: int = setting(
+        60 * MINUTE, STRETCH.doc("How long before the window a key still counts as seen.")
+    )
+    capacity: int = setting(
+        1_000_000, whole(1, 10**9).doc("The distinct keys expected in history and window.")
+    )
+    false_positive_rate: float = setting(
+        0.01, share(1e-9, 0.5).doc("How often an unseen key may read as seen.")
+    )
+
+    def build(self, setup: Setup) -> "Membership":
+        return Membership(self, setup)
+
+    @property
+    def stretches(self) -> Mapping[str, int]:
+        return {"history": self.history}
+
+    def caveats(self, results: Sequence[MembershipResult]) -> Iterator[str]:
+        if any(result.saturated for result in results):
+            yield "There are far more keys than capacity, too many to count. Raise capacity."
+
+
+class _Count(NamedTuple):
+    keys: float
+    error: float
+
+    @staticmethod
+    def beyond(known: BloomFilter, sketch: BloomFilter) -> "_Count":
+        return _Count(*known.estimate_new_with_error(sketch))
+
+    @property
+    def is_precise(self) -> bool:
+        """A small count varies by its square root by chance alone, so it may be off by that."""
+        return self.error <= max(_LARGEST_ERROR * self.keys, math.sqrt(self.keys + 1))
+
+
+class Membership(Aggregator[BloomFilter]):
+    merges_in_any_order = True
+    beyond = staticmethod(BloomFilter.beyond)
+    thinned = BloomFilter.thinned
+
+    def __init__(self, spec: MembershipSpec, setup: Setup) -> None:
+        super().__init__(setup)
+        self._spec = spec
+
+    @property
+    def lookback(self) -> int:
+        return self._spec.history
+
+    @property
+    def shape(self) -> tuple[float, ...]:
+        return (self._spec.capacity, self._spec.false_positive_rate)
+
+    def empty(self) -> BloomFilter:
+        spec, setup = self._spec, self.setup
+        return BloomFilter(
+            spec.capacity, spec.false_positive_rate, seed=setup.seed, secret=setup.secret
+        )
+
+    def report(self, state: GroupState[BloomFilter], top: int | None) -> MembershipResult:
+        window, own = state.sketch, self.merge(state.past)
+        history = self.merge([own, *state.shared_past]) if state.shared_past else own
+        rate = self.merge([history, window]).current_false_positive_rate
+
+        def is_lost(count: _Count) -> bool:
+            """Within its capacity a filter is as precise as the user asked for."""
+            overfull = rate > self._spec.false_positive_rate or math.isinf(count.error)
+            return overfull and not count.is_precise
+
+        result = MembershipResult(state.volume, saturated=False, false_positive_rate=rate)
+        distinct = _Count.beyond(self.empty(), window)
+        if is_lost(distinct):
+            return replace(result, saturated=True)
+        estimate = min(round(distinct.keys), state.volume)
+        result = replace(result, estimate=estimate, error=distinct.error / max(distinct.keys, 1))
+        if state.past_scale is None:
+            return result
+        new = _Count.beyond(own, window)
+        if is_lost(new):
+            return replace(result, saturated=True)
+        bound = self._upper_bound(state, own, history, new._replace(keys=min(new.keys, estimate)))
+        if not bound.is_precise:
+            return result
+        return replace(result, new_keys=round(bound.keys), new_keys_error=new.error + bound.error)
+
+    def _upper_bound(
+        self, state: GroupState[BloomFilter], own: BloomFilter, history: BloomFilter, new: "_Count"
+    ) -> "_Count":
+        """The most keys that can be new, and by how many folding may have made that too high.
+
+        Keys in the window's `__other__` may be the group's, and so may those in the history's.
+        """
+        most = least = new.keys
+        if state.folded is not None:
+            hidden = _Count.beyond(own, state.folded)
+            most += min(state.missed, hidden.keys + hidden.error)
+        if state.shared_past:
+            surely = _Count.beyond(history, state.sketch)
+            least = min(least, max(0, surely.keys - max(0, surely.error - new.error)))
+        return _Count(most, most - least)
+
+    def is_partial(self, state: GroupState[BloomFilter]) -> bool:
+        return state.folded is not None or bool(state.shared_past)
+
+    def query(self, state: GroupState[BloomFilter], key: Key) -> Seen:
+        folded = [] if state.folded is None else [state.folded]
+        own = self.merge([state.sketch, *state.past])
+        everything = self.merge([own, *folded, *state.shared_past])
+        return Seen(
+            seen=key in everything,
+            in_window=any(key in sketch for sketch in (state.sketch, *folded)),
+            history_complete=state.past_scale is not None,
+            false_positive_rate=everything.current_false_positive_rate,
+            partial=key in everything and key not in own,
+        )
+
+    def thinned_bytes(self, size: Size, count: float, each: float) -> float:
+        """Each key of a full filter stays where it is first seen, and where it is last seen."""
+        return min(count * each, 2 * self._spec.capacity * size.per_record)
+
+    def cost(self) -> Cost:
+        spec = self._spec
+        size = math.ceil(-spec.capacity * math.log(spec.false_positive_rate) / math.log(2) ** 2 / 8)
+        return Cost(
+            guarantee=f"a seen key always reads as seen; {spec.false_positive_rate * 100:g}% of "
+            f"unseen ones do too, at {spec.capacity:,} keys in history and window",
+            memory=Size(8, size),
+            stored=Size(7, size),
+            series=7,
+        )

@@ -1,0 +1,107 @@
+"""The median and other quantiles of a number, such as a latency or a size."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from consumer.metric import Declared
+from consumer.settings.nodes import Node
+from consumer.settings.shapes import many, share
+from consumer.types.base import (
+    ERROR,
+    Aggregator,
+    AggregatorSpec,
+    Cost,
+    Figures,
+    GroupState,
+    Inputs,
+    Setup,
+    Size,
+    SketchResult,
+    TableColumn,
+    Tile,
+    output,
+    setting,
+)
+from sketches import DDSketch
+
+
+def _ascending(elements: Iterable[tuple[Node, float]]) -> tuple[float, ...]:
+    return tuple(sorted({value for _, value in elements}))
+
+
+def _number_text(number: float) -> str:
+    return f"{number:,.0f}" if 1000 <= abs(number) < 1e15 else f"{number:.4g}"
+
+
+@dataclass(frozen=True)
+class QuantileResult(SketchResult):
+    quantiles: Figures | None = output(
+        Declared(
+            "quantile",
+            "The number at a quantile of a field, within the sketch's relative error. Absent "
+            "while the window holds no number.",
+            ("quantile",),
+        ),
+        TableColumn("quantile", _number_text),
+        Tile("Quantile"),
+    )
+    error: float | None = output(ERROR, TableColumn("error", lambda error: f"±{error * 100:.3g}%"))
+
+
+@dataclass(frozen=True)
+class QuantileSpec(AggregatorSpec):
+    type = "quantile"
+    question = "How slow or large is the usual, and the worst?"
+    subject = "Quantiles of {field}"
+    inputs = Inputs(numbers=True)
+    result = QuantileResult
+
+    quantiles: tuple[float, ...] = setting(
+        (0.5, 0.9, 0.99),
+        many(share(0, 1)).doc("The quantiles to export. 0 and 1 are the exact extremes."),
+        convert=_ascending,
+    )
+    error: float = setting(
+        0.01, share(0.0001, 0.25).doc("The largest error of a quantile, relative to it.")
+    )
+
+    def build(self, setup: Setup) -> "Quantile":
+        return Quantile(self, setup)
+
+    def caveats(self, results: Sequence[QuantileResult]) -> Iterator[str]:
+        if any((result.error or 0) > self.error for result in results):
+            yield "The numbers cover so many powers of ten that the error is above its setting."
+
+
+class Quantile(Aggregator[DDSketch]):
+    merges_in_any_order = True
+
+    def __init__(self, spec: QuantileSpec, setup: Setup) -> None:
+        super().__init__(setup)
+        self._spec = spec
+
+    @property
+    def shape(self) -> tuple[float, ...]:
+        return (self._spec.error,)
+
+    def empty(self) -> DDSketch:
+        return DDSketch(self._spec.error)
+
+    def report(self, state: GroupState[DDSketch], top: int | None) -> QuantileResult:
+        shares, sketch = self._spec.quantiles, state.sketch
+        if not state.volume:
+            return QuantileResult(state.volume, None, sketch.error)
+        labels = (np.format_float_positional(q, trim="-") for q in shares)
+        quantiles = dict(zip(labels, sketch.quantiles(shares), strict=True))
+        return QuantileResult(state.volume, quantiles, sketch.error)
+
+    def cost(self) -> Cost:
+        spec, buckets = self._spec, self.blank.capacity
+        return Cost(
+            guarantee=f"every quantile is within {spec.error * 100:g}% of the true number",
+            memory=Size(5, 8 * buckets),
+            stored=Size(2, 3 * buckets),
+            series=2 + len(spec.quantiles),
+        )

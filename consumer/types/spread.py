@@ -1,0 +1,152 @@
+"""The keys with the most distinct partners."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import MISSING, dataclass
+
+from consumer.keys import Key, is_masked
+from consumer.metric import Declared
+from consumer.settings.shapes import whole
+from consumer.types.base import (
+    KEY,
+    MIN_COUNT,
+    TOP,
+    Aggregator,
+    AggregatorSpec,
+    Cost,
+    GroupState,
+    Inputs,
+    KeyResult,
+    Setup,
+    Size,
+    SketchResult,
+    TableColumn,
+    Tile,
+    output,
+    ranked,
+    sampled_bytes,
+    setting,
+    watch_setting,
+)
+from sketches import Item, SpreadSketch
+from sketches.spread import MIN_SAMPLES
+
+
+@dataclass(frozen=True)
+class SpreadKeyResult(KeyResult):
+    estimate: float = output(
+        Declared("spread", "Estimated distinct partners of a top or watched key.", KEY),
+        TableColumn("estimate", "{:,.0f}".format),
+        Tile("Partners"),
+        default=MISSING,
+    )
+    lower_bound: float = output(
+        Declared("spread_lower_bound", "Lower confidence bound on a key's distinct partners.", KEY),
+        TableColumn("at least", "{:,.0f}".format),
+        default=MISSING,
+    )
+
+
+@dataclass(frozen=True)
+class BelowFloor(SpreadKeyResult):
+    """The answer for a key with so few sampled pairs that its estimate says little, even at 0."""
+
+    fewer_than: float | None = None
+
+
+@dataclass(frozen=True)
+class SpreadResult(SketchResult):
+    floor: float | None = output(
+        Declared("spread_floor", "The fewest partners with which a key can be named at present."),
+        tile=Tile("Floor"),
+    )
+
+
+@dataclass(frozen=True)
+class SpreadSpec(AggregatorSpec):
+    type = "spread"
+    question = "Which keys have the most partners?"
+    subject = "Distinct {of} for each {field}"
+    inputs = Inputs(partner=True)
+    result = SpreadResult
+    key_result = SpreadKeyResult
+    answers_keys = True
+
+    top: int = setting(10, TOP)
+    min_count: float = setting(2, MIN_COUNT)
+    watch: tuple[str, ...] = watch_setting()
+    capacity: int = setting(65_536, whole(16, 2**24).doc("How many distinct pairs are sampled."))
+
+    def build(self, setup: Setup) -> "Spread":
+        return Spread(self, setup)
+
+    @property
+    def watched(self) -> tuple[str, ...]:
+        return self.watch
+
+    def caveats(self, results: Sequence[SpreadResult]) -> Iterator[str]:
+        if (floor := max((result.floor or 1 for result in results), default=1)) > 1:
+            yield (
+                f"From a sample: no key under {floor:,.0f} is named, and estimates near that read "
+                "high. Raise capacity to see further."
+            )
+
+
+def _key_result(item: Item) -> SpreadKeyResult:
+    return SpreadKeyResult(item.key, round(item.estimate), int(item.lower_bound))
+
+
+class Spread(Aggregator[SpreadSketch]):
+    merges_in_any_order = True
+    beyond = staticmethod(SpreadSketch.beyond)
+    thinned = SpreadSketch.thinned
+
+    def __init__(self, spec: SpreadSpec, setup: Setup) -> None:
+        super().__init__(setup)
+        self._spec = spec
+
+    @property
+    def shape(self) -> tuple[float, ...]:
+        return (self._spec.capacity,)
+
+    def empty(self) -> SpreadSketch:
+        return SpreadSketch(self._spec.capacity, seed=self.setup.seed, secret=self.setup.secret)
+
+    def report(self, state: GroupState[SpreadSketch], top: int | None) -> SpreadResult:
+        spec = self._spec
+        leaders = [
+            _key_result(item)
+            for item in state.sketch.top(spec.top if top is None else top)
+            if top is not None or item.lower_bound >= spec.min_count
+        ]
+        watched = (_key_result(state.sketch.bounds(key)) for key in self.setup.watched)
+        return SpreadResult(
+            volume=state.volume,
+            top=ranked(leaders, watched),
+            floor=state.sketch.floor,
+        )
+
+    def query(self, state: GroupState[SpreadSketch], key: Key) -> SpreadKeyResult:
+        result, floor = _key_result(state.sketch.bounds(key)), state.sketch.floor
+        if floor == 1 or result.estimate >= floor:
+            return result
+        each = floor / MIN_SAMPLES
+        # A mask may stand for any key that the sketch does not name.
+        samples = MIN_SAMPLES - 1 if is_masked(key) else result.estimate / each
+        most = (math.sqrt(samples + 1) + 1.17) ** 2  # a Poisson mean's upper limit, at 99%
+        return BelowFloor(
+            result.key, result.estimate, result.lower_bound, max(floor, math.ceil(most * each))
+        )
+
+    def thinned_bytes(self, size: Size, count: float, each: float) -> float:
+        return sampled_bytes(size, count * each)
+
+    def cost(self) -> Cost:
+        spec = self._spec
+        return Cost(
+            guarantee=f"exact up to {spec.capacity:,} distinct pairs, then a sample of that many, "
+            "with lower bounds at 99% confidence",
+            memory=Size(37, 37 * spec.capacity),
+            stored=Size(10, 10 * spec.capacity),
+            series=2 + 2 * (spec.top + len(spec.watch)),
+        )

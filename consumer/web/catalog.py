@@ -1,0 +1,188 @@
+"""The gauges that the alert rules read. With these, the rules hold no threshold of their own."""
+
+from collections.abc import Iterator, Mapping
+
+from consumer.config.specs import AlertSpec
+from consumer.keys import OTHER, label_of
+from consumer.metric import Alert, Breach, Declared, Sample
+from consumer.query.alerts import is_whole
+from consumer.query.snapshot import WindowView
+from consumer.types.base import ERROR, VOLUME
+from consumer.types.cardinality import DISTINCT
+from consumer.types.registry import SKETCH_TYPES
+
+_OF_KEY = ("by", "key")
+OF_ALERTS = (
+    Declared(
+        "alert_threshold",
+        "A threshold that holds for the sketch, by its name under `alerts`.",
+        ("threshold",),
+    ),
+    Declared("alert_hot_key", "The share of a key that is over `share`.", _OF_KEY),
+    Declared(
+        "alert_partition_skew",
+        "How many times its fair share a partition has, if that is over `skew`.",
+        ("by", "topic", "partition"),
+    ),
+    Declared(
+        "alert_partition_leader",
+        "Always 1; the label gives the heaviest key of such a partition.",
+        ("by", "topic", "partition", "key"),
+    ),
+    Declared("alert_key_spike", "The count or weight of a key that is past `spike`.", _OF_KEY),
+    Declared(
+        "alert_over_limit",
+        "The count or weight of a key that is over its `limit`.",
+        (*_OF_KEY, "limit"),
+    ),
+    Declared("alert_scanner", "The distinct partners of a key that is past `spread`.", _OF_KEY),
+    Declared(
+        "alert_distinct_keys",
+        "Estimated distinct keys in a whole window, for `surge` and `collapse`.",
+        ("by",),
+    ),
+    Declared(
+        "alert_over_capacity",
+        "1 if the sketch says little until this setting is changed.",
+        ("setting",),
+    ),
+)
+
+# The rules set these labels, or join on them. Prometheus renames a clashing label the same way.
+TAKEN_LABELS = {"alertname", "alertstate", "severity", "namespace", "by", "limit", "threshold"}
+
+
+def alert_samples(view: WindowView, names: dict[str, str]) -> Iterator[Sample]:
+    for breach in view.breaches:
+        yield from _breach_samples(breach, names | _group_labels(breach.labels))
+    alerts = view.sketch.alerts
+    if view.window != alerts.window:
+        return
+    for name, value in _thresholds(alerts).items():
+        yield "alert_threshold", {**names, "threshold": name}, value
+    if (alerts.surge or alerts.collapse) and is_whole(view):
+        (output,) = (each for each in view.sketch.aggregator.outputs if each.gauge == DISTINCT)
+        for group in view.results():
+            if OTHER not in group.labels.values():
+                labels = names | _group_labels(group.labels)
+                yield "alert_distinct_keys", labels, getattr(group.result, output.name)
+
+
+def _thresholds(alerts: AlertSpec) -> dict[str, float | None]:
+    return {
+        **alerts.thresholds,
+        "limit": alerts.limit.default if alerts.limit else None,
+        "surge_floor": alerts.surge and alerts.floor_of("surge"),
+        "collapse_floor": alerts.collapse and alerts.floor_of("collapse"),
+    }
+
+
+def _breach_samples(breach: Breach, labels: dict[str, str]) -> Iterator[Sample]:
+    labels = {**labels, **breach.about}
+    if breach.leader is not None:
+        yield "alert_partition_leader", {**labels, "key": breach.leader}, 1
+    if breach.key is not None and breach.alert is not Alert.PARTITION_SKEW:
+        labels["key"] = label_of(breach.key)
+    if breach.alert is Alert.OVER_LIMIT:
+        labels["limit"] = f"{breach.threshold:.15g}"
+    yield f"alert_{breach.alert}", labels, breach.value
+
+
+def _group_labels(labels: Mapping[str, str]) -> dict[str, str]:
+    """`by` has them all as one text, as a rule cannot tell them from the target's labels."""
+    own = {
+        f"exported_{name}" if name in TAKEN_LABELS else name: text for name, text in labels.items()
+    }
+    by = ", ".join(f"{name}={text}" for name, text in labels.items())
+    return own | {"by": by} if by else own
+
+
+# Every metric, declared once. The scrape and docs/metrics.md are both made from this.
+
+_PARTITION = ("topic", "partition")
+
+
+def _of_sketch_types() -> list[Declared]:
+    """In the order of the types. A gauge that several of them have stands once."""
+    outputs = [each for kind in SKETCH_TYPES for each in kind.key_outputs + kind.outputs]
+    return list(dict.fromkeys(each.gauge for each in outputs if each.gauge not in (VOLUME, ERROR)))
+
+
+OF_GROUPS = (
+    VOLUME,
+    *_of_sketch_types(),
+    ERROR,
+    Declared(
+        "group_partial",
+        "1 if the group may have lost records to the group of all others, else 0. Only for "
+        "sketches with groups.",
+    ),
+)
+
+OF_WINDOWS = (
+    Declared("window_start_timestamp_seconds", "The oldest time that the window includes."),
+    Declared("window_end_timestamp_seconds", "The newest time that the window includes."),
+    Declared("window_length_seconds", "The length of a sliding window, as it is configured."),
+    Declared("window_lag_seconds", "How far behind now the window is known to be whole."),
+    Declared(
+        "window_stale",
+        "1 if the lag is two minutes past the stream's lateness, else 0. With long checkpoint "
+        "intervals, it is two of those.",
+    ),
+    Declared(
+        "window_complete", "1 if every partition fed the sketch for all of the window, else 0."
+    ),
+    Declared("window_gap", "1 for each reason why the window is incomplete.", ("reason",)),
+    Declared("window_backfill_ratio", "How much of a backfill under way is done, from 0 to 1."),
+    Declared("window_backfill_remaining_seconds", "How long it will take at its rate so far."),
+)
+
+OF_INGESTION = (
+    Declared("records_total", "Records read and checkpointed.", ("stream",)),
+    Declared(
+        "records_skipped_total",
+        "Records that a sketch did not take in.",
+        ("stream", "sketch", "reason"),
+    ),
+    Declared(
+        "timestamps_replaced_total",
+        "Records counted at their arrival time, their own being missing or in the future.",
+        ("stream",),
+    ),
+    Declared(
+        "consumer_lag_records",
+        "Offsets between the last checkpoint and the end of the partition.",
+        _PARTITION,
+    ),
+    Declared("offsets_lost_total", "Offsets that Kafka dropped before they were read.", _PARTITION),
+    Declared(
+        "offsets_outdated_total",
+        "Offsets passed over after an outage, being too old for any window.",
+        _PARTITION,
+    ),
+    Declared(
+        "topic_missing",
+        "1 if a topic that the configuration names is absent or not permitted, else 0.",
+        ("stream", "topic"),
+    ),
+    Declared("checkpoints_total", "Checkpoints stored."),
+    Declared("checkpoint_failures_total", "Checkpoints that could not be stored."),
+    Declared("checkpoint_written_bytes_total", "Bytes written by checkpoints."),
+    Declared(
+        "checkpoint_age_seconds",
+        "Time since the last checkpoint was stored, or since the start if none was.",
+    ),
+    Declared("checkpoint_duration_seconds", "How long the last checkpoint took."),
+    Declared("checkpoint_size_bytes", "Size of the stored state."),
+)
+
+OF_PROCESS = (
+    Declared("sketch_memory_bytes", "Memory held by a sketch's panes.", ("stream", "sketch")),
+    Declared("ready", "1 once the process has something to show, as /readyz says, else 0."),
+    Declared("build_info", "Always 1; the label gives the release.", ("version",)),
+)
+
+ALL = OF_GROUPS + OF_WINDOWS + OF_ALERTS + OF_INGESTION + OF_PROCESS
+
+if len({each.name for each in ALL}) < len(ALL):
+    raise TypeError("Two metrics are declared under one name")

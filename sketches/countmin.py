@@ -1,0 +1,272 @@
+"""Count-Min (Cormode and Muthukrishnan, 2005): how often did this key come?
+
+The estimate is never below the truth, unless counters of `counter_bits` are full. With width
+2 / epsilon and depth -log2(1 - confidence), it exceeds the truth by at most epsilon times the
+total, at that confidence. Conservative updates are Estan and Varghese's (2002).
+
+Bytes: the indexer, counter bits, the update rule, the total, then the counters.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from sketches.arguments import Weights, fraction, real_weight, whole_keys, whole_number
+from sketches.arrays import Array, Hashes, chunks, plain_number
+from sketches.codec import Kind, Reader, Writer
+from sketches.counters import Counters, Dense
+from sketches.hashing import Hasher, ready_hashes
+from sketches.indexers import HashIndexer, Indexer, read_indexer, write_indexer
+from sketches.keys import as_list
+from sketches.sketch import Sketch
+
+# What a key's counters say beyond their minimum.
+
+
+class Reading(NamedTuple):
+    least: float
+    greatest: float
+    least_row_total: float
+    greatest_row_total: float
+
+    @property
+    def proportion(self) -> float:
+        """The least counter over the least row total; 0 for an empty sketch."""
+        return self.least / self.least_row_total if self.least_row_total else 0.0
+
+
+class Update(NamedTuple):
+    prior: Reading
+    new: Reading
+
+
+_CELLS_PER_CHUNK = 2**15
+
+
+def dimensions(epsilon: float, confidence: float) -> tuple[int, int]:
+    """The width and depth that meet an error target."""
+    width = math.ceil(2 / fraction("epsilon", epsilon, 1e-14))
+    return width, max(1, math.ceil(-math.log2(1 - fraction("confidence", confidence))))
+
+
+class CountMinSketch(Sketch):
+    """Keys are `str` or `bytes`, or whatever the indexer given to `with_indexer` takes."""
+
+    _KIND = Kind.CountMinSketch
+
+    def __init__(
+        self,
+        width: int,
+        depth: int,
+        *,
+        counter_bits: int | None = None,
+        conservative: bool = False,
+        seed: int = 0,
+        secret: bytes | None = None,
+    ) -> None:
+        self._assemble(HashIndexer(width, depth, Hasher(seed, secret)), counter_bits, conservative)
+
+    @classmethod
+    def for_error(cls, epsilon: float, confidence: float = 0.99, **options: Any) -> Self:
+        """Size the sketch from its guarantee. The options are the constructor's."""
+        return cls(*dimensions(epsilon, confidence), **options)
+
+    @classmethod
+    def with_indexer(
+        cls, indexer: Indexer, *, counter_bits: int | None = None, conservative: bool = False
+    ) -> Self:
+        """A sketch on another hash family, which decides the width, depth and type of key."""
+        sketch = cls.__new__(cls)
+        sketch._assemble(indexer, counter_bits, conservative)
+        return sketch
+
+    @classmethod
+    def of_counters(cls, indexer: Indexer, counters: Array | None = None) -> Self:
+        """A plain sketch that holds every counter from the start: these, or zeros."""
+        sketch = cls.with_indexer(indexer)
+        sketch._counters.storage = Dense(
+            np.zeros(sketch._counters.size) if counters is None else counters
+        )
+        return sketch
+
+    def _assemble(self, indexer: Indexer, counter_bits: int | None, conservative: bool) -> None:
+        self.indexer = indexer
+        self.width, self.depth = indexer.width, indexer.depth
+        self.conservative = bool(conservative)
+        self._counters = Counters(self.width * self.depth, counter_bits)
+        self.counter_bits = self._counters.bits
+        self._total: float = 0
+
+    def add(self, key: Any, weight: float = 1) -> None:
+        storage = self._counters.storage
+        if self.conservative or not isinstance(storage, Dense):
+            self.add_many([key], [weight])
+            return
+        # The common case avoids NumPy, whose cost for each call would be most of the work.
+        amount, columns = real_weight(weight), self.columns(key)
+        values: Any = storage.writable().data
+        for start, column in zip(range(0, len(values), self.width), columns, strict=True):
+            values[start + column] += amount
+        self._total += amount
+
+    def add_many(self, keys: Iterable[Any], weights: Weights | None = None) -> None:
+        self._add_encoded(self.indexer.encode(keys), weights)
+
+    def add_hashes(self, hashes: Hashes, weights: Weights | None = None) -> None:
+        """Add keys that a `Hasher` with this sketch's seed and secret has hashed."""
+        if not isinstance(self.indexer, HashIndexer):
+            raise ValueError(f"a sketch with a {type(self.indexer).__name__} takes no hashes")
+        self._add_encoded(ready_hashes(hashes), weights)
+
+    def estimate(self, key: Any) -> float:
+        return plain_number(self.estimate_many([key]).item())
+
+    def estimate_many(self, keys: Iterable[Any]) -> Array:
+        return self._estimate_encoded(self.indexer.encode(keys))
+
+    def _estimate_encoded(self, encoded: Array) -> Array:
+        estimates: Array = np.empty(len(encoded), self._counters.dtype)
+        for chunk in chunks(len(encoded), _CELLS_PER_CHUNK // self.depth):
+            cells = self._cells(self.indexer.columns(encoded[chunk]))
+            estimates[chunk] = self._counters.get(cells).min(axis=0)
+        return estimates
+
+    def never_seen(self, key: Any) -> bool:
+        """True is a proof; False is not."""
+        return self.estimate(key) == 0
+
+    def columns(self, key: Any) -> list[int]:
+        """The key's cell in each row, for `read_at` and `update_at`."""
+        return self.indexer.columns_of_one(key)
+
+    def read(self, key: Any) -> Reading:
+        return self.read_at(self.columns(key))
+
+    def read_at(self, columns: Iterable[int]) -> Reading:
+        """Row totals are summed on request, so this takes time in proportion to the size."""
+        own = self._counters.get(self._cells(self._checked(columns))).ravel().tolist()
+        totals = [sum(row.tolist()) for row in self._rows()]
+        return Reading(*map(plain_number, (min(own), max(own), min(totals), max(totals))))
+
+    def update(self, key: Any, weight: float = 1) -> Update:
+        """`add`, with the readings before and after."""
+        return self.update_at(self.columns(key), weight)
+
+    def update_at(self, columns: Iterable[int], weight: float = 1) -> Update:
+        columns = as_list(columns)
+        prior = self.read_at(columns)
+        self._add_columns(self._checked(columns), self._counters.amounts([weight], 1))
+        return Update(prior, self.read_at(columns))
+
+    def set(self, key: Any, value: float) -> None:
+        """Overwrite the key's cells, leaving `total`. Lowering voids other keys' upper bounds."""
+        cells = self._cells(self._checked(self.columns(key))).ravel()
+        self._counters.put(cells, np.repeat(self._counters.amounts([value], 1), self.depth))
+
+    def row_total(self, row: int) -> float:
+        counters = self._rows()[whole_number("row", row, 0, self.depth - 1)]
+        return plain_number(sum(counters.tolist()))
+
+    def row(self, row: int) -> Array:
+        """A copy of one row's counters."""
+        start = whole_number("row", row, 0, self.depth - 1) * self.width
+        return self._counters.get(np.arange(start, start + self.width))
+
+    def counters(self) -> Array:
+        """Every counter, row after row. The array is not to be changed."""
+        return self._counters.every_value()
+
+    @property
+    def total(self) -> float:
+        """The sum of all weights added, whether or not the counters had room for them."""
+        return plain_number(self._total)
+
+    @property
+    def largest_estimate(self) -> float:
+        """No key's estimate is above this."""
+        return min(plain_number(row.max(initial=0).item()) for row in self._rows())
+
+    @property
+    def nbytes(self) -> int:
+        return self._counters.storage.nbytes
+
+    @property
+    def max_nbytes(self) -> int:
+        """What the counters take once they are no longer sparse."""
+        return self._counters.full_nbytes
+
+    def _rows(self) -> list[Array]:
+        """Each row's counters, of which those at zero may be left out."""
+        if isinstance(self._counters.storage, Dense):
+            return list(self._counters.storage.values.reshape(self.depth, self.width))
+        cells, values = self._counters.storage.entries()
+        return np.split(values, cells.searchsorted(np.arange(1, self.depth) * self.width))
+
+    def _checked(self, columns: Iterable[int]) -> Array:
+        checked = whole_keys(columns, self.width - 1, "a column")
+        if len(checked) != self.depth:
+            raise ValueError(
+                f"expected a column in each of {self.depth} rows, found {len(checked)}"
+            )
+        return checked.astype(np.int64)[:, None]
+
+    def _cells(self, columns: Array) -> Array:
+        columns += np.arange(0, self._counters.size, self.width)[:, None]
+        return columns
+
+    def _add_encoded(self, encoded: Array, weights: Weights | None) -> None:
+        amounts = None if weights is None else self._counters.amounts(weights, len(encoded))
+        for chunk in chunks(len(encoded), _CELLS_PER_CHUNK // self.depth):
+            columns = self.indexer.columns(encoded[chunk])
+            self._add_columns(columns, None if amounts is None else amounts[chunk])
+
+    def _add_columns(self, columns: Array, amounts: Array | None) -> None:
+        rule = self._counters.add_conservatively if self.conservative else self._counters.add
+        rule(self._cells(columns), amounts)
+        if amounts is None:
+            self._total += columns.shape[1]
+        else:
+            self._total += sum(amounts.tolist()) if self.counter_bits else float(amounts.sum())
+
+    def _shape(self) -> dict[str, object]:
+        return {
+            "indexer": type(self.indexer).__name__,
+            "width": self.width,
+            "depth": self.depth,
+            "counter_bits": self.counter_bits,
+            "conservative": self.conservative,
+            **self.indexer.shape(),
+        }
+
+    def _merge(self, others: list[Self]) -> None:
+        for other in others:
+            self._counters.merge(other._counters)
+            self._total += other._total
+
+    def _detach(self) -> None:
+        self._counters = self._counters.copy()
+
+    def _write(self, writer: Writer) -> None:
+        write_indexer(writer, self.indexer)
+        writer.uint(self.counter_bits or 0, self.conservative)
+        self._write_counts(writer)
+
+    def _write_counts(self, writer: Writer) -> None:
+        if self.counter_bits:
+            writer.uint(int(self._total))
+        else:
+            writer.real(self._total)
+        self._counters.write(writer)
+
+    @classmethod
+    def _read(cls, reader: Reader, secret: bytes | None) -> Self:
+        indexer, bits = read_indexer(reader, secret), reader.uint(64) or None
+        sketch = cls.with_indexer(indexer, counter_bits=bits, conservative=reader.flag())
+        sketch._read_counts(reader)
+        return sketch
+
+    def _read_counts(self, reader: Reader) -> None:
+        self._total = reader.uint(2**256) if self.counter_bits else reader.real()
+        self._counters.read(reader)

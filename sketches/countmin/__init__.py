@@ -1,1 +1,0 @@
-"""Count-Min: an indexer picks the cells, a storage holds the counters."""

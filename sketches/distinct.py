@@ -1,0 +1,200 @@
+"""What LogLog and HyperLogLog share: all but the width of a register and the estimator."""
+
+import math
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sketches.arguments import fraction, whole_number
+from sketches.codec import Kind, Reader, Writer
+from sketches.exact import Bitmap, ExactFirst, Registers
+from sketches.keys import Key
+
+MIN_PRECISION = 4
+MAX_PRECISION = 22
+
+
+class RegisterCounter(ExactFirst[Registers]):
+    _REGISTER_BITS: ClassVar[int]
+    _ERROR_FACTOR: ClassVar[float]
+
+    def __init__(self, precision: int = 14, *, seed: int = 0, secret: bytes | None = None) -> None:
+        self.precision = whole_number("precision", precision, MIN_PRECISION, MAX_PRECISION)
+        super().__init__(self._REGISTER_BITS << self.precision, seed, secret)
+
+    @classmethod
+    def for_error(cls, error: float, *, seed: int = 0, secret: bytes | None = None) -> Self:
+        """The smallest sketch whose relative standard error is at most `error`."""
+        error = fraction("error", error, cls._ERROR_FACTOR / 2 ** (MAX_PRECISION / 2))
+        precision = math.ceil(2 * math.log2(cls._ERROR_FACTOR / error))
+        return cls(max(precision, MIN_PRECISION), seed=seed, secret=secret)
+
+    def add(self, key: Key | int) -> bool:
+        """Whether the sketch changed. True proves that the key is new."""
+        changed = self._state.add(self.hasher.hash(key))
+        self._leave_exact_if_full()
+        return changed
+
+    @property
+    def standard_error(self) -> float:
+        """Relative to the estimate; 0 while the count is exact."""
+        return 0.0 if self.exact else self._ERROR_FACTOR / math.sqrt(2**self.precision)
+
+    @property
+    def registers(self) -> NDArray[np.uint8]:
+        """A copy of the 2^precision registers, worked out from the hashes while exact."""
+        return self._as_table().values.copy()
+
+    def _empty_table(self) -> Registers:
+        return Registers(self.precision, self._REGISTER_BITS)
+
+    def _read_table(self, reader: Reader) -> Registers:
+        return Registers.read(reader, self.precision, self._REGISTER_BITS)
+
+    def _shape(self) -> dict[str, object]:
+        return {"precision": self.precision, **self.hasher.shape()}
+
+    def _write(self, writer: Writer) -> None:
+        writer.uint(self.precision)
+        self._write_contents(writer)
+
+    @classmethod
+    def _read(cls, reader: Reader, secret: bytes | None) -> Self:
+        return cls(reader.uint())._read_contents(reader, secret)
+
+
+# HyperLogLog (Flajolet, Fusy, Gandouet and Meunier, 2007): how many distinct keys?
+#
+# The relative standard error is 1.04 / sqrt(2^precision). The estimator is Ertl's improved one
+# (arXiv 1702.01284, algorithm 6), which needs no bias tables. Unlike the paper, a small set is kept
+# exactly, as hashes, until those would take more room than 6-bit registers.
+#
+# Bytes: precision, hasher, a flag, then the registers or the hashes.
+
+
+class HyperLogLog(RegisterCounter):
+    _KIND = Kind.HyperLogLog
+    _REGISTER_BITS = 6
+    _ERROR_FACTOR = 1.04
+
+    def _estimate(self, table: Registers) -> float:
+        histogram, size = table.histogram(), len(table.values)
+        weighted = size * _tau(1 - histogram[-1] / size)
+        for count in reversed(histogram[1:-1]):
+            weighted = (weighted + count) / 2
+        weighted += size * _sigma(histogram[0] / size)
+        # With every register at its maximum, every hash there is may have been seen.
+        return size * size / (2 * math.log(2) * weighted) if weighted else 2.0**64
+
+
+def _sigma(empty_share: float) -> float:
+    """Corrects for the registers that no key has reached."""
+    if empty_share == 1:
+        return math.inf
+    return empty_share + sum(empty_share ** (2.0**k) * 2.0 ** (k - 1) for k in range(1, 32))
+
+
+def _tau(unsaturated_share: float) -> float:
+    """Corrects for the registers that can rise no further."""
+    if unsaturated_share in (0, 1):
+        return 0.0
+    series = sum((1 - unsaturated_share ** (2.0**-k)) ** 2 * 2.0**-k for k in range(1, 32))
+    return float(1 - unsaturated_share - series) / 3
+
+
+# LogLog (Durand and Flajolet, 2003): how many distinct keys, in 5 bits a bucket?
+#
+# The estimate is 0.397 * m * 2^(mean rank) and its relative standard error 1.30 / sqrt(m). That
+# formula reads 0.397 * m for an empty sketch. So, unlike the paper, small sets are exact, linear
+# counting of the empty buckets follows, and it hands over gradually to the count at which the
+# observed mean rank is the expected one. From about six keys a bucket, that is the paper's formula.
+#
+# Bytes: precision, hasher, a flag, then the registers or the hashes.
+
+_ALPHA = 0.39701
+# From this mean rank on, the paper's formula and the exact expectation agree to 0.001%.
+_ASYMPTOTIC_RANK = 4
+# Keys a bucket between which linear counting hands over. A sudden switch would add a bias.
+_HANDOVER = 1.0, 2.5
+
+
+class LogLog(RegisterCounter):
+    _KIND = Kind.LogLog
+    _REGISTER_BITS = 5
+    _ERROR_FACTOR = 1.30
+
+    def _estimate(self, table: Registers) -> float:
+        histogram, size = table.histogram(), len(table.values)
+        mean_rank = sum(rank * count for rank, count in enumerate(histogram)) / size
+        load = _ALPHA * 2**mean_rank if mean_rank >= _ASYMPTOTIC_RANK else _load_for(mean_rank)
+        # Noise in an exponent inflates the mean by half its variance.
+        load *= math.exp(-(self._ERROR_FACTOR**2) / (2 * size))
+        if histogram[0]:
+            linear = math.log(size / histogram[0])
+            load = linear + float(np.interp(linear, _HANDOVER, (0, 1))) * (load - linear)
+        return size * load
+
+
+def _load_for(mean_rank: float) -> float:
+    """The keys for each bucket that give this expected rank, by Newton's method from below."""
+    load = 0.0
+    for _ in range(10):
+        expected = sum(-math.expm1(-load / 2**rank) for rank in range(32))
+        slope = sum(math.exp(-load / 2**rank) / 2**rank for rank in range(32))
+        load += (mean_rank - expected) / slope
+    return load
+
+
+# Linear counting (Whang, Vander-Zanden and Taylor, 1990): how many distinct keys, from a bitmap?
+#
+# With w of m bits set the estimate is -m ln((m - w) / m). At t keys for each bit, its relative
+# standard error is sqrt((e^t - t - 1) / m) / t. Unlike the paper, small sets are exact.
+#
+# Bytes: size, hasher, a flag, then the bits or the hashes.
+
+
+class LinearCounter(ExactFirst[Bitmap]):
+    """`size` is in bits. Once all are set the estimate is infinite."""
+
+    _KIND = Kind.LinearCounter
+
+    def __init__(self, size: int, *, seed: int = 0, secret: bytes | None = None) -> None:
+        self.size = whole_number("size", size, 1, 2**48)
+        super().__init__(self.size, seed, secret)
+
+    def add(self, key: Key | int) -> None:
+        self._state.add(self.hasher.hash(key))
+        self._leave_exact_if_full()
+
+    @property
+    def saturated(self) -> bool:
+        return self.estimate() == math.inf
+
+    @property
+    def standard_error(self) -> float:
+        """Relative to the estimate, at the present load; 0 while the count is exact."""
+        load = self.estimate() / self.size
+        if self.exact or load in (0, math.inf):
+            return 0.0 if self.exact else load
+        return math.sqrt((math.expm1(load) - load) / self.size) / load
+
+    def _estimate(self, table: Bitmap) -> float:
+        return math.inf if table.bits_set() == self.size else table.estimate()
+
+    def _empty_table(self) -> Bitmap:
+        return Bitmap(self.size, 1)
+
+    def _read_table(self, reader: Reader) -> Bitmap:
+        return Bitmap.read(reader, self.size, 1)
+
+    def _shape(self) -> dict[str, object]:
+        return {"size": self.size, **self.hasher.shape()}
+
+    def _write(self, writer: Writer) -> None:
+        writer.uint(self.size)
+        self._write_contents(writer)
+
+    @classmethod
+    def _read(cls, reader: Reader, secret: bytes | None) -> Self:
+        return cls(reader.uint())._read_contents(reader, secret)

@@ -1,0 +1,389 @@
+"""Mergeable Misra-Gries summaries (Agarwal and others, 2012), one for each group.
+
+Each key has `seen`, the weight counted since it was last admitted, and `excess`, its Misra-Gries
+counter. A `floor` is what the cuts have taken from every counter. So a key's true weight lies
+between `seen` and `excess + floor`, and that of an absent key between 0 and `floor`. All three
+simply add up in a merge. A cut that raises the floor by t takes t from more than `capacity`
+counters, so the floor never passes total / (capacity + 1).
+"""
+
+import math
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow.compute as pc
+
+from sketches.arguments import Weights, fraction, real_weight, real_weights, whole_number
+from sketches.arrays import Array, Hashes, narrowed, plain_number, renumbered
+from sketches.codec import Kind, Reader, Writer, require
+from sketches.countmin import CountMinSketch, dimensions
+from sketches.dictionary import NO_KEYS, CodedKeys, Dictionary
+from sketches.grouped import ONE_EMPTY_GROUP, BufferedSketch, Part, Run, SketchArray, gathered
+from sketches.hashing import Hasher
+from sketches.indexers import HashIndexer
+from sketches.keys import Column, Item, Key, Keys, key_bytes, key_column, key_of
+
+# The answers that one summary gives.
+
+
+class Bounds:
+    def __init__(
+        self,
+        keys: CodedKeys,
+        seen: Array,
+        excess: Array,
+        floor: float,
+        evicted: CountMinSketch | None,
+    ) -> None:
+        self._keys, self._seen, self._floor, self._evicted = keys, seen, floor, evicted
+        upper = excess.astype(np.float64) + floor
+        if evicted is not None:
+            assert isinstance(evicted.indexer, HashIndexer)
+            hashes = keys.hashes(evicted.indexer.hasher)
+            upper = np.minimum(upper, seen + evicted._estimate_encoded(hashes))
+        # Rounding of fractional weights must not put the bounds in the wrong order.
+        self._upper = np.maximum(upper, seen)
+
+    def top(self, k: int) -> list[Item]:
+        rows = self._keys.leading_rows(k, self._upper, self._seen)
+        return [self._item(row) for row in rows.tolist()]
+
+    def of(self, key: bytes) -> Item:
+        rows = self._by_name
+        place = bisect_left(rows, key, key=self._keys.__getitem__)
+        if place < len(rows) and self._keys[rows[place]] == key:
+            return self._item(rows[place])
+        upper = min(self._floor, self._evicted.estimate(key)) if self._evicted else self._floor
+        return Item(key_of(key), plain_number(upper), 0)
+
+    @cached_property
+    def error(self) -> float:
+        absent = min(self._floor, self._evicted.largest_estimate) if self._evicted else self._floor
+        return plain_number(float((self._upper - self._seen).max(initial=absent)))
+
+    @cached_property
+    def _by_name(self) -> Array:
+        return np.asarray(pc.sort_indices(self._keys.column()))
+
+    def _item(self, row: int) -> Item:
+        upper, lower = self._upper.item(row), self._seen.item(row)
+        return Item(key_of(self._keys[row]), plain_number(upper), plain_number(lower))
+
+
+_NO_COUNTS = np.empty(0, np.uint8)
+_PLAIN_HASHER = Hasher()
+
+
+@dataclass(frozen=True, eq=False)
+class Summaries(SketchArray):
+    """Within a group, the keys' codes ascend."""
+
+    capacity: int
+    indexer: HashIndexer | None
+    """Of the Count-Min that takes what a cut evicts. Without one, only the floor remains of it."""
+    keys: CodedKeys
+    seen: Array
+    excess: Array
+    floors: Array
+    totals: Array
+    evicted: Mapping[int, CountMinSketch] = field(default_factory=dict)
+    """For each group with a floor, all the weight that `seen` lacks."""
+
+    @classmethod
+    def empty(cls, capacity: int, indexer: HashIndexer | None = None) -> Self:
+        zero = np.zeros(1)
+        return cls(ONE_EMPTY_GROUP, capacity, indexer, NO_KEYS, _NO_COUNTS, _NO_COUNTS, zero, zero)
+
+    @property
+    def nbytes(self) -> int:
+        counts = self.seen.nbytes + (0 if self.excess is self.seen else self.excess.nbytes)
+        return self.keys.nbytes + counts + sum(each.nbytes for each in self.evicted.values())
+
+    @cached_property
+    def answers(self) -> Bounds:
+        """Of an array of one group."""
+        return Bounds(self.keys, self.seen, self.excess, self.floors.item(), self.evicted.get(0))
+
+    def merge(self, parts: Sequence[Part[Self]], size: int, run: Run | None = None) -> Self:
+        pieces = [(p.array.keys, p.row_groups(), p.array.seen, p.array.excess) for p in parts]
+        floors = gathered(np.add, 0.0, size, ((p.groups, p.array.floors) for p in parts))
+        totals = gathered(np.add, 0.0, size, ((p.groups, p.array.totals) for p in parts))
+        if run is not None:
+            pieces.append((run.keys, run.groups, amounts := run.amounts(), amounts))
+            totals += np.bincount(run.groups, amounts, size)
+        hasher = _PLAIN_HASHER if self.indexer is None else self.indexer.hasher
+        tally = _Tally(pieces or [(NO_KEYS, _NO_COUNTS, _NO_COUNTS, _NO_COUNTS)], size, hasher)
+        for group in np.flatnonzero(np.diff(tally.bounds) > self.capacity).tolist():
+            floors[group] += tally.cut(group, self.capacity)
+        kept = np.flatnonzero(tally.kept)
+        seen = narrowed(tally.seen[kept])
+        return replace(
+            self,
+            bounds=kept.searchsorted(tally.bounds),
+            keys=tally.keys.take(kept).compact(),
+            seen=seen,
+            excess=narrowed(tally.excess[kept]) if floors.any() else seen,
+            floors=floors,
+            totals=totals,
+            evicted=self._evicted(parts, tally, np.flatnonzero(floors).tolist()),
+        )
+
+    def _evicted(
+        self, parts: Sequence[Part[Self]], tally: "_Tally", groups: list[int]
+    ) -> dict[int, CountMinSketch]:
+        if self.indexer is None:
+            return {}
+        earlier = defaultdict(list)
+        for array, targets in parts:
+            for group, counts in array.evicted.items():
+                earlier[targets.item(group)].append(counts)
+        evicted = {}
+        for group in groups:
+            hashes, weights = tally.evictions(group)
+            if not len(hashes) and len(earlier[group]) == 1:
+                evicted[group] = earlier[group][0]
+                continue
+            counts = CountMinSketch.of_counters(self.indexer)
+            counts._merge(earlier[group])
+            counts.add_hashes(hashes, weights)
+            evicted[group] = counts.copy()
+        return evicted
+
+    def select(self, group: int) -> Self:
+        rows, one = self.rows(group), slice(group, group + 1)
+        return replace(
+            self,
+            bounds=np.array([0, rows.stop - rows.start]),
+            keys=self.keys.take(rows),
+            seen=self.seen[rows],
+            excess=self.excess[rows],
+            floors=self.floors[one],
+            totals=self.totals[one],
+            evicted={0: self.evicted[group]} if group in self.evicted else {},
+        )
+
+    def in_key_order(self) -> Self:
+        """Of an array of one group. Equal contents then give equal bytes."""
+        keys = self.keys.in_key_order()
+        order = np.argsort(keys.codes)
+        return replace(
+            self, keys=keys.take(order), seen=self.seen[order], excess=self.excess[order]
+        )
+
+    def write(self, writer: Writer) -> None:
+        writer.numbers(self.totals)
+        writer.numbers(self.floors)
+        writer.names(self.keys.dictionary.names)
+        writer.grouped(self.keys.codes, self.bounds)
+        writer.numbers(self.seen)
+        if self.floors.any():
+            writer.numbers(self.excess)
+        for group in sorted(self.evicted):
+            writer.numbers(self.evicted[group].counters())
+
+    def read(self, reader: Reader, size: int) -> Self:
+        totals, floors = (reader.numbers(size).astype(np.float64) for _ in range(2))
+        names = reader.names()
+        codes, bounds = reader.grouped(size, len(names) - 1)
+        array = self._read_counts(reader, bounds, CodedKeys(Dictionary(names), narrowed(codes)))
+        if floors.any():
+            array = replace(array, excess=reader.numbers(len(codes)))
+        evicted = {}
+        if (indexer := self.indexer) is not None:
+            for group in np.flatnonzero(floors).tolist():
+                counters = reader.numbers(indexer.width * indexer.depth)
+                evicted[group] = CountMinSketch.of_counters(indexer, counters)
+        return replace(array, floors=floors, totals=totals, evicted=evicted)
+
+    def read_version_1(self, reader: Reader) -> Self:
+        """One summary, without its Count-Min."""
+        total, names = reader.real(), reader.names()
+        keys = CodedKeys(Dictionary(names), narrowed(np.arange(len(names))))
+        array, floor = self._read_counts(reader, np.array([0, len(keys)]), keys), reader.real()
+        excess = reader.numbers(len(keys)) if floor else array.seen
+        return replace(array, excess=excess, floors=np.array([floor]), totals=np.array([total]))
+
+    def _read_counts(self, reader: Reader, bounds: Array, keys: CodedKeys) -> Self:
+        require((np.diff(bounds) <= self.capacity).all(), "it holds more keys than its capacity")
+        seen = reader.numbers(len(keys))
+        return replace(self, bounds=bounds, keys=keys, seen=seen, excess=seen)
+
+
+class _Tally:
+    """The work of one merge: a row for each group and key, of which `kept` marks those to stay."""
+
+    def __init__(
+        self, pieces: list[tuple[CodedKeys, Array, Array, Array]], size: int, hasher: Hasher
+    ) -> None:
+        keys, groups, seen, excess = zip(*pieces, strict=True)
+        dictionary, codes = CodedKeys.aligned(keys, hasher)
+        width = len(dictionary)
+        cells = np.concatenate(groups, dtype=np.intp) * width + np.concatenate(codes)
+        cells, places = renumbered(cells, size * width)
+        self.bounds = cells.searchsorted(np.arange(size + 1) * width)
+        self.keys = CodedKeys(dictionary, cells - cells // max(width, 1) * width)
+        self.seen: Array = np.bincount(places, np.concatenate(seen, dtype=np.float64))
+        self.excess: Array = np.bincount(places, np.concatenate(excess, dtype=np.float64))
+        self.kept = self.seen > 0
+        self._hasher = hasher
+
+    def cut(self, group: int, capacity: int) -> float:
+        """Keeps the heaviest keys, and of those that tie the first by name. Gives what it took."""
+        rows = slice(*self.bounds[group : group + 2])
+        excess, kept = self.excess[rows], self.kept[rows]
+        step = float(np.sort(excess)[-capacity - 1])
+        tied = np.flatnonzero((excess == step) & kept)
+        np.greater(excess, step, out=kept)
+        if (room := capacity - np.count_nonzero(kept)) and len(tied):
+            names = self.keys.take(tied + rows.start).column()
+            first = pc.partition_nth_indices(names, pivot=min(room, len(tied))).to_numpy()
+            kept[tied[first[:room]]] = True
+        excess -= step
+        return step
+
+    def evictions(self, group: int) -> tuple[Hashes, Array]:
+        """The hash and weight of each key that the group does not keep."""
+        start, stop = self.bounds[group : group + 2]
+        gone = start + np.flatnonzero(~self.kept[start:stop])
+        return self.keys.take(gone).hashes(self._hasher), self.seen.take(gone)
+
+
+# Heavy hitters (Misra and Gries, 1982): which keys weigh most?
+#
+# lower_bound <= truth <= estimate always holds, and the two differ by at most total / (capacity + 1).
+# With no more than `capacity` distinct keys they are equal. Unlike the paper, a run of keys is
+# counted exactly and cut in bulk, and the lower bound is the weight actually seen, so a key that
+# survives every cut stays exact.
+#
+# Bytes: capacity, then the summary.
+
+MAX_CAPACITY = 2**32
+
+
+class HeavyHitters(BufferedSketch[Summaries]):
+    _KIND = Kind.HeavyHitters
+
+    def __init__(self, capacity: int = 1000) -> None:
+        self.capacity = whole_number("capacity", capacity, 1, MAX_CAPACITY)
+        self._restart(Summaries.empty(self.capacity))
+
+    def add(self, key: Key | int, weight: float = 1) -> None:
+        self._add_row(key_bytes(key), real_weight(weight))
+
+    def add_many(self, keys: Keys, weights: Weights | None = None) -> None:
+        column = key_column(keys)
+        count = len(column)
+        self._add_columns(
+            column, np.ones(count) if weights is None else real_weights(weights, count)
+        )
+
+    def top(self, k: int = 10) -> list[Item]:
+        """Up to `k` keys by falling estimate, then falling lower bound, then key."""
+        return self.as_array().answers.top(whole_number("k", k, 0))
+
+    def bounds(self, key: Key | int) -> Item:
+        """The bounds of any key, held or not."""
+        return self.as_array().answers.of(key_bytes(key))
+
+    @property
+    def error(self) -> float:
+        """No key's bounds are further apart than this; 0 while exact."""
+        return self.as_array().answers.error
+
+    @property
+    def least_keys(self) -> int:
+        """The number of distinct keys, or one more than the capacity if there are more."""
+        summary = self.as_array()
+        return self.capacity + 1 if summary.floors.item() else len(summary.keys)
+
+    @property
+    def total(self) -> float:
+        return plain_number(self.as_array().totals.item())
+
+    def _coded(self, keys: Column) -> tuple[Summaries, CodedKeys]:
+        """The held keys are few. Under one dictionary with the run's, no join is needed."""
+        held = self._array.keys
+        both = CodedKeys.of(held.column(), keys)
+        summary = replace(self._array, keys=both.take(slice(len(held))))
+        return summary, both.take(slice(len(held), None))
+
+    def _shape(self) -> dict[str, object]:
+        return {"capacity": self.capacity}
+
+    def _write(self, writer: Writer) -> None:
+        writer.uint(self.capacity)
+        self.as_array().in_key_order().write(writer)
+
+    @classmethod
+    def _read(cls, reader: Reader, secret: bytes | None) -> Self:
+        sketch = cls(reader.uint())
+        empty = sketch.as_array()
+        return sketch.with_array(
+            empty.read_version_1(reader) if reader.version == 1 else empty.read(reader, 1)
+        )
+
+
+# Heavy hitters backed by a Count-Min: the top keys, and tight bounds for every other key.
+#
+# The Count-Min takes only what the cuts evict. So it does not exist while the summary is exact,
+# and heavy keys add no noise to it. A key's weight is at most what the
+# summary has seen of it plus the Count-Min's estimate, and the lesser of that and the summary's own
+# upper bound is reported. The bounds differ by at most epsilon times the total.
+#
+# Bytes: epsilon, confidence, capacity, hasher, then the summary, with its Count-Min if inexact.
+
+
+class FrequencySketch(HeavyHitters):
+    """`capacity` is how many keys are held by name; it is raised to 1 / epsilon if below that."""
+
+    _KIND = Kind.FrequencySketch
+
+    def __init__(
+        self,
+        epsilon: float = 0.001,
+        confidence: float = 0.99,
+        capacity: int | None = None,
+        *,
+        seed: int = 0,
+        secret: bytes | None = None,
+    ) -> None:
+        self.epsilon = fraction("epsilon", epsilon, 1 / MAX_CAPACITY)
+        self.confidence = fraction("confidence", confidence)
+        self.width, self.depth = dimensions(epsilon, confidence)
+        self.hasher = Hasher(seed, secret)
+        asked = 1 if capacity is None else whole_number("capacity", capacity, 1, MAX_CAPACITY)
+        self.capacity = max(asked, math.ceil(1 / self.epsilon))
+        self._restart(Summaries.empty(self.capacity, self._indexer()))
+
+    def _indexer(self) -> HashIndexer:
+        return HashIndexer(self.width, self.depth, self.hasher)
+
+    def _shape(self) -> dict[str, object]:
+        sizes = {"capacity": self.capacity, "width": self.width, "depth": self.depth}
+        return {**sizes, **self.hasher.shape()}
+
+    def _write(self, writer: Writer) -> None:
+        writer.real(self.epsilon)
+        writer.real(self.confidence)
+        writer.uint(self.capacity)
+        self.hasher.write(writer)
+        self.as_array().in_key_order().write(writer)
+
+    @classmethod
+    def _read(cls, reader: Reader, secret: bytes | None) -> Self:
+        sizes = reader.real(), reader.real(), reader.uint()
+        sketch = cls(*sizes, seed=Hasher.read(reader, secret).seed, secret=secret)
+        if reader.version > 1:
+            return sketch.with_array(sketch.as_array().read(reader, 1))
+        summary = sketch.as_array().read_version_1(reader)
+        if summary.floors.any():
+            evicted = CountMinSketch._read(reader, secret)
+            expected = CountMinSketch.with_indexer(sketch._indexer())._shape()
+            require(evicted._shape() == expected, "its Count-Min has the wrong shape")
+            summary = replace(summary, evicted={0: evicted})
+        return sketch.with_array(summary)

@@ -1,1 +1,0 @@
-"""Sketches that keep a hash-threshold sample, which merges without loss."""
