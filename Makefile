@@ -22,7 +22,7 @@ quick: $(DEV) ## Run the tests that need no server
 	$(BIN)/pytest -n auto --dist worksteal -m "not server" $(ARGS)
 
 simulate: $(DEV) ## Drive the loop through 10,000 faults on Kafka in memory
-	$(BIN)/python -m tests.simulation $(ARGS)
+	$(BIN)/python -m tests.integration.simulation $(ARGS)
 
 lint: $(DEV) ## Check style, types and layers
 	$(BIN)/ruff check .
@@ -31,13 +31,13 @@ lint: $(DEV) ## Check style, types and layers
 	$(BIN)/lint-imports
 
 alert-run: $(DEV) ## Put 30 topics through the shipped alert rules in real time; takes 8 minutes
-	$(BIN)/pytest -s tests/alerts/mixed_topics.py $(ARGS)
+	$(BIN)/pytest -s tests/integration/alerts/mixed_topics.py $(ARGS)
 
 kafka: $(DEV) ## Run Apache Kafka on 127.0.0.1:9092; needs Java and Maven
-	$(BIN)/python -m tests.rig.kafka
+	$(BIN)/python -m tests.support.rig.kafka
 
 chaos: $(DEV) ## Put a single instance and replicas through 200 faults on three brokers
-	$(BIN)/pytest -s tests/brokers/test_chaos.py --faults 200 $(ARGS)
+	$(BIN)/pytest -s tests/integration/brokers/test_chaos.py --faults 200 $(ARGS)
 
 bench: $(BENCH) ## Measure the service
 	$(BIN)/python -m benchmarks.service $(ARGS)

@@ -255,7 +255,7 @@ class _Tally:
 
 # Heavy hitters (Misra and Gries, 1982): which keys weigh most?
 #
-# lower_bound <= truth <= estimate always holds, and the two differ by at most total / (capacity + 1).
+# lower_bound <= truth <= estimate always holds, and they differ by at most total / (capacity + 1).
 # With no more than `capacity` distinct keys they are equal. Unlike the paper, a run of keys is
 # counted exactly and cut in bulk, and the lower bound is the weight actually seen, so a key that
 # survives every cut stays exact.

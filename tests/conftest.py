@@ -6,12 +6,12 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.kafka.support import cluster_of
-from tests.memory_kafka import MemoryCluster
-from tests.memory_kafka.service import Deployment
-from tests.rig.kafka import KraftBroker, NoBrokerError, shared_kafka
-from tests.rig.programs import unavailable
-from tests.rig.service import Service
+from tests.support.clusters import cluster_of
+from tests.support.memory_kafka import MemoryCluster
+from tests.support.memory_kafka.service import Deployment
+from tests.support.rig.kafka import KraftBroker, NoBrokerError, shared_kafka
+from tests.support.rig.programs import unavailable
+from tests.support.rig.service import Service
 
 settings.register_profile(
     "repeatable", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]

@@ -20,8 +20,8 @@ from benchmarks.service.processes import PACKAGE, SCRAPE_SECONDS, Program, Timed
 from benchmarks.service.toolchains import protobuf_classes, python_for, streams_class_path
 from benchmarks.service.workloads import Sketches, configuration
 from consumer.kafka.consumer import PrefetchLimits
-from tests.rig.process import Process
-from tests.rig.waiting import wait_for
+from tests.support.rig.process import Process
+from tests.support.rig.waiting import wait_for
 
 _GLANCE_SECONDS = 0.1
 _PATIENCE_SECONDS = 600

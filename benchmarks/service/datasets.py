@@ -19,8 +19,8 @@ from confluent_kafka.admin import NewTopic
 
 from benchmarks.service.toolchains import PROGRAMS, protobuf_classes
 from benchmarks.service.traffic import Column, Names, Source
-from tests.rig.kraft import KraftBroker
-from tests.rig.waiting import wait_for
+from tests.support.rig.kraft import KraftBroker
+from tests.support.rig.waiting import wait_for
 
 Encode = Callable[[dict[str, Any]], bytes]
 

@@ -19,7 +19,7 @@ from benchmarks.service.processes import TimedService, all_marks
 from benchmarks.service.report import gigabytes, megabytes, print_table
 from benchmarks.service.traffic import REGIONS
 from benchmarks.service.watching import check_kept_up, seconds_to_ready, ticks, wait_until_caught_up
-from tests.rig.service import Service
+from tests.support.rig.service import Service
 
 _FILE = Path(__file__).parents[2] / "config" / "full.yaml"
 _DAY = 24 * HOUR

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.rig.kraft import KraftBroker
+from tests.support.rig.kraft import KraftBroker
 
 # The tests' broker compiles with C1 alone, to start sooner. This one is to be fast.
 _JVM = ("-Xms1g", "-Xmx1g", "-XX:+UseG1GC")

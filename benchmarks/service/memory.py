@@ -12,8 +12,8 @@ import click
 from benchmarks.service.lab import Lab, note, open_lab
 from benchmarks.service.report import print_hardware, print_table
 from benchmarks.service.usage import cpu_seconds, peak_memory
-from tests.rig.service import Service
-from tests.rig.waiting import wait_for
+from tests.support.rig.service import Service
+from tests.support.rig.waiting import wait_for
 
 _LIMIT_MIB = 600
 _PATIENCE_SECONDS = 900

@@ -5,8 +5,8 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from tests.rig.process import Process
-from tests.rig.service import Service
+from tests.support.rig.process import Process
+from tests.support.rig.service import Service
 
 PACKAGE = "benchmarks.service.programs"
 SCRAPE_SECONDS = 5

@@ -23,7 +23,7 @@ from benchmarks.service.watching import (
     window_lag,
 )
 from benchmarks.service.workloads import WIDE, configuration
-from tests.rig.service import Service
+from tests.support.rig.service import Service
 
 FULL_LENGTH_MINUTES = 36
 """A third of the run then holds a whole cycle of the state topic's segments."""

@@ -12,8 +12,8 @@ from benchmarks.service.lab import Lab
 from benchmarks.service.report import print_table
 from benchmarks.service.watching import check_volume, ticks, window_lag
 from benchmarks.service.workloads import NARROW, configuration
-from tests.rig.service import Service
-from tests.rig.waiting import wait_for
+from tests.support.rig.service import Service
+from tests.support.rig.waiting import wait_for
 
 _SERIES = 10_000
 # 20 regions, 3 windows and 3 gauges for each key.

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from tests.rig.jars import kafka_jars
+from tests.support.rig.jars import kafka_jars
 
 PROGRAMS = Path(__file__).with_name("programs")
 # Quix Streams pins an older confluent-kafka than the service needs, and chdb is large.

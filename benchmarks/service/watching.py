@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from benchmarks.service.answers import WrongAnswerError
 from benchmarks.service.processes import SCRAPE_SECONDS
-from tests.rig.service import Service
-from tests.rig.waiting import wait_for
+from tests.support.rig.service import Service
+from tests.support.rig.waiting import wait_for
 
 _CAUGHT_UP_SECONDS = 8
 _PATIENCE_SECONDS = 3600

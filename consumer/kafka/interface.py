@@ -1,6 +1,6 @@
 """All that the service asks of Kafka.
 
-`confluent.py` implements it with librdkafka, and `tests/memory_kafka` in memory. No sentinel
+`confluent.py` implements it with librdkafka, and the tests in memory. No sentinel
 passes through it: an answer that Kafka did not give is absent, or is an UnavailableError.
 """
 

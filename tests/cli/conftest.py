@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from consumer.cli.commands import commands
 from consumer.kafka import reader as recent
-from tests.memory_kafka import MemoryKafka
+from tests.support.memory_kafka import MemoryKafka
 
 
 @pytest.fixture

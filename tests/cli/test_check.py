@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.checking import check
-from tests.rig.waiting import free_port
-from tests.service.support import HOUR, config_for, now, record, records
+from tests.support.checking import check
+from tests.support.rig.waiting import free_port
+from tests.support.service import HOUR, config_for, now, record, records
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "config").glob("*.yaml"))
 KAFKA = "kafka: {bootstrap.servers: localhost}\n"

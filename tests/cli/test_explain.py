@@ -10,7 +10,7 @@ from consumer.cli.demo import FLOODER, SCANNER, Traffic
 from consumer.runtime import MINUTE, SECOND, UsageError
 from consumer.survey.explain import Reservoir
 from consumer.survey.profile import SAMPLE_BYTES
-from tests.service.support import record
+from tests.support.service import record
 
 
 @pytest.fixture

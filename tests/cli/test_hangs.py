@@ -13,7 +13,7 @@ from textwrap import indent
 
 import pytest
 
-from tests.rig.waiting import TIMEOUT, free_port, wait_for
+from tests.support.rig.waiting import TIMEOUT, free_port, wait_for
 
 pytestmark = pytest.mark.server
 

@@ -12,8 +12,8 @@ import yaml
 from confluent_kafka.schema_registry import Schema
 
 from consumer.runtime import UsageError
-from tests.formats.registry import RegistryServer
-from tests.formats.writers import avro_bytes, avro_record
+from tests.support.schema_registry import RegistryServer
+from tests.support.writers import avro_bytes, avro_record
 
 RECORDS = 600
 

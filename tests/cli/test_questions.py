@@ -10,7 +10,7 @@ import pytest
 from consumer.cli.commands import state
 from consumer.cli.options import parse_period
 from consumer.runtime import MINUTE, UsageError
-from tests.service.support import record
+from tests.support.service import record
 
 VALUES = [
     {"tenant": "a", "path": "/users/1", "ms": 10, "tags": [{"key": "x", "value": "1=1"}]},

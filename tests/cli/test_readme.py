@@ -10,7 +10,7 @@ from pathlib import Path
 from consumer.cli.demo import FLOODER, Traffic
 from consumer.config.load import load_text
 from consumer.runtime import SECOND, wall_clock
-from tests.rig.waiting import wait_for
+from tests.support.rig.waiting import wait_for
 
 README = (Path(__file__).parents[2] / "README.md").read_text()
 COMMANDS = {

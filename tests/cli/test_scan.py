@@ -16,7 +16,7 @@ import zstandard
 from consumer.cli import files
 from consumer.cli.files import InputFile
 from consumer.records import MAX_RECORD_BYTES
-from tests.rig.commands import run_command
+from tests.support.rig.commands import run_command
 
 CONFIG = """
 streams:

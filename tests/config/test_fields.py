@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from consumer.fields import Composite, Each, FieldPath, First
 from consumer.settings.fields import field_text, parse_path
-from tests.config.loading import sketch_of
+from tests.support.config import sketch_of
 
 
 @pytest.mark.parametrize(

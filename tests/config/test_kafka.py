@@ -5,7 +5,7 @@ import pytest
 
 from consumer.config.kafka import ALIASES, COMMON, MSK_REGION, OWNED, librdkafka_objection
 from consumer.config.load import Connection, from_flags, load_file, load_text
-from tests.config.loading import STREAMS, refusal, stream_of, with_kafka
+from tests.support.config import STREAMS, refusal, stream_of, with_kafka
 
 BROKERS = {"bootstrap.servers": "localhost:9092"}
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from consumer.config.load import load_file, load_text
 from consumer.runtime import UsageError
-from tests.config.loading import refusal
+from tests.support.config import refusal
 
 BAD = sorted(Path(__file__).with_name("bad").glob("*.yaml"))
 FULL = (Path(__file__).parents[2] / "config" / "full.yaml").read_text().splitlines()

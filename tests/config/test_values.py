@@ -8,7 +8,7 @@ from consumer.config.specs import CalendarWindow, Condition, LocalSchema, Slidin
 from consumer.fields import FieldPath
 from consumer.types.cardinality import CardinalitySpec
 from consumer.types.frequency import FrequencySpec
-from tests.config.loading import STREAMS, refusal, sketch_of, stream_of
+from tests.support.config import STREAMS, refusal, sketch_of, stream_of
 
 
 def test_a_stream_without_sketches_gets_hot_and_distinct_keys_by_topic():

@@ -1,7 +1,7 @@
 import pytest
 
 from consumer.config.load import Connection, from_flags, load_text
-from tests.config.loading import STREAMS, refusal, sketch_of, with_kafka
+from tests.support.config import STREAMS, refusal, sketch_of, with_kafka
 
 SECRET = "hunter2"
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from consumer.config.load import load_file
-from tests.deploy.files import DEPLOY, ROOT, read_yaml
+from tests.support.deploy_files import DEPLOY, ROOT, read_yaml
 
 SERVICES = read_yaml("compose/compose.yaml")["services"]
 OWN_TOPIC = read_yaml("compose/own-topic.yaml")["services"]

@@ -1,7 +1,7 @@
 import pytest
 
 from deploy.generate import generated_files
-from tests.deploy.files import dashboards
+from tests.support.deploy_files import dashboards
 
 
 @pytest.mark.parametrize("path", generated_files(), ids=lambda path: path.name)

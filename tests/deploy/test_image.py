@@ -7,9 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.deploy.files import DEPLOY, ROOT
-from tests.rig.service import Service
-from tests.rig.waiting import wait_until_equal
+from tests.support.deploy_files import DEPLOY, ROOT
+from tests.support.rig.service import Service
+from tests.support.rig.waiting import wait_until_equal
 
 
 def stages():

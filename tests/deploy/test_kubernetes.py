@@ -11,8 +11,8 @@ import yaml
 
 from consumer.config.load import load_text
 from consumer.web.metrics import release
-from tests.deploy.files import DEPLOY, ROOT, alerts
-from tests.rig.programs import require
+from tests.support.deploy_files import DEPLOY, ROOT, alerts
+from tests.support.rig.programs import require
 
 every_layout = pytest.mark.parametrize("layout", ["base", "overlays/pair", "overlays/replicas"])
 

@@ -6,10 +6,10 @@ import json
 import pytest
 import yaml
 
-from tests.deploy.files import RULE_FILES, read_yaml
-from tests.deploy.webhook import webhook
-from tests.rig.prometheus import Alertmanager, Prometheus
-from tests.rig.waiting import wait_for, wait_until_equal
+from tests.support.deploy_files import RULE_FILES, read_yaml
+from tests.support.rig.prometheus import Alertmanager, Prometheus
+from tests.support.rig.waiting import wait_for, wait_until_equal
+from tests.support.webhook import webhook
 
 FLOODER = 'client "7" <b>'
 

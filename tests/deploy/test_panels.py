@@ -11,11 +11,11 @@ import pytest
 from deploy.compose import traffic
 from deploy.grafana.parts import LABEL_SYNTAX
 from tests.deploy import timelines
-from tests.deploy.files import dashboards, panel_queries, read_yaml
 from tests.deploy.timelines import Story, of_window
 from tests.deploy.traffic_stories import distinct
-from tests.rig.prometheus import Prometheus
-from tests.rig.waiting import wait_for, wait_until_equal
+from tests.support.deploy_files import dashboards, panel_queries, read_yaml
+from tests.support.rig.prometheus import Prometheus
+from tests.support.rig.waiting import wait_for, wait_until_equal
 
 CHOICES = {"$stream": ".+", "$sketch": ".+", "$window": "5m", "$__rate_interval": "1m"}
 

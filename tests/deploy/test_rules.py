@@ -5,10 +5,10 @@ import pytest
 from consumer.state.checkpoint import GapReason
 from consumer.web.catalog import ALL, OF_ALERTS
 from tests.deploy import timelines
-from tests.deploy.files import DEPLOY, ROOT, alerts, panel_queries, rules
 from tests.deploy.service_stories import SERVICE_STORIES, UNEQUAL_COPIES
 from tests.deploy.traffic_stories import TRAFFIC_STORIES
-from tests.rig.prometheus import promtool
+from tests.support.deploy_files import DEPLOY, ROOT, alerts, panel_queries, rules
+from tests.support.rig.prometheus import promtool
 
 pytestmark = pytest.mark.server  # promtool
 

@@ -1,8 +1,8 @@
 import subprocess
 import sysconfig
 
-from tests.deploy.files import DEPLOY
-from tests.rig.programs import require
+from tests.support.deploy_files import DEPLOY
+from tests.support.rig.programs import require
 
 
 def test_systemd_finds_no_fault_in_the_unit(tmp_path):

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import yaml
 
-from tests.deploy.files import RULE_FILES
-from tests.rig.prometheus import promtool
+from tests.support.deploy_files import RULE_FILES
+from tests.support.rig.prometheus import promtool
 
 FIRING = 'count by (alertname, key) (ALERTS{alertstate="firing"})'
 

@@ -1,4 +1,4 @@
-"""How long the rules on traffic wait and hold. tests/alerts has them meet real records."""
+"""How long the rules on traffic wait and hold. The integration tests give them real records."""
 
 from tests.deploy.timelines import Story, during, healthy, of_window
 

@@ -7,7 +7,7 @@ import pytest
 
 from consumer.records import Skip
 from consumer.survey.skip_log import SkipWatch
-from tests.extract.records import batch_of, extractor_of, hints
+from tests.support.records import batch_of, extractor_of, hints
 
 PRIVATE = "ann@example.org"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from consumer.config.load import load_file
 from consumer.extract.extractor import Extractor
-from tests.extract.records import Taken, batch_of, hints
+from tests.support.records import Taken, batch_of, hints
 
 
 def counts(name, values):

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from consumer.records import MAX_LIST_LENGTH
-from tests.extract.records import Taken, batch_of, extractor_of, take
+from tests.support.records import Taken, batch_of, extractor_of, take
 
 ORDER = {
     "a": {"b": 1},

@@ -2,7 +2,7 @@ import pytest
 
 from consumer.keys import key_of, label_of, shorten
 from consumer.records import MAX_DEPTH, MAX_KEY_BYTES
-from tests.extract.records import take
+from tests.support.records import take
 
 
 @pytest.mark.parametrize(

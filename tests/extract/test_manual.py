@@ -11,7 +11,7 @@ from consumer.columns.steps import STEPS
 from consumer.config.load import load_text
 from consumer.extract.extractor import Extractor
 from consumer.settings.fields import parse_path
-from tests.extract.records import Taken, batch_of, extractor_of, take
+from tests.support.records import Taken, batch_of, extractor_of, take
 
 DOCS = Path(__file__).parents[2] / "docs"
 RECORDS, SCAN = ((DOCS / name).read_text(encoding="utf-8") for name in ("records.md", "scan.md"))

@@ -5,7 +5,7 @@ import zlib
 import pytest
 
 from consumer.records import MAX_REPEATED_BYTES
-from tests.extract.records import batch_of, extractor_of, take
+from tests.support.records import batch_of, extractor_of, take
 
 TEXT = b'"' + b"a" * 1_500_000 + b'"'
 MEMBERS = gzip.compress(TEXT, 1) + gzip.compress(b"")

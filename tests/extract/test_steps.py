@@ -11,7 +11,7 @@ from consumer.records import MAX_RECORD_BYTES
 from consumer.runtime import UsageError
 from consumer.settings.fields import field_text, parse_path
 from consumer.windows.plan import plan_stream
-from tests.extract.records import batch_of, config_of, extractor_of, take
+from tests.support.records import batch_of, config_of, extractor_of, take
 
 ID = "0b9a1c52-7d0e-4f6a-9c1b-2e8f3a4d5b6c"
 

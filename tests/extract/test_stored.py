@@ -4,7 +4,7 @@ from consumer.config.specs import Selection
 from consumer.extract.extractor import Extractor
 from consumer.extract.table import stored_key
 from consumer.keys import as_bytes
-from tests.extract.records import batch_of, config_of, take
+from tests.support.records import batch_of, config_of, take
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from consumer.runtime import NO_TIME
-from tests.extract.records import batch_of, extractor_of
+from tests.support.records import batch_of, extractor_of
 
 INSTANT = 1_467_000_000_123
 WHOLE_SECOND = INSTANT - 123

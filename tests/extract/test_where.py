@@ -2,7 +2,7 @@ import pytest
 
 from consumer.config.load import load_text
 from consumer.extract.extractor import Extractor
-from tests.extract.records import Taken, batch_of, take
+from tests.support.records import Taken, batch_of, take
 
 STATUSES = [{"s": 200}, {"s": "200"}, {"s": 200.0}, {"s": 404}, {"s": "ok"}, {"s": True}, {}]
 

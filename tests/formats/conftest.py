@@ -1,6 +1,6 @@
 import pytest
 
-from tests.formats.registry import RegistryServer
+from tests.support.schema_registry import RegistryServer
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.extract.records import Taken, answered, batch_of, extractor_of, hints
-from tests.formats.registry import RegistryServer, prefix_of
-from tests.formats.writers import ORDER_PROTO, Order, avro_bytes, avro_record
+from tests.support.records import Taken, answered, batch_of, extractor_of, hints
+from tests.support.schema_registry import RegistryServer, prefix_of
+from tests.support.writers import ORDER_PROTO, Order, avro_bytes, avro_record
 
 SKETCHES = {
     "whole": {"field": "value"},

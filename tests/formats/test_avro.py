@@ -6,9 +6,9 @@ from uuid import UUID
 import pytest
 
 from consumer.runtime import UsageError
-from tests.extract.records import batch_of, extractor_of, take
-from tests.formats.registry import prefix_of
-from tests.formats.writers import avro_bytes, avro_record
+from tests.support.records import batch_of, extractor_of, take
+from tests.support.schema_registry import prefix_of
+from tests.support.writers import avro_bytes, avro_record
 
 MOMENT = datetime(2016, 6, 27, 4, 0, 0, 123000, UTC)
 MILLIS = {"type": "long", "logicalType": "timestamp-millis"}

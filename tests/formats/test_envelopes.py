@@ -13,9 +13,9 @@ from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from consumer.records import MAX_LIST_LENGTH
 from consumer.runtime import UsageError
-from tests.extract.records import Taken, batch_of, config_of, extractor_of, hints, take
-from tests.formats.registry import prefix_of
-from tests.formats.writers import Ping, avro_bytes, avro_record
+from tests.support.records import Taken, batch_of, config_of, extractor_of, hints, take
+from tests.support.schema_registry import prefix_of
+from tests.support.writers import Ping, avro_bytes, avro_record
 
 VISIT = avro_record("Visit", user="string", pages="int")
 ANN = {"user": "ann", "pages": 3}

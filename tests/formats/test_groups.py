@@ -11,9 +11,9 @@ from consumer.columns.column import CODES
 from consumer.formats.avro import AvroFormat
 from consumer.formats.decoder import LocalSchema, decode_each, read_mixed
 from consumer.formats.protobuf import ProtobufFormat, reader_of
-from tests.extract.records import take
-from tests.formats.registry import prefix_of
-from tests.formats.writers import Order, Ping, avro_bytes, avro_record
+from tests.support.records import take
+from tests.support.schema_registry import prefix_of
+from tests.support.writers import Order, Ping, avro_bytes, avro_record
 
 EVENT = avro_record(
     user="string",

@@ -7,7 +7,7 @@ import pytest
 
 from consumer.keys import label_of
 from consumer.records import MAX_RECORD_BYTES
-from tests.extract.records import Taken, batch_of, extractor_of, take
+from tests.support.records import Taken, batch_of, extractor_of, take
 
 GOOD = b'{"a": "good"}'
 ID = UUID("00112233-4455-6677-8899-aabbccddeeff")

@@ -4,9 +4,9 @@ import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 from consumer.runtime import UsageError
-from tests.extract.records import Taken, batch_of, extractor_of, take
-from tests.formats.registry import prefix_of
-from tests.formats.writers import ORDER_PROTO, Item, Order, Ping
+from tests.support.records import Taken, batch_of, extractor_of, take
+from tests.support.schema_registry import prefix_of
+from tests.support.writers import ORDER_PROTO, Item, Order, Ping
 
 LOCAL = {"format": "protobuf", "schema": {"path": str(ORDER_PROTO), "message": "shop.Order"}}
 FULL = Order(

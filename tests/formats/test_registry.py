@@ -16,11 +16,11 @@ from consumer.formats.avro import AvroFormat
 from consumer.formats.registry import UNKNOWN_FOR_SECONDS, RegistryDecoder, SchemaCache
 from consumer.records import Skip
 from consumer.runtime import PendingError, UnavailableError
-from tests.extract.records import Taken, answered, batch_of, extractor_of, hints, take
-from tests.formats.registry import RegistryServer, prefix_of
-from tests.formats.writers import avro_record
-from tests.rig.programs import require
-from tests.rig.waiting import wait_for
+from tests.support.records import Taken, answered, batch_of, extractor_of, hints, take
+from tests.support.rig.programs import require
+from tests.support.rig.waiting import wait_for
+from tests.support.schema_registry import RegistryServer, prefix_of
+from tests.support.writers import avro_record
 
 pytestmark = pytest.mark.server
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 import pytest
 
 from consumer.runtime import UnavailableError
-from tests.extract.records import Taken, answered, batch_of, extractor_of, take
-from tests.formats.registry import prefix_of
-from tests.formats.writers import avro_record
+from tests.support.records import Taken, answered, batch_of, extractor_of, take
+from tests.support.schema_registry import prefix_of
+from tests.support.writers import avro_record
 
 TWO_STRINGS = b"\2a\2b"
 USER_FIRST = json.dumps(avro_record("shop.Pair", user="string", other="string"))

@@ -17,8 +17,8 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 
 from consumer.extract.extractor import Extractor
 from consumer.kafka.reader import RecentRecords
-from tests.extract.records import Taken, answered, config_of
-from tests.formats.writers import Item, Order, Ping, avro_record
+from tests.support.records import Taken, answered, config_of
+from tests.support.writers import Item, Order, Ping, avro_record
 
 
 def avro_writers(client, conf):

@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from tests.cli.checking import check
-from tests.formats.registry import prefix_of
-from tests.formats.writers import avro_record
-from tests.rig.waiting import TIMEOUT, wait_for
-from tests.service.support import config_for, gauge, records, settle, wait_for_gauge
+from tests.support.checking import check
+from tests.support.rig.waiting import TIMEOUT, wait_for
+from tests.support.schema_registry import prefix_of
+from tests.support.service import config_for, gauge, records, settle, wait_for_gauge
+from tests.support.writers import avro_record
 
 USERS = {"users": {"type": "frequency", "field": "value.user"}}
 

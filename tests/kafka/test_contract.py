@@ -8,9 +8,9 @@ import pytest
 from consumer.kafka.interface import Record, same_id
 from consumer.runtime import UnavailableError
 from consumer.state.checkpoint import Partition, Position
-from tests.kafka.support import client_of, cluster_of
-from tests.memory_kafka import MemoryCluster
-from tests.rig.waiting import wait_for
+from tests.support.clusters import client_of, cluster_of
+from tests.support.memory_kafka import MemoryCluster
+from tests.support.rig.waiting import wait_for
 
 COMPACTED = {"cleanup.policy": "compact", "segment.ms": 100, "min.cleanable.dirty.ratio": 0.01}
 

@@ -8,9 +8,9 @@ import pytest
 
 from consumer.runtime import DAY, HOUR, MINUTE, NO_TIME, SECOND, UnavailableError
 from consumer.state.sqlite import FolderStore
-from tests.memory_kafka.clients import MemoryAdmin
-from tests.memory_kafka.service import Deployment
-from tests.service.support import record, records
+from tests.support.memory_kafka.clients import MemoryAdmin
+from tests.support.memory_kafka.service import Deployment
+from tests.support.service import record, records
 
 
 def file(*windows, **stream):

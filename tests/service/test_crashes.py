@@ -10,9 +10,9 @@ from functools import partial
 import pytest
 
 from benchmarks.service.processes import TimedService, last_marks
-from tests.rig.waiting import wait_for
-from tests.service.load import Load
-from tests.service.support import config_for, gauge, records, settle, wait_for_gauge
+from tests.support.load import Load
+from tests.support.rig.waiting import wait_for
+from tests.support.service import config_for, gauge, records, settle, wait_for_gauge
 
 KILLS = 24
 

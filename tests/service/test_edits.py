@@ -5,7 +5,7 @@ import pytest
 from consumer.runtime import DAY, HOUR, MINUTE
 from consumer.service import inspection
 from consumer.service.inspection import change_lines
-from tests.service.support import record
+from tests.support.service import record
 
 SECRET = "a secret of some length"
 KEYS = {"type": "frequency", "by": {"app": "value.app", "zone": "value.zone"}}

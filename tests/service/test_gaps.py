@@ -8,9 +8,9 @@ from benchmarks.service.processes import TimedService, last_marks
 from consumer.config.specs import Config
 from consumer.kafka.admin import ConfluentAdmin
 from consumer.kafka.confluent import ConfluentKafka
-from tests.replicas.support import QUICKLY_COMPACTED, partitions_of, records_in, replica_config
-from tests.rig.waiting import wait_for
-from tests.service.support import (
+from tests.support.replicas import QUICKLY_COMPACTED, partitions_of, records_in, replica_config
+from tests.support.rig.waiting import wait_for
+from tests.support.service import (
     MINUTE,
     config_for,
     gauge,

@@ -3,7 +3,7 @@
 import socket
 import struct
 
-from tests.service.support import config_for, now, settle
+from tests.support.service import config_for, now, settle
 
 
 def crc32c(data):

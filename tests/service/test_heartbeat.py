@@ -3,8 +3,8 @@
 import pytest
 
 from consumer.runtime import HOUR, steady_clock
-from tests.rig.waiting import free_port, wait_for
-from tests.service.support import config_for, in_this_process
+from tests.support.rig.waiting import free_port, wait_for
+from tests.support.service import config_for, in_this_process
 
 
 @pytest.mark.parametrize("state", [{}, {"topic": "state"}], ids=["single", "replica"])

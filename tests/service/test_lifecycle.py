@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from tests.rig.waiting import free_port, wait_for
-from tests.service.support import (
+from tests.support.rig.waiting import free_port, wait_for
+from tests.support.service import (
     config_for,
     gauge,
     in_this_process,

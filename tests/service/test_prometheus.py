@@ -8,9 +8,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from tests.rig.prometheus import Prometheus, promtool
-from tests.rig.waiting import wait_until_equal
-from tests.service.support import config_for, settle
+from tests.support.rig.prometheus import Prometheus, promtool
+from tests.support.rig.waiting import wait_until_equal
+from tests.support.service import config_for, settle
 
 SKETCHES = {
     "editors": {"type": "frequency", "field": "value.user"},

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.service.support import record
+from tests.support.service import record
 
 QUANTILES = [0, 0.01, 0.5, 0.9, 0.99, 0.999, 1]
 SKETCH = {"type": "quantile", "field": "value.ms", "by": "value.route", "quantiles": QUANTILES}

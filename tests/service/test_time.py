@@ -2,8 +2,8 @@
 
 import json
 
-from tests.rig.waiting import wait_for
-from tests.service.support import (
+from tests.support.rig.waiting import wait_for
+from tests.support.service import (
     HOUR,
     MINUTE,
     SECOND,

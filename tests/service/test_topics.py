@@ -7,8 +7,8 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from tests.rig.waiting import wait_for, wait_until_equal
-from tests.service.support import (
+from tests.support.rig.waiting import wait_for, wait_until_equal
+from tests.support.service import (
     HOUR,
     config_for,
     gauge,

@@ -5,10 +5,10 @@ import socket
 import pytest
 
 from sketches import HyperLogLog
-from tests.rig.process import Process
-from tests.rig.programs import require
-from tests.rig.waiting import free_port
 from tests.sketches.kinds import filled, keys
+from tests.support.rig.process import Process
+from tests.support.rig.programs import require
+from tests.support.rig.waiting import free_port
 
 # Dense encoding, with the cached count marked stale.
 HEADER = b"HYLL" + bytes(11) + b"\x80"

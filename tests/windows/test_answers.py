@@ -8,7 +8,7 @@ import pytest
 
 from consumer.records import Rows
 from consumer.state.checkpoint import GapReason
-from tests.windows.workbench import HOUR, MINUTE, NOON, SECOND, Workbench, counts, sliced
+from tests.support.workbench import HOUR, MINUTE, NOON, SECOND, Workbench, counts, sliced
 
 
 def names(prefix, count, start=0):

@@ -3,7 +3,7 @@ import pytest
 
 from consumer.records import Rows
 from consumer.windows.cost import sketch_cost
-from tests.windows.workbench import DAY, MINUTE, NOON, SECOND, Workbench
+from tests.support.workbench import DAY, MINUTE, NOON, SECOND, Workbench
 
 RATE, INTERVAL = 300, 5 * SECOND
 

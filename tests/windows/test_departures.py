@@ -14,7 +14,7 @@ from consumer.state.checkpoint import (
     Position,
 )
 from consumer.windows.plan import as_stored
-from tests.windows.workbench import DAY, HOUR, MINUTE, NOON, SECOND, Workbench
+from tests.support.workbench import DAY, HOUR, MINUTE, NOON, SECOND, Workbench
 
 OLD = Partition("old", 0)
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from consumer.query import panes as pane_store
 from consumer.records import Rows
 from consumer.windows.pane import Pane
-from tests.windows.workbench import MINUTE, SECOND, Workbench, counts
+from tests.support.workbench import MINUTE, SECOND, Workbench, counts
 
 BY_TENANT = {"type": "frequency", "by": {"tenant": "value.t"}, "min_share": 0}
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from consumer.config.specs import SlidingWindow
 from consumer.windows.layout import CalendarRing, Layout
-from tests.windows.workbench import DAY, HOUR, NOON, SECOND, Workbench
+from tests.support.workbench import DAY, HOUR, NOON, SECOND, Workbench
 
 lengths = st.integers(1, 30 * 86_400).map(lambda seconds: seconds * SECOND)
 moments = st.integers(NOON, NOON + 400 * DAY)

@@ -5,7 +5,7 @@ import pytest
 
 from consumer.records import Rows
 from sketches import BloomFilter
-from tests.windows.workbench import MINUTE, SECOND, Workbench
+from tests.support.workbench import MINUTE, SECOND, Workbench
 
 
 def names(prefix, count):

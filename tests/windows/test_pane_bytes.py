@@ -9,8 +9,8 @@ import zstandard
 from consumer.query.window import WindowResult
 from consumer.runtime import SketchwatchError
 from consumer.windows.pane import Pane, dump_pane, load_pane
+from tests.support.workbench import Workbench
 from tests.windows.pane_cases import CASES, answers, checkpoint_of
-from tests.windows.workbench import Workbench
 
 GOLDEN = Path(__file__).parent / "golden"
 ANSWERS = json.loads((GOLDEN / "1" / "answers.json").read_text())

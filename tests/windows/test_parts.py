@@ -3,7 +3,7 @@
 import random
 
 from consumer.state.checkpoint import Checkpoint, PartKind
-from tests.windows.workbench import HOUR, MINUTE, NOON, SECOND, Workbench, counts
+from tests.support.workbench import HOUR, MINUTE, NOON, SECOND, Workbench, counts
 
 
 def compacted(log):

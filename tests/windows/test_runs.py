@@ -10,7 +10,7 @@ from consumer.windows.pane import dump_pane
 from consumer.windows.plan import plan_streams
 from consumer.windows.writer import PaneBuffer
 from sketches import Hasher
-from tests.extract.records import config_of
+from tests.support.records import config_of
 from tests.windows.pane_cases import CASES
 
 NOON, COUNT = 1_780_315_200_000, 4000

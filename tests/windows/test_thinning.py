@@ -6,8 +6,8 @@ import pytest
 from consumer.records import Rows
 from consumer.windows import cost as thinning
 from consumer.windows.plan import SketchPlan
+from tests.support.workbench import MINUTE, NOON, SECOND, Workbench
 from tests.windows.test_parts import compacted
-from tests.windows.workbench import MINUTE, NOON, SECOND, Workbench
 
 MEMBERSHIP = {"type": "membership", "capacity": 2000}
 SPREAD = {"type": "spread", "of": "value.partner", "capacity": 200}

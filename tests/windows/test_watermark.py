@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from consumer.runtime import NO_TIME
-from tests.windows.workbench import HOUR, MINUTE, NOON, SECOND, Workbench, counts
+from tests.support.workbench import HOUR, MINUTE, NOON, SECOND, Workbench, counts
 
 WINDOWS = ["1m", "5m", "1h"]
 

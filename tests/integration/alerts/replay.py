@@ -1,0 +1,144 @@
+"""Records go through the service on a hand-turned clock, and its scrapes into promtool."""
+
+import json
+import random
+import re
+from collections import defaultdict
+
+import yaml
+
+from consumer.web.messages import Request
+from consumer.web.metrics import Scrapes
+from tests.support.deploy_files import RULE_FILES
+from tests.support.memory_kafka.cluster import NOON, MemoryCluster
+from tests.support.memory_kafka.service import Node
+from tests.support.rig.prometheus import promtool
+
+STEP = 30
+"""Seconds between scrapes."""
+_TURN = 15
+"""A turn's records share one timestamp. The time that a test takes goes by its panes."""
+_STEPS_IN_A_TURN = 2
+
+
+def stream(sketches="", windows="1m"):
+    return f"streams: {{s: {{topics: t, windows: [{windows}], sketches: {{{sketches}}}}}}}"
+
+
+class Copy:
+    """One instance of a redundant pair, with a state and a seed of its own."""
+
+    def __init__(self, cluster, text, folder):
+        kafka = {"bootstrap.servers": cluster.bootstrap}
+        state = {"path": str(folder), "interval": f"{STEP}s"}
+        self.node = Node(cluster, yaml.safe_load(text) | {"kafka": kafka, "state": state}).start()
+        self._answer = Scrapes(self.node.published, lambda: cluster.clock.now)
+        self.scrapes = []
+
+    def scrape(self):
+        self.scrapes.append(
+            b"".join(self._answer(Request("GET", "/metrics", "", {})).body).decode()
+        )
+
+
+class Replay:
+    """What each of two copies exported, scrape by scrape."""
+
+    def __init__(self, folder, scrapes):
+        self._folder = folder
+        self.scrapes = scrapes
+
+    def expect(self, *alerts, at=None, summary=None):
+        """With one copy and with two, just these alerts fire `at` a second, or else ever.
+
+        Each is its name and some of its labels. The same labels must be given for all.
+        """
+        __tracebackhide__ = True
+        wanted = [{"alertname": f"Sketchwatch{name}", **labels} for name, labels in alerts]
+        firing = 'ALERTS{alertstate="firing"}'
+        firing = firing if at else f"max_over_time({firing}[1d])"
+        names = {"alertname"}.union(*wanted)
+        check = {
+            "expr": f"count by ({', '.join(names)}) ({firing})",
+            "eval_time": f"{at or STEP * (len(self.scrapes[0]) - 1)}s",
+            "exp_samples": [{"labels": _selector(labels), "value": 1} for labels in wanted],
+        }
+        self._test({"promql_expr_test": [check]})
+
+    def last_alerts(self, name):
+        """The labels and annotations that promtool prints when it is told to expect none."""
+        end = f"{STEP * (len(self.scrapes[0]) - 1)}s"
+        try:
+            self._test({"alert_rule_test": [{"eval_time": end, "alertname": f"Sketchwatch{name}"}]})
+        except AssertionError as error:
+            return re.sub(r"\\(.)", r"\1", str(error))
+        return ""
+
+    def _test(self, checks):
+        inputs = [_series(f"copy-{n}", scrapes) for n, scrapes in enumerate(self.scrapes)]
+        tests = [
+            {"interval": f"{STEP}s", "input_series": series, **checks}
+            for series in (inputs[0], inputs[0] + inputs[1])
+        ]
+        rules = {"rule_files": list(map(str, RULE_FILES)), "evaluation_interval": f"{STEP}s"}
+        path = self._folder / "replay.yml"
+        path.write_text(json.dumps({**rules, "tests": tests}))
+        promtool("test", "rules", path)
+
+
+def replay(folder, text, traffic, *, partitions=3, minutes=7, earlier=0, meddle=None):
+    """The topic `t` has `earlier` seconds of traffic at the start.
+
+    `meddle(second, cluster)` is called before each turn of the copies.
+    """
+    cluster, chance = MemoryCluster(), random.Random(1)
+    cluster.create_topic(partitions, name="t")
+
+    def produce(start, stop):
+        records = (
+            {
+                "key": record.key,
+                "value": record.value,
+                "partition": record.partition_among(partitions, chance),
+                "timestamp": NOON + 1000 * (second - second % _TURN + _TURN - 1 - record.delay),
+            }
+            for second in range(start, stop)
+            for record in traffic(second, chance)
+        )
+        cluster.produce("t", records)
+
+    produce(-earlier, 0)
+    copies = [Copy(cluster, text, folder / name) for name in "ab"]
+    for second in range(0, 60 * minutes, _TURN):
+        if meddle:
+            meddle(second, cluster)
+        for copy in copies:
+            for _ in range(_STEPS_IN_A_TURN):
+                copy.node.runner.step()
+            if second % STEP == 0:
+                copy.scrape()
+        produce(second, second + _TURN)
+        cluster.clock.elapsed = max(cluster.clock.elapsed, 1000 * (second + _TURN))
+    for copy in copies:
+        copy.node.kill()
+    return Replay(folder, [copy.scrapes for copy in copies])
+
+
+_READ_BY_RULES = re.compile(
+    r"^(sketchwatch_(?:alert_|window_|ready|saturated)\w*)(?:\{(.*)\})? (\S+)$", re.MULTILINE
+)
+
+
+def _series(instance, scrapes):
+    """A series that a scrape lacks goes stale, as it does in Prometheus."""
+    target = f'job="sketchwatch",instance="{instance}"'
+    values = defaultdict(lambda: ["stale"] * len(scrapes))
+    values[f"up{{{target}}}"] = ["1"] * len(scrapes)
+    for number, text in enumerate(scrapes):
+        for name, labels, value in _READ_BY_RULES.findall(text):
+            values[f"{name}{{{target},{labels}}}"][number] = value
+    return [{"series": series, "values": " ".join(each)} for series, each in values.items()]
+
+
+def _selector(labels):
+    return "{" + ",".join(f"{name}={json.dumps(text)}" for name, text in labels.items()) + "}"

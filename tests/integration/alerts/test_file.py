@@ -1,0 +1,64 @@
+"""Reading `alerts`, and what `check` says of it."""
+
+import pytest
+
+from consumer.cli.check import alert_lines
+from consumer.config.load import load_text
+from consumer.runtime import HOUR, UsageError
+from tests.integration.alerts.replay import stream
+
+
+def read(settings):
+    text = stream(f"x: {{{settings}}}", "5m, 1m, day")
+    return load_text(text, needs_kafka=False).streams[0].sketches[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "names"),
+    [
+        ("type: frequency", "HotKey OverCapacity"),
+        ("type: frequency, baseline: 6h", "HotKey KeySpike OverCapacity"),
+        ("type: frequency, field: partition", "PartitionSkew OverCapacity"),
+        ("type: frequency, alerts: {share: false, limit: 5}", "OverLimit OverCapacity"),
+        ("type: frequency, windows: day", "OverCapacity"),
+        ("type: frequency, alerts: false", "none"),
+        ("type: spread, of: value", "Scanner OverCapacity"),
+        ("type: cardinality", "DistinctSurge DistinctCollapse"),
+        ("type: duplicates", "none"),
+    ],
+)
+def test_check_lists_what_a_sketch_can_raise(settings, names):
+    lines = alert_lines(read(settings))
+    assert [line[13:].split(",")[0] for line in lines] == names.split()
+
+
+def test_the_shortest_window_is_judged_and_a_spike_brings_its_baseline():
+    sketch = read("type: frequency, alerts: {spike: 10}")
+    assert (sketch.alerts.window, sketch.aggregator.baseline) == ("1m", HOUR)
+
+
+@pytest.mark.parametrize("text", ["4", "25%", "0.25"])
+def test_a_collapse_is_a_factor_or_what_is_left(text):
+    assert read(f"type: cardinality, alerts: {{collapse: {text}}}").alerts.collapse == 4
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("type: frequency, alerts: {window: 2m}", "one of the sketch's windows"),
+        ("type: frequency, alerts: {share: 50}", "a share from"),
+        ("type: frequency, alerts: {spike: 1}", "a factor above 1"),
+        ("type: frequency, alerts: {shar: 5%}", 'Did you mean "share"'),
+        ("type: frequency, alerts: {surge: 2}", "share, skew, limit or spike for a frequency"),
+        ("type: frequency, alerts: {skew: 2}", "`field: partition` and `by: topic`"),
+        ("type: frequency, alerts: {limit: {acme: 5}}", "a default, or some keys"),
+        ("type: frequency, alerts: {limit: {keys: {ann@example.org: x}}}", "limit.keys: found"),
+        ("type: frequency, alerts: 50%", "false, or thresholds"),
+        ("type: frequency, by: value.pod", "by: {pod_name: value.pod}"),
+    ],
+)
+def test_a_mistake_is_named(settings, message):
+    with pytest.raises(UsageError) as caught:
+        read(settings)
+    assert message in str(caught.value)
+    assert "@" not in str(caught.value)

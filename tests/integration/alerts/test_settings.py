@@ -1,0 +1,126 @@
+"""What the file says under `alerts`, from real records to the alert."""
+
+import json
+import shlex
+
+import pytest
+
+from tests.integration.alerts.replay import replay, stream
+from tests.integration.alerts.traffic import (
+    FLOOD,
+    Record,
+    as_json,
+    between,
+    both,
+    crowd,
+    each,
+    keyed_by,
+    one_key,
+    user,
+)
+
+pytestmark = pytest.mark.server  # promtool
+
+TENANTS = keyed_by({"acme": 60, "globex": 30, "initech": 10})
+
+
+def sketch(settings, windows="1m, 5m"):
+    return stream(f"x: {{{settings}}}", windows)
+
+
+@pytest.mark.parametrize(
+    ("alerts", "traffic", "hot"),
+    [
+        ("false", FLOOD, None),
+        ("{share: 50%}", FLOOD, None),
+        ("{ignore: flooder}", FLOOD, None),
+        ("{share: 50%}", TENANTS, "acme"),
+        ("{share: 50%, floor: 2000}", TENANTS, None),
+    ],
+)
+def test_share(alerts, traffic, hot, tmp_path):
+    played = replay(tmp_path, sketch(f"type: frequency, alerts: {alerts}"), traffic, minutes=8)
+    played.expect(*[("HotKey", {"key": hot})] * bool(hot))
+
+
+def test_a_key_over_its_limit_fires_although_it_is_not_in_the_top(tmp_path):
+    limit = "{default: 500, keys: {acme: 50000, ann@example.org: 100, quiet: 100}}"
+    rates = {"acme": 30, "globex": 10, "initech": 5, "ann@example.org": 2, "quiet": 1}
+    traffic = both(crowd(60), *(one_key(key, rate) for key, rate in rates.items()))
+    settings = f"type: frequency, top: 1, redact: false, alerts: {{window: 60s, limit: {limit}}}"
+    replay(tmp_path, sketch(settings), traffic, minutes=3).expect(
+        ("OverLimit", {"key": "globex", "limit": "500", "window": "1m"}),
+        ("OverLimit", {"key": "ann@example.org", "limit": "100", "window": "1m"}),
+    )
+
+
+def test_a_limit_finds_its_key_under_a_mask_and_past_many_heavier_ones(tmp_path):
+    heavier = (one_key(f"heavy-{number}", 2) for number in range(20))
+    settings = "type: frequency, alerts: {limit: {keys: {ann@example.org: 50}}}"
+    traffic = both(*heavier, one_key("ann@example.org", 1))
+    told = replay(tmp_path, sketch(settings), traffic, minutes=3).last_alerts("OverLimit")
+    assert " in 1m, over its limit of 50." in told
+    assert "@" not in told
+
+
+@pytest.mark.parametrize(("alerts", "fires"), [("{spike: 3}", True), ("true", False)])
+def test_spike(alerts, fires, tmp_path):
+    traffic = both(crowd(), one_key("acme", 1), between(180, 999, one_key("acme", 7)))
+    settings = f"type: frequency, baseline: 1h, alerts: {alerts}"
+    # The topic was empty before, so the baseline is low, and only the floor tells the two apart.
+    replay(tmp_path, sketch(settings), traffic).expect(*[("KeySpike", {"key": "acme"})] * fires)
+
+
+@pytest.mark.parametrize(("alerts", "fires"), [("{spread: 50}", True), ("true", False)])
+def test_spread(alerts, fires, tmp_path):
+    traffic = each(lambda chance: Record("scanner", as_json(account=user(chance))), 2)
+    played = replay(tmp_path, sketch(f"type: spread, of: value.account, alerts: {alerts}"), traffic)
+    played.expect(*[("Scanner", {"key": "scanner"})] * fires)
+
+
+def test_skew(tmp_path):
+    traffic = both(crowd(), crowd(partition=1))
+    settings = "type: frequency, field: partition, alerts: {skew: 1.5}"
+    played = replay(tmp_path, sketch(settings), traffic)
+    played.expect(("PartitionSkew", {"topic": "t", "partition": "1"}))
+
+
+def test_surge_and_collapse_with_a_label_named_namespace(tmp_path):
+    def of(namespace, rate):
+        return crowd(rate, value=as_json(namespace=namespace))
+
+    before = between(0, 42 * 60, both(of("grows", 1), of("ends", 1)))
+    traffic = both(of("steady", 1), before, between(42 * 60, 9999, of("grows", 3)))
+    settings = (
+        "type: cardinality, by: value.namespace, alerts: {surge: 2, collapse: 50%, floor: 40}"
+    )
+    replay(tmp_path, sketch(settings, "1m"), traffic, minutes=55).expect(
+        ("DistinctSurge", {"exported_namespace": "grows"}),
+        ("DistinctCollapse", {"exported_namespace": "ends"}),
+    )
+
+
+def test_groups_stay_apart_whatever_their_labels_are_called_and_the_summary_names_them(tmp_path):
+    key = 'it\'s $(x) "y"'
+    values = [as_json(severity=severity, service="pay") for severity in ("info", "error")]
+    traffic = both(*(both(crowd(value=v), one_key(key, 15, value=v)) for v in values))
+    played = replay(
+        tmp_path, sketch("type: frequency, by: [value.severity, value.service]"), traffic
+    )
+    labels = {"severity": "critical", "service": "pay"}
+    played.expect(*(("HotKey", {"exported_severity": s, **labels}) for s in ("info", "error")))
+    told = played.last_alerts("HotKey")
+    assert (
+        f"Key {json.dumps(key)} holds at least 37.5% of s/x (service=pay, severity=error)." in told
+    )
+    command = told.partition('explain="')[2].partition('", runbook_url')[0]
+    assert shlex.split(command)[4:] == [
+        "--stream",
+        "s",
+        "--sketch",
+        "x",
+        "--key",
+        key,
+        "--since",
+        "15m",
+    ]

@@ -1,0 +1,1 @@
+"""Drives the real loop through seeded faults. `make simulate` runs it."""

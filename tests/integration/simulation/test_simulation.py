@@ -1,0 +1,120 @@
+"""The promises hold through seeded faults, and the simulation notices when a rule is broken."""
+
+import itertools
+import random
+from types import SimpleNamespace
+
+import pytest
+from msgspec.structs import replace
+
+from consumer.query.panes import PaneStore
+from consumer.service import partitions, task
+from consumer.state import topic
+from consumer.state import topic as topic_writer
+from consumer.state.topic_settings import RecordCodec
+from consumer.windows import writer
+from tests.integration.simulation.model import BrokenPromiseError
+from tests.integration.simulation.world import simulate
+from tests.support.memory_kafka.clients import MemoryAdmin, MemoryProducer
+
+
+@pytest.mark.parametrize("seed", [*range(7), 13, 17])
+def test_the_promises_hold(seed):
+    assert simulate(seed) > 0
+
+
+def silent_leader_gives_minus_1001(patch):
+    def end_offsets(admin, asked):
+        return dict.fromkeys(asked, -1001) | admin.offsets(
+            "end_offsets", asked, lambda _, log: log.end
+        )
+
+    patch.setattr(MemoryAdmin, "end_offsets", end_offsets)
+
+
+def writers_outlive_a_failed_commit(patch):
+    abort = task.StreamTask.abort
+
+    def keep_writers(self):
+        writers = self._writers
+        abort(self)
+        self._writers = writers
+
+    patch.setattr(task.StreamTask, "abort", keep_writers)
+
+
+def commits_carry_no_offsets(patch):
+    send = MemoryProducer.send_offsets
+    patch.setattr(MemoryProducer, "send_offsets", lambda self, _, member: send(self, {}, member))
+
+
+def offsets_are_sent_before_the_records(patch):
+    send, commit = MemoryProducer.send, MemoryProducer.commit
+    patch.setattr(MemoryProducer, "send", lambda self, held: setattr(self, "held", list(held)))
+    patch.setattr(MemoryProducer, "commit", lambda self: (send(self, self.held), commit(self)))
+
+
+def a_new_owner_does_not_catch_up(patch):
+    patch.setattr(topic.TopicStore, "catch_up", lambda self: None)
+
+
+def part_keys_are_used_again(patch):
+    patch.setattr(writer, "itertools", SimpleNamespace(count=lambda: itertools.repeat(0)))
+
+
+def group_offsets_are_believed(patch):
+    start = partitions.PartitionManager._start
+
+    def from_the_group(self, partition, checkpoint, end):
+        offset = self._kafka.cluster.groups["sketchwatch"].offsets.get(partition)
+        if offset is not None and offset < checkpoint.committed_offset:
+            streams = {
+                id: replace(each, feeds=tuple(replace(feed, offset=offset) for feed in each.feeds))
+                for id, each in checkpoint.streams.items()
+            }
+            position = replace(checkpoint.position, offset=offset)
+            checkpoint = replace(checkpoint, position=position, streams=streams)
+        start(self, partition, checkpoint, end)
+
+    patch.setattr(partitions.PartitionManager, "_start", from_the_group)
+
+
+def half_read_transactions_are_shown(patch):
+    patch.setattr(RecordCodec, "between_transactions", True)
+
+
+def transactions_time_out_after_a_minute(patch):
+    patch.setattr(topic_writer, "TRANSACTION_TIMEOUT", 60_000)
+
+
+def readers_keep_old_panes(patch):
+    patch.setattr(PaneStore, "expire", lambda self, watermark: None)
+
+
+def each_replica_picks_a_seed(patch):
+    seeds = random.Random(0)
+    patch.setattr(topic, "_seed", lambda _: seeds.getrandbits(56))
+
+
+# The first seed to try. Where a change makes that one pass, the test gets slow: look for another.
+SEEDS = {
+    silent_leader_gives_minus_1001: 3,
+    writers_outlive_a_failed_commit: 7,
+    commits_carry_no_offsets: 17,
+    offsets_are_sent_before_the_records: 17,
+    a_new_owner_does_not_catch_up: 3,
+    part_keys_are_used_again: 1,
+    group_offsets_are_believed: 1,
+    half_read_transactions_are_shown: 1,
+    transactions_time_out_after_a_minute: 5,
+    readers_keep_old_panes: 3,
+    each_replica_picks_a_seed: 15,
+}
+
+
+@pytest.mark.parametrize("flaw", SEEDS, ids=lambda flaw: flaw.__name__)
+def test_a_broken_rule_breaks_a_promise(monkeypatch, flaw):
+    flaw(monkeypatch)
+    with pytest.raises(BrokenPromiseError):
+        for seed in range(SEEDS[flaw], SEEDS[flaw] + 200, 2):
+            simulate(seed)

@@ -1,6 +1,0 @@
-"""Kafka in memory, on a clock that is turned by hand. `tests/kafka` holds it to a real broker."""
-
-from tests.memory_kafka.clients import MemoryKafka
-from tests.memory_kafka.cluster import ManualClock, MemoryCluster
-
-__all__ = ["ManualClock", "MemoryCluster", "MemoryKafka"]

@@ -1,1 +1,0 @@
-"""Drives the real loop through seeded faults. `python -m tests.simulation --help` runs it."""

@@ -1,0 +1,1 @@
+"""Helpers that tests share: real servers, Kafka in memory, and builders of inputs."""

@@ -1,0 +1,114 @@
+"""A sketch type and a format that the service knows nothing of, each added by one entry.
+
+As a program it is sketchwatch with both. The command `schema` prints the JSON Schema, and
+`serve CONFIG` counts the lines of standard input and serves them as stored panes.
+"""
+
+import sys
+import threading
+from dataclasses import dataclass
+
+from consumer.columns.column import Column
+from consumer.formats.catalog import FORMATS, Format
+from consumer.formats.decoder import Decoder
+from consumer.metric import Declared
+from consumer.settings.shapes import share
+from consumer.types.base import (
+    Aggregator,
+    AggregatorSpec,
+    Cost,
+    Figures,
+    Inputs,
+    Size,
+    SketchResult,
+    TableColumn,
+    Tile,
+    figure_text,
+    output,
+    setting,
+)
+from consumer.types.registry import SKETCH_TYPES
+from sketches import DDSketch
+
+
+@dataclass(frozen=True)
+class RanksResult(SketchResult):
+    ranks: Figures | None = output(
+        Declared("rank_value", "The number at a rank.", ("rank",)),
+        TableColumn("at", figure_text),
+        Tile("Value"),
+    )
+
+
+@dataclass(frozen=True)
+class RanksSpec(AggregatorSpec):
+    type = "ranks"
+    question = "How large are the numbers?"
+    inputs = Inputs(numbers=True)
+    result = RanksResult
+
+    high: float = setting(0.99, share(0.5, 1).doc("The rank to give beside the median."))
+
+    def build(self, setup):
+        return Ranks(self, setup)
+
+
+class Ranks(Aggregator):
+    shape = ()
+
+    def __init__(self, spec, setup):
+        super().__init__(setup)
+        self._ranks = (0.5, spec.high)
+
+    def empty(self):
+        return DDSketch(0.001)
+
+    def report(self, state, top):
+        ranks = self._ranks if state.volume else ()
+        return RanksResult(state.volume, {f"{r:g}": round(state.sketch.quantile(r)) for r in ranks})
+
+    def cost(self):
+        return Cost("every rank is close", Size(8, 8000), Size(8, 8000), series=3)
+
+
+class PairsDecoder(Decoder):
+    """Reads `a=1 b=2`."""
+
+    def decode(self, payloads, batch):
+        return Column.of([dict(p.split("=") for p in each.decode().split()) for each in payloads])
+
+
+def serve(path):
+    from consumer.config.load import load_text
+    from consumer.config.specs import HttpSpec
+    from consumer.query.published import PublishedState
+    from consumer.web.server import HttpServer
+    from tests.support.workbench import Workbench
+
+    bench = Workbench(config=load_text(path.read_text(), needs_kafka=False))
+    lines = sys.stdin.buffer.read().splitlines()
+    bench.read(["key"] * len(lines), values=lines)
+    bench.checkpoint(later=1000)
+    published = PublishedState(bench.config, ready=True)
+    published.publish(bench.snapshot())
+    with HttpServer(published, HttpSpec(port=0), lambda: bench.now) as server:
+        print(server.url, flush=True)
+        threading.Event().wait()
+
+
+if __name__ == "__main__":
+    SKETCH_TYPES.append(RanksSpec)
+    FORMATS["pairs"] = Format(lambda _: PairsDecoder(), has_parts=True)
+
+    # Imported only now, as they would be after the lists with these entries written in.
+    from pathlib import Path
+
+    from consumer.cli.main import main
+    from consumer.config.schema import schema_text
+
+    if sys.argv[1] == "schema":
+        print(schema_text())
+    elif sys.argv[1] == "serve":
+        serve(Path(sys.argv[2]))
+    else:
+        main()
