@@ -101,6 +101,7 @@ class PublishedState:
     health: IngestMetrics | None = None
     """None in a process that does not ingest."""
     ready: bool = False
+    last_reload_successful: bool = True
     history: History = field(default=History())
     steady_clock: Clock = steady_clock
     _last_beat: int = field(init=False)

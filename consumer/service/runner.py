@@ -328,7 +328,9 @@ class Runner:
             kafka = self._try_out(new)
         except SketchwatchError as error:
             log.error("The old configuration stays.\n%s", error, extra={"always": True})
+            self._published.last_reload_successful = False
             return
+        self._published.last_reload_successful = True
         if new != read:
             log.warning("Changes to http, and to where state is kept, take a restart.")
         log.info("Reloading the configuration.")
