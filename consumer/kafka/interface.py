@@ -4,10 +4,10 @@
 passes through it: an answer that Kafka did not give is absent, or is an UnavailableError.
 """
 
+from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, groupby, pairwise
 from operator import itemgetter
@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from confluent_kafka import Message
+from msgspec.structs import replace
 
 from consumer.records import Headers, Times
 from consumer.runtime import SketchwatchError
@@ -90,9 +91,6 @@ class MessageBatch:
     def index_of(self, offset: int, start: int, stop: int) -> int:
         """Where the records at or past an offset begin, within one run."""
         return bisect_left(self.messages, offset, start, stop, key=_Record.offset)
-
-    def last_of_each(self) -> dict[Partition, Message]:
-        return {run.partition: self.messages[run.stop - 1] for run in self.runs}
 
     def next_offsets(self) -> dict[Partition, int]:
         return {run.partition: self.offset(run.stop - 1) + 1 for run in self.runs}
@@ -215,29 +213,85 @@ class Admin(Protocol):
         """The first record stamped at or after each time. None if there is no such record."""
 
 
-@dataclass(frozen=True)
-class Fetched:
+class Fetched(NamedTuple):
+    """This is what one poll of a consumer gave."""
+
     records: MessageBatch
-    ends: Mapping[Partition, int] = field(default_factory=dict)
-    """Where partitions were read to their last stable offset, which may be past a marker."""
-    out_of_range: Mapping[Partition, int | None] = field(default_factory=dict)
-    """Partitions whose log does not have the position, and where it diverged if that is known."""
+    starts: Mapping[Partition, Position] = {}
+    """The position from which each partition of `records` and `ends` was read."""
+    ends: Mapping[Partition, int] = {}
+    """The last stable offset of each partition that was read to its end."""
+    out_of_range: Mapping[Partition, int | None] = {}
+    """The partitions whose log lacks the position, each with where it diverged if that is known."""
     denied: Collection[str] = ()
-    """Topics that may not be read."""
+    """The topics that may not be read."""
+    is_backfill: bool = False
+    """Whether these are old records, which a second consumer reads beside the live ones."""
 
 
-class Consumer(Protocol):
-    """Reads committed records from given positions. It joins no group and commits nothing."""
+class Consumer(ABC):
+    """A consumer reads committed records, and is the one owner of its position in each partition.
 
-    def assign(self, positions: Mapping[Partition, Position]) -> None:
-        """Starts reading these partitions too."""
+    It joins no group and commits nothing. It connects when it is first given a partition, and
+    can be used again after `close`.
+    """
 
-    def unassign(self, partitions: Collection[Partition]) -> None:
-        """Also drops what was prefetched of them."""
+    def __init__(self) -> None:
+        self.positions: dict[Partition, Position] = {}
+        """The next record that `poll` will return of each assigned partition."""
 
-    def poll(self, timeout: float) -> Fetched: ...
+    def seek(self, wanted: Mapping[Partition, Position]) -> None:
+        """Reads only these partitions from now on, each from the given position.
 
-    def close(self) -> None: ...
+        A partition that is at that offset already keeps the records that were fetched ahead.
+        """
+        current = self.positions.items()
+        self.unassign([p for p, at in current if p not in wanted or wanted[p].offset != at.offset])
+        if added := {p: at for p, at in sorted(wanted.items()) if p not in self.positions}:
+            self._start_fetching(added)
+            self.positions |= added
+
+    def unassign(self, partitions: Iterable[Partition]) -> None:
+        """Stops reading those of the partitions that are assigned."""
+        if assigned := [partition for partition in partitions if partition in self.positions]:
+            self._stop_fetching(assigned)
+            for partition in assigned:
+                del self.positions[partition]
+
+    def poll(self, timeout: float) -> Fetched:
+        """Returns the next batch, after `timeout` seconds at most, and moves the positions on."""
+        fetched, positions = self._fetch(timeout), self.positions
+        newest = {run.partition: run.stop - 1 for run in fetched.records.runs}
+        starts = {partition: positions[partition] for partition in (*newest, *fetched.ends)}
+        for partition, index in newest.items():
+            record: Any = fetched.records.messages[index]
+            _, stamp = record.timestamp()
+            positions[partition] = replace(
+                starts[partition],
+                offset=record.offset() + 1,
+                leader_epoch=record.leader_epoch(),
+                stamp=stamp if stamp >= 0 else starts[partition].stamp,
+            )
+        # Transaction markers and aborted records take offsets too, and only the end tells of them.
+        for partition, end in fetched.ends.items():
+            if end > positions[partition].offset:
+                positions[partition] = replace(positions[partition], offset=end, leader_epoch=None)
+        return fetched._replace(starts=starts)
+
+    def close(self) -> None:
+        """Stops reading all partitions, and gives up the connections."""
+        self.unassign(self.positions)
+
+    @abstractmethod
+    def _start_fetching(self, positions: Mapping[Partition, Position]) -> None: ...
+
+    @abstractmethod
+    def _stop_fetching(self, partitions: Collection[Partition]) -> None:
+        """Stops fetching these partitions, and drops what was fetched ahead of them."""
+
+    @abstractmethod
+    def _fetch(self, timeout: float) -> Fetched:
+        """Returns the next batch without its `starts`."""
 
 
 class RebalanceListener(Protocol):

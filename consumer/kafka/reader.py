@@ -52,7 +52,7 @@ class OffsetRanges:
         if not self._unread:
             return
         with closing(self._kafka.consumer()) as consumer:
-            consumer.assign({p: Position("", "", r.start) for p, r in self._unread.items()})
+            consumer.seek({p: Position("", "", r.start) for p, r in self._unread.items()})
             patience = Timer(_RANGE_PATIENCE, self._clock)
             while before := set(self._unread):
                 fetched = consumer.poll(_POLL_SECONDS)

@@ -7,7 +7,6 @@ that a sketch which catches up holds no other back.
 import logging
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from consumer.runtime import MINUTE, PRESENT, Clock, Clocks, Timer, UnavailableE
 from consumer.service.metrics import IngestCounts
 from consumer.service.partitions import ActivePartition
 from consumer.service.start import OutOfRange
-from consumer.service.task import Delivery, StreamTask
+from consumer.service.task import StreamTask
 from consumer.state.checkpoint import GapReason, Partition, Position
 
 # Notices records that compaction took from a topic before they were read.
@@ -104,61 +103,6 @@ _POLL_MS = 50
 _BACKLOG_RECORDS = 1000
 
 
-class _Reader:
-    """A consumer, and where it is in each partition."""
-
-    def __init__(self, kafka: Kafka) -> None:
-        self._kafka = kafka
-        self.positions: dict[Partition, Position] = {}
-
-    @cached_property
-    def _consumer(self) -> Consumer:
-        return self._kafka.consumer()
-
-    def seek(self, wanted: Mapping[Partition, Position]) -> None:
-        """Reads only these. What was prefetched of a partition is dropped only if it must be."""
-        self.drop(
-            [
-                p
-                for p, at in self.positions.items()
-                if p not in wanted or wanted[p].offset != at.offset
-            ]
-        )
-        if started := {p: at for p, at in wanted.items() if p not in self.positions}:
-            self._consumer.assign(started)
-            self.positions |= started
-
-    def drop(self, partitions: Collection[Partition]) -> None:
-        if assigned := [
-            partition for partition in partitions if self.positions.pop(partition, None)
-        ]:
-            self._consumer.unassign(assigned)
-
-    def poll(self, timeout: float) -> tuple[Fetched, dict[Partition, Position]]:
-        """Also gives the position from which each partition in it was read."""
-        fetched, positions = self._consumer.poll(timeout), self.positions
-        lasts = fetched.records.last_of_each()
-        starts = {partition: positions[partition] for partition in (*lasts, *fetched.ends)}
-        for partition, last in lasts.items():
-            before, stamp = positions[partition], last.timestamp()[1]
-            positions[partition] = replace(
-                before,
-                offset=(last.offset() or 0) + 1,
-                leader_epoch=last.leader_epoch(),
-                stamp=stamp if stamp >= 0 else before.stamp,
-            )
-        # Markers and aborted records take offsets too, and only the end tells of them.
-        for partition, end in fetched.ends.items():
-            if end > positions[partition].offset:
-                positions[partition] = replace(positions[partition], offset=end, leader_epoch=None)
-        return fetched, starts
-
-    def close(self) -> None:
-        self.positions = {}
-        if consumer := vars(self).pop("_consumer", None):
-            consumer.close()
-
-
 class Fetcher:
     def __init__(
         self,
@@ -168,7 +112,7 @@ class Fetcher:
         clocks: Clocks,
     ) -> None:
         self._tasks, self._active, self._clock = tasks, active, clocks.wall
-        self._live, self._backfill = _Reader(kafka), _Reader(kafka)
+        self._live, self._backfill = kafka.consumer(), kafka.consumer()
         self._live_timer = Timer(0, clocks.steady)
         self._compaction = CompactionWatch(kafka.admin, clocks.steady)
 
@@ -195,8 +139,8 @@ class Fetcher:
             self._backfill.close()
 
     def drop(self, partitions: Collection[Partition]) -> None:
-        self._live.drop(partitions)
-        self._backfill.drop(partitions)
+        self._live.unassign(partitions)
+        self._backfill.unassign(partitions)
 
     def poll(self, counts: IngestCounts) -> None:
         """Blocks briefly when there are no records."""
@@ -213,9 +157,10 @@ class Fetcher:
         self._live.close()
         self._backfill.close()
 
-    def _take(self, reader: _Reader, timeout: float, counts: IngestCounts) -> int:
-        fetched, starts = reader.poll(timeout)
-        is_live, now = reader is self._live, self._clock()
+    def _take(self, consumer: Consumer, timeout: float, counts: IngestCounts) -> int:
+        is_live = consumer is self._live
+        fetched = consumer.poll(timeout)._replace(is_backfill=not is_live)
+        starts, now = fetched.starts, self._clock()
         for topic in fetched.denied:
             log.error("Not permitted to read topic %s. Grant Read on it.", topic)
         for partition, diverged_at in fetched.out_of_range.items():
@@ -228,12 +173,10 @@ class Fetcher:
             log.warning("%s", error)
             self.seek()  # back to where the batch began
             return 0
-        offsets = {partition: start.offset for partition, start in starts.items()}
-        delivery = Delivery(fetched.records, offsets, fetched.ends, not is_live)
         readers = (task for partition in starts for task in self._active[partition].tasks)
         tasks = [task for task in dict.fromkeys(readers) if not task.is_waiting]
         for task in tasks:
-            task.process(delivery, now, counts)
+            task.process(fetched, now, counts)
         if is_live:
             self._move_positions(starts)
         if any(task.is_waiting for task in tasks):

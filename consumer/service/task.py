@@ -4,7 +4,6 @@ import dataclasses
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import pairwise
 from statistics import median_low
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 
 from consumer.config.specs import Config
 from consumer.extract.extractor import Extracted, Extractor
-from consumer.kafka.interface import MessageBatch, Run
+from consumer.kafka.interface import Fetched, MessageBatch, Run
 from consumer.records import ColumnCache, Skip, Times
 from consumer.runtime import CLOCK_SLACK, NEVER, SECOND, PendingError, UnavailableError
 from consumer.service.metrics import IngestCounts
@@ -38,18 +37,6 @@ from consumer.windows.watermark import DELAY_SAMPLE, RECENT, PartitionWatermark,
 from consumer.windows.writer import PartWriter
 
 # Keeps count of which records each ring of a stream has had, so that it gets each one once.
-
-
-@dataclass(frozen=True)
-class Delivery:
-    """What one poll of the live consumer or the backfill consumer gave."""
-
-    records: MessageBatch
-    starts: Mapping[Partition, int]
-    """The offset from which each partition was read."""
-    ends: Mapping[Partition, int]
-    """Where partitions were read to their end, which may be past a marker."""
-    is_backfill: bool
 
 
 class Feeds:
@@ -78,7 +65,7 @@ class Feeds:
         return (backfill for feed in self._active[partition] for backfill in feed.backfills)
 
     def share_out(
-        self, batch: MessageBatch, delivery: Delivery
+        self, batch: MessageBatch, fetched: Fetched
     ) -> dict[frozenset[RingId], list[Run]]:
         """The batch's records, by the rings that are still to get them."""
         shares = defaultdict(list)
@@ -87,7 +74,7 @@ class Feeds:
             wanted = [
                 (feed.rings, offsets)
                 for feed in self._active[partition]
-                for offsets in _unread(feed, partition, delivery)
+                for offsets in _unread(feed, partition, fetched)
             ]
             edges = {edge for _, offsets in wanted for edge in (offsets.start, offsets.stop)}
             cuts = {batch.index_of(edge, start, stop) for edge in edges if first < edge <= last}
@@ -97,12 +84,12 @@ class Feeds:
                     shares[self._union(*takers)].append(Run(partition, begin, end))
         return shares
 
-    def advance(self, reached: Mapping[Partition, int], delivery: Delivery) -> None:
-        """All that the delivery has before these offsets has been counted."""
+    def advance(self, reached: Mapping[Partition, int], fetched: Fetched) -> None:
+        """All that the poll gave before these offsets has been counted."""
         for partition, offset in reached.items():
-            feeds, start = self._active.get(partition, []), delivery.starts[partition]
+            feeds, start = self._active.get(partition, []), fetched.starts[partition].offset
             for number, feed in enumerate(feeds):
-                if delivery.is_backfill:
+                if fetched.is_backfill:
                     moved = (
                         replace(b, offset=offset) if start <= b.offset < offset else b
                         for b in feed.backfills
@@ -168,13 +155,13 @@ class Feeds:
         )
 
 
-def _unread(feed: Feed, partition: Partition, delivery: Delivery) -> list[range]:
-    """A feed takes nothing of a delivery that began past the offset that it needs next."""
-    if delivery.is_backfill:
+def _unread(feed: Feed, partition: Partition, fetched: Fetched) -> list[range]:
+    """A feed takes nothing of a poll that began past the offset that it needs next."""
+    if fetched.is_backfill:
         unread = [range(backfill.offset, backfill.stop) for backfill in feed.backfills]
     else:
         unread = [range(feed.offset, NEVER)]
-    return [offsets for offsets in unread if offsets.start >= delivery.starts[partition]]
+    return [offsets for offsets in unread if offsets.start >= fetched.starts[partition].offset]
 
 
 log = logging.getLogger(__name__)
@@ -252,25 +239,25 @@ class StreamTask:
             self.feeds.level_with(partition, positions[partition], own.time, now)
         self.has_waited = False
 
-    def process(self, delivery: Delivery, now: int, counts: IngestCounts) -> None:
+    def process(self, fetched: Fetched, now: int, counts: IngestCounts) -> None:
         """Counts the records that it still needs, up to any that it cannot decode yet."""
-        batch = delivery.records
+        batch = fetched.records
         batch = batch.select([run for run in batch.runs if run.partition in self.feeds])
         for start, stop in self._whole.pieces(batch) if len(batch) else ():
             piece = batch.part(start, stop)
             # All are decoded before any is counted, so that the feeds can move as one.
             shares = []
-            for rings, runs in self.feeds.share_out(piece, delivery).items():
+            for rings, runs in self.feeds.share_out(piece, fetched).items():
                 records = piece.select(runs)
                 extractor = self._extractor(frozenset(ring.sketch for ring in rings))
-                outdated = self.outdated(rings, records) if delivery.is_backfill else None
+                outdated = self.outdated(rings, records) if fetched.is_backfill else None
                 if (extracted := self._extract(extractor, records, now, outdated)) is None:
                     return
                 shares.append((rings, records, extracted))
             for rings, records, extracted in shares:
-                self.count(rings, records, extracted, delivery.is_backfill, now, counts)
-            self.feeds.advance(piece.next_offsets(), delivery)
-        self.feeds.advance(delivery.ends, delivery)
+                self.count(rings, records, extracted, fetched.is_backfill, now, counts)
+            self.feeds.advance(piece.next_offsets(), fetched)
+        self.feeds.advance(fetched.ends, fetched)
 
     def outdated(self, rings: frozenset[RingId], batch: MessageBatch) -> dict[str, range]:
         """By sketch, the times that have left its windows since this backfill's records came.

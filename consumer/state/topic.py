@@ -109,7 +109,7 @@ class TopicReader:
         self._target = bounds.stop
         if self._offset is None:
             self._offset, self.has_lost_its_start = bounds.start, bounds.start > 0
-            self._consumer.assign({self._partition: Position("", "", bounds.start)})
+            self._consumer.seek({self._partition: Position("", "", bounds.start)})
 
     def _check_target(self) -> None:
         if self.is_current or self._target is None or (self._offset or 0) < self._target:

@@ -17,10 +17,8 @@ class Queued:
 
     def __init__(self, records):
         self.log = [Message("t", 0, offset, **record) for offset, record in enumerate(records)]
-        self.queue_lengths = []
 
     def consumer(self, settings):
-        self.queue_lengths.append(settings["queued.min.messages"])
         queue = []
 
         def consume(count, _):
@@ -36,7 +34,7 @@ class Queued:
     def batches(self):
         """The offsets in each. They must add up to the log."""
         consumer = ConfluentConsumer(self, 500, Mock())
-        consumer.assign({Partition("t", 0): Position("", "", 0)})
+        consumer.seek({Partition("t", 0): Position("", "", 0)})
         batches = []
         while records := consumer.poll(0).records:
             batches.append([message.offset() for message in records.messages])
@@ -47,7 +45,6 @@ class Queued:
 def test_ordinary_records_come_in_full_batches():
     queued = Queued([{"key": b"user", "value": bytes(300)}] * 6000)
     assert list(map(len, queued.batches())) == [2000] * 3
-    assert queued.queue_lengths == [16, 65_536]
 
 
 @pytest.mark.parametrize(
@@ -57,10 +54,3 @@ def test_large_records_come_a_few_at_a_time(record):
     first, *others = Queued([record] * 200).batches()
     assert len(first) * len(LARGE) < 64 * MIB  # nothing was known of their size
     assert max(map(len, others)) * len(LARGE) < 8 * MIB
-
-
-@pytest.mark.parametrize(("ordinary", "lengths"), [(0, [16]), (2000, [16, 65_536, 16])])
-def test_large_keys_are_read_on_by_a_client_with_a_short_queue(ordinary, lengths):
-    queued = Queued([{"key": b"user"}] * ordinary + [{"key": LARGE}] * 200)
-    queued.batches()
-    assert queued.queue_lengths == lengths

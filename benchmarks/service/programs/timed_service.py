@@ -11,8 +11,9 @@ from collections.abc import Callable
 from typing import Any
 
 from benchmarks.service.programs import stopwatch
+from consumer.kafka.interface import Fetched
 from consumer.query.builder import SnapshotBuilder
-from consumer.service.task import Delivery, StreamTask
+from consumer.service.task import StreamTask
 
 
 def set_clock(seconds: float) -> None:
@@ -25,13 +26,13 @@ def watch_reading(job: dict[str, Any]) -> None:
     """Marks the first batch, and the moment at which the service is done with the last."""
     topics, count, process = frozenset(job["topics"]), 0, StreamTask.process
 
-    def timed(task: StreamTask, delivery: Delivery, *more: Any) -> None:
+    def timed(task: StreamTask, fetched: Fetched, *more: Any) -> None:
         nonlocal count
-        runs = [run for run in delivery.records.runs if run.partition.topic in topics]
+        runs = [run for run in fetched.records.runs if run.partition.topic in topics]
         if runs and not count:
             stopwatch.mark("start")
         count += sum(run.stop - run.start for run in runs)
-        process(task, delivery, *more)
+        process(task, fetched, *more)
         if runs and count >= job["records"]:
             stopwatch.mark("finish")
 
@@ -42,10 +43,10 @@ def watch_partitions(job: dict[str, Any]) -> None:
     """Marks each batch, with the partitions that it has records of."""
     process = StreamTask.process
 
-    def marked(task: StreamTask, delivery: Delivery, *more: Any) -> None:
-        if partitions := {run.partition.number for run in delivery.records.runs}:
+    def marked(task: StreamTask, fetched: Fetched, *more: Any) -> None:
+        if partitions := {run.partition.number for run in fetched.records.runs}:
             stopwatch.mark("batch", partitions=sorted(partitions))
-        process(task, delivery, *more)
+        process(task, fetched, *more)
 
     StreamTask.process = marked
 

@@ -5,6 +5,7 @@ from concurrent.futures import Future
 from confluent_kafka import Message
 
 from consumer.kafka.interface import (
+    Consumer,
     Fetched,
     MessageBatch,
     PolicyError,
@@ -128,71 +129,60 @@ class MemoryAdmin:
         return {partition: answer(partition, log) for partition, log in logs.items() if log}
 
 
-class MemoryConsumer:
+class MemoryConsumer(Consumer):
     def __init__(self, kafka):
+        super().__init__()
         self._kafka, self._cluster = kafka, kafka.cluster
-        self._positions = {}
         self._told_end = {}
         self._stopped = set()
 
-    def assign(self, positions):
-        assert self._positions.keys().isdisjoint(positions)
-        self._positions |= {p: (at.offset, at.leader_epoch) for p, at in sorted(positions.items())}
+    def _start_fetching(self, positions):
+        """Nothing is fetched ahead."""
 
-    def unassign(self, partitions):
+    def _stop_fetching(self, partitions):
         for partition in partitions:
-            del self._positions[partition]
             self._told_end.pop(partition, None)
             self._stopped.discard(partition)
 
-    def poll(self, timeout):
+    def _fetch(self, timeout):
         messages, ends, out_of_range = [], {}, {}
         try:
             self._kafka.on_call("poll")
-            partitions = [p for p in self._positions if p not in self._stopped]
+            partitions = [p for p in self.positions if p not in self._stopped]
         except UnavailableError:
             partitions = []
         for partition in partitions:
             if log := self._cluster.reachable_log(partition):
-                self._fetch(partition, log, messages, ends, out_of_range)
+                messages += self._read(partition, log, ends, out_of_range)
         if not messages:
             self._cluster.clock.sleep(timeout)
-        return Fetched(MessageBatch(messages), ends, out_of_range)
+        return Fetched(MessageBatch(messages), ends=ends, out_of_range=out_of_range)
 
-    def close(self):
-        self._positions = {}
-
-    def _fetch(self, partition, log, messages, ends, out_of_range):
-        offset, epoch = self._positions[partition]
+    def _read(self, partition, log, ends, out_of_range):
+        offset, epoch = self.positions[partition].offset, self.positions[partition].leader_epoch
         cut = log.epoch_ends[epoch] if epoch is not None and epoch < len(log.epoch_ends) else offset
         if cut < offset or not log.start <= offset <= log.end:
             out_of_range[partition] = cut if cut < offset else None
             self._stopped.add(partition)
-            return
+            return []
         stable = self._cluster.stable_end(log)
         visible = [record for record in log.between(offset, stable) if not record.is_aborted]
         taken = visible[: self._kafka.batch_limit(partition.topic)]
-        for r in taken:
-            stamp = (1, r.timestamp)
-            messages.append(
-                Message(
-                    *partition,
-                    r.offset,
-                    r.key,
-                    r.value,
-                    r.headers,
-                    timestamp=stamp,
-                    leader_epoch=r.epoch,
-                )
+        is_at_end = len(taken) == len(visible) and offset <= stable
+        if is_at_end and self._told_end.get(partition) != stable:
+            ends[partition] = self._told_end[partition] = stable
+        return [
+            Message(
+                *partition,
+                r.offset,
+                r.key,
+                r.value,
+                r.headers,
+                timestamp=(1, r.timestamp),
+                leader_epoch=r.epoch,
             )
-            offset, epoch = r.offset + 1, r.epoch
-        if (
-            len(taken) == len(visible)
-            and offset <= stable
-            and self._told_end.get(partition) != stable
-        ):
-            ends[partition] = self._told_end[partition] = offset = stable
-        self._positions[partition] = offset, epoch
+            for r in taken
+        ]
 
 
 class MemoryGroupMember:
