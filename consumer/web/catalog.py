@@ -179,6 +179,10 @@ OF_INGESTION = (
 OF_PROCESS = (
     Declared("sketch_memory_bytes", "Memory held by a sketch's panes.", ("stream", "sketch")),
     Declared("ready", "1 once the process has something to show, as /readyz says, else 0."),
+    Declared(
+        "config_last_reload_successful",
+        "0 if the last reload was refused, so that an older configuration is in use, else 1.",
+    ),
     Declared("build_info", "Always 1; the label gives the release.", ("version",)),
 )
 

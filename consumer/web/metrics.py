@@ -161,7 +161,10 @@ class Scrapes:
         opening = openings[media_type]
         samples: Iterable[Sample] = chain(
             lag_samples(snapshot, self._published.config, now),
-            [("ready", {}, self._published.ready)],
+            [
+                ("ready", {}, self._published.ready),
+                ("config_last_reload_successful", {}, self._published.last_reload_successful),
+            ],
         )
         if health:
             samples = chain(samples, health_samples(health, self._published.config, now))

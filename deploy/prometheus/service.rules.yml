@@ -154,6 +154,21 @@ groups:
           tuning: Keep the age above three times state.interval.
           runbook_url: docs/runbook.md#sketchwatchcheckpointsfailing
 
+      # One instance is enough, since replicas then differ. A failed scrape does not restart the wait.
+      - alert: SketchwatchReloadFailed
+        expr: |
+          max without (instance, pod) (
+            last_over_time(sketchwatch_config_last_reload_successful[5m]) == 0
+          )
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            An instance of {{ $labels.job }} refused its edited file, and still runs the old one.
+          tuning: Lengthen the wait if mending a file and reloading takes over ten minutes.
+          runbook_url: docs/runbook.md#sketchwatchreloadfailed
+
       # Not increase(): a loss found at start is in the counter's first sample, which that misses.
       - alert: SketchwatchOffsetsLost
         expr: |

@@ -7,6 +7,7 @@ STALE = of_window("window_stale")
 READY = "sketchwatch_ready{}"
 MISSING = 'sketchwatch_topic_missing{stream="web",topic="t"}'
 LOST = 'sketchwatch_offsets_lost_total{topic="t",partition="0"}'
+RELOADED = "sketchwatch_config_last_reload_successful{}"
 WELL = healthy("1m", "5m") | {READY: 1}
 
 
@@ -41,6 +42,7 @@ def backfill(ratio):
 
 
 NOT_READY = "SketchwatchNotReady"
+RELOAD = "SketchwatchReloadFailed"
 DOWN, COPY = "SketchwatchDown", "SketchwatchCopyFailing"
 SKIPPED, OFFSETS = "SketchwatchRecordsSkipped", "SketchwatchOffsetsLost"
 
@@ -90,6 +92,14 @@ SERVICE_STORIES = [
     ),
     Story("commits aborted by rebalances", checkpoints(counter(1, 10, 30), 8)),
     Story("a long state.interval", checkpoints(0, 90)),
+    Story("a refused reload", {RELOADED: during(10, 30, 0, 1)}, RELOAD, range(20, 30)),
+    Story("a refused reload that is soon mended", {RELOADED: during(10, 18, 0, 1)}),
+    Story(
+        "a refused reload and a failed scrape",
+        {RELOADED: lambda minute: None if minute == 15 else int(minute < 10)},
+        RELOAD,
+        range(20, 45),
+    ),
     Story("a loss found at start", {LOST: 25}, OFFSETS, range(60), minutes=70),
     Story("a loss while running", {LOST: during(0, 5, 0, 25)}, OFFSETS, range(5, 65), minutes=70),
 ]
@@ -97,6 +107,7 @@ SERVICE_STORIES = [
 UNEQUAL_COPIES = [
     Story("one is down", {}, COPY, range(25, 45), other_copy={"up{}": during(10, 45, 0, 1)}),
     Story("one restarts", {}, other_copy={"up{}": during(10, 20, 0, 1)}),
+    Story("one refused a reload", {RELOADED: 1}, RELOAD, range(10, 45), other_copy={RELOADED: 0}),
     Story("one is still incomplete", WELL, other_copy=gap(0, 45)),
     Story(
         "one is not ready", WELL, COPY, range(15, 45), other_copy=dict.fromkeys(WELL) | {READY: 0}

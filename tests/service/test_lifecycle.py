@@ -128,6 +128,15 @@ def test_a_reload_that_cannot_start_loses_no_sketch(kafka, service, fault):
     assert gauge(running, "records_total") == 15
 
 
+def test_a_gauge_tells_of_a_refused_reload_until_one_succeeds(kafka, service):
+    topic, running = started(kafka, service)
+    assert gauge(running, "config_last_reload_successful") == 1
+    for windows, expected in (["soon"], 0), (["2h"], 1):
+        running.configure(config_for(kafka, topic, windows=windows))
+        running.signal(signal.SIGHUP)
+        wait_for_gauge(running, "config_last_reload_successful", expected)
+
+
 def test_a_second_instance_is_refused_the_folder(kafka, service):
     topic, running = started(kafka, service)
     second = service(config_for(kafka, topic), folder=running.folder, wait=False)

@@ -109,6 +109,16 @@ spec:
           }}.
         tuning: Keep the age above three times state.interval.
         runbook_url: docs/runbook.md#sketchwatchcheckpointsfailing
+    - alert: SketchwatchReloadFailed
+      expr: max without (instance, pod) ( last_over_time(sketchwatch_config_last_reload_successful[5m])
+        == 0 )
+      for: 10m
+      labels:
+        severity: warning
+      annotations:
+        summary: An instance of {{ $labels.job }} refused its edited file, and still runs the old one.
+        tuning: Lengthen the wait if mending a file and reloading takes over ten minutes.
+        runbook_url: docs/runbook.md#sketchwatchreloadfailed
     - alert: SketchwatchOffsetsLost
       expr: sum without (partition) ( max without (instance, pod) ( sketchwatch_offsets_lost_total > 0
         unless sketchwatch_offsets_lost_total == last_over_time(sketchwatch_offsets_lost_total[1h] offset
