@@ -164,6 +164,8 @@ class Skip(StrEnum):
     """One of the field's steps cannot take the value."""
     WRONG_SHAPE = "wrong_shape"
     """`ne` or `not_in` meets an object, a list or binary data, and so can say nothing."""
+    BAD_NUMBER = "bad_number"
+    """The field of a quantile sketch has a value, but that is not a finite number."""
     BAD_WEIGHT = "bad_weight"
     """The weight is absent, negative or not a finite number."""
     BAD_ADDRESS = "bad_address"

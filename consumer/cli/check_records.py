@@ -62,11 +62,11 @@ class RecordSample:
 
     def _read(self, batch: Batch) -> None:
         """One topic's records, which are judged by themselves."""
-        watch = SkipWatch(self.stream, self._extractor)
+        watch = SkipWatch(self._extractor)
         for piece, extracted in extract_in_pieces(self._extractor, batch):
             timed = self.stream.time != "arrival"
             untimed = int(np.count_nonzero(extracted.times == NO_TIME)) * timed
-            watch.note(piece, extracted.skips, untimed, extracted.records)
+            watch.note(piece, extracted, untimed)
             self.skips += extracted.skips
             self.times = np.append(self.times, extracted.times)
             table, _ = self._extractor.tabulate(piece, self._decoders)

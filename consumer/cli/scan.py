@@ -98,7 +98,7 @@ class ScanTally:
         self.cluster_id: str | None = None
         """Of the records, so that keys are masked as the service masks them."""
         self._whole = WholeInput(stream, config.secret)
-        self._watch = SkipWatch(stream, self.extractor)
+        self._watch = SkipWatch(self.extractor)
         self._latest: set[Skip] = set()
 
     def add(self, batch: Batch) -> None:
@@ -108,7 +108,7 @@ class ScanTally:
             self.records += extracted.records
             self.skips += extracted.skips
             self._latest.update(reason for _, reason in extracted.skips)
-            self._watch.note(piece, extracted.skips, 0, extracted.records)
+            self._watch.note(piece, extracted)
 
     def first_unreadable(self, batch: Batch) -> int | None:
         """The first record of the latest batch that is malformed, or that the pattern misses."""

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -130,6 +131,9 @@ def _without_trailing_zeros(digits: str) -> str:
 Numbers = NDArray[np.float64]
 
 NUMERIC_TEXT = r"^[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
+_NGINX_TIMES = r"^(?:-(?:,| :) )*\d+\.\d{3}(?:(?:,| :) (?:\d+\.\d{3}|-))*$"
+"""nginx lists the seconds that each upstream took, as in "5.000, 0.020". They are added up."""
+_MONGODB_NUMBERS = ("$numberLong", "$numberInt", "$numberDouble", "$numberDecimal")
 _NO_TEXT = pa.scalar(None, pa.string())
 
 
@@ -138,15 +142,29 @@ def numbers_of(values: Sequence[Any] | pa.BinaryArray) -> Numbers:
     if isinstance(values, pa.BinaryArray):
         texts = pc.ascii_trim_whitespace(values.view(pa.string()))
         numeric = pc.match_substring_regex(texts, NUMERIC_TEXT)
-        return np.asarray(pc.if_else(numeric, texts, _NO_TEXT).cast(pa.float64()))
+        numbers = np.asarray(pc.if_else(numeric, texts, _NO_TEXT).cast(pa.float64()))
+        if numeric.false_count:
+            numbers = numbers.copy()
+            for at in np.flatnonzero(mask_of(pc.match_substring_regex(texts, _NGINX_TIMES))):
+                numbers[at] = sum(map(float, re.findall(r"[\d.]+", texts[at].as_py())))
+        return numbers
     kinds = set(map(type, values))
     if kinds <= {int, float, NoneType}:
         with suppress(OverflowError):
             return np.fromiter(values, np.float64, len(values))
+    if dict in kinds:
+        values = list(map(_unwrapped, values))
     written = numbers_of(keys_of([v if type(v) in (str, bytes) else None for v in values])[0])
     if kinds <= {str, bytes, NoneType}:
         return written
     return np.fmax(written, np.fromiter(map(_number, values), np.float64, len(values)))
+
+
+def _unwrapped(value: Any) -> Any:
+    """Returns the number within MongoDB's extended JSON, and any other value as it is."""
+    if type(value) is dict and len(value) == 1:
+        return next((value[name] for name in _MONGODB_NUMBERS if name in value), value)
+    return value
 
 
 def _number(value: Any) -> float:

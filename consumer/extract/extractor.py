@@ -17,7 +17,6 @@ from consumer.config.specs import Config, StreamSpec
 from consumer.extract.paths import scope_of, stream_paths
 from consumer.extract.selector import Selector
 from consumer.extract.table import Decoders, Table, decoders_for, lengths_of
-from consumer.fields import Field
 from consumer.formats.framing import VALUE, Envelope, Opener, envelope_of, open_values, records_in
 from consumer.records import Batch, Indexes, PickedBatch, Rows, Skip, Times
 from consumer.runtime import NO_TIME, PendingError, UnavailableError
@@ -123,10 +122,6 @@ class Extractor:
         self.selectors = {
             sketch.name: Selector(sketch.selection, config.secret) for sketch in stream.sketches
         }
-        self.never_present: set[Field] = {
-            field for sketch in stream.sketches for _, field in sketch.selection.by
-        }
-        """The `by` fields that no record has had so far."""
         self._envelope = envelope = envelope_of(stream.framing, stream.split, paths)
         if stream.framing and not any(path.root == "value" for path in paths):
             decoders_for([VALUE], stream, config)  # refuses a schema file that cannot be used
@@ -167,7 +162,6 @@ class Extractor:
             extracted.row_times[name] = own_times[kept] if timed_apart else None
             for reason, count in selector.skips(table, faults).items():
                 extracted.skips[name, reason] = count
-        self.never_present = {f for f in self.never_present if table.column(f).absent.all()}
         return extracted
 
     def tabulate(

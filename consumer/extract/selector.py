@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from consumer.columns.column import CODES, Faults, faults_at, first_faults
+from consumer.columns.column import CODES, Column, Faults, faults_at, first_faults
 from consumer.config.specs import Selection
 from consumer.extract.paths import row_fields, scope_of
 from consumer.extract.table import Form, Table
@@ -47,8 +47,7 @@ class Selector:
         for _, field in selection.by:
             add_keys(field, Form(), required=False)
         if selection.numeric:
-            finite = np.isfinite(table.column(selection.key).numbers)
-            found.append((selection.key, faults_at(~finite, Skip.MISSING)))
+            found.append((selection.key, _number_faults(table.column(selection.key))))
         if selection.weight is not None:
             weights = table.column(selection.weight).numbers
             usable = (weights >= 0) & (weights <= MAX_WEIGHT)
@@ -111,3 +110,15 @@ class Selector:
         """A field outside the list is repeated for each element."""
         owners = None if self.scope is None else table.owners(self.scope, scope_of([field]))
         return own if owners is None else own[owners]
+
+
+def _number_faults(column: Column) -> Faults:
+    """Returns `missing` where there is no value, and `bad_number` where it is no finite number."""
+    unusable = ~np.isfinite(column.numbers)
+    faults = faults_at(unusable, Skip.MISSING)
+    if unusable.any():
+        present = np.flatnonzero(unusable & ~column.absent)
+        # Access logs write a dash, or nothing, where they have no value.
+        is_bad = [each not in ("", "-", b"", b"-") for each in column.take(present).objects]
+        faults[np.compress(is_bad, present)] = CODES[Skip.BAD_NUMBER]
+    return faults

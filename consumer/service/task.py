@@ -180,7 +180,7 @@ class StreamTask:
         self._extractor = cache(self._new_extractor)
         self._sketches = cache(self._sketches_with)
         self._whole = self._extractor(frozenset(s.fingerprint for s in plan.sketches))
-        self._skip_watch = SkipWatch(plan.spec, self._whole)
+        self._skip_watch = SkipWatch(self._whole)
         self._horizon = lru_cache(4 * len(plan.sketches))(Layout.horizon)
         self._writers = self._new_writers()
         """One for each sketch, and further ones for those of its rings that are catching up."""
@@ -305,8 +305,19 @@ class StreamTask:
         if rings == self.plan.rings:  # otherwise the stream reads these records twice
             counts.records[name] += extracted.records or len(batch)
             counts.timestamps_replaced[name] += untimed
-            counts.skipped.update({(name, *case): count for case, count in skips.items()})
-            self._skip_watch.note(batch, skips, untimed, extracted.records)
+        else:
+            untimed = 0
+        # A sketch that takes these records into only some of its rings has seen them before.
+        layouts = {plan.spec.name: plan.layout.rings for plan in self._sketches(rings).values()}
+        new = {
+            s.spec.name for s in self.plan.sketches if layouts.get(s.spec.name) == s.layout.rings
+        }
+        skips = Counter({case: count for case, count in skips.items() if case[0] in new})
+        counts.skipped.update({(name, *case): count for case, count in skips.items()})
+        taken = {sketch: rows for sketch, rows in extracted.rows.items() if sketch in new}
+        self._skip_watch.note(
+            batch, dataclasses.replace(extracted, rows=taken, skips=skips), untimed
+        )
 
     def fill(self, checkpoint: Checkpoint, now: int, *, seal: bool) -> None:
         plan, stream = self.plan, self.watermarks.checkpoint

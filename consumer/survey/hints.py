@@ -132,10 +132,31 @@ def value_hint(path: FieldPath, column: Column, wanted: Wanted) -> str | None:
 
 _Reading = tuple[str, tuple[Step, ...]]
 _ADDRESS: _Reading = ("addresses", ())
-_DECIMAL: _Reading = (
-    "base64, as Debezium writes decimals (put their scale for the 2)",
-    (Call("base64"), Call("decimal", (2,))),
-)
+_NUMBER_TEXTS: list[tuple[re.Pattern[bytes], _Reading]] = [
+    (
+        re.compile(rb"-?[\d.]+(?:, [-\d.]+)+"),
+        ("lists of numbers", (Call("split", (",",)), Each.ELEMENT)),
+    ),
+    (
+        re.compile(rb"-?\d{1,3}(?:,\d{3})+(?:\.\d+)?"),
+        ("numbers with commas, perhaps between thousands", (Call("replace", (",", "")),)),
+    ),
+    (re.compile(rb"-?\d+,\d+"), ("numbers with a decimal comma", (Call("replace", (",", ".")),))),
+    (
+        re.compile(rb"[^\w.]{0,3}\d[\d.]* ?[^\d\s=]{0,5}"),
+        (
+            "numbers with a unit or other text (make sure that it is always the same unit)",
+            (Call("match", ("-?[0-9.]+",)),),
+        ),
+    ),
+    (
+        _BASE64,
+        (
+            "base64, as Debezium writes decimals (put their scale for the 2)",
+            (Call("base64"), Call("decimal", (2,))),
+        ),
+    ),
+]
 
 
 def _reading(value: Any, column: Column, wanted: Wanted) -> _Reading | None:
@@ -144,6 +165,8 @@ def _reading(value: Any, column: Column, wanted: Wanted) -> _Reading | None:
             return "decimals with a scale of their own", (Call("decimal"),)
         if len(value) == 1 and _WRAPPER.fullmatch(name := str(next(iter(value)))):
             return "objects around the value", (name,)
+    if type(value) is list and wanted == "number":
+        return "lists", (Each.ELEMENT,)
     if _is_packed(value, column):
         if wanted == "address" and len(value) in (4, 16):
             return "addresses as raw bytes", (Call("address"),)
@@ -154,7 +177,7 @@ def _reading(value: Any, column: Column, wanted: Wanted) -> _Reading | None:
     if len(text) > 1 and text[:1] == text[-1:] == b'"':
         return "JSON strings, quotes and all", (Call("json"),)
     if wanted == "number":
-        return _DECIMAL if _BASE64.fullmatch(text) else None
+        return next((reading for form, reading in _NUMBER_TEXTS if form.fullmatch(text)), None)
     first, comma, _ = text.partition(b",")
     if not re.match(rb"\s*[\w\[/]*[.:]", first):
         return None
@@ -233,14 +256,14 @@ _Present = Callable[[int], list[Any]]
 """Some of the values after this many steps of a path."""
 
 
-def describe_absence(path: FieldPath, table: Table) -> str | None:
+def describe_absence(path: FieldPath, table: Table, subject: str) -> str | None:
     """None if some record has the field. The table has to keep all that lies on the way to it."""
 
     def present(depth: int) -> list[Any]:
         values = table.column(path.until(depth)).objects
         return list(islice((each for each in values if each is not None), _NAME_SAMPLE))
 
-    missing = f"No record has {field_text(path)}"
+    missing = f"{subject} has {field_text(path)}"
     start = 1 if path.root == "header" else wrappers(path)
     if not present(start):
         if path.root == "header":
@@ -348,7 +371,7 @@ class Advisor:
         self._stream = extractor.stream
         self._decoders_to = lru_cache(maxsize=32)(self._whole_decoders)
 
-    def cause(self, selection: Selection, reason: Skip, batch: Batch) -> str | None:
+    def cause(self, selection: Selection, reason: Skip, subject: str, batch: Batch) -> str | None:
         """What these skipped records show to be wrong, if they show anything."""
         table, _ = self._extractor.tabulate(batch)
         paths = selection_paths(selection)
@@ -361,27 +384,31 @@ class Advisor:
                 return self._failed_step(culprit, reason, table, batch)
             case Skip.FILTERED | Skip.WRONG_SHAPE:
                 tests = [test for test in selection.where if test.operand is not False]
-                absent = self.absent([test.field for test in tests], batch)
+                absent = self.absence([test.field for test in tests], batch, subject)
                 hints = (_hint([test.field], table, _wanted_by(test)) for test in tests)
                 return next(filter(None, hints), absent if reason is Skip.FILTERED else None)
             case Skip.BAD_ADDRESS:
                 return _hint([selection.key], table, "address")
             case Skip.BAD_WEIGHT if selection.weight:
                 weight = [selection.weight]
-                return self.absent(weight, batch) or _hint(weight, table, "number")
+                return self.absence(weight, batch, subject) or _hint(weight, table, "number")
             case Skip.MISSING:
                 fields = [selection.key, *filter(None, [selection.partner])]
-                return self.absent(fields, batch) or (
-                    _hint(fields, table, "number") if selection.numeric else None
-                )
+                return self.absence(fields, batch, subject)
+            case Skip.BAD_NUMBER:
+                return _hint([selection.key], table, "number")
             case Skip.LATE:
                 return self.times(batch)
         return None
 
-    def absent(self, fields: Iterable[Field], batch: Batch) -> str | None:
+    def absence(
+        self, fields: Iterable[Field], batch: Batch, subject: str = "No record"
+    ) -> str | None:
         """A sentence on the first of these fields that no record has, if there is one."""
         sentences = (
-            describe_absence(path, self._extractor.tabulate(batch, self._decoders_to(path))[0])
+            describe_absence(
+                path, self._extractor.tabulate(batch, self._decoders_to(path))[0], subject
+            )
             for field in fields
             for path in paths_of(field)
             if not (path.root == "value" and self._stream.pattern)
@@ -392,19 +419,19 @@ class Advisor:
         """Why the time field gives no time, or an unlikely one."""
         time = self._stream.time
         if not isinstance(time, FieldPath):
-            return None if isinstance(time, str) else self.absent([time], batch)
+            return None if isinstance(time, str) else self.absence([time], batch)
         table, _ = self._extractor.tabulate(batch)
         column = table.column(time)
         if CODES[Skip.BAD_STEP] in column.faults:
             return self._failed_step(time, Skip.BAD_STEP, table, batch)
         return (
-            self.absent([time], batch)
+            self.absence([time], batch)
             or layout_hint(time, column)
             or zone_hint(time, column, table.batch.timestamps)
             or offset_hint(time, column)
         )
 
-    def doubts(self, batch: Batch) -> Iterator[str]:
+    def misreadings(self, batch: Batch) -> Iterator[str]:
         """What is counted, but most likely not as it was meant."""
         stream, (table, _) = self._stream, self._extractor.tabulate(batch)
         counts_keys = FieldPath("key") in stream_paths(stream) and stream.key_format == "text"
@@ -493,8 +520,13 @@ def general_advice(selection: Selection, reason: Skip) -> str:
                 f"The weight {field_text(selection.weight)} is not a number from 0 to 2^53; "
                 "choose another field, or remove `weight`."
             )
+        case Skip.BAD_NUMBER:
+            return (
+                f"{field_text(selection.key)} is no finite number in these, so the quantiles leave "
+                "them out; add a step that reads it, or exclude them with `where`."
+            )
         case Skip.MISSING if selection.numeric:
-            return f"{field_text(selection.key)} is absent or no number in these records."
+            return f"{field_text(selection.key)} is absent or null in these."
         case Skip.MISSING:
             fields = map(field_text, filter(None, [selection.key, selection.partner]))
             return (

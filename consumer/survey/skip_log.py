@@ -1,4 +1,7 @@
-"""When a stream's records deserve a hint. `run`, `scan` and `check --connect` share the rules."""
+"""Decides when a stream's skipped or misread records deserve a hint.
+
+`run`, `scan` and `check --connect` share these rules. What a hint says is decided in `hints`.
+"""
 
 import logging
 from collections import Counter
@@ -9,10 +12,12 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
 from consumer.columns.column import CODES
-from consumer.config.specs import SketchSpec, StreamSpec
-from consumer.extract.extractor import Extractor
+from consumer.config.specs import SketchSpec
+from consumer.extract.extractor import Extracted, Extractor
+from consumer.keys import NONE
 from consumer.records import Batch, ColumnBatch, PickedBatch, Skip
 from consumer.runtime import SketchwatchError
 from consumer.settings.fields import field_text
@@ -21,142 +26,168 @@ from consumer.survey.hints import Advisor, general_advice
 log = logging.getLogger(__name__)
 
 # The share of a sketch's records at which a reason gets a hint. Healthy topics have optional
-# fields and tombstones, but few records that cannot be read.
-_SHARES = {Skip.MISSING: 0.5, Skip.LATE: 0.5, Skip.TOMBSTONE: 0.9}
-_SHARE_OF_FAULTS = 0.1
-_SHARE_UNTIMED = 0.5
-_CHOICES = (Skip.FILTERED, Skip.NO_MATCH)
-"""A `where` or a pattern may well be strict: these get a hint only if nothing has ever passed."""
-_UNTESTED = (Skip.TOMBSTONE, Skip.MALFORMED, Skip.UNKNOWN_SCHEMA, Skip.TOO_LARGE, Skip.WRONG_SHAPE)
-"""`where` can say nothing of these, so their share is of all records, not of those that pass."""
-_NO_SURPRISE = (Skip.BAD_ELEMENT, Skip.BACKFILL)
+# fields and tombstones, but few records that cannot be read. A few lost numbers may be the tail.
+_HINT_SHARES = {Skip.MISSING: 0.5, Skip.LATE: 0.5, Skip.TOMBSTONE: 0.9, Skip.BAD_NUMBER: 0}
+_DEFAULT_HINT_SHARE = 0.1
+_UNTIMED_HINT_SHARE = 0.5
+_FILTERS = (Skip.FILTERED, Skip.NO_MATCH)
+"""A `where` or a pattern may well be strict, so these get a hint only if no record ever passed."""
+_BEFORE_FILTERS = (
+    Skip.TOMBSTONE,
+    Skip.MALFORMED,
+    Skip.UNKNOWN_SCHEMA,
+    Skip.TOO_LARGE,
+    Skip.WRONG_SHAPE,
+)
+"""`where` cannot judge such records, so their share is of all records, not of those that pass."""
+_NEVER_HINTED = (Skip.BAD_ELEMENT, Skip.BACKFILL)
 
 _ENOUGH_RECORDS = 3
 _ENOUGH_TO_SAY_NEVER = 100
 _SAMPLE_RECORDS = 200
 _SAMPLE_BYTES = 2**18
-_SAMPLES_HELD = 20
+_MAX_TOPIC_SAMPLES = 20
 
 _Case = tuple[str, Skip] | None
-"""A sketch and why it skipped records, or None for records counted at their arrival."""
+"""A case is a sketch and why it skipped records, or None for records counted at their arrival."""
 
 
 class _Example(NamedTuple):
-    cases: int
+    """An example is the batch that has had the most records of one case."""
+
+    records: int
     batch: Batch
 
 
 class SkipWatch:
-    """Speaks once for each case."""
+    """A watch counts what the sketches of a stream skip, and gives each hint once."""
 
-    def __init__(self, stream: StreamSpec, extractor: Extractor) -> None:
-        self._stream = stream
+    def __init__(self, extractor: Extractor) -> None:
+        self._stream = extractor.stream
         self._extractor = extractor
         self._advisor = Advisor(extractor)
-        self._records = self._records_ever = 0
-        self._counts: Counter[_Case] = Counter()
-        self._counts_ever: Counter[_Case] = Counter()
-        self._examples: dict[_Case, _Example] = {}
-        self._topics: set[str] = set()
-        self._samples: list[Batch] = []
-        """The first records of each topic, until they have been looked at."""
-        self._latest: Batch | None = None
         self._said: set[object] = set()
+        self._topics: set[str] = set()
+        self._examined_ever: Counter[str] = Counter()
+        self._counts_ever: Counter[_Case] = Counter()
+        self._empty_labels = {
+            (sketch.name, at): (label, field)
+            for sketch in self._stream.sketches
+            for at, (label, field) in enumerate(sketch.selection.by)
+        }
+        self._start_review_period()
 
-    def note(
-        self, batch: Batch, skips: Counter[tuple[str, Skip]], untimed: int, records: int = 0
-    ) -> None:
-        """`records` is that of `Extracted`, where values hold several."""
-        self._records += records or len(batch)
-        # Only if needed: a batch is freed much sooner while it is still in the processor's cache.
-        if len(batch) and self._extractor.never_present:
-            self._latest = batch
-        for case, count in (*skips.items(), (None, untimed)):
+    def _start_review_period(self) -> None:
+        self._records = 0
+        self._examined: Counter[str] = Counter()
+        self._counts: Counter[_Case] = Counter()
+        self._examples: dict[_Case, _Example] = {}
+        self._topic_samples: list[Batch] = []
+        self._unlabelled: dict[tuple[str, int], Batch] = {}
+
+    def note(self, batch: Batch, extracted: Extracted, untimed: int = 0) -> None:
+        """Counts a batch for the sketches that have an entry in `extracted.rows`.
+
+        `untimed` is the number of records that were counted at their arrival.
+        """
+        self._records += extracted.records
+        for name in extracted.rows:
+            self._examined[name] += extracted.records - extracted.skips[name, Skip.BACKFILL]
+        for case, count in (*extracted.skips.items(), (None, untimed)):
             self._counts[case] += count
             if case not in self._said and count > self._examples.get(case, (0,))[0]:
                 self._examples[case] = _Example(count, batch)
+        for name, at in list(self._empty_labels):
+            if rows := extracted.rows.get(name):
+                if pc.all(pc.equal(rows.by[at], NONE.encode())).as_py():
+                    self._unlabelled[name, at] = batch
+                else:
+                    del self._empty_labels[name, at]
         if not self._topics or self._reads_several_topics:
-            room = _SAMPLES_HELD - len(self._samples)
+            room = _MAX_TOPIC_SAMPLES - len(self._topic_samples)
             for topic in sorted(set(batch.topics) - self._topics)[:room]:
                 self._topics.add(topic)
-                self._samples.append(_sample(batch, range(len(batch)), topic))
+                self._topic_samples.append(_sample(batch, range(len(batch)), topic))
 
     def review(self) -> None:
-        """Logs what the records since the last review show."""
+        """Logs the hints that the records since the last review call for."""
         if self._records >= _ENOUGH_RECORDS:
             for finding in self.findings(final=False):
                 log.warning("%s", finding)
 
     def findings(self, *, final: bool) -> Iterator[str]:
-        """`final` says that no more records will come, so that what has not happened never will."""
-        self._records_ever += self._records
+        """Returns the new hints. `final` says that no more records will come."""
+        self._examined_ever += self._examined
         self._counts_ever += self._counts
         found: list[str] = []
         for sketch in self._stream.sketches:
-            found += self._skips_of(sketch, final=final)
-        if None in self._examples and self._counts[None] >= _SHARE_UNTIMED * self._records:
-            found.append(self._untimed(self._examples[None].batch))
-        for sample in self._samples:
-            found += self._doubts(sample, found)
-        if self._latest is not None and (final or self._records_ever >= _ENOUGH_TO_SAY_NEVER):
-            found += self._empty_labels(self._latest)
-        self._records, self._counts, self._examples = 0, Counter(), {}
-        self._samples, self._latest = [], None
+            found += self._skip_hints(sketch, final=final)
+        if None in self._examples and self._counts[None] >= _UNTIMED_HINT_SHARE * self._records:
+            found.append(self._untimed_hint(self._examples[None].batch))
+        for sample in self._topic_samples:
+            found += self._misreading_hints(sample, found)
+        found += self._empty_label_hints(final=final)
+        self._start_review_period()
         return iter(found)
 
     def too_old(self, batch: Batch) -> str:
+        """Returns the hint for a topic whose records are all older than every window."""
         sample = _sample(batch, range(len(batch)))
         advice = _safely(self._advisor.times, sample) or "If they are new, check `time`."
-        return f"All records{self._place(sample)} are older than every window. {advice}"
+        return f"All records{self._of_topic(sample)} are older than every window. {advice}"
 
     @property
     def _reads_several_topics(self) -> bool:
         return len(self._stream.topics) != 1 or not self._stream.named_topics
 
-    def _place(self, sample: Batch) -> str:
+    def _of_topic(self, sample: Batch, lead: str = "") -> str:
+        """Returns the words that name a sample's topic, or none if the stream has only one."""
         several = self._reads_several_topics and (self._stream.topics or len(self._topics) > 1)
-        return f" of topic {sample.topics[0]}" if several and len(sample) else ""
+        return f"{lead} of topic {sample.topics[0]}" if several and len(sample) else ""
 
-    def _skips_of(self, sketch: SketchSpec, *, final: bool) -> Iterator[str]:
-        name = sketch.name
-        examined_ever = self._records_ever - self._counts_ever[name, Skip.BACKFILL]
-        examined = self._records - self._counts[name, Skip.BACKFILL]
-        wanted = examined - sum(self._counts[name, reason] for reason in _CHOICES)
+    def _skip_hints(self, sketch: SketchSpec, *, final: bool) -> Iterator[str]:
+        """Yields a hint for each reason for which the sketch skips too many records."""
+        name, examined = sketch.name, self._examined[sketch.name]
         if examined < _ENOUGH_RECORDS and not final:
             return
         for reason in Skip:
             case, count = (name, reason), self._counts[name, reason]
-            if case not in self._examples or reason in _NO_SURPRISE:
+            if case not in self._examples or not self._is_suspicious(name, reason, final=final):
                 continue
-            if reason in _CHOICES:
-                # Records that the pattern misses never reach `where`, and the other way round.
-                passed = examined_ever - sum(
-                    self._counts_ever[name, each] for each in (*_CHOICES, Skip.TOMBSTONE)
-                )
-                if passed > 0 or (reason is Skip.NO_MATCH and self._counts_ever[name, _CHOICES[0]]):
-                    self._said.add(case)
-                    continue
-            elif count < _SHARES.get(reason, _SHARE_OF_FAULTS) * (
-                examined if reason in _UNTESTED else wanted
-            ):
-                continue
-            if reason is Skip.NO_MATCH and not final and examined_ever < _ENOUGH_TO_SAY_NEVER:
-                continue
-            sample = self._skipped(name, reason, self._examples[case].batch)
-            advice = _safely(partial(self._advisor.cause, sketch.selection, reason), sample)
             self._said.add(case)
+            sample = self._skipped_records(name, reason, self._examples[case].batch)
+            subject = "No record" if count >= examined else "None of those"
+            advice = _safely(
+                partial(self._advisor.cause, sketch.selection, reason, subject), sample
+            )
             if advice or final or reason is not Skip.FILTERED:
-                advice = advice or general_advice(sketch.selection, reason)
-                if count < examined:
-                    advice = advice.replace("No record has", "None of those has")
-                place = self._place(sample)
                 yield (
                     f"{self._stream.name}/{name} skipped {count:,} of {examined:,} records "
-                    f"as {reason}{place and ', such as those' + place}. {advice}"
+                    f"as {reason}{self._of_topic(sample, ', such as those')}. "
+                    f"{advice or general_advice(sketch.selection, reason)}"
                 )
 
-    def _skipped(self, sketch: str, reason: Skip, batch: Batch) -> Batch:
-        """Some of the records that were skipped for this reason, if extracting can tell which."""
+    def _is_suspicious(self, sketch: str, reason: Skip, *, final: bool) -> bool:
+        """Tells whether a sketch skips more records for this reason than healthy traffic would."""
+        if reason in _NEVER_HINTED:
+            return False
+        if reason not in _FILTERS:
+            records = self._examined[sketch]
+            if reason not in _BEFORE_FILTERS:
+                records -= sum(self._counts[sketch, each] for each in _FILTERS)
+            share = _HINT_SHARES.get(reason, _DEFAULT_HINT_SHARE)
+            return self._counts[sketch, reason] >= share * records
+        examined = self._examined_ever[sketch]
+        refused = sum(self._counts_ever[sketch, each] for each in (*_FILTERS, Skip.TOMBSTONE))
+        # A record that `where` refused has matched the pattern.
+        has_matched = reason is Skip.NO_MATCH and self._counts_ever[sketch, Skip.FILTERED] > 0
+        if examined > refused or has_matched:
+            self._said.add((sketch, reason))  # so that no more examples are kept
+            return False
+        return final or reason is Skip.FILTERED or examined >= _ENOUGH_TO_SAY_NEVER
+
+    def _skipped_records(self, sketch: str, reason: Skip, batch: Batch) -> Batch:
+        """Returns some records that were skipped for this reason, or any if that is not known."""
         indexes = np.arange(len(batch))
         with suppress(SketchwatchError):
             table, sources = self._extractor.tabulate(batch)
@@ -168,57 +199,54 @@ class SkipWatch:
                 )
         return _sample(batch, indexes.tolist())
 
-    def _untimed(self, batch: Batch) -> str:
+    def _untimed_hint(self, batch: Batch) -> str:
         self._said.add(None)
         sample = _sample(batch, range(len(batch)))
         advice = _safely(self._advisor.times, sample) or (
             "Check the clocks here and at the producers, and the stream's `time`. For a layout "
             'of its own, add a step such as `| time("%d.%m.%Y %H:%M", "Europe/Berlin")`.'
         )
-        place = self._place(sample)
         return (
             f"{self._stream.name} counted {self._counts[None]:,} of {self._records:,} records at "
-            f"their arrival{place and ', such as those' + place}, their time being unreadable or "
-            f"ahead. {advice}"
+            f"their arrival{self._of_topic(sample, ', such as those')}, their time being "
+            f"unreadable or ahead. {advice}"
         )
 
-    def _doubts(self, sample: Batch, earlier: list[str]) -> list[str]:
-        doubts = []
+    def _misreading_hints(self, sample: Batch, earlier: list[str]) -> list[str]:
+        """Returns hints on what is counted but looks misread, unless an earlier hint has them."""
+        hints = []
         with suppress(SketchwatchError):
-            for doubt in self._advisor.doubts(sample):
-                if doubt not in self._said and not any(doubt in each for each in earlier):
-                    self._said.add(doubt)
-                    place = self._place(sample)
-                    doubts.append(f"{self._stream.name}{place and ', records' + place}: {doubt}")
-        return doubts
-
-    def _empty_labels(self, batch: Batch) -> Iterator[str]:
-        for sketch in self._stream.sketches:
-            skipped = sum(
-                n for case, n in self._counts_ever.items() if case and case[0] == sketch.name
-            )
-            for label, field in sketch.selection.by if skipped < self._records_ever else ():
-                if (
-                    field in self._extractor.never_present
-                    and (sketch.name, label) not in self._said
-                ):
-                    self._said.add((sketch.name, label))
-                    sample = _sample(batch, range(len(batch)))
-                    advice = _safely(partial(self._advisor.absent, [field]), sample)
-                    yield (
-                        f"{self._stream.name}/{sketch.name} has only the group __none__ for the "
-                        f"label {label}. {advice or f'No record has {field_text(field)}.'}"
+            for hint in self._advisor.misreadings(sample):
+                if hint not in self._said and not any(hint in each for each in earlier):
+                    self._said.add(hint)
+                    hints.append(
+                        f"{self._stream.name}{self._of_topic(sample, ', records')}: {hint}"
                     )
+        return hints
+
+    def _empty_label_hints(self, *, final: bool) -> Iterator[str]:
+        """Yields a hint for each `by` field that no counted record has had."""
+        for (name, at), batch in self._unlabelled.items():
+            has_enough = final or self._examined_ever[name] >= _ENOUGH_TO_SAY_NEVER
+            if has_enough and (name, at) in self._empty_labels:
+                label, field = self._empty_labels.pop((name, at))
+                sample = _sample(batch, range(len(batch)))
+                advice = _safely(partial(self._advisor.absence, [field]), sample)
+                yield (
+                    f"{self._stream.name}/{name} has only the group {NONE} for the label {label}. "
+                    f"{advice or f'No counted record has {field_text(field)}.'}"
+                )
 
 
 def _sample(batch: Batch, indexes: Sequence[int], topic: str | None = None) -> Batch:
-    """A few of these records, all of one topic (the commonest by default), apart from the batch."""
+    """Copies a few of these records, all of one topic, which by default is the commonest."""
     topics = batch.topics
-    topic = topic or max(counts := Counter(topics[at] for at in indexes), key=counts.__getitem__)
+    topic = topic or Counter(topics[at] for at in indexes).most_common(1)[0][0]
     chosen, room = [], _SAMPLE_BYTES
     for index in islice((at for at in indexes if topics[at] == topic), _SAMPLE_RECORDS):
         chosen.append(index)
-        if (room := room - len(batch.values[index] or b"")) < 0:
+        room -= len(batch.values[index] or b"")
+        if room < 0:
             break
     some = PickedBatch(batch, chosen)
     return ColumnBatch(
@@ -227,7 +255,7 @@ def _sample(batch: Batch, indexes: Sequence[int], topic: str | None = None) -> B
 
 
 def _safely(advise: Callable[[Batch], str | None], sample: Batch) -> str | None:
-    """A hint is not worth waiting for the Schema Registry."""
+    """Returns the advice, or None in place of waiting for the Schema Registry."""
     try:
         return advise(sample)
     except SketchwatchError:

@@ -1,11 +1,9 @@
 import base64
 import gzip
-from collections import Counter
 from dataclasses import replace
 
 import pytest
 
-from consumer.records import Skip
 from consumer.survey.skip_log import SkipWatch
 from tests.support.records import batch_of, extractor_of, hints
 
@@ -123,6 +121,45 @@ def test_times_in_another_layout(written, said):
     assert said in hint
 
 
+def numbers(values):
+    extractor = extractor_of({"it": {"type": "quantile", "field": "value.n"}})
+    batch = batch_of([{"n": value} for value in values])
+    extracted = extractor.extract(batch)
+    skips = {str(reason): count for (_, reason), count in extracted.skips.items()}
+    return extracted.rows["it"].keys.tolist(), skips, hints(extractor, batch)
+
+
+@pytest.mark.parametrize(
+    ("odd", "said"),
+    [
+        ({"long": 7}, "write `value.n.long`"),
+        ("7, 8", 'write `value.n | split(",") | [*]`'),
+        ([7, 8], "write `value.n[*]`"),
+        ("1.5s", "holds numbers with a unit or other text"),
+        ("NaN", "is no finite number"),
+        (True, "is no finite number"),
+    ],
+)
+def test_one_value_that_is_no_number_has_its_own_reason_and_a_hint(odd, said):
+    _, skips, [hint] = numbers([1] * 200 + [odd, None, "-", ""])
+    assert skips == {"bad_number": 1, "missing": 3}
+    assert said in hint
+
+
+@pytest.mark.parametrize("usual", [1, "1"])
+@pytest.mark.parametrize(
+    ("written", "number"),
+    [
+        ({"$numberLong": "5000000000"}, 5e9),
+        ({"$numberDecimal": "0.25"}, 0.25),
+        ("3.000, 0.500", 3.5),
+        ("3.000, - : 0.250", 3.25),
+    ],
+)
+def test_numbers_of_mongodb_and_the_tries_of_nginx_are_read(usual, written, number):
+    assert numbers([usual, written]) == ([1, number], {}, [])
+
+
 def test_local_times_are_noticed_though_nothing_is_skipped():
     extractor = extractor_of({"it": {"field": "topic"}}, time="value")
     stamps = [1_467_000_001_000]
@@ -162,18 +199,19 @@ def test_a_hint_is_about_the_skipped_records_and_names_their_topic():
 
 def test_records_that_were_not_looked_into_do_not_count_towards_never(caplog):
     extractor = extractor_of({"it": {"field": "value.u"}}, format="text", pattern="(?P<u>root)")
-    watch, batch = SkipWatch(extractor.stream, extractor), batch_of([b"other"] * 3)
-    watch.note(batch_of([b"root"] * 600), Counter({("it", Skip.BACKFILL): 600}), 0)
-    watch.note(batch, extractor.extract(batch).skips, 0)
+    watch, batch = SkipWatch(extractor), batch_of([b"other"] * 3)
+    old = batch_of([b"root"] * 600)
+    watch.note(old, extractor.extract(old, {"it": range(1)}))
+    watch.note(batch, extractor.extract(batch))
     watch.review()
     assert not caplog.text
 
 
 def test_the_service_speaks_once_and_waits_before_it_says_never(caplog):
     extractor = extractor_of({"it": {"field": "value.u"}}, format="text", pattern="(?P<u>root)")
-    watch, batch, said = SkipWatch(extractor.stream, extractor), batch_of([b"other"] * 60), []
+    watch, batch, said = SkipWatch(extractor), batch_of([b"other"] * 60), []
     for _ in range(3):
-        watch.note(batch, extractor.extract(batch).skips, 0)
+        watch.note(batch, extractor.extract(batch))
         watch.review()
         said.append(caplog.text.count("is not found in any value"))
     assert said == [0, 1, 1]

@@ -238,3 +238,14 @@ def test_a_clock_that_leaps_ahead_for_a_moment_deletes_nothing(memory, start):
     deployment.run(4)
     memory.clock.started -= 90 * DAY
     assert deployment.run(20).shows("previous_month") == (1000, "clock")
+
+
+def test_an_added_sketch_counts_and_explains_the_records_that_its_backfill_skips(start, caplog):
+    misspelt = {"type": "cardinality", "field": "value.usr"}
+    grouped = USERS | {"by": "value.app"}
+    deployment = start(file(windows=["1h"]))
+    deployment.edit(file(windows=["1h", "day"], keys=KEYS, users=grouped))
+    assert (deployment.counted("skipped"), "s/users" in caplog.text) == (0, False)
+    deployment.edit(file(windows=["1h", "day"], keys=KEYS, users=misspelt))
+    assert deployment.counted("skipped") == 30
+    assert "as missing. No record has value.usr; the fields of value are: app" in caplog.text

@@ -54,8 +54,8 @@ def answered(call, *arguments):
 def hints(extractor, batch, untimed=0):
     """What a scan of this batch would say."""
     extracted = answered(extractor.extract, batch)
-    watch = SkipWatch(extractor.stream, extractor)
-    watch.note(batch, extracted.skips, untimed, extracted.records)
+    watch = SkipWatch(extractor)
+    watch.note(batch, extracted, untimed)
     return list(watch.findings(final=True))
 
 

@@ -32,6 +32,7 @@ const SKIPS = {
   several_lines: "matching the pattern in several lines",
   bad_step: "refused by a step of the field",
   wrong_shape: "with a value that the filter cannot compare",
+  bad_number: "with a value that is no number",
   bad_weight: "without a usable weight",
   bad_address: "without an IP address",
   bad_element: "unusable in a list",
