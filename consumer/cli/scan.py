@@ -43,7 +43,7 @@ from consumer.settings.fields import field_text, parse_path
 from consumer.settings.nodes import Refusal, did_you_mean, listed
 from consumer.survey.profile import name_of
 from consumer.survey.skip_log import SkipWatch
-from consumer.types.base import AggregatorSpec, Output, SketchResult
+from consumer.types.base import Aggregator, Output, SketchResult
 from consumer.web.api import results_document
 from consumer.windows.pane import Pane
 from consumer.windows.plan import plan_stream
@@ -348,7 +348,7 @@ def _table(view: WindowView, groups: Sequence[GroupResult]) -> Table:
     return table
 
 
-def _rows(spec: AggregatorSpec, result: SketchResult) -> list[dict[str, str]]:
+def _rows(spec: Aggregator[Any], result: SketchResult) -> list[dict[str, str]]:
     totals = _cells(spec.outputs, result)
     rows = [
         dict.fromkeys(totals, "") | {"key": label_of(item.key)} | _cells(spec.key_outputs, item)

@@ -24,7 +24,7 @@ from consumer.settings.shapes import (
     pick,
     share,
 )
-from consumer.types.base import AggregatorSpec
+from consumer.types.base import Aggregator
 
 T = TypeVar("T")
 
@@ -149,7 +149,7 @@ def with_alerts(
     return replace(sketch, alerts=alerts)
 
 
-def _thresholds_of(spec: AggregatorSpec) -> Iterator[str]:
+def _thresholds_of(spec: Aggregator[Any]) -> Iterator[str]:
     gauges = {output.gauge.name for output in spec.outputs + spec.key_outputs}
     return (name for name, gauge in _GAUGES.items() if gauge in gauges)
 
@@ -159,7 +159,7 @@ def _only_if_set(sketch: SketchSpec) -> Iterator[str]:
         yield "share"
     if any(field != FieldPath("topic") for _, field in sketch.selection.by):
         yield "skew"
-    if "baseline" not in sketch.aggregator.stretches:
+    if "baseline" not in sketch.aggregator.durations:
         yield "spike"
 
 
@@ -170,7 +170,7 @@ def _counts_partitions(sketch: SketchSpec, topics: tuple[str, ...]) -> bool:
     return selection.key == FieldPath("partition") and of_one_topic and not selection.redact
 
 
-def _refuse(node: Node, name: str, spec: AggregatorSpec) -> None:
+def _refuse(node: Node, name: str, spec: Aggregator[Any]) -> None:
     own = list(_thresholds_of(spec))
     if name in own:
         remedy = "Give the sketch `field: partition` and `by: topic`."

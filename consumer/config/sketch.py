@@ -48,8 +48,8 @@ from consumer.settings.shapes import (
     pick,
     whole,
 )
-from consumer.types.base import AggregatorSpec, Inputs
-from consumer.types.registry import SKETCH_TYPES
+from consumer.types import SKETCH_TYPES
+from consumer.types.base import Aggregator, Inputs
 
 _PERIODS = get_args(Period)
 _LONGEST_DAYS = 400
@@ -322,7 +322,7 @@ class Surroundings:
         return None if is_public and self.redact else self.redact
 
 
-def settings_of(kind: type[AggregatorSpec]) -> dict[str, Shape[Any]]:
+def settings_of(kind: type[Aggregator[Any]]) -> dict[str, Shape[Any]]:
     """Those of its inputs, and its own."""
     inputs = kind.inputs
     taken = [
@@ -333,7 +333,7 @@ def settings_of(kind: type[AggregatorSpec]) -> dict[str, Shape[Any]]:
     return {name: shape for name, shape, takes in taken if takes} | kind.settings()
 
 
-def _section(kind: type[AggregatorSpec] | None) -> Section:
+def _section(kind: type[Aggregator[Any]] | None) -> Section:
     """Without a valid type every type's settings pass, so that one mistake gets one message."""
     elsewhere = dict.fromkeys(_STREAM_SETTINGS, "Move it up to the stream.")
     elsewhere |= dict.fromkeys(_KEY_SETTINGS, "Only a sketch of keys takes it.")
@@ -400,7 +400,7 @@ def _check_fields(node: Node, values: Values, layout: RecordShape) -> None:
         layout.check(entry, field)
 
 
-def _check_labels(values: Values, kind: type[AggregatorSpec]) -> None:
+def _check_labels(values: Values, kind: type[Aggregator[Any]]) -> None:
     taken = {output.label for output in kind.outputs + kind.key_outputs}
     for entry, name, _ in values.get("by", ()):
         if name in taken:

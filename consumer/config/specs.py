@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from consumer.fields import Field, FieldPath
 from consumer.formats.decoder import LocalSchema
 from consumer.runtime import MINUTE, SECOND
-from consumer.types.base import AggregatorSpec
+from consumer.types.base import Aggregator
 
 Period = Literal["day", "week", "month"]
 Operator = Literal["in", "not_in", "gt", "gte", "lt", "lte", "matches", "exists"]
@@ -109,7 +109,7 @@ class AlertSpec:
 @dataclass(frozen=True)
 class SketchSpec:
     name: str
-    aggregator: AggregatorSpec
+    aggregator: Aggregator[Any]
     selection: Selection = field(default=Selection())
     windows: tuple[WindowSpec, ...] = (SlidingWindow("5m", 5 * MINUTE),)
     max_groups: int = 200

@@ -42,8 +42,8 @@ from consumer.settings.shapes import (
     named,
     pick,
 )
-from consumer.types.cardinality import CardinalitySpec
-from consumer.types.frequency import FrequencySpec
+from consumer.types.cardinality import Cardinality
+from consumer.types.frequency import Frequency
 
 # Topic names and patterns.
 
@@ -255,6 +255,6 @@ def _default_sketches(node: Node, around: Surroundings) -> tuple[SketchSpec, ...
     masks = around.redact is not False
     sketches = (
         SketchSpec(name, kind.from_values({"by": selection.by}), selection, windows, masks=masks)
-        for name, kind in (("keys", FrequencySpec), ("distinct_keys", CardinalitySpec))
+        for name, kind in (("keys", Frequency), ("distinct_keys", Cardinality))
     )
     return tuple(with_alerts(sketch, node, {}, around.topics) for sketch in sketches)

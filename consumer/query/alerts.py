@@ -20,7 +20,7 @@ from consumer.metric import Alert, Breach
 from consumer.query.snapshot import GroupResult, Snapshot, WindowView
 from consumer.runtime import MINUTE
 from consumer.state.checkpoint import GapReason
-from consumer.types.frequency import FrequencyResult, FrequencySpec
+from consumer.types.frequency import Frequency, FrequencyResult
 from consumer.windows.layout import Stretch
 from consumer.windows.plan import SketchPlan
 
@@ -84,7 +84,7 @@ def _has_keys_of(view: WindowView, partitions: WindowView) -> bool:
     own, other = view.sketch.selection, partitions.sketch.selection
     return (
         view.stream == partitions.stream
-        and isinstance(view.sketch.aggregator, FrequencySpec)
+        and isinstance(view.sketch.aggregator, Frequency)
         and isinstance(own.key, Composite)
         and _PARTITION_FIELD in own.key.parts
         and (own.by, own.where) == (other.by, other.where)
@@ -292,7 +292,7 @@ class _Judge:
 
     def _has_many_keys(self, group: GroupResult | None) -> bool:
         spec = self.view.sketch.aggregator
-        assert isinstance(spec, FrequencySpec)
+        assert isinstance(spec, Frequency)
         return _keys(group) >= min(MANY_KEYS, 1 / spec.epsilon)
 
     def _shown(self, text: str) -> bytes:

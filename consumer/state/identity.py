@@ -134,7 +134,9 @@ def _defined(stream: StreamPlan, seed: int, secret: bytes | None) -> StreamPlan:
 
     def defined(sketch: SketchPlan) -> SketchPlan:
         spec = replace(_with_by(sketch.spec, sorted(_by(sketch.spec))), name="")
-        definition = sketch_fingerprint(bare, spec, sketch.aggregator.shape, (), seed, secret)
+        definition = sketch_fingerprint(
+            bare, spec, sketch.aggregator.merge_settings, (), seed, secret
+        )
         rings = tuple(ring.name for ring in sketch.layout.rings)
         keeps = tuple((ring.name, ring.keep) for ring in sketch.layout.rings)
         return replace(sketch, definition=definition, first_rings=rings, needed_keeps=keeps)

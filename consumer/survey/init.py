@@ -23,7 +23,7 @@ from consumer.settings.nodes import is_private
 from consumer.survey.encoding import Encoding, detect
 from consumer.survey.init_picks import Pick, choose, unused
 from consumer.survey.profile import SAMPLE_RECORDS, Kind, Profile, Sample
-from consumer.types.cardinality import CardinalitySpec
+from consumer.types.cardinality import Cardinality
 
 # How a topic's records are written, as the settings of a stream that can read them.
 
@@ -50,7 +50,7 @@ class Layout:
     def stream(self) -> StreamSpec:
         """One that reads the keys and the values whole."""
         sketches = tuple(
-            SketchSpec(path.root, CardinalitySpec.from_values({}), Selection(path))
+            SketchSpec(path.root, Cardinality.from_values({}), Selection(path))
             for path in (self.key, self.value)
         )
         return StreamSpec("sample", sketches, **dict(self.settings))  # type: ignore[arg-type]

@@ -1,9 +1,14 @@
-"""What the service asks of a sketch type."""
+"""`Aggregator`, the base class of every sketch type, and the parts that a type is declared with.
+
+A type is one subclass. Its dataclass fields are its settings in the YAML file, and its `report`
+returns a result whose fields are declared with `output`. The configuration schema, the gauges,
+the API, `scan` and the page all follow from those. `cardinality.py` is a short example.
+"""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
@@ -22,38 +27,45 @@ from consumer.settings.shapes import (
 from sketches.grouped import GroupableSketch, SketchArray
 from sketches.hashing import Hasher
 
-# How a sketch type declares its figures. Metrics, the API, `scan` and the page follow from it.
-#
-# A result is a dataclass whose every figure is an `output`. The field's name is the API's.
+S = TypeVar("S", bound=GroupableSketch[Any])
+
+Answer = Any
+"""An answer is a dataclass about one key. The API gives every field of it but `key`."""
+
+ValuesByLabel = Mapping[str, float]
+"""An output with a label of its own holds such a mapping, like {"0.99": 12.5} for `quantile`."""
 
 
 class TableColumn(NamedTuple):
-    """How `scan` shows a figure."""
+    """A table column shows one output in `scan`."""
 
     heading: str
     text: Callable[[float], str]
 
 
 class Tile(NamedTuple):
-    """How the page shows a figure. A result's first tile is its headline, which is charted."""
+    """A tile shows one output on the page. The page also charts a result's first tile."""
 
     title: str
     unit: Literal["count", "percent"] = "count"
 
 
 class Output(NamedTuple):
+    """An output is one field of a result, with the ways in which it is shown."""
+
     name: str
+    """The field's name, which the API uses too."""
     gauge: Declared
     column: TableColumn | None
     tile: Tile | None
 
     @property
     def label(self) -> str | None:
-        """A label that splits the figure, which is then a mapping from the label's values."""
+        """Returns the output's own label, if its value is a `ValuesByLabel`."""
         return next((label for label in self.gauge.labels if label != "key"), None)
 
     def samples(self, result: object) -> Iterator[tuple[dict[str, str], float]]:
-        """The figure's values in this result, each with its own label. None gives no sample."""
+        """Yields the labels and value of each series that this output has in the result."""
         value = getattr(result, self.name)
         if value is None:
             return
@@ -70,20 +82,20 @@ def output(
     *,
     default: Any = None,
 ) -> Any:
-    """Pass `default=MISSING` for a figure that is never absent."""
+    """Declares a field of a result class. Pass `default=MISSING` if it is never absent."""
     return field(default=default, metadata={Output: (gauge, column, tile)})
 
 
-def outputs_of(kind: type) -> tuple[Output, ...]:
-    """Raises TypeError for a field that is not declared, as nothing would show it."""
-    figures = [each for each in fields(kind) if each.name not in ("key", "top")]
-    if undeclared := [each.name for each in figures if Output not in each.metadata]:
-        raise TypeError(f"{kind.__name__} must declare {', '.join(undeclared)} with output()")
-    return tuple(Output(each.name, *each.metadata[Output]) for each in figures)
+def _outputs_of(result_class: type) -> tuple[Output, ...]:
+    """Returns a result class's outputs. Any other field is an error, as nothing would show it."""
+    shown = [each for each in fields(result_class) if each.name not in ("key", "top")]
+    if undeclared := ", ".join(each.name for each in shown if Output not in each.metadata):
+        raise TypeError(f"{result_class.__name__} must declare {undeclared} with output()")
+    return tuple(Output(each.name, *each.metadata[Output]) for each in shown)
 
 
 def figure_text(number: float) -> str:
-    """Weights have fractions, and a bound that is rounded to a whole number may be none."""
+    """Formats a count or weight. It keeps fractions, since a rounded bound may no longer hold."""
     return f"{number:,.3f}".rstrip("0").rstrip(".") if abs(number) >= 1000 else f"{number:g}"
 
 
@@ -98,7 +110,7 @@ ERROR = Declared(
 
 @dataclass(frozen=True)
 class KeyResult:
-    """One key's figures. A type that names keys declares these two again, as outputs."""
+    """A key result holds one key's values. A subclass declares both numbers again, as outputs."""
 
     key: Key
     estimate: float
@@ -107,153 +119,27 @@ class KeyResult:
 
 @dataclass(frozen=True)
 class SketchResult:
-    """What a sketch says about one group in one window. A figure that is None is absent."""
+    """A result is what a sketch says about one group in one window. None means no value."""
 
     volume: float = output(VOLUME, TableColumn("volume", figure_text), default=MISSING)
     top: tuple[KeyResult, ...] | None = field(default=None, kw_only=True)
     """The top and watched keys, heaviest first, if the type names keys."""
 
 
-Answer = Any
-"""A dataclass of numbers and flags about one key. The API gives every field but `key`."""
-
-Figures = Mapping[str, float]
-"""The value of an output that has a label of its own, such as {"0.99": 12.5} for `quantile`."""
+# Inside `Aggregator`, `type` is the name of the sketch type.
+_ResultClass = type[SketchResult]
+_KeyResultClass = type[KeyResult]
 
 
-S = TypeVar("S", bound=GroupableSketch[Any])
-
-
-@dataclass(frozen=True)
-class Setup:
-    """What an aggregator needs beside its spec."""
-
-    seed: int
-    secret: bytes | None = None
-    watched: tuple[Key, ...] = ()
-
-
-@dataclass(frozen=True)
-class GroupState(Generic[S]):
-    """One group's records in one window."""
-
-    sketch: S
-    volume: float
-    folded: S | None = None
-    """The sketch of `__other__`, if some of this group's records may be there."""
-    missed: float = 0
-    """The most volume that may be there."""
-    past: Sequence[S] = ()
-    """Sketches of the stretch before the window that hold only this group's records."""
-    shared_past: Sequence[S] = ()
-    """Sketches that hold any further records of it from that stretch, among other groups'."""
-    past_scale: float | None = None
-    """The window's length over that stretch's. None while the stretch is not covered."""
-    largest_weight: float = 0
-    """Of any one record. Those in panes that format 1 stored count as 0 here."""
-
-
-@dataclass(frozen=True)
-class Size:
-    """Bytes of one pane, with keys of ordinary length."""
-
-    per_record: int
-    full: int
-
-
-@dataclass(frozen=True)
-class Cost:
-    """The worst case for one group."""
-
-    guarantee: str
-    memory: Size
-    stored: Size
-    series: int
-    """For one window."""
-
-
-def sampled_bytes(size: Size, total: float) -> float:
-    """Thinned samples: once one is full, the nth keeps only its nth share of it."""
-    return total if total <= size.full else size.full * (1 + math.log(total / size.full))
-
-
-class Aggregator(ABC, Generic[S]):
-    """One sketch type, sized by its spec. Holds no records itself."""
-
-    merges_in_any_order = False
-    """Whether a merge depends only on the records, and not on how they were split."""
-    beyond: Callable[[S, S], S] | None = None
-    """Gives what the first sketch adds to the second, if that can be less than all of it."""
-    thinned: Callable[[Sequence[S]], Sequence[S]] | None = None
-    """Gives the sketches of a `Layout.runs` segment, oldest first, in less memory.
-
-    No window or lookback reads differently for it. The results are only ever merged.
-    """
-
-    def __init__(self, setup: Setup) -> None:
-        self.setup = setup
-        self.hasher = Hasher(setup.seed, setup.secret)
-
-    @cached_property
-    def blank(self) -> S:
-        """An empty sketch that nobody adds to."""
-        return self.empty()
-
-    @cached_property
-    def no_sketches(self) -> SketchArray:
-        """It counts, merges and loads all the groups of a pane at once."""
-        array: SketchArray = self.blank.as_array()
-        return array
-
-    @property
-    def lookback(self) -> int | None:
-        """How long a stretch before the window `report` needs."""
-        return None
-
-    @property
-    @abstractmethod
-    def shape(self) -> tuple[float, ...]:
-        """The settings that two states must share to merge. Part of the stored fingerprint."""
-
-    @abstractmethod
-    def empty(self) -> S: ...
-
-    @abstractmethod
-    def report(self, state: GroupState[S], top: int | None) -> SketchResult:
-        """Changes nothing. `top` overrides the spec's choice of keys."""
-
-    @abstractmethod
-    def cost(self) -> Cost: ...
-
-    def is_partial(self, state: GroupState[S]) -> bool:
-        """Whether records that went to `__other__` bear on the figures."""
-        return state.folded is not None
-
-    def thinned_bytes(self, size: Size, count: float, each: float) -> float:
-        """What `count` sketches of steady traffic, of `each` bytes, take once they are thinned."""
-        return count * each
-
-    def query(self, state: GroupState[S], key: Key) -> Answer | None:
-        """Changes nothing. None if the type keeps no answer for single keys."""
-        return None
-
-    def merge(self, sketches: Iterable[S]) -> S:
-        """A new sketch. The given ones stay as they are."""
-        merged = self.empty()
-        merged.merge_many(sketches)
-        return merged
-
-    def load(self, data: bytes) -> S:
-        return self.blank.from_bytes(data, secret=self.setup.secret)
-
-
-# How a sketch type declares what it takes: its inputs and its settings.
-
-T = TypeVar("T")
+def ranked(*results: Iterable[KeyResult]) -> tuple[KeyResult, ...]:
+    """Returns each key once, heaviest first. Keys that tie are in the order of their bytes."""
+    by_key = {as_bytes(result.key): result for some in results for result in some}
+    order = sorted(by_key, key=lambda key: (-by_key[key].estimate, key))
+    return tuple(by_key[key] for key in order)
 
 
 class Inputs(NamedTuple):
-    """What a type takes from a record."""
+    """The inputs say what a sketch type takes from each record."""
 
     numbers: bool = False
     """Its `field` is a finite number and not a key. `Rows.keys` is then an array of floats."""
@@ -261,6 +147,64 @@ class Inputs(NamedTuple):
     """It may have a `weight`."""
     partner: bool = False
     """It must have an `of`."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A setup holds what an aggregator takes from the deployment, beside its own settings."""
+
+    seed: int = 0
+    secret: bytes | None = None
+    watched: tuple[Key, ...] = ()
+    """The watched keys as they are stored, which under `redact` is as digests."""
+
+
+@dataclass(frozen=True)
+class GroupState(Generic[S]):
+    """A group state holds the sketches of one group's records in one window, and before it."""
+
+    sketch: S
+    volume: float
+    folded: S | None = None
+    """The sketch of `__other__`, if some of this group's records may be there."""
+    missed: float = 0
+    """The most volume of this group that may be in `__other__`."""
+    past: Sequence[S] = ()
+    """The sketches of the lookback before the window that hold only this group's records."""
+    shared_past: Sequence[S] = ()
+    """The sketches of the lookback that may hold more of them, among other groups' records."""
+    past_scale: float | None = None
+    """The window's length divided by the lookback's, or None until the lookback is covered."""
+    largest_weight: float = 0
+    """The largest weight of one record. Panes of format 1 did not store it, and count as 0."""
+
+
+@dataclass(frozen=True)
+class Size:
+    """A size says how many bytes one group takes in one pane, with keys of ordinary length."""
+
+    per_record: int
+    full: int
+
+    def of_thinned_samples(self, total: float) -> float:
+        """Returns what hash samples of `total` bytes take once they are thinned.
+
+        The nth full sample keeps only an nth of its hashes, so the sum grows by the logarithm.
+        """
+        return total if total <= self.full else self.full * (1 + math.log(total / self.full))
+
+
+@dataclass(frozen=True)
+class Cost:
+    """A cost is the worst case for one group in one window, which `check` builds on."""
+
+    guarantee: str
+    memory: Size
+    stored: Size
+    series: int
+
+
+T = TypeVar("T")
 
 
 class _Setting(NamedTuple):
@@ -284,88 +228,162 @@ def setting(
 
 TOP = whole(1, 10_000).doc("How many keys to export for each group and window.")
 MIN_COUNT = number(0).doc("Keys below this figure are not exported.")
-STRETCH = duration("1s", "400d")
+LOOKBACK = duration("1s", "400d")
 
 
 def watch_setting() -> tuple[str, ...]:
-    """The keys are in clear text, also under `redact`."""
+    """Declares the `watch` setting, whose keys are in clear text even under `redact`."""
     shape = many(ANY_TEXT, may_be_empty=True).doc("Keys that are always exported, also at 0.")
     return setting((), shape, convert=distinct_texts, secret=True)
 
 
 @dataclass(frozen=True)
-class AggregatorSpec(ABC):
-    """A subclass declares a sketch type, and an instance holds one sketch's settings."""
+class Aggregator(ABC, Generic[S]):
+    """A subclass is a sketch type, and an instance is that type with one sketch's settings.
+
+    An aggregator holds no records. It makes sketches of the library's class `S`, and reads
+    results off them. It never changes a sketch that it is given.
+    """
 
     type: ClassVar[str]
+    """The type's name in the YAML file."""
     question: ClassVar[str]
-    """What it answers, as the page's subtitle."""
+    """The question that the type answers, which is the page's subtitle."""
     subject: ClassVar[str] = "{field}"
     """What it counts. The page fills in {field}, {of}, and {volume}: records or their weight."""
     inputs: ClassVar[Inputs] = Inputs()
-    result: ClassVar["ResultClass"]
-    key_result: ClassVar["KeyResultClass | None"] = None
-    """What `top` holds, if the type names keys."""
+    result: ClassVar[_ResultClass]
+    key_result: ClassVar[_KeyResultClass | None] = None
+    """The class of the items in a result's `top`, if the type names keys."""
     answers_keys: ClassVar[bool] = False
-    """Whether its aggregator has a `query`."""
+    """Whether the type has a `query`."""
+    merges_in_any_order: ClassVar[bool] = False
+    """Whether a merge depends only on the records, and not on how they were split."""
+    beyond: ClassVar[Callable[..., Any] | None] = None
+    """A function that returns what one sketch adds to a second, if that can be less than all."""
+    thinned: ClassVar[Callable[..., Any] | None] = None
+    """A function that drops from neighbouring panes' sketches, oldest first, what they repeat.
+
+    Every window and lookback reads the same afterwards. The results are only ever merged.
+    """
 
     outputs: ClassVar[tuple[Output, ...]]
     key_outputs: ClassVar[tuple[Output, ...]]
     headline: ClassVar[Output | None]
-    """The figure whose course is kept. A type that names keys shows those instead."""
+    """The output that the page charts. A type that names keys has none, and shows its keys."""
+
+    setup: Setup = field(default=Setup(), kw_only=True, repr=False)
 
     def __init_subclass__(cls) -> None:
         """Reads the outputs off the result classes, so that a mistake stops the import."""
-        cls.outputs = outputs_of(cls.result)
-        cls.key_outputs = outputs_of(cls.key_result) if cls.key_result else ()
+        cls.outputs = _outputs_of(cls.result)
+        cls.key_outputs = _outputs_of(cls.key_result) if cls.key_result else ()
         cls.headline = None if cls.key_result else next((o for o in cls.outputs if o.tile), None)
 
+    # Every type defines these four.
+
+    @property
     @abstractmethod
-    def build(self, setup: Setup) -> Aggregator[Any]: ...
+    def merge_settings(self) -> tuple[float, ...]:
+        """Returns the settings that two sketches must share to merge.
+
+        They go into the digest that identifies stored state, so they must never change.
+        """
+
+    @abstractmethod
+    def empty(self) -> S:
+        """Returns a new sketch without records."""
+
+    @abstractmethod
+    def report(self, state: GroupState[S], top: int | None) -> SketchResult:
+        """Returns one group's result, with the `top` heaviest keys, or else the exported ones."""
+
+    @abstractmethod
+    def cost(self) -> Cost:
+        """Returns the type's guarantee and its sizes, under these settings."""
+
+    # A type may override these.
 
     @property
     def watched(self) -> tuple[str, ...]:
+        """Returns the keys that are always exported, as the YAML file spells them."""
         return ()
 
     @property
-    def stretches(self) -> Mapping[str, int]:
-        """Durations that the status document gives as NAME_seconds."""
+    def durations(self) -> Mapping[str, int]:
+        """Returns the settings that reach back before the window, in milliseconds by name."""
         return {}
 
+    def query(self, state: GroupState[S], key: Key) -> Answer | None:
+        """Returns what the sketch knows of one key, or None if it keeps nothing about keys."""
+        return None
+
     def has_series(self, result: Any, item: Any) -> bool:
-        """Whether a key of `top` that is not watched goes to Prometheus."""
+        """Returns whether Prometheus gets this item of the result's `top`, if it is not watched."""
         return True
 
+    def is_partial(self, state: GroupState[S]) -> bool:
+        """Returns whether records that went to `__other__` may be missing from the result."""
+        return state.folded is not None
+
     def caveats(self, results: Sequence[Any]) -> Iterable[str]:
-        """What `scan` says under the table of these results."""
+        """Returns the sentences that `scan` prints under the table of these results."""
         return ()
+
+    def thinned_bytes(self, size: Size, count: float, each: float) -> float:
+        """Returns what `count` panes of steady traffic, of `each` bytes, take once thinned."""
+        return count * each
+
+    # The rest is the same for every type.
+
+    @property
+    def lookback(self) -> int | None:
+        """Returns how many milliseconds before the window `report` needs, if any."""
+        return max(self.durations.values(), default=None)
+
+    @cached_property
+    def hasher(self) -> Hasher:
+        return Hasher(self.setup.seed, self.setup.secret)
+
+    @cached_property
+    def blank(self) -> S:
+        """Returns a shared empty sketch, which nobody may add to."""
+        return self.empty()
+
+    @cached_property
+    def empty_array(self) -> SketchArray:
+        """Returns an empty array of sketches, which counts, merges and loads a pane's groups."""
+        array: SketchArray = self.blank.as_array()
+        return array
+
+    def build(self, setup: Setup) -> Self:
+        """Returns this aggregator with the seed and secret of a deployment."""
+        return replace(self, setup=setup)
+
+    def merge(self, sketches: Iterable[S]) -> S:
+        """Returns a new sketch with the records of all the given ones."""
+        merged = self.empty()
+        merged.merge_many(sketches)
+        return merged
+
+    def load(self, data: bytes) -> S:
+        """Returns the sketch that `to_bytes` stored."""
+        return self.blank.from_bytes(data, secret=self.setup.secret)
 
     @classmethod
     def settings(cls) -> dict[str, Shape[Any]]:
-        return {each.name: each.metadata[_Setting].shape for each in fields(cls)}
+        """Returns the type's own settings, by their names in the YAML file."""
+        return {each.name: each.metadata[_Setting].shape for each in fields(cls) if each.metadata}
 
     @classmethod
     def from_values(cls, values: Values) -> Self:
+        """Returns the aggregator for the settings of one sketch in the YAML file."""
         given = {}
         for each in fields(cls):
-            declared = each.metadata[_Setting]
+            if (declared := each.metadata.get(_Setting)) is None:
+                continue
             if each.name in values:
                 given[each.name] = declared.convert(values[each.name])
             elif values.get("by") and declared.with_groups is not None:
                 given[each.name] = declared.with_groups
         return cls(**given)
-
-
-# Inside the class, `type` is the type's name.
-ResultClass = type[SketchResult]
-KeyResultClass = type[KeyResult]
-
-
-# The order in which keys are shown.
-
-
-def ranked(*readings: Iterable[KeyResult]) -> tuple[KeyResult, ...]:
-    """Each key once, heaviest first, and ties always the same way."""
-    by_key = {as_bytes(reading.key): reading for some in readings for reading in some}
-    order = sorted(by_key, key=lambda key: (-by_key[key].estimate, key))
-    return tuple(by_key[key] for key in order)

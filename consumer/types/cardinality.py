@@ -1,16 +1,15 @@
 """Distinct keys."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from consumer.metric import Declared
 from consumer.settings.shapes import share
 from consumer.types.base import (
     ERROR,
     Aggregator,
-    AggregatorSpec,
     Cost,
     GroupState,
-    Setup,
     Size,
     SketchResult,
     TableColumn,
@@ -34,29 +33,23 @@ class CardinalityResult(SketchResult):
 
 
 @dataclass(frozen=True)
-class CardinalitySpec(AggregatorSpec):
+class Cardinality(Aggregator[HyperLogLog]):
     type = "cardinality"
     question = "How many different keys?"
     subject = "Distinct {field}"
     result = CardinalityResult
+    merges_in_any_order = True
 
     error: float = setting(
         0.01, share(0.001, 0.25).doc("The relative standard error."), with_groups=0.02
     )
 
-    def build(self, setup: Setup) -> "Cardinality":
-        return Cardinality(self, setup)
-
-
-class Cardinality(Aggregator[HyperLogLog]):
-    merges_in_any_order = True
-
-    def __init__(self, spec: CardinalitySpec, setup: Setup) -> None:
-        super().__init__(setup)
-        self._precision = HyperLogLog.for_error(spec.error).precision
+    @cached_property
+    def _precision(self) -> int:
+        return HyperLogLog.for_error(self.error).precision
 
     @property
-    def shape(self) -> tuple[float, ...]:
+    def merge_settings(self) -> tuple[float, ...]:
         return (self._precision,)
 
     def empty(self) -> HyperLogLog:

@@ -7,16 +7,13 @@ from consumer.settings.shapes import whole
 from consumer.types.base import (
     ERROR,
     Aggregator,
-    AggregatorSpec,
     Cost,
     GroupState,
-    Setup,
     Size,
     SketchResult,
     TableColumn,
     Tile,
     output,
-    sampled_bytes,
     setting,
 )
 from sketches import DuplicateSketch
@@ -35,32 +32,22 @@ class DuplicatesResult(SketchResult):
 
 
 @dataclass(frozen=True)
-class DuplicatesSpec(AggregatorSpec):
+class Duplicates(Aggregator[DuplicateSketch]):
     type = "duplicates"
     question = "How many records came before?"
     subject = "Repeats of {field}"
     result = DuplicatesResult
-
-    capacity: int = setting(32_768, whole(16, 2**24).doc("How many distinct ids are sampled."))
-
-    def build(self, setup: Setup) -> "Duplicates":
-        return Duplicates(self, setup)
-
-
-class Duplicates(Aggregator[DuplicateSketch]):
     beyond = staticmethod(DuplicateSketch.beyond)
     thinned = DuplicateSketch.thinned
 
-    def __init__(self, spec: DuplicatesSpec, setup: Setup) -> None:
-        super().__init__(setup)
-        self._capacity = spec.capacity
+    capacity: int = setting(32_768, whole(16, 2**24).doc("How many distinct ids are sampled."))
 
     @property
-    def shape(self) -> tuple[float, ...]:
-        return (self._capacity,)
+    def merge_settings(self) -> tuple[float, ...]:
+        return (self.capacity,)
 
     def empty(self) -> DuplicateSketch:
-        return DuplicateSketch(self._capacity, seed=self.setup.seed, secret=self.setup.secret)
+        return DuplicateSketch(self.capacity, seed=self.setup.seed, secret=self.setup.secret)
 
     def report(self, state: GroupState[DuplicateSketch], top: int | None) -> DuplicatesResult:
         sketch = state.sketch
@@ -69,13 +56,13 @@ class Duplicates(Aggregator[DuplicateSketch]):
         )
 
     def thinned_bytes(self, size: Size, count: float, each: float) -> float:
-        return count * each if each < size.full else sampled_bytes(size, count * each)
+        return count * each if each < size.full else size.of_thinned_samples(count * each)
 
     def cost(self) -> Cost:
         return Cost(
-            guarantee=f"exactly 0 without repeats; exact up to {self._capacity:,} ids, then a true "
-            f"1% reads with a standard error of {(0.0099 / self._capacity) ** 0.5:.3%}",
-            memory=Size(9, 9 * self._capacity),
-            stored=Size(7, 7 * self._capacity),
+            guarantee=f"exactly 0 without repeats; exact up to {self.capacity:,} ids, then a true "
+            f"1% reads with a standard error of {(0.0099 / self.capacity) ** 0.5:.3%}",
+            memory=Size(9, 9 * self.capacity),
+            stored=Size(7, 7 * self.capacity),
             series=3,
         )

@@ -10,16 +10,14 @@ from consumer.settings.shapes import share
 from consumer.types.base import (
     ERROR,
     KEY,
+    LOOKBACK,
     MIN_COUNT,
-    STRETCH,
     TOP,
     Aggregator,
-    AggregatorSpec,
     Cost,
     GroupState,
     Inputs,
     KeyResult,
-    Setup,
     Size,
     SketchResult,
     TableColumn,
@@ -82,7 +80,7 @@ class FrequencyResult(SketchResult):
 
 
 @dataclass(frozen=True)
-class FrequencySpec(AggregatorSpec):
+class Frequency(Aggregator[FrequencySketch]):
     type = "frequency"
     question = "Which keys are heaviest?"
     subject = "{volume} for each {field}"
@@ -98,7 +96,7 @@ class FrequencySpec(AggregatorSpec):
     min_count: float | None = setting(None, MIN_COUNT)
     watch: tuple[str, ...] = watch_setting()
     baseline: int | None = setting(
-        None, STRETCH.doc("Also export each key's level in this stretch before the window.")
+        None, LOOKBACK.doc("Also export each key's level in this stretch before the window.")
     )
     epsilon: float = setting(
         0.001, share(1e-6, 0.5).doc("The largest overestimate, as a share of the volume.")
@@ -110,15 +108,12 @@ class FrequencySpec(AggregatorSpec):
         ),
     )
 
-    def build(self, setup: Setup) -> "Frequency":
-        return Frequency(self, setup)
-
     @property
     def watched(self) -> tuple[str, ...]:
         return self.watch
 
     @property
-    def stretches(self) -> Mapping[str, int]:
+    def durations(self) -> Mapping[str, int]:
         return {"baseline": self.baseline} if self.baseline else {}
 
     def has_series(self, result: FrequencyResult, item: FrequencyKeyResult) -> bool:
@@ -128,31 +123,20 @@ class FrequencySpec(AggregatorSpec):
         """
         return self.min_count is not None or item.lower_bound > (result.largest_weight or 1)
 
-
-class Frequency(Aggregator[FrequencySketch]):
-    def __init__(self, spec: FrequencySpec, setup: Setup) -> None:
-        super().__init__(setup)
-        self._spec = spec
-
     @property
-    def lookback(self) -> int | None:
-        return self._spec.baseline
-
-    @property
-    def shape(self) -> tuple[float, ...]:
-        return (self._spec.epsilon, self._spec.confidence)
+    def merge_settings(self) -> tuple[float, ...]:
+        return (self.epsilon, self.confidence)
 
     def empty(self) -> FrequencySketch:
-        spec, setup = self._spec, self.setup
-        return FrequencySketch(spec.epsilon, spec.confidence, seed=setup.seed, secret=setup.secret)
+        setup = self.setup
+        return FrequencySketch(self.epsilon, self.confidence, seed=setup.seed, secret=setup.secret)
 
     def report(self, state: GroupState[FrequencySketch], top: int | None) -> FrequencyResult:
-        spec = self._spec
-        leaders = state.sketch.top(spec.top if top is None else top)
+        leaders = state.sketch.top(self.top if top is None else top)
         if top is None:
             # Judged by the lower bound, so that sketch error alone never makes a series.
             floor = max(
-                1 if spec.min_count is None else spec.min_count, spec.min_share * state.volume
+                1 if self.min_count is None else self.min_count, self.min_share * state.volume
             )
             leaders = [item for item in leaders if item.lower_bound >= floor]
         gap, most = state.sketch.error + state.missed, state.volume + state.missed
@@ -187,14 +171,13 @@ class Frequency(Aggregator[FrequencySketch]):
         return FrequencyKeyResult(key, estimate, item.lower_bound, share, baseline)
 
     def cost(self) -> Cost:
-        spec = self._spec
-        counts = CountMinSketch.for_error(spec.epsilon, spec.confidence)
-        cells, entries = counts.width * counts.depth, math.ceil(1 / spec.epsilon)
-        gauges_per_key = 3 if spec.baseline is None else 4
+        counts = CountMinSketch.for_error(self.epsilon, self.confidence)
+        cells, entries = counts.width * counts.depth, math.ceil(1 / self.epsilon)
+        gauges_per_key = 3 if self.baseline is None else 4
         return Cost(
             guarantee=f"the true count is always between the bounds, which are at most "
-            f"{spec.epsilon * 100:g}% of the volume apart",
+            f"{self.epsilon * 100:g}% of the volume apart",
             memory=Size(28, 4 * cells + 44 * entries),
             stored=Size(8, cells + 12 * entries),
-            series=4 + gauges_per_key * (spec.top + len(spec.watch)),
+            series=4 + gauges_per_key * (self.top + len(self.watch)),
         )

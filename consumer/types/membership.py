@@ -11,12 +11,10 @@ from consumer.runtime import MINUTE
 from consumer.settings.shapes import share, whole
 from consumer.types.base import (
     ERROR,
-    STRETCH,
+    LOOKBACK,
     Aggregator,
-    AggregatorSpec,
     Cost,
     GroupState,
-    Setup,
     Size,
     SketchResult,
     Tile,
@@ -79,36 +77,6 @@ class Seen:
     """The key was found only among the records of `__other__`, so perhaps in another group."""
 
 
-@dataclass(frozen=True)
-class MembershipSpec(AggregatorSpec):
-    type = "membership"
-    question = "How many keys are new?"
-    subject = "New and distinct {field}"
-    result = MembershipResult
-    answers_keys = True
-
-    history: int = setting(
-        60 * MINUTE, STRETCH.doc("How long before the window a key still counts as seen.")
-    )
-    capacity: int = setting(
-        1_000_000, whole(1, 10**9).doc("The distinct keys expected in history and window.")
-    )
-    false_positive_rate: float = setting(
-        0.01, share(1e-9, 0.5).doc("How often an unseen key may read as seen.")
-    )
-
-    def build(self, setup: Setup) -> "Membership":
-        return Membership(self, setup)
-
-    @property
-    def stretches(self) -> Mapping[str, int]:
-        return {"history": self.history}
-
-    def caveats(self, results: Sequence[MembershipResult]) -> Iterator[str]:
-        if any(result.saturated for result in results):
-            yield "There are far more keys than capacity, too many to count. Raise capacity."
-
-
 class _Count(NamedTuple):
     keys: float
     error: float
@@ -123,27 +91,43 @@ class _Count(NamedTuple):
         return self.error <= max(_LARGEST_ERROR * self.keys, math.sqrt(self.keys + 1))
 
 
+@dataclass(frozen=True)
 class Membership(Aggregator[BloomFilter]):
+    type = "membership"
+    question = "How many keys are new?"
+    subject = "New and distinct {field}"
+    result = MembershipResult
+    answers_keys = True
     merges_in_any_order = True
     beyond = staticmethod(BloomFilter.beyond)
     thinned = BloomFilter.thinned
 
-    def __init__(self, spec: MembershipSpec, setup: Setup) -> None:
-        super().__init__(setup)
-        self._spec = spec
+    history: int = setting(
+        60 * MINUTE, LOOKBACK.doc("How long before the window a key still counts as seen.")
+    )
+    capacity: int = setting(
+        1_000_000, whole(1, 10**9).doc("The distinct keys expected in history and window.")
+    )
+    false_positive_rate: float = setting(
+        0.01, share(1e-9, 0.5).doc("How often an unseen key may read as seen.")
+    )
 
     @property
-    def lookback(self) -> int:
-        return self._spec.history
+    def durations(self) -> Mapping[str, int]:
+        return {"history": self.history}
+
+    def caveats(self, results: Sequence[MembershipResult]) -> Iterator[str]:
+        if any(result.saturated for result in results):
+            yield "There are far more keys than capacity, too many to count. Raise capacity."
 
     @property
-    def shape(self) -> tuple[float, ...]:
-        return (self._spec.capacity, self._spec.false_positive_rate)
+    def merge_settings(self) -> tuple[float, ...]:
+        return (self.capacity, self.false_positive_rate)
 
     def empty(self) -> BloomFilter:
-        spec, setup = self._spec, self.setup
+        setup = self.setup
         return BloomFilter(
-            spec.capacity, spec.false_positive_rate, seed=setup.seed, secret=setup.secret
+            self.capacity, self.false_positive_rate, seed=setup.seed, secret=setup.secret
         )
 
     def report(self, state: GroupState[BloomFilter], top: int | None) -> MembershipResult:
@@ -153,7 +137,7 @@ class Membership(Aggregator[BloomFilter]):
 
         def is_lost(count: _Count) -> bool:
             """Within its capacity a filter is as precise as the user asked for."""
-            overfull = rate > self._spec.false_positive_rate or math.isinf(count.error)
+            overfull = rate > self.false_positive_rate or math.isinf(count.error)
             return overfull and not count.is_precise
 
         result = MembershipResult(state.volume, saturated=False, false_positive_rate=rate)
@@ -205,14 +189,13 @@ class Membership(Aggregator[BloomFilter]):
 
     def thinned_bytes(self, size: Size, count: float, each: float) -> float:
         """Each key of a full filter stays where it is first seen, and where it is last seen."""
-        return min(count * each, 2 * self._spec.capacity * size.per_record)
+        return min(count * each, 2 * self.capacity * size.per_record)
 
     def cost(self) -> Cost:
-        spec = self._spec
-        size = math.ceil(-spec.capacity * math.log(spec.false_positive_rate) / math.log(2) ** 2 / 8)
+        size = math.ceil(-self.capacity * math.log(self.false_positive_rate) / math.log(2) ** 2 / 8)
         return Cost(
-            guarantee=f"a seen key always reads as seen; {spec.false_positive_rate * 100:g}% of "
-            f"unseen ones do too, at {spec.capacity:,} keys in history and window",
+            guarantee=f"a seen key always reads as seen; {self.false_positive_rate * 100:g}% of "
+            f"unseen ones do too, at {self.capacity:,} keys in history and window",
             memory=Size(8, size),
             stored=Size(7, size),
             series=7,

@@ -11,16 +11,14 @@ from consumer.settings.shapes import many, share
 from consumer.types.base import (
     ERROR,
     Aggregator,
-    AggregatorSpec,
     Cost,
-    Figures,
     GroupState,
     Inputs,
-    Setup,
     Size,
     SketchResult,
     TableColumn,
     Tile,
+    ValuesByLabel,
     output,
     setting,
 )
@@ -37,7 +35,7 @@ def _number_text(number: float) -> str:
 
 @dataclass(frozen=True)
 class QuantileResult(SketchResult):
-    quantiles: Figures | None = output(
+    quantiles: ValuesByLabel | None = output(
         Declared(
             "quantile",
             "The number at a quantile of a field, within the sketch's relative error. Absent "
@@ -51,12 +49,13 @@ class QuantileResult(SketchResult):
 
 
 @dataclass(frozen=True)
-class QuantileSpec(AggregatorSpec):
+class Quantile(Aggregator[DDSketch]):
     type = "quantile"
     question = "How slow or large is the usual, and the worst?"
     subject = "Quantiles of {field}"
     inputs = Inputs(numbers=True)
     result = QuantileResult
+    merges_in_any_order = True
 
     quantiles: tuple[float, ...] = setting(
         (0.5, 0.9, 0.99),
@@ -67,30 +66,19 @@ class QuantileSpec(AggregatorSpec):
         0.01, share(0.0001, 0.25).doc("The largest error of a quantile, relative to it.")
     )
 
-    def build(self, setup: Setup) -> "Quantile":
-        return Quantile(self, setup)
-
     def caveats(self, results: Sequence[QuantileResult]) -> Iterator[str]:
         if any((result.error or 0) > self.error for result in results):
             yield "The numbers cover so many powers of ten that the error is above its setting."
 
-
-class Quantile(Aggregator[DDSketch]):
-    merges_in_any_order = True
-
-    def __init__(self, spec: QuantileSpec, setup: Setup) -> None:
-        super().__init__(setup)
-        self._spec = spec
-
     @property
-    def shape(self) -> tuple[float, ...]:
-        return (self._spec.error,)
+    def merge_settings(self) -> tuple[float, ...]:
+        return (self.error,)
 
     def empty(self) -> DDSketch:
-        return DDSketch(self._spec.error)
+        return DDSketch(self.error)
 
     def report(self, state: GroupState[DDSketch], top: int | None) -> QuantileResult:
-        shares, sketch = self._spec.quantiles, state.sketch
+        shares, sketch = self.quantiles, state.sketch
         if not state.volume:
             return QuantileResult(state.volume, None, sketch.error)
         labels = (np.format_float_positional(q, trim="-") for q in shares)
@@ -98,10 +86,10 @@ class Quantile(Aggregator[DDSketch]):
         return QuantileResult(state.volume, quantiles, sketch.error)
 
     def cost(self) -> Cost:
-        spec, buckets = self._spec, self.blank.capacity
+        buckets = self.blank.capacity
         return Cost(
-            guarantee=f"every quantile is within {spec.error * 100:g}% of the true number",
+            guarantee=f"every quantile is within {self.error * 100:g}% of the true number",
             memory=Size(5, 8 * buckets),
             stored=Size(2, 3 * buckets),
-            series=2 + len(spec.quantiles),
+            series=2 + len(self.quantiles),
         )

@@ -12,19 +12,16 @@ from consumer.types.base import (
     MIN_COUNT,
     TOP,
     Aggregator,
-    AggregatorSpec,
     Cost,
     GroupState,
     Inputs,
     KeyResult,
-    Setup,
     Size,
     SketchResult,
     TableColumn,
     Tile,
     output,
     ranked,
-    sampled_bytes,
     setting,
     watch_setting,
 )
@@ -62,8 +59,12 @@ class SpreadResult(SketchResult):
     )
 
 
+def _key_result(item: Item) -> SpreadKeyResult:
+    return SpreadKeyResult(item.key, round(item.estimate), int(item.lower_bound))
+
+
 @dataclass(frozen=True)
-class SpreadSpec(AggregatorSpec):
+class Spread(Aggregator[SpreadSketch]):
     type = "spread"
     question = "Which keys have the most partners?"
     subject = "Distinct {of} for each {field}"
@@ -71,14 +72,14 @@ class SpreadSpec(AggregatorSpec):
     result = SpreadResult
     key_result = SpreadKeyResult
     answers_keys = True
+    merges_in_any_order = True
+    beyond = staticmethod(SpreadSketch.beyond)
+    thinned = SpreadSketch.thinned
 
     top: int = setting(10, TOP)
     min_count: float = setting(2, MIN_COUNT)
     watch: tuple[str, ...] = watch_setting()
     capacity: int = setting(65_536, whole(16, 2**24).doc("How many distinct pairs are sampled."))
-
-    def build(self, setup: Setup) -> "Spread":
-        return Spread(self, setup)
 
     @property
     def watched(self) -> tuple[str, ...]:
@@ -91,33 +92,18 @@ class SpreadSpec(AggregatorSpec):
                 "high. Raise capacity to see further."
             )
 
-
-def _key_result(item: Item) -> SpreadKeyResult:
-    return SpreadKeyResult(item.key, round(item.estimate), int(item.lower_bound))
-
-
-class Spread(Aggregator[SpreadSketch]):
-    merges_in_any_order = True
-    beyond = staticmethod(SpreadSketch.beyond)
-    thinned = SpreadSketch.thinned
-
-    def __init__(self, spec: SpreadSpec, setup: Setup) -> None:
-        super().__init__(setup)
-        self._spec = spec
-
     @property
-    def shape(self) -> tuple[float, ...]:
-        return (self._spec.capacity,)
+    def merge_settings(self) -> tuple[float, ...]:
+        return (self.capacity,)
 
     def empty(self) -> SpreadSketch:
-        return SpreadSketch(self._spec.capacity, seed=self.setup.seed, secret=self.setup.secret)
+        return SpreadSketch(self.capacity, seed=self.setup.seed, secret=self.setup.secret)
 
     def report(self, state: GroupState[SpreadSketch], top: int | None) -> SpreadResult:
-        spec = self._spec
         leaders = [
             _key_result(item)
-            for item in state.sketch.top(spec.top if top is None else top)
-            if top is not None or item.lower_bound >= spec.min_count
+            for item in state.sketch.top(self.top if top is None else top)
+            if top is not None or item.lower_bound >= self.min_count
         ]
         watched = (_key_result(state.sketch.bounds(key)) for key in self.setup.watched)
         return SpreadResult(
@@ -139,14 +125,13 @@ class Spread(Aggregator[SpreadSketch]):
         )
 
     def thinned_bytes(self, size: Size, count: float, each: float) -> float:
-        return sampled_bytes(size, count * each)
+        return size.of_thinned_samples(count * each)
 
     def cost(self) -> Cost:
-        spec = self._spec
         return Cost(
-            guarantee=f"exact up to {spec.capacity:,} distinct pairs, then a sample of that many, "
+            guarantee=f"exact up to {self.capacity:,} distinct pairs, then a sample of that many, "
             "with lower bounds at 99% confidence",
-            memory=Size(37, 37 * spec.capacity),
-            stored=Size(10, 10 * spec.capacity),
-            series=2 + 2 * (spec.top + len(spec.watch)),
+            memory=Size(37, 37 * self.capacity),
+            stored=Size(10, 10 * self.capacity),
+            series=2 + 2 * (self.top + len(self.watch)),
         )

@@ -14,8 +14,8 @@ from consumer.query.snapshot import GroupResult, Span, WindowView
 from consumer.query.window import key_behind
 from consumer.runtime import SECOND
 from consumer.settings.fields import field_text
-from consumer.types.base import Answer, Figures, KeyResult, Output
-from consumer.types.registry import SKETCH_TYPES
+from consumer.types import SKETCH_TYPES
+from consumer.types.base import Answer, KeyResult, Output, ValuesByLabel
 from consumer.web.messages import RefusalError, bad_request
 from consumer.web.metrics import lag_seconds, names_of, release
 
@@ -86,7 +86,7 @@ def answer_document(answer: Answer) -> Document:
     }
 
 
-def _member(value: float | Figures) -> object:
+def _member(value: float | ValuesByLabel) -> object:
     if isinstance(value, Mapping):
         return figures(**value)
     return value if isinstance(value, bool) else number(value)
@@ -352,7 +352,7 @@ def _sketch(sketch: SketchSpec) -> Document:
         "by": list(sketch.labels),
         "weighted": sketch.selection.weight is not None,
         "redacted": sketch.selection.redact,
-        **figures(**{f"{name}_seconds": each / SECOND for name, each in spec.stretches.items()}),
+        **figures(**{f"{name}_seconds": each / SECOND for name, each in spec.durations.items()}),
         **_fields(sketch.selection),
         "question": spec.question,
         "subject": spec.subject,

@@ -7,9 +7,9 @@ from consumer.keys import OTHER, label_of
 from consumer.metric import Alert, Breach, Declared, Sample
 from consumer.query.alerts import is_whole
 from consumer.query.snapshot import WindowView
+from consumer.types import SKETCH_TYPES
 from consumer.types.base import ERROR, VOLUME
 from consumer.types.cardinality import DISTINCT
-from consumer.types.registry import SKETCH_TYPES
 
 _OF_KEY = ("by", "key")
 OF_ALERTS = (

@@ -82,7 +82,7 @@ class Pane:
             groups.missed,
             groups.volumes,
             gathered(np.maximum, 0.0, size, largest),
-            plan.aggregator.no_sketches.merge(parts, size, run),
+            plan.aggregator.empty_array.merge(parts, size, run),
             groups.folded,
             min((oldest for oldest, _ in moments), default=NEVER),
             max((newest for _, newest in moments), default=-NEVER),
@@ -248,7 +248,7 @@ def load_pane(plan: SketchPlan, data: bytes) -> Pane:
         if not body.startswith(_LAYOUT_2):
             return _load_layout_1(plan, body)
         stored = msgspec.msgpack.decode(memoryview(body)[1:], type=_StoredPane)
-        sketches = plan.aggregator.no_sketches.from_bytes(stored.sketches, len(stored.volumes))
+        sketches = plan.aggregator.empty_array.from_bytes(stored.sketches, len(stored.volumes))
     except (ValueError, msgspec.DecodeError, zstandard.ZstdError) as error:
         raise SketchwatchError(
             f"A stored pane of sketch {plan.spec.name} cannot be read: {error}"

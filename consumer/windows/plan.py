@@ -225,7 +225,9 @@ def _plan_sketch(
     watched = tuple(stored_key(text, sketch.selection, secret) for text in spec.watched)
     aggregator = spec.build(Setup(seed, secret if sketch.keyed else None, watched))
     layout = Layout(sketch.windows, aggregator.lookback)
-    fingerprint = sketch_fingerprint(stream, sketch, aggregator.shape, layout.rings, seed, secret)
+    fingerprint = sketch_fingerprint(
+        stream, sketch, aggregator.merge_settings, layout.rings, seed, secret
+    )
     return SketchPlan(sketch, aggregator, layout, fingerprint)
 
 

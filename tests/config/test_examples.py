@@ -17,7 +17,7 @@ from consumer.config.stream import STREAM
 from consumer.extract.extractor import Extractor
 from consumer.keys import label_of
 from consumer.records import ColumnBatch
-from consumer.types.registry import SKETCH_TYPES
+from consumer.types import SKETCH_TYPES
 
 PROJECT = Path(__file__).parents[2]
 EXAMPLES = sorted((PROJECT / "config").glob("*.yaml"))

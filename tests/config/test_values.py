@@ -6,15 +6,15 @@ import pytest
 from consumer.config.load import load_file, load_text, parse_listen
 from consumer.config.specs import CalendarWindow, Condition, LocalSchema, SlidingWindow
 from consumer.fields import FieldPath
-from consumer.types.cardinality import CardinalitySpec
-from consumer.types.frequency import FrequencySpec
+from consumer.types.cardinality import Cardinality
+from consumer.types.frequency import Frequency
 from tests.support.config import STREAMS, refusal, sketch_of, stream_of
 
 
 def test_a_stream_without_sketches_gets_hot_and_distinct_keys_by_topic():
     keys, distinct = stream_of("windows: 1m").sketches
-    assert (keys.name, keys.aggregator) == ("keys", FrequencySpec())
-    assert (distinct.name, distinct.aggregator) == ("distinct_keys", CardinalitySpec(0.02))
+    assert (keys.name, keys.aggregator) == ("keys", Frequency())
+    assert (distinct.name, distinct.aggregator) == ("distinct_keys", Cardinality(0.02))
     for sketch in (keys, distinct):
         assert sketch.selection.key == FieldPath("key")
         assert sketch.selection.by == (("topic", FieldPath("topic")),)
@@ -101,7 +101,7 @@ def test_own_settings_win_over_merged_ones():
     streams: {s: {sketches: {k: {top: 4, <<: *base}}}}
     """
     measure = load_text(text, needs_kafka=False).streams[0].sketches[0].aggregator
-    assert measure == FrequencySpec(top=4, min_count=7)
+    assert measure == Frequency(top=4, min_count=7)
 
 
 def test_paths_start_at_the_folder_of_the_file_but_the_default_state_does_not(tmp_path):

@@ -8,11 +8,11 @@ from consumer.keys import as_bytes
 from consumer.query.published import IngestMetrics, PublishedState
 from consumer.query.snapshot import BackfillProgress, GroupResult, Snapshot, Span, WindowView
 from consumer.state.checkpoint import GapReason
-from consumer.types.cardinality import CardinalityResult, CardinalitySpec
-from consumer.types.duplicates import DuplicatesResult, DuplicatesSpec
-from consumer.types.frequency import FrequencyKeyResult, FrequencyResult, FrequencySpec
-from consumer.types.membership import MembershipResult, MembershipSpec, Seen
-from consumer.types.spread import SpreadKeyResult, SpreadResult, SpreadSpec
+from consumer.types.cardinality import Cardinality, CardinalityResult
+from consumer.types.duplicates import Duplicates, DuplicatesResult
+from consumer.types.frequency import Frequency, FrequencyKeyResult, FrequencyResult
+from consumer.types.membership import Membership, MembershipResult, Seen
+from consumer.types.spread import Spread, SpreadKeyResult, SpreadResult
 
 NOW = 1_700_000_303_000
 SPAN = Span(NOW - 303_000, NOW - 3000, NOW - 3500)
@@ -103,21 +103,19 @@ def fully_published(*more):
         FrequencyKeyResult("192.0.2.1", 600.0, 590.0, 0.59, 12.5),
         FrequencyKeyResult("b", 0.25, 0.0, 0.0),
     )
-    frequency = FrequencySpec(min_count=0)
+    frequency = Frequency(min_count=0)
     return published_of(
         view("clients", frequency, FrequencyResult(1000.0, 0.01, top=clients)),
         view("clients", frequency, counted(["192.0.2.1"]), window="1m"),
         view("paths", frequency, {"eu": counted(["/a", "/b"]), "us": counted(["/a"])}, by="region"),
-        view("users", CardinalitySpec(), {"v1": CardinalityResult(9, 7.0, error=0.0)}, by="app"),
+        view("users", Cardinality(), {"v1": CardinalityResult(9, 7.0, error=0.0)}, by="app"),
         view(
             "devices",
-            MembershipSpec(),
+            Membership(),
             MembershipResult(50, estimate=40.0, new_keys=3.0, false_positive_rate=0.001),
         ),
-        view(
-            "scanners", SpreadSpec(), SpreadResult(80, top=(SpreadKeyResult("s", 70, 61),), floor=2)
-        ),
-        view("repeats", DuplicatesSpec(), DuplicatesResult(200, 0.015, error=0.0)),
+        view("scanners", Spread(), SpreadResult(80, top=(SpreadKeyResult("s", 70, 61),), floor=2)),
+        view("repeats", Duplicates(), DuplicatesResult(200, 0.015, error=0.0)),
         *more,
         health=IngestMetrics(
             records={"web": 1234},

@@ -10,7 +10,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from playwright.sync_api import expect
 
-from consumer.types.cardinality import Cardinality, CardinalityResult, CardinalitySpec
+from consumer.types.cardinality import Cardinality, CardinalityResult
 from consumer.types.duplicates import DuplicatesResult
 from tests.support.browser import chromium, visit  # noqa: F401
 from tests.support.http_client import Client
@@ -106,7 +106,7 @@ def test_a_figure_that_is_no_output_stops_the_types_definition():
 
     with pytest.raises(TypeError, match="must declare extra"):
 
-        class CarelessSpec(CardinalitySpec):
+        class CarelessSpec(Cardinality):
             result = Careless
 
 

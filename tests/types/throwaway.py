@@ -13,27 +13,26 @@ from consumer.formats.catalog import FORMATS, Format
 from consumer.formats.decoder import Decoder
 from consumer.metric import Declared
 from consumer.settings.shapes import share
+from consumer.types import SKETCH_TYPES
 from consumer.types.base import (
     Aggregator,
-    AggregatorSpec,
     Cost,
-    Figures,
     Inputs,
     Size,
     SketchResult,
     TableColumn,
     Tile,
+    ValuesByLabel,
     figure_text,
     output,
     setting,
 )
-from consumer.types.registry import SKETCH_TYPES
 from sketches import DDSketch
 
 
 @dataclass(frozen=True)
 class RanksResult(SketchResult):
-    ranks: Figures | None = output(
+    ranks: ValuesByLabel | None = output(
         Declared("rank_value", "The number at a rank.", ("rank",)),
         TableColumn("at", figure_text),
         Tile("Value"),
@@ -41,30 +40,20 @@ class RanksResult(SketchResult):
 
 
 @dataclass(frozen=True)
-class RanksSpec(AggregatorSpec):
+class Ranks(Aggregator):
     type = "ranks"
     question = "How large are the numbers?"
     inputs = Inputs(numbers=True)
     result = RanksResult
+    merge_settings = ()
 
     high: float = setting(0.99, share(0.5, 1).doc("The rank to give beside the median."))
-
-    def build(self, setup):
-        return Ranks(self, setup)
-
-
-class Ranks(Aggregator):
-    shape = ()
-
-    def __init__(self, spec, setup):
-        super().__init__(setup)
-        self._ranks = (0.5, spec.high)
 
     def empty(self):
         return DDSketch(0.001)
 
     def report(self, state, top):
-        ranks = self._ranks if state.volume else ()
+        ranks = (0.5, self.high) if state.volume else ()
         return RanksResult(state.volume, {f"{r:g}": round(state.sketch.quantile(r)) for r in ranks})
 
     def cost(self):
@@ -97,7 +86,7 @@ def serve(path):
 
 
 if __name__ == "__main__":
-    SKETCH_TYPES.append(RanksSpec)
+    SKETCH_TYPES.append(Ranks)
     FORMATS["pairs"] = Format(lambda _: PairsDecoder(), has_parts=True)
 
     # Imported only now, as they would be after the lists with these entries written in.

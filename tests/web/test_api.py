@@ -9,7 +9,7 @@ from consumer.config.specs import Selection
 from consumer.extract.table import stored_key
 from consumer.fields import Composite, FieldPath
 from consumer.keys import label_of
-from consumer.types.frequency import FrequencyResult, FrequencySpec
+from consumer.types.frequency import Frequency, FrequencyResult
 from consumer.web.api import results_document
 from tests.support.published import (
     HOSTILE_KEYS,
@@ -24,7 +24,7 @@ RESULTS, QUERY = "/api/v1/results", "/api/v1/query"
 
 
 def test_the_document_of_a_scan_writes_whole_numbers_as_integers():
-    scanned = view("keys", FrequencySpec(), FrequencyResult(3.0, top=counted(["a"]).top), span=None)
+    scanned = view("keys", Frequency(), FrequencyResult(3.0, top=counted(["a"]).top), span=None)
     assert json.dumps(results_document([replace(scanned, window="all")], 3)) == (
         '{"records": 3, "results": [{"stream": "web", "sketch": "keys", "type": "frequency", '
         '"window": "all", "labels": {}, "volume": 3, '
@@ -102,16 +102,14 @@ def test_bad_parameters_are_explained(serve, target, status, says, choices):
 
 
 def test_every_key_is_found_by_its_label(serve):
-    client = serve(published_of(view("keys", FrequencySpec(), counted(HOSTILE_KEYS))))
+    client = serve(published_of(view("keys", Frequency(), counted(HOSTILE_KEYS))))
     [result] = client.get(RESULTS).json["results"]
     found = [client.get(QUERY, {"label": item["key"]}).json["estimate"] for item in result["top"]]
     assert found == list(range(len(HOSTILE_KEYS), 0, -1))
 
 
 def test_an_address_is_looked_up_as_its_network(serve):
-    client = serve(
-        published_of(view("nets", FrequencySpec(), counted(["192.0.2.0/24"]), prefix=24))
-    )
+    client = serve(published_of(view("nets", Frequency(), counted(["192.0.2.0/24"]), prefix=24)))
     for key in ("192.0.2.77", "192.0.2.0/24"):
         assert client.get(QUERY, {"key": key}).json["estimate"] == 1
 
@@ -120,7 +118,7 @@ def test_redacted_text_is_found_but_never_repeated(serve, caplog):
     caplog.set_level(logging.DEBUG)
     text = "ada@example.com"
     digest = stored_key(text, Selection(redact=True), SECRET)
-    client = serve(published_of(view("accounts", FrequencySpec(), counted([digest]), redact=True)))
+    client = serve(published_of(view("accounts", Frequency(), counted([digest]), redact=True)))
     found = client.get(QUERY, {"key": text})
     assert (found.json["estimate"], found.json["key"]) == (1, label_of(digest))
     mistakes = [{"label": text}, {text: ""}, {"sketch": text}, {"key": text, "top": text}]
@@ -130,7 +128,7 @@ def test_redacted_text_is_found_but_never_repeated(serve, caplog):
 
 
 def test_large_answers_are_compressed(serve):
-    client = serve(published_of(view("keys", FrequencySpec(), counted(list(map(str, range(99)))))))
+    client = serve(published_of(view("keys", Frequency(), counted(list(map(str, range(99)))))))
     packed = client.get(RESULTS, headers={"Accept-Encoding": "gzip"}).body
     assert gzip.decompress(packed) == client.get(RESULTS).body
 
@@ -153,9 +151,7 @@ def test_status_names_what_can_be_asked_and_what_is_amiss(serve):
 
 
 def test_what_is_no_address_is_refused_where_networks_are_counted(serve):
-    client = serve(
-        published_of(view("nets", FrequencySpec(), counted(["192.0.2.0/24"]), prefix=24))
-    )
+    client = serve(published_of(view("nets", Frequency(), counted(["192.0.2.0/24"]), prefix=24)))
     assert client.get(QUERY + "?key=banana").status == 400
 
 

@@ -1,11 +1,11 @@
 from dataclasses import replace
 
-from consumer.types.frequency import FrequencySpec
+from consumer.types.frequency import Frequency
 from tests.support.published import FILLING, counted, published_of, view
 
 
 def test_gaps_and_a_backfill_are_shown(serve):
-    client = serve(published_of(view("keys", FrequencySpec(), counted(["a"]), span=FILLING)))
+    client = serve(published_of(view("keys", Frequency(), counted(["a"]), span=FILLING)))
     text = client.get("/metrics").body.decode()
     names = 'sketch="keys",stream="web",window="5m"'
     assert f'sketchwatch_window_gap{{reason="retention",{names}}} 1.0' in text
@@ -18,7 +18,7 @@ def test_gaps_and_a_backfill_are_shown(serve):
 
 def test_a_window_of_which_nothing_is_known_has_no_figure(serve):
     unknown = replace(FILLING, known=False)
-    client = serve(published_of(view("keys", FrequencySpec(), counted([]), span=unknown)))
+    client = serve(published_of(view("keys", Frequency(), counted([]), span=unknown)))
     text = client.get("/metrics").body.decode()
     assert "sketchwatch_window_gap" in text
     assert "sketchwatch_volume" not in text

@@ -2,13 +2,13 @@ from dataclasses import replace
 
 from consumer.query.published import MAX_GROUPS, MAX_POINTS
 from consumer.query.snapshot import Snapshot
-from consumer.types.cardinality import CardinalityResult, CardinalitySpec
+from consumer.types.cardinality import Cardinality, CardinalityResult
 from tests.support.published import SPAN, published_of, view
 
 
 def users_at(second):
     groups = {str(n): CardinalityResult(1, estimate=second) for n in range(2 * MAX_GROUPS)}
-    return view("users", CardinalitySpec(), groups, by="app", span=replace(SPAN, end=1000 * second))
+    return view("users", Cardinality(), groups, by="app", span=replace(SPAN, end=1000 * second))
 
 
 def history_after(serve, seconds):

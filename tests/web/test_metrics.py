@@ -6,9 +6,9 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
 from consumer.query.published import IngestMetrics
 from consumer.query.snapshot import Snapshot
-from consumer.types.frequency import FrequencyResult, FrequencySpec
-from consumer.types.membership import MembershipResult, MembershipSpec
-from consumer.types.quantile import QuantileResult, QuantileSpec
+from consumer.types.frequency import Frequency, FrequencyResult
+from consumer.types.membership import Membership, MembershipResult
+from consumer.types.quantile import Quantile, QuantileResult
 from consumer.web import catalog
 from tests.support.published import (
     FILLING,
@@ -32,9 +32,9 @@ def test_the_scrape_is_the_golden_one(serve):
 
 def test_every_declared_metric_is_exported_with_its_labels(serve):
     visitors = MembershipResult(9, new_keys=3, new_keys_error=0.5, saturated=False)
-    filling = view("visitors", MembershipSpec(), visitors, span=FILLING)
-    weighed = view("bytes", FrequencySpec(), FrequencyResult(9, keys=2, largest_weight=5))
-    latency = view("latency", QuantileSpec(), QuantileResult(9, {"0.99": 12.5}, 0.01))
+    filling = view("visitors", Membership(), visitors, span=FILLING)
+    weighed = view("bytes", Frequency(), FrequencyResult(9, keys=2, largest_weight=5))
+    latency = view("latency", Quantile(), QuantileResult(9, {"0.99": 12.5}, 0.01))
     scrape = serve(fully_published(latency, filling, weighed)).scrape()
     for declared in set(catalog.ALL) - set(catalog.OF_ALERTS):  # tests/integration/alerts has those
         series = scrape.series(declared.full_name)
@@ -71,7 +71,7 @@ def test_gzip_holds_the_same_text_every_time(serve, accept):
 
 
 def test_a_frozen_snapshot_is_rendered_once_while_its_lag_grows(serve):
-    paths = view("paths", FrequencySpec(), counted(["a"]))
+    paths = view("paths", Frequency(), counted(["a"]))
     published, times = published_of(paths), iter([NOW, NOW + 60_000])
     client = serve(published, clock=lambda: next(times))
     for lag in (3.5, 63.5):
@@ -83,31 +83,29 @@ def test_a_snapshot_is_rendered_only_when_it_is_scraped(serve):
     published = fully_published()
     client = serve(published)
     client.scrape()
-    published.publish(
-        Snapshot((fresh := view("keys", FrequencySpec(min_count=0), counted(["new"])),))
-    )
+    published.publish(Snapshot((fresh := view("keys", Frequency(min_count=0), counted(["new"])),)))
     assert fresh.merged.renderings == 0
     assert b'key="new"' in client.get("/metrics").body
 
 
 def test_label_values_are_escaped_as_the_client_library_reads_them(serve):
     keys = ['a "b"', "C:\\temp\\", "\\n", "{x=1},", "漢"]
-    scrape = serve(published_of(view("keys", FrequencySpec(min_count=0), counted(keys)))).scrape()
+    scrape = serve(published_of(view("keys", Frequency(min_count=0), counted(keys)))).scrape()
     assert {s.labels["key"] for s in scrape.series("sketchwatch_frequency")} == set(keys)
 
 
 def test_a_key_that_left_the_snapshot_has_no_series(serve):
-    published = published_of(view("keys", FrequencySpec(min_count=0), counted(["old"])))
+    published = published_of(view("keys", Frequency(min_count=0), counted(["old"])))
     client = serve(published)
     assert client.scrape().value("sketchwatch_frequency", key="old") == 1
-    published.publish(Snapshot((view("keys", FrequencySpec(min_count=0), counted(["new"])),)))
+    published.publish(Snapshot((view("keys", Frequency(min_count=0), counted(["new"])),)))
     assert [s.labels["key"] for s in client.scrape().series("sketchwatch_frequency")] == ["new"]
 
 
 def test_counters_that_alerts_watch_start_at_zero(serve):
     health = IngestMetrics(lag={("requests", 3): 1})
     scrape = serve(
-        published_of(view("keys", FrequencySpec(min_count=0), counted([])), health=health)
+        published_of(view("keys", Frequency(min_count=0), counted([])), health=health)
     ).scrape()
     assert scrape.value("sketchwatch_records_total") == 0
     assert scrape.value("sketchwatch_records_skipped_total", reason="malformed") == 0
@@ -115,13 +113,13 @@ def test_counters_that_alerts_watch_start_at_zero(serve):
 
 
 def test_a_process_that_only_serves_reports_no_ingestion(serve):
-    scrape = serve(published_of(view("keys", FrequencySpec(min_count=0), counted(["a"])))).scrape()
+    scrape = serve(published_of(view("keys", Frequency(min_count=0), counted(["a"])))).scrape()
     assert scrape.value("sketchwatch_volume") == 1
     assert not any(scrape.series(declared.full_name) for declared in catalog.OF_INGESTION)
 
 
 def test_prometheus_takes_each_hostile_key_as_a_series_of_its_own(serve, supervise, tmp_path):
-    client = serve(published_of(view("keys", FrequencySpec(min_count=0), counted(HOSTILE_KEYS))))
+    client = serve(published_of(view("keys", Frequency(min_count=0), counted(HOSTILE_KEYS))))
     text = client.scrape().text
     check_metrics(text)
     lines = [line for line in text.splitlines() if line.startswith("sketchwatch_frequency{")]

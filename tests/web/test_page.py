@@ -9,10 +9,10 @@ from consumer.keys import label_of
 from consumer.query.published import IngestMetrics
 from consumer.query.snapshot import Snapshot
 from consumer.state.checkpoint import GapReason
-from consumer.types.cardinality import CardinalityResult, CardinalitySpec
-from consumer.types.frequency import FrequencyResult, FrequencySpec
-from consumer.types.membership import MembershipResult, MembershipSpec
-from consumer.types.quantile import QuantileResult, QuantileSpec
+from consumer.types.cardinality import Cardinality, CardinalityResult
+from consumer.types.frequency import Frequency, FrequencyResult
+from consumer.types.membership import Membership, MembershipResult
+from consumer.types.quantile import Quantile, QuantileResult
 from consumer.web.server import HttpServer
 from tests.support.browser import PHONE, fits_its_width, look_up
 from tests.support.published import (
@@ -49,8 +49,8 @@ def test_hostile_keys_and_groups_stay_text_on_a_phone(serve, visit):
     labels = [label_of(key) for key in HOSTILE_KEYS]
     groups = dict.fromkeys(labels, CardinalityResult(1, 1, error=0.0))
     published = published_of(
-        view("keys", FrequencySpec(), dict.fromkeys(labels, counted(HOSTILE_KEYS)), by="app"),
-        view("users", CardinalitySpec(), groups, by="app"),
+        view("keys", Frequency(), dict.fromkeys(labels, counted(HOSTILE_KEYS)), by="app"),
+        view("users", Cardinality(), groups, by="app"),
     )
     page = visit(serve(published).url, **PHONE)
     keys = page.locator("tbody .key")
@@ -73,7 +73,7 @@ def test_hostile_keys_and_groups_stay_text_on_a_phone(serve, visit):
 )
 def test_not_seen_is_certain_only_without_a_gap(serve, visit, gaps, says):
     reading = MembershipResult(5, estimate=4.0, false_positive_rate=0.001)
-    devices = view("devices", MembershipSpec(), reading, span=replace(SPAN, gaps=gaps))
+    devices = view("devices", Membership(), reading, span=replace(SPAN, gaps=gaps))
     page = visit(serve(published_of(devices)).url)
     expect(look_up(page, "stranger").locator("strong")).to_have_text(says)
 
@@ -81,10 +81,8 @@ def test_not_seen_is_certain_only_without_a_gap(serve, visit, gaps, says):
 def test_gaps_are_told_in_words_and_an_unread_window_has_no_figure(serve, visit):
     unread = replace(SPAN, start=SPAN.end, gaps=(GapReason.START,), known=False)
     published = published_of(
-        view("keys", FrequencySpec(baseline=300_000), counted(["a"]), span=FILLING, window="day"),
-        view(
-            "keys", FrequencySpec(baseline=300_000), counted([]), span=unread, window="previous_day"
-        ),
+        view("keys", Frequency(baseline=300_000), counted(["a"]), span=FILLING, window="day"),
+        view("keys", Frequency(baseline=300_000), counted([]), span=unread, window="previous_day"),
     )
     page = visit(serve(published).url)
     expect(page.locator(".notice").last).to_have_text("Backfill: 25% read, about 9.0 s left")
@@ -99,7 +97,7 @@ def test_gaps_are_told_in_words_and_an_unread_window_has_no_figure(serve, visit)
 def test_quantiles_are_charted_on_one_axis_also_below_zero(serve, visit):
     def at(second, quantiles):
         reading, span = QuantileResult(1, quantiles, 0.01), replace(SPAN, end=NOW + 1000 * second)
-        return view("drift", QuantileSpec(), reading, span=span)
+        return view("drift", Quantile(), reading, span=span)
 
     published = published_of(at(0, {"0.5": -3.5}))
     for second in (5, 10):
@@ -127,22 +125,22 @@ def test_it_asks_for_the_token(serve, visit):
 @pytest.mark.parametrize(
     ("measure", "reading", "health", "says"),
     [
-        (FrequencySpec(), counted([]), IngestMetrics(), "No record has come from requests"),
+        (Frequency(), counted([]), IngestMetrics(), "No record has come from requests"),
         (
-            FrequencySpec(),
+            Frequency(),
             counted([]),
             IngestMetrics({"web": 1200}, {("web", "keys", "missing"): 1200}),
             "Skipped: 1,200 without the field",
         ),
-        (FrequencySpec(), FrequencyResult(9000, 0.0, top=()), None, "No key stands out"),
+        (Frequency(), FrequencyResult(9000, 0.0, top=()), None, "No key stands out"),
         (
-            MembershipSpec(),
+            Membership(),
             MembershipResult(5, estimate=5, false_positive_rate=0.0),
             None,
             "waiting for 60 min of history",
         ),
         (
-            MembershipSpec(),
+            Membership(),
             MembershipResult(5, saturated=True, false_positive_rate=1.0),
             None,
             "raise capacity",

@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from consumer.config.specs import HttpSpec
-from consumer.types.frequency import FrequencySpec
+from consumer.types.frequency import Frequency
 from consumer.web import server as limits
 from consumer.web.routes import API_PLACES
 from consumer.web.server import HttpServer
@@ -41,9 +41,7 @@ def crowd():
 
 def large_board():
     """Its scrape is larger than any socket buffer."""
-    return published_of(
-        view("keys", FrequencySpec(), counted([f"{n:0190}" for n in range(12_000)]))
-    )
+    return published_of(view("keys", Frequency(), counted([f"{n:0190}" for n in range(12_000)])))
 
 
 def is_served(client):
