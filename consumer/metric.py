@@ -12,7 +12,7 @@ Sample = tuple[str, dict[str, str], float | None]
 
 
 @dataclass(frozen=True)
-class Declared:
+class MetricSpec:
     name: str
     """Without the prefix."""
     meaning: str

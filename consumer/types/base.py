@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 from consumer.keys import Key, as_bytes
-from consumer.metric import Declared
+from consumer.metric import MetricSpec
 from consumer.settings.shapes import (
     ANY_TEXT,
     Shape,
@@ -55,7 +55,7 @@ class Output(NamedTuple):
 
     name: str
     """The field's name, which the API uses too."""
-    gauge: Declared
+    gauge: MetricSpec
     column: TableColumn | None
     tile: Tile | None
 
@@ -76,7 +76,7 @@ class Output(NamedTuple):
 
 
 def output(
-    gauge: Declared,
+    gauge: MetricSpec,
     column: TableColumn | None = None,
     tile: Tile | None = None,
     *,
@@ -100,8 +100,8 @@ def figure_text(number: float) -> str:
 
 
 KEY = ("key",)
-VOLUME = Declared("volume", "Exact count or weight of all that the sketch took in.")
-ERROR = Declared(
+VOLUME = MetricSpec("volume", "Exact count or weight of all that the sketch took in.")
+ERROR = MetricSpec(
     "error",
     "The sketch's present error as a share: of the volume for frequency and duplicates, of "
     "the estimate for distinct counts, of the true number for quantiles. 0 while it is exact.",

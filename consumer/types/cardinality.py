@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from consumer.metric import Declared
+from consumer.metric import MetricSpec
 from consumer.settings.shapes import share
 from consumer.types.base import (
     ERROR,
@@ -19,7 +19,7 @@ from consumer.types.base import (
 )
 from sketches import HyperLogLog
 
-DISTINCT = Declared(
+DISTINCT = MetricSpec(
     "cardinality", "Estimated distinct keys, of a cardinality or membership sketch."
 )
 DISTINCT_COLUMN = TableColumn("distinct", "{:,.0f}".format)

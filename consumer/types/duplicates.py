@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from consumer.metric import Declared
+from consumer.metric import MetricSpec
 from consumer.settings.shapes import whole
 from consumer.types.base import (
     ERROR,
@@ -22,7 +22,7 @@ from sketches import DuplicateSketch
 @dataclass(frozen=True)
 class DuplicatesResult(SketchResult):
     ratio: float | None = output(
-        Declared(
+        MetricSpec(
             "duplicate_ratio", "Estimated share of records that repeat an id within the window."
         ),
         TableColumn("duplicates", "{:.2%}".format),

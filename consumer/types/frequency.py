@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, replace
 
 from consumer.keys import Key, is_masked
-from consumer.metric import Declared
+from consumer.metric import MetricSpec
 from consumer.settings.shapes import share
 from consumer.types.base import (
     ERROR,
@@ -34,7 +34,7 @@ from sketches import CountMinSketch, FrequencySketch, Item
 @dataclass(frozen=True)
 class FrequencyKeyResult(KeyResult):
     estimate: float = output(
-        Declared(
+        MetricSpec(
             "frequency", "Count or weight of a top or watched key. Never below the truth.", KEY
         ),
         TableColumn("estimate", figure_text),
@@ -42,7 +42,7 @@ class FrequencyKeyResult(KeyResult):
         default=MISSING,
     )
     lower_bound: float = output(
-        Declared(
+        MetricSpec(
             "frequency_lower_bound",
             "Count or weight of a top or watched key. Never above the truth.",
             KEY,
@@ -51,12 +51,12 @@ class FrequencyKeyResult(KeyResult):
         default=MISSING,
     )
     share_lower_bound: float | None = output(
-        Declared("share_lower_bound", "A key's lower bound over the volume, from 0 to 1.", KEY),
+        MetricSpec("share_lower_bound", "A key's lower bound over the volume, from 0 to 1.", KEY),
         TableColumn("share", "{:.1%}".format),
         Tile("Share", "percent"),
     )
     baseline: float | None = output(
-        Declared(
+        MetricSpec(
             "frequency_baseline",
             "Upper bound on a key's count in the baseline stretch before the window, scaled to the "
             "window's length. Absent until that stretch is covered.",
@@ -69,13 +69,13 @@ class FrequencyKeyResult(KeyResult):
 class FrequencyResult(SketchResult):
     error: float | None = output(ERROR)
     keys: float | None = output(
-        Declared(
+        MetricSpec(
             "frequency_keys",
             "Distinct keys in a frequency sketch. It stops at one more than 1 / epsilon.",
         )
     )
     largest_weight: float | None = output(
-        Declared("largest_weight", "The largest weight of one record, unless that is 1.")
+        MetricSpec("largest_weight", "The largest weight of one record, unless that is 1.")
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from consumer.keys import Key
-from consumer.metric import Declared
+from consumer.metric import MetricSpec
 from consumer.runtime import MINUTE
 from consumer.settings.shapes import share, whole
 from consumer.types.base import (
@@ -30,7 +30,7 @@ _LARGEST_ERROR = 0.1
 @dataclass(frozen=True)
 class MembershipResult(SketchResult):
     new_keys: float | None = output(
-        Declared(
+        MetricSpec(
             "new_keys",
             "Estimated distinct keys in the window that the history before it did not hold. Absent "
             "until that history is covered.",
@@ -38,7 +38,7 @@ class MembershipResult(SketchResult):
         tile=Tile("New keys"),
     )
     new_keys_error: float | None = output(
-        Declared(
+        MetricSpec(
             "new_keys_error",
             "The standard error of new keys, in keys, plus those that folded groups leave in "
             "doubt. Both are absent when this is too large; the group then reads saturated or "
@@ -48,14 +48,14 @@ class MembershipResult(SketchResult):
     estimate: float | None = output(DISTINCT, DISTINCT_COLUMN, Tile("Distinct keys"))
     error: float | None = output(ERROR, ERROR_COLUMN)
     saturated: bool | None = output(
-        Declared(
+        MetricSpec(
             "saturated",
             "1 if a membership sketch is too far past its capacity to give its distinct or new "
             "keys, else 0.",
         )
     )
     false_positive_rate: float | None = output(
-        Declared(
+        MetricSpec(
             "false_positive_rate",
             "How often a membership sketch takes an unseen key for a seen one, at its present "
             "fill.",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from consumer.metric import Declared
+from consumer.metric import MetricSpec
 from consumer.settings.nodes import Node
 from consumer.settings.shapes import many, share
 from consumer.types.base import (
@@ -36,7 +36,7 @@ def _number_text(number: float) -> str:
 @dataclass(frozen=True)
 class QuantileResult(SketchResult):
     quantiles: ValuesByLabel | None = output(
-        Declared(
+        MetricSpec(
             "quantile",
             "The number at a quantile of a field, within the sketch's relative error. Absent "
             "while the window holds no number.",

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import MISSING, dataclass
 
 from consumer.keys import Key, is_masked
-from consumer.metric import Declared
+from consumer.metric import MetricSpec
 from consumer.settings.shapes import whole
 from consumer.types.base import (
     KEY,
@@ -32,13 +32,15 @@ from sketches.spread import MIN_SAMPLES
 @dataclass(frozen=True)
 class SpreadKeyResult(KeyResult):
     estimate: float = output(
-        Declared("spread", "Estimated distinct partners of a top or watched key.", KEY),
+        MetricSpec("spread", "Estimated distinct partners of a top or watched key.", KEY),
         TableColumn("estimate", "{:,.0f}".format),
         Tile("Partners"),
         default=MISSING,
     )
     lower_bound: float = output(
-        Declared("spread_lower_bound", "Lower confidence bound on a key's distinct partners.", KEY),
+        MetricSpec(
+            "spread_lower_bound", "Lower confidence bound on a key's distinct partners.", KEY
+        ),
         TableColumn("at least", "{:,.0f}".format),
         default=MISSING,
     )
@@ -54,7 +56,7 @@ class BelowFloor(SpreadKeyResult):
 @dataclass(frozen=True)
 class SpreadResult(SketchResult):
     floor: float | None = output(
-        Declared("spread_floor", "The fewest partners with which a key can be named at present."),
+        MetricSpec("spread_floor", "The fewest partners with which a key can be named at present."),
         tile=Tile("Floor"),
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from consumer.config.specs import AlertSpec
 from consumer.keys import OTHER, label_of
-from consumer.metric import Alert, Breach, Declared, Sample
+from consumer.metric import Alert, Breach, MetricSpec, Sample
 from consumer.query.alerts import is_whole
 from consumer.query.snapshot import WindowView
 from consumer.types import SKETCH_TYPES
@@ -13,35 +13,35 @@ from consumer.types.cardinality import DISTINCT
 
 _OF_KEY = ("by", "key")
 OF_ALERTS = (
-    Declared(
+    MetricSpec(
         "alert_threshold",
         "A threshold that holds for the sketch, by its name under `alerts`.",
         ("threshold",),
     ),
-    Declared("alert_hot_key", "The share of a key that is over `share`.", _OF_KEY),
-    Declared(
+    MetricSpec("alert_hot_key", "The share of a key that is over `share`.", _OF_KEY),
+    MetricSpec(
         "alert_partition_skew",
         "How many times its fair share a partition has, if that is over `skew`.",
         ("by", "topic", "partition"),
     ),
-    Declared(
+    MetricSpec(
         "alert_partition_leader",
         "Always 1; the label gives the heaviest key of such a partition.",
         ("by", "topic", "partition", "key"),
     ),
-    Declared("alert_key_spike", "The count or weight of a key that is past `spike`.", _OF_KEY),
-    Declared(
+    MetricSpec("alert_key_spike", "The count or weight of a key that is past `spike`.", _OF_KEY),
+    MetricSpec(
         "alert_over_limit",
         "The count or weight of a key that is over its `limit`.",
         (*_OF_KEY, "limit"),
     ),
-    Declared("alert_scanner", "The distinct partners of a key that is past `spread`.", _OF_KEY),
-    Declared(
+    MetricSpec("alert_scanner", "The distinct partners of a key that is past `spread`.", _OF_KEY),
+    MetricSpec(
         "alert_distinct_keys",
         "Estimated distinct keys in a whole window, for `surge` and `collapse`.",
         ("by",),
     ),
-    Declared(
+    MetricSpec(
         "alert_over_capacity",
         "1 if the sketch says little until this setting is changed.",
         ("setting",),
@@ -102,7 +102,7 @@ def _group_labels(labels: Mapping[str, str]) -> dict[str, str]:
 _PARTITION = ("topic", "partition")
 
 
-def _of_sketch_types() -> list[Declared]:
+def _of_sketch_types() -> list[MetricSpec]:
     """In the order of the types. A gauge that several of them have stands once."""
     outputs = [each for kind in SKETCH_TYPES for each in kind.key_outputs + kind.outputs]
     return list(dict.fromkeys(each.gauge for each in outputs if each.gauge not in (VOLUME, ERROR)))
@@ -112,7 +112,7 @@ OF_GROUPS = (
     VOLUME,
     *_of_sketch_types(),
     ERROR,
-    Declared(
+    MetricSpec(
         "group_partial",
         "1 if the group may have lost records to the group of all others, else 0. Only for "
         "sketches with groups.",
@@ -120,70 +120,72 @@ OF_GROUPS = (
 )
 
 OF_WINDOWS = (
-    Declared("window_start_timestamp_seconds", "The oldest time that the window includes."),
-    Declared("window_end_timestamp_seconds", "The newest time that the window includes."),
-    Declared("window_length_seconds", "The length of a sliding window, as it is configured."),
-    Declared("window_lag_seconds", "How far behind now the window is known to be whole."),
-    Declared(
+    MetricSpec("window_start_timestamp_seconds", "The oldest time that the window includes."),
+    MetricSpec("window_end_timestamp_seconds", "The newest time that the window includes."),
+    MetricSpec("window_length_seconds", "The length of a sliding window, as it is configured."),
+    MetricSpec("window_lag_seconds", "How far behind now the window is known to be whole."),
+    MetricSpec(
         "window_stale",
         "1 if the lag is two minutes past the stream's lateness, else 0. With long checkpoint "
         "intervals, it is two of those.",
     ),
-    Declared(
+    MetricSpec(
         "window_complete", "1 if every partition fed the sketch for all of the window, else 0."
     ),
-    Declared("window_gap", "1 for each reason why the window is incomplete.", ("reason",)),
-    Declared("window_backfill_ratio", "How much of a backfill under way is done, from 0 to 1."),
-    Declared("window_backfill_remaining_seconds", "How long it will take at its rate so far."),
+    MetricSpec("window_gap", "1 for each reason why the window is incomplete.", ("reason",)),
+    MetricSpec("window_backfill_ratio", "How much of a backfill under way is done, from 0 to 1."),
+    MetricSpec("window_backfill_remaining_seconds", "How long it will take at its rate so far."),
 )
 
 OF_INGESTION = (
-    Declared("records_total", "Records read and checkpointed.", ("stream",)),
-    Declared(
+    MetricSpec("records_total", "Records read and checkpointed.", ("stream",)),
+    MetricSpec(
         "records_skipped_total",
         "Records that a sketch did not take in.",
         ("stream", "sketch", "reason"),
     ),
-    Declared(
+    MetricSpec(
         "timestamps_replaced_total",
         "Records counted at their arrival time, their own being missing or in the future.",
         ("stream",),
     ),
-    Declared(
+    MetricSpec(
         "consumer_lag_records",
         "Offsets between the last checkpoint and the end of the partition.",
         _PARTITION,
     ),
-    Declared("offsets_lost_total", "Offsets that Kafka dropped before they were read.", _PARTITION),
-    Declared(
+    MetricSpec(
+        "offsets_lost_total", "Offsets that Kafka dropped before they were read.", _PARTITION
+    ),
+    MetricSpec(
         "offsets_outdated_total",
         "Offsets passed over after an outage, being too old for any window.",
         _PARTITION,
     ),
-    Declared(
+    MetricSpec(
         "topic_missing",
         "1 if a topic that the configuration names is absent or not permitted, else 0.",
         ("stream", "topic"),
     ),
-    Declared("checkpoints_total", "Checkpoints stored."),
-    Declared("checkpoint_failures_total", "Checkpoints that could not be stored."),
-    Declared("checkpoint_written_bytes_total", "Bytes written by checkpoints."),
-    Declared(
+    MetricSpec("checkpoints_total", "Checkpoints stored."),
+    MetricSpec("checkpoint_failures_total", "Checkpoints that could not be stored."),
+    MetricSpec("checkpoint_written_bytes_total", "Bytes written by checkpoints."),
+    MetricSpec(
         "checkpoint_age_seconds",
         "Time since the last checkpoint was stored, or since the start if none was.",
     ),
-    Declared("checkpoint_duration_seconds", "How long the last checkpoint took."),
-    Declared("checkpoint_size_bytes", "Size of the stored state."),
+    MetricSpec("checkpoint_duration_seconds", "How long the last checkpoint took."),
+    MetricSpec("checkpoint_size_bytes", "Size of the stored state."),
 )
 
 OF_PROCESS = (
-    Declared("sketch_memory_bytes", "Memory held by a sketch's panes.", ("stream", "sketch")),
-    Declared("ready", "1 once the process has something to show, as /readyz says, else 0."),
-    Declared(
+    MetricSpec("sketch_memory_bytes", "Memory held by a sketch's panes.", ("stream", "sketch")),
+    MetricSpec("ready", "1 once the process has something to show, as /readyz says, else 0."),
+    MetricSpec(
         "config_last_reload_successful",
         "0 if the last reload was refused, so that an older configuration is in use, else 1.",
     ),
-    Declared("build_info", "Always 1; the label gives the release.", ("version",)),
+    MetricSpec("build_info", "Always 1; the label gives the release.", ("version",)),
 )
 
 ALL = OF_GROUPS + OF_WINDOWS + OF_ALERTS + OF_INGESTION + OF_PROCESS

@@ -16,7 +16,7 @@ from prometheus_client.utils import floatToGoString
 
 from consumer.config.specs import Config, SlidingWindow
 from consumer.keys import as_bytes, label_of
-from consumer.metric import Declared, Sample
+from consumer.metric import MetricSpec, Sample
 from consumer.query.published import IngestMetrics, PublishedState
 from consumer.query.snapshot import GroupResult, Snapshot, Span, WindowView
 from consumer.records import Skip
@@ -195,7 +195,7 @@ class _Opening:
 class _Heading(Collector):
     """A family without samples, of which an encoder writes the HELP and TYPE lines."""
 
-    declared: Declared
+    declared: MetricSpec
 
     def collect(self) -> list[Metric]:
         name = self.declared.full_name.removesuffix("_total")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from consumer.columns.column import Column
 from consumer.formats.catalog import FORMATS, Format
 from consumer.formats.decoder import Decoder
-from consumer.metric import Declared
+from consumer.metric import MetricSpec
 from consumer.settings.shapes import share
 from consumer.types import SKETCH_TYPES
 from consumer.types.base import (
@@ -33,7 +33,7 @@ from sketches import DDSketch
 @dataclass(frozen=True)
 class RanksResult(SketchResult):
     ranks: ValuesByLabel | None = output(
-        Declared("rank_value", "The number at a rank.", ("rank",)),
+        MetricSpec("rank_value", "The number at a rank.", ("rank",)),
         TableColumn("at", figure_text),
         Tile("Value"),
     )
