@@ -1,135 +1,385 @@
-"""For -F: the properties of kcat or of a Java client, as the sections of a configuration.
+"""Reads the file of `-F`, which holds the properties of kcat or of a Java client.
 
-Such a file was written for another program, so only what it says about the connection is taken.
+The file was written for another program, so only its connection is taken: where the brokers and the
+Schema Registry are, and how to log in. Its group and its tuning are left out. Whatever bears on the
+login is translated to librdkafka's names or refused, and no message quotes a credential.
 """
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from consumer.config.kafka import MSK_REGION, OWNED, REGISTRY, canonical, unknown_remedy
+from consumer.config.kafka import MSK_PROPERTIES, MSK_REGION, REGISTRY, canonical
 from consumer.runtime import UsageError
-from consumer.settings.nodes import Node, Place, Problems
+from consumer.settings.nodes import Node, Place, Problems, Refusal, read_limited
 
 Entries = dict[str, Node]
 
-_MAX_BYTES = 2**20
-_ENTRY = re.compile(r"([\w.-]+)\s*[=:]\s*(.*)")
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))")
-_JAAS_OPTION = re.compile(r"""([\w.]+)\s*=\s*(?:(["'])((?:\\.|(?!\2).)*)\2|([^\s;]+))""")
-_JAAS_NAMES = {
+# Properties that only one of the two kinds of client has. They show whose syntax a file is in.
+_KCAT_ONLY = re.compile(
+    r"sasl\.(username|password|mechanisms|oauthbearer\.(method|config|extensions|client\.(id|sec)))"
+    r"|ssl\.(ca\.|crl\.|certificate\.|key\.(location|pem))|metadata\.broker\.list|enable\.s|kcat\."
+)
+_JAVA_ONLY = re.compile(
+    r"sasl\.(jaas|login|client)\.|ssl\.(truststore\.|keystore\.(type|key|certificate))"
+    r"|(key|value)\.(de)?serializer|basic\.auth\.credentials\.source"
+)
+_PROPERTY = re.compile(r"([\w.-]+)\s*[=:]\s*(.*)|([\w-]+\.[\w.-]+)\s+(.*)")
+_CREDENTIAL = re.compile("password|passphrase|secret|user.info|token$")
+
+# The properties that are taken. Any other is tuning, or belongs to the other program.
+_CONNECTION = (
+    *("bootstrap.servers", "client.id", "client.rack", "client.dns.lookup", "debug", "plugin."),
+    *("security.", "ssl.", "sasl.", "https.", "oauth.", "aws.", "enable.ssl.", "enable.sasl."),
+    *("broker.address.family", "socket.keepalive.enable", "connections.max.idle.ms"),
+)
+_REGISTRY_CONNECTION = ("url", "basic.", "bearer.", "ssl.", "proxy")
+_PREFIXED_LOGIN = re.compile(r"(?i)(?!schema\.registry).+[._](security[._]protocol|sasl[._].+)")
+# Java's properties and JAAS options that change neither who logs in nor how.
+_IMMATERIAL = re.compile(
+    r"(oauth\.)?ssl\.(protocol|enabled\.protocols|\w+manager\.algorithm|\w+store\.type)"
+    r"|(oauth\.)?ssl\.truststore\.password|sasl\.login\.(refresh|retry|connect|read)\..+"
+    r"|oauth\.(\w+\.timeout\.seconds|http\.retr.+|max\.token\.expiry\.seconds|username\.claim)"
+    r"|aws(DebugCreds|MaxRetries|MaxBackOffTimeMs|StsRegion)|serviceName|debug"
+)
+# The Java classes whose login librdkafka or AWS's signer can make too.
+_MSK_CLASSES = ("IAMLoginModule", "IAMClientCallbackHandler", "IAMOAuthBearerLoginCallbackHandler")
+_KNOWN_CLASSES = (
+    *("PlainLoginModule", "ScramLoginModule", "OAuthBearerLoginModule", *_MSK_CLASSES),
+    *("OAuthBearerLoginCallbackHandler", "JaasClientOauthLoginCallbackHandler"),
+    *("DefaultJwtRetriever", "ClientCredentialsJwtRetriever"),
+)
+_MSK_HOST = re.compile(r"\.kafka(?:-serverless)?\.([a-z0-9-]+)\.(?:amazonaws\.com|on\.aws)")
+_TOKEN_URL = "sasl.oauthbearer.token.endpoint.url"
+_JAAS_OPTIONS = {
     "username": "sasl.username",
     "password": "sasl.password",
-    "clientId": "sasl.oauthbearer.client.id",
-    "clientSecret": "sasl.oauthbearer.client.secret",
-    "scope": "sasl.oauthbearer.scope",
+    **dict.fromkeys(("clientId", "oauth.client.id"), "sasl.oauthbearer.client.id"),
+    **dict.fromkeys(("clientSecret", "oauth.client.secret"), "sasl.oauthbearer.client.secret"),
+    **dict.fromkeys(("scope", "oauth.scope"), "sasl.oauthbearer.scope"),
+    "oauth.token.endpoint.uri": _TOKEN_URL,
+    "awsProfileName": MSK_PROPERTIES["profile"],
+    "awsRoleArn": MSK_PROPERTIES["role_arn"],
+    "awsRoleSessionName": MSK_PROPERTIES["role_session_name"],
 }
-_RENAMED = {
+_PEM_TEXTS = {
     "ssl.truststore.certificates": "ssl.ca.pem",
     "ssl.keystore.certificate.chain": "ssl.certificate.pem",
     "ssl.keystore.key": "ssl.key.pem",
-    "fetch.max.wait.ms": "fetch.wait.max.ms",
 }
-_MSK_HOST = re.compile(r"\.kafka(?:-serverless)?\.([a-z0-9-]+)\.amazonaws\.com")
-# Joining the other program's group would take partitions away from it.
-_OF_THE_OTHER_PROGRAM = ("group.", "partition.assignment.", "transaction.")
-_JAVA_PLUMBING = (
-    *("sasl.login.", "sasl.client.callback.", "ssl.protocol", "ssl.enabled.protocols"),
-    *("ssl.truststore.type", "ssl.truststore.password", "ssl.keystore.type"),
-)
 
 
-def read_client_file(path: Path, problems: Problems, brokers: str | None) -> dict[str, Entries]:
-    """The entries of `kafka` and `schema_registry`. Mistakes are reported when those are read."""
-    written = dict(_entries(path, problems))
-    registry = {
-        short: replace(node, setting=f"schema_registry.{short}")
-        for name, node in written.items()
-        if (short := name.removeprefix("schema.registry.")) in REGISTRY.settings
-        and (short != name or name.startswith(("basic.auth.", "bearer.auth.")))
-    }
-    kafka = dict(pair for name in written for pair in _translated(name, written))
-    if (mechanism := kafka.get("sasl.mechanism")) and mechanism.content == "AWS_MSK_IAM":
-        host = _MSK_HOST.search(brokers or _text(kafka, "bootstrap.servers"))
-        if region := host[1] if host else os.environ.get("AWS_REGION"):
-            kafka[MSK_REGION] = replace(kafka.pop("sasl.mechanism"), content=region)
-    return {
-        "kafka": {name: replace(node, setting=f"kafka.{name}") for name, node in kafka.items()},
-        "schema_registry": registry if "url" in registry else {},
-    }
+def read_client_file(
+    path: Path, problems: Problems, brokers: str | None, given: Collection[str]
+) -> dict[str, Entries]:
+    """Returns the entries that the file gives to the `kafka` and `schema_registry` sections.
+
+    `brokers` is the value of -b. `given` names the settings that flags or the configuration give,
+    such as kafka.ssl.ca.location, which can stand in for a property that cannot be translated.
+    """
+    written = _read_properties(path, problems)
+    kafka = _Translation("kafka", given)
+    _translate_kafka(written, kafka)
+    _translate_msk(written, kafka, brokers or kafka.text("bootstrap.servers"))
+    registry = _Translation("schema_registry", given)
+    if "schema.registry.url" in written or "schema_registry.url" in given:
+        _translate_registry(written, registry, kafka)
+    if "config.providers" in written:
+        for node in (*kafka.entries.values(), *registry.entries.values()):
+            if re.search(r"\$\{\w+:", node.text()):
+                remedy = "Only Java runs config providers. Write the value in its place."
+                node.report("the value itself", remedy, found="a config provider's placeholder")
+    return {"kafka": kafka.entries, "schema_registry": registry.entries}
 
 
-def _entries(path: Path, problems: Problems) -> Iterator[tuple[str, Node]]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
-        lines = enumerate(re.split(r"\r\n?|\n", data.decode("utf-8-sig")), 1)
-    except OSError as error:
-        raise UsageError(f"{path}: cannot read the properties: {error.strerror}.") from None
-    except UnicodeError:
-        raise UsageError(f"{path}: the properties are not UTF-8 text. Save them so.") from None
-    if len(data) > _MAX_BYTES:
-        raise UsageError(f"{path}: a file of properties may have at most 1 MiB.")
-    for number, line in lines:
-        if not (line := line.strip()) or line.startswith(("#", "!")):
+class _Translation:
+    """A translation gathers the entries of one section of the configuration."""
+
+    def __init__(self, section: str, given: Collection[str]) -> None:
+        self.entries: Entries = {}
+        self._section = section
+        self._given = given
+
+    def put(self, name: str, source: Node, text: str | None = None) -> None:
+        """Adds an entry at the line of `source`, with that line's value unless `text` is given."""
+        content = source.content if text is None else text
+        self.entries[name] = replace(source, content=content, setting=f"{self._section}.{name}")
+
+    def text(self, name: str) -> str:
+        return _text(self.entries, name)
+
+    def is_given(self, name: str) -> bool:
+        """Returns whether a flag or the configuration sets this property."""
+        return f"{self._section}.{name}" in self._given
+
+
+def _translate_kafka(written: Entries, kafka: _Translation) -> None:
+    if _text(written, "sasl.jaas.config"):  # first, because properties win over its options
+        _translate_jaas(written["sasl.jaas.config"], kafka)
+    for name, node in _translate_stores(written, kafka).items():
+        if name == "ssl.endpoint.identification.algorithm":
+            kafka.put(name, node, node.text() or "none")
+        elif not node.text() or name == "sasl.jaas.config" or _IMMATERIAL.fullmatch(name):
             continue
-        while (len(line) - len(line.rstrip("\\"))) % 2:
-            line = line[:-1] + next(lines, (0, ""))[1].strip()
-        place = Place(str(path), number)
-        if entry := _ENTRY.fullmatch(line):
-            yield (
-                canonical(entry[1]),
-                Node(entry[2], place, "", problems, Path.cwd(), expands=False),
+        elif name.startswith("sasl.") and name.endswith(".class"):
+            _check_class(node, node.text())
+        elif name in _PEM_TEXTS:
+            kafka.put(_PEM_TEXTS[name], node, _pem_lines(node.text()))
+        elif name.startswith(_CONNECTION):
+            kafka.put(name, node)  # the section refuses it if librdkafka lacks it
+        elif _PREFIXED_LOGIN.fullmatch(name) and "security.protocol" not in written:
+            remedy = "Write it as the client reads it, as in security.protocol=SASL_SSL."
+            node.report("the name alone", remedy, found="a login property with a prefix")
+    if url := kafka.entries.get(_TOKEN_URL):
+        if not url.text().startswith(("https://", "http://")):
+            url.report("an http:// or https:// address", "librdkafka reads no token from a file.")
+        kafka.put("sasl.oauthbearer.method", url, "oidc")
+
+
+def _translate_stores(written: Entries, target: _Translation, trust: str = "ssl") -> Entries:
+    """Translates the files of Java's trust store and key store, and returns the other entries."""
+    others = dict(written)
+    if (store := others.pop("ssl.truststore.location", None)) and store.text():
+        if _text(written, "ssl.truststore.type").upper() == "PEM":
+            target.put(f"{trust}.ca.location", store)
+        elif not target.is_given(f"{trust}.ca.location"):
+            remedy = (
+                "Export it with `keytool -list -rfc -keystore STORE > ca.pem`. Name that file "
+                "here, and set the trust store's type to PEM."
             )
-        else:
-            problems.add(place, "", "a line that is no property", "NAME=VALUE", "")
+            store.report("PEM", remedy, found="a trust store of the type JKS or PKCS12")
+    is_pem = _text(written, "ssl.keystore.type").upper() == "PEM"
+    if is_pem and (store := others.pop("ssl.keystore.location", None)):
+        target.put("ssl.certificate.location", store)
+        target.put("ssl.key.location", store)
+    return others
 
 
-def _translated(name: str, written: Entries) -> Iterator[tuple[str, Node]]:
-    node, text = written[name], _text(written, name)
-    is_pem = _text(written, name.replace(".location", ".type")).upper() == "PEM"
-    if name == "sasl.jaas.config":
-        yield from ((n, replace(node, content=value)) for n, value in _login(_unescaped(text)))
-    elif name in _RENAMED:
-        yield _RENAMED[name], replace(node, content=_pem_lines(_unescaped(text)))
-    elif name == "ssl.truststore.location" and is_pem:
-        yield "ssl.ca.location", node
-    elif name == "ssl.keystore.location" and is_pem:
-        yield from (("ssl.certificate.location", node), ("ssl.key.location", node))
-    elif name == "ssl.endpoint.identification.algorithm":
-        yield name, replace(node, content=text or "none")
-    elif name == "sasl.oauthbearer.token.endpoint.url":
-        yield from (("sasl.oauthbearer.method", replace(node, content="oidc")), (name, node))
-    elif name in OWNED or name.startswith(_OF_THE_OTHER_PROGRAM + _JAVA_PLUMBING):
+def _translate_jaas(node: Node, kafka: _Translation) -> None:
+    """Translates the options of `sasl.jaas.config`, for Apache's, Strimzi's and AWS's logins."""
+    try:
+        module, texts = _parse_jaas(node.text())
+    except Refusal as refusal:
+        node.report(refusal.expected, refusal.remedy, found=refusal.found)
         return
-    elif name.startswith(("ssl.", "sasl.", "security.", "aws.")) or not unknown_remedy(name):
-        yield name, node  # one that guards the connection is refused rather than left out
-
-
-def _login(jaas: str) -> Iterator[tuple[str, str]]:
-    options = {m[1]: _unescaped(m[3] or m[4] or "") for m in _JAAS_OPTION.finditer(jaas)}
-    yield from ((ours, options[name]) for name, ours in _JAAS_NAMES.items() if name in options)
-    extensions = [
-        f"{name.removeprefix('extension_')}={value}"
-        for name, value in options.items()
-        if name.startswith("extension_")
-    ]
+    if not _check_class(node, module):
+        return
+    options = {
+        name.replace("oauth.ssl.", "ssl."): replace(node, content=text)
+        for name, text in texts.items()
+    }
+    extensions = []
+    # A trust store among the options is for the token endpoint, and not for the brokers.
+    for name, option in _translate_stores(options, kafka, trust="https").items():
+        if name in _JAAS_OPTIONS:
+            kafka.put(_JAAS_OPTIONS[name], option)
+        elif name == "ssl.truststore.certificates":
+            kafka.put("https.ca.pem", option, _pem_lines(option.text()))
+        elif extension := re.fullmatch(r"(?:extension_|oauth\.sasl\.extension\.)(.+)", name):
+            extensions.append(f"{extension[1]}={option.text()}")
+        elif not _IMMATERIAL.fullmatch(name):
+            # Any other name could be the second word of a password that lacks its quotes.
+            is_safe = name.startswith(("oauth.", "ssl.", "aws", "tokenauth", "unsecured"))
+            remedy = "Remove it if the login works without it."
+            found = f"the option {name}" if is_safe else "an unknown option"
+            node.report("only options that librdkafka has too", remedy, found=found)
     if extensions:
-        yield "sasl.oauthbearer.extensions", ",".join(extensions)
+        kafka.put("sasl.oauthbearer.extensions", node, ",".join(extensions))
 
 
-def _unescaped(text: str) -> str:
-    """Only for Java's own properties: to kcat, a backslash in a password is a backslash."""
-    named = {"n": "\n", "r": "\r", "t": "\t"}
-    return _ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else named.get(m[2], m[2]), text)
+def _check_class(node: Node, name: str) -> bool:
+    """Returns whether librdkafka can stand in for this Java class, and reports it if not."""
+    if name.rpartition(".")[2] in _KNOWN_CLASSES:
+        return True
+    remedy = "Only a Java client can run it. Log in with PLAIN, SCRAM, OIDC or MSK's IAM."
+    node.report("a login that librdkafka has too", remedy, found=f"the class {name}")
+    return False
+
+
+def _translate_msk(written: Entries, kafka: _Translation, brokers: str) -> None:
+    """Turns either of Java's IAM logins to Amazon MSK into the region that AWS's signer needs."""
+    mechanism = kafka.entries.get("sasl.mechanism")
+    handler = _text(written, "sasl.login.callback.handler.class")
+    if not mechanism or not (mechanism.text() == "AWS_MSK_IAM" or handler.endswith(_MSK_CLASSES)):
+        return
+    kafka.put("sasl.mechanism", mechanism, "OAUTHBEARER")
+    if MSK_REGION in kafka.entries or kafka.is_given(MSK_REGION):
+        return
+    host = _MSK_HOST.search(brokers)
+    if region := host[1] if host else os.getenv("AWS_REGION") or os.getenv("AWS_DEFAULT_REGION"):
+        kafka.put(MSK_REGION, mechanism, region)
+    else:
+        remedy = f"Set AWS_REGION, or add -X {MSK_REGION}=REGION."
+        mechanism.report("the region of the brokers", remedy, found="MSK's IAM login alone")
+
+
+def _translate_registry(written: Entries, registry: _Translation, kafka: _Translation) -> None:
+    own = {
+        name.removeprefix("schema.registry."): node
+        for name, node in sorted(written.items())  # so a name with the prefix wins, as in Java
+        if name.startswith(("schema.registry.", "basic.auth.", "bearer.auth.")) and node.text()
+    }
+    basic = own.pop("basic.auth.credentials.source", None)
+    own.pop("ssl.endpoint.identification.algorithm", None)  # the name is always verified
+    for name, node in _translate_stores(own, registry).items():
+        if name in REGISTRY.settings and name.startswith(_REGISTRY_CONNECTION):
+            registry.put(name, node)
+        elif name.startswith(_REGISTRY_CONNECTION) and not _IMMATERIAL.fullmatch(name):
+            remedy = "Give certificates and keys as files of the type PEM, or remove the line."
+            node.report("one that Confluent's Python client has", remedy, found="a Java property")
+    if basic and basic.text() == "SASL_INHERIT":
+        user, password = kafka.text("sasl.username"), kafka.text("sasl.password")
+        if not (user and password):
+            basic.report("a SASL user and password in this file", "Add them, or use USER_INFO.")
+        registry.put("basic.auth.user.info", basic, f"{user}:{password}")
+    elif basic and basic.text() == "URL":
+        registry.entries.pop("basic.auth.user.info", None)
+    elif basic and basic.text() != "USER_INFO":
+        basic.report("USER_INFO, SASL_INHERIT or URL")
+    if registry.text("bearer.auth.credentials.source") == "SASL_OAUTHBEARER_INHERIT":
+        _inherit_oidc(registry, kafka)
+
+
+def _inherit_oidc(registry: _Translation, kafka: _Translation) -> None:
+    """Gives the Schema Registry the brokers' OIDC login, except for the parts that it has."""
+    source = registry.entries["bearer.auth.credentials.source"]
+    registry.put("bearer.auth.credentials.source", source, "OAUTHBEARER")
+    extensions = dict(re.findall(r"(\w+)=([^,]*)", kafka.text("sasl.oauthbearer.extensions")))
+    inherited = {
+        "issuer.endpoint.url": kafka.text(_TOKEN_URL),
+        "client.id": kafka.text("sasl.oauthbearer.client.id"),
+        "client.secret": kafka.text("sasl.oauthbearer.client.secret"),
+        "scope": kafka.text("sasl.oauthbearer.scope"),
+        "identity.pool.id": extensions.get("identityPoolId"),
+    }
+    for name, text in inherited.items():
+        if text and not registry.text(f"bearer.auth.{name}"):
+            registry.put(f"bearer.auth.{name}", source, text)
 
 
 def _pem_lines(text: str) -> str:
-    """Java takes PEM on one line, and OpenSSL does not."""
+    """Breaks PEM into lines. Java takes it on one line, and OpenSSL does not."""
     return "\n".join(re.findall(r"-----[A-Z0-9 ]+-----|[^\s-]{1,64}", text))
 
 
-def _text(entries: Entries, name: str) -> str:
+def _text(entries: Mapping[str, Node], name: str) -> str:
     return entries[name].text() if name in entries else ""
+
+
+# The syntax of the file, and of a JAAS configuration within it.
+
+_JAAS_COMMENT = r"(?:\s|/\*.*?\*/|//.*)*+"
+_JAAS_WORD = r"[\w$.-]++"
+_JAAS_START = re.compile(
+    rf"(?i){_JAAS_COMMENT}({_JAAS_WORD})\s+(?:required|requisite|sufficient|optional)\b"
+)
+_JAAS_OPTION = re.compile(
+    rf"{_JAAS_COMMENT}({_JAAS_WORD})\s*=\s*"
+    rf"""({_JAAS_WORD}|"(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+')"""
+)
+_JAAS_END = re.compile(rf"{_JAAS_COMMENT};{_JAAS_COMMENT}")
+_CONTROLS = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
+_JAAS_CONTROLS = _CONTROLS | {"a": "\a", "b": "\b", "v": "\v"}
+
+
+def _read_properties(path: Path, problems: Problems) -> Entries:
+    """Returns the file's properties by their canonical names. Of two alike, the later one wins."""
+    try:
+        content = read_limited(path, "properties").decode("utf-8-sig")
+    except UnicodeError:
+        raise UsageError(f"{path}: the properties are not UTF-8 text. Save them so.") from None
+    lines = [line.strip() for line in re.split(r"\r\n?|\n", content)]
+    is_kcat, is_java = (any(map(names.match, lines)) for names in (_KCAT_ONLY, _JAVA_ONLY))
+
+    def in_kcat_syntax(line: str) -> bool:
+        return bool(_KCAT_ONLY.match(line)) or (is_kcat and not is_java)
+
+    entries = {}
+    for number, first_line, line in _logical_lines(lines, in_kcat_syntax):
+        node = Node("", Place(str(path), number), "", problems, Path.cwd(), expands=False)
+        if not (match := _PROPERTY.fullmatch(line)):
+            node.report("NAME=VALUE", found="a line that is no property")
+            continue
+        name, text = canonical(match[1] or match[3]), match[2] or match[4] or ""
+        node = replace(node, setting=name)
+        try:
+            value = _kcat_value(text) if in_kcat_syntax(line) else _java_value(text)
+        except UnicodeError:
+            node.report("four hex digits", "Double a plain backslash.", found="a broken \\u escape")
+            continue
+        is_in_doubt = not (is_kcat or is_java) and "\\" in _kcat_value(first_line)
+        if is_in_doubt and _CREDENTIAL.search(name):
+            remedy = (
+                "Java reads it as an escape, and kcat does not. Add a property that only one of "
+                "them has, such as `ssl.keystore.type=PKCS12` or `ssl.ca.location=probe`."
+            )
+            node.report("a file that shows whose it is", remedy, found="a backslash")
+        entries[name] = replace(node, content=value)
+    return entries
+
+
+def _logical_lines(
+    lines: list[str], in_kcat_syntax: Callable[[str], bool]
+) -> Iterator[tuple[int, str, str]]:
+    """Yields each property's line number, its first line, and that line with those it continues on.
+
+    In Java, a line goes on if it ends in an odd number of backslashes. In kcat, none does.
+    """
+    numbered = enumerate(lines, 1)
+    for number, first in numbered:
+        if not first or first.startswith(("#", "!")):
+            continue
+        parts = [first]
+        while not in_kcat_syntax(first) and (len(parts[-1]) - len(parts[-1].rstrip("\\"))) % 2:
+            parts[-1] = parts[-1][:-1]
+            parts.append(next(numbered, (0, ""))[1])
+        yield number, first, "".join(parts)
+
+
+def _kcat_value(text: str) -> str:
+    """Returns a value as kcat reads it: a backslash stays unless : or = follows."""
+    return re.sub(r"\\+([:=])", r"\1", text)
+
+
+def _java_value(text: str) -> str:
+    """Returns a value as `java.util.Properties` reads it, trimmed as Kafka trims it."""
+
+    def unescape(match: re.Match[str]) -> str:
+        if match[2] == "u":
+            raise UnicodeError
+        return chr(int(match[1], 16)) if match[1] else _CONTROLS.get(match[2], match[2])
+
+    halves = re.sub(r"\\(?:u([0-9a-fA-F]{4})|(.))", unescape, text)
+    return halves.encode("utf-16", "surrogatepass").decode("utf-16").strip()  # joins their pairs
+
+
+def _parse_jaas(text: str) -> tuple[str, dict[str, str]]:
+    """Returns the login module and its options. Raises Refusal where Kafka's parser would stop."""
+    expected = 'MODULE required NAME="VALUE" ...;'
+    if not (start := _JAAS_START.match(text)):
+        raise Refusal(expected, found="no login module with its flag")
+    options, position = {}, start.end()
+    while option := _JAAS_OPTION.match(text, position):
+        options[option[1]] = _jaas_value(option[2])
+        position = option.end()
+    if not _JAAS_END.fullmatch(text, position):
+        remedy = (
+            'Put double quotes around each value, write a quote inside one as \\\\", and end '
+            "with one semicolon. A line that goes on must end in a backslash."
+        )
+        found = "a stray quote or a value without quotes" if text[position:] else "no semicolon"
+        raise Refusal(expected, remedy, found=found)
+    return start[1], options
+
+
+def _jaas_value(token: str) -> str:
+    """Returns an option's value, with the escapes of Java's `StreamTokenizer` if it has quotes."""
+
+    def unescape(match: re.Match[str]) -> str:
+        return chr(int(match[1], 8)) if match[1] else _JAAS_CONTROLS.get(match[2], match[2])
+
+    if not token.startswith(("'", '"')):
+        return token
+    return re.sub(r"\\(?:([0-3][0-7]{0,2}|[4-7][0-7]?)|(.))", unescape, token[1:-1])

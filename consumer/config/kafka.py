@@ -20,12 +20,21 @@ from consumer.settings.shapes import (
 # What is known about Kafka client properties.
 
 MSK_REGION = "aws.msk.iam.region"
+MSK_PROPERTIES = {
+    "region": MSK_REGION,
+    "profile": "aws.msk.iam.profile",
+    "role_arn": "aws.msk.iam.role.arn",
+    "role_session_name": "aws.msk.iam.role.session.name",
+}
+"""The property that sets each member of `MskSpec`. librdkafka has none of them."""
 
 ALIASES = {
     "metadata.broker.list": "bootstrap.servers",
     "sasl.mechanisms": "sasl.mechanism",
     "auto.commit.enable": "enable.auto.commit",
     "request.required.acks": "acks",
+    "sasl.oauthbearer.client.credentials.client.id": "sasl.oauthbearer.client.id",
+    "sasl.oauthbearer.client.credentials.client.secret": "sasl.oauthbearer.client.secret",
 }
 
 
@@ -114,6 +123,8 @@ def librdkafka_objection(name: str, value: str) -> str | None:
 _MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _MSK_LOGIN = {"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER"}
+_TOKEN_SOURCES = ("sasl.oauthbearer.method", "enable.sasl.oauthbearer.unsecure.jwt")
+_JAVA_KEYSTORES = {b"\xfe\xed\xfe\xed": "JKS", b"\xce\xce\xce\xce": "JCEKS"}
 _BROKER = re.compile(r"(\w+://)?(\[[0-9a-fA-F:.%\w]+\]|[\w.-]+)(:(?P<port>[0-9]{1,5}))?")
 
 
@@ -135,6 +146,20 @@ def _location(node: Node) -> str:
         return text
     path = PATH.convert(node)
     return str(path if path.is_dir() else FILE.convert(node))
+
+
+def _keystore(node: Node) -> str:
+    if not node.text():
+        return ""
+    with (path := FILE.convert(node)).open("rb") as file:
+        start = file.read(4)
+    if start in _JAVA_KEYSTORES:
+        remedy = (
+            "Convert it with `keytool -importkeystore -srckeystore STORE -destkeystore client.p12 "
+            "-deststoretype PKCS12`."
+        )
+        raise Refusal("PKCS #12", remedy, found=f"a {_JAVA_KEYSTORES[start]} key store")
+    return str(path)
 
 
 def _mechanism(node: Node) -> str:
@@ -164,6 +189,7 @@ _CONVERTERS = {
     "bootstrap.servers": _brokers,
     "security.protocol": _protocol,
     "sasl.mechanism": _mechanism,
+    "ssl.keystore.location": _keystore,
     MSK_REGION: _region,
 }
 
@@ -177,7 +203,8 @@ def canonical(name: str) -> str:
 
 def _property(section: Node, written: str) -> str | None:
     name, node = canonical(written), section.at(written)
-    if name != MSK_REGION and (remedy := unknown_remedy(name)):
+    is_own = name in MSK_PROPERTIES.values()
+    if not is_own and (remedy := unknown_remedy(name)):
         section.report_name(written, "a librdkafka property", remedy)
         return None
     convert = _CONVERTERS.get(name, _location if name.endswith(".location") else _joined)
@@ -186,7 +213,7 @@ def _property(section: Node, written: str) -> str | None:
         if value is not None and value.strip().lower() not in OWNED[name].harmless:
             node.report("sketchwatch to set this property", f"{OWNED[name].reason} Remove it.")
         return None
-    if value and name != MSK_REGION and (objection := librdkafka_objection(name, value)):
+    if value and not is_own and (objection := librdkafka_objection(name, value)):
         # librdkafka repeats the value, which may come from a variable.
         said = re.sub(r'(?s)value ".*"(?= for| not)|value -?\d+', "value", objection)
         node.report("a value that librdkafka takes", f"{said}.")
@@ -217,6 +244,13 @@ def _check_login(nodes: Mapping[str, Node], properties: Mapping[str, str]) -> No
     def lacks(name: str) -> bool:
         return name not in nodes or properties.get(name) == ""
 
+    for member, name in MSK_PROPERTIES.items():
+        needed = MSK_PROPERTIES["role_arn"] if member == "role_session_name" else MSK_REGION
+        if properties.get(name) and lacks(needed):
+            nodes[name].report(f"{needed} with it", "Add that, or remove this.")
+    if properties.get(MSK_PROPERTIES["profile"]) and properties.get(MSK_PROPERTIES["role_arn"]):
+        remedy = "Remove one. A profile can name a role with role_arn in AWS's own config file."
+        nodes[MSK_PROPERTIES["profile"]].report("one of them", remedy, found="a profile and a role")
     if MSK_REGION in nodes:
         for name, needed in _MSK_LOGIN.items():
             if properties.get(name, needed).upper() != needed:
@@ -230,6 +264,9 @@ def _check_login(nodes: Mapping[str, Node], properties: Mapping[str, str]) -> No
     elif properties.get("sasl.mechanism", "").startswith(("PLAIN", "SCRAM")):
         for name in filter(lacks, ("sasl.username", "sasl.password")):
             nodes["sasl.mechanism"].report(f"{name} with it", "Add it, and not empty.")
+    elif properties.get("sasl.mechanism") == "OAUTHBEARER" and all(map(lacks, _TOKEN_SOURCES)):
+        remedy = f"For OIDC, add sasl.oauthbearer.method and the endpoint. For MSK, {MSK_REGION}."
+        nodes["sasl.mechanism"].report("a source of tokens with it", remedy)
 
 
 _VALUE = many(Shape(Node.text, ANY_SCALAR)).schema

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from consumer.config.client_file import read_client_file
-from consumer.config.kafka import KAFKA, MSK_REGION, REGISTRY, canonical
-from consumer.config.specs import Config, HttpSpec, StateSpec, TlsSpec
+from consumer.config.kafka import KAFKA, MSK_PROPERTIES, REGISTRY, canonical
+from consumer.config.specs import Config, HttpSpec, MskSpec, StateSpec, TlsSpec
 from consumer.config.stream import STREAM, TOPIC_NAME, Provisions, read_stream, split_topics
-from consumer.runtime import UsageError
 from consumer.settings import nodes as document
 from consumer.settings.nodes import Node, Place, Problems, Refusal
 from consumer.settings.shapes import (
@@ -165,8 +164,9 @@ def _sections(root: Node, needs_kafka: bool) -> dict[str, Node]:
 
 
 def _with_properties(config: Config, properties: dict[str, str]) -> Config:
-    kafka = {name: value for name, value in properties.items() if name != MSK_REGION}
-    return replace(config, kafka=kafka, msk_iam_region=properties.get(MSK_REGION))
+    kafka = dict(properties)
+    msk = {member: kafka.pop(name) for member, name in MSK_PROPERTIES.items() if name in kafka}
+    return replace(config, kafka=kafka, msk=MskSpec(**msk) if msk else None)
 
 
 _FLAGS = {
@@ -197,11 +197,7 @@ def load_file(
     Without `needs_kafka`, brokers and topics are optional, and so are the variables and files that
     the kafka, http and state sections name.
     """
-    try:
-        with path.open("rb") as file:
-            text = file.read(document.MAX_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"{path}: cannot read the configuration: {error.strerror}.") from None
+    text = document.read_limited(path, "configuration")
     root = document.parse(text, str(path), path.absolute().parent)
     if isinstance(root.content, dict):
         root = _connected(root, connection or Connection())
@@ -305,8 +301,6 @@ def _redacted(root: Node, last_resort: str | None = None) -> Node:
 def _connected(root: Node, connection: Connection) -> Node:
     problems = root.problems
     given: dict[str, dict[str, Node]] = {"kafka": {}, "schema_registry": {}}
-    if connection.client_file is not None:
-        given = read_client_file(connection.client_file, problems, connection.brokers)
     flags = [] if connection.brokers is None else [("-b", "bootstrap.servers", connection.brokers)]
     for text in connection.properties:
         name, equals, value = text.partition("=")
@@ -320,6 +314,13 @@ def _connected(root: Node, connection: Connection) -> Node:
     if connection.registry is not None:
         url = _flag("--schema-registry", connection.registry, problems, "schema_registry.url")
         given["schema_registry"]["url"] = url
+    if connection.client_file is not None:
+        known = {f"{section}.{name}" for section, entries in given.items() for name in entries}
+        for section in given:
+            if isinstance(entries := root.at(section).content, dict):
+                known.update(f"{section}.{name}" for name in entries)
+        read = read_client_file(connection.client_file, problems, connection.brokers, known)
+        given = {section: read[section] | entries for section, entries in given.items()}
     sections = {name: _overridden(root.at(name), some) for name, some in given.items() if some}
     return replace(root, content=root.entries() | sections)
 

@@ -185,11 +185,21 @@ class HttpSpec:
 
 
 @dataclass(frozen=True)
+class MskSpec:
+    """The IAM login to Amazon MSK. Without a profile or a role, AWS's default identity logs in."""
+
+    region: str
+    profile: str | None = None
+    role_arn: str | None = None
+    role_session_name: str | None = None
+
+
+@dataclass(frozen=True)
 class Config:
     streams: tuple[StreamSpec, ...]
     kafka: Mapping[str, str] = field(default_factory=dict, repr=False)
     """librdkafka properties, as the user gave them."""
-    msk_iam_region: str | None = None
+    msk: MskSpec | None = None
     schema_registry: Mapping[str, str | int | float | bool] | None = field(default=None, repr=False)
     state: StateSpec = field(default=StateSpec())
     http: HttpSpec = field(default=HttpSpec())

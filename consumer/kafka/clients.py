@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
-from consumer.config.specs import Config
+from consumer.config.specs import Config, MskSpec
 from consumer.runtime import (
     SECOND,
     BackgroundCall,
@@ -54,14 +54,14 @@ class _Token(NamedTuple):
 class MskLogin:
     """Shares a token among the clients, and keeps it while it lasts if the signer fails."""
 
-    def __init__(self, region: str) -> None:
+    def __init__(self, spec: MskSpec) -> None:
         try:
             from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
         except ImportError as error:
             raise UsageError(
                 "aws.msk.iam.region needs AWS's signer. Install sketchwatch with the extra [msk]."
             ) from error
-        self._signer, self._region = MSKAuthTokenProvider, region
+        self._signer, self._spec = MSKAuthTokenProvider, spec
         self._token = _Token("", 0, 0)
         self._signing = BackgroundCall[_Token]("AWS's MSK signer", _DEADLINE_SECONDS, _MAX_THREADS)
         self.settings: dict[str, Any] = {
@@ -100,8 +100,16 @@ class MskLogin:
         return self._token
 
     def _sign(self) -> _Token:
+        signer, spec = self._signer, self._spec
         try:
-            text, expiry_ms = self._signer.generate_auth_token(self._region)
+            if spec.role_arn:
+                text, expiry_ms = signer.generate_auth_token_from_role_arn(
+                    spec.region, spec.role_arn, spec.role_session_name or "sketchwatch"
+                )
+            elif spec.profile:
+                text, expiry_ms = signer.generate_auth_token_from_profile(spec.region, spec.profile)
+            else:
+                text, expiry_ms = signer.generate_auth_token(spec.region)
         except Exception as error:  # each source of credentials has errors of its own
             cause = _without_secrets(f"{type(error).__name__}: {error}")
             raise UnavailableError(
@@ -112,9 +120,9 @@ class MskLogin:
 
 
 @cache
-def msk_login(region: str) -> MskLogin:
+def msk_login(spec: MskSpec) -> MskLogin:
     """One for the process, so that the token and the limit on threads outlast a start over."""
-    return MskLogin(region)
+    return MskLogin(spec)
 
 
 def _without_secrets(text: str) -> str:
@@ -146,7 +154,7 @@ class Clients:
     def __init__(self, config: Config) -> None:
         self.group_id = config.kafka.get("group.id", "sketchwatch")
         self.properties: Mapping[str, Any] = config.kafka
-        self._msk = None if config.msk_iam_region is None else msk_login(config.msk_iam_region)
+        self._msk = None if config.msk is None else msk_login(config.msk)
         if self._msk is not None:
             self.properties = {**config.kafka, **self._msk.settings}
         self._refusal: str | None = None

@@ -269,6 +269,18 @@ _GENERAL_REMEDY = (
 )
 
 
+def read_limited(path: Path, what: str) -> bytes:
+    """Returns the bytes of a file of settings. Raises UsageError if it is unreadable or too big."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"{path}: cannot read the {what}: {error.strerror}.") from None
+    if len(content) > MAX_BYTES:
+        raise UsageError(f"{path}: the {what} may have at most {MAX_BYTES >> 20} MiB.")
+    return content
+
+
 def parse(text: str | bytes, name: str, folder: Path) -> Node:
     """Raises UsageError if the text is no YAML. Lesser mistakes go to the nodes' problems."""
     builder = _Builder(name, folder)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from consumer.config.kafka import MSK_REGION
+from consumer.config.kafka import MSK_PROPERTIES
 from consumer.config.specs import Config, Selection, SketchSpec, StreamSpec
 from consumer.fields import Composite, Field, FieldPath, First
 from consumer.formats.catalog import FORMATS
@@ -218,8 +218,9 @@ def draft(batches: Mapping[str, Batch], config: Config) -> Draft:
 
 def _connection(config: Config, variables: list[str]) -> Iterator[str]:
     kafka: dict[str, Any] = dict(config.kafka)
-    if config.msk_iam_region:
-        kafka[MSK_REGION] = config.msk_iam_region
+    for member, name in MSK_PROPERTIES.items():
+        if setting := getattr(config.msk, member, None):
+            kafka[name] = setting
     for section, properties in (("kafka", kafka), ("schema_registry", config.schema_registry)):
         if section == "kafka" and not properties:  # the sample came from files
             yield "kafka:\n  bootstrap.servers: ${KAFKA_BOOTSTRAP:-localhost:9092}"

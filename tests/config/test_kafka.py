@@ -47,7 +47,7 @@ def test_checking_connects_nowhere():
 
 def test_the_msk_region_implies_its_login():
     config = with_kafka("aws.msk.iam.region: eu-west-1")
-    assert config.msk_iam_region == "eu-west-1"
+    assert config.msk.region == "eu-west-1"
     assert config.kafka == BROKERS | {
         "security.protocol": "SASL_SSL",
         "sasl.mechanism": "OAUTHBEARER",

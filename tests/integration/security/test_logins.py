@@ -4,6 +4,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from consumer.config.specs import MskSpec
 from consumer.kafka.clients import MskLogin
 from tests.integration.security.broker import PASSWORD
 from tests.support.checking import check
@@ -101,7 +102,7 @@ def test_a_missing_client_certificate_is_named(secure, topic, refusals):
 
 
 def test_the_msk_callback_signs_a_token_for_its_region(aws):
-    token, expiry = MskLogin("eu-west-1").settings["oauth_cb"](None)
+    token, expiry = MskLogin(MskSpec("eu-west-1")).settings["oauth_cb"](None)
     url = urlsplit(base64.urlsafe_b64decode(token + "==").decode())
     [credential] = parse_qs(url.query)["X-Amz-Credential"]
     assert credential.startswith("EXAMPLEKEYID/")

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from consumer.config.specs import MskSpec
 from consumer.kafka.clients import MskLogin
 from consumer.runtime import UnavailableError, UsageError
 from tests.support.rig.waiting import wait_for
@@ -46,7 +47,23 @@ def signer(tmp_path):
 def login_with(monkeypatch, sign):
     module = SimpleNamespace(MSKAuthTokenProvider=SimpleNamespace(generate_auth_token=sign))
     monkeypatch.setitem(sys.modules, "aws_msk_iam_sasl_signer", module)
-    return MskLogin("eu-west-1")
+    return MskLogin(MskSpec("eu-west-1"))
+
+
+@pytest.mark.parametrize(
+    ("identity", "signed_as"),
+    [({"profile": "ops"}, "ops"), ({"role_arn": "arn:r"}, "arn:r as sketchwatch")],
+)
+def test_a_profile_or_a_role_signs_in_place_of_the_default(monkeypatch, identity, signed_as):
+    expiry = (time.time() + 900) * 1000
+    provider = SimpleNamespace(
+        generate_auth_token_from_profile=lambda _, profile: (profile, expiry),
+        generate_auth_token_from_role_arn=lambda _, role, name: (f"{role} as {name}", expiry),
+    )
+    module = SimpleNamespace(MSKAuthTokenProvider=provider)
+    monkeypatch.setitem(sys.modules, "aws_msk_iam_sasl_signer", module)
+    login = MskLogin(MskSpec("eu-west-1", **identity))
+    assert login.settings["oauth_cb"](None)[0] == signed_as
 
 
 def test_the_service_outlasts_a_signer_that_fails_and_hangs(secure, signer, service):
@@ -103,4 +120,4 @@ def test_keys_and_tokens_in_an_error_are_hidden(monkeypatch):
 def test_a_missing_signer_is_a_usage_error(monkeypatch):
     monkeypatch.setitem(sys.modules, "aws_msk_iam_sasl_signer", None)
     with pytest.raises(UsageError, match=r"\[msk\]"):
-        MskLogin("eu-west-1")
+        MskLogin(MskSpec("eu-west-1"))
