@@ -2,12 +2,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 WORKERS ?= 3
+OLDEST_PYTHON ?= 3.11
+NEWEST_PYTHON ?= 3.15
 BIN := $(VENV)/bin
 RUNTIME := $(VENV)/.runtime
 DEV := $(VENV)/.dev
 BENCH := $(VENV)/.bench
+UV := $(BIN)/uv
 
-.PHONY: help demo test quick simulate lint alert-run kafka chaos bench bench-library accuracy dashboards
+.PHONY: help demo test quick versions simulate lint alert-run kafka chaos bench bench-library accuracy dashboards
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' Makefile
@@ -20,6 +23,20 @@ test: $(DEV) ## Run the tests; ARGS go to pytest
 
 quick: $(DEV) ## Run the tests that need no server
 	$(BIN)/pytest -n auto --dist worksteal -m "not server" $(ARGS)
+
+versions: $(UV) ## Run the quick tests on the oldest and the newest Python and dependencies
+	$(call test_versions,oldest,$(OLDEST_PYTHON),lowest-direct)
+	$(call test_versions,newest,$(NEWEST_PYTHON),highest)
+
+# The arguments are a name, a Python and uv's resolution. Only what users install is pinned, so
+# the test tools are always new.
+define test_versions
+	$(UV) venv --quiet --clear --python $(2) $(VENV)/$(1)
+	$(UV) pip compile --quiet --python $(VENV)/$(1) --resolution $(3) --no-deps --upgrade \
+		--extra avro --extra protobuf --extra msk pyproject.toml -o $(VENV)/$(1)/pins.txt
+	$(UV) pip install --quiet --python $(VENV)/$(1) -c $(VENV)/$(1)/pins.txt --editable '.[dev]'
+	$(VENV)/$(1)/bin/pytest -n $(WORKERS) --dist worksteal -m "not server" $(ARGS)
+endef
 
 simulate: $(DEV) ## Drive the loop through 10,000 faults on Kafka in memory
 	$(BIN)/python -m tests.integration.simulation $(ARGS)
@@ -55,6 +72,9 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"sketchwatch needs Python 3.11 or newer; name one, as in: make PYTHON=python3.12 ...")'
 	$(PYTHON) -m venv $(VENV)
+
+$(UV): | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
 
 $(RUNTIME): pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
