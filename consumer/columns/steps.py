@@ -14,7 +14,6 @@ from functools import partial
 from ipaddress import IPv6Address
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 from typing import Any, TypeVar
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +22,7 @@ from numpy.typing import NDArray
 
 from consumer.columns.column import CODES, Column, faults_at, mask_of
 from consumer.columns.patterns import Characters, check_pattern, group_names
-from consumer.columns.times import time_reader
+from consumer.columns.times import time_reader, zone_named
 from consumer.fields import Call, FieldPath
 from consumer.records import MAX_DECIMAL_BYTES, MAX_RECORD_BYTES, Skip, SkipError
 
@@ -364,10 +363,7 @@ def _decimal(column: Column, scale: int | None = None) -> Column:
 
 @_step('time("%Y%m%d%H%M", "America/New_York")')
 def _time(column: Column, layout: str, zone: str = "UTC") -> Column:
-    try:
-        read = time_reader(layout, ZoneInfo(zone))
-    except (ZoneInfoNotFoundError, OSError):
-        raise ValueError("there is no such time zone") from None
+    read = time_reader(layout, zone_named(zone))
     if layout == "auto":  # a list or a number would lose its meaning as a key
         return column.map(read)
     return column.map_distinct(lambda distinct: distinct.map(read))

@@ -7,6 +7,7 @@ import struct
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
+from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
 from itertools import repeat
@@ -21,6 +22,7 @@ import pyarrow.compute as pc
 
 from consumer.columns.column import Column, Values, faults_at, mask_of
 from consumer.columns.patterns import Characters, group_names
+from consumer.columns.times import EPOCH
 from consumer.fields import Each, Step
 from consumer.formats.decoder import Decoder, Payloads, Steps, decode_each
 from consumer.formats.framing import PREFIX_LENGTH, PREFIX_MAGIC
@@ -144,7 +146,16 @@ def _number(text: str) -> float | Decimal:
 
 _UUID_BYTES = 16
 
-_msgpack_decoder = partial(msgspec.msgpack.Decoder, ext_hook=lambda _, data: bytes(data))
+
+def _read_extension(code: int, data: memoryview) -> datetime | bytes:
+    """Returns Fluentd's EventTime as a time, and any other MessagePack extension as its bytes."""
+    if code != 0 or len(data) != 8:
+        return bytes(data)
+    seconds, nanoseconds = struct.unpack(">II", data)
+    return EPOCH + timedelta(seconds=seconds, microseconds=nanoseconds // 1000)
+
+
+_msgpack_decoder = partial(msgspec.msgpack.Decoder, ext_hook=_read_extension)
 read_msgpack = _msgpack_decoder().decode
 
 

@@ -19,7 +19,7 @@ ID = UUID("00112233-4455-6677-8899-aabbccddeeff")
         *((bad, "malformed") for bad in (b"{bad", b"", b" ", b'{"a": "\xff"}', b"\0\0")),
         (b'{"a": 1}\n{"a": 2}', "malformed"),
         (b'{"a": 1}, {"a": 2}', "malformed"),
-        (b'{"b": ' + b"[" * 100_000 + b"]" * 100_000 + b"}", "too_large"),
+        (b'{"b": ' + b"[" * 10**6 + b"]" * 10**6 + b"}", "too_large"),
         (b'{"a": "x"}' + b" " * MAX_RECORD_BYTES, "too_large"),
         (None, "tombstone"),
         *((other, "missing") for other in (b"null", b"7", b"[1]", b'"a"')),
