@@ -19,6 +19,7 @@ from consumer.settings.shapes import (
     distinct_texts,
     many,
     number,
+    parse_boolean,
     parse_duration,
     parse_number,
     pick,
@@ -46,8 +47,7 @@ _GAUGES = {
 
 def _or_false(shape: Shape[T]) -> Shape[T | bool]:
     def convert(node: Node) -> T | bool:
-        is_off = str(node.content).strip().lower() in ("false", "no", "off")
-        return False if is_off else shape.convert(node)
+        return False if parse_boolean(node) is False else shape.convert(node)
 
     return Shape(convert, {"anyOf": [{"const": False}, shape.schema]})
 
@@ -114,13 +114,12 @@ _SECTION = Section(
 def _alerts(node: Node) -> Values | bool:
     if not isinstance(node.content, str):
         return _SECTION.read(node)
-    try:
-        return {} if BOOLEAN.convert(node) else False
-    except Refusal:
-        raise Refusal("false, or thresholds", "Write them as in `alerts: {share: 50%}`.") from None
+    if (is_on := parse_boolean(node)) is None:
+        raise Refusal("false, or thresholds", "Write them as in `alerts: {share: 50%}`.")
+    return {} if is_on else False
 
 
-ALERTS = Shape(_alerts, {"anyOf": [{"type": "boolean"}, _SECTION.schema]})
+ALERTS = Shape(_alerts, {"anyOf": [BOOLEAN.schema, _SECTION.schema]})
 
 
 def with_alerts(

@@ -320,6 +320,7 @@ def _connected(root: Node, connection: Connection) -> Node:
             if isinstance(entries := root.at(section).content, dict):
                 known.update(f"{section}.{name}" for name in entries)
         read = read_client_file(connection.client_file, problems, connection.brokers, known)
+        problems.raise_any()  # a login that was left out would only cause more messages
         given = {section: read[section] | entries for section, entries in given.items()}
     sections = {name: _overridden(root.at(name), some) for name, some in given.items() if some}
     return replace(root, content=root.entries() | sections)

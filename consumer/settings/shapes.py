@@ -137,8 +137,13 @@ def _filled(node: Node) -> str:
     return text
 
 
+def parse_boolean(node: Node) -> bool | None:
+    """Returns the truth value that a node spells, or None if it holds anything else."""
+    return _BOOLEANS.get(node.text().strip().lower()) if isinstance(node.content, str) else None
+
+
 def _boolean(node: Node) -> bool:
-    if (value := _BOOLEANS.get(node.text().strip().lower())) is None:
+    if (value := parse_boolean(node)) is None:
         raise Refusal("true or false", did_you_mean(node.text(), ("true", "false")))
     return value
 

@@ -183,7 +183,7 @@ def test_a_backslash_means_what_it_does_to_the_files_own_program(load, line, nam
         (JAAS + "password=a=sb://b;c=hunter2;", "quotes around each value"),
         (JAAS + "password=a;hunter2;", "quotes around each value"),
         (JAAS + "password=a hunter2=b;", "an unknown option"),
-        (JAAS + 'password="hunter2"', "no semicolon"),
+        (JAAS + 'password="hunter2"\n' + PLAIN, "no semicolon"),
         (JAAS + 'password="hunter2" tokenauth="true";', "tokenauth"),
         (JAAS + 'password="${env:hunter2}";\nconfig.providers=env', "config provider"),
         (JAAS + 'password="hunter2\\u12";', "escape"),
@@ -208,6 +208,7 @@ def test_a_login_that_cannot_be_made_is_refused_with_its_cause(load, tmp_path, t
     assert message.startswith(f"{tmp_path}/client.properties:1: ")
     assert cause in message
     assert "hunter2" not in message
+    assert "\n" not in message
 
 
 def test_a_flag_can_stand_in_for_a_java_trust_store(load):

@@ -1,6 +1,7 @@
 """The files in config/, the schema beside them, and the examples in the manual."""
 
 import json
+import os
 import re
 from collections import Counter
 from pathlib import Path
@@ -54,6 +55,40 @@ def test_an_example_loads_alike_however_it_is_saved(path):
         f"---\n{text}".rstrip().encode(),
     ):
         assert load_text(saved).streams == clean
+
+
+def through_variables(tree, monkeypatch):
+    """Returns the tree with a variable in place of each scalar."""
+    if isinstance(tree, dict):
+        # In `where`, a number from a variable is only text.
+        return {
+            n: v if n == "where" else through_variables(v, monkeypatch) for n, v in tree.items()
+        }
+    if isinstance(tree, list):
+        return [through_variables(item, monkeypatch) for item in tree]
+    if "${" in str(tree):
+        return tree
+    monkeypatch.setenv(name := f"VALUE_{len(os.environ)}", str(tree))
+    return f"${{{name}}}"
+
+
+ALERTS_OFF = """
+streams:
+  s:
+    sketches:
+      a: {type: frequency, alerts: {share: false, spike: off, limit: no}}
+      b: {type: cardinality, alerts: {surge: false, collapse: false}}
+      c: {type: spread, of: size, alerts: false}
+"""
+
+
+@pytest.mark.parametrize("text", [ALERTS_OFF, *(path.read_text() for path in EXAMPLES)], ids=len)
+def test_a_variable_can_stand_for_any_scalar(text, monkeypatch):
+    monkeypatch.chdir(PROJECT / "config")
+    tree = through_variables(yaml.safe_load(text), monkeypatch)
+    VALIDATOR.validate(tree)
+    loaded = load_text(yaml.safe_dump(tree, sort_keys=False), needs_kafka=False)
+    assert loaded.streams == load_text(text, needs_kafka=False).streams
 
 
 @pytest.mark.parametrize(
