@@ -10,6 +10,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from itertools import repeat
 from operator import floordiv, itemgetter, sub
 from typing import Any
@@ -29,13 +30,11 @@ _YEAR_2001, _YEAR_2286 = 10**12, 10**13
 _MAX_TEXT_LENGTH = 80
 
 _NUMERIC = re.compile(NUMERIC_TEXT)
-_YEAR_FIRST = re.compile(r"^(\d{4})[/.](\d\d)[/.](\d\d)")
-_ACCESS_LOG = re.compile(r"^\[?(\d\d?)/(\w{3})/(\d{4}):([^\]]*)\]?$")
+_ACCESS_LOG = re.compile(r"\[?(\d\d?)/(\w{3})/(\d{4}):([^\]]*)\]?")
 _HTTP_DATE = re.compile(r" \d{4} [\d:]+$")
 # Read as time since the epoch, these digits would lie before 1977 or after 2600. Ten digits
 # (%Y%m%d%H) are left out, because they are also seconds of the 2030s.
 _COMPACT = re.compile(r"(20\d{6})(?:(\d{4})(?:(\d\d)(?:(\d{3})|[.,](\d+))?)?)?")
-_GO_CLOCK = re.compile(r" m=[-+][\d.]+$")
 
 _OFFSET = re.compile(r"(?:UTC|GMT)?([-+])(\d\d?):?(\d\d)?")
 _ZONE = re.compile(r"(?:UTC|GMT)?[-+]\d\d?:?(?:\d\d)?|[A-Za-z]+(?:/[A-Z][\w+-]*)*")
@@ -143,13 +142,15 @@ def _parse(text: str, zone: tzinfo) -> datetime | float:
             return datetime.fromisoformat(text)
     if _NUMERIC.fullmatch(text):
         return _compact_time(text) or (int(text) if text.isdigit() else float(text))
-    text = _GO_CLOCK.sub("", _ACCESS_LOG.sub(r"\1 \2 \3 \4", text))
+    if access_log := _ACCESS_LOG.fullmatch(text):
+        text = " ".join(access_log.groups())
+    text = text.partition(" m=")[0]  # Go adds its monotonic clock
     if zones := _ZONES_AT_END.search(text):
         text = text[: zones.start("all")]
     if _HTTP_DATE.search(text):
         moment = parsedate_to_datetime(text)
     else:
-        iso = _YEAR_FIRST.sub(r"\1-\2-\3", text).upper()
+        iso = text[:10].replace("/", "-").replace(".", "-") + text[10:].upper()
         moment = _compact_time(text) or datetime.fromisoformat(iso)
     return _in_named_zone(moment, zones["name"], zone) if zones else moment
 
@@ -170,17 +171,22 @@ def _in_named_zone(moment: datetime, name: str, zone: tzinfo) -> datetime:
 
     The name is an offset, a region, an abbreviation that `zone` uses, or one with a single meaning.
     """
-    if offset := _OFFSET.fullmatch(name):
-        ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
-        return moment.replace(tzinfo=timezone(ahead if offset[1] == "+" else -ahead))
-    if "/" in name:
-        return moment.replace(tzinfo=zone_named(name))
+    if exact := _offset_or_region(name):
+        return moment.replace(tzinfo=exact)
     for fold in (0, 1):  # the two passes of the hour that the clocks repeat
         if (local := moment.replace(tzinfo=zone, fold=fold)).tzname() == name.upper():
             return local
     if name.upper() not in _HOURS_AHEAD:
         raise ValueError("the zone is unknown or ambiguous")
     return moment.replace(tzinfo=timezone(timedelta(hours=_HOURS_AHEAD[name.upper()])))
+
+
+@lru_cache(maxsize=256)
+def _offset_or_region(name: str) -> tzinfo | None:
+    if offset := _OFFSET.fullmatch(name):
+        ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return timezone(ahead if offset[1] == "+" else -ahead)
+    return zone_named(name) if "/" in name else None
 
 
 def zone_named(name: str) -> ZoneInfo:
