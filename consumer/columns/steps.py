@@ -303,13 +303,13 @@ def _json(column: Column) -> Column:
 
 @_step("base64", unwraps=True)
 def _base64(column: Column) -> Column:
-    return column.keyed.map(_from_base64)
+    return column.keyed.map(decode_base64)
 
 
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
-def _from_base64(text: bytes) -> bytes:
+def decode_base64(text: bytes) -> bytes:
     """Either alphabet, padded or not. A whole JSON value still has its quotes."""
     digits = text.translate(_URL_SAFE, b'\r\n"').rstrip(b"=")
     return binascii.a2b_base64(digits + b"=" * (-len(digits) % 4), strict_mode=True)
@@ -352,7 +352,7 @@ def _decimal(column: Column, scale: int | None = None) -> Column:
         digits, places = value, scale
         if type(value) is dict:  # Debezium's VariableScaleDecimal
             digits, places = value.get("value"), value.get("scale")
-            digits = _from_base64(digits.encode()) if type(digits) is str else digits
+            digits = decode_base64(digits.encode()) if type(digits) is str else digits
         packed = type(digits) is bytes and not column.is_text
         if not packed or type(places) is not int or not 1 <= len(digits) <= MAX_DECIMAL_BYTES:
             raise ValueError("no packed decimal")

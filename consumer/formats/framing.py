@@ -89,7 +89,9 @@ def _index(data: bytes, start: int) -> tuple[int, int]:
 # What lies around the records in a Kafka value: the stream's `framing` or `split`.
 
 GLUE_PLAIN, GLUE_ZLIB, GLUE_LENGTH = b"\x03\x00", b"\x03\x05", 18
-APICURIO_LENGTH = 9
+# Apicurio's ids have 4 bytes since version 3, and had 8. No id is 0, so these bytes start one of 8.
+APICURIO_LONG_ID, APICURIO_LENGTH = bytes(5), 9
+_STRING_IN_FIELD_1 = 0x0A
 SINGLE_OBJECT_MAGIC, SINGLE_OBJECT_LENGTH = b"\xc3\x01", 10
 CONTAINER_MAGIC = b"Obj\x01"
 VALUE = FieldPath("value")
@@ -181,34 +183,61 @@ def delimited(value: bytes) -> list[bytes]:
 
 
 def _glue(format: str, schema: LocalSchema | None) -> Opener:
+    """Opens AWS Glue's frame. Protobuf follows it with the number of the message that it holds."""
+    wanted = None
+    if format == "protobuf" and schema:
+        from consumer.formats.protobuf import glue_index, local_message
+
+        wanted = glue_index(local_message(schema))
+
     def opener(value: bytes) -> list[bytes]:
         if not value.startswith((GLUE_PLAIN, GLUE_ZLIB)) or len(value) < GLUE_LENGTH:
             raise ValueError("no Glue frame")
         body = value[GLUE_LENGTH:]
-        body = inflate(body) if value.startswith(GLUE_ZLIB) else body
-        # Protobuf has the message's index in the schema first.
-        return [body[split_varint(body, 0)[1] :] if format == "protobuf" else body]
+        if value.startswith(GLUE_ZLIB):
+            body = inflate(body)
+        if format != "protobuf":
+            return [body]
+        index, start = split_varint(body, 0)
+        if wanted is not None and index != wanted:
+            raise SkipError(Skip.UNKNOWN_SCHEMA)
+        return [body[start:]]
 
     return opener
 
 
 def _apicurio(format: str, schema: LocalSchema | None) -> Opener:
+    """Opens Apicurio's frame. Protobuf follows it with the name of the message that it holds."""
+    wanted = None
+    if format == "protobuf" and schema:
+        from consumer.formats.protobuf import local_message
+
+        message = local_message(schema)
+        wanted = (message.name.encode(), message.full_name.encode())
+
     def opener(value: bytes) -> list[bytes]:
-        if not value.startswith(PREFIX_MAGIC) or len(value) < APICURIO_LENGTH:
+        start = APICURIO_LENGTH if value.startswith(APICURIO_LONG_ID) else PREFIX_LENGTH
+        if not value.startswith(PREFIX_MAGIC) or len(value) < start:
             raise ValueError("no Apicurio frame")
         if format == "avro" and schema is None:
-            if any(value[:5]):
+            return [value[start - PREFIX_LENGTH :]]  # Confluent's prefix, with the same id
+        if format == "protobuf":
+            name, start = _split_message_name(value, start)
+            if wanted is not None and name not in wanted:
                 raise SkipError(Skip.UNKNOWN_SCHEMA)
-            return [value[4:]]  # what is left is Confluent's prefix with the same id
-        # Protobuf has the message's name first, behind its length.
-        start = (
-            sum(split_varint(value, APICURIO_LENGTH)) if format == "protobuf" else APICURIO_LENGTH
-        )
-        if start > len(value):
-            raise ValueError("cut short")
         return [value[start:]]
 
     return opener
+
+
+def _split_message_name(value: bytes, start: int) -> tuple[bytes, int]:
+    """Returns the name in Apicurio's `Ref`, a message of one string, and where the `Ref` ends."""
+    length, start = split_varint(value, start)
+    name_length, name_start = split_varint(value, start + 1)
+    end = start + length
+    if value[start] != _STRING_IN_FIELD_1 or name_start + name_length != end or end > len(value):
+        raise ValueError("no message name")
+    return value[name_start:end], end
 
 
 def _single_object(format: str, schema: LocalSchema | None) -> Opener:

@@ -50,6 +50,34 @@ _COMPILE_SECONDS = 20
 _BAD_NAME = {errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG}
 
 
+def local_message(schema: LocalSchema) -> Any:
+    """Returns the descriptor of the message that a stream's `schema` setting names."""
+    file = load_local(schema.path)
+    messages = list(file.message_types_by_name.values())
+    known = ", ".join(message.full_name for message in messages) or "none"
+    if schema.message is None and len(messages) == 1:
+        return messages[0]
+    if schema.message is None and messages:  # almost any bytes decode as any message
+        raise ValueError(
+            f"it has several messages: {known}. Name the one that the records hold, "
+            f"as in `{{path: {schema.path.name}, message: {messages[-1].full_name}}}`."
+        )
+    for name in (schema.message, f"{file.package}.{schema.message}"):
+        try:
+            return file.pool.FindMessageTypeByName(name or "")
+        except KeyError:
+            continue
+    raise ValueError(f"it has no message {schema.message or 'at all'}. It has: {known}.")
+
+
+def glue_index(message: Any) -> int:
+    """Returns Glue's number for a message: its place among all in its file, sorted by full name."""
+    messages = list(message.file.message_types_by_name.values())
+    for each in messages:  # the list grows as it is walked
+        messages += each.nested_types
+    return sorted(each.full_name for each in messages).index(message.full_name)
+
+
 def load_local(path: Path) -> Any:
     """A .proto file, whose imports may start at any folder above it, or a descriptor set."""
     data = path.read_bytes()
@@ -299,22 +327,7 @@ class ProtobufFormat(SchemaFormat):
     has_message_indexes = True
 
     def local(self, schema: LocalSchema) -> SchemaReader:
-        file = load_local(schema.path)
-        messages = list(file.message_types_by_name.values())
-        known = ", ".join(message.full_name for message in messages) or "none"
-        if schema.message is None and len(messages) == 1:
-            return reader_of(messages[0])
-        if schema.message is None and messages:  # almost any bytes decode as any message
-            raise ValueError(
-                f"it has several messages: {known}. Name the one that the records hold, "
-                f"as in `{{path: {schema.path.name}, message: {messages[-1].full_name}}}`."
-            )
-        for name in (schema.message, f"{file.package}.{schema.message}"):
-            try:
-                return reader_of(file.pool.FindMessageTypeByName(name or ""))
-            except KeyError:
-                continue
-        raise ValueError(f"it has no message {schema.message or 'at all'}. It has: {known}.")
+        return reader_of(local_message(schema))
 
     def load(self, text: str, references: Mapping[str, str]) -> Any:
         return load_registered(text, references)

@@ -1,6 +1,5 @@
 """A guess at how keys or values were written. It is only ever offered to the user, never used."""
 
-import base64
 import json
 import re
 from collections import Counter
@@ -9,7 +8,7 @@ from itertools import islice
 from operator import length_hint
 from typing import NamedTuple
 
-from consumer.columns.steps import inflate
+from consumer.columns.steps import decode_base64, inflate
 from consumer.fields import Call
 from consumer.formats import framing as envelopes
 from consumer.formats.catalog import Side
@@ -66,7 +65,7 @@ def _encoding(payload: bytes, side: Side, schema_header: bytes | None) -> Encodi
     steps: list[Call] = []
     with suppress(ValueError):
         if _BASE64.fullmatch(payload):
-            inner = base64.urlsafe_b64decode(payload.rstrip() + b"==")
+            inner = decode_base64(payload.rstrip())
             if _is_json(inner) or inner.startswith(_GZIP_OR_ZLIB[0]):
                 payload, steps = inner, [Call("base64")]
     with suppress(ValueError, SkipError):
@@ -87,6 +86,9 @@ def _key(payload: bytes) -> Encoding:
     if len(payload) in _BINARY_KEYS and not is_text(payload) and not framed:
         return Encoding(_BINARY_KEYS[len(payload)])
     found = _value(payload)
+    if found[:2] == ("protobuf", "apicurio"):  # the frame ends in the message's name
+        [body] = envelopes.FRAMINGS["apicurio"].opener("protobuf", None)(payload)
+        return Encoding("protobuf", steps=(Call("bytes", (len(payload) - len(body),)),))
     if length := _FRAME_LENGTHS.get(found.framing or ""):
         return Encoding(found.format, steps=(Call("bytes", (length,)),))
     return Encoding(None) if found.framing or found.split else found
@@ -109,8 +111,12 @@ def _value(payload: bytes) -> Encoding:
         return Encoding("text")
     if payload.startswith(envelopes.SINGLE_OBJECT_MAGIC):
         return Encoding("avro", "single-object")
-    if payload.startswith(bytes(PREFIX_LENGTH)) and len(payload) > envelopes.APICURIO_LENGTH:
-        return Encoding(_format_within("apicurio", payload), "apicurio")  # no id of 4 bytes is 0
+    with suppress(ValueError):
+        # With an id of 4 bytes, only Protobuf differs from what Confluent's serializers write.
+        format = _format_within("apicurio", payload)
+        has_long_id = payload.startswith(envelopes.APICURIO_LONG_ID)
+        if format == "protobuf" or (has_long_id and len(payload) > envelopes.APICURIO_LENGTH):
+            return Encoding(format, "apicurio")
     if payload.startswith((envelopes.GLUE_PLAIN, envelopes.GLUE_ZLIB)):
         with suppress(ValueError, SkipError):
             return Encoding(_format_within("glue", payload), "glue")

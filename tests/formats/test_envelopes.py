@@ -5,6 +5,7 @@ import io
 import json
 import zlib
 from datetime import UTC, datetime
+from functools import partial
 
 import fastavro
 import msgspec
@@ -55,10 +56,11 @@ def settings(tmp_path_factory):
     [
         ("json", "glue", b"\3\0" + GLUE_ID + BODIES["json"], 1),
         ("avro", "glue", b"\3\5" + GLUE_ID + zlib.compress(BODIES["avro"]), 1),
-        ("protobuf", "glue", b"\3\0" + GLUE_ID + b"\2" + BODIES["protobuf"], 1),
+        ("protobuf", "glue", b"\3\0" + GLUE_ID + b"\0" + BODIES["protobuf"], 1),
         ("json", "apicurio", b"\0" + (9).to_bytes(8) + BODIES["json"], 1),
         ("avro", "apicurio", b"\0" + (9).to_bytes(8) + BODIES["avro"], 1),
         ("protobuf", "apicurio", b"\0" + (9).to_bytes(8) + b"\6\n\4Ping" + BODIES["protobuf"], 1),
+        ("protobuf", "apicurio", b"\0" + (9).to_bytes(4) + b"\6\n\4Ping" + BODIES["protobuf"], 1),
         ("avro", "single-object", single_object(VISIT), 1),
         ("avro", "container", container(VISIT, [ANN] * 3), 3),
         ("avro", "container", container(VISIT, [ANN] * 3, "deflate"), 3),
@@ -98,9 +100,43 @@ def test_a_container_with_snappy(settings):
 
 
 def test_apicurio_ids_can_be_looked_up_in_a_registry(registry):
-    value = bytes(4) + prefix_of(registry.add("visits", json.dumps(VISIT))) + BODIES["avro"]
+    value = prefix_of(registry.add("visits", json.dumps(VISIT))) + BODIES["avro"]
     stream = {"format": "avro", "framing": "apicurio", "registry": {"url": registry.url}}
-    assert take("value.user", [value], **stream).keys == ["ann"]
+    assert take("value.user", [value, bytes(4) + value], **stream).keys == ["ann", "ann"]
+
+
+@pytest.mark.parametrize("format", ["json", "avro"])
+def test_apicurio_ids_of_both_sizes_in_one_topic(settings, format):
+    values = [b"\0" + (9).to_bytes(size) + BODIES[format] for size in (4, 8)]
+    assert take("value.user", values, framing="apicurio", **settings[format]).keys == ["ann"] * 2
+
+
+EVENTS = """syntax = "proto3"; package shop;
+message Refunded { string reason = 1; }
+message Created { string user = 1; }
+message Audit { map<string, string> tags = 2; message Note { string text = 1; } }"""
+# Glue numbers all messages by their full names, so nested ones and the entries of maps count.
+GLUE_ORDER = ["Audit", "Note", "TagsEntry", "Created", "Refunded"]
+
+
+def in_glue(name):
+    return b"\3\0" + GLUE_ID + bytes([GLUE_ORDER.index(name)])
+
+
+def in_apicurio(name, id_size=4):
+    return b"\0" + (9).to_bytes(id_size) + bytes([len(name) + 2, 10, len(name)]) + name.encode()
+
+
+@pytest.mark.parametrize(
+    ("framing", "frame"),
+    [("glue", in_glue), ("apicurio", in_apicurio), ("apicurio", partial(in_apicurio, id_size=8))],
+)
+def test_protobuf_of_another_message_is_not_read(tmp_path, framing, frame):
+    (path := tmp_path / "events.proto").write_text(EVENTS)
+    values = [frame(name) + Ping(user=name).SerializeToString() for name in GLUE_ORDER]
+    schema = {"path": str(path), "message": "Created"}
+    taken = take("value.user", values, format="protobuf", framing=framing, schema=schema)
+    assert (taken.keys, taken.skips) == (["Created"], {"unknown_schema": 4})
 
 
 def test_each_line_is_a_record_with_its_own_time():
