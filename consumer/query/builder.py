@@ -111,6 +111,8 @@ def _window(
         gaps=tuple(sorted(coverage.gaps)),
         known=coverage.known or pane.oldest <= pane.newest,
         backfill=backfill_progress(coverage.backfills.values(), now),
+        late_share=coverage.late_share,
+        delay=completeness.delay,
     )
     past = [each for segment in reversed(stretch.past) for each in sketch.layout.split(segment)]
     past_scale = None

@@ -61,6 +61,10 @@ class Span:
     known: bool = True
     """False if the gaps cover all of it, so that it has no figure, not even 0."""
     backfill: BackfillProgress | None = None
+    late_share: float = 0
+    """The share of the window's records that late producers have yet to send."""
+    delay: int = 0
+    """The delay within which 95% of the stream's recent records arrived."""
 
     @property
     def complete(self) -> bool:

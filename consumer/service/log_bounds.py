@@ -16,13 +16,15 @@ from consumer.kafka.interface import Kafka, MessageBatch, StampedOffset
 from consumer.kafka.metadata import ClusterMetadata
 from consumer.kafka.reader import OffsetRanges
 from consumer.records import Times
-from consumer.runtime import CLOCK_SLACK, NO_TIME, SECOND, Clocks, Timer, UnavailableError
+from consumer.runtime import CLOCK_SLACK, MINUTE, NO_TIME, SECOND, Clocks, Timer, UnavailableError
 from consumer.state.checkpoint import Partition
 from consumer.windows.plan import StreamPlan
 
 log = logging.getLogger(__name__)
 
 PROBE = 8
+# A stamp that is further past the present is a stray one, not part of a steady series.
+_FAST_CLOCK_PAUSE = 5 * MINUTE
 # Lost records are dated by so many that follow them, since a few may be stamped late.
 _AFTER_LOSS = 64
 _REGISTRY_PATIENCE = 10 * SECOND
@@ -55,6 +57,8 @@ class LogBounds:
     """How far a time field was seen to run ahead of Kafka's timestamps."""
     untimed: frozenset[str] = field(default_factory=frozenset)
     """The streams that cannot tell whether the records before `unwanted_until` are too old."""
+    has_fast_clock: bool = False
+    """Whether some producer's stamps run through the present and on into the future."""
     lost_until: int | None = None
     """A timestamp that records deleted before `start` are older than, if that can be told."""
 
@@ -78,6 +82,7 @@ class LogLocator:
         }
         self._seek(logs, requests)
         self._date_losses(logs, requests)
+        self._find_fast_clocks(logs, now)
         for partition in sorted(requests.keys() - logs.keys())[:1]:
             log.warning("The leader of %s does not say where its log starts and ends.", partition)
         return logs
@@ -142,6 +147,18 @@ class LogLocator:
             if patience.is_due:
                 return None
             self._clocks.sleep(0.05)
+
+    def _find_fast_clocks(self, logs: dict[Partition, LogBounds], now: int) -> None:
+        """Marks the logs in which a producer whose clock is far ahead has been at work.
+
+        Its older stamps look like the recent past, so only its newer ones give it away.
+        """
+        future = now + CLOCK_SLACK
+        filled = {p: future for p, bounds in logs.items() if bounds.start < bounds.end}
+        found = self._kafka.admin.offsets_at(filled) if filled else {}
+        for partition, first in found.items():
+            if first and future <= first.timestamp < future + _FAST_CLOCK_PAUSE:
+                logs[partition] = replace(logs[partition], has_fast_clock=True)
 
     def _date_losses(
         self, logs: dict[Partition, LogBounds], requests: Mapping[Partition, SeekRequest]

@@ -199,7 +199,7 @@ class PartitionManager:
                     partition, state.subscribers, stored, bounds, state.out_of_range, has_parts
                 )
                 started[partition] = start.checkpoint
-                self._start(partition, start.checkpoint, bounds.end)
+                self._start(partition, start.checkpoint, bounds)
                 _count_passed_over(partition, start.lost, start.outdated, counts)
         self.has_looked_up |= not any(state.bounds for state in self.starting.values())
         if started:
@@ -208,12 +208,14 @@ class PartitionManager:
             for line in backfill_lines([task.plan for task in self._tasks], started.values()):
                 log.info("%s", line)
 
-    def _start(self, partition: Partition, start: PartitionCheckpoint, end: int) -> None:
+    def _start(self, partition: Partition, start: PartitionCheckpoint, bounds: LogBounds) -> None:
         tasks = self._readers(partition.topic)
         for task, subscriber in zip(tasks, self.starting.pop(partition).subscribers, strict=True):
             task.watermarks.move_to(subscriber.watermark)
-            task.assign(partition, start.streams[task.plan.fingerprint])
-        self.active[partition] = ActivePartition(start, tasks, start.position, latest_end=end)
+            task.assign(partition, start.streams[task.plan.fingerprint], bounds.has_fast_clock)
+        self.active[partition] = ActivePartition(
+            start, tasks, start.position, latest_end=bounds.end
+        )
 
     def _subscribers(self, partition: Partition, metadata: ClusterMetadata) -> list[Subscriber]:
         return [

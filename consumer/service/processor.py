@@ -21,7 +21,7 @@ from consumer.kafka.interface import GroupMember, Kafka, RebalanceListener
 from consumer.kafka.metadata import ClusterMetadata, MetadataPoller
 from consumer.query.builder import backfill_progress
 from consumer.query.published import IngestMetrics
-from consumer.runtime import SECOND, Clocks, Timer, UnavailableError
+from consumer.runtime import CLOCK_SLACK, SECOND, Clocks, Timer, UnavailableError
 from consumer.service.fetcher import Fetcher
 from consumer.service.metrics import MetricsRecorder
 from consumer.service.partitions import PartitionManager
@@ -114,6 +114,9 @@ class StreamProcessor:
         self._cleaner = Cleaner(config, plans, index, clocks, store.is_shared)
         self._tick_timer, self._commit_timer = Timer(0, clocks.steady), Timer(0, clocks.steady)
         self._report_timer = Timer(_REPORT_EVERY, clocks.steady)
+        self._steady_clock = clocks.steady
+        self._wall_clock_lead = clocks.wall() - clocks.steady()
+        """It changes only when someone sets the wall clock."""
         self._behind = set(tasks)
         self._has_aborted = False
         self._has_started = False
@@ -184,11 +187,13 @@ class StreamProcessor:
 
     def _advance_watermarks(self, metadata: ClusterMetadata) -> None:
         now, active = self._now(), self._partitions.active
+        lead_before, self._wall_clock_lead = self._wall_clock_lead, now - self._steady_clock()
+        has_leapt = self._wall_clock_lead - lead_before > CLOCK_SLACK
         self._partitions.compare_with(self._poller.ends, now)
         caught_up = {partition: state.caught_up_at for partition, state in active.items()}
         for task in self._tasks:
             watermarks = task.watermarks
-            task.follow_clock_back(now)
+            task.follow_clock(now, has_leapt)
             task.retry(now)
             if task.has_waited and not task.is_waiting:
                 task.catch_up({p: active[p].position.offset for p in watermarks.partitions}, now)
@@ -248,7 +253,7 @@ class StreamProcessor:
         checkpoint = Checkpoint(partitions=partitions.checkpoints(topics, began))
         for task in self._tasks:
             task.fill(checkpoint, began, seal=seal)
-        own = [task.plan for task in self._tasks if task.watermarks.clears_up]
+        own = [task.plan for task in self._tasks if task.watermarks.deletes_expired_parts]
         has_purged = self._cleaner.fill(checkpoint, own, began)
         try:
             self._store.commit(checkpoint)

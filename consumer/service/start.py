@@ -211,7 +211,7 @@ class _FeedPlacer:
             if (rings := plan.rings_of(feed.rings) - plan.rings)
         ]
         watermark = min(reached, default=self._bounds.time)
-        return PartitionProgress(watermark, (*self._merged(feeds), *idle), stored.delay)
+        return PartitionProgress(watermark, (*self._merged(feeds), *idle), stored.arrivals)
 
     def _new(self, rings: frozenset[RingId]) -> Feed:
         bounds, feed = self._bounds, Feed((), self._end)

@@ -16,7 +16,7 @@ from consumer.config.specs import Config
 from consumer.extract.extractor import Extracted, Extractor
 from consumer.kafka.interface import Fetched, MessageBatch, Run
 from consumer.records import ColumnCache, Skip, Times
-from consumer.runtime import CLOCK_SLACK, NEVER, SECOND, PendingError, UnavailableError
+from consumer.runtime import CLOCK_SLACK, NEVER, PRESENT, SECOND, PendingError, UnavailableError
 from consumer.service.metrics import IngestCounts
 from consumer.state.checkpoint import (
     Backfill,
@@ -33,7 +33,16 @@ from consumer.state.identity import sketch_checkpoint
 from consumer.survey.skip_log import SkipWatch
 from consumer.windows.layout import Layout
 from consumer.windows.plan import RingId, SketchPlan, StreamPlan
-from consumer.windows.watermark import DELAY_SAMPLE, RECENT, PartitionWatermark, WatermarkTracker
+from consumer.windows.watermark import (
+    ENOUGH_ARRIVALS,
+    RECENT,
+    PartitionWatermark,
+    WatermarkTracker,
+    is_ahead_of_later_records,
+    is_unusable,
+    times_by_pace,
+    times_of_neighbours,
+)
 from consumer.windows.writer import PartWriter
 
 # Keeps count of which records each ring of a stream has had, so that it gets each one once.
@@ -166,6 +175,7 @@ def _unread(feed: Feed, partition: Partition, fetched: Fetched) -> list[range]:
 
 log = logging.getLogger(__name__)
 
+_DELAY_SAMPLE = 15
 _USUAL_WAIT = 2 * SECOND  # for a new schema
 
 _WriterKey = tuple[str, tuple[str, ...]]
@@ -177,6 +187,7 @@ class StreamTask:
         self.watermarks = WatermarkTracker(plan, index)
         self.feeds = Feeds(plan)
         self._config, self._index = config, index
+        self._has_time_field = not isinstance(plan.spec.time, str)
         self._extractor = cache(self._new_extractor)
         self._sketches = cache(self._sketches_with)
         self._whole = self._extractor(frozenset(s.fingerprint for s in plan.sketches))
@@ -194,10 +205,12 @@ class StreamTask:
         """For the Schema Registry. It takes no records meanwhile."""
         return self._undecoded is not None
 
-    def assign(self, partition: Partition, progress: PartitionProgress) -> None:
+    def assign(
+        self, partition: Partition, progress: PartitionProgress, has_fast_clock: bool = False
+    ) -> None:
         self.feeds.assign(partition, progress.feeds)
         self.watermarks.partitions[partition] = PartitionWatermark(
-            progress.watermark, progress.delay
+            progress.watermark, progress.arrivals, has_fast_clock
         )
 
     def revoke(self, partition: Partition) -> None:
@@ -211,7 +224,7 @@ class StreamTask:
 
     def progress(self, partition: Partition) -> PartitionProgress:
         own = self.watermarks.partitions[partition]
-        return PartitionProgress(own.time, self.feeds.of(partition), own.delay)
+        return PartitionProgress(own.time, self.feeds.of(partition), own.arrivals)
 
     def note_loss(
         self, partition: Partition, reason: GapReason, offsets: range, stamp: int, now: int
@@ -220,9 +233,14 @@ class StreamTask:
         until = now if self.plan.by_arrival else stamp + self.plan.margin
         self.feeds.note_gap(partition, Gap(until, reason), offsets)
 
-    def follow_clock_back(self, now: int) -> None:
+    def follow_clock(self, now: int, has_leapt: bool) -> None:
+        """Notes a gap if the machine's clock has been set, and records are misplaced for it."""
         for partition in self.watermarks.follow_clock_back(now):
             self.feeds.set_back(partition, Gap(now, GapReason.CLOCK))
+        for partition, own in self.watermarks.partitions.items():
+            until = own.take_misplaced_until(now, has_leapt)
+            if until or (has_leapt and self.plan.by_arrival):
+                self.feeds.note_gap(partition, Gap(until or now, GapReason.CLOCK))
 
     def retry(self, now: int) -> None:
         """Ends the waiting if the records that caused it can be decoded now."""
@@ -292,7 +310,7 @@ class StreamTask:
                 continue
             rows, origins = extracted.rows[sketch.spec.name], extracted.origins[sketch.spec.name]
             if (own := extracted.row_times.get(sketch.spec.name)) is not None:
-                row_times, origins = np.where(_is_unusable(own, now), now, own), None
+                row_times, origins = np.where(is_unusable(own, now), times[origins], own), None
             else:
                 row_times = times if origins is None else times[origins]
             horizon = self._horizon(sketch.layout, watermark)
@@ -357,25 +375,61 @@ class StreamTask:
     def _place_in_time(
         self, batch: MessageBatch, stamps: Times, is_backfill: bool, now: int
     ) -> tuple[Times, int]:
-        """Each record's time, and how many had none to use. Also moves the watermarks."""
-        times, untimed = stamps, 0
+        """Returns each record's time, and how many had none to use. Also moves the watermarks."""
         if self.plan.by_arrival:
-            times = stamps = np.full(len(batch), now)
-        elif (unusable := _is_unusable(stamps, now)).any():
-            untimed = int(unusable.sum())
-            # In a backlog, the time of arrival says nothing of how far reading has come.
-            times, stamps = np.where(unusable, now, stamps), np.where(unusable, 0, stamps)
-        for partition, start, stop in batch.runs:
-            own = self.watermarks.partitions[partition]
+            stamps = np.full(len(batch), now)
+        times, untimed, oldest = stamps, 0, int(stamps.min())
+        all_usable = oldest >= 0 and stamps.max() <= now + CLOCK_SLACK
+        for run in batch.runs:
+            own, trusted = self.watermarks.partitions[run.partition], stamps[run.start : run.stop]
+            if not all_usable or own.has_fast_clock:
+                unusable, arrived = self._arrivals(batch, run, trusted, is_backfill, now)
+                times = times.copy() if times is stamps else times
+                times[run.start : run.stop] = np.where(unusable, arrived, trusted)
+                untimed += int(unusable.sum())
+                trusted = np.where(unusable, 0, trusted)  # they do not move the watermark
             if is_backfill:
-                self.feeds.observe_backfill(partition, batch.offset(start), stamps[start:stop])
+                self.feeds.observe_backfill(run.partition, batch.offset(run.start), trusted)
             else:
-                own.observe(stamps[start:stop])
-            for index in range(max(start, stop - DELAY_SAMPLE), stop):
-                written = batch.messages[index].timestamp()[1]
-                arrival = written if is_backfill else max(written, own.time)
-                own.observe_delay(int(times[index]), min(arrival, now))
+                own.observe(trusted)
+            # A backfill's delays show only in a time field, as its lag behind Kafka's timestamp.
+            first = max(run.start, run.stop - _DELAY_SAMPLE) if is_backfill else run.start
+            arrival = 0 if is_backfill else own.time
+            if self._has_time_field and (sent := batch.messages[first].timestamp()[1]) <= now:
+                arrival = max(arrival, sent)
+            if arrival:
+                own.observe_arrival(times[first : run.stop], arrival, oldest)
         return times, untimed
+
+    def _arrivals(
+        self, batch: MessageBatch, run: Run, stamps: Times, is_backfill: bool, now: int
+    ) -> tuple[NDArray[np.bool_], Times | int]:
+        """Returns which of one partition's stamps cannot be used, and when those records arrived.
+
+        That is now if the partition is caught up. In a backlog their neighbours in the log tell.
+        """
+        own, unusable = self.watermarks.partitions[run.partition], is_unusable(stamps, now)
+        since, until, unread = own.read_until, now, 0
+        if is_backfill:
+            last = batch.offset(run.stop - 1)
+            backfill = next(b for b in self.feeds.backfills(run.partition) if last < b.stop)
+            since, until, unread = backfill.progress, backfill.until, backfill.stop - last - 1
+        else:
+            own.observe_future(stamps[stamps > now + CLOCK_SLACK])
+            if now - since <= PRESENT:
+                return unusable, now
+        if own.has_fast_clock:
+            unusable |= is_ahead_of_later_records(stamps, CLOCK_SLACK + self.plan.spec.lateness)
+        if unusable.all() and self._has_time_field:
+            sent = batch.timestamps[run.start : run.stop]
+            arrived = times_of_neighbours(sent, ~is_unusable(sent, now))
+        else:
+            arrived = times_of_neighbours(stamps, ~unusable)
+        if (alone := unusable & (arrived == 0)).any():
+            arrived[alone] = times_by_pace(stamps[alone], unread, until)
+            if alone.sum() >= ENOUGH_ARRIVALS and min(since, *arrived[alone]) < now - CLOCK_SLACK:
+                self.feeds.note_gap(run.partition, Gap(until, GapReason.TIMESTAMPS))
+        return unusable, np.clip(arrived, 0 if is_backfill else min(since, now), now)
 
     def _writer(self, key: _WriterKey, sketch: SketchPlan) -> PartWriter:
         self._written.add(key)
@@ -400,7 +454,3 @@ class StreamTask:
     def _new_extractor(self, ids: Collection[str]) -> Extractor:
         sketches = tuple(s.spec for s in self.plan.sketches if s.fingerprint in ids)
         return Extractor(dataclasses.replace(self.plan.spec, sketches=sketches), self._config)
-
-
-def _is_unusable(times: Times, now: int) -> NDArray[np.bool_]:
-    return (times < 0) | (times > now + CLOCK_SLACK)

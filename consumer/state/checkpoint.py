@@ -26,7 +26,7 @@ class GapReason(StrEnum):
     LATE = "late"
     """Records arrive so long after their time that much of the window has yet to come."""
     TIMESTAMPS = "timestamps"
-    """Records from before the start have no timestamp, and were passed over."""
+    """Records from before the start have no usable timestamp."""
     RETENTION = "retention"
     """Kafka deleted records before they were read."""
     COMPACTION = "compaction"
@@ -42,7 +42,7 @@ class GapReason(StrEnum):
     OTHER_CLUSTER = "other_cluster"
     """Reading moved to another cluster, and went on by timestamp."""
     CLOCK = "clock"
-    """The machine's clock was set back."""
+    """The machine's clock was wrong, and has been set."""
     STATE_EXPIRED = "state_expired"
     """The stored panes for part of the window had expired before they were needed."""
     UNKNOWN = "unknown"
@@ -114,11 +114,17 @@ class Feed(Struct, frozen=True, omit_defaults=True):
     """The time that it had reached when a configuration without these rings took over."""
 
 
-class Delay(NamedTuple):
-    """How long after their own time a partition's records arrive."""
+class Arrivals(Struct, frozen=True, array_like=True):
+    """This tallies how timely a partition's recent records were. Older records weigh less."""
 
-    length: int
-    seen_at: int
+    seen_at: int = 0
+    records: float = 0
+    late: tuple[tuple[int, float], ...] = ()
+    """Each pair is a delay, and the number of records that arrived about that late."""
+    ahead: float = 0
+    """The number of records that were stamped in the future, and so counted at their arrival."""
+    ahead_until: int = 0
+    """The stamp of the last of those."""
 
 
 class PartitionProgress(Struct, frozen=True, omit_defaults=True):
@@ -126,7 +132,7 @@ class PartitionProgress(Struct, frozen=True, omit_defaults=True):
 
     watermark: int
     feeds: tuple[Feed, ...]
-    delay: Delay | None = None
+    arrivals: Arrivals | None = None
 
     @property
     def is_idle(self) -> bool:

@@ -133,6 +133,14 @@ OF_WINDOWS = (
         "window_complete", "1 if every partition fed the sketch for all of the window, else 0."
     ),
     MetricSpec("window_gap", "1 for each reason why the window is incomplete.", ("reason",)),
+    MetricSpec(
+        "window_late_ratio", "The share of the window that late producers have yet to send."
+    ),
+    MetricSpec(
+        "window_delay_seconds",
+        "The delay within which 95% of the stream's recent records arrived, or 0 if that is "
+        "under 10 s.",
+    ),
     MetricSpec("window_backfill_ratio", "How much of a backfill under way is done, from 0 to 1."),
     MetricSpec("window_backfill_remaining_seconds", "How long it will take at its rate so far."),
 )

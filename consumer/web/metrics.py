@@ -107,6 +107,8 @@ def _span_samples(span: Span, names: dict[str, str]) -> Iterator[Sample]:
     yield "window_complete", names, span.complete
     for reason in span.gaps:
         yield "window_gap", {**names, "reason": reason.value}, 1
+    yield "window_late_ratio", names, span.late_share
+    yield "window_delay_seconds", names, span.delay / SECOND
     if backfill := span.backfill:
         yield "window_backfill_ratio", names, backfill.done
         if backfill.time_left is not None:

@@ -1,19 +1,21 @@
 """Decides whether a window is complete, from stored state alone. Nothing else does.
 
-Whoever reads a partition stores what it knows to be missing. Here that becomes stretches of time
-with a reason, and a window is complete if none of them touches it.
+Whoever reads a partition stores what it knows to be missing. Here each such fact becomes a time
+range with a reason. A window is complete if none of the ranges touches it, no backfill is still
+filling it, and late producers owe it no more than a tenth of its records.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from consumer.runtime import CLOCK_SLACK, HOUR, NEVER, PRESENT
 from consumer.state.checkpoint import (
+    Arrivals,
     Backfill,
     CheckpointIndex,
-    Delay,
     Gap,
     GapReason,
     Partition,
@@ -22,9 +24,26 @@ from consumer.state.checkpoint import (
 )
 from consumer.windows.layout import Segment
 from consumer.windows.plan import RingId, StreamPlan
+from consumer.windows.watermark import ARRIVALS_HALF_LIFE, ENOUGH_ARRIVALS
 
 _TOLERATED_LATE_SHARE = 0.1
-_LATE_FOR_AT_MOST = HOUR  # after the last late record
+_LATE_FOR_AT_MOST = HOUR  # after the last record
+_SHARE_BEYOND_DELAY = 0.05
+
+
+@dataclass
+class Coverage:
+    """This is the verdict on one window of one sketch."""
+
+    gaps: set[GapReason] = field(default_factory=set)
+    backfills: dict[tuple[Partition, int], Backfill] = field(default_factory=dict)
+    """The backfills that it waits for, by partition and last offset."""
+    fed_since: int = NEVER
+    """The earliest time from which any partition has fed it without a gap."""
+    known: bool = False
+    """Whether any partition has fed it for any of its time."""
+    late_share: float = 0
+    """The share of its records that late producers have yet to send."""
 
 
 class _Missing(NamedTuple):
@@ -35,21 +54,8 @@ class _Missing(NamedTuple):
     since: int = 0
 
 
-@dataclass
-class Coverage:
-    """Of some panes of one sketch."""
-
-    gaps: set[GapReason] = field(default_factory=set)
-    backfills: dict[tuple[Partition, int], Backfill] = field(default_factory=dict)
-    """By partition and end, since several rings may wait for one."""
-    fed_since: int = NEVER
-    """From when the partition with the longest record has fed them."""
-    known: bool = False
-    """Whether any partition has fed them for any of their time."""
-
-
-class _Fed(NamedTuple):
-    """All that a verdict needs of a feed. Most partitions have the same."""
+class _FeedState(NamedTuple):
+    """This is all that a verdict needs of a feed. Most partitions have the same one."""
 
     gap: Gap
     log_gap: Gap
@@ -57,85 +63,114 @@ class _Fed(NamedTuple):
     backfills: tuple[tuple[Partition, Backfill], ...]
 
 
+class _Late(NamedTuple):
+    """This share of the stream's recent records arrived with this delay."""
+
+    delay: int
+    share: float
+    seen_at: int
+
+
 class Completeness:
-    """Of one stream's windows, as of the index when this is made."""
+    """This judges one stream's windows, as of the index at the time when it is made."""
 
     def __init__(self, stream: StreamPlan, index: CheckpointIndex, intact_since: int) -> None:
         """The store may have dropped panes that start before `intact_since`."""
-        self._stream, self._index = stream, index
-        self._stored = stored = index.streams[stream.fingerprint]
-        self._partitions = partitions_of(
-            {t: n for t, n in stored.topics.items() if stream.spec.reads(t)}
-        )
-        self._fed: defaultdict[RingId, Counter[_Fed]] = defaultdict(Counter)
-        self._delays: list[Delay] = []
-        self._common = {_Missing(GapReason.STATE_EXPIRED, intact_since), *self._of_topics()}
-        self._read_partitions()
+        self._stream = stream
+        self._index = index
+        self._stored = index.streams[stream.fingerprint]
+        self._topics = {t: n for t, n in self._stored.topics.items() if stream.spec.reads(t)}
+        self._partitions = partitions_of(self._topics)
+        self._progress = {
+            partition: progress
+            for partition in self._partitions
+            if (progress := index.progress(stream.fingerprint, partition))
+        }
+        active = [progress for progress in self._progress.values() if not progress.is_idle]
+        slowest = min((progress.watermark for progress in active), default=NEVER)
+        self._missing_everywhere = [
+            _Missing(GapReason.STATE_EXPIRED, until=intact_since),
+            _Missing(GapReason.BEHIND, since=slowest - stream.spec.lateness),
+            *self._missing_topics(),
+        ]
+        self._feeds = self._feeds_by_ring()
+        self._late = _late_shares([each.arrivals for each in active if each.arrivals])
 
     def of(self, sketch: str, segments: Sequence[Segment]) -> Coverage:
+        """Returns the verdict on the window that consists of these segments, oldest first."""
         coverage = Coverage()
         for segment in segments:
-            self._add(coverage, RingId(sketch, segment.ring), segment)
-        if segments and self._is_late(segments[0].start, segments[-1].stop):
+            ring = RingId(sketch, segment.ring)
+            start, end = segment.start, min(segment.stop, self._stored.watermark)
+            for missing in self._missing_from(ring):
+                if missing.until > start and missing.since < end:
+                    coverage.gaps.add(missing.reason)
+            for feed in self._feeds[ring]:
+                _add_feed(coverage, feed, start, end)
+        if coverage.backfills:
+            coverage.gaps.add(GapReason.BACKFILL)
+        if segments:
+            coverage.late_share = self._late_share(segments[0].start, segments[-1].stop)
+        if coverage.late_share > _TOLERATED_LATE_SHARE:
             coverage.gaps.add(GapReason.LATE)
         return coverage
 
-    def _add(self, coverage: Coverage, ring: RingId, segment: Segment) -> None:
-        start, due = segment.start, min(segment.stop, self._stored.watermark)
-        missing = {*self._common, _Missing(GapReason.STATE_EXPIRED, self._index.floor(*ring))}
-        missing.update(self._of_departures(ring))
-        if self._fed[ring].total() < len(self._partitions):
-            missing.add(_Missing(GapReason.NOT_READ))
-        for fed in self._fed[ring]:
-            missing.update(_Missing(gap.reason, gap.until) for gap in (fed.gap, fed.log_gap))
-            if fed.is_idle:
-                missing.add(_Missing(GapReason.NOT_READ))
-            backfills = {(p, b.stop): b for p, b in fed.backfills if b.until + CLOCK_SLACK > start}
-            coverage.backfills |= backfills
-            coverage.fed_since = min(coverage.fed_since, fed.gap.until)
-            unread = any(b.progress <= start and b.until >= due for b in backfills.values())
-            coverage.known |= not unread and (fed.gap.until < due or fed.gap.until <= start)
-        if coverage.backfills:
-            coverage.gaps.add(GapReason.BACKFILL)
-        coverage.gaps.update(m.reason for m in missing if m.until > start and m.since < due)
+    @cached_property
+    def delay(self) -> int:
+        """Returns the delay within which 95% of recent records arrived, or 0 if that is short."""
+        beyond = 0.0
+        for delay, share, seen_at in sorted(self._late, reverse=True):
+            if self._stored.watermark < seen_at + min(delay, _LATE_FOR_AT_MOST):
+                beyond += share
+            if beyond > _SHARE_BEYOND_DELAY:
+                return delay
+        return 0
 
-    def _read_partitions(self) -> None:
-        stream, slowest = self._stream, NEVER
-        by_rings: defaultdict[Rings, Counter[_Fed]] = defaultdict(Counter)
-        for partition in self._partitions:
-            if progress := self._index.progress(stream.fingerprint, partition):
-                log_gap = self._index.partitions[partition].gap
-                for feed in progress.feeds:
-                    backfills = tuple((partition, backfill) for backfill in feed.backfills)
-                    by_rings[feed.rings][
-                        _Fed(feed.gap, log_gap, feed.idle_since is not None, backfills)
-                    ] += 1
-                if not progress.is_idle:
-                    slowest = min(slowest, progress.watermark)
-                    self._delays += filter(None, [progress.delay])
-        for rings, fed in by_rings.items():
-            for ring in stream.rings_of(rings):
-                self._fed[ring] += fed
-        self._common.add(_Missing(GapReason.BEHIND, since=slowest - stream.spec.lateness))
+    def _feeds_by_ring(self) -> defaultdict[RingId, Counter[_FeedState]]:
+        """Returns how many partitions feed each ring in each state."""
+        by_rings: defaultdict[Rings, Counter[_FeedState]] = defaultdict(Counter)
+        for partition, progress in self._progress.items():
+            log_gap = self._index.partitions[partition].gap
+            for feed in progress.feeds:
+                backfills = tuple((partition, backfill) for backfill in feed.backfills)
+                state = _FeedState(feed.gap, log_gap, feed.idle_since is not None, backfills)
+                by_rings[feed.rings][state] += 1
+        by_ring: defaultdict[RingId, Counter[_FeedState]] = defaultdict(Counter)
+        for rings, states in by_rings.items():
+            for ring in self._stream.rings_of(rings):
+                by_ring[ring] += states
+        return by_ring
 
-    def _of_topics(self) -> Iterator[_Missing]:
+    def _missing_from(self, ring: RingId) -> Iterator[_Missing]:
+        """Yields every time range of which this ring may lack records for good."""
+        yield from self._missing_everywhere
+        yield _Missing(GapReason.STATE_EXPIRED, until=self._index.floor(*ring))
+        yield from self._deleted_topics(ring)
+        feeds = self._feeds[ring]
+        if feeds.total() < len(self._partitions) or any(feed.is_idle for feed in feeds):
+            yield _Missing(GapReason.NOT_READ)
+        for feed in feeds:
+            yield _Missing(feed.gap.reason, feed.gap.until)
+            yield _Missing(feed.log_gap.reason, feed.log_gap.until)
+
+    def _missing_topics(self) -> Iterator[_Missing]:
+        """Yields a gap if a topic that the file asks for is absent, or is not being read."""
         spec, stored = self._stream.spec, self._stored
-        counts = [count for topic, count in stored.topics.items() if spec.reads(topic)]
         if stored.definition and not (
             {*spec.topics} <= {*stored.subscription}
             and {*stored.exclusions} <= {*spec.exclude_topics}
         ):
             yield _Missing(GapReason.NOT_READ)  # its last writer has a file with fewer topics
-        elif not counts or not all(counts):
+        elif not self._topics or not all(self._topics.values()):
             yield _Missing(GapReason.TOPIC_MISSING)
 
-    def _of_departures(self, ring: RingId) -> Iterator[_Missing]:
-        """A deleted topic leaves a gap, unless its reader had read all of it."""
+    def _deleted_topics(self, ring: RingId) -> Iterator[_Missing]:
+        """Yields a gap for each deleted partition, unless its reader had read all of it."""
         for topic, (count, noticed_at) in self._stored.departed.items():
+            if not self._stream.spec.reads(topic):
+                continue
             last = noticed_at + self._stream.margin
-            for partition in partitions_of(
-                {topic: count} if self._stream.spec.reads(topic) else {}
-            ):
+            for partition in partitions_of({topic: count}):
                 if gap := self._gap_if_read_to_its_end(partition, ring, noticed_at):
                     yield _Missing(gap.reason, min(gap.until, last + CLOCK_SLACK))
                 else:
@@ -144,6 +179,7 @@ class Completeness:
     def _gap_if_read_to_its_end(
         self, partition: Partition, ring: RingId, gone_at: int
     ) -> Gap | None:
+        """Returns the gap that a deleted partition already had, or None if records were unread."""
         progress = self._index.progress(self._stream.fingerprint, partition)
         if progress is None or gone_at - progress.watermark > PRESENT:
             return None
@@ -154,13 +190,41 @@ class Completeness:
                 return feed.gap.merged(stored.gap)
         return None
 
-    def _is_late(self, start: int, stop: int) -> bool:
-        """Some delay is normal. It is a gap if it keeps a good part of the window empty."""
-        length, watermark = stop - start, self._stored.watermark
-        tolerated = min(max(_TOLERATED_LATE_SHARE * length, PRESENT), length / 2)
-        return any(
-            delay - self._stream.spec.lateness > tolerated
-            and min(stop, watermark) - max(start, seen_at - delay) > tolerated
-            and watermark < seen_at + min(delay, length, _LATE_FOR_AT_MOST)
-            for delay, seen_at in self._delays
-        )
+    def _late_share(self, start: int, stop: int) -> float:
+        """Returns the share of a window's records that are still to come, if traffic is steady.
+
+        Producers that are 45 s late owe the last 45 s. If they send a quarter of the records,
+        that is 19% of a one-minute window.
+        """
+        watermark, lateness = self._stored.watermark, self._stream.spec.lateness
+        end, owed = min(stop, watermark), 0.0
+        for delay, share, seen_at in self._late:
+            is_current = watermark < seen_at + min(delay, stop - start, _LATE_FOR_AT_MOST)
+            if is_current and delay - lateness > PRESENT:
+                sent_until = max(seen_at, watermark + lateness) - delay
+                owed += share * max(end - max(start, sent_until), 0)
+        return owed / max(end - start, 1)
+
+
+def _add_feed(coverage: Coverage, feed: _FeedState, start: int, end: int) -> None:
+    """Notes what one feed has given, and has yet to give, to the panes from `start` to `end`."""
+    backfills = {(p, b.stop): b for p, b in feed.backfills if b.until + CLOCK_SLACK > start}
+    coverage.backfills |= backfills
+    coverage.fed_since = min(coverage.fed_since, feed.gap.until)
+    is_all_unread = any(b.progress <= start and b.until >= end for b in backfills.values())
+    is_all_gap = feed.gap.until >= end and feed.gap.until > start
+    if not is_all_unread and not is_all_gap:
+        coverage.known = True
+
+
+def _late_shares(partitions: Sequence[Arrivals]) -> list[_Late]:
+    """Returns the delays of a stream's recent records. A busy partition weighs more."""
+    latest = max((each.seen_at for each in partitions), default=0)
+    faded = [(each, 0.5 ** ((latest - each.seen_at) / ARRIVALS_HALF_LIFE)) for each in partitions]
+    records = sum(each.records * fading for each, fading in faded)
+    late = [
+        _Late(delay, count * fading / records, each.seen_at)
+        for each, fading in faded
+        for delay, count in each.late
+    ]
+    return late if sum(each.share for each in late) * records >= ENOUGH_ARRIVALS else []

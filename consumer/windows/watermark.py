@@ -1,27 +1,41 @@
-"""A stream's watermark: the least among its partitions' watermarks, whoever reads them."""
+"""Keeps a stream's event time: how far it has been read, and how timely its records are.
+
+Each partition has a watermark, which is the time up to which it has been read. The stream's
+watermark is the least of them, whichever replica reads them, and its windows end there.
+"""
 
 import logging
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from statistics import median_low
 
+import numpy as np
 from msgspec.structs import replace
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from consumer.records import Times
-from consumer.runtime import CLOCK_SLACK, MINUTE, NEVER, PRESENT
-from consumer.state.checkpoint import CheckpointIndex, Delay, Departure, Partition, StreamCheckpoint
+from consumer.runtime import CLOCK_SLACK, MINUTE, NEVER, PRESENT, SECOND
+from consumer.state.checkpoint import (
+    Arrivals,
+    CheckpointIndex,
+    Departure,
+    Partition,
+    StreamCheckpoint,
+)
 from consumer.windows.plan import StreamPlan
 
 log = logging.getLogger(__name__)
 
-STUCK_AFTER = 15 * MINUTE
 RECENT = 127
 """A watermark is the median of this many timestamps. A maximum would follow one stray stamp."""
-DELAY_SAMPLE = 5
-"""So many records of each run are looked at, and three times as many make the median."""
+ARRIVALS_HALF_LIFE = 20 * SECOND
+ENOUGH_ARRIVALS = 2.5
+"""Three recent records are needed to call producers late or a clock wrong. Two may be strays."""
 
-_LEAST_DELAY_SAMPLE = 3
-# Leads are in finest panes, because panes ahead of the watermark are what takes memory.
+_STUCK_AFTER = 15 * MINUTE
+_LEAST_ARRIVALS_KEPT = 10
+# A lead is measured in the finest panes, because panes ahead of the watermark take memory.
 _NEAR_PANES = 60
 _FAR_PANES = 3000
 # A pause throws away what was prefetched, so a lead of few records is let through.
@@ -30,45 +44,164 @@ _NOT_STARTED = 0
 
 
 class PartitionWatermark:
-    """How far in time a partition that this process reads has come, for one stream."""
+    """This follows the timestamps of one partition that this process reads, for one stream."""
 
-    def __init__(self, time: int, delay: Delay | None = None) -> None:
-        self.time, self.delay = time, delay
+    def __init__(self, time: int, arrivals: Arrivals | None, has_fast_clock: bool = False) -> None:
+        self.time = time
+        self.arrivals = arrivals
+        self.has_fast_clock = has_fast_clock
+        """Whether the log holds records of a producer whose clock is far ahead."""
+        self.read_until = time
+        """Every record that is still unread arrived after this time."""
         self.records_ahead = 0
         self.paused = False
         self._recent = deque([time] * RECENT, RECENT)
-        self._delays: deque[Delay] = deque(maxlen=3 * DELAY_SAMPLE)
-        self._has_news = False
+        self._has_moved = False
+        self._forget_news()
+
+    def _forget_news(self) -> None:
+        """Clears what has been observed since the last `update`."""
+        self._new_records = 0
+        self._new_ahead = 0
+        self._ahead_until = 0
+        self._seen_at = 0
+        self._new_delays: list[Times] = []
 
     def observe(self, times: Times) -> None:
+        """Takes the times of the next records, with 0 for those that have no usable one."""
         self.records_ahead += len(times)
         self._recent.extend(times[-RECENT:].tolist())
-        self._has_news = True
+        self._has_moved = True
 
-    def observe_delay(self, time: int, arrival: int) -> None:
-        if not self._delays or arrival >= self._delays[-1].seen_at - CLOCK_SLACK:
-            self._delays.append(Delay(arrival - time, arrival))
-            self._has_news = True
+    def observe_arrival(self, times: Times, arrival: int, oldest: int) -> None:
+        """Takes the times of records that arrived no earlier than `arrival`.
+
+        None of the times is before `oldest`, which saves looking through timely records.
+        """
+        if self.arrivals and arrival < self.arrivals.seen_at - CLOCK_SLACK:
+            return  # a backfill says nothing about the present
+        self._new_records += len(times)
+        self._seen_at = max(self._seen_at, arrival)
+        if arrival - oldest > PRESENT:
+            self._new_delays.append(arrival - times[times < arrival - PRESENT])
+
+    def observe_future(self, stamps: Times) -> None:
+        """Takes the stamps of records that were counted at their arrival, being in the future."""
+        if len(stamps):
+            self._new_ahead += len(stamps)
+            self._ahead_until = int(stamps[-1])
 
     def update(self, caught_up_at: int, now: int) -> None:
-        """`caught_up_at` is a time at which the partition held no more than has been read."""
+        """Moves the watermark on. At `caught_up_at` the partition held no unread record."""
+        self.read_until = max(self.read_until, caught_up_at)
         reached = caught_up_at
-        if self._has_news:
-            self._has_news = False
-            reached = max(reached, median_low(self._recent))
-            if len(self._delays) >= _LEAST_DELAY_SAMPLE:
-                delay = Delay(median_low(self._delays).length, self._delays[-1].seen_at)
-                self.delay = delay if delay.length > PRESENT else None
+        if self._has_moved:
+            reached, self._has_moved = max(reached, median_low(self._recent)), False
+        if self._new_records:
+            self.arrivals = self._with_news(self.arrivals or Arrivals())
+            self._forget_news()
         self.time = max(self.time, min(reached, now))
+
+    def take_misplaced_until(self, now: int, has_leapt: bool) -> int | None:
+        """Returns the time up to which a slow clock misplaced records, once it is corrected.
+
+        If most records are stamped in the future, then either the producers' clocks are fast or
+        ours is slow. Ours was slow if it leaps to those stamps, instead of drawing near them.
+        """
+        arrivals = self.arrivals
+        if arrivals is None or arrivals.ahead < max(arrivals.records / 2, ENOUGH_ARRIVALS):
+            return None
+        if has_leapt or arrivals.ahead_until <= now + CLOCK_SLACK:
+            self.arrivals = replace(arrivals, ahead=0, ahead_until=0)
+        if has_leapt or arrivals.ahead_until <= now + PRESENT:
+            return min(arrivals.ahead_until + 1, now)
+        return None
+
+    def _with_news(self, before: Arrivals) -> Arrivals:
+        """Returns the tally with the new records added, and the earlier ones faded."""
+        fading = 0.5 ** (max(self._seen_at - before.seen_at, 0) / ARRIVALS_HALF_LIFE)
+        # On a quiet partition the last few records stay, however old they are.
+        fading = max(fading, min(_LEAST_ARRIVALS_KEPT / max(before.records, 1), 1))
+        records = before.records * fading + self._new_records
+        late = [(delay, count * fading) for delay, count in before.late]
+        if self._new_delays:
+            delays = np.concatenate(self._new_delays)
+            magnitudes = np.frexp(delays)[1]
+            tallies = zip(np.bincount(magnitudes, delays), np.bincount(magnitudes), strict=True)
+            late += [(int(total / count), float(count)) for total, count in tallies if count]
+        return Arrivals(
+            max(self._seen_at, before.seen_at),
+            records,
+            _by_magnitude(late, least=records / 1000),
+            before.ahead * fading + self._new_ahead,
+            self._ahead_until or before.ahead_until,
+        )
+
+
+def _by_magnitude(late: list[tuple[int, float]], least: float) -> tuple[tuple[int, float], ...]:
+    """Joins the delays between two powers of two into their mean, and drops the rare ones."""
+    counts: dict[int, float] = defaultdict(float)
+    totals: dict[int, float] = defaultdict(float)
+    for delay, count in late:
+        counts[delay.bit_length()] += count
+        totals[delay.bit_length()] += delay * count
+    return tuple((round(totals[n] / count), count) for n, count in counts.items() if count > least)
+
+
+def is_unusable(stamps: Times, now: int) -> NDArray[np.bool_]:
+    """Returns which stamps are missing, or too far in the future to be believed."""
+    return (stamps < 0) | (stamps > now + CLOCK_SLACK)
+
+
+def is_ahead_of_later_records(stamps: Times, margin: int) -> NDArray[np.bool_]:
+    """Returns which of a partition's stamps are later than those that follow them in the log.
+
+    A fast clock stamped them, if the partition has one. Otherwise the others were merely late.
+    """
+    padded = np.append(np.where(stamps < 0, NEVER, stamps), np.full(RECENT, NEVER))
+    following = sliding_window_view(padded[1:], RECENT)
+    strays = RECENT // 16
+    earliest: Times = np.partition(following, strays)[:, strays]
+    return stamps > earliest + margin
+
+
+def times_of_neighbours(stamps: Times, usable: NDArray[np.bool_]) -> Times:
+    """Returns for each record of a partition the median of the usable stamps around it.
+
+    That is about when it arrived. A record with no usable stamp nearby gets 0.
+    """
+    places = np.flatnonzero(usable)
+    if not len(places):
+        return np.zeros_like(stamps)
+    medians = np.sort(sliding_window_view(np.pad(stamps[places], 4, "edge"), 9))[:, 4]
+    every = np.arange(len(stamps))
+    nearest = np.searchsorted((places[1:] + places[:-1]) / 2, every)
+    return np.where(np.abs(places[nearest] - every) <= RECENT, medians[nearest], 0)
+
+
+def times_by_pace(stamps: Times, unread: int, until: int) -> Times:
+    """Guesses when records arrived whose stamps all come from a clock that is ahead.
+
+    The stamps still tell how far apart the records were. After them come `unread` more, of which
+    the last had arrived by `until`.
+    """
+    span = max(int(stamps[-1] - stamps[0]), 0)
+    last_arrival = until - unread * span // len(stamps)
+    before_last: Times = np.clip(stamps[-1] - stamps, 0, span)
+    return np.maximum(last_arrival - before_last, 0)
 
 
 class WatermarkTracker:
+    """This moves one stream's watermark, and pauses partitions that run too far ahead of it."""
+
     def __init__(self, plan: StreamPlan, index: CheckpointIndex) -> None:
         self._plan = plan
         self._index = index
         grain = min(sketch.layout.grain for sketch in plan.sketches)
-        self._near, self._far = max(_NEAR_PANES * grain, MINUTE), _FAR_PANES * grain
+        self._near = max(_NEAR_PANES * grain, MINUTE)
+        self._far = _FAR_PANES * grain
         self._last_moved: dict[Partition, tuple[int, int]] = {}
+        """Each partition's watermark, and since when it has stood there."""
         self._stuck: set[Partition] = set()
         self.partitions: dict[Partition, PartitionWatermark] = {}
         self.slowest: Partition | None = None
@@ -76,7 +209,7 @@ class WatermarkTracker:
 
     @property
     def watermark(self) -> int:
-        """0 until the stream has started."""
+        """Returns where the stream's windows end, or 0 until the stream has started."""
         return self.checkpoint.watermark
 
     @property
@@ -84,8 +217,8 @@ class WatermarkTracker:
         return self._index.streams.get(self._plan.fingerprint)
 
     @property
-    def clears_up(self) -> bool:
-        """One writer deletes expired parts for all: whoever reads the first working partition."""
+    def deletes_expired_parts(self) -> bool:
+        """One replica deletes them for all: the one that reads the first working partition."""
         working = (p for p in self.checkpoint.partitions() if p not in self._stuck)
         first = next(working, None)
         return first is None or first in self.partitions
@@ -105,12 +238,13 @@ class WatermarkTracker:
         )
 
     def move_to(self, watermark: int) -> None:
+        """Moves the watermark there, unless it is further on already."""
         self.checkpoint = replace(self.checkpoint, watermark=watermark).after(self.checkpoint)
 
     def follow_clock_back(self, now: int) -> list[Partition]:
-        """Or else a clock that once was a day ahead would make a day's records late.
+        """Moves the watermarks back when the clock goes back, and returns the partitions moved.
 
-        Returns the partitions that were set back.
+        Otherwise a clock that was once a day ahead would make a day's records late.
         """
         self.checkpoint = self.checkpoint.after(self.stored)
         is_ahead = self.watermark > now + CLOCK_SLACK
@@ -119,7 +253,7 @@ class WatermarkTracker:
         ]
         for partition in ahead:
             log.error("Stored progress is ahead of this machine's clock. Going by the clock.")
-            self.partitions[partition] = PartitionWatermark(now)
+            self.partitions[partition] = PartitionWatermark(now, None)
         if is_ahead and ahead:
             present, epoch = now - self._plan.spec.lateness, self.checkpoint.clock_epoch + 1
             self.checkpoint = replace(self.checkpoint, watermark=present, clock_epoch=epoch)
@@ -133,9 +267,11 @@ class WatermarkTracker:
         now: int,
         reachable: bool,
     ) -> None:
-        """`topics` has the partition counts as of `listed_at`, and no window goes past that time.
+        """Moves the stream's watermark up to its slowest partition that is not stuck.
 
-        Without `reachable`, no partition is taken as stuck.
+        `topics` has the partition counts as of `listed_at`, and no window goes past that time.
+        `caught_up` says when each partition last had no unread record. While Kafka is not
+        `reachable`, no partition is taken as stuck.
         """
         departed, began_at = self._departed(topics, now), min(self.checkpoint.began_at, now)
         self.checkpoint = replace(
@@ -143,21 +279,22 @@ class WatermarkTracker:
         ).after(self.stored)
         for partition, own in self.partitions.items():
             own.update(caught_up.get(partition, 0), now)
-        reached = self._reached()
+        reached = self._all_watermarks()
         self._find_stuck(reached, now, reachable)
         working = reached.keys() - self._stuck
         self.slowest = min(working, key=lambda p: (reached[p], p), default=None)
         if self.slowest is not None or (reachable and not any(topics.values())):
             least = reached[self.slowest] if self.slowest else now
             self.move_to(min(least, listed_at, now) - self._plan.spec.lateness)
-        self._pause_leaders()
+        self._pause_those_ahead()
 
     def is_far_ahead(self, time: int) -> bool:
+        """Returns whether reading on from this time would open too many panes."""
         return self._lead(time) > self._far
 
     def _departed(self, topics: Mapping[str, int], now: int) -> dict[str, Departure]:
-        """A topic that the configuration no longer asks for is not missed."""
-        earlier = [self.checkpoint, *filter(None, [self.stored])]
+        """Returns the topics that have vanished, and whose records a window may still need."""
+        earlier = [self.checkpoint, self.stored] if self.stored else [self.checkpoint]
         departed = {t: Departure(each.topics[t], now) for each in earlier for t in each.topics}
         for each in earlier:
             departed |= each.departed
@@ -169,7 +306,8 @@ class WatermarkTracker:
             and noticed_at + CLOCK_SLACK + self._plan.margin >= self._plan.horizon(self.watermark)
         }
 
-    def _reached(self) -> dict[Partition, int]:
+    def _all_watermarks(self) -> dict[Partition, int]:
+        """Returns the watermarks of this process's partitions, and the stored ones of the rest."""
         reached = {}
         for partition in self.checkpoint.partitions():
             stored = self._index.progress(self._plan.fingerprint, partition)
@@ -183,18 +321,18 @@ class WatermarkTracker:
         return reached
 
     def _find_stuck(self, reached: Mapping[Partition, int], now: int, reachable: bool) -> None:
-        moved = {}
+        """Notes the partitions that have held the stream back for long without moving."""
+        before, self._last_moved = self._last_moved, {}
         for partition, time in reached.items():
-            before = self._last_moved.get(partition)
-            still = before and before[0] == time and self._lead(time) <= self._near
-            moved[partition] = before if before and still and reachable else (time, now)
-        self._last_moved = moved
-        stuck = {p for p, (_, since) in moved.items() if now - since >= STUCK_AFTER}
+            earlier_time, since = before.get(partition, (None, now))
+            stands_still = reachable and time == earlier_time and self._lead(time) <= self._near
+            self._last_moved[partition] = time, since if stands_still else now
+        stuck = {p for p, (_, since) in self._last_moved.items() if now - since >= _STUCK_AFTER}
         for partition in sorted(stuck - self._stuck):
             log.warning("%s is stuck. Windows no longer wait for it.", partition)
         self._stuck = stuck
 
-    def _pause_leaders(self) -> None:
+    def _pause_those_ahead(self) -> None:
         allowance = _RECORDS_AHEAD // max(len(self.partitions), 1)
         for own in self.partitions.values():
             lead = self._lead(own.time)
@@ -204,4 +342,5 @@ class WatermarkTracker:
                 own.paused = True
 
     def _lead(self, time: int) -> int:
+        """Returns how far a partition at this time is ahead of the stream."""
         return time - self._plan.spec.lateness - self.watermark

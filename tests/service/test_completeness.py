@@ -284,3 +284,105 @@ def test_a_sketch_does_not_look_into_records_that_are_read_for_another(
         skipped.update(node.published.health.skipped if node.published.health else {})
     assert +skipped == {("s", "short", "backfill"): 600, ("s", "short", "bad_address"): 5}
     assert re.search(r"s/short skipped (\d) of \1 records as bad_address", caplog.text)
+
+
+def produce_hour(memory, ahead, others):
+    """Each second of the last hour has timely records, and some stamped 50 minutes ahead."""
+    written = []
+    for at in range(memory.clock.now - HOUR + SECOND, memory.clock.now + 1, SECOND):
+        stamps = [("timely", at)] * others + [("ahead", at + 50 * MINUTE)] * ahead
+        written += [record(key, {"at": stamp}, timestamp=stamp) for key, stamp in stamps]
+    memory.produce("t", written)
+
+
+def counts_by_key(view):
+    return {item.key: item.estimate for item in view.results()[0].result.top}
+
+
+@pytest.mark.parametrize(
+    ("ahead", "others", "stream"), [(1, 4, {}), (2, 1, {}), (1, 2, {"time": "value.at"})]
+)
+def test_a_backfill_dates_records_from_the_future_by_their_neighbours(
+    memory, tmp_path, ahead, others, stream
+):
+    memory.create_topic(name="t")
+    produce_hour(memory, ahead, others)
+    single = Deployment(memory, tmp_path).start(file("5m", "1h", **stream), seconds=3)
+    for window in "5m", "1h":
+        view = single.view(window)
+        timely, early = (counts_by_key(view)[key] for key in ("timely", "ahead"))
+        assert view.span.complete
+        assert early / ahead == pytest.approx(timely / others, rel=0.03)
+    single.stop()
+
+
+def test_a_restart_dates_records_from_the_future_by_their_neighbours(memory, deployment):
+    memory.create_topic(name="t")
+    deployment.start(file("5m", "2h")).stop()
+    deployment.skip(3600)
+    produce_hour(memory, 1, 2)
+    counts = counts_by_key(deployment.start().view("5m"))
+    assert counts["ahead"] == pytest.approx(counts["timely"] / 2, rel=0.03)
+
+
+def test_records_from_the_future_without_neighbours_are_a_gap(memory, deployment):
+    memory.create_topic(name="t")
+    produce_hour(memory, 1, others=0)
+    volume, *gaps = deployment.start(file("5m")).shows()
+    assert gaps == ["timestamps"]
+    assert volume < 800  # 300 arrived in the window, and 3,000 are stamped after it
+
+
+def test_timely_records_among_replayed_ones_keep_their_time(memory, deployment):
+    memory.create_topic(name="t")
+    replayed = records(20, timestamp=memory.clock.now - 30 * MINUTE)
+    memory.produce("t", (records(1) + replayed) * 50 + records(1, timestamp=memory.clock.now + DAY))
+    assert deployment.start(file("5m", "1h")).shows("5m") == (50,)
+
+
+@pytest.mark.parametrize(
+    ("timely", "partition", "lateness", "gaps"),
+    [(3, 0, "0s", ("late",)), (3, 1, "0s", ("late",)), (3, 1, "45s", ()), (30, 1, "0s", ())],
+)
+def test_one_producer_that_is_behind_is_judged_by_its_share(
+    memory, deployment, topic, timely, partition, lateness, gaps
+):
+    deployment.start(file("1m", "1h", lateness=lateness))
+    for _ in range(10):
+        behind = records(5, timestamp=memory.clock.now - 45 * SECOND, partition=partition)
+        memory.produce(topic, behind + records(5 * timely, partition=0))
+        deployment.run(2)
+    assert deployment.shows("1m")[1:] == gaps
+    assert deployment.view("1h").span.complete
+    span = deployment.view("1m").span
+    if gaps:
+        assert span.late_share == pytest.approx(0.19, abs=0.02)
+    assert span.delay == pytest.approx(45 * SECOND if timely == 3 else 0, abs=SECOND)
+
+    for _ in range(15):
+        memory.produce(topic, records(20))
+        deployment.run(2)
+    assert deployment.view("1m").span.complete
+
+
+@pytest.mark.parametrize(("time", "restart"), [("record", 0), ("record", 1), ("arrival", 0)])
+def test_a_slow_clock_that_is_corrected_leaves_a_gap(memory, deployment, topic, time, restart):
+    deployment.start(file("5m", time=time))
+    memory.produce(topic, records(500, timestamp=memory.clock.now + 10 * MINUTE))
+    deployment.run(3)
+    if restart:
+        deployment.stop()
+    memory.clock.started += 10 * MINUTE
+    memory.produce(topic, records(1000))
+    deployment.start() if restart else deployment.run(8)
+    assert "clock" in deployment.shows()
+    deployment.stop()
+    assert deployment.skip(6 * 60).start().shows() == (0,)
+
+
+def test_a_leap_of_the_clock_that_misplaced_no_record_is_no_gap(memory, deployment, topic):
+    deployment.start(file("1h"))
+    memory.produce(topic, records(100) + records(4, timestamp=memory.clock.now + 10 * MINUTE))
+    deployment.run(3)
+    memory.clock.started += 10 * MINUTE
+    assert deployment.run(5).shows() == (104,)

@@ -106,7 +106,7 @@ class Workbench:
         """By default every partition is caught up."""
         numbers = range(len(self.partitions)) if caught_up is None else caught_up
         times = {self.partitions[number]: self.now for number in numbers}
-        self.task.follow_clock_back(self.now)
+        self.task.follow_clock(self.now, has_leapt=False)
         self.task.watermarks.advance(
             {"t": len(self.partitions)}, self.now, times, self.now, reachable
         )
