@@ -21,17 +21,17 @@ class Crash(BaseException):
     """Not an Exception, so that nothing in the service can catch it."""
 
 
-def _crash():
+def crash():
     raise Crash
 
 
 def kill(world):
     node = world.chance.choice(world.nodes)
-    world.traps.append((node, [world.chance.choice(ANY_STEP), "committed"], _crash))
+    world.traps.append((node, [world.chance.choice(ANY_STEP), "committed"], crash))
 
 
 def kill_within_a_commit(world):
-    world.traps.append((_writer(world), _commit_step(world), _crash))
+    world.traps.append((_writer(world), _commit_step(world), crash))
 
 
 def stop(world):
@@ -41,16 +41,16 @@ def stop(world):
         world.restart_later(node)
 
 
-def commit_gets_no_answer(world):
+def commit_gets_no_answer(world, steps=None):
     def fail():
         raise UnavailableError("timed out")
 
-    world.traps.append((_writer(world), _commit_step(world), fail))
+    world.traps.append((_writer(world), steps or _commit_step(world), fail))
 
 
-def freeze_within_a_commit(world):
-    pause = world.chance.choice([2, 6, 8, 14]) * SECOND
-    world.traps.append((_writer(world), _commit_step(world), lambda: world.pass_time(pause)))
+def freeze_within_a_commit(world, steps=None, pauses=(2, 6, 8, 14)):
+    pause, steps = world.chance.choice(pauses) * SECOND, steps or _commit_step(world)
+    world.traps.append((_writer(world), steps, lambda: world.pass_time(pause)))
 
 
 def freeze(world):
@@ -136,14 +136,14 @@ def reset_group_offsets(world):
 def edit(world):
     streams, name = edited(world.streams, world.chance)
     world.story[-1] += f" ({name})"
-    _roll_out(world, streams)
+    roll_out(world, streams)
 
 
 def revert(world):
-    _roll_out(world, world.chance.choice(world.files))
+    roll_out(world, world.chance.choice(world.files))
 
 
-def _roll_out(world, streams):
+def roll_out(world, streams):
     world.streams = streams
     world.files.append(streams)
     for node in world.nodes:

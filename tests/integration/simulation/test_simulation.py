@@ -13,6 +13,8 @@ from consumer.state import topic
 from consumer.state import topic as topic_writer
 from consumer.state.topic_settings import RecordCodec
 from consumer.windows import writer
+from tests.integration.simulation import faults
+from tests.integration.simulation.edits import FIRST_FILE
 from tests.integration.simulation.model import BrokenPromiseError
 from tests.integration.simulation.world import simulate
 from tests.support.memory_kafka.clients import MemoryAdmin, MemoryProducer
@@ -96,25 +98,69 @@ def each_replica_picks_a_seed(patch):
     patch.setattr(topic, "_seed", lambda _: seeds.getrandbits(56))
 
 
-# The first seed to try. Where a change makes that one pass, the test gets slow: look for another.
-SEEDS = {
-    silent_leader_gives_minus_1001: 3,
-    writers_outlive_a_failed_commit: 7,
-    commits_carry_no_offsets: 17,
-    offsets_are_sent_before_the_records: 17,
-    a_new_owner_does_not_catch_up: 3,
-    part_keys_are_used_again: 1,
-    group_offsets_are_believed: 1,
-    half_read_transactions_are_shown: 1,
-    transactions_time_out_after_a_minute: 5,
-    readers_keep_old_panes: 3,
-    each_replica_picks_a_seed: 15,
+def nothing_happens(world):
+    pass
+
+
+def a_commit_fails(world):
+    """Panes of `5m` outlast several checkpoints, so that a writer remembers their parts."""
+    if world.streams is FIRST_FILE:
+        faults.roll_out(world, {"main": FIRST_FILE["main"] | {"windows": ["5m"]}})
+        world.pass_time(12_000)
+    faults.commit_gets_no_answer(world, ["commit"])
+
+
+def the_reader_restarts(world):
+    world.pass_time(6000)
+    if world.nodes[0].runner:
+        world.kill(world.nodes[0])
+
+
+def evicted_before_sending(world):
+    """The pause outlasts the group's session, but not the transaction."""
+    world.pass_time(4000)
+    faults.freeze_within_a_commit(world, ["send"], pauses=[8])
+
+
+def evicted_before_committing(world):
+    world.pass_time(4000)
+    faults.freeze_within_a_commit(world, ["commit"], pauses=[8])
+
+
+def killed_before_committing(world):
+    world.traps.append((world.nodes[-1], ["commit"], faults.crash))
+
+
+def offsets_are_reset_at_a_restart(world):
+    world.pass_time(4000)
+    world.as_process(world.nodes[-1], world.nodes[-1].stop)
+    faults.reset_group_offsets(world)
+    world.restart_later(world.nodes[-1])
+
+
+def a_minute_passes(world):
+    world.pass_time(60_000)
+
+
+# Each flaw meets only the fault that its rule guards against, so nearly any seed exposes it.
+EXPOSED_BY = {
+    silent_leader_gives_minus_1001: faults.silent_broker,
+    writers_outlive_a_failed_commit: a_commit_fails,
+    commits_carry_no_offsets: evicted_before_sending,
+    offsets_are_sent_before_the_records: evicted_before_sending,
+    a_new_owner_does_not_catch_up: evicted_before_committing,
+    part_keys_are_used_again: the_reader_restarts,
+    group_offsets_are_believed: offsets_are_reset_at_a_restart,
+    half_read_transactions_are_shown: nothing_happens,
+    transactions_time_out_after_a_minute: killed_before_committing,
+    readers_keep_old_panes: a_minute_passes,
+    each_replica_picks_a_seed: nothing_happens,
 }
 
 
-@pytest.mark.parametrize("flaw", SEEDS, ids=lambda flaw: flaw.__name__)
+@pytest.mark.parametrize("flaw", EXPOSED_BY, ids=lambda flaw: flaw.__name__)
 def test_a_broken_rule_breaks_a_promise(monkeypatch, flaw):
     flaw(monkeypatch)
     with pytest.raises(BrokenPromiseError):
-        for seed in range(SEEDS[flaw], SEEDS[flaw] + 200, 2):
-            simulate(seed)
+        for seed in range(1, 21, 2):  # odd seeds run replicas
+            simulate(seed, count=6, only=[EXPOSED_BY[flaw]])

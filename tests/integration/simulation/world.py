@@ -46,7 +46,9 @@ class World:
         self.story = []
         self._stepping = []
 
-    def run(self, count=FAULTS_A_RUN):
+    def run(self, count=FAULTS_A_RUN, only=None):
+        """Draws `count` faults, from `only` if that is given."""
+        choices = only or (faults.REPLICAS if self.is_shared else faults.SINGLE)
         self.cluster.create_topic(3, name="orders")
         self.cluster.create_topic(1, name="logs.0")
         self.cluster.create_topic(2, {"cleanup.policy": "compact"}, name="users")
@@ -56,7 +58,7 @@ class World:
             node.on_connect = lambda kafka, node=node: self._wire(node, kafka)
             node.start()
         for number in range(count):
-            fault = self.chance.choice(faults.REPLICAS if self.is_shared else faults.SINGLE)
+            fault = self.chance.choice(choices)
             self.story.append(f"{self.clock.elapsed / 1000:.1f} s: {fault.__name__}")
             fault(self)
             self.pass_time(self.chance.choice([0, 1, 2, 4, 8]) * SECOND)
@@ -218,12 +220,12 @@ def world_of(seed):
         yield world
 
 
-def simulate(seed, count=FAULTS_A_RUN, log=False):
+def simulate(seed, count=FAULTS_A_RUN, only=None, log=False):
     """Returns how often a complete window was checked against records that it owed."""
     with world_of(seed) as world:
         logging.disable(logging.NOTSET if log else logging.CRITICAL)
         try:
-            world.run(count)
+            world.run(count, only)
         except Exception as error:
             error.add_note("\n".join([*world.story, f"{world.clock.elapsed / 1000:.1f} s: failed"]))
             error.add_note(f"To replay it: python -m tests.integration.simulation --seed {seed}")
