@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from consumer.config.reach import overlap
 from consumer.config.specs import Config, Selection, SketchSpec, StreamSpec
 from consumer.extract.extractor import Extractor, extract_in_pieces
 from consumer.extract.table import decoders_for, stored_key
@@ -16,7 +15,7 @@ from consumer.kafka.reader import RecentRecords
 from consumer.keys import CLEAR, Masker, label_of
 from consumer.records import Batch, PickedBatch, Skip
 from consumer.runtime import NO_TIME, SECOND, wall_clock
-from consumer.settings.fields import field_text, paths_of
+from consumer.settings.fields import field_text, overlap, paths_of
 from consumer.survey.profile import Secrets, sources
 from consumer.survey.skip_log import SkipWatch
 from consumer.windows.plan import plan_stream

@@ -29,8 +29,8 @@ from consumer.cli.options import (
     with_progress,
 )
 from consumer.config.load import Connection, from_flags, load_file
-from consumer.config.sketch import label_name
 from consumer.config.specs import Config, StreamSpec
+from consumer.config.values import label_name
 from consumer.extract.extractor import Extractor, extract_in_pieces
 from consumer.formats.catalog import FORMATS
 from consumer.kafka.reader import RecentRecords

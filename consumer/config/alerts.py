@@ -22,7 +22,6 @@ from consumer.settings.shapes import (
     parse_boolean,
     parse_duration,
     parse_number,
-    pick,
     share,
 )
 from consumer.types.base import Aggregator
@@ -132,12 +131,13 @@ def with_alerts(
     possible = set(_thresholds_of(sketch.aggregator))
     if not _counts_partitions(sketch, topics):
         possible.discard("skew")
-    given = pick(values, _THRESHOLDS)
+    given = {name: values[name] for name in _THRESHOLDS if name in values}
     for name in (name for name in given if name not in possible):
         _refuse(node.at(name), name, sketch.aggregator)
     thresholds: Values = {}
     if _length(window) <= _LONGEST_BY_DEFAULT:
-        thresholds = pick(DEFAULTS, possible.difference(_only_if_set(sketch)))
+        by_default = possible.difference(_only_if_set(sketch))
+        thresholds = {name: value for name, value in DEFAULTS.items() if name in by_default}
     alerts = AlertSpec(
         window.name,
         chosen=frozenset(name for name in values if values[name] is not False),

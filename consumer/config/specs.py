@@ -1,65 +1,96 @@
-"""The configuration, validated and with every default filled in. Durations are milliseconds."""
+"""Declares the settings of the YAML file, each as a field of the frozen spec that holds its value.
 
+A field that is made with `setting` gives the setting's default, its parser and its description for
+editors. A sketch type declares its own settings in the same way. Durations are in milliseconds.
+"""
+
+import hashlib
+import ipaddress
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from consumer.config.kafka import KAFKA, REGISTRY
+from consumer.config.values import BY, TOPIC_NAME, WHERE, WINDOWS, topic_list
+from consumer.config.values import CalendarWindow as CalendarWindow
+from consumer.config.values import Condition as Condition
+from consumer.config.values import Period as Period
+from consumer.config.values import SlidingWindow as SlidingWindow
+from consumer.config.values import WindowSpec as WindowSpec
 from consumer.fields import Field, FieldPath
+from consumer.formats.catalog import FORMATS, Side
 from consumer.formats.decoder import LocalSchema
+from consumer.formats.framing import FRAMINGS, SPLITS
 from consumer.runtime import MINUTE, SECOND
+from consumer.settings.fields import FIELD, SINGLE_FIELD, lists_walked
+from consumer.settings.nodes import Node, Refusal, did_you_mean
+from consumer.settings.shapes import (
+    ANY_SCALAR,
+    BOOLEAN,
+    FILE,
+    PATH,
+    PATTERN,
+    REQUIRED,
+    TEXT,
+    Section,
+    Shape,
+    build,
+    choice,
+    declared_settings,
+    distinct_texts,
+    duration,
+    setting,
+    whole,
+)
 from consumer.types.base import Aggregator
 
-Period = Literal["day", "week", "month"]
-Operator = Literal["in", "not_in", "gt", "gte", "lt", "lte", "matches", "exists"]
-
-
-@dataclass(frozen=True)
-class SlidingWindow:
-    name: str
-    length: int
-
-
-@dataclass(frozen=True)
-class CalendarWindow:
-    name: Period
-    timezone: str
-
-
-WindowSpec = SlidingWindow | CalendarWindow
-
-
-@dataclass(frozen=True)
-class Condition:
-    """One test of `where`. A record must pass them all."""
-
-    field: Field
-    operator: Operator
-    operand: tuple[str, ...] | float | str | bool
-    """Texts for `in` and `not_in`, an RE2 pattern for `matches`, a boolean for `exists`."""
-    numbers: tuple[str, ...] = ()
-    """Those texts that were written as numbers, and so also match other spellings."""
+_REDACT = BOOLEAN.doc(
+    "True stores and shows only a keyed digest of each key, and needs secret. False shows even "
+    "credentials and e-mail addresses, which are masked by default."
+)
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Which rows a sketch takes from a record.
+    """A selection says which rows a sketch takes from a record.
 
     Every `[*]` in `key`, `weight`, `partner` and `by` walks the same list, so they line up.
     """
 
-    key: Field = field(default=FieldPath("key"))
-    weight: Field | None = None
-    partner: Field | None = None
-    """The `of` of a spread sketch."""
-    by: tuple[tuple[str, Field], ...] = ()
-    """Label names and their fields."""
-    where: tuple[Condition, ...] = ()
-    count_missing: bool = False
-    prefix: int | None = None
-    prefix6: int | None = None
-    redact: bool = False
+    key: Field = setting(
+        FieldPath("key"), FIELD.doc("What is counted. The record's key by default."), name="field"
+    )
+    weight: Field | None = setting(
+        None, SINGLE_FIELD.doc("A number to add up, in place of 1 for each record.")
+    )
+    partner: Field | None = setting(
+        None, FIELD.doc("The partner, whose distinct values are counted for each key."), name="of"
+    )
+    by: tuple[tuple[str, Field], ...] = setting(
+        (),
+        BY.doc("Split into groups: label names and their fields."),
+        convert=lambda labels: tuple((name, field) for _, name, field in labels),
+    )
+    where: tuple[Condition, ...] = setting(
+        (),
+        WHERE.doc("Fields and the tests that a record must pass."),
+        convert=lambda tests: tuple(dict.fromkeys(condition for _, condition in tests)),
+    )
+    count_missing: bool = setting(
+        False,
+        choice(("skip", "count")).doc("With count, an absent field is the key __none__."),
+        name="missing",
+        convert=lambda chosen: chosen == "count",
+    )
+    prefix: int | None = setting(
+        None, whole(0, 32).doc("Count IPv4 addresses by networks of this length.")
+    )
+    prefix6: int | None = setting(
+        None, whole(0, 128).doc("Count IPv6 addresses by networks of this length.")
+    )
+    redact: bool = setting(False, _REDACT)
     numeric: bool = False
     """Whether `key` is read as a number."""
 
@@ -108,12 +139,20 @@ class AlertSpec:
 
 @dataclass(frozen=True)
 class SketchSpec:
+    """A sketch spec is one entry of a stream's `sketches`."""
+
     name: str
     aggregator: Aggregator[Any]
     selection: Selection = field(default=Selection())
-    windows: tuple[WindowSpec, ...] = (SlidingWindow("5m", 5 * MINUTE),)
-    max_groups: int = 200
-    keyed: bool = False
+    windows: tuple[WindowSpec, ...] = setting(
+        (SlidingWindow("5m", 5 * MINUTE),), WINDOWS.doc("In place of the stream's windows.")
+    )
+    max_groups: int = setting(
+        200, whole(1, 100_000).doc("Further groups are folded into __other__.")
+    )
+    keyed: bool = setting(
+        False, BOOLEAN.doc("Hash with the secret, for keys that an outsider chooses.")
+    )
     masks: bool = True
     """Whether credentials and e-mail addresses are hidden when keys and labels are shown."""
     alerts: AlertSpec = field(default=AlertSpec())
@@ -123,24 +162,85 @@ class SketchSpec:
         return tuple(name for name, _ in self.selection.by)
 
 
+_CLOCKS = ("record", "arrival")
+_SCHEMA_FILE = Section(
+    {"path": FILE, "message": TEXT.doc("Protobuf: the full name. Needed if the file has several.")},
+    required={"path": "order.avsc"},
+)
+
+
+def _local_schema(node: Node) -> LocalSchema | None:
+    if not isinstance(node.content, dict):
+        return LocalSchema(FILE.convert(node))
+    values = _SCHEMA_FILE.read(node)
+    return LocalSchema(**values) if "path" in values else None
+
+
+def _time(node: Node) -> str | Field:
+    text = node.text().strip() if isinstance(node.content, str) else ""
+    if text in _CLOCKS:
+        return text
+    try:
+        field = SINGLE_FIELD.convert(node)
+    except Refusal as refusal:
+        remedy = did_you_mean(text, _CLOCKS) or refusal.remedy
+        raise Refusal("record, arrival or one field, such as value.ts", remedy) from None
+    if lists_walked(field):
+        raise Refusal("one time for each record", "Write [0] in place of [*].")
+    return field
+
+
+def _format_setting(side: Side, default: str) -> str:
+    """Declares the setting that names the format of a record's key or value."""
+    others = [name for name, format in FORMATS.items() if side in format.sides and name != default]
+    description = f"How {side}s are encoded. Default: {default}."
+    return setting(default, choice([default, *others]).doc(description))
+
+
+_LOCAL_SCHEMA = Shape(_local_schema, {"anyOf": [FILE.schema, _SCHEMA_FILE.schema]})
+_TIME = Shape(_time, {"anyOf": [{"enum": list(_CLOCKS)}, SINGLE_FIELD.schema]})
+
+
 @dataclass(frozen=True)
 class StreamSpec:
+    """A stream spec is one entry of `streams`: topics that are decoded alike, with sketches."""
+
     name: str
     sketches: tuple[SketchSpec, ...]
-    topics: tuple[str, ...] = ()
-    """Names, or patterns that start with ^. Empty only for a scan of files."""
-    exclude_topics: tuple[str, ...] = ()
-    format: str = "json"
-    key_format: str = "text"
-    schema: LocalSchema | None = None
-    key_schema: LocalSchema | None = None
-    framing: str | None = None
-    split: str | None = None
-    pattern: str | None = None
-    time: Literal["record", "arrival"] | Field = "record"
-    lateness: int = 0
-    redact: bool = False
-    """Its sketches have taken this over. It is kept for what shows their records' other fields."""
+    topics: tuple[str, ...] = setting(
+        (), topic_list().doc("Names, or patterns that start with ^."), convert=distinct_texts
+    )
+    """It is empty only for a scan of files."""
+    exclude_topics: tuple[str, ...] = setting(
+        (),
+        topic_list(may_be_empty=True).doc("Names or patterns to leave out."),
+        convert=distinct_texts,
+    )
+    format: str = _format_setting("value", "json")
+    key_format: str = _format_setting("key", "text")
+    schema: LocalSchema | None = setting(
+        None, _LOCAL_SCHEMA.doc("A schema file, for values without a registry id.")
+    )
+    key_schema: LocalSchema | None = setting(
+        None, _LOCAL_SCHEMA.doc("A schema file, for keys without a registry id.")
+    )
+    framing: str | None = setting(
+        None, choice(list(FRAMINGS)).doc("What the serializer put around each value.")
+    )
+    split: str | None = setting(
+        None, choice(list(SPLITS)).doc("With lines, each line of a value is a record.")
+    )
+    pattern: str | None = setting(
+        None, PATTERN.doc("For text: an RE2 expression whose named groups are the fields.")
+    )
+    time: Literal["record", "arrival"] | Field = setting(
+        "record", _TIME.doc("Which time places a record in a window. Default: record.")
+    )
+    lateness: int = setting(
+        0, duration("0s", "30d").doc("Holds the windows back for late producers.")
+    )
+    redact: bool = setting(False, _REDACT)
+    """Each sketch has its own copy. This one is for `explain`, which shows other fields too."""
 
     @property
     def named_topics(self) -> tuple[str, ...]:
@@ -162,26 +262,110 @@ def _matches(entries: tuple[str, ...], topic: str) -> bool:
 
 @dataclass(frozen=True)
 class StateSpec:
-    path: Path = Path("state")
-    topic: str | None = None
-    """When set, replicas keep their state here and `path` is unused."""
-    interval: int = 5 * SECOND
-    transactional_id_prefix: str | None = None
-    """The group id by default."""
+    """The `state` section says where checkpoints are kept, and how often they are made."""
+
+    path: Path = setting(
+        Path("state"), PATH.doc("The folder of a single instance. Default: ./state.")
+    )
+    topic: str | None = setting(
+        None, TOPIC_NAME.doc("The topic that replicas share, in place of path.")
+    )
+    interval: int = setting(
+        5 * SECOND, duration("50ms", "1h").doc("Time between checkpoints. Default: 5s.")
+    )
+    transactional_id_prefix: str | None = setting(
+        None, TEXT.doc("For replicas. Default: the group id.")
+    )
+
+
+_STATE = Section(declared_settings(StateSpec))
+
+
+def _state(node: Node) -> StateSpec:
+    if node.has("path") and node.has("topic"):
+        remedy = "Keep path for one instance, or topic for replicas."
+        node.at("topic").report("one of them", remedy, found="both path and topic")
+    if node.has("transactional_id_prefix") and not node.has("topic"):
+        remedy = "Only replicas use transactions. Remove it."
+        node.at("transactional_id_prefix").report("state.topic with it", remedy)
+    return build(StateSpec, _STATE.read(node))
 
 
 @dataclass(frozen=True)
 class TlsSpec:
-    certificate: Path
-    key: Path
+    certificate: Path = setting(REQUIRED, FILE.doc("PEM, with its chain."))
+    key: Path = setting(REQUIRED, FILE.doc("PEM, not encrypted."))
+
+
+_TLS = Section(
+    declared_settings(TlsSpec),
+    required={"certificate": "server.crt", "key": "server.key"},
+    elsewhere=dict.fromkeys(("cert", "cert_file"), 'Did you mean "certificate"?'),
+)
+
+
+def _tls(node: Node) -> TlsSpec | None:
+    files = _TLS.read(node)
+    return build(TlsSpec, files) if files.keys() == _TLS.settings.keys() else None
+
+
+def _token(node: Node) -> str:
+    if not re.fullmatch("[!-~]+", text := TEXT.convert(node).strip()):
+        raise Refusal("ASCII without spaces", "Give the token alone, without the word Bearer.")
+    return text
 
 
 @dataclass(frozen=True)
 class HttpSpec:
+    """The `http` section says how metrics, the API and the page are served."""
+
     host: str = "127.0.0.1"
     port: int = 9797
-    tls: TlsSpec | None = None
-    bearer_token: str | None = field(default=None, repr=False)
+    """The setting `listen` gives the host and the port together."""
+    tls: TlsSpec | None = setting(None, Shape(_tls, _TLS.schema).doc("Serve HTTPS."))
+    bearer_token: str | None = setting(
+        None, Shape(_token, ANY_SCALAR).doc("The token that requests must carry."), secret=True
+    )
+
+
+_ADDRESS = re.compile(r"(?:(?:\[(?P<v6>[^\]]+)\]|(?P<host>[\w.-]*)):)?(?P<port>[0-9]{1,5})")
+
+
+def _listen(node: Node) -> tuple[str, int]:
+    text = node.text().strip()
+    match = _ADDRESS.fullmatch(text)
+    if not match or int(match["port"]) >= 2**16 or (match["v6"] and not _is_ipv6(match["v6"])):
+        remedy = "Write 127.0.0.1:9797, [::1]:9797, or :9797 for every interface."
+        raise Refusal("HOST:PORT, with a port up to 65535", remedy)
+    default = "0.0.0.0" if text.startswith(":") else HttpSpec.host
+    return match["v6"] or match["host"] or default, int(match["port"])
+
+
+def _is_ipv6(text: str) -> bool:
+    try:
+        return bool(ipaddress.IPv6Address(text))
+    except ValueError:
+        return False
+
+
+LISTEN = Shape(_listen, {"type": ["string", "integer"]}).doc("HOST:PORT. Default: 127.0.0.1:9797.")
+_HTTP = Section(
+    {"listen": LISTEN, **declared_settings(HttpSpec)},
+    elsewhere=dict.fromkeys(("host", "port"), "Write `listen: HOST:PORT`."),
+)
+
+
+def _http(node: Node) -> HttpSpec:
+    values = _HTTP.read(node)
+    host, port = values.get("listen", (HttpSpec.host, HttpSpec.port))
+    return build(HttpSpec, values, host=host, port=port)
+
+
+def _secret(node: Node) -> bytes:
+    # Digests are public, so each guess at a weak secret is made costly. Stored state depends on
+    # these parameters.
+    text = TEXT.convert(node).strip()
+    return hashlib.scrypt(text.encode(), salt=b"sketchwatch secret", n=2**13, r=8, p=1, dklen=32)
 
 
 @dataclass(frozen=True)
@@ -196,12 +380,29 @@ class MskSpec:
 
 @dataclass(frozen=True)
 class Config:
+    """A config is the whole file, validated and with every default filled in."""
+
     streams: tuple[StreamSpec, ...]
-    kafka: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """librdkafka properties, as the user gave them."""
+    kafka: Mapping[str, str] = setting({}, KAFKA.doc("Any librdkafka property."), secret=True)
     msk: MskSpec | None = None
-    schema_registry: Mapping[str, str | int | float | bool] | None = field(default=None, repr=False)
-    state: StateSpec = field(default=StateSpec())
-    http: HttpSpec = field(default=HttpSpec())
-    secret: bytes | None = field(default=None, repr=False)
-    """32 bytes, derived from the user's text."""
+    """The `aws.msk.iam.*` properties, which are taken out of `kafka` as librdkafka lacks them."""
+    schema_registry: Mapping[str, str | int | float | bool] | None = setting(
+        None, REGISTRY.shape.doc("Properties of Confluent's registry client."), secret=True
+    )
+    state: StateSpec = setting(
+        StateSpec(), Shape(_state, _STATE.schema).doc("Where checkpoints are kept.")
+    )
+    http: HttpSpec = setting(HttpSpec(), Shape(_http, _HTTP.schema).doc("Metrics, API and page."))
+    secret: bytes | None = setting(
+        None, Shape(_secret, ANY_SCALAR).doc("Long random text, for redact and keyed."), secret=True
+    )
+
+    def topics_of(self, stream: StreamSpec, existing: Collection[str]) -> list[str]:
+        """Returns the topics that a stream reads, sorted: those it names, and those it matches.
+
+        A named topic need not be among the `existing` ones. The state topic is never read.
+        """
+        candidates = {*stream.named_topics, *existing}
+        return sorted(
+            name for name in candidates if stream.reads(name) and name != self.state.topic
+        )

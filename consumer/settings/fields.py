@@ -3,7 +3,7 @@
 import inspect
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import cast, get_args
 
 from consumer.columns.column import Column
@@ -204,6 +204,41 @@ def is_composite(field: Field) -> bool:
     if isinstance(field, First):
         return any(map(is_composite, field.choices))
     return isinstance(field, Composite)
+
+
+def lists_walked(field: Field) -> list[FieldPath]:
+    """Each path that has a [*], up to its last one."""
+    return [
+        FieldPath(path.root, path.steps[: len(path.steps) - path.steps[::-1].index(Each.ELEMENT)])
+        for path in paths_of(field)
+        if Each.ELEMENT in path.steps
+    ]
+
+
+def overlap(one: Field, other: Field) -> bool:
+    """Whether one of the fields can hold text of the other."""
+    return any(
+        a.root == b.root and not _part_ways(a.steps, b.steps)
+        for a in paths_of(one)
+        for b in paths_of(other)
+    )
+
+
+def _part_ways(one: Iterable[Step], other: Iterable[Step]) -> bool:
+    """Whether two paths surely lead to different members or elements of the same thing."""
+    for a, b in zip(one, other, strict=False):
+        match a, b:
+            case _ if a == b:
+                continue
+            case (Call(), _) | (_, Call()):  # what follows is no longer comparable
+                return False
+            case (str(), _) | (_, str()) if Each.ELEMENT not in (a, b):
+                return True
+            case (int(), int()) if (a < 0) == (b < 0):
+                return True
+            case (Lookup(), Lookup()) if a.member == b.member:
+                return True
+    return False
 
 
 _START = r"^(key|value|header)[.\[]|^(key|value|topic|partition|size)\s*($|\|)|\$\{"

@@ -281,7 +281,7 @@ def read_limited(path: Path, what: str) -> bytes:
     return content
 
 
-def parse(text: str | bytes, name: str, folder: Path) -> Node:
+def parse_yaml(text: str | bytes, name: str, folder: Path) -> Node:
     """Raises UsageError if the text is no YAML. Lesser mistakes go to the nodes' problems."""
     builder = _Builder(name, folder)
     if len(text) > MAX_BYTES:

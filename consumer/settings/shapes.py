@@ -2,11 +2,12 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import MISSING, dataclass, field, fields, replace
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from consumer.columns.patterns import check_pattern
 from consumer.runtime import DAY, HOUR, MINUTE, SECOND
@@ -107,9 +108,61 @@ class Section:
         return Shape(self.read, self.schema)
 
 
-def pick(values: Values, names: Iterable[str]) -> Values:
-    """The values that were given, so that a spec's defaults stand for the others."""
-    return {name: values[name] for name in names if name in values}
+# A setting is declared once, as a field of the dataclass that holds its value.
+
+REQUIRED: Any = MISSING
+"""The default of a setting that has none."""
+
+
+class _Setting(NamedTuple):
+    shape: Shape[Any]
+    name: str | None
+    convert: Callable[[Any], Any]
+    with_groups: Any
+
+
+def setting(
+    default: T,
+    shape: Shape[Any],
+    *,
+    name: str | None = None,
+    convert: Callable[[Any], T] = lambda value: value,
+    with_groups: T | None = None,
+    secret: bool = False,
+) -> T:
+    """Declares a field of a dataclass that the YAML file sets.
+
+    `name` is its name in the file, if that is not the field's. `convert` turns what was parsed into
+    the field's value. `with_groups` is the default in a sketch that has `by`. A `secret` is left
+    out of the dataclass's repr.
+    """
+    metadata = {_Setting: _Setting(shape, name, convert, with_groups)}
+    if isinstance(default, dict):  # a dataclass takes no mutable default
+        return field(default_factory=lambda: copy(default), repr=not secret, metadata=metadata)
+    return field(default=default, repr=not secret, metadata=metadata)
+
+
+def declared_settings(spec: type) -> dict[str, Shape[Any]]:
+    """Returns the settings that a dataclass declares, by their names in the file."""
+    return {name: declared.shape for name, _, declared in _declarations(spec)}
+
+
+def build(spec: type[T], values: Values, **members: Any) -> T:
+    """Makes a dataclass from a section's values. `members` add to those values or replace them."""
+    given = {}
+    for name, member, declared in _declarations(spec):
+        if name in values:
+            given[member] = declared.convert(values[name])
+        elif values.get("by") and declared.with_groups is not None:
+            given[member] = declared.with_groups
+    return spec(**(given | members))
+
+
+def _declarations(spec: type) -> Iterator[tuple[str, str, _Setting]]:
+    """Yields each setting's name in the file, the name of its field, and its declaration."""
+    for member in fields(spec):
+        if declared := member.metadata.get(_Setting):
+            yield declared.name or member.name, member.name, declared
 
 
 def distinct_texts(elements: Iterable[tuple[Node, str]]) -> tuple[str, ...]:

@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 from confluent_kafka import Message
 
 from consumer.columns.column import Column, Mask, mask_of
-from consumer.config.reach import overlap
 from consumer.config.specs import Config, SketchSpec, StreamSpec
 from consumer.extract.extractor import Extractor, extract_in_pieces
 from consumer.extract.paths import encloses, outer_scope, scope_of
@@ -25,7 +24,7 @@ from consumer.kafka.interface import MessageBatch, headers_of
 from consumer.keys import CUT, Masker, as_bytes, is_masked, key_of, label_of, shorten
 from consumer.records import Indexes, KeyColumn, Rows, Skip
 from consumer.runtime import DAY, HOUR, MINUTE, SECOND
-from consumer.settings.fields import paths_of
+from consumer.settings.fields import overlap, paths_of
 from consumer.state.checkpoint import Partition
 from consumer.survey.profile import SAMPLE_BYTES, SAMPLE_RECORDS, Kind, Profile, Sample, Secrets
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from consumer.columns.steps import apply
-from consumer.config.sketch import label_name
+from consumer.config.values import label_name
 from consumer.extract.paths import encloses, scope_of
 from consumer.fields import Call, Composite, Field, FieldPath, First, Step
 from consumer.settings.fields import paths_of

@@ -18,10 +18,13 @@ from consumer.settings.shapes import (
     ANY_TEXT,
     Shape,
     Values,
+    build,
+    declared_settings,
     distinct_texts,
     duration,
     many,
     number,
+    setting,
     whole,
 )
 from sketches.grouped import GroupableSketch, SketchArray
@@ -204,28 +207,6 @@ class Cost:
     series: int
 
 
-T = TypeVar("T")
-
-
-class _Setting(NamedTuple):
-    shape: Shape[Any]
-    convert: Callable[[Any], Any]
-    with_groups: Any
-
-
-def setting(
-    default: T,
-    shape: Shape[Any],
-    *,
-    convert: Callable[[Any], T] = lambda value: value,
-    with_groups: T | None = None,
-    secret: bool = False,
-) -> T:
-    """A spec's field that the YAML file sets. `with_groups` is its default under `by`."""
-    metadata = {_Setting: _Setting(shape, convert, with_groups)}
-    return field(default=default, repr=not secret, metadata=metadata)
-
-
 TOP = whole(1, 10_000).doc("How many keys to export for each group and window.")
 MIN_COUNT = number(0).doc("Keys below this figure are not exported.")
 LOOKBACK = duration("1s", "400d")
@@ -373,17 +354,9 @@ class Aggregator(ABC, Generic[S]):
     @classmethod
     def settings(cls) -> dict[str, Shape[Any]]:
         """Returns the type's own settings, by their names in the YAML file."""
-        return {each.name: each.metadata[_Setting].shape for each in fields(cls) if each.metadata}
+        return declared_settings(cls)
 
     @classmethod
     def from_values(cls, values: Values) -> Self:
         """Returns the aggregator for the settings of one sketch in the YAML file."""
-        given = {}
-        for each in fields(cls):
-            if (declared := each.metadata.get(_Setting)) is None:
-                continue
-            if each.name in values:
-                given[each.name] = declared.convert(values[each.name])
-            elif values.get("by") and declared.with_groups is not None:
-                given[each.name] = declared.with_groups
-        return cls(**given)
+        return build(cls, values)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from consumer.metric import MetricSpec
-from consumer.settings.shapes import share
+from consumer.settings.shapes import setting, share
 from consumer.types.base import (
     ERROR,
     Aggregator,
@@ -15,7 +15,6 @@ from consumer.types.base import (
     TableColumn,
     Tile,
     output,
-    setting,
 )
 from sketches import HyperLogLog
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from consumer.metric import MetricSpec
-from consumer.settings.shapes import whole
+from consumer.settings.shapes import setting, whole
 from consumer.types.base import (
     ERROR,
     Aggregator,
@@ -14,7 +14,6 @@ from consumer.types.base import (
     TableColumn,
     Tile,
     output,
-    setting,
 )
 from sketches import DuplicateSketch
 

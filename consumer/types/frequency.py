@@ -6,7 +6,7 @@ from dataclasses import MISSING, dataclass, replace
 
 from consumer.keys import Key, is_masked
 from consumer.metric import MetricSpec
-from consumer.settings.shapes import share
+from consumer.settings.shapes import setting, share
 from consumer.types.base import (
     ERROR,
     KEY,
@@ -25,7 +25,6 @@ from consumer.types.base import (
     figure_text,
     output,
     ranked,
-    setting,
     watch_setting,
 )
 from sketches import CountMinSketch, FrequencySketch, Item

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from consumer.keys import Key
 from consumer.metric import MetricSpec
 from consumer.runtime import MINUTE
-from consumer.settings.shapes import share, whole
+from consumer.settings.shapes import setting, share, whole
 from consumer.types.base import (
     ERROR,
     LOOKBACK,
@@ -19,7 +19,6 @@ from consumer.types.base import (
     SketchResult,
     Tile,
     output,
-    setting,
 )
 from consumer.types.cardinality import DISTINCT, DISTINCT_COLUMN, ERROR_COLUMN
 from sketches import BloomFilter

@@ -7,7 +7,7 @@ import numpy as np
 
 from consumer.metric import MetricSpec
 from consumer.settings.nodes import Node
-from consumer.settings.shapes import many, share
+from consumer.settings.shapes import many, setting, share
 from consumer.types.base import (
     ERROR,
     Aggregator,
@@ -20,7 +20,6 @@ from consumer.types.base import (
     Tile,
     ValuesByLabel,
     output,
-    setting,
 )
 from sketches import DDSketch
 

@@ -6,7 +6,7 @@ from dataclasses import MISSING, dataclass
 
 from consumer.keys import Key, is_masked
 from consumer.metric import MetricSpec
-from consumer.settings.shapes import whole
+from consumer.settings.shapes import setting, whole
 from consumer.types.base import (
     KEY,
     MIN_COUNT,
@@ -22,7 +22,6 @@ from consumer.types.base import (
     Tile,
     output,
     ranked,
-    setting,
     watch_setting,
 )
 from sketches import Item, SpreadSketch

@@ -11,8 +11,7 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from consumer.config.load import ROOT, load_file, load_text
-from consumer.config.schema import schema_text
+from consumer.config.load import ROOT, load_file, load_text, schema_text
 from consumer.config.sketch import settings_of, sketch_definitions
 from consumer.config.stream import STREAM
 from consumer.extract.extractor import Extractor
@@ -35,7 +34,7 @@ def secret(monkeypatch):
 def test_the_schema_file_is_current():
     Draft202012Validator.check_schema(VALIDATOR.schema)
     stored = (PROJECT / "config" / "schema.json").read_text()
-    assert stored == schema_text(), "python -m consumer.config.schema > config/schema.json"
+    assert stored == schema_text(), "python -m consumer.config.load > config/schema.json"
 
 
 @every_example

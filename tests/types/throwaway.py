@@ -12,7 +12,7 @@ from consumer.columns.column import Column
 from consumer.formats.catalog import FORMATS, Format
 from consumer.formats.decoder import Decoder
 from consumer.metric import MetricSpec
-from consumer.settings.shapes import share
+from consumer.settings.shapes import setting, share
 from consumer.types import SKETCH_TYPES
 from consumer.types.base import (
     Aggregator,
@@ -25,7 +25,6 @@ from consumer.types.base import (
     ValuesByLabel,
     figure_text,
     output,
-    setting,
 )
 from sketches import DDSketch
 
@@ -93,7 +92,7 @@ if __name__ == "__main__":
     from pathlib import Path
 
     from consumer.cli.main import main
-    from consumer.config.schema import schema_text
+    from consumer.config.load import schema_text
 
     if sys.argv[1] == "schema":
         print(schema_text())
