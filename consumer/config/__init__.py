@@ -1,1 +1,1 @@
-"""From YAML to frozen specs."""
+"""This package turns the YAML file and the flags into frozen specs."""

@@ -116,6 +116,7 @@ class _Translation:
 
 
 def _translate_kafka(written: Entries, kafka: _Translation) -> None:
+    """Puts the properties that say where the brokers are and how to log in into `kafka`."""
     if _text(written, "sasl.jaas.config"):  # first, because properties win over its options
         _translate_jaas(written["sasl.jaas.config"], kafka)
     for name, node in _translate_stores(written, kafka).items():
@@ -216,6 +217,7 @@ def _translate_msk(written: Entries, kafka: _Translation, brokers: str) -> None:
 
 
 def _translate_registry(written: Entries, registry: _Translation, kafka: _Translation) -> None:
+    """Puts the Schema Registry's address and login into `registry`. It may inherit `kafka`'s."""
     own = {
         name.removeprefix("schema.registry."): node
         for name, node in sorted(written.items())  # so a name with the prefix wins, as in Java

@@ -1,4 +1,4 @@
-"""The `kafka` section: client properties, checked without connecting."""
+"""Reads the client properties under `kafka` and `schema_registry`, without connecting."""
 
 import re
 from collections.abc import Mapping
@@ -16,8 +16,6 @@ from consumer.settings.shapes import (
     number,
     whole,
 )
-
-# What is known about Kafka client properties.
 
 MSK_REGION = "aws.msk.iam.region"
 MSK_PROPERTIES = {
@@ -38,7 +36,9 @@ ALIASES = {
 }
 
 
-class Owned(NamedTuple):
+class _Owned(NamedTuple):
+    """A property that the service sets itself, so that the user may not change it."""
+
     harmless: tuple[str, ...]
     """Spellings of the value that the service sets anyway."""
     reason: str
@@ -49,19 +49,21 @@ _OFFSETS = "Offsets are stored together with the counts; moved apart, a crash wo
 _STATE = "A checkpoint in the state topic must be written once, to every replica."
 
 OWNED = {
-    "enable.auto.commit": Owned(_OFF, _OFFSETS),
-    "enable.auto.offset.store": Owned(_OFF, _OFFSETS),
-    "auto.offset.reset": Owned(
+    "enable.auto.commit": _Owned(_OFF, _OFFSETS),
+    "enable.auto.offset.store": _Owned(_OFF, _OFFSETS),
+    "auto.offset.reset": _Owned(
         ("error",),
         "A reset would skip or repeat records unnoticed. A first start goes back as far as the "
         "windows need.",
     ),
-    "isolation.level": Owned(("read_committed",), "Records of aborted transactions would count."),
-    "enable.partition.eof": Owned(_ON, "Windows move on when a partition's end is reported."),
-    "transactional.id": Owned((), "Each replica needs its own; see state.transactional_id_prefix."),
-    "allow.auto.create.topics": Owned(_OFF, "A misspelt topic name would create a topic."),
-    "acks": Owned(("all", "-1"), _STATE),
-    "enable.idempotence": Owned(_ON, _STATE),
+    "isolation.level": _Owned(("read_committed",), "Records of aborted transactions would count."),
+    "enable.partition.eof": _Owned(_ON, "Windows move on when a partition's end is reported."),
+    "transactional.id": _Owned(
+        (), "Each replica needs its own; see state.transactional_id_prefix."
+    ),
+    "allow.auto.create.topics": _Owned(_OFF, "A misspelt topic name would create a topic."),
+    "acks": _Owned(("all", "-1"), _STATE),
+    "enable.idempotence": _Owned(_ON, _STATE),
 }
 
 _UNKNOWN = "No such configuration property"
@@ -88,11 +90,11 @@ COMMON = (
     *("fetch.min.bytes", "fetch.max.bytes", "fetch.wait.max.ms", "max.partition.fetch.bytes"),
     *("message.max.bytes", "queued.max.messages.kbytes", "broker.address.family", MSK_REGION),
 )
-"""For suggestions only: librdkafka itself says which properties exist."""
+"""These names serve only for suggestions. librdkafka itself says which properties exist."""
 
 
-def unknown_remedy(name: str) -> str | None:
-    """What to do about a property that librdkafka lacks. None if it has it."""
+def _unknown_remedy(name: str) -> str | None:
+    """Returns what to do about a property that librdkafka lacks, or None if it has it."""
     for start, remedy in _JAVA_ONLY.items():
         if name.startswith(start):
             return f"Only the Java client has it. {remedy}"
@@ -105,7 +107,7 @@ def unknown_remedy(name: str) -> str | None:
 
 
 def librdkafka_objection(name: str, value: str) -> str | None:
-    """Why librdkafka would refuse this property. No client is made, so nothing connects."""
+    """Returns why librdkafka would refuse a property, or None. No client is made for this."""
     import confluent_kafka  # a scan of files may do without it
 
     # Properties are applied in order, and the last one never passes.
@@ -129,6 +131,7 @@ _BROKER = re.compile(r"(\w+://)?(\[[0-9a-fA-F:.%\w]+\]|[\w.-]+)(:(?P<port>[0-9]{
 
 
 def _joined(node: Node) -> str:
+    """Returns a property's text. A list becomes its elements with commas between them."""
     return ",".join(item.text() for item in node.items())
 
 
@@ -142,6 +145,7 @@ def _brokers(node: Node) -> str:
 
 
 def _location(node: Node) -> str:
+    """Returns the absolute path of a file or folder, or librdkafka's special value "probe"."""
     if (text := node.text()) in ("", "probe"):
         return text
     path = PATH.convert(node)
@@ -149,6 +153,7 @@ def _location(node: Node) -> str:
 
 
 def _keystore(node: Node) -> str:
+    """Returns the path of a key store, unless it is in one of Java's own formats."""
     if not node.text():
         return ""
     with (path := FILE.convert(node)).open("rb") as file:
@@ -195,16 +200,20 @@ _CONVERTERS = {
 
 
 def canonical(name: str) -> str:
-    """One name for each property. librdkafka also takes a topic's properties after `topic.`."""
+    """Returns the one name that stands for a property and its aliases.
+
+    librdkafka also takes the properties of a topic after `topic.`.
+    """
     short = name.removeprefix("topic.")
     short = ALIASES.get(short, short)
     return short if short in OWNED else ALIASES.get(name, name)
 
 
 def _property(section: Node, written: str) -> str | None:
+    """Returns the value of one entry of `kafka`, or None if it is refused or is ours to set."""
     name, node = canonical(written), section.at(written)
     is_own = name in MSK_PROPERTIES.values()
-    if not is_own and (remedy := unknown_remedy(name)):
+    if not is_own and (remedy := _unknown_remedy(name)):
         section.report_name(written, "a librdkafka property", remedy)
         return None
     convert = _CONVERTERS.get(name, _location if name.endswith(".location") else _joined)
@@ -222,6 +231,7 @@ def _property(section: Node, written: str) -> str | None:
 
 
 def _kafka(section: Node) -> dict[str, str]:
+    """Returns the properties that have a value, by their canonical names."""
     nodes: dict[str, Node] = {}
     properties = {}
     for written, node in section.entries().items():
@@ -241,6 +251,8 @@ def _kafka(section: Node) -> dict[str, str]:
 
 
 def _check_login(nodes: Mapping[str, Node], properties: Mapping[str, str]) -> None:
+    """Reports a login that lacks a part. `properties` has the values of the valid `nodes`."""
+
     def lacks(name: str) -> bool:
         return name not in nodes or properties.get(name) == ""
 
@@ -284,13 +296,13 @@ KAFKA = Shape(
 
 
 def _urls(node: Node) -> str:
-    urls = ",".join(item.text() for item in node.items()).replace(",", " ").split()
+    urls = _joined(node).replace(",", " ").split()
     if not urls or not all(re.match(r"https?://[^/]", url) for url in urls):
         raise Refusal("an address that starts with http:// or https://")
     return ",".join(urls)
 
 
-def _login(node: Node) -> str:
+def _user_info(node: Node) -> str:
     if (text := node.text()) and ":" not in text:
         raise Refusal("USER:PASSWORD", "Join the two with a colon.")
     return text
@@ -306,7 +318,7 @@ _BEARER = (
 REGISTRY = Section(
     {
         "url": Shape(_urls, {"type": ["string", "array"]}).doc("One address, or several."),
-        "basic.auth.user.info": Shape(_login, {"type": "string"}).doc("USER:PASSWORD"),
+        "basic.auth.user.info": Shape(_user_info, {"type": "string"}).doc("USER:PASSWORD"),
         **{f"ssl.{part}.location": _FILE for part in ("ca", "certificate", "key")},
         "ssl.key.password": ANY_TEXT,
         **{f"bearer.auth.{name}": ANY_TEXT for name in _BEARER},

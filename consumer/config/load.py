@@ -100,7 +100,7 @@ def from_flags(
 
 
 def parse_listen(text: str) -> tuple[str, int]:
-    """Host and port. `:9797` is every IPv4 interface, and a port alone is loopback."""
+    """Returns the host and port of --listen. A port alone is on loopback, and :9797 is public."""
     problems = Problems()
     address = LISTEN.read(_flag("--listen", text, problems))
     if address is None:
@@ -109,6 +109,7 @@ def parse_listen(text: str) -> tuple[str, int]:
 
 
 def schema_text() -> str:
+    """Returns the JSON Schema of the configuration file, as config/schema.json holds it."""
     schema = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "sketchwatch configuration",
@@ -153,6 +154,7 @@ def _read_config(
 
 
 def _sections(root: Node, needs_kafka: bool) -> dict[str, Node]:
+    """Returns the top-level entries that are read, with those that the command ignores marked."""
     sections = {"kafka": root.at("kafka")} | root.entries()
     unused = () if needs_kafka else ("kafka", "http", "state")
     return {
@@ -168,12 +170,13 @@ def _flag(
     problems: Problems,
     setting: str = "",
 ) -> Node:
+    """Returns a node for a flag's value."""
     # The shell has already expanded what the user wanted expanded.
     return Node(content, Place(flag), setting, problems, Path.cwd(), expands=False)
 
 
 def _as_nodes(flag: str, value: Any, problems: Problems) -> Node:
-    """A mistake is reported under the flag that has the setting's name."""
+    """Turns texts, lists and dicts into nodes, whose mistakes are reported under their flags."""
     if isinstance(value, str):
         return replace(_flag(flag, value, problems), bare=value.lower() not in ("null", "~"))
     if isinstance(value, list):
@@ -220,6 +223,7 @@ def _flag_entries(connection: Connection, problems: Problems) -> dict[str, dict[
 
 
 def _overridden(section: Node, given: dict[str, Node]) -> Node:
+    """Returns a section with these entries in place of those that have the same canonical name."""
     if not isinstance(section.content, dict | None):
         return section  # reported when it is read
     kept = {n: entry for n, entry in section.entries().items() if canonical(n) not in given}

@@ -53,7 +53,10 @@ _STRUCTURED = [name for name, format in FORMATS.items() if format.has_parts]
 
 @dataclass(frozen=True)
 class RecordShape:
-    """The parts of a stream's records. None stands for a setting that was refused."""
+    """The structure says which parts a stream's records have.
+
+    A member is None if its setting was refused, and then nothing is checked against it.
+    """
 
     format: str | None
     key_format: str | None
@@ -61,12 +64,13 @@ class RecordShape:
     """The named groups of `pattern`, each with those that it lies in."""
 
     def check(self, node: Node, field: Field) -> None:
+        """Reports each path of the field that leads into a part that the records cannot have."""
         for path in paths_of(field):
             if (part := _decoded_part(path)).steps and (fault := self._fault(part)):
                 node.report(*fault, found=quoted(field_text(path)))
 
     def groups_around(self, field: Field) -> list[FieldPath]:
-        """The pattern's groups that a field lies in."""
+        """Returns the fields of the pattern's groups that enclose this field's group."""
         return [
             path.until(wrappers(path)).then(outer)
             for path in paths_of(field)
@@ -76,6 +80,7 @@ class RecordShape:
         ]
 
     def _fault(self, path: FieldPath) -> tuple[str, str] | None:
+        """Returns what was expected of a path that cannot exist, and the remedy; or else None."""
         if path.root == "key" and self.key_format not in (None, *_STRUCTURED):
             return (
                 f"key alone, as a key in the format {self.key_format} has no parts",
@@ -101,7 +106,7 @@ class RecordShape:
 
 
 def _decoded_part(path: FieldPath) -> FieldPath:
-    """What the path asks of the stream's format: the steps after unwrapping, up to a call."""
+    """Returns the part of a path that the stream's format resolves: up to the first call."""
     parts = takewhile(lambda step: not isinstance(step, Call), path.steps[wrappers(path) :])
     return FieldPath(path.root, tuple(parts))
 
@@ -212,7 +217,7 @@ def _check_fields(node: Node, values: Values, structure: RecordShape) -> None:
 
 
 def _check_one_list(fields: Iterable[tuple[Node, Field]]) -> None:
-    """A list that encloses the innermost one lines up with it too."""
+    """Reports each [*] that walks neither the innermost list nor a list that encloses it."""
     walks = [(node, walked) for node, field in fields for walked in lists_walked(field)]
     lists = (walked for _, walked in walks)
     innermost = max(lists, key=lambda path: path.steps.count(Each.ELEMENT), default=None)
@@ -227,6 +232,7 @@ def _check_one_list(fields: Iterable[tuple[Node, Field]]) -> None:
 
 
 def _check_labels(values: Values, kind: type[Aggregator[Any]]) -> None:
+    """Reports a `by` label that has the name of a label of the type's own gauges."""
     taken = {output.label for output in kind.outputs + kind.key_outputs}
     for entry, name, _ in values.get("by", ()):
         if name in taken:
@@ -252,6 +258,7 @@ def _check_nothing_shows_key(
 
 
 def check_secret(node: Node, values: Values, has_secret: bool) -> None:
+    """Reports `redact` or `keyed` in a file that has no `secret`."""
     for name in ("redact", "keyed"):
         if values.get(name) and not has_secret:
             remedy = "Add `secret: ${SKETCHWATCH_SECRET}` at the top of the file."
@@ -259,6 +266,7 @@ def check_secret(node: Node, values: Values, has_secret: bool) -> None:
 
 
 def _check_networks(node: Node, values: Values, selection: Selection) -> None:
+    """Reports a field or a watched key that does not suit a sketch with `prefix` or `prefix6`."""
     if is_composite(selection.key):
         node.at("field").report("one field that holds an address", "Use `by` for the others.")
     for item, text in values.get("watch", ()):
@@ -270,6 +278,7 @@ def _check_networks(node: Node, values: Values, selection: Selection) -> None:
 
 
 def is_counted_network(text: str, selection: Selection) -> bool:
+    """Returns whether the text is an address, or a network of the length that the sketch counts."""
     try:
         network = ipaddress.ip_network(text)
     except ValueError:
@@ -279,7 +288,7 @@ def is_counted_network(text: str, selection: Selection) -> bool:
 
 
 def sketch_definitions() -> Schema:
-    """For the JSON Schema's $defs: a sketch, and the settings that all types share."""
+    """Returns the JSON Schema's $defs for a sketch and for the settings that all types share."""
     shared = {name: {"$ref": f"#/$defs/{name}_setting"} for name in _COMMON}
     cases = []
     for name, kind in _KINDS.items():

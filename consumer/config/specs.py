@@ -97,6 +97,8 @@ class Selection:
 
 @dataclass(frozen=True)
 class Limits:
+    """Limits hold the most that a key may count in a window: a default, and some by key."""
+
     default: float | None = None
     keys: tuple[tuple[str, float], ...] = field(default=(), repr=False)
 
@@ -108,7 +110,7 @@ class Limits:
 
 @dataclass(frozen=True)
 class AlertSpec:
-    """A threshold that is None raises no alert."""
+    """An alert spec holds a sketch's `alerts`. A threshold that is None raises no alert."""
 
     window: str | None = None
     """The name of the window that is judged. None with `alerts: false`."""
@@ -159,6 +161,7 @@ class SketchSpec:
 
     @property
     def labels(self) -> tuple[str, ...]:
+        """Returns the names of the sketch's `by` labels."""
         return tuple(name for name, _ in self.selection.by)
 
 
@@ -170,6 +173,7 @@ _SCHEMA_FILE = Section(
 
 
 def _local_schema(node: Node) -> LocalSchema | None:
+    """Returns a schema file, which is given as its path or as {path: ..., message: ...}."""
     if not isinstance(node.content, dict):
         return LocalSchema(FILE.convert(node))
     values = _SCHEMA_FILE.read(node)
@@ -177,6 +181,7 @@ def _local_schema(node: Node) -> LocalSchema | None:
 
 
 def _time(node: Node) -> str | Field:
+    """Returns "record", "arrival", or the field that holds a record's time."""
     text = node.text().strip() if isinstance(node.content, str) else ""
     if text in _CLOCKS:
         return text
@@ -240,14 +245,15 @@ class StreamSpec:
         0, duration("0s", "30d").doc("Holds the windows back for late producers.")
     )
     redact: bool = setting(False, _REDACT)
-    """Each sketch has its own copy. This one is for `explain`, which shows other fields too."""
+    """Each sketch has its own value. This one is for `explain`, which shows other fields too."""
 
     @property
     def named_topics(self) -> tuple[str, ...]:
+        """Returns the topics that are given by name and not by a pattern."""
         return tuple(topic for topic in self.topics if not topic.startswith("^"))
 
     def reads(self, topic: str) -> bool:
-        """Patterns match from the start of the name, and never Kafka's own topics."""
+        """Returns whether the stream reads a topic. No pattern matches Kafka's own topics."""
         if _matches(self.exclude_topics, topic):
             return False
         internal = topic.startswith("__")
@@ -255,6 +261,7 @@ class StreamSpec:
 
 
 def _matches(entries: tuple[str, ...], topic: str) -> bool:
+    """Returns whether a topic is among these names, or starts with a match of these patterns."""
     return any(
         re.match(entry, topic) if entry.startswith("^") else entry == topic for entry in entries
     )
@@ -293,6 +300,8 @@ def _state(node: Node) -> StateSpec:
 
 @dataclass(frozen=True)
 class TlsSpec:
+    """The `http.tls` section names the files with which HTTPS is served."""
+
     certificate: Path = setting(REQUIRED, FILE.doc("PEM, with its chain."))
     key: Path = setting(REQUIRED, FILE.doc("PEM, not encrypted."))
 
@@ -332,6 +341,7 @@ _ADDRESS = re.compile(r"(?:(?:\[(?P<v6>[^\]]+)\]|(?P<host>[\w.-]*)):)?(?P<port>[
 
 
 def _listen(node: Node) -> tuple[str, int]:
+    """Returns the host and port of an address such as 127.0.0.1:9797, :9797 or 9797."""
     text = node.text().strip()
     match = _ADDRESS.fullmatch(text)
     if not match or int(match["port"]) >= 2**16 or (match["v6"] and not _is_ipv6(match["v6"])):
@@ -362,6 +372,7 @@ def _http(node: Node) -> HttpSpec:
 
 
 def _secret(node: Node) -> bytes:
+    """Returns the 32 bytes that are derived from the user's secret text."""
     # Digests are public, so each guess at a weak secret is made costly. Stored state depends on
     # these parameters.
     text = TEXT.convert(node).strip()

@@ -86,6 +86,7 @@ def read_stream(name: str, node: Node, file: FileContext) -> StreamSpec | None:
 
 
 def _structure(node: Node, values: Values) -> RecordShape:
+    """Returns which parts the stream's records have, going by its formats and its pattern."""
     groups: dict[str, set[str]] | None = None if node.has("pattern") else {}
     return RecordShape(
         values.get("format", None if node.has("format") else StreamSpec.format),
@@ -95,6 +96,7 @@ def _structure(node: Node, values: Values) -> RecordShape:
 
 
 def _check_pattern(node: Node, format: str | None) -> None:
+    """Reports a `pattern` on a stream whose format is not text."""
     if node.has("pattern") and format not in (None, "text"):
         remedy = (
             "Add `format: text`. For text inside a field, write a step in its place, as in "
@@ -107,6 +109,7 @@ def _check_pattern(node: Node, format: str | None) -> None:
 def _check_schema(
     node: Node, values: Values, setting: str, encoding: str | None, has_registry: bool
 ) -> None:
+    """Reports a missing or a needless schema for `setting`, which is format or key_format."""
     name = setting.replace("format", "schema")
     if encoding in _SCHEMA_FORMATS and not (node.has(name) or has_registry):
         remedy = f"Add a `schema_registry` section with its url, or `{name}: FILE` to the stream."
@@ -121,6 +124,7 @@ def _check_schema(
 
 
 def _check_envelope(node: Node, values: Values, format: str | None) -> None:
+    """Reports a `framing` or `split` that does not go with the format, or with the other."""
     if "framing" in values and "split" in values:
         node.at("split").report("only one of them", "Remove one.", found="both framing and split")
     for setting, envelopes in (("framing", FRAMINGS), ("split", SPLITS)):
@@ -136,6 +140,7 @@ def _check_envelope(node: Node, values: Values, format: str | None) -> None:
 
 
 def _default_sketches(node: Node, stream: StreamContext) -> tuple[SketchSpec, ...]:
+    """Returns the sketches of a stream that names none: hot and distinct record keys by topic."""
     selection = Selection(by=(("topic", FieldPath("topic")),), redact=bool(stream.redact))
     windows = in_timezone(stream.windows, stream.timezone)
     masks = stream.redact is not False

@@ -49,11 +49,12 @@ def _topic_name_or_pattern(node: Node) -> str:
 
 
 def split_topics(text: str) -> list[str]:
-    """No name has a comma, so one variable or flag can hold several. A pattern runs to the end."""
+    """Splits the topics of one flag or variable at commas. A pattern runs to the end."""
     return [part.strip() for part in re.findall(r"\s*\^.*|[^,]+", text)] or [text]
 
 
 def _split_at_commas(node: Node) -> Node:
+    """Returns the list of topics with each element that names several split up."""
     items = []
     for item in node.items():
         try:
@@ -66,6 +67,7 @@ def _split_at_commas(node: Node) -> Node:
 
 
 def topic_list(*, may_be_empty: bool = False) -> Shape[Any]:
+    """Returns a parser of topic names and of patterns that start with ^."""
     elements = many(Shape(_topic_name_or_pattern, ANY_SCALAR), may_be_empty=may_be_empty)
     return Shape(lambda node: elements.convert(_split_at_commas(node)), elements.schema)
 
@@ -80,12 +82,16 @@ Period = Literal["day", "week", "month"]
 
 @dataclass(frozen=True)
 class SlidingWindow:
+    """A sliding window covers the last `length` milliseconds. Its name is as written, as in 5m."""
+
     name: str
     length: int
 
 
 @dataclass(frozen=True)
 class CalendarWindow:
+    """A calendar window covers the present day, week or month in a time zone."""
+
     name: Period
     timezone: str
 
@@ -116,6 +122,7 @@ _WINDOW_LIST = many(Shape(_window, {"anyOf": [{"enum": list(_PERIODS)}, DURATION
 
 
 def _windows(node: Node) -> tuple[WindowSpec, ...]:
+    """Returns the windows in the order of the file, and reports two of the same length."""
     windows: dict[int | str, WindowSpec] = {}
     for item, window in _WINDOW_LIST.convert(node):
         extent = window.length if isinstance(window, SlidingWindow) else window.name
@@ -126,6 +133,7 @@ def _windows(node: Node) -> tuple[WindowSpec, ...]:
 
 
 def in_timezone(windows: tuple[WindowSpec, ...], timezone: str) -> tuple[WindowSpec, ...]:
+    """Returns the windows with the calendar ones moved to this time zone."""
     return tuple(
         replace(window, timezone=timezone) if isinstance(window, CalendarWindow) else window
         for window in windows
@@ -154,14 +162,14 @@ Operator = Literal["in", "not_in", "gt", "gte", "lt", "lte", "matches", "exists"
 
 @dataclass(frozen=True)
 class Condition:
-    """One test of `where`. A record must pass them all."""
+    """A condition is one test of `where`. A record must pass them all."""
 
     field: Field
     operator: Operator
     operand: tuple[str, ...] | float | str | bool
-    """Texts for `in` and `not_in`, an RE2 pattern for `matches`, a boolean for `exists`."""
+    """It is texts for `in` and `not_in`, an RE2 pattern for `matches`, a boolean for `exists`."""
     numbers: tuple[str, ...] = ()
-    """Those texts that were written as numbers, and so also match other spellings."""
+    """These texts were written as numbers, and so also match other spellings of them."""
 
 
 # 007, +4930123, 2024_01 and 1234e567 are more likely names than numbers.
@@ -171,13 +179,15 @@ _PLAIN_NUMBER = re.compile(
 )
 
 
-class _Values(NamedTuple):
+class _Operands(NamedTuple):
+    """The operands of `in` or `not_in`, as the members of `Condition` describe them."""
+
     texts: tuple[str, ...]
     numbers: tuple[str, ...]
 
 
 def _spellings(node: Node) -> set[str]:
-    """The keys that a value matches. Without quotes, True also matches true."""
+    """Returns the texts that a value of `where` matches. Without quotes, True also matches true."""
     text = node.text()
     if not node.bare:
         return {text}
@@ -188,21 +198,21 @@ def _spellings(node: Node) -> set[str]:
     return {text}
 
 
-def _values(node: Node) -> _Values:
+def _operands(node: Node) -> _Operands:
     elements = _ELEMENTS.convert(node)
     texts = {text for _, spellings in elements for text in spellings}
     bare = {str(element.content) for element, _ in elements if element.bare}
-    return _Values(tuple(sorted(texts)), tuple(sorted(filter(_PLAIN_NUMBER.fullmatch, bare))))
+    return _Operands(tuple(sorted(texts)), tuple(sorted(filter(_PLAIN_NUMBER.fullmatch, bare))))
 
 
 def _bound(node: Node) -> float:
-    """A whole number that has too many digits for a float stays an int."""
+    """Returns the operand of gt and the like. An integer too long for a float stays an int."""
     rounded, exact = number().convert(node), Decimal(node.text())
     return int(exact) if exact == int(exact) != Decimal(str(rounded)) else rounded
 
 
 _ELEMENTS = many(Shape(_spellings, ANY_SCALAR))
-_TEXTS = Shape(_values, _ELEMENTS.schema)
+_TEXTS = Shape(_operands, _ELEMENTS.schema)
 _SAME_AS = {"eq": "in", "ne": "not_in"}
 _TESTS = Section(
     {
@@ -228,6 +238,7 @@ _TESTS = Section(
 
 
 def _tests(node: Node) -> dict[str, object]:
+    """Returns one field's operands by the name of their test. A bare value or list means `in`."""
     if not isinstance(node.content, dict) or not node.content:
         return {"in": _TEXTS.convert(node)}
     return _TESTS.read(node)
@@ -237,6 +248,7 @@ _FIELD_TESTS = Shape(_tests, {"anyOf": [_TEXTS.schema, _TESTS.schema]})
 
 
 def _where(node: Node) -> list[tuple[Node, Condition]]:
+    """Returns the conditions with their nodes, in an order that does not depend on the file."""
     conditions = []
     for name, entry in node.entries().items():
         tests = _FIELD_TESTS.read(entry) or {}
@@ -247,7 +259,7 @@ def _where(node: Node) -> list[tuple[Node, Condition]]:
             continue
         for test, given in tests.items():
             operator = cast(Operator, _SAME_AS.get(test, test))
-            operand, numbers = given if isinstance(given, _Values) else (given, ())
+            operand, numbers = given if isinstance(given, _Operands) else (given, ())
             conditions.append((entry, Condition(field, operator, cast(str, operand), numbers)))
     return sorted(conditions, key=lambda pair: _order(pair[1]))
 
@@ -272,11 +284,12 @@ Label = tuple[Node, str, Field]
 
 
 def label_name(name: str) -> str:
-    """The name itself if a label may have it, or else one that is like it."""
+    """Returns the name itself if a label may have it, or else a valid one that is like it."""
     return _valid_label_name(name) if _label_fault(name, taken=False) else name
 
 
 def _by(node: Node) -> list[Label]:
+    """Returns the labels of `by`, sorted by name, and reports those with an invalid name."""
     labels: dict[str, Label] = {}
     for entry, name, field in _labels_as_written(node):
         if expected := _label_fault(name, taken=name in labels):
@@ -289,6 +302,7 @@ def _by(node: Node) -> list[Label]:
 
 
 def _labels_as_written(node: Node) -> list[Label]:
+    """Returns the labels of a mapping from names to fields, or of a list of bare fields."""
     if isinstance(node.content, dict):
         fields = ((entry, name, FIELD.read(entry)) for name, entry in node.content.items())
         return [(entry, name, field) for entry, name, field in fields if field]
@@ -296,6 +310,7 @@ def _labels_as_written(node: Node) -> list[Label]:
 
 
 def _last_name(field: Field) -> str:
+    """Returns the label name that a bare field gets, such as "id" for value.user.id."""
     if isinstance(field, Composite):
         return field_text(field)  # no valid name, so the user is asked for one
     path = next(paths_of(field))
@@ -303,6 +318,7 @@ def _last_name(field: Field) -> str:
 
 
 def _label_fault(name: str, *, taken: bool) -> str | None:
+    """Returns what was expected of an invalid label name, or None if the name is valid."""
     if name in _RESERVED_LABELS:
         return f"one that {_RESERVED_LABELS[name]} does not use itself"
     if not re.fullmatch(_LABEL_NAME, name) or name.startswith("__"):
@@ -311,6 +327,7 @@ def _label_fault(name: str, *, taken: bool) -> str | None:
 
 
 def _valid_label_name(name: str) -> str:
+    """Returns a name that a label may have, made from one that it may not."""
     plain = re.sub("[^a-zA-Z0-9]+", "_", name).strip("_")
     if name == "pod":  # the rules and dashboards tell the service's instances apart by it
         return "pod_name"

@@ -1,1 +1,1 @@
-"""How a setting is declared and read, for the configuration and the sketch types alike."""
+"""This package says how one setting is declared and parsed, for files and sketch types alike."""

@@ -1,4 +1,4 @@
-"""The field language: from text such as value.items[*].sku to fields, and back."""
+"""Parses fields such as value.items[*].sku, writes them as text, and compares where they point."""
 
 import inspect
 import json
@@ -12,7 +12,7 @@ from consumer.fields import Call, Composite, Each, Field, FieldPath, First, Look
 from consumer.settings.nodes import Node, Refusal, did_you_mean, listed
 from consumer.settings.shapes import Schema, Shape
 
-_ROOTS = "key, value, topic, partition, size, header.NAME or a path such as value.user.id"
+_EXPECTED_ROOTS = "key, value, topic, partition, size, header.NAME or a path such as value.user.id"
 _NAME = r"""[^\s.,\[\]"'*|]+"""
 _JSON = r'"(?:[^"\\]|\\.)*"'
 _BARE = r"""[^\s\[\]"'=]+"""
@@ -32,11 +32,11 @@ _STEPS_REMEDY = (
 
 
 def parse_path(text: str) -> FieldPath:
-    """Raises Refusal."""
+    """Returns the path that text such as `value.user.id | lower` spells, or raises Refusal."""
     root = re.split(r"[.\[]|\s*\|", text)[0]
     rest = text[len(root) :]
     if root not in get_args(Root):
-        raise Refusal(_ROOTS, _root_remedy(root, rest))
+        raise Refusal(_EXPECTED_ROOTS, _root_remedy(root, rest))
     if root == "header" and (name := re.match(r"\.([^\s\[\]|]+)", rest)):  # dots belong to it
         path = FieldPath("header", (name[1], *_steps(rest[name.end() :])))
     else:
@@ -52,6 +52,7 @@ def parse_path(text: str) -> FieldPath:
 
 
 def _root_remedy(root: str, rest: str) -> str:
+    """Returns advice on a path that starts with something other than key, value and so on."""
     if root == "$":
         return f'Did you mean "value{rest}"?'
     if not re.fullmatch(_NAME, root):
@@ -61,6 +62,7 @@ def _root_remedy(root: str, rest: str) -> str:
 
 
 def _steps(text: str) -> Iterator[Step]:
+    """Yields the steps that follow a path's root."""
     position = 0
     while position < len(text):
         if not (match := _STEP.match(text, position)):
@@ -79,6 +81,7 @@ def _steps(text: str) -> Iterator[Step]:
 
 
 def _call(name: str, written: str, rest: str) -> Call:
+    """Returns a step such as `split(",")`, after trying it once. `rest` is the text after it."""
     if name not in STEPS:
         remedy = did_you_mean(name, STEPS, likeness=0.7) or (
             f'For a member, write `| .{name}`, and for a name with | in it, ["a|{name}"].'
@@ -86,7 +89,7 @@ def _call(name: str, written: str, rest: str) -> Call:
         raise Refusal(f"one of the steps {listed(sorted(STEPS))}", remedy, found=f"the step {name}")
     call = Call(name, tuple(map(_argument, re.findall(_ARGUMENT, written))))
     expected = f"a step such as `{STEPS[name].example}`"
-    if rest.lstrip().startswith("(") or not _fits(call):
+    if rest.lstrip().startswith("(") or not _takes_arguments(call):
         remedy = (
             "Text goes in quotes, and numbers do not. Within YAML's { } or [ ], "
             "put the whole field in single quotes."
@@ -99,8 +102,8 @@ def _call(name: str, written: str, rest: str) -> Call:
     return call
 
 
-def _fits(call: Call) -> bool:
-    """Whether the step's function takes these arguments."""
+def _takes_arguments(call: Call) -> bool:
+    """Returns whether the step's function takes arguments of this number and these types."""
     signature = inspect.signature(STEPS[call.name].function)
     try:
         given = signature.bind(Column.of([]), *call.arguments).arguments
@@ -110,13 +113,14 @@ def _fits(call: Call) -> bool:
 
 
 def _argument(text: str) -> str | int:
-    """A backslash stays, for the sake of patterns, unless it only protects a quote."""
+    """Returns a step's argument. For the sake of patterns, a backslash escapes only a quote."""
     if text.startswith('"'):
         return re.sub(r'\\(")|(\\.)', r"\1\2", text[1:-1])
     return text[1:-1] if text.startswith("'") else int(text)
 
 
 def _unquoted(text: str) -> str:
+    """Returns a name from within brackets, where it may be bare or in either kind of quotes."""
     if not text.startswith('"'):
         return text.strip("'")
     try:
@@ -126,19 +130,22 @@ def _unquoted(text: str) -> str:
 
 
 def field_text(field: Field) -> str:
-    """The field as a user would write it."""
+    """Returns the field as a user would write it."""
     if isinstance(field, Composite):
         return f"[{', '.join(map(field_text, field.parts))}]"
     if isinstance(field, First):
         return f"{{first: [{', '.join(map(field_text, field.choices))}]}}"
-    piped = [False, *(isinstance(step, Call) for step in field.steps)]
-    return field.root + "".join(
-        " | " * (piped[at] or piped[at + 1]) + step_text(step)
-        for at, step in enumerate(field.steps)
-    )
+    text: str = field.root
+    follows_call = False
+    for step in field.steps:
+        is_call = isinstance(step, Call)
+        text += f" | {step_text(step)}" if is_call or follows_call else step_text(step)
+        follows_call = is_call
+    return text
 
 
 def step_text(step: Step) -> str:
+    """Returns one step of a path as a user would write it, without any | before it."""
     match step:
         case Each():
             return "[*]"
@@ -161,6 +168,7 @@ def _argument_text(argument: str | int) -> str:
 
 
 def paths_of(field: Field) -> Iterator[FieldPath]:
+    """Yields every path within a field, which may be a list of fields or a choice among them."""
     if isinstance(field, FieldPath):
         yield field
     else:
@@ -169,19 +177,20 @@ def paths_of(field: Field) -> Iterator[FieldPath]:
 
 
 def _field(node: Node) -> Field:
+    """Returns the field that a path, a list of fields or {first: [...]} stands for."""
     if isinstance(node.content, list):
-        parts = _several(node)
+        parts = _fields_of_list(node)
         return parts[0] if len(parts) == 1 else Composite(parts)
     if isinstance(node.content, dict):
         if list(node.content) != ["first"]:
             guess = did_you_mean(next(iter(node.content), ""), ["first"])
             raise Refusal("a field, a list of fields or {first: [FIELD, FIELD]}", guess)
-        choices = _several(node.at("first"))
+        choices = _fields_of_list(node.at("first"))
         return choices[0] if len(choices) == 1 else First(choices)
     return parse_path(node.text().strip())
 
 
-def _several(node: Node) -> tuple[Field, ...]:
+def _fields_of_list(node: Node) -> tuple[Field, ...]:
     if not node.content:
         raise Refusal("at least one field", "Add one, such as value.id.", found="none")
     # A part that was reported has a stand-in, so that the other parts are still checked.
@@ -189,6 +198,7 @@ def _several(node: Node) -> tuple[Field, ...]:
 
 
 def _single(node: Node) -> Field:
+    """Returns a field that gives one value, and so is no list of fields."""
     field = _field(node)
     if is_composite(field):
         raise Refusal("one field", "To take the first that is present, write {first: [A, B]}.")
@@ -196,18 +206,19 @@ def _single(node: Node) -> Field:
 
 
 def is_metadata(field: Field) -> bool:
-    """Whether it is only what Kafka says about a record, and nothing that a producer wrote."""
+    """Returns whether a field is only what Kafka says of a record, and no text of a producer."""
     return all(path.root in ("topic", "partition", "size") for path in paths_of(field))
 
 
 def is_composite(field: Field) -> bool:
+    """Returns whether a field can give a key that is made of several values."""
     if isinstance(field, First):
         return any(map(is_composite, field.choices))
     return isinstance(field, Composite)
 
 
 def lists_walked(field: Field) -> list[FieldPath]:
-    """Each path that has a [*], up to its last one."""
+    """Returns each path of the field that has a [*], cut after its last one."""
     return [
         FieldPath(path.root, path.steps[: len(path.steps) - path.steps[::-1].index(Each.ELEMENT)])
         for path in paths_of(field)
@@ -216,16 +227,16 @@ def lists_walked(field: Field) -> list[FieldPath]:
 
 
 def overlap(one: Field, other: Field) -> bool:
-    """Whether one of the fields can hold text of the other."""
+    """Returns whether one of the fields can hold text of the other."""
     return any(
-        a.root == b.root and not _part_ways(a.steps, b.steps)
+        a.root == b.root and not _diverge(a.steps, b.steps)
         for a in paths_of(one)
         for b in paths_of(other)
     )
 
 
-def _part_ways(one: Iterable[Step], other: Iterable[Step]) -> bool:
-    """Whether two paths surely lead to different members or elements of the same thing."""
+def _diverge(one: Iterable[Step], other: Iterable[Step]) -> bool:
+    """Returns whether two paths surely lead to different members or elements of one thing."""
     for a, b in zip(one, other, strict=False):
         match a, b:
             case _ if a == b:
@@ -246,10 +257,7 @@ _REFERENCE: Schema = {"$ref": "#/$defs/field"}
 _LIST: Schema = {"type": "array", "items": _REFERENCE, "minItems": 1}
 FIELD_SCHEMA: Schema = {
     "anyOf": [
-        {
-            "type": "string",
-            "pattern": _START,
-        },
+        {"type": "string", "pattern": _START},
         _LIST,
         {
             "type": "object",

@@ -1,7 +1,7 @@
-"""A configuration as a tree of texts that know their place.
+"""Turns YAML into a tree of texts that know their line, and gathers the mistakes found in them.
 
-No text is given a type here. Each setting converts its own, so `NO`, `010` and `1.10` stay as they
-were written.
+No text is given a type here. Each setting parses its own, so `NO`, `010` and `1.10` stay as they
+were written. Variables are expanded when a text is asked for.
 """
 
 import difflib
@@ -16,8 +16,6 @@ import yaml
 
 from consumer.runtime import UsageError
 
-# The mistakes in a configuration, gathered so that the user sees them all at once.
-
 _LONGEST_QUOTE = 80
 # YAML adds an indented line to the value above it, so a pasted property can turn up in any value.
 _PASTED_CREDENTIAL = re.compile(
@@ -27,8 +25,9 @@ _PASTED_CREDENTIAL = re.compile(
 
 
 class Place(NamedTuple):
+    """A place is where a value was written: a line of a file, or a command-line flag."""
+
     source: str
-    """A file name, or a command-line flag."""
     line: int | None = None
 
     def __str__(self) -> str:
@@ -36,7 +35,7 @@ class Place(NamedTuple):
 
 
 class Refusal(Exception):
-    """A value is not what its setting takes. Whoever catches it knows the place."""
+    """A parser raises this for a value that it does not take. The catcher adds the line."""
 
     def __init__(self, expected: str, remedy: str = "", *, found: str | None = None) -> None:
         self.expected = expected
@@ -45,16 +44,20 @@ class Refusal(Exception):
 
 
 class Problems:
+    """This gathers the mistakes in a configuration, so that the user sees them all at once."""
+
     def __init__(self) -> None:
         self._messages: dict[str, int] = {}
 
     def add(self, place: Place, setting: str, found: str, expected: str, remedy: str) -> None:
+        """Notes a mistake as "PLACE: SETTING: found FOUND, expected EXPECTED. REMEDY"."""
         where = f"{place}: {setting}" if setting else str(place)
         found = _PASTED_CREDENTIAL.sub(r"\1…", found)
         message = f"{where}: found {found}, expected {expected}. {remedy}".rstrip()
         self._messages[_printable(message)] = place.line or 0
 
     def error(self) -> UsageError:
+        """Returns an error that has one line for each mistake, in the order of the file."""
         return UsageError("\n".join(sorted(self._messages, key=self._messages.__getitem__)))
 
     def raise_any(self) -> None:
@@ -63,16 +66,18 @@ class Problems:
 
 
 def quoted(text: str) -> str:
+    """Returns the text in quotes for a message, cut if it is long."""
     return f'"{text[:_LONGEST_QUOTE]}…"' if len(text) > _LONGEST_QUOTE else f'"{text}"'
 
 
 def listed(names: Iterable[str]) -> str:
+    """Returns the names as "a, b or c"."""
     *others, last = names
     return f"{', '.join(others)} or {last}" if others else last
 
 
 def did_you_mean(word: str, known: Iterable[str], *, likeness: float = 0.6) -> str:
-    """A question that names the closest of the known words, or nothing."""
+    """Returns a question that names the closest known word, or "" if none is close."""
     spellings = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word[:_LONGEST_QUOTE].lower(), spellings, 1, likeness)
     return f'Did you mean "{spellings[close[0]]}"?' if close else ""
@@ -96,12 +101,13 @@ class Absent(Refusal):
     """The setting may be right, but this machine lacks the variable or file that it names."""
 
 
-def expand(text: str, folder: Path) -> str:
-    """What a reference yields is plain text, neither expanded again nor read as YAML."""
+def _expand(text: str, folder: Path) -> str:
+    """Returns the text with its references replaced. What they yield is not expanded again."""
     return _REFERENCE.sub(lambda match: _resolve(match, folder), text)
 
 
 def _resolve(match: re.Match[str], folder: Path) -> str:
+    """Returns the text that one match of `_REFERENCE` stands for."""
     if match["file"]:
         return _contents(folder / match["file"])
     if match["name"]:
@@ -116,6 +122,7 @@ def _resolve(match: re.Match[str], folder: Path) -> str:
 
 
 def _variable(name: str, default: str | None) -> str:
+    """Returns a variable of the environment. The default also stands in for an empty one."""
     value = os.environ.get(name)
     if default is not None:
         return value or default
@@ -129,6 +136,7 @@ def _variable(name: str, default: str | None) -> str:
 
 
 def _contents(path: Path) -> str:
+    """Returns the text of the file that ${file:PATH} names, without its final line breaks."""
     try:
         return path.read_text(encoding="utf-8-sig").rstrip("\n")
     except OSError as error:
@@ -138,6 +146,7 @@ def _contents(path: Path) -> str:
 
 
 def unreadable(path: Path, error: OSError) -> Absent:
+    """Returns the error for a file that a setting names and that cannot be opened."""
     return Absent(
         "a readable file",
         "A relative path starts at the configuration file's folder.",
@@ -155,33 +164,38 @@ _PRIVATE = re.compile(
 
 @dataclass(frozen=True)
 class Node:
+    """A node is one value of the configuration: a text, a list, or `name: value` pairs."""
+
     content: "str | list[Node] | dict[str, Node] | None"
-    """None when nothing follows the setting's name."""
+    """It is None when nothing follows the setting's name."""
     place: Place
     setting: str
-    """The names that lead here, such as streams.web.topics."""
+    """The path of names that leads here, such as streams.web.topics."""
     problems: Problems
     folder: Path
-    """Where relative paths start."""
+    """Relative paths start at this folder."""
     bare: bool = False
-    """Written without quotes."""
+    """Whether the text was written without quotes."""
     expands: bool = True
+    """Whether ${NAME} in the text is a variable. In flags and in a -F file it is not."""
     in_use: bool = True
-    """False in a section that the command does not need, where variables and files may lack."""
+    """It is false in a section that the command does not need, where variables may be unset."""
 
     def text(self) -> str:
+        """Returns the text with its variables expanded. Raises Refusal if the node is no text."""
         if not isinstance(self.content, str):
             raise Refusal("one value", "Write it after the colon, in quotes if it has brackets.")
-        text = expand(self.content, self.folder) if self.expands else self.content
+        text = _expand(self.content, self.folder) if self.expands else self.content
         if re.search(r"[\ud800-\udfff]", text):
             raise Refusal("Unicode text", "Use UTF-8.", found="bytes that are no character")
         return text
 
     def items(self) -> "list[Node]":
-        """The elements of a list. One value counts as a list of one."""
+        """Returns the elements of a list. One value counts as a list of one."""
         return self.content if isinstance(self.content, list) else [self]
 
     def entries(self) -> "dict[str, Node]":
+        """Returns the `name: value` pairs. Raises Refusal if the node is a text or a list."""
         if self.content is None:
             return {}
         if not isinstance(self.content, dict):
@@ -193,15 +207,16 @@ class Node:
         return self.content
 
     def at(self, name: str) -> "Node":
-        """The entry of this name. If there is none, an empty one at this node's place."""
+        """Returns the entry of this name, or else an empty node at this node's line."""
         if isinstance(self.content, dict) and name in self.content:
             return self.content[name]
-        return replace(self, content=None, setting=setting_name(self.setting, name))
+        return replace(self, content=None, setting=_setting_name(self.setting, name))
 
     def has(self, name: str) -> bool:
         return isinstance(self.content, dict) and name in self.content
 
     def unused(self) -> "Node":
+        """Returns a copy in which an unset variable or a missing file is no mistake."""
         content = self.content
         if isinstance(content, list):
             content = [item.unused() for item in content]
@@ -209,11 +224,8 @@ class Node:
             content = {name: entry.unused() for name, entry in content.items()}
         return replace(self, content=content, in_use=False)
 
-    @property
-    def private(self) -> bool:
-        return is_private(self.setting)
-
     def report(self, expected: str, remedy: str = "", *, found: str | None = None) -> None:
+        """Notes a mistake in this value. The message quotes the value unless `found` is given."""
         self.problems.add(self.place, self.setting, found or self._shown(), expected, remedy)
 
     def report_name(self, name: str, expected: str, remedy: str) -> None:
@@ -221,33 +233,36 @@ class Node:
         entry = self.at(name)
         # `password:text` without a space is all name, and so is what follows a comma in {a: b,c}.
         start = re.sub(r"(?s)(?<=[:=\s]).+", "…", name)
-        stray = entry.content is None and any(e.private for e in self.entries().values())
+        stray = entry.content is None and any(
+            is_private(e.setting) for e in self.entries().values()
+        )
         found = "a name without a value" if stray else quoted(start)
         self.problems.add(entry.place, self.setting, found, expected, remedy)
 
     def _shown(self) -> str:
-        """The value as it was written, so never what a variable holds."""
+        """Returns the value for a message: as it was written, so never what a variable holds."""
         if isinstance(self.content, str):
-            return "a value that is not shown" if self.private else quoted(self.content)
+            return "a value that is not shown" if is_private(self.setting) else quoted(self.content)
         if isinstance(self.content, list):
             return "a list" if self.content else "an empty list"
         return "`name: value` pairs" if self.content else "nothing"
 
 
 def is_private(setting: str) -> bool:
+    """Returns whether a setting, such as kafka.sasl.password, may hold a secret."""
     return bool(_PRIVATE.search(setting))
 
 
-def setting_name(parent: str, name: str) -> str:
+def _setting_name(parent: str, name: str) -> str:
     return f"{parent}.{name}" if parent else name
 
 
 # From YAML text to nodes.
 
-MAX_BYTES = 2**20
-MAX_VALUES = 200_000
-"""Counted with aliases written out, since a few of them can stand for billions of values."""
-MAX_DEPTH = 32
+_MAX_BYTES = 2**20
+_MAX_VALUES = 200_000
+"""Aliases are counted as written out, since a few of them can stand for billions of values."""
+_MAX_DEPTH = 32
 
 _MERGE = "tag:yaml.org,2002:merge"
 _QUOTED_INPUT = re.compile(r"""(, but found)? (?!'([][{},:`]|\\t|<[a-z ]+>)')(['"]).*?\3""")
@@ -273,19 +288,19 @@ def read_limited(path: Path, what: str) -> bytes:
     """Returns the bytes of a file of settings. Raises UsageError if it is unreadable or too big."""
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            content = file.read(_MAX_BYTES + 1)
     except OSError as error:
         raise UsageError(f"{path}: cannot read the {what}: {error.strerror}.") from None
-    if len(content) > MAX_BYTES:
-        raise UsageError(f"{path}: the {what} may have at most {MAX_BYTES >> 20} MiB.")
+    if len(content) > _MAX_BYTES:
+        raise UsageError(f"{path}: the {what} may have at most {_MAX_BYTES >> 20} MiB.")
     return content
 
 
 def parse_yaml(text: str | bytes, name: str, folder: Path) -> Node:
-    """Raises UsageError if the text is no YAML. Lesser mistakes go to the nodes' problems."""
-    builder = _Builder(name, folder)
-    if len(text) > MAX_BYTES:
-        raise builder.fatal(1, "a larger file", f"at most {MAX_BYTES >> 20} MiB", "Split it.")
+    """Returns the root node. Raises UsageError if the text is no YAML; notes lesser faults."""
+    builder = _TreeBuilder(name, folder)
+    if len(text) > _MAX_BYTES:
+        raise builder.fatal(1, "a larger file", f"at most {_MAX_BYTES >> 20} MiB", "Split it.")
     try:
         loader = yaml.SafeLoader(text)
         for number, line in enumerate(loader.buffer.split("\n"), 1):
@@ -309,6 +324,7 @@ def parse_yaml(text: str | bytes, name: str, folder: Path) -> Node:
 
 
 def _syntax_mistake(error: yaml.MarkedYAMLError) -> tuple[int, str, str, str]:
+    """Returns the line, what was found, what was expected and the remedy for PyYAML's error."""
     # PyYAML's own text quotes the line, and names aliases and tags. Either may be a password.
     cause = _QUOTED_INPUT.sub("", ", ".join(filter(None, (error.context, error.problem))))
     remedies = (text for sign, text in _SYNTAX_REMEDIES.items() if re.search(sign, cause))
@@ -322,7 +338,9 @@ def _line(node: yaml.Node) -> int:
     return int(node.start_mark.line) + 1
 
 
-class _Builder:
+class _TreeBuilder:
+    """This turns PyYAML's nodes into ours, within the limits on depth and size."""
+
     def __init__(self, name: str, folder: Path) -> None:
         self._name = name
         self._folder = folder
@@ -331,10 +349,10 @@ class _Builder:
 
     def build(self, source: yaml.Node | None, setting: str, line: int, depth: int) -> Node:
         self._values += 1
-        if depth > MAX_DEPTH:
+        if depth > _MAX_DEPTH:
             raise self.too_deep(line)
-        if self._values > MAX_VALUES:
-            raise self.fatal(line, "more values", f"at most {MAX_VALUES:,}", "Use fewer aliases.")
+        if self._values > _MAX_VALUES:
+            raise self.fatal(line, "more values", f"at most {_MAX_VALUES:,}", "Use fewer aliases.")
         content: str | list[Node] | dict[str, Node] | None = None
         bare = isinstance(source, yaml.ScalarNode) and source.style is None
         if isinstance(source, yaml.MappingNode):
@@ -349,6 +367,7 @@ class _Builder:
         return node
 
     def _entries(self, source: yaml.MappingNode, setting: str, depth: int) -> dict[str, Node]:
+        """Returns the entries of a mapping, with those that `<<: *alias` merges in."""
         own: dict[str, Node] = {}
         merged: dict[str, Node] = {}
         for key, value in source.value:
@@ -362,7 +381,7 @@ class _Builder:
                     else:
                         base.report("an alias of settings", "Write <<: *name.", found="a value")
                 continue
-            entry = self.build(value, setting_name(setting, key.value), _line(key), depth)
+            entry = self.build(value, _setting_name(setting, key.value), _line(key), depth)
             first = own.setdefault(key.value, entry)
             if first is not entry:
                 remedy = f"Remove or rename this one or the one on line {first.place.line}."
@@ -371,8 +390,9 @@ class _Builder:
 
     def too_deep(self, line: int) -> UsageError:
         remedy = "An alias cannot stand inside its own anchor."
-        return self.fatal(line, "deeper nesting", f"at most {MAX_DEPTH} levels", remedy)
+        return self.fatal(line, "deeper nesting", f"at most {_MAX_DEPTH} levels", remedy)
 
     def fatal(self, line: int, found: str, expected: str, remedy: str) -> UsageError:
+        """Returns the error for a mistake past which the file cannot be read."""
         self._problems.add(Place(self._name, line), "", found, expected, remedy)
         return self._problems.error()

@@ -1,4 +1,8 @@
-"""What a setting takes. One declaration both reads the file and describes it to editors."""
+"""Parsers for the values of settings, and `setting`, which declares one.
+
+A parser also holds the JSON Schema of its value, so one declaration both reads the file and
+describes it to editors.
+"""
 
 import math
 import re
@@ -22,12 +26,14 @@ _SHORT_LIST = 10
 
 @dataclass(frozen=True)
 class Shape(Generic[T]):
+    """A parser turns a setting's node into its value, and has that value's JSON Schema."""
+
     convert: Callable[[Node], T]
-    """Raises Refusal."""
+    """Returns the node's value, or raises Refusal."""
     schema: Schema
 
     def read(self, node: Node) -> T | None:
-        """The value, or None once the mistake is reported."""
+        """Returns the value, or reports the mistake and returns None."""
         try:
             return self.convert(node)
         except Refusal as refusal:
@@ -36,11 +42,15 @@ class Shape(Generic[T]):
             return None
 
     def doc(self, description: str) -> "Shape[T]":
+        """Returns this parser with the description that editors show for the setting."""
         return replace(self, schema={"description": description, **self.schema})
 
 
 def many(item: Shape[T], *, may_be_empty: bool = False) -> Shape[list[tuple[Node, T]]]:
-    """One value or a list. Each good element comes with its node, for rules that span settings."""
+    """Returns a parser of one value or a list of them.
+
+    It gives each valid element with its node, so that a later check can report the right line.
+    """
 
     def convert(node: Node) -> list[tuple[Node, T]]:
         if not node.content and not isinstance(node.content, str):
@@ -55,7 +65,7 @@ def many(item: Shape[T], *, may_be_empty: bool = False) -> Shape[list[tuple[Node
 
 
 def named(entry: Schema) -> Shape[dict[str, Node]]:
-    """Entries whose names the user chooses. The caller reads each one."""
+    """Returns a parser of entries whose names the user chooses. The caller reads each entry."""
 
     def convert(node: Node) -> dict[str, Node]:
         for name in node.entries():
@@ -68,16 +78,16 @@ def named(entry: Schema) -> Shape[dict[str, Node]]:
 
 @dataclass(frozen=True)
 class Section:
-    """Settings with fixed names."""
+    """A section is a mapping of settings with fixed names, such as `state` or one stream."""
 
     settings: Mapping[str, Shape[Any]]
     required: Mapping[str, str] = field(default_factory=dict)
-    """Each with an example value."""
+    """The settings that must be given, each with an example value for the message."""
     elsewhere: Mapping[str, str] = field(default_factory=dict)
     """The remedy for names that people write here by mistake."""
 
     def read(self, node: Node) -> Values:
-        """The good values by name. The others are reported and left out."""
+        """Returns the valid values by name. The others are reported and left out."""
         values = {}
         for name, entry in node.entries().items():
             if name not in self.settings:
@@ -166,6 +176,7 @@ def _declarations(spec: type) -> Iterator[tuple[str, str, _Setting]]:
 
 
 def distinct_texts(elements: Iterable[tuple[Node, str]]) -> tuple[str, ...]:
+    """Returns the texts that `many` parsed, sorted and each once."""
     return tuple(sorted({text for _, text in elements}))
 
 
@@ -180,11 +191,13 @@ _SPELLED = re.compile(r"([0-9]{1,12}) *(?:(s)ec|(m)in|(h)(?:ou)?r|(d)ay|(w)eek|(
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-def or_variable(schema: Schema) -> Schema:
+def _or_variable(schema: Schema) -> Schema:
+    """Returns a schema that also allows text with a ${...} in it."""
     return {"anyOf": [schema, {"type": "string", "pattern": r"\$\{"}]}
 
 
 def _filled(node: Node) -> str:
+    """Returns the text, which must not be blank."""
     if not (text := node.text()).strip():
         raise Refusal("some text", "Fill it in, or remove the setting.", found="an empty value")
     return text
@@ -202,15 +215,18 @@ def _boolean(node: Node) -> bool:
 
 
 def choice(options: Sequence[str]) -> Shape[str]:
+    """Returns a parser of one of these lower-case words, in any case."""
+
     def convert(node: Node) -> str:
         if (text := node.text().strip()).lower() not in options:
             raise Refusal(listed(options), did_you_mean(text, options))
         return text.lower()
 
-    return Shape(convert, or_variable({"enum": list(options)}))
+    return Shape(convert, _or_variable({"enum": list(options)}))
 
 
 def parse_number(text: str) -> float | None:
+    """Returns the finite number that the text spells, such as 1_000 or 1e6, or else None."""
     value = float(text) if _NUMBER.fullmatch(text.strip()) else math.inf
     return value if math.isfinite(value) else None
 
@@ -222,6 +238,8 @@ def _number_schema(kind: str, bounds: Schema) -> Schema:
 
 
 def whole(least: int, most: int) -> Shape[int]:
+    """Returns a parser of an integer in this range, ends included."""
+
     def convert(node: Node) -> int:
         value = parse_number(node.text())
         if value is None or not value.is_integer() or not least <= value <= most:
@@ -233,6 +251,8 @@ def whole(least: int, most: int) -> Shape[int]:
 
 
 def number(least: float | None = None) -> Shape[float]:
+    """Returns a parser of a finite number, which must be `least` or more if that is given."""
+
     def convert(node: Node) -> float:
         value = parse_number(node.text())
         if value is None or (least is not None and value < least):
@@ -244,6 +264,8 @@ def number(least: float | None = None) -> Shape[float]:
 
 
 def share(least: float, most: float) -> Shape[float]:
+    """Returns a parser of a fraction in this range, written as 0.01 or as 1%."""
+
     def convert(node: Node) -> float:
         text = node.text().strip()
         value = parse_number(text.removesuffix("%"))
@@ -257,7 +279,7 @@ def share(least: float, most: float) -> Shape[float]:
 
 
 def parse_duration(text: str) -> int | None:
-    """Milliseconds, from text such as 90s or 1h30m."""
+    """Returns the milliseconds of text such as 90s or 1h30m, or None if it is no duration."""
     if text == "0":
         return 0
     if not re.fullmatch(f"(?:{_SPAN})+", text):
@@ -266,6 +288,7 @@ def parse_duration(text: str) -> int | None:
 
 
 def duration_remedy(text: str) -> str:
+    """Returns advice on text that is no duration, such as "5m" for "5 minutes"."""
     if spelled := _SPELLED.fullmatch(text):
         suggestion = "".join(filter(None, spelled.groups()))
         if suggestion != text:
@@ -274,6 +297,7 @@ def duration_remedy(text: str) -> str:
 
 
 def duration(least: str, most: str) -> Shape[int]:
+    """Returns a parser of a duration in this range, which gives milliseconds."""
     shortest, longest = parse_duration(least) or 0, parse_duration(most) or 0
 
     def convert(node: Node) -> int:
@@ -288,6 +312,7 @@ def duration(least: str, most: str) -> Shape[int]:
 
 
 def _path(node: Node) -> Path:
+    """Returns a path. A relative one starts at the configuration file's folder."""
     if "-----BEGIN" in node.text():
         raise Refusal("a path", "Save the text in a file, and name that.", found="PEM text")
     try:
@@ -300,6 +325,7 @@ def _path(node: Node) -> Path:
 
 
 def _file(node: Node) -> Path:
+    """Returns the path of a file that can be opened."""
     path = _path(node)
     try:
         path.open("rb").close()
@@ -309,6 +335,7 @@ def _file(node: Node) -> Path:
 
 
 def _pattern(node: Node) -> str:
+    """Returns the text of a valid RE2 expression."""
     text = node.text()
     if isinstance(node.content, str) and node.content.endswith("\n"):
         text = text.rstrip("\n")  # a block written with | or > ends in a line break
@@ -322,7 +349,7 @@ def _pattern(node: Node) -> str:
 DURATION_SCHEMA: Schema = {"type": "string", "pattern": rf"^({_SPAN})+$|\$\{{"}
 ANY_TEXT = Shape(Node.text, ANY_SCALAR)
 TEXT = Shape(_filled, ANY_SCALAR)
-BOOLEAN = Shape(_boolean, or_variable({"type": "boolean"}))
+BOOLEAN = Shape(_boolean, _or_variable({"type": "boolean"}))
 PATH = Shape(_path, {"type": "string"})
 FILE = Shape(_file, {"type": "string"})
 PATTERN = Shape(_pattern, {"type": "string"})
