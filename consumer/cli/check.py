@@ -55,8 +55,7 @@ class AccessCheck:
             ) from error
 
     def readable_topics(self, stream: StreamSpec) -> tuple[str, ...]:
-        known = {*stream.named_topics, *self._listed} - {self._config.state.topic or ""}
-        names = sorted(filter(stream.reads, known))
+        names = self._config.topics_of(stream, self._listed)
         topics = self._describe(names)
         # Asked, not tried: reading an empty topic would prove nothing.
         allowed = self._operations(topics.found)

@@ -8,16 +8,16 @@ from datetime import UTC, datetime
 import numpy as np
 
 from consumer.config.specs import Config, Selection, SketchSpec, StreamSpec
-from consumer.extract.extractor import Extractor, extract_in_pieces
+from consumer.extract.extractor import Extractor
 from consumer.extract.table import decoders_for, stored_key
 from consumer.fields import Field
 from consumer.kafka.reader import RecentRecords
 from consumer.keys import CLEAR, Masker, label_of
-from consumer.records import Batch, PickedBatch, Skip
+from consumer.records import Batch, PickedBatch
 from consumer.runtime import NO_TIME, SECOND, wall_clock
 from consumer.settings.fields import field_text, overlap, paths_of
 from consumer.survey.profile import Secrets, sources
-from consumer.survey.skip_log import SkipWatch
+from consumer.survey.skip_log import Tally
 from consumer.windows.plan import plan_stream
 
 _EXAMPLES = 3
@@ -36,7 +36,6 @@ class RecordSample:
         self.topics = topics
         records = RecentRecords(replace(stream, topics=topics), config)
         self.batch = records.last(size)
-        self.skips: Counter[tuple[str, Skip]] = Counter()
         self.findings: list[str] = []
         self.times = np.zeros(0, np.int64)
         self.redacted = [s.selection.key for s in stream.sketches if s.selection.redact]
@@ -48,6 +47,7 @@ class RecordSample:
         }
         """The values of each field in clear text, before `where`."""
         self._extractor = Extractor(stream, config)
+        self.tally = Tally(self._extractor, judges_times=stream.time != "arrival")
         paths = [path for field in self.texts for path in paths_of(field)]
         self._decoders = decoders_for(paths, stream, config, self._extractor.decoders)
         plan = plan_stream(stream, 0, config.secret)
@@ -61,18 +61,14 @@ class RecordSample:
 
     def _read(self, batch: Batch) -> None:
         """One topic's records, which are judged by themselves."""
-        watch = SkipWatch(self._extractor)
-        for piece, extracted in extract_in_pieces(self._extractor, batch):
-            timed = self.stream.time != "arrival"
-            untimed = int(np.count_nonzero(extracted.times == NO_TIME)) * timed
-            watch.note(piece, extracted, untimed)
-            self.skips += extracted.skips
+        for piece, extracted in self.tally.extract(batch):
             self.times = np.append(self.times, extracted.times)
             table, _ = self._extractor.tabulate(piece, self._decoders)
             for field, texts in self.texts.items():
                 if len(texts) < _VALUES_COUNTED:
                     texts.update(table.column(field).keys.drop_null().tolist())
-        self.findings += watch.findings(final=True)
+        watch = self.tally.watch
+        self.findings += self.tally.hints()
         if NO_TIME < self.times[-len(batch) :].max() < self._needs_from:
             self.findings.append(watch.too_old(piece))
 
@@ -124,8 +120,8 @@ def describe_samples(samples: Sequence[RecordSample], config: Config) -> Iterato
             yield f"  no records to sample in {_named(sample.unsampled)}"
         yield from _times(sample)
         for sketch in sample.stream.sketches:
-            skips = sample.skips.most_common()
-            skipped = ", ".join(f"{n:,} {why}" for (name, why), n in skips if name == sketch.name)
+            skips = sample.tally.skips_of(sketch.name)
+            skipped = ", ".join(f"{count:,} {reason}" for reason, count in skips.items())
             yield f"  {sketch.name}: skips {skipped or 'none'}"
             for role, field in _roles(sketch):
                 form = sketch.selection if role == "field" else Selection()

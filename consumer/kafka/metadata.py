@@ -123,8 +123,8 @@ class MetadataPoller:
             self._listing = admin.list_topics()
             self._listing_timer.set(_PERIODS_BETWEEN_LISTINGS * self._period)
         before = self.metadata.topics if self.metadata else {}
-        known = self._named.union(self._listing.names, expected, before) - {config.state.topic}
-        names = {name for name in known if any(stream.reads(name) for stream in config.streams)}
+        known = {*self._listing.names, *expected, *before}
+        names = {name for stream in config.streams for name in config.topics_of(stream, known)}
         now = self._clock()
         found, denied = admin.describe_topics(names)
         for name in sorted(denied):
@@ -135,8 +135,7 @@ class MetadataPoller:
         streams = {
             stream.name: {
                 name: topics[name].partitions if name in topics else 0
-                for name in sorted({*stream.named_topics, *topics})
-                if stream.reads(name)
+                for name in config.topics_of(stream, topics)
             }
             for stream in config.streams
         }

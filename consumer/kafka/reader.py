@@ -107,8 +107,7 @@ class RecentRecords:
         self._admin = admin = self._kafka.admin
         try:
             self.cluster_id, present = patiently(self._kafka, admin.list_topics)
-            listed = {*stream.named_topics, *present}
-            names = {name for name in listed if stream.reads(name) and name != config.state.topic}
+            names = set(config.topics_of(stream, present))
             topics = patiently(self._kafka, lambda: admin.describe_topics(names))
         except UnavailableError as error:
             raise UnavailableError(

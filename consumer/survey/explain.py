@@ -16,17 +16,18 @@ from confluent_kafka import Message
 
 from consumer.columns.column import Column, Mask, mask_of
 from consumer.config.specs import Config, SketchSpec, StreamSpec
-from consumer.extract.extractor import Extractor, extract_in_pieces
+from consumer.extract.extractor import Extractor
 from consumer.extract.paths import encloses, outer_scope, scope_of
 from consumer.extract.table import stored_key
 from consumer.fields import Call, Field, FieldPath
 from consumer.kafka.interface import MessageBatch, headers_of
 from consumer.keys import CUT, Masker, as_bytes, is_masked, key_of, label_of, shorten
-from consumer.records import Indexes, KeyColumn, Rows, Skip
+from consumer.records import Indexes, KeyColumn, Rows
 from consumer.runtime import DAY, HOUR, MINUTE, SECOND
 from consumer.settings.fields import overlap, paths_of
 from consumer.state.checkpoint import Partition
 from consumer.survey.profile import SAMPLE_BYTES, SAMPLE_RECORDS, Kind, Profile, Sample, Secrets
+from consumer.survey.skip_log import Tally
 
 # The key that was asked about, among the stored keys of a sketch.
 
@@ -137,18 +138,17 @@ class Activity:
         self.step = next((s for s in _ROUND_STEPS if s >= least), -(-least // DAY) * DAY)
         steps = -(-len(period) // self.step)
         self.own, self.others = Side(steps), Side(steps)
-        self.records = 0
-        self.skips: Counter[Skip] = Counter()
         self.partitions: Counter[Partition] = Counter()
         self.groups: Counter[tuple[bytes, ...] | None] = Counter()
         """By the sketch's `by` values. None stands for those past the limit."""
         self.ends: list[Place] = []
         """The key's first and last record."""
         self.extractor = Extractor(replace(stream, sketches=(sketch,), time="arrival"), config)
+        self.tally = Tally(self.extractor)
 
     def add(self, batch: MessageBatch) -> None:
         start, name = 0, self.sketch.name
-        for piece, extracted in extract_in_pieces(self.extractor, batch):
+        for piece, extracted in self.tally.extract(batch):
             rows, origins = extracted.rows[name], extracted.origins[name]
             records = start + (np.arange(len(rows)) if origins is None else origins)
             is_own = self.target.among(rows.keys)
@@ -157,9 +157,7 @@ class Activity:
             if is_own.any():
                 self._locate(batch, records[is_own])
                 self._group([column.filter(is_own).tolist() for column in rows.by])
-            self.skips.update({reason: count for (_, reason), count in extracted.skips.items()})
             start += len(piece)
-        self.records += len(batch)
 
     def _count(
         self, side: Side, batch: MessageBatch, records: Indexes, rows: Rows, chosen: Mask

@@ -28,8 +28,10 @@ def document(activity: Activity, findings: Sequence[Finding], masker: Masker) ->
         "key": activity.target.label,
         "since": _iso(activity.period.start),
         "until": _iso(activity.period.stop),
-        "records": activity.records,
-        "skipped": {str(reason): count for reason, count in activity.skips.most_common()},
+        "records": activity.tally.records,
+        "skipped": {
+            str(why): n for why, n in activity.tally.skips_of(activity.sketch.name).items()
+        },
         "count": own.count,
         "total": own.count + others.count,
         "weight": own.weight if is_weighted else None,

@@ -16,10 +16,10 @@ import pyarrow.compute as pc
 
 from consumer.columns.column import CODES
 from consumer.config.specs import SketchSpec
-from consumer.extract.extractor import Extracted, Extractor
+from consumer.extract.extractor import Extracted, Extractor, extract_in_pieces
 from consumer.keys import NONE
 from consumer.records import Batch, ColumnBatch, PickedBatch, Skip
-from consumer.runtime import SketchwatchError
+from consumer.runtime import NO_TIME, SketchwatchError
 from consumer.settings.fields import field_text
 from consumer.survey.hints import Advisor, general_advice
 
@@ -236,6 +236,38 @@ class SkipWatch:
                     f"{self._stream.name}/{name} has only the group {NONE} for the label {label}. "
                     f"{advice or f'No counted record has {field_text(field)}.'}"
                 )
+
+
+class Tally:
+    """A tally extracts the records that `scan`, `check` or `explain` reads, and counts the skips.
+
+    With `judges_times`, it also gives a hint if many records have no time that can be read.
+    """
+
+    def __init__(self, extractor: Extractor, *, judges_times: bool = False) -> None:
+        self.extractor = extractor
+        self.records = 0
+        self.skips: Counter[tuple[str, Skip]] = Counter()
+        self.watch = SkipWatch(extractor)
+        self._judges_times = judges_times
+
+    def extract(self, batch: Batch) -> Iterator[tuple[Batch, Extracted]]:
+        """Yields the batch in pieces of bounded size, each with what was extracted from it."""
+        for piece, extracted in extract_in_pieces(self.extractor, batch):
+            self.records += extracted.records
+            self.skips += extracted.skips
+            untimed = np.count_nonzero(extracted.times == NO_TIME) if self._judges_times else 0
+            self.watch.note(piece, extracted, int(untimed))
+            yield piece, extracted
+
+    def skips_of(self, sketch: str) -> dict[Skip, int]:
+        """Returns how many records a sketch skipped for each reason, the commonest first."""
+        return {why: count for (name, why), count in self.skips.most_common() if name == sketch}
+
+    def hints(self) -> list[str]:
+        """Returns the hints about the records since the last call, judged by themselves."""
+        watch, self.watch = self.watch, SkipWatch(self.extractor)
+        return list(watch.findings(final=True))
 
 
 def _sample(batch: Batch, indexes: Sequence[int], topic: str | None = None) -> Batch:
