@@ -10,7 +10,7 @@ from benchmarks.service.report import print_table
 from benchmarks.service.traffic import Traffic
 from benchmarks.service.workloads import NARROW
 from consumer.config.load import load_text
-from consumer.query.builder import SnapshotBuilder
+from consumer.query.snapshot import SnapshotBuilder
 from consumer.records import Rows
 from consumer.state.checkpoint import Checkpoint, CheckpointIndex, StreamCheckpoint
 from consumer.windows.plan import plan_streams
@@ -33,7 +33,7 @@ def fan_in(replicas: int) -> None:
     }
     writers = [PartWriter(sketch, _INTERVAL) for _ in range(replicas) for sketch in plan.sketches]
     index = CheckpointIndex()
-    view, written, spent = SnapshotBuilder([plan], index, 0), 0, 0.0
+    view, written, spent = SnapshotBuilder([plan], index, 0, None), 0, 0.0
     for number in range(_CHECKPOINTS):
         began = _START + number * _INTERVAL
         times, now = (

@@ -19,7 +19,7 @@ from consumer.cli.stop_deadline import STOP_SIGNALS, enforce_stop_deadline
 from consumer.config.load import parse_listen
 from consumer.config.specs import Config
 from consumer.kafka.confluent import ConfluentKafka
-from consumer.query.published import PublishedState
+from consumer.query.snapshot import PublishedState
 from consumer.runtime import SECOND, Clocks, UsageError
 from consumer.service.inspection import Inspection, delete_set_aside, inspect, stored_name
 from consumer.service.runner import Requests, Role, Runner

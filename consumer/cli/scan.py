@@ -34,9 +34,8 @@ from consumer.config.values import label_name
 from consumer.extract.extractor import Extractor, extract_in_pieces
 from consumer.formats.catalog import FORMATS
 from consumer.kafka.reader import RecentRecords
-from consumer.keys import label_of
-from consumer.query.snapshot import GroupResult, WindowView
-from consumer.query.window import WindowResult, masked
+from consumer.keys import Masker, label_of
+from consumer.query.window import GroupResult, WindowResult
 from consumer.records import Batch, ColumnCache, PickedBatch, Rows, Skip, within
 from consumer.runtime import UsageError
 from consumer.settings.fields import field_text, parse_path
@@ -68,14 +67,13 @@ class WholeInput:
         for name, some in rows.items():
             self._count(name, self._runs[name].add(some, None, cache))
 
-    def windows(self, cluster_id: str | None = None) -> tuple[WindowView, ...]:
+    def windows(self, cluster_id: str | None = None) -> tuple[WindowResult, ...]:
         for name, runs in self._runs.items():
             self._count(name, runs.drain())
-        views = (
-            WindowView(self._name, pane.plan.spec, "all", None, WindowResult(pane))
-            for pane in self._panes.values()
+        masker = Masker.of(self._secret, cluster_id)
+        return tuple(
+            WindowResult(self._name, "all", None, pane, masker) for pane in self._panes.values()
         )
-        return tuple(masked(view, self._secret, cluster_id) for view in views)
 
     def _count(self, name: str, runs: Iterable[CodedRows]) -> None:
         for run in runs:
@@ -120,7 +118,7 @@ class ScanTally:
 
         return bisect_left(range(len(batch)), True, key=has_one) if wanted else None
 
-    def windows(self) -> tuple[WindowView, ...]:
+    def windows(self) -> tuple[WindowResult, ...]:
         return self._whole.windows(self.cluster_id)
 
     def skips_of(self, sketch: str) -> Counter[Skip]:
@@ -304,7 +302,7 @@ def print_results(tallies: Sequence[ScanTally], top: int | None) -> None:
         console.print(Text(f"{tally.stream.name}: {tally.records:,} records", "bold"))
         for view in tally.windows():
             console.print(Text(f"\n{view.sketch.name}", "bold"), f"({_subject(view)})")
-            groups = view.merged.results(top)
+            groups = view.results(top)
             if groups:
                 console.print(_table(view, groups))
             for caveat in _caveats(view, groups, top):
@@ -315,7 +313,7 @@ def print_results(tallies: Sequence[ScanTally], top: int | None) -> None:
             console.print()
 
 
-def _caveats(view: WindowView, groups: Sequence[GroupResult], top: int | None) -> Iterator[str]:
+def _caveats(view: WindowResult, groups: Sequence[GroupResult], top: int | None) -> Iterator[str]:
     results = [group.result for group in groups]
     if any(group.partial for group in groups):
         yield "* may have lost records to __other__; raise max_groups"
@@ -325,7 +323,7 @@ def _caveats(view: WindowView, groups: Sequence[GroupResult], top: int | None) -
         yield "No key is heavy enough to show. --top 10 shows the heaviest anyway."
 
 
-def _subject(view: WindowView) -> str:
+def _subject(view: WindowResult) -> str:
     selection = view.sketch.selection
     words = f"{view.sketch.aggregator.type} of {field_text(selection.key)}"
     if selection.partner is not None:
@@ -333,7 +331,7 @@ def _subject(view: WindowView) -> str:
     return words + (f", weighted by {field_text(selection.weight)}" if selection.weight else "")
 
 
-def _table(view: WindowView, groups: Sequence[GroupResult]) -> Table:
+def _table(view: WindowResult, groups: Sequence[GroupResult]) -> Table:
     rows = [_rows(view.sketch.aggregator, group.result) for group in groups]
     headings = list(dict.fromkeys(heading for some in rows for heading in some[0]))
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)

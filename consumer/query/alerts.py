@@ -8,8 +8,7 @@ import json
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 from consumer.config.specs import Config, Limits, SketchSpec, SlidingWindow
@@ -17,7 +16,7 @@ from consumer.extract.table import stored_key
 from consumer.fields import Composite, Field, FieldPath
 from consumer.keys import NONE, OTHER, Key, as_bytes, label_of
 from consumer.metric import Alert, Breach
-from consumer.query.snapshot import GroupResult, Snapshot, WindowView
+from consumer.query.window import GroupResult, WindowResult
 from consumer.runtime import MINUTE
 from consumer.state.checkpoint import GapReason
 from consumer.types.frequency import Frequency, FrequencyResult
@@ -45,14 +44,14 @@ def key_parts(sketch: SketchSpec, key: Key) -> list[str]:
 class PartitionKeys:
     """It knows nothing if the stream has no such sketch with the same `by` and `where`."""
 
-    def __init__(self, partitions: WindowView, snapshot: Snapshot) -> None:
-        def likeness(view: WindowView) -> tuple[bool, bool]:
+    def __init__(self, partitions: WindowResult, windows: Sequence[WindowResult]) -> None:
+        def likeness(view: WindowResult) -> tuple[bool, bool]:
             weight = partitions.sketch.selection.weight
             return view.window == partitions.window, view.sketch.selection.weight == weight
 
-        views = (view for view in snapshot.windows if _has_keys_of(view, partitions))
+        views = (view for view in windows if _has_keys_of(view, partitions))
         self._view = max(views, key=likeness, default=None)
-        self._recent = self._view and snapshot.recent(self._view)
+        self._recent = self._view and (self._view.last_minute or self._view)
 
     def are_few(self, labels: Mapping[str, str], partitions: float) -> bool:
         """Whether a handful of keys explains all the partitions that get records."""
@@ -80,7 +79,7 @@ class PartitionKeys:
                 yield label_of(", ".join(parts).encode(errors="surrogatepass"))
 
 
-def _has_keys_of(view: WindowView, partitions: WindowView) -> bool:
+def _has_keys_of(view: WindowResult, partitions: WindowResult) -> bool:
     own, other = view.sketch.selection, partitions.sketch.selection
     return (
         view.stream == partitions.stream
@@ -118,23 +117,23 @@ def last_minute(plan: SketchPlan, watermark: int) -> Iterator[Stretch]:
                 yield plan.layout.tail(window, MINUTE, watermark)
 
 
-def judged(snapshot: Snapshot, config: Config) -> Snapshot:
-    """With windows that know their breaches. These are found when they are first asked for."""
-    judges = (_Judge(view, snapshot, config) for view in snapshot.windows)
-    windows = (replace(judge.view, find_breaches=cache(judge.breaches)) for judge in judges)
-    return replace(snapshot, windows=tuple(windows))
+def find_breaches(
+    windows: Sequence[WindowResult], config: Config, view: WindowResult
+) -> tuple[Breach, ...]:
+    """Returns what is past a threshold in `view`, which is one of a snapshot's `windows`."""
+    return _Judge(view, windows, config).breaches()
 
 
-def is_whole(view: WindowView, but: GapReason | None = None) -> bool:
+def is_whole(view: WindowResult, but: GapReason | None = None) -> bool:
     """Whether its figures may be compared. A topic that is not there takes nothing from others."""
     harmless = _OF_WHOLE_TOPICS if _TOPIC in _by_fields(view) else set()
     return view.span is not None and {*harmless, but}.issuperset(view.span.gaps)
 
 
 class _Judge:
-    def __init__(self, view: WindowView, snapshot: Snapshot, config: Config) -> None:
+    def __init__(self, view: WindowResult, windows: Sequence[WindowResult], config: Config) -> None:
         self.view = view
-        self._snapshot = snapshot
+        self._windows = windows
         self._config = config
         self._alerts = view.sketch.alerts
         self._is_weighted = view.sketch.selection.weight is not None
@@ -153,21 +152,21 @@ class _Judge:
         found += self._scanners(alerts.spread) if alerts.spread else ()
         found += self._spikes(alerts.spike) if alerts.spike and is_whole(view) else ()
         # Slow producers can leave the last minute half empty while the window is whole.
-        recent = self._snapshot.recent(view)
+        recent = view.last_minute or view
         if whole := next(filter(is_whole, (recent, view)), None):
             found += self._shares(whole)
         elif is_whole(recent, but=GapReason.LATE):
             found += filter(self._shows_in_a_whole_window, self._shares(recent))
         return tuple(found)
 
-    def _shares(self, recent: WindowView) -> Iterator[Breach]:
+    def _shares(self, recent: WindowResult) -> Iterator[Breach]:
         yield from self._hot_keys(recent, self._alerts.share) if self._alerts.share else ()
         yield from self._skews(recent, self._alerts.skew) if self._alerts.skew else ()
 
     def _shows_in_a_whole_window(self, breach: Breach) -> bool:
         """A flood may itself delay records, and that must not be enough to hide it."""
         place = self.view.stream, self.view.sketch.name
-        views = (v for v in self._snapshot.windows if (v.stream, v.sketch.name) == place)
+        views = (v for v in self._windows if (v.stream, v.sketch.name) == place)
         for view in filter(is_whole, views):
             for group, item in self._items(view, _MOST_SKEWED):
                 if (group.labels, item.key) == (breach.labels, breach.key):
@@ -176,7 +175,7 @@ class _Judge:
                         return True
         return False
 
-    def _hot_keys(self, recent: WindowView, share: float) -> Iterator[Breach]:
+    def _hot_keys(self, recent: WindowResult, share: float) -> Iterator[Breach]:
         for group, item in self._items(recent, math.ceil(1 / share)):
             if (
                 item.share_lower_bound > share
@@ -234,9 +233,9 @@ class _Judge:
         breaches.sort(key=lambda breach: breach.threshold / breach.value)
         return breaches[:MOST_OVER_LIMIT]
 
-    def _skews(self, recent: WindowView, factor: float) -> Iterator[Breach]:
+    def _skews(self, recent: WindowResult, factor: float) -> Iterator[Breach]:
         """A fair share is taken among the partitions that get records at all."""
-        keys = PartitionKeys(self.view, self._snapshot)
+        keys = PartitionKeys(self.view, self._windows)
         for group, item in self._items(recent, _MOST_SKEWED):
             skew, labels = item.share_lower_bound * _keys(group), group.labels
             if (
@@ -275,7 +274,7 @@ class _Judge:
             yield Breach(Alert.OVER_CAPACITY, {}, None, 1, 0, {"setting": setting})
 
     def _items(
-        self, view: WindowView, top: int | None = None, also: Collection[bytes] = ()
+        self, view: WindowResult, top: int | None = None, also: Collection[bytes] = ()
     ) -> Iterator[tuple[GroupResult, Any]]:
         """The keys that can be held to account: `__none__` and `__other__` are many in one."""
         for group in view.results(top):
@@ -285,7 +284,7 @@ class _Judge:
                 if key not in self._ignored and (not is_none or key in also):
                     yield group, item
 
-    def _is_busy(self, view: WindowView, group: GroupResult, threshold: str) -> bool:
+    def _is_busy(self, view: WindowResult, group: GroupResult, threshold: str) -> bool:
         assert view.span is not None
         minutes = (view.span.end - view.span.start) / MINUTE
         return group.result.volume >= self._alerts.floor_of(threshold) * minutes
@@ -308,5 +307,5 @@ def _is_other(group: GroupResult) -> bool:
     return OTHER in group.labels.values()
 
 
-def _by_fields(view: WindowView) -> Sequence[Field]:
+def _by_fields(view: WindowResult) -> Sequence[Field]:
     return [field for _, field in view.sketch.selection.by]

@@ -20,8 +20,8 @@ from consumer.keys import (
     label_of,
     split_shortened,
 )
-from consumer.query.snapshot import EVERY_KEY, Snapshot, WindowView
-from consumer.query.window import MaskedResult
+from consumer.query.snapshot import Snapshot
+from consumer.query.window import EVERY_KEY, WindowResult
 
 _REDACTED = re.compile("[0-9a-f]{24}")
 
@@ -38,13 +38,13 @@ class Candidate(NamedTuple):
     """By sketch. One is left out if the label does not tell what the key is called there."""
 
 
-def key_labelled(label: str, views: Iterable[WindowView]) -> Key:
+def key_labelled(label: str, views: Iterable[WindowResult]) -> Key:
     key = key_of(label)
     if label_of(key) == label:
         return key
     # A label that had to be cut no longer holds its key.
     for view in views:
-        for group in view.merged.results(EVERY_KEY):
+        for group in view.each_result(EVERY_KEY):
             for item in group.result.top or ():
                 if label_of(item.key) == label:
                     return item.key
@@ -62,7 +62,7 @@ def key_written(text: str, sketch: SketchSpec, secret: bytes | None) -> Key:
 class KeyLookup:
     """Of a key of one sketch, in all the stream's sketches that answer for the same field."""
 
-    def __init__(self, origin: WindowView, snapshot: Snapshot, secret: bytes | None) -> None:
+    def __init__(self, origin: WindowResult, snapshot: Snapshot, secret: bytes | None) -> None:
         self._sketch, self._masker, self._secret = origin.sketch, origin.masker, secret
         self._form = Form.of(origin.sketch.selection, secret)
         self.views = [
@@ -91,7 +91,7 @@ class KeyLookup:
 
     def _has(self, candidate: Candidate, evidence: str) -> bool:
         return any(
-            getattr(view.merged.query(key, {}), evidence, False)
+            getattr(view.query(key, {}), evidence, False)
             for view in self.views
             if (key := candidate.stored.get(view.sketch.name)) is not None
         )
@@ -124,8 +124,7 @@ class KeyLookup:
             return None
         label = label_of(self._masker.given(key))
         if self._sketch.masks and is_masked(key):
-            results = (view.merged for view in self.views)
-            found = (each.behind(key) for each in results if isinstance(each, MaskedResult))
+            found = (view.unmasked(key) for view in self.views)
             key = next((clear for clear in found if clear is not key), key)
         is_whole = len(as_bytes(key)) <= MAX_STORED_BYTES and self._form == Form()
         return Candidate(label, self._in_each(key, key if is_whole else None))

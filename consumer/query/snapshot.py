@@ -1,117 +1,279 @@
-"""What is shown: the stored state, merged for each window. Any thread may read it."""
+"""Snapshots of all windows: how they are built from the store, and handed to the HTTP threads.
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+The loop gives each stored checkpoint to a `SnapshotBuilder`, and puts what that builds into the
+`PublishedState`. The HTTP threads read nothing else.
+"""
 
-from consumer.config.specs import SketchSpec
-from consumer.keys import CLEAR, Key, Masker
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+
+from consumer.config.specs import Config, SketchSpec
+from consumer.keys import Masker
 from consumer.metric import Breach
-from consumer.state.checkpoint import GapReason
-from consumer.types.base import Answer, SketchResult
+from consumer.query.alerts import find_breaches, last_minute
+from consumer.query.panes import PaneStore
+from consumer.query.window import BackfillProgress, Span, WindowResult
+from consumer.runtime import MINUTE, SECOND, Clock, StartOverError, steady_clock
+from consumer.state.checkpoint import Backfill, CheckpointIndex, GapReason, Part, StreamCheckpoint
+from consumer.types.base import Output
+from consumer.windows.completeness import Completeness
+from consumer.windows.layout import Stretch
+from consumer.windows.pane import Pane
+from consumer.windows.plan import StreamPlan
 
-EVERY_KEY = 2**32
-"""As `top`: all the keys that a sketch holds by name."""
+log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class GroupResult:
-    labels: Mapping[str, str]
-    """The `by` labels, ready to show. Empty without `by`."""
-    partial: bool
-    """Whether the group may have lost records to `__other__`."""
-    result: SketchResult
-
-
-class Merged(Protocol):
-    """One sketch's content over one stretch of time."""
-
-    def results(self, top: int | None = None) -> tuple[GroupResult, ...]:
-        """One for each group, heaviest first; exactly one without `by`.
-
-        With no argument the spec chooses the keys, and it costs nothing after the first call.
-        `top` asks for that many keys, whatever `min_share` and `min_count` say.
-        """
-
-    def query(self, key: Key, labels: Mapping[str, str]) -> Answer | None:
-        """The answer for a key in its stored form, over all groups that have these labels.
-
-        None if the type keeps no answer for single keys.
-        """
-
-
-class BackfillProgress(NamedTuple):
-    remaining: int
-    """Offsets."""
-    done: float
-    """From 0 to 1."""
-    time_left: int | None
-    """None until there is a rate to go by."""
-
-
-@dataclass(frozen=True)
-class Span:
-    """The stretch of time that a window reports."""
-
-    start: int
-    end: int
-    whole_until: int
-    """The window's lag is the present time less this."""
-    gaps: tuple[GapReason, ...] = ()
-    known: bool = True
-    """False if the gaps cover all of it, so that it has no figure, not even 0."""
-    backfill: BackfillProgress | None = None
-    late_share: float = 0
-    """The share of the window's records that late producers have yet to send."""
-    delay: int = 0
-    """The delay within which 95% of the stream's recent records arrived."""
-
-    @property
-    def complete(self) -> bool:
-        return not self.gaps
-
-
-@dataclass(frozen=True)
-class WindowView:
-    stream: str
-    sketch: SketchSpec
-    window: str
-    """As written in the file, or `previous_day` and so on, or `all` in a scan."""
-    span: Span | None
-    """None in a scan."""
-    merged: Merged
-    masker: Masker = CLEAR
-    """What has been done to the keys that `merged` gives."""
-    watched: frozenset[bytes] = frozenset()
-    """As they are shown."""
-    find_breaches: Callable[[], tuple[Breach, ...]] = tuple
-
-    @property
-    def breaches(self) -> tuple[Breach, ...]:
-        return self.find_breaches()
-
-    @property
-    def known(self) -> bool:
-        return self.span is None or self.span.known
-
-    def results(self, top: int | None = None) -> tuple[GroupResult, ...]:
-        return self.merged.results(top) if self.known else ()
-
-    def group(self, labels: Mapping[str, str], top: int | None = None) -> GroupResult | None:
-        return next((group for group in self.results(top) if group.labels == labels), None)
+MAX_POINTS = 120
+MAX_GROUPS = 12
+_LEAST_TIME_BETWEEN_POINTS = 2 * SECOND
+_STALLED_AFTER = 2 * MINUTE
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    windows: tuple[WindowView, ...] = ()
-    memory: Mapping[tuple[str, str], int] = field(default_factory=dict)
-    """Bytes of panes, by stream and sketch."""
-    cluster_id: str | None = field(default=None, repr=False)
-    """Of the records. It is never shown, because masks may depend on it."""
-    last_minutes: tuple[WindowView, ...] = ()
-    """The ends of some windows, for alerts alone."""
+    """A snapshot holds every window of every sketch at one moment."""
 
-    def recent(self, view: WindowView) -> WindowView:
-        """The last minute of that window's sketch if it is kept, or else the window itself."""
-        place = view.stream, view.sketch.name
-        return next((v for v in self.last_minutes if (v.stream, v.sketch.name) == place), view)
+    windows: tuple[WindowResult, ...] = ()
+    memory: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """The bytes of panes, by stream and sketch."""
+    breaches: Callable[[WindowResult], tuple[Breach, ...]] = lambda window: ()
+    """This returns what is past an alert threshold in a window. Publishing sets it."""
+
+
+class SnapshotBuilder:
+    """The builder keeps the stored panes of every sketch, and merges them into windows.
+
+    It never sees what has been counted but not yet stored, so its values survive a crash.
+    """
+
+    def __init__(
+        self,
+        streams: Sequence[StreamPlan],
+        index: CheckpointIndex,
+        intact_since: int,
+        secret: bytes | None,
+    ) -> None:
+        self._secret = secret
+        self._streams = streams
+        self._index = index
+        self._intact_since = intact_since
+        self._stores = {s.fingerprint: PaneStore(s) for stream in streams for s in stream.sketches}
+        self.rings = frozenset().union(*(stream.rings for stream in streams))
+        self._clock_epochs: dict[str, int] = {}
+        self._logged: set[tuple[str, GapReason]] = set()
+
+    def add(self, parts: Iterable[Part]) -> None:
+        """Takes in stored parts of panes, whose checkpoint the index must already have.
+
+        Raises StartOverError if windows have gone back over panes that were expired or thinned.
+        """
+        for plan, stored in self._started():
+            first_epoch = self._clock_epochs.setdefault(plan.fingerprint, stored.clock_epoch)
+            if stored.clock_epoch != first_epoch:
+                raise StartOverError("Windows have gone back with the clock")
+        for part in parts:
+            if part.key[:2] in self.rings:
+                self._stores[part.key.sketch].put(part)
+        for plan, stored in self._started():
+            for sketch in plan.sketches:
+                self._stores[sketch.fingerprint].expire(stored.watermark)
+
+    def thin(self) -> None:
+        """Frees memory by dropping from each pane what its neighbours repeat."""
+        for stream, stored in self._started():
+            for sketch in stream.sketches:
+                if sketch.is_thinned:
+                    self._stores[sketch.fingerprint].thin(stored.watermark)
+
+    def build(self, now: int) -> Snapshot:
+        """Returns all windows as of the last checkpoint."""
+        self.thin()
+        masker = Masker.of(self._secret, self._index.cluster_id)
+        windows: list[WindowResult] = []
+        memory = {}
+        for stream, stored in self._started():
+            completeness = Completeness(stream, self._index, self._intact_since)
+            for sketch in stream.sketches:
+                store = self._stores[sketch.fingerprint]
+                read = partial(_window, stream, store, completeness, masker, stored.watermark, now)
+                with store.refreshing():
+                    own = [read(each) for each in sketch.layout.stretches(stored.watermark)]
+                    recent = next(map(read, last_minute(sketch, stored.watermark)), None)
+                for window in own:
+                    window.last_minute = recent
+                windows += own
+                memory[stream.spec.name, sketch.spec.name] = store.nbytes
+        self._log_new_gaps(windows)
+        return Snapshot(tuple(windows), memory)
+
+    def _started(self) -> Iterator[tuple[StreamPlan, StreamCheckpoint]]:
+        """Yields each stream that has been stored at least once, with what is stored of it."""
+        for stream in self._streams:
+            if stored := self._index.streams.get(stream.fingerprint):
+                yield stream, stored
+
+    def _log_new_gaps(self, windows: Sequence[WindowResult]) -> None:
+        gaps = {(w.stream, reason): w for w in windows if w.span for reason in w.span.gaps}
+        for stream, reason in sorted(gaps.keys() - self._logged):
+            if reason is GapReason.BACKFILL:  # its reader logs it, with its size
+                continue
+            window = gaps[stream, reason]
+            log.info(
+                "Stream %s has a gap with reason %s, as in window %s of %s. See the runbook.",
+                stream,
+                reason,
+                window.window,
+                window.sketch.name,
+            )
+        self._logged = set(gaps)
+
+
+def _window(
+    stream: StreamPlan,
+    store: PaneStore,
+    completeness: Completeness,
+    masker: Masker,
+    watermark: int,
+    now: int,
+    stretch: Stretch,
+) -> WindowResult:
+    """Merges the panes of one window, and finds the time range and the gaps that it reports."""
+    sketch, start = store.plan, stretch.panes.start
+    segments = sketch.layout.split(stretch.panes)
+    pane = Pane.merged(sketch, [store.window(segment) for segment in segments])
+    coverage = completeness.of(sketch.fingerprint, segments)
+    end = max(min(stretch.panes.stop, watermark), pane.newest)
+    lateness = stream.spec.lateness
+    span = Span(
+        start=max(start, min(pane.oldest, end, coverage.fed_since)),
+        end=end,
+        whole_until=min([watermark, *(b.progress - lateness for b in coverage.backfills.values())]),
+        gaps=tuple(sorted(coverage.gaps)),
+        known=coverage.known or pane.oldest <= pane.newest,
+        backfill=backfill_progress(coverage.backfills.values(), now),
+        late_share=coverage.late_share,
+        delay=completeness.delay,
+    )
+    past = [each for segment in reversed(stretch.past) for each in sketch.layout.split(segment)]
+    past_scale = None
+    if past and completeness.of(sketch.fingerprint, past).gaps <= {GapReason.LATE}:
+        past_scale = (end - start) / (start - past[0].start)
+    past_panes = [store.past(segment) for segment in reversed(past)]
+    return WindowResult(
+        stream.spec.name, stretch.name, span, pane, masker, past=past_panes, past_scale=past_scale
+    )
+
+
+def backfill_progress(backfills: Iterable[Backfill], now: int) -> BackfillProgress | None:
+    """Returns how far these backfills have come together, or None if nothing remains."""
+    backfills = list(backfills)
+    remaining, size = sum(b.remaining for b in backfills), sum(b.size for b in backfills)
+    if not remaining:
+        return None
+    elapsed = now - min(b.began for b in backfills)
+    has_rate = size > remaining and elapsed >= SECOND
+    time_left = elapsed * remaining // (size - remaining) if has_rate else None
+    return BackfillProgress(remaining, 1 - remaining / size, time_left)
+
+
+_Labels = tuple[tuple[str, str], ...]
+_Series = Mapping[_Labels, tuple[tuple[int, float], ...]]
+"""Each set of labels has its points, oldest first. A point is a window's end and its value."""
+
+
+@dataclass(frozen=True)
+class History:
+    """The history holds each window's recent values, for the page's charts. It is never stored."""
+
+    _series: Mapping[tuple[str, SketchSpec, str], _Series] = field(default_factory=dict)
+    """The key holds the sketch's entire spec, so that an edited sketch starts afresh."""
+
+    def of(self, window: WindowResult) -> _Series:
+        return self._series.get((window.stream, window.sketch, window.window), {})
+
+    def after(self, snapshot: Snapshot, interval: int) -> "History":
+        """Returns the history of the snapshot's windows, with their present values added."""
+        series = {}
+        for window in snapshot.windows:
+            if window.span and (output := window.sketch.aggregator.headline):
+                extended = _extended(self.of(window), window, output, window.span.end, interval)
+                series[window.stream, window.sketch, window.window] = extended
+        return History(series)
+
+
+def _extended(
+    series: _Series, window: WindowResult, output: Output, time: int, interval: int
+) -> _Series:
+    """Returns the series of the window's heaviest groups, each with a new point at `time`."""
+    step = time - max((points[-1][0] for points in series.values()), default=0)
+    if series and step < _LEAST_TIME_BETWEEN_POINTS:
+        return series
+    if step > 3 * interval + 30 * SECOND:
+        series = {}  # The window leapt over a backlog or an outage: a line across would be made up.
+    extended = {}
+    for group in window.results()[:MAX_GROUPS]:
+        for own_labels, value in output.samples(group.result):
+            labels = (*group.labels.items(), *own_labels.items())
+            extended[labels] = (*series.get(labels, ()), (time, value))[-MAX_POINTS:]
+    return extended
+
+
+@dataclass(frozen=True)
+class IngestMetrics:
+    """One ingesting process since it started. Record counts hold only what is checkpointed."""
+
+    records: Mapping[str, int] = field(default_factory=dict)
+    """By stream."""
+    skipped: Mapping[tuple[str, str, str], int] = field(default_factory=dict)
+    """By stream, sketch and reason."""
+    timestamps_replaced: Mapping[str, int] = field(default_factory=dict)
+    """By stream: records counted at arrival time, their own being missing or in the future."""
+    lag: Mapping[tuple[str, int], int] = field(default_factory=dict)
+    """By topic and partition: offsets between the checkpoint and the end."""
+    offsets_lost: Mapping[tuple[str, int], int] = field(default_factory=dict)
+    """By topic and partition: offsets that Kafka dropped before they were read."""
+    offsets_outdated: Mapping[tuple[str, int], int] = field(default_factory=dict)
+    """By topic and partition: offsets passed over after an outage, too old for any window."""
+    missing_topics: tuple[tuple[str, str], ...] = ()
+    """Stream and topic: named in the configuration, and absent or not permitted."""
+    checkpoints: int = 0
+    checkpoint_failures: int = 0
+    written_bytes: int = 0
+    stored_bytes: int = 0
+    checkpoint_time: int | None = None
+    """When the last checkpoint was stored, or until then when the process started."""
+    checkpoint_duration: int = 0
+
+
+@dataclass
+class PublishedState:
+    """The loop leaves here what the HTTP threads read. Values are replaced, never edited."""
+
+    config: Config
+    snapshot: Snapshot = field(default=Snapshot())
+    health: IngestMetrics | None = None
+    """A process that does not ingest has none."""
+    ready: bool = False
+    last_reload_successful: bool = True
+    history: History = field(default=History())
+    steady_clock: Clock = steady_clock
+    _last_beat: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.beat()
+
+    def beat(self) -> None:
+        """Notes that the loop is alive. It does so at every turn, also while it waits for Kafka."""
+        self._last_beat = self.steady_clock()
+
+    @property
+    def is_stalled(self) -> bool:
+        return self.steady_clock() - self._last_beat >= _STALLED_AFTER
+
+    def publish(self, snapshot: Snapshot) -> None:
+        """Shows the snapshot. Its alert thresholds are compared when they are first asked for."""
+        breaches = cache(partial(find_breaches, snapshot.windows, self.config))
+        self.snapshot = replace(snapshot, breaches=breaches)
+        self.history = self.history.after(self.snapshot, self.config.state.interval)

@@ -1,216 +1,285 @@
-"""Reading one sketch over one stretch of time, group by group."""
+"""`WindowResult`, the only way to read a sketch: one window of it, with its secrets masked."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-from consumer.extract.table import stored_key
 from consumer.keys import CLEAR, OTHER, Key, Masker, as_bytes, is_masked, key_of, label_of
-from consumer.query.snapshot import EVERY_KEY, GroupResult, Merged, Snapshot, WindowView
-from consumer.types.base import Answer, GroupState, KeyResult, ranked
+from consumer.state.checkpoint import GapReason
+from consumer.types.base import Answer, GroupState, KeyResult, SketchResult, ranked
 from consumer.windows.pane import Group, GroupName, Pane
 
+EVERY_KEY = 2**32
+"""As `top`, this asks for all the keys that a sketch holds by name."""
 
-class _Records(NamedTuple):
-    """Where one pane keeps the records of the groups that were asked for."""
+
+class BackfillProgress(NamedTuple):
+    remaining: int
+    """The number of offsets that are still to be read."""
+    done: float
+    """The share that has been read, from 0 to 1."""
+    time_left: int | None
+    """The expected milliseconds until it ends, or None until there is a rate to go by."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """A span is the time range that a window reports, with what may be missing from it."""
+
+    start: int
+    end: int
+    whole_until: int
+    """All records up to this time have been read. The window's lag is counted from it."""
+    gaps: tuple[GapReason, ...] = ()
+    known: bool = True
+    """This is false if the gaps cover the entire window, which then has no value, not even 0."""
+    backfill: BackfillProgress | None = None
+    late_share: float = 0
+    """The share of the window's records that late producers have yet to send."""
+    delay: int = 0
+    """The delay within which 95% of the stream's recent records arrived."""
+
+    @property
+    def complete(self) -> bool:
+        return not self.gaps
+
+
+@dataclass(frozen=True)
+class GroupResult:
+    """A group result is what a window says about the records that have the same `by` labels."""
+
+    labels: Mapping[str, str]
+    """The labels as they may be shown. A sketch without `by` has one group, with none."""
+    partial: bool
+    """This is true if some of the group's records may have been counted under `__other__`."""
+    result: SketchResult
+
+
+class _Selected(NamedTuple):
+    """These are the groups of one pane that hold the records which a read asks about."""
 
     own: Sequence[Group]
+    """These hold no other records."""
     shared: Sequence[Group] = ()
-    """These may hold some of them, among the records of other groups."""
+    """These may hold some more of them, among other records."""
     missed: float = 0
-    """The most volume that `shared` may hold of them."""
+    """This is the most volume of them that `shared` may hold."""
 
 
-_Scope = Callable[[Pane], _Records]
+_Select = Callable[[Pane], _Selected]
 
 
 class WindowResult:
-    """The `Merged` of a pane that no longer changes."""
+    """A window result reads one sketch over one window. It never changes, so any thread may ask.
+
+    The panes hold keys and labels in clear text. Every result that leaves here is masked, unless
+    the sketch turns that off, and questions may give a key or label either way.
+    """
 
     def __init__(
-        self, pane: Pane, past: Sequence[Pane] = (), past_scale: float | None = None
+        self,
+        stream: str,
+        window: str,
+        span: Span | None,
+        pane: Pane,
+        masker: Masker,
+        *,
+        past: Sequence[Pane] = (),
+        past_scale: float | None = None,
     ) -> None:
-        self._pane = pane
-        self._past = past
-        self._past_scale = past_scale
+        """Takes the merge of the window's panes. `GroupState` explains `past` and `past_scale`."""
+        self.stream, self.sketch = stream, pane.plan.spec
+        self.window = window
+        """The window's name as in the file, or `previous_day` and so on, or `all` in a scan."""
+        self.span = span
+        """A scan has no span."""
+        self.last_minute: WindowResult | None = None
+        """The sketch's last minute, if alerts need it. It is set before the window is shown."""
+        self.masker = masker if self.sketch.masks else CLEAR
+        self._pane, self._past, self._past_scale = pane, past, past_scale
         self._aggregator = pane.plan.aggregator
+        self._watched_masks = set(map(as_bytes, filter(is_masked, self._aggregator.setup.watched)))
+
+    @property
+    def known(self) -> bool:
+        """Returns whether the window has values at all. See `Span.known`."""
+        return self.span is None or self.span.known
+
+    @cached_property
+    def watched(self) -> frozenset[bytes]:
+        """Returns the keys of the sketch's `watch` setting, as results show them."""
+        return frozenset(as_bytes(self.masker.given(key)) for key in self._aggregator.setup.watched)
 
     def results(self, top: int | None = None) -> tuple[GroupResult, ...]:
-        return self._exported if top is None else self._report(top)
+        """Returns all of `each_result`. Without `top`, they are computed only once."""
+        return self._exported if top is None else tuple(self.each_result(top))
+
+    def each_result(self, top: int | None) -> Iterator[GroupResult]:
+        """Yields a result for each group, heaviest first, and none if the window is not known.
+
+        `top` asks for that many keys in each. Without it, the sketch's settings choose the keys.
+        """
+        return map(self._masked, self._clear_results(top)) if self.known else iter(())
+
+    def group(self, labels: Mapping[str, str], top: int | None = None) -> GroupResult | None:
+        """Returns the result of the group that has exactly these labels, if there is one."""
+        return next((group for group in self.results(top) if group.labels == labels), None)
 
     def query(self, key: Key, labels: Mapping[str, str]) -> Answer | None:
-        return self._aggregator.query(self._state(self._scope(labels)), key)
+        """Returns the answer for a stored or masked key, over all groups that have these labels.
+
+        It returns None if the sketch type keeps nothing about single keys. The answer's own `key`
+        is the one that was asked for.
+        """
+        clear_key = self.unmasked(key)
+        answer = self._aggregator.query(self._state(self._select_labelled(labels)), clear_key)
+        return replace(answer, key=key) if isinstance(answer, KeyResult) else answer
+
+    def unmasked(self, key: Key) -> Key:
+        """Returns the stored key behind a mask, to ask other sketches about it. Never show it.
+
+        It returns the same object if the key is no mask, or if this window names no such key.
+        """
+        if self.sketch.masks and is_masked(key):
+            return self._keys_by_mask.get(as_bytes(key), key)
+        return key
 
     @cached_property
     def _exported(self) -> tuple[GroupResult, ...]:
-        return self._report(None)
+        return tuple(self.each_result(None))
 
-    def _report(self, top: int | None) -> tuple[GroupResult, ...]:
-        pane = self._pane
-        names = sorted(pane.groups, key=lambda name: (-pane.groups[name].volume, name))
-        results = [
-            self._result(name, partial(_one_group, name), top)
-            for name in (names if pane.plan.spec.labels else [()])
-        ]
-        if pane.other is not None:
-            results.append(self._result(None, self._other_groups, top))
-        return tuple(results)
+    @cached_property
+    def _keys_by_mask(self) -> dict[bytes, Key]:
+        groups = self._clear_results(EVERY_KEY)
+        keys = (item.key for group in groups for item in group.result.top or ())
+        return {as_bytes(shown): key for key in keys if (shown := self.masker(key)) is not key}
 
-    def _result(self, name: GroupName | None, scope: _Scope, top: int | None) -> GroupResult:
-        state, aggregator = self._state(scope), self._aggregator
-        spec, result = self._pane.plan.spec.aggregator, aggregator.report(state, top)
-        # Only the declared classes' figures are shown, so any others would be lost unnoticed.
-        if type(result) is not spec.result or any(
-            type(k) is not spec.key_result for k in result.top or ()
-        ):
-            raise TypeError(f"A {spec.type} sketch gave a result that it does not declare")
+    def _masked(self, group: GroupResult) -> GroupResult:
+        """Returns a group's result with the secrets in its keys and labels masked."""
+        if not self.sketch.masks:
+            return group
+        labels = {name: self._masked_label(value) for name, value in group.labels.items()}
+        result = group.result
+        items = tuple(self._masked_item(item, labels) for item in result.top or ())
+        if items != (result.top or ()):
+            result = replace(result, top=ranked(items))
+        return GroupResult(labels, group.partial, result)
+
+    def _masked_item(self, item: KeyResult, labels: Mapping[str, str]) -> KeyResult:
+        """Masks one key. A key that `watch` names by its mask gets the values of the real key."""
+        if self._watched_masks and as_bytes(item.key) in self._watched_masks:
+            return self.query(item.key, labels) or item
+        shown = self.masker(item.key)
+        return item if shown is item.key else replace(item, key=shown)
+
+    def _masked_label(self, label: str) -> str:
+        key = key_of(label)
+        shown = self.masker(key)
+        return label if shown is key else label_of(shown)
+
+    def _clear_results(self, top: int | None) -> Iterator[GroupResult]:
+        """Yields each group's result before it is masked, with `__other__` last."""
+        groups = self._pane.groups
+        names = sorted(groups, key=lambda name: (-groups[name].volume, name))
+        for name in names if self.sketch.labels else [()]:
+            yield self._clear_result(name, partial(_select_one, name), top)
+        if self._pane.other is not None:
+            yield self._clear_result(None, self._select_other, top)
+
+    def _clear_result(
+        self, name: GroupName | None, select: _Select, top: int | None
+    ) -> GroupResult:
+        aggregator, state = self._aggregator, self._state(select)
+        result = aggregator.report(state, top)
+        # Only the declared classes' values are shown, so any others would be lost unnoticed.
+        key_classes = set(map(type, result.top or ()))
+        if type(result) is not aggregator.result or key_classes - {aggregator.key_result}:
+            raise TypeError(f"A {aggregator.type} sketch gave a result that it does not declare")
         return GroupResult(self._labels(name), aggregator.is_partial(state), result)
 
-    def _state(self, scope: _Scope) -> GroupState[Any]:
-        window, past = scope(self._pane), [scope(pane) for pane in self._past]
+    def _state(self, select: _Select) -> GroupState[Any]:
+        """Returns the sketches of the selected groups, in the form that a sketch type reads."""
+        window, past = select(self._pane), [select(pane) for pane in self._past]
         return GroupState(
-            sketch=self._sketch(window.own),
+            sketch=self._merged_sketch(window.own),
             volume=sum(group.volume for group in window.own),
-            folded=self._sketch(window.shared) if window.shared else None,
+            folded=self._merged_sketch(window.shared) if window.shared else None,
             missed=window.missed,
-            past=[group.sketch for records in past for group in records.own],
-            shared_past=[group.sketch for records in past for group in records.shared],
+            past=[group.sketch for selected in past for group in selected.own],
+            shared_past=[group.sketch for selected in past for group in selected.shared],
             past_scale=self._past_scale,
             largest_weight=max((group.largest_weight for group in window.own), default=0),
         )
 
-    def _sketch(self, groups: Sequence[Group]) -> Any:
+    def _merged_sketch(self, groups: Sequence[Group]) -> Any:
         sketches = [group.sketch for group in groups]
         return sketches[0] if len(sketches) == 1 else self._aggregator.merge(sketches)
 
-    def _scope(self, labels: Mapping[str, str]) -> _Scope:
-        def chosen(name: GroupName | None) -> bool:
-            return labels.items() <= self._labels(name).items()
+    def _select_labelled(self, labels: Mapping[str, str]) -> _Select:
+        """Returns a function that selects a pane's groups with these clear or masked labels."""
+
+        def has_labels(name: GroupName | None) -> bool:
+            own = self._labels(name)
+            return all(
+                value == (self._masked_label(own[label]) if label in masks else own[label])
+                for label, value in labels.items()
+            )
 
         if not labels:
-            return lambda pane: _Records(list(pane.every_group()))
-        if chosen(None):
-            return self._other_groups
-        # A group may have records in the past, or in `other`, and no place in the window.
+            return lambda pane: _Selected(list(pane.every_group()))
+        masks = {label for label, value in labels.items() if is_masked(value)}
+        if has_labels(None):
+            return self._select_other
+        # A group may have records in the past, or in `__other__`, and no place in the window.
         known = {name for pane in (self._pane, *self._past) for name in pane.groups}
-        names = sorted(filter(chosen, known))
-        if names and len(labels) == len(self._pane.plan.spec.labels):
-            return partial(_one_group, names[0])
-        return partial(_some_groups, names)
+        names = sorted(filter(has_labels, known))
+        if names and len(labels) == len(self.sketch.labels):
+            return partial(_select_one, names[0])
+        return partial(_select_several, names)
 
-    def _other_groups(self, pane: Pane) -> _Records:
-        """`__other__` stands for the groups that the window does not name, also in the past."""
+    def _select_other(self, pane: Pane) -> _Selected:
+        """Selects what `__other__` stands for: all groups that the window does not name."""
         named, other = self._pane.groups, [pane.other] if pane.other else []
         if pane is self._pane:
-            return _Records(other)
+            return _Selected(other)
         own = [group for name, group in pane.groups.items() if name not in named]
-        shared = [g for n, g in pane.groups.items() if n in named and named[n].missed is not None]
+        shared = [
+            group
+            for name, group in pane.groups.items()
+            if name in named and named[name].missed is not None
+        ]
         if any(pane.missed_by(name) is not None for name in named):
-            return _Records(own, shared + other)
-        return _Records(own + other, shared)
+            return _Selected(own, shared + other)
+        return _Selected(own + other, shared)
 
     def _labels(self, name: GroupName | None) -> dict[str, str]:
-        labels = self._pane.plan.spec.labels
+        """Returns a group's labels in clear text. None stands for `__other__`."""
         if name is None:
-            return dict.fromkeys(labels, OTHER)
-        return dict(zip(labels, map(label_of, name), strict=True))
+            return dict.fromkeys(self.sketch.labels, OTHER)
+        return dict(zip(self.sketch.labels, map(label_of, name), strict=True))
 
 
-def _one_group(name: GroupName, pane: Pane) -> _Records:
-    own, missed = [pane.groups[name]] if name in pane.groups else [], pane.missed_by(name)
-    return (
-        _Records(own, [pane.other], missed) if pane.other and missed is not None else _Records(own)
-    )
+def _select_one(name: GroupName, pane: Pane) -> _Selected:
+    """Selects one group, and `__other__` if some of the group's records may have gone there."""
+    own = [pane.groups[name]] if name in pane.groups else []
+    if pane.other and (missed := pane.missed_by(name)) is not None:
+        return _Selected(own, [pane.other], missed)
+    return _Selected(own)
 
 
-def _some_groups(names: Sequence[GroupName], pane: Pane) -> _Records:
-    """Any number of further groups with the same labels may be in `other`."""
+def _select_several(names: Sequence[GroupName], pane: Pane) -> _Selected:
+    """Selects groups that share some labels, and `__other__`, which may hold more like them."""
     own = [pane.groups[name] for name in names if name in pane.groups]
-    return _Records(own, [pane.other], pane.other.volume) if pane.other else _Records(own)
+    return _Selected(own, [pane.other], pane.other.volume) if pane.other else _Selected(own)
 
 
-# Results as they may be shown. Past this point, no key or label holds a credential.
+def key_behind(key: Key, window: WindowResult, windows: Sequence[WindowResult]) -> Key | None:
+    """Returns what to ask `window` about for a key that may be masked, or None if that is unknown.
 
-
-def masked(view: WindowView, secret: bytes | None, cluster_id: str | None) -> WindowView:
-    sketch = view.sketch
-    masker = Masker.of(secret, cluster_id) if sketch.masks else CLEAR
-    watched = [stored_key(text, sketch.selection, secret) for text in sketch.aggregator.watched]
-    return replace(
-        view,
-        merged=MaskedResult(view.merged, masker, watched) if sketch.masks else view.merged,
-        masker=masker,
-        watched=frozenset(as_bytes(masker.given(key)) for key in watched),
-    )
-
-
-def key_behind(key: Key, view: WindowView, snapshot: Snapshot) -> Key | None:
-    """What to ask a window about, for a key that may be masked.
-
-    A Bloom filter names no keys, so the stream's other sketches are searched for the clear text.
-    None if they do not have it.
+    A Bloom filter names no keys, so the stream's other windows are searched for the clear text.
     """
-    if not is_masked(key) or view.sketch.aggregator.key_result:
+    if not is_masked(key) or window.sketch.aggregator.key_result:
         return key
-    others = (other.merged for other in snapshot.windows if other.stream == view.stream)
-    found = (other.behind(key) for other in others if isinstance(other, MaskedResult))
+    found = (other.unmasked(key) for other in windows if other.stream == window.stream)
     return next((clear for clear in found if clear is not key), None)
-
-
-class MaskedResult:
-    """A `Merged` that gives masked keys and labels, and takes them masked or in clear text."""
-
-    def __init__(self, clear: Merged, masker: Masker, watched: Collection[Key]) -> None:
-        self._clear = clear
-        self._masker = masker
-        self._watched_masks = {as_bytes(key) for key in watched if is_masked(key)}
-
-    def results(self, top: int | None = None) -> tuple[GroupResult, ...]:
-        return self._exported if top is None else self._report(top)
-
-    def query(self, key: Key, labels: Mapping[str, str]) -> Answer | None:
-        return self._clear.query(self.behind(key), self._clear_labels(labels))
-
-    def behind(self, key: Key) -> Key:
-        """The stored key that is shown like this. The same key, if the sketch names no such one."""
-        return self._hidden_keys.get(as_bytes(key), key) if is_masked(key) else key
-
-    @cached_property
-    def _exported(self) -> tuple[GroupResult, ...]:
-        return self._report(None)
-
-    @cached_property
-    def _hidden_keys(self) -> dict[bytes, Key]:
-        groups = self._clear.results(EVERY_KEY)
-        keys = {item.key for group in groups for item in group.result.top or ()}
-        return {as_bytes(shown): key for key in keys if (shown := self._masker(key)) is not key}
-
-    def _report(self, top: int | None) -> tuple[GroupResult, ...]:
-        return tuple(map(self._group, self._clear.results(top)))
-
-    def _group(self, group: GroupResult) -> GroupResult:
-        result = group.result
-        items = [self._item(item, group.labels) for item in result.top or ()]
-        if tuple(items) != (result.top or ()):
-            result = replace(result, top=ranked(items))
-        labels = {name: self._label(value) for name, value in group.labels.items()}
-        return replace(group, labels=labels, result=result)
-
-    def _item(self, item: KeyResult, labels: Mapping[str, str]) -> KeyResult:
-        if self._watched_masks and as_bytes(item.key) in self._watched_masks:
-            answer: KeyResult = self._clear.query(self.behind(item.key), labels) or item
-            return replace(answer, key=item.key)
-        shown = self._masker(item.key)
-        return item if shown is item.key else replace(item, key=shown)
-
-    def _label(self, label: str) -> str:
-        key = key_of(label)
-        return label if (shown := self._masker(key)) is key else label_of(shown)
-
-    def _clear_labels(self, labels: Mapping[str, str]) -> Mapping[str, str]:
-        if not any(map(is_masked, labels.values())):
-            return labels
-        values = {value for group in self._clear.results() for value in group.labels.values()}
-        clear = {self._label(value): value for value in values}
-        return {name: clear.get(value, value) for name, value in labels.items()}

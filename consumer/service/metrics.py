@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 
-from consumer.query.published import IngestMetrics
+from consumer.query.snapshot import IngestMetrics
 from consumer.records import Skip
 from consumer.state.checkpoint import Checkpoint, Partition
 

@@ -19,8 +19,7 @@ from typing import Protocol
 from consumer.config.specs import Config
 from consumer.kafka.interface import GroupMember, Kafka, RebalanceListener
 from consumer.kafka.metadata import ClusterMetadata, MetadataPoller
-from consumer.query.builder import backfill_progress
-from consumer.query.published import IngestMetrics
+from consumer.query.snapshot import IngestMetrics, backfill_progress
 from consumer.runtime import CLOCK_SLACK, SECOND, Clocks, Timer, UnavailableError
 from consumer.service.fetcher import Fetcher
 from consumer.service.metrics import MetricsRecorder

@@ -17,8 +17,7 @@ from consumer.config.specs import Config
 from consumer.extract.extractor import Extractor
 from consumer.kafka.confluent import ConfluentKafka
 from consumer.kafka.interface import Kafka
-from consumer.query.builder import SnapshotBuilder
-from consumer.query.published import PublishedState
+from consumer.query.snapshot import PublishedState, SnapshotBuilder
 from consumer.runtime import (
     MINUTE,
     SECOND,
@@ -129,7 +128,7 @@ class Pipeline:
             log.info("\n".join(["Compared with the stored state:", *change_lines(plans, index)]))
         builder = None
         if self._role != "ingest":
-            builder = SnapshotBuilder(plans, index, state.intact_since)
+            builder = SnapshotBuilder(plans, index, state.intact_since, config.secret)
             yield from _load(state, builder)
         del state
         log.info("Restored %d stored parts of panes.", len(index.sizes))

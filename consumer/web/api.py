@@ -9,9 +9,8 @@ from typing import Any
 from consumer.config.specs import Selection, SketchSpec, StreamSpec
 from consumer.keys import Key, label_of
 from consumer.query.lookup import KeyLookup, NoSuchKeyError, key_labelled, key_written
-from consumer.query.published import MAX_GROUPS, IngestMetrics, PublishedState
-from consumer.query.snapshot import GroupResult, Span, WindowView
-from consumer.query.window import key_behind
+from consumer.query.snapshot import MAX_GROUPS, IngestMetrics, PublishedState, Snapshot
+from consumer.query.window import GroupResult, Span, WindowResult, key_behind
 from consumer.runtime import SECOND
 from consumer.settings.fields import field_text
 from consumer.types import SKETCH_TYPES
@@ -29,7 +28,9 @@ def refuse_unknown(parameters: Mapping[str, str], known: Collection[str]) -> Non
         raise bad_request("A parameter is not known here. These are.", known)
 
 
-def matching(views: Sequence[WindowView], parameters: Mapping[str, str]) -> Sequence[WindowView]:
+def matching(
+    views: Sequence[WindowResult], parameters: Mapping[str, str]
+) -> Sequence[WindowResult]:
     """An empty filter is no filter."""
     for level in FILTERS:
         if wanted := parameters.get(level):
@@ -41,7 +42,7 @@ def matching(views: Sequence[WindowView], parameters: Mapping[str, str]) -> Sequ
     return views
 
 
-def only(views: Sequence[WindowView]) -> WindowView:
+def only(views: Sequence[WindowResult]) -> WindowResult:
     for level in FILTERS:
         if len(choices := _choices(views, level)) > 1:
             message = f"More than one {level} fits. Give one of the choices as {level}=."
@@ -51,7 +52,7 @@ def only(views: Sequence[WindowView]) -> WindowView:
     return views[0]
 
 
-def _choices(views: Sequence[WindowView], level: str) -> list[str]:
+def _choices(views: Sequence[WindowResult], level: str) -> list[str]:
     return list(dict.fromkeys(names_of(view)[level] for view in views))
 
 
@@ -61,7 +62,7 @@ Document = dict[str, Any]
 
 
 def results_document(
-    windows: Iterable[WindowView],
+    windows: Iterable[WindowResult],
     records: int | None,
     top: int | None = None,
     now: int | None = None,
@@ -108,7 +109,7 @@ def span_document(span: Span | None, now: int | None) -> Document:
     return document
 
 
-def breach_documents(windows: Iterable[WindowView]) -> list[Document]:
+def breach_documents(snapshot: Snapshot, windows: Iterable[WindowResult]) -> list[Document]:
     """The keys that are past a threshold now."""
     return [
         {
@@ -120,7 +121,7 @@ def breach_documents(windows: Iterable[WindowView]) -> list[Document]:
         }
         for view in windows
         if view.window == view.sketch.alerts.window
-        for breach in view.breaches
+        for breach in snapshot.breaches(view)
         if breach.key is not None
     ]
 
@@ -135,7 +136,7 @@ def number(value: float) -> float:
     return int(value) if value.is_integer() and abs(value) < 2**63 else value
 
 
-def _heading(view: WindowView, now: int | None) -> Document:
+def _heading(view: WindowResult, now: int | None) -> Document:
     return {
         "stream": view.stream,
         "sketch": view.sketch.name,
@@ -145,7 +146,7 @@ def _heading(view: WindowView, now: int | None) -> Document:
     }
 
 
-def _result(view: WindowView, group: GroupResult) -> Document:
+def _result(view: WindowResult, group: GroupResult) -> Document:
     document = {
         "labels": dict(group.labels),
         **({"partial": group.partial} if view.sketch.labels else {}),
@@ -167,7 +168,8 @@ _TYPES_WITH_KEYS = [kind.type for kind in SKETCH_TYPES if kind.answers_keys]
 
 def results(published: PublishedState, parameters: Mapping[str, str], now: int) -> Document:
     refuse_unknown(parameters, (*FILTERS, "top"))
-    windows, health = published.snapshot.windows, published.health
+    snapshot, health = published.snapshot, published.health
+    windows = snapshot.windows
     views = matching(windows, parameters)
     streams = {view.stream for view in views}
     records = sum(health.records.get(stream, 0) for stream in streams) if health else None
@@ -175,7 +177,7 @@ def results(published: PublishedState, parameters: Mapping[str, str], now: int) 
     # One window of a sketch is judged, and whoever looks at another wants to know as well.
     sketches = {(view.stream, view.sketch.name) for view in views}
     judged = [view for view in windows if (view.stream, view.sketch.name) in sketches]
-    return document | {"breaches": breach_documents(judged)}
+    return document | {"breaches": breach_documents(snapshot, judged)}
 
 
 def query(published: PublishedState, parameters: Mapping[str, str], now: int) -> Document:
@@ -197,9 +199,9 @@ def query(published: PublishedState, parameters: Mapping[str, str], now: int) ->
             key, shown = key_labelled(parameters["label"], [view]), {}
     except NoSuchKeyError as error:
         raise bad_request(str(error)) from None
-    if (clear := key_behind(key, view, snapshot)) is None:
+    if (clear := key_behind(key, view, snapshot.windows)) is None:
         raise bad_request("No key is shown with this label. Give the key's own text as key=.")
-    answer = view.merged.query(clear, labels)
+    answer = view.query(clear, labels)
     if answer is None:
         raise bad_request(
             f"A {view.sketch.aggregator.type} sketch keeps nothing about single keys. "
@@ -259,21 +261,24 @@ def key(published: PublishedState, parameters: Mapping[str, str], now: int) -> D
         document: Document = {"sketch": name}
         if name in candidates[0].stored:
             keys = [each.stored[name] for each in candidates if name in each.stored]
-            document |= _answers(list(windows), keys, origin, parameters.get("window"), now)
+            document |= _answers(
+                snapshot, list(windows), keys, origin, parameters.get("window"), now
+            )
         sketches.append(document)
     return {"key": candidates[0].label, "stream": origin.stream, "sketches": sketches}
 
 
 def _answers(
-    views: Sequence[WindowView],
+    snapshot: Snapshot,
+    views: Sequence[WindowResult],
     keys: Sequence[Key],
-    origin: WindowView,
+    origin: WindowResult,
     window: str | None,
     now: int,
 ) -> Document:
     """If it is in doubt which of the keys is meant, the highest answer holds for them all."""
     answers = {
-        view.window: max((view.merged.query(key, {}) for key in keys), key=_estimate)
+        view.window: max((view.query(key, {}) for key in keys), key=_estimate)
         for view in views
         if view.known
     }
@@ -286,7 +291,7 @@ def _answers(
             | (answer_document(answers[view.window]) if view.known else {})
             for view in views
         ],
-        "breaches": [each for each in breach_documents(views) if each.get("key") == own],
+        "breaches": [each for each in breach_documents(snapshot, views) if each.get("key") == own],
     }
     # Asking every group is slow, so it is done for one window.
     holding = [view for view in views if _estimate(answers.get(view.window))]
@@ -296,9 +301,9 @@ def _answers(
     return document
 
 
-def _groups(view: WindowView, key: Key) -> list[Document]:
+def _groups(view: WindowResult, key: Key) -> list[Document]:
     """Those that surely hold the key, with most of it first."""
-    answers = [(group.labels, view.merged.query(key, group.labels)) for group in view.results()]
+    answers = [(group.labels, view.query(key, group.labels)) for group in view.results()]
     return [
         {"window": view.window, "labels": dict(labels), **answer_document(answer)}
         for labels, answer in sorted(answers, key=lambda pair: -_estimate(pair[1]))
@@ -381,7 +386,7 @@ def _tiles(outputs: Sequence[Output]) -> list[Document]:
 
 
 def _windows(
-    views: Sequence[WindowView], stream: StreamSpec, sketch: SketchSpec, now: int
+    views: Sequence[WindowResult], stream: StreamSpec, sketch: SketchSpec, now: int
 ) -> list[Document]:
     return [
         {"name": view.window, **span_document(view.span, now)}

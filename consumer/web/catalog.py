@@ -6,7 +6,8 @@ from consumer.config.specs import AlertSpec
 from consumer.keys import OTHER, label_of
 from consumer.metric import Alert, Breach, MetricSpec, Sample
 from consumer.query.alerts import is_whole
-from consumer.query.snapshot import WindowView
+from consumer.query.snapshot import Snapshot
+from consumer.query.window import WindowResult
 from consumer.types import SKETCH_TYPES
 from consumer.types.base import ERROR, VOLUME
 from consumer.types.cardinality import DISTINCT
@@ -52,8 +53,10 @@ OF_ALERTS = (
 TAKEN_LABELS = {"alertname", "alertstate", "severity", "namespace", "by", "limit", "threshold"}
 
 
-def alert_samples(view: WindowView, names: dict[str, str]) -> Iterator[Sample]:
-    for breach in view.breaches:
+def alert_samples(
+    snapshot: Snapshot, view: WindowResult, names: dict[str, str]
+) -> Iterator[Sample]:
+    for breach in snapshot.breaches(view):
         yield from _breach_samples(breach, names | _group_labels(breach.labels))
     alerts = view.sketch.alerts
     if view.window != alerts.window:

@@ -17,8 +17,8 @@ from prometheus_client.utils import floatToGoString
 from consumer.config.specs import Config, SlidingWindow
 from consumer.keys import as_bytes, label_of
 from consumer.metric import MetricSpec, Sample
-from consumer.query.published import IngestMetrics, PublishedState
-from consumer.query.snapshot import GroupResult, Snapshot, Span, WindowView
+from consumer.query.snapshot import IngestMetrics, PublishedState, Snapshot
+from consumer.query.window import GroupResult, Span, WindowResult
 from consumer.records import Skip
 from consumer.runtime import MINUTE, SECOND, Clock
 from consumer.types.base import Output
@@ -40,7 +40,7 @@ def lag_seconds(span: Span, now: int) -> float:
     return max(0, now - span.whole_until) / SECOND
 
 
-def names_of(view: WindowView) -> dict[str, str]:
+def names_of(view: WindowResult) -> dict[str, str]:
     return {"stream": view.stream, "sketch": view.sketch.name, "window": view.window}
 
 
@@ -55,7 +55,7 @@ def lasting_samples(snapshot: Snapshot) -> Iterator[Sample]:
         for window in view.sketch.windows:
             if window.name == view.window and isinstance(window, SlidingWindow):
                 yield "window_length_seconds", names, window.length / SECOND
-        yield from alert_samples(view, names)
+        yield from alert_samples(snapshot, view, names)
     for (stream, sketch), size in snapshot.memory.items():
         yield "sketch_memory_bytes", {"stream": stream, "sketch": sketch}, size
     yield "build_info", {"version": release()}, 1
@@ -116,7 +116,7 @@ def _span_samples(span: Span, names: dict[str, str]) -> Iterator[Sample]:
 
 
 def _group_samples(
-    view: WindowView, group: GroupResult, labels: dict[str, str]
+    view: WindowResult, group: GroupResult, labels: dict[str, str]
 ) -> Iterator[Sample]:
     spec, result = view.sketch.aggregator, group.result
     if view.sketch.labels:

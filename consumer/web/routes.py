@@ -15,7 +15,7 @@ from pathlib import PurePath
 from urllib.parse import urlsplit
 
 from consumer.config.specs import HttpSpec
-from consumer.query.published import PublishedState
+from consumer.query.snapshot import PublishedState
 from consumer.runtime import Clock
 from consumer.web import api
 from consumer.web.api import Document, key, status

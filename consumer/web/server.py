@@ -19,7 +19,7 @@ from tornado.httputil import HTTPHeaders, HTTPServerRequest, ResponseStartLine
 from tornado.iostream import IOStream, SSLIOStream, StreamClosedError
 
 from consumer.config.specs import HttpSpec, TlsSpec
-from consumer.query.published import PublishedState
+from consumer.query.snapshot import PublishedState
 from consumer.runtime import Clock, SketchwatchError, UsageError, wall_clock
 from consumer.web.messages import Request
 from consumer.web.routes import Access, Routes

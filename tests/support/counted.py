@@ -3,7 +3,7 @@
 import yaml
 
 from consumer.config.load import load_text
-from consumer.query.published import PublishedState
+from consumer.query.snapshot import PublishedState
 from tests.support.workbench import SECOND, Workbench
 
 LONG = "https://example.org/" + "p" * 300

@@ -1,18 +1,20 @@
 """Boards with known figures, in place of a running service."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from consumer.config import specs
 from consumer.fields import FieldPath
-from consumer.keys import as_bytes
-from consumer.query.published import IngestMetrics, PublishedState
-from consumer.query.snapshot import BackfillProgress, GroupResult, Snapshot, Span, WindowView
+from consumer.keys import Masker, as_bytes
+from consumer.query.snapshot import IngestMetrics, PublishedState, Snapshot
+from consumer.query.window import BackfillProgress, GroupResult, Span, WindowResult
 from consumer.state.checkpoint import GapReason
 from consumer.types.cardinality import Cardinality, CardinalityResult
 from consumer.types.duplicates import Duplicates, DuplicatesResult
 from consumer.types.frequency import Frequency, FrequencyKeyResult, FrequencyResult
 from consumer.types.membership import Membership, MembershipResult, Seen
 from consumer.types.spread import Spread, SpreadKeyResult, SpreadResult
+from consumer.windows.pane import Pane
+from consumer.windows.plan import plan_stream
 
 NOW = 1_700_000_303_000
 SPAN = Span(NOW - 303_000, NOW - 3000, NOW - 3500)
@@ -44,15 +46,17 @@ HOSTILE_KEYS = (
 )
 
 
-@dataclass
-class Fixed:
-    """Merged content that is simply given."""
+class FixedWindow(WindowResult):
+    """A window whose results are simply given."""
 
-    groups: tuple[GroupResult, ...]
-    renderings: int = 0
+    def __init__(self, sketch, window, span, groups):
+        (plan,) = plan_stream(specs.StreamSpec("web", (sketch,)), 0, SECRET).sketches
+        super().__init__("web", window, span, Pane.merged(plan, []), Masker.of(SECRET, None))
+        self.groups = groups
 
-    def results(self, top=None):
-        self.renderings += 1
+    def each_result(self, top):
+        if not self.known:
+            return ()
         if top is None:
             return self.groups
         return tuple(
@@ -80,7 +84,7 @@ def view(name, measure, readings, *, by=None, window="5m", span=SPAN, **selectio
     else:
         groups = [GroupResult({}, False, readings)]
     sketch = specs.SketchSpec(name, measure, specs.Selection(**selection))
-    return WindowView("web", sketch, window, span, Fixed(tuple(groups)))
+    return FixedWindow(sketch, window, span, tuple(groups))
 
 
 def counted(keys):

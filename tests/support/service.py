@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from confluent_kafka import Producer
 
 from consumer.config.load import load_file
-from consumer.query.published import PublishedState
+from consumer.query.snapshot import PublishedState
 from consumer.runtime import Clocks, wall_clock
 from consumer.service.runner import Requests, Runner
 from tests.support.rig.waiting import wait_for, wait_until_equal

@@ -11,7 +11,7 @@ from confluent_kafka import Message
 from consumer.config.load import load_text
 from consumer.extract.extractor import Extracted, Extractor
 from consumer.kafka.interface import MessageBatch
-from consumer.query.builder import SnapshotBuilder
+from consumer.query.snapshot import SnapshotBuilder
 from consumer.records import Rows
 from consumer.runtime import StartOverError
 from consumer.service.metrics import IngestCounts
@@ -58,7 +58,7 @@ class Workbench:
         """Forget everything that no checkpoint holds."""
         self.index = CheckpointIndex()
         (self.plan,) = plan_on_state(self.config, SEED, self.index, self.now)
-        self.builder = SnapshotBuilder([self.plan], self.index, intact_since=0)
+        self.builder = SnapshotBuilder([self.plan], self.index, 0, self.config.secret)
         for checkpoint in self.log:
             self._apply(checkpoint)
         self.task = StreamTask(self.plan, self.config, self.index)
@@ -134,11 +134,11 @@ class Workbench:
         return next(w for w in self.snapshot().windows if name in (None, w.window))
 
     def reading(self, name=None):
-        (result,) = self.window(name).merged.results()
+        (result,) = self.window(name).results()
         return result.result
 
     def groups(self):
-        return {"/".join(r.labels.values()): r for r in self.window().merged.results()}
+        return {"/".join(r.labels.values()): r for r in self.window().results()}
 
     def skipped(self):
         return Counter(reason for _, _, reason in self.counts.skipped.elements())
@@ -149,7 +149,7 @@ class Workbench:
             self.builder.add(checkpoint.parts)
         except StartOverError:
             self.start_overs += 1
-            self.builder = SnapshotBuilder([self.plan], self.index, intact_since=0)
+            self.builder = SnapshotBuilder([self.plan], self.index, 0, self.config.secret)
             self.builder.add(
                 p for each in self.log for p in each.parts if p.key in self.index.sizes
             )

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 
+from consumer.keys import CLEAR
 from consumer.query.panes import PaneStore
 from consumer.query.window import WindowResult
 from consumer.state.checkpoint import Checkpoint
@@ -29,7 +30,7 @@ def results(plan, parts, now):
     for part in parts:
         store.put(part)
     (stretch,) = plan.layout.stretches(now)
-    return WindowResult(store.window(stretch.panes)).results()
+    return WindowResult("s", "1h", None, store.window(stretch.panes), CLEAR).results()
 
 
 def test_heavy_tails_are_within_the_error_across_writers_and_restarts():

@@ -69,7 +69,7 @@ class PairsDecoder(Decoder):
 def serve(path):
     from consumer.config.load import load_text
     from consumer.config.specs import HttpSpec
-    from consumer.query.published import PublishedState
+    from consumer.query.snapshot import PublishedState
     from consumer.web.server import HttpServer
     from tests.support.workbench import Workbench
 

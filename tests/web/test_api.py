@@ -1,7 +1,6 @@
 import gzip
 import json
 import logging
-from dataclasses import replace
 
 import pytest
 
@@ -24,8 +23,9 @@ RESULTS, QUERY = "/api/v1/results", "/api/v1/query"
 
 
 def test_the_document_of_a_scan_writes_whole_numbers_as_integers():
-    scanned = view("keys", Frequency(), FrequencyResult(3.0, top=counted(["a"]).top), span=None)
-    assert json.dumps(results_document([replace(scanned, window="all")], 3)) == (
+    result = FrequencyResult(3.0, top=counted(["a"]).top)
+    scanned = view("keys", Frequency(), result, window="all", span=None)
+    assert json.dumps(results_document([scanned], 3)) == (
         '{"records": 3, "results": [{"stream": "web", "sketch": "keys", "type": "frequency", '
         '"window": "all", "labels": {}, "volume": 3, '
         '"top": [{"key": "a", "estimate": 1, "lower_bound": 1}]}]}'

@@ -1,7 +1,6 @@
 from dataclasses import replace
 
-from consumer.query.published import MAX_GROUPS, MAX_POINTS
-from consumer.query.snapshot import Snapshot
+from consumer.query.snapshot import MAX_GROUPS, MAX_POINTS, Snapshot
 from consumer.types.cardinality import Cardinality, CardinalityResult
 from tests.support.published import SPAN, published_of, view
 

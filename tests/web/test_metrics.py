@@ -4,8 +4,7 @@ import sys
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
-from consumer.query.published import IngestMetrics
-from consumer.query.snapshot import Snapshot
+from consumer.query.snapshot import IngestMetrics, Snapshot
 from consumer.types.frequency import Frequency, FrequencyResult
 from consumer.types.membership import Membership, MembershipResult
 from consumer.types.quantile import Quantile, QuantileResult
@@ -70,22 +69,12 @@ def test_gzip_holds_the_same_text_every_time(serve, accept):
         assert steady(gzip.decompress(answer.body)) == plain
 
 
-def test_a_frozen_snapshot_is_rendered_once_while_its_lag_grows(serve):
+def test_the_lag_of_a_frozen_snapshot_grows(serve):
     paths = view("paths", Frequency(), counted(["a"]))
     published, times = published_of(paths), iter([NOW, NOW + 60_000])
     client = serve(published, clock=lambda: next(times))
     for lag in (3.5, 63.5):
         assert client.scrape().value("sketchwatch_window_lag_seconds", sketch="paths") == lag
-    assert paths.merged.renderings == 1
-
-
-def test_a_snapshot_is_rendered_only_when_it_is_scraped(serve):
-    published = fully_published()
-    client = serve(published)
-    client.scrape()
-    published.publish(Snapshot((fresh := view("keys", Frequency(min_count=0), counted(["new"])),)))
-    assert fresh.merged.renderings == 0
-    assert b'key="new"' in client.get("/metrics").body
 
 
 def test_label_values_are_escaped_as_the_client_library_reads_them(serve):

@@ -6,8 +6,7 @@ from playwright.sync_api import expect
 
 from consumer.config.specs import HttpSpec
 from consumer.keys import label_of
-from consumer.query.published import IngestMetrics
-from consumer.query.snapshot import Snapshot
+from consumer.query.snapshot import IngestMetrics, Snapshot
 from consumer.state.checkpoint import GapReason
 from consumer.types.cardinality import Cardinality, CardinalityResult
 from consumer.types.frequency import Frequency, FrequencyResult
@@ -20,6 +19,7 @@ from tests.support.published import (
     HOSTILE_KEYS,
     NOW,
     SPAN,
+    FixedWindow,
     counted,
     fully_published,
     published_of,
@@ -163,7 +163,10 @@ def test_it_follows_the_service_from_start_to_outage(visit):
         expect(pills).to_have_text(["Live · 3.5 s", "Complete", "17 unread"])
         expect(page.locator("#notices")).to_contain_text("The topic absent is absent")
         frozen = replace(SPAN, whole_until=NOW - 600_000, gaps=(GapReason.BEHIND,))
-        published.publish(Snapshot((replace(published.snapshot.windows[0], span=frozen),)))
+        first = published.snapshot.windows[0]
+        published.publish(
+            Snapshot((FixedWindow(first.sketch, first.window, frozen, first.groups),))
+        )
         expect(pills).to_have_text(["10 min behind", "Incomplete", "17 unread"])
         page.locator("footer").scroll_into_view_if_needed()
     expect(pills).to_have_text(["Not updating"])

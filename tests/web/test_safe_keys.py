@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from consumer.query.published import PublishedState
+from consumer.query.snapshot import PublishedState
 from consumer.web import api
 from consumer.web.messages import RefusalError
 from consumer.web.metrics import lasting_samples

@@ -111,7 +111,7 @@ def test_a_probe_waits_for_no_client_that_does_not_read(serve, crowd):
 
 def test_a_probe_does_not_wait_for_rendering(serve, crowd):
     published, release = fully_published(), threading.Event()
-    published.snapshot.windows[0].merged.results = lambda: release.wait(30) and ()
+    published.snapshot.windows[0].each_result = lambda top: release.wait(30) and ()
     client = serve(published)
     crowd(client, CROWD, SCRAPE)
     try:
@@ -159,7 +159,7 @@ def test_a_flood_is_paced(serve, monkeypatch):
 
 def test_a_busy_api_sheds_load_and_leaves_scrapes_alone(serve):
     published, release = fully_published(), threading.Event()
-    published.snapshot.windows[0].merged.query = lambda *_: release.wait(30) and None
+    published.snapshot.windows[0].query = lambda *_: release.wait(30) and None
     client, count = serve(published), CROWD
     with ThreadPoolExecutor(count) as pool:
         target = "/api/v1/query?sketch=clients&window=5m&key=a"

@@ -49,7 +49,7 @@ def test_bounds_hold_for_every_key_of_a_skewed_stream():
     keys = [str(rank) for rank in np.random.default_rng(3).zipf(1.1, 200_000)]
     bench = Workbench(windows="5m")
     spread_over(bench, Rows(keys), 4 * MINUTE, pieces=60)
-    truth, merged = Counter(keys), bench.window().merged
+    truth, merged = Counter(keys), bench.window()
     assert list(counts(bench.reading())) == [key for key, _ in truth.most_common(10)]
     for key, count in [*truth.most_common(3000), ("absent", 0)]:
         answer = merged.query(key, {})
@@ -102,7 +102,7 @@ def test_new_keys_on_a_million_of_history(with_history, new, tolerance):
     bench.take(Rows(names("old", 50_000, start=new) + names(f"new{new}", new)))
     bench.checkpoint(later=SECOND)
     assert bench.reading().new_keys == pytest.approx(new, rel=tolerance, abs=0)
-    assert bench.window().merged.query("old-999999", {}).seen
+    assert bench.window().query("old-999999", {}).seen
 
 
 def test_history_ends_where_the_window_starts():
@@ -133,13 +133,13 @@ def test_an_answer_says_when_the_history_is_not_covered():
         bench.checkpoint(later=later)
         window = bench.window()
         assert window.span.complete
-        assert window.merged.query("k", {}).history_complete == covered
+        assert window.query("k", {}).history_complete == covered
 
 
 def test_an_overfull_filter_says_so():
     bench = Workbench({"type": "membership", "history": "1h", "capacity": 20_000})
     spread_over(bench, Rows(names("seen", 40_000)), 30 * MINUTE)
-    merged = bench.window().merged
+    merged = bench.window()
     measured = np.mean([merged.query(key, {}).seen for key in names("unseen", 1500)])
     assert bench.reading().false_positive_rate == pytest.approx(measured, rel=0.2)
     assert measured > 0.1
@@ -176,6 +176,6 @@ def test_a_key_is_one_key_whatever_others_share_its_batch(odd):
     for keys in (["a", "b"] * 3000, ["a", odd, "a longer key than b"], ["a", "c"] * 3000):
         bench.read(keys)
     bench.checkpoint()
-    top, distinct = (window.merged.results()[0].result for window in bench.snapshot().windows)
+    top, distinct = (window.results()[0].result for window in bench.snapshot().windows)
     assert [item.estimate for item in top.top] == [6001, 3000, 3000, 1, 1]
     assert distinct.estimate == 5

@@ -67,7 +67,7 @@ def test_bounds_hold_through_any_folding(rounds):
     truth = Counter(row for rows in rounds[:30] for row in rows)
     bench.checkpoint()
 
-    groups, merged = bench.groups(), bench.window().merged
+    groups, merged = bench.groups(), bench.window()
     assert sum(group.result.volume for group in groups.values()) == truth.total()
     for (tenant, key), count in truth.items():
         answer = merged.query(key, {"tenant": tenant})

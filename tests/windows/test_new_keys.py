@@ -94,7 +94,7 @@ def test_other_keeps_its_count_while_the_same_groups_are_named():
 
 
 def test_a_key_found_only_in_other_may_be_another_groups():
-    merged = by_tenant(HEAVY | {"c": ["k"]}, {"d": ["own"]}).window().merged
+    merged = by_tenant(HEAVY | {"c": ["k"]}, {"d": ["own"]}).window()
     asked = [("k", {"tenant": "d"}), ("own", {"tenant": "d"}), ("k", {"tenant": "a"}), ("k", {})]
     answers = [merged.query(*question) for question in asked]
     assert [answer.seen for answer in answers] == [True, True, False, True]

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import zstandard
 
+from consumer.keys import CLEAR
 from consumer.query.window import WindowResult
 from consumer.runtime import SketchwatchError
 from consumer.windows.pane import Pane, dump_pane, load_pane
@@ -36,7 +37,8 @@ def test_a_golden_pane_reads_as_it_did_and_merges_with_new_ones(layout, name):
     plan, same, later = parts(name, 0, 40)
     old = load_pane(plan, (GOLDEN / layout / f"{name}.bin").read_bytes())
     for pane in old, load_pane(plan, dump_pane(old)):
-        assert includes(answers(WindowResult(pane, past_scale=1).results(3)), ANSWERS[name])
+        window = WindowResult("s", "all", None, pane, CLEAR, past_scale=1)
+        assert includes(answers(window.results(3)), ANSWERS[name])
 
     mixed, new = (
         Pane.merged(plan, [first, load_pane(plan, later)]) for first in (old, load_pane(plan, same))

@@ -33,8 +33,8 @@ def story(sketch, windows, step):
             bench.log = compacted(bench.log)
             bench.restart()
         for view in (snapshot := bench.snapshot()).windows:
-            asked = [view.merged.query(str(key), {}) for key in chance.integers(1000, size=2)]
-            answers.append((view.span, view.merged.results(), view.merged.results(50), asked))
+            asked = [view.query(str(key), {}) for key in chance.integers(1000, size=2)]
+            answers.append((view.span, view.results(), view.results(50), asked))
     return answers, snapshot.memory["s", "x"]
 
 

@@ -27,7 +27,7 @@ def check_against_truth(bench, seen):
         window = bench.window(name)
         span = window.span
         truth = Counter(key for key, stamp in seen if span.start <= stamp <= span.end)
-        assert counts(window.merged.results(100)[0].result) == truth
+        assert counts(window.results(100)[0].result) == truth
 
 
 @pytest.mark.parametrize(("step", "in_turn"), [(18_000, True), (1400, True), (1400, False)])

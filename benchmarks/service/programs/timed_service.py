@@ -12,7 +12,7 @@ from typing import Any
 
 from benchmarks.service.programs import stopwatch
 from consumer.kafka.interface import Fetched
-from consumer.query.builder import SnapshotBuilder
+from consumer.query.snapshot import SnapshotBuilder
 from consumer.service.task import StreamTask
 
 

@@ -8,7 +8,7 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
-from consumer.query.builder import SnapshotBuilder
+from consumer.query.snapshot import SnapshotBuilder
 from consumer.runtime import MINUTE, PRESENT, SECOND, UnavailableError
 from consumer.state.checkpoint import Partition
 from consumer.state.sqlite import Database

@@ -3,7 +3,7 @@
 import yaml
 
 from consumer.config.load import load_text
-from consumer.query.published import PublishedState
+from consumer.query.snapshot import PublishedState
 from consumer.service.runner import Requests, Runner
 from tests.support.memory_kafka.clients import MemoryKafka
 
