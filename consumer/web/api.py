@@ -1,191 +1,143 @@
-"""The JSON API. Each function reads the snapshot once, so an answer is of one moment."""
+"""The JSON API: a function for each path, listed in `ENDPOINTS`, which returns a document.
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+Each function reads the published snapshot once, so that its answer is of one moment.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
+from functools import cache
 from http import HTTPStatus
 from itertools import groupby
 from typing import Any
+
+import msgspec
+from tornado.web import HTTPError
 
 from consumer.config.specs import Selection, SketchSpec, StreamSpec
 from consumer.keys import Key, label_of
 from consumer.query.lookup import KeyLookup, NoSuchKeyError, key_labelled, key_written
 from consumer.query.snapshot import MAX_GROUPS, IngestMetrics, PublishedState, Snapshot
-from consumer.query.window import GroupResult, Span, WindowResult, key_behind
+from consumer.query.window import Span, WindowResult, key_behind
 from consumer.runtime import SECOND
 from consumer.settings.fields import field_text
 from consumer.types import SKETCH_TYPES
-from consumer.types.base import Answer, KeyResult, Output, ValuesByLabel
-from consumer.web.messages import RefusalError, bad_request
+from consumer.types.base import Answer, Output
 from consumer.web.metrics import lag_seconds, names_of, release
-
-# Which windows a request means.
-
-FILTERS = ("stream", "sketch", "window")
-
-
-def refuse_unknown(parameters: Mapping[str, str], known: Collection[str]) -> None:
-    if any(name not in known for name in parameters):
-        raise bad_request("A parameter is not known here. These are.", known)
-
-
-def matching(
-    views: Sequence[WindowResult], parameters: Mapping[str, str]
-) -> Sequence[WindowResult]:
-    """An empty filter is no filter."""
-    for level in FILTERS:
-        if wanted := parameters.get(level):
-            choices = _choices(views, level)
-            if wanted not in choices:
-                message = f"There is no such {level}. Give one of the choices as {level}=."
-                raise RefusalError(HTTPStatus.NOT_FOUND, message, choices)
-            views = [view for view in views if names_of(view)[level] == wanted]
-    return views
-
-
-def only(views: Sequence[WindowResult]) -> WindowResult:
-    for level in FILTERS:
-        if len(choices := _choices(views, level)) > 1:
-            message = f"More than one {level} fits. Give one of the choices as {level}=."
-            raise bad_request(message, choices)
-    if not views:
-        raise RefusalError(HTTPStatus.NOT_FOUND, "There is no window to ask yet.")
-    return views[0]
-
-
-def _choices(views: Sequence[WindowResult], level: str) -> list[str]:
-    return list(dict.fromkeys(names_of(view)[level] for view in views))
-
-
-# Results as JSON documents, for the API and for `scan --json`.
 
 Document = dict[str, Any]
 
-
-def results_document(
-    windows: Iterable[WindowResult],
-    records: int | None,
-    top: int | None = None,
-    now: int | None = None,
-) -> Document:
-    """What the gauges say, or the `top` heaviest keys. With `now`, windows state their lag."""
-    results: list[Document] = []
-    for view in windows:
-        heading = _heading(view, now)
-        results += [heading | _result(view, group) for group in view.results(top)]
-        if not view.known:
-            results.append(heading | {"labels": {}})
-    return {**figures(records=records), "results": results}
-
-
-def answer_document(answer: Answer) -> Document:
-    """Of a query's answer, a result or a key's result: every figure that is not absent."""
-    members = ((each.name, getattr(answer, each.name)) for each in fields(answer))
-    return {
-        name: _member(value)
-        for name, value in members
-        if value is not None and name not in ("key", "top")
-    }
-
-
-def _member(value: float | ValuesByLabel) -> object:
-    if isinstance(value, Mapping):
-        return figures(**value)
-    return value if isinstance(value, bool) else number(value)
-
-
-def span_document(span: Span | None, now: int | None) -> Document:
-    if span is None:
-        return {}
-    lag = None if now is None else lag_seconds(span, now)
-    times = figures(start=span.start / SECOND, end=span.end / SECOND, lag_seconds=lag)
-    document = {**times, "complete": span.complete}
-    if span.gaps:
-        document |= {"gaps": [reason.value for reason in span.gaps], "known": span.known}
-    if backfill := span.backfill:
-        left = None if backfill.time_left is None else backfill.time_left / SECOND
-        document["backfill"] = figures(
-            ratio=backfill.done, remaining_offsets=backfill.remaining, remaining_seconds=left
-        )
-    return document
-
-
-def breach_documents(snapshot: Snapshot, windows: Iterable[WindowResult]) -> list[Document]:
-    """The keys that are past a threshold now."""
-    return [
-        {
-            **names_of(view),
-            "labels": dict(breach.labels),
-            "key": label_of(breach.key),
-            "alert": breach.alert.value,
-            **figures(value=breach.value, threshold=breach.threshold),
-        }
-        for view in windows
-        if view.window == view.sketch.alerts.window
-        for breach in snapshot.breaches(view)
-        if breach.key is not None
-    ]
-
-
-def figures(**values: float | None) -> Document:
-    """Leaves out what is absent, and writes whole numbers as integers."""
-    return {name: number(value) for name, value in values.items() if value is not None}
-
-
-def number(value: float) -> float:
-    value = float(value)
-    return int(value) if value.is_integer() and abs(value) < 2**63 else value
-
-
-def _heading(view: WindowResult, now: int | None) -> Document:
-    return {
-        "stream": view.stream,
-        "sketch": view.sketch.name,
-        "type": view.sketch.aggregator.type,
-        "window": view.window,
-        **span_document(view.span, now),
-    }
-
-
-def _result(view: WindowResult, group: GroupResult) -> Document:
-    document = {
-        "labels": dict(group.labels),
-        **({"partial": group.partial} if view.sketch.labels else {}),
-        **answer_document(group.result),
-    }
-    if group.result.top is not None:
-        document["top"] = [_key_document(item) for item in group.result.top]
-    return document
-
-
-def _key_document(item: KeyResult) -> Document:
-    return {"key": label_of(item.key), **answer_document(item)}
-
-
 MAX_TOP = 1000
+CHUNK_BYTES = 256 * 1024
 
+_FILTERS = ("stream", "sketch", "window")
 _TYPES_WITH_KEYS = [kind.type for kind in SKETCH_TYPES if kind.answers_keys]
 
 
+class ApiError(HTTPError):
+    """This error ends a request. Its message never repeats what was sent, which may be private."""
+
+    def __init__(self, status: int, message: str, choices: Collection[str] | None = None) -> None:
+        super().__init__(status, message)
+        self.document: Document = {"error": message}
+        if choices is not None:
+            self.document["choices"] = list(choices)
+
+
+def bad_request(message: str, choices: Collection[str] | None = None) -> ApiError:
+    return ApiError(HTTPStatus.BAD_REQUEST, message, choices)
+
+
+def json_chunks(document: Document) -> Iterator[bytes]:
+    """Yields a document as a line of JSON. Only the last chunk is shorter than `CHUNK_BYTES`.
+
+    A member that is an iterator becomes an array, and only one of its items is in memory at a time.
+    """
+    encode, text = msgspec.json.encode, bytearray(b"{")
+    for place, (name, value) in enumerate(document.items()):
+        text += (b"," if place else b"") + encode(name) + b":"
+        if not isinstance(value, Iterator):
+            text += encode(value)
+            continue
+        text += b"["
+        for number, item in enumerate(value):
+            text += (b"," if number else b"") + encode(item)
+            if len(text) >= CHUNK_BYTES:
+                yield bytes(text)
+                text.clear()
+        text += b"]"
+    text += b"}\n"
+    yield bytes(text)
+    if len(text) >= CHUNK_BYTES:
+        yield b""
+
+
 def results(published: PublishedState, parameters: Mapping[str, str], now: int) -> Document:
-    refuse_unknown(parameters, (*FILTERS, "top"))
+    """Returns what the gauges say. There can be very many results, so they come as an iterator."""
+    _refuse_unknown(parameters, (*_FILTERS, "top"))
     snapshot, health = published.snapshot, published.health
-    windows = snapshot.windows
-    views = matching(windows, parameters)
+    views = _matching(snapshot.windows, parameters)
     streams = {view.stream for view in views}
     records = sum(health.records.get(stream, 0) for stream in streams) if health else None
-    document = results_document(views, records, _top(parameters.get("top")), now)
-    # One window of a sketch is judged, and whoever looks at another wants to know as well.
+    # Alerts look at one window of a sketch, and whoever asks for another wants to know as well.
     sketches = {(view.stream, view.sketch.name) for view in views}
-    judged = [view for view in windows if (view.stream, view.sketch.name) in sketches]
-    return document | {"breaches": breach_documents(snapshot, judged)}
+    related = [view for view in snapshot.windows if (view.stream, view.sketch.name) in sketches]
+    return {
+        **_numbers(records=records),
+        "results": _result_documents(views, _top(parameters.get("top")), now),
+        "breaches": _breach_documents(snapshot, related),
+    }
+
+
+def results_document(
+    windows: Iterable[WindowResult], records: int | None, top: int | None = None
+) -> Document:
+    """Returns the document of `results` for a scan, which has no lag and no alerts."""
+    return {**_numbers(records=records), "results": list(_result_documents(windows, top, None))}
+
+
+def _top(text: str | None) -> int | None:
+    """Returns the number in the parameter `top`, or None if it is not given."""
+    if not text:
+        return None
+    if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= MAX_TOP):
+        raise bad_request(f"top must be a whole number from 1 to {MAX_TOP}.")
+    return int(text)
+
+
+def _result_documents(
+    windows: Iterable[WindowResult], top: int | None, now: int | None
+) -> Iterator[Document]:
+    """Yields a document for each group of each window. A window that is not known gets one too."""
+    for view in windows:
+        heading = {
+            "stream": view.stream,
+            "sketch": view.sketch.name,
+            "type": view.sketch.aggregator.type,
+            "window": view.window,
+            **_span_document(view.span, now),
+        }
+        if not view.known:
+            yield heading | {"labels": {}}
+        for group in view.results() if top is None else view.each_result(top):
+            document = heading | {"labels": dict(group.labels)}
+            if view.sketch.labels:
+                document["partial"] = group.partial
+            document |= _answer_document(group.result)
+            if (items := group.result.top) is not None:
+                document["top"] = [
+                    {"key": label_of(item.key), **_answer_document(item)} for item in items
+                ]
+            yield document
 
 
 def query(published: PublishedState, parameters: Mapping[str, str], now: int) -> Document:
+    """Returns one window's answer for one key, whether or not that key is exported."""
     snapshot = published.snapshot
-    views = matching(snapshot.windows, parameters)
-    view = only([view for view in views if view.sketch.aggregator.answers_keys] or views)
+    views = _matching(snapshot.windows, parameters)
+    view = _only([view for view in views if view.sketch.aggregator.answers_keys] or views)
     by = {f"by.{name}": name for name in view.sketch.labels}
-    refuse_unknown(parameters, (*FILTERS, "key", "label", *by))
+    _refuse_unknown(parameters, (*_FILTERS, "key", "label", *by))
     if ("key" in parameters) == ("label" in parameters):
         raise bad_request(
             "Give either key= (the text as records have it) or label= (a key as results show it)."
@@ -207,45 +159,18 @@ def query(published: PublishedState, parameters: Mapping[str, str], now: int) ->
             f"A {view.sketch.aggregator.type} sketch keeps nothing about single keys. "
             f"Ask one of these types: {', '.join(_TYPES_WITH_KEYS)}."
         )
-    figures = answer_document(answer) if view.known else {}
-    return {**shown, **figures, **names_of(view), **span_document(view.span, now)}
-
-
-def history(published: PublishedState, parameters: Mapping[str, str], _now: int) -> Document:
-    refuse_unknown(parameters, FILTERS)
-    trails = published.history
-    return {
-        "max_groups": MAX_GROUPS,
-        "history": [
-            {
-                **names_of(view),
-                "labels": dict(labels),
-                "points": [[number(time / SECOND), number(value)] for time, value in points],
-            }
-            for view in matching(published.snapshot.windows, parameters)
-            for labels, points in trails.of(view).items()
-        ],
-    }
-
-
-def _top(text: str | None) -> int | None:
-    if not text:
-        return None
-    if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= MAX_TOP):
-        raise bad_request(f"top must be a whole number from 1 to {MAX_TOP}.")
-    return int(text)
-
-
-# One key's answers from every sketch and window on its field.
+    values = _answer_document(answer) if view.known else {}
+    return {**shown, **values, **names_of(view), **_span_document(view.span, now)}
 
 
 def key(published: PublishedState, parameters: Mapping[str, str], now: int) -> Document:
-    refuse_unknown(parameters, (*FILTERS, "text", "label"))
+    """Returns one key's answers from every sketch and window that counts the same field."""
+    _refuse_unknown(parameters, (*_FILTERS, "text", "label"))
     if ("text" in parameters) == ("label" in parameters):
         raise bad_request("Give either text= (what was typed) or label= (a key as it is shown).")
     snapshot = published.snapshot
-    views = matching(snapshot.windows, {**parameters, "window": ""})
-    origin = only(list({(view.stream, view.sketch.name): view for view in views}.values()))
+    views = _matching(snapshot.windows, {**parameters, "window": ""})
+    origin = _only(list({(view.stream, view.sketch.name): view for view in views}.values()))
     lookup = KeyLookup(origin, snapshot, published.config.secret)
     if not lookup.views:
         raise bad_request("No sketch of this field keeps anything about single keys.")
@@ -276,7 +201,10 @@ def _answers(
     window: str | None,
     now: int,
 ) -> Document:
-    """If it is in doubt which of the keys is meant, the highest answer holds for them all."""
+    """Returns what one sketch's windows say about a key that was looked up in `origin`.
+
+    If it is in doubt which of `keys` is meant, the highest answer holds for them all.
+    """
     answers = {
         view.window: max((view.query(key, {}) for key in keys), key=_estimate)
         for view in views
@@ -287,11 +215,11 @@ def _answers(
         # A sketch that hides nothing must not give away what is behind the origin's mask.
         "key": label_of(origin.masker.given(views[0].masker.given(keys[0]))),
         "windows": [
-            {"window": view.window, **span_document(view.span, now)}
-            | (answer_document(answers[view.window]) if view.known else {})
+            {"window": view.window, **_span_document(view.span, now)}
+            | (_answer_document(answers[view.window]) if view.known else {})
             for view in views
         ],
-        "breaches": [each for each in breach_documents(snapshot, views) if each.get("key") == own],
+        "breaches": [each for each in _breach_documents(snapshot, views) if each.get("key") == own],
     }
     # Asking every group is slow, so it is done for one window.
     holding = [view for view in views if _estimate(answers.get(view.window))]
@@ -302,10 +230,10 @@ def _answers(
 
 
 def _groups(view: WindowResult, key: Key) -> list[Document]:
-    """Those that surely hold the key, with most of it first."""
+    """Returns the groups that surely hold the key, with most of it first."""
     answers = [(group.labels, view.query(key, group.labels)) for group in view.results()]
     return [
-        {"window": view.window, "labels": dict(labels), **answer_document(answer)}
+        {"window": view.window, "labels": dict(labels), **_answer_document(answer)}
         for labels, answer in sorted(answers, key=lambda pair: -_estimate(pair[1]))
         if answer and answer.lower_bound
     ]
@@ -315,23 +243,43 @@ def _estimate(answer: Answer) -> float:
     return getattr(answer, "estimate", 0)
 
 
-# What there is to ask for, and how the reading of it goes.
+def history(published: PublishedState, parameters: Mapping[str, str], _now: int) -> Document:
+    """Returns the recent values that the page charts."""
+    _refuse_unknown(parameters, _FILTERS)
+    recent = published.history
+    return {
+        "max_groups": MAX_GROUPS,
+        "history": [
+            {
+                **names_of(view),
+                "labels": dict(labels),
+                "points": [[_number(time / SECOND), _number(value)] for time, value in points],
+            }
+            for view in _matching(published.snapshot.windows, parameters)
+            for labels, points in recent.of(view).items()
+        ],
+    }
 
 
 def status(published: PublishedState, parameters: Mapping[str, str], now: int) -> Document:
-    refuse_unknown(parameters, ())
-    views, health, config = published.snapshot.windows, published.health, published.config
+    """Returns the streams, sketches and windows that exist, and how reading them goes."""
+    _refuse_unknown(parameters, ())
+    health, config = published.health, published.config
+    windows = defaultdict(list)
+    for view in published.snapshot.windows:
+        document = {"name": view.window, **_span_document(view.span, now)}
+        windows[view.stream, view.sketch.name].append(document)
     return {
         "version": release(),
-        **figures(interval_seconds=config.state.interval / SECOND),
+        **_numbers(interval_seconds=config.state.interval / SECOND),
         "streams": [
             {
                 "name": stream.name,
                 "topics": list(stream.topics),
-                **figures(lateness_seconds=stream.lateness / SECOND),
+                **_numbers(lateness_seconds=stream.lateness / SECOND),
                 **(_ingestion(stream, health) if health else {}),
                 "sketches": [
-                    {**_sketch(sketch), "windows": _windows(views, stream, sketch, now)}
+                    {**_sketch(sketch), "windows": windows[stream.name, sketch.name]}
                     | ({"skipped": _skipped(stream, sketch, health)} if health else {})
                     for sketch in stream.sketches
                 ],
@@ -342,6 +290,7 @@ def status(published: PublishedState, parameters: Mapping[str, str], now: int) -
 
 
 def _ingestion(stream: StreamSpec, health: IngestMetrics) -> Document:
+    """Returns how far this process has read a stream."""
     return {
         "records": health.records.get(stream.name, 0),
         "lag_records": sum(lag for (topic, _), lag in health.lag.items() if stream.reads(topic)),
@@ -350,6 +299,7 @@ def _ingestion(stream: StreamSpec, health: IngestMetrics) -> Document:
 
 
 def _sketch(sketch: SketchSpec) -> Document:
+    """Returns a sketch's settings, and what the page needs to show its type."""
     spec = sketch.aggregator
     return {
         "name": sketch.name,
@@ -357,7 +307,7 @@ def _sketch(sketch: SketchSpec) -> Document:
         "by": list(sketch.labels),
         "weighted": sketch.selection.weight is not None,
         "redacted": sketch.selection.redact,
-        **figures(**{f"{name}_seconds": each / SECOND for name, each in spec.durations.items()}),
+        **_numbers(**{f"{name}_seconds": each / SECOND for name, each in spec.durations.items()}),
         **_fields(sketch.selection),
         "question": spec.question,
         "subject": spec.subject,
@@ -368,16 +318,17 @@ def _sketch(sketch: SketchSpec) -> Document:
 
 
 def _fields(selection: Selection) -> Document:
-    """Of `where` only the fields are given, as its values may be private."""
+    """Returns the fields that a sketch reads. It leaves out the private values of `where`."""
     named = {"field": selection.key, "of": selection.partner, "weight": selection.weight}
     return {
         **{name: field_text(field) for name, field in named.items() if field is not None},
-        **figures(prefix=selection.prefix, prefix6=selection.prefix6),
+        **_numbers(prefix=selection.prefix, prefix6=selection.prefix6),
         "where": list(dict.fromkeys(field_text(each.field) for each in selection.where)),
     }
 
 
 def _tiles(outputs: Sequence[Output]) -> list[Document]:
+    """Returns how the page shows those of the outputs that have a tile."""
     return [
         {"member": each.name, **each.tile._asdict(), "label": each.label}
         for each in outputs
@@ -385,19 +336,116 @@ def _tiles(outputs: Sequence[Output]) -> list[Document]:
     ]
 
 
-def _windows(
-    views: Sequence[WindowResult], stream: StreamSpec, sketch: SketchSpec, now: int
-) -> list[Document]:
-    return [
-        {"name": view.window, **span_document(view.span, now)}
-        for view in views
-        if (view.stream, view.sketch.name) == (stream.name, sketch.name)
-    ]
-
-
 def _skipped(stream: StreamSpec, sketch: SketchSpec, health: IngestMetrics) -> dict[str, int]:
+    """Returns how many records a sketch has skipped, by reason."""
     return {
         str(reason): count
         for (*place, reason), count in health.skipped.items()
         if count and place == [stream.name, sketch.name]
     }
+
+
+ENDPOINTS: dict[str, Callable[[PublishedState, Mapping[str, str], int], Document]] = {
+    "/api/v1/results": results,
+    "/api/v1/query": query,
+    "/api/v1/key": key,
+    "/api/v1/history": history,
+    "/api/v1/status": status,
+}
+
+
+def _refuse_unknown(parameters: Mapping[str, str], known: Collection[str]) -> None:
+    """Raises ApiError if the request has a parameter that its path does not take."""
+    if any(name not in known for name in parameters):
+        raise bad_request("A parameter is not known here. These are.", known)
+
+
+def _matching(
+    views: Sequence[WindowResult], parameters: Mapping[str, str]
+) -> Sequence[WindowResult]:
+    """Returns the windows that `stream`, `sketch` and `window` choose. An empty one chooses all."""
+    for level in _FILTERS:
+        if wanted := parameters.get(level):
+            choices = _choices(views, level)
+            if wanted not in choices:
+                message = f"There is no such {level}. Give one of the choices as {level}=."
+                raise ApiError(HTTPStatus.NOT_FOUND, message, choices)
+            views = [view for view in views if names_of(view)[level] == wanted]
+    return views
+
+
+def _only(views: Sequence[WindowResult]) -> WindowResult:
+    """Returns the one window, or raises ApiError with the choices that would narrow them down."""
+    for level in _FILTERS:
+        if len(choices := _choices(views, level)) > 1:
+            message = f"More than one {level} fits. Give one of the choices as {level}=."
+            raise bad_request(message, choices)
+    if not views:
+        raise ApiError(HTTPStatus.NOT_FOUND, "There is no window to ask yet.")
+    return views[0]
+
+
+def _choices(views: Sequence[WindowResult], level: str) -> list[str]:
+    """Returns the names of these windows' streams, sketches or windows, as `level` says."""
+    return list(dict.fromkeys(names_of(view)[level] for view in views))
+
+
+def _answer_document(answer: Answer) -> Document:
+    """Returns the values of a result or of a query's answer, apart from its keys."""
+    document = {}
+    for name in _value_names(answer.__class__):
+        if (value := getattr(answer, name)) is not None:
+            document[name] = _numbers(**value) if isinstance(value, Mapping) else _number(value)
+    return document
+
+
+@cache
+def _value_names(answer_class: type) -> list[str]:
+    return [each.name for each in fields(answer_class) if each.name not in ("key", "top")]
+
+
+def _span_document(span: Span | None, now: int | None) -> Document:
+    """Returns a window's time range and gaps, and its lag if `now` is given."""
+    if span is None:
+        return {}
+    lag = None if now is None else lag_seconds(span, now)
+    times = _numbers(start=span.start / SECOND, end=span.end / SECOND, lag_seconds=lag)
+    document = {**times, "complete": span.complete}
+    if span.gaps:
+        document |= {"gaps": [reason.value for reason in span.gaps], "known": span.known}
+    if backfill := span.backfill:
+        left = None if backfill.time_left is None else backfill.time_left / SECOND
+        document["backfill"] = _numbers(
+            ratio=backfill.done, remaining_offsets=backfill.remaining, remaining_seconds=left
+        )
+    return document
+
+
+def _breach_documents(snapshot: Snapshot, windows: Iterable[WindowResult]) -> list[Document]:
+    """Returns the keys that are past an alert threshold in these windows."""
+    return [
+        {
+            **names_of(view),
+            "labels": dict(breach.labels),
+            "key": label_of(breach.key),
+            "alert": breach.alert.value,
+            **_numbers(value=breach.value, threshold=breach.threshold),
+        }
+        for view in windows
+        if view.window == view.sketch.alerts.window
+        for breach in snapshot.breaches(view)
+        if breach.key is not None
+    ]
+
+
+def _numbers(**values: float | None) -> Document:
+    """Returns the values that are not None, in the form of `_number`."""
+    return {name: _number(value) for name, value in values.items() if value is not None}
+
+
+def _number(value: float) -> float:
+    """Returns a whole number as an integer, so that JSON has 3 and not 3.0. Flags stay flags."""
+    if isinstance(value, int):
+        return value
+    value = float(value)
+    return int(value) if value.is_integer() and abs(value) < 2**63 else value

@@ -24,7 +24,6 @@ from consumer.runtime import MINUTE, SECOND, Clock
 from consumer.types.base import Output
 from consumer.web import catalog
 from consumer.web.catalog import alert_samples
-from consumer.web.messages import GZIPPED, Request, Response
 
 # The published figures as samples of the declared metrics.
 
@@ -141,7 +140,7 @@ Encoder = Callable[[Collector], bytes]
 _OPENMETRICS_END = b"# EOF\n"
 
 
-class Scrapes:
+class ScrapeRenderer:
     """Renders the sketches once for each snapshot, and what changes with time for each scrape.
 
     Only one thread may call it.
@@ -153,8 +152,9 @@ class Scrapes:
         self._process = ProcessCollector(registry=None)
         self._openings: WeakKeyDictionary[Snapshot, dict[str, _Opening]] = WeakKeyDictionary()
 
-    def __call__(self, request: Request) -> Response:
-        encode, content_type = choose_encoder(request.header("Accept"))
+    def render(self, accept: str = "", gzipped: bool = False) -> tuple[str, tuple[bytes, bytes]]:
+        """Returns the content type that the Accept header asks for, and the body in two parts."""
+        encode, content_type = choose_encoder(accept)
         snapshot, health, now = self._published.snapshot, self._published.health, self._clock()
         # Versions and escaping schemes all read the same for our plain names.
         openings, media_type = self._openings.setdefault(snapshot, {}), content_type.split(";")[0]
@@ -171,9 +171,7 @@ class Scrapes:
         if health:
             samples = chain(samples, health_samples(health, self._published.config, now))
         rest = _render(samples, encode) + encode(self._process)
-        if request.takes_gzip:
-            return Response(opening.gzipped_with(rest), {"Content-Type": content_type, **GZIPPED})
-        return Response((opening.text, rest), {"Content-Type": content_type})
+        return content_type, opening.gzipped_with(rest) if gzipped else (opening.text, rest)
 
 
 @dataclass

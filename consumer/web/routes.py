@@ -1,221 +1,344 @@
-"""Who may read keys and counts."""
+"""What each HTTP path answers, to whom, and on which thread.
+
+Probes and the page's files are answered at once. Scrapes have one worker thread and the API has
+another, so neither can keep a probe waiting, or the other.
+"""
 
 import asyncio
-import gzip
 import hmac
 import logging
+import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import suppress
 from http import HTTPStatus
 from importlib.resources import files
 from ipaddress import ip_address
 from pathlib import PurePath
+from types import TracebackType
+from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
+
+from prometheus_client.exposition import gzip_accepted
+from tornado import web
+from tornado.http1connection import HTTP1Connection
+from tornado.iostream import IOStream, StreamClosedError
+from tornado.routing import URLSpec
 
 from consumer.config.specs import HttpSpec
 from consumer.query.snapshot import PublishedState
 from consumer.runtime import Clock
 from consumer.web import api
-from consumer.web.api import Document, key, status
-from consumer.web.messages import (
-    GZIPPED,
-    RefusalError,
-    Request,
-    Response,
-    json_response,
-    text_response,
-)
-from consumer.web.metrics import Scrapes
-
-# No outsider can register these.
-_LOCAL_NAMES = ("localhost", "host.docker.internal", "host.containers.internal")
-
-
-class Access:
-    def __init__(self, spec: HttpSpec, bound_address: str) -> None:
-        self._token = spec.bearer_token
-        self._own_name = spec.host.lower()
-        # A web page can point its own name at 127.0.0.1 (DNS rebinding) and then read from there.
-        # It has neither the token nor a name that the certificate is good for.
-        unguarded = not (spec.bearer_token or spec.tls)
-        self._checks_host = unguarded and ip_address(bound_address).is_loopback
-
-    def check(self, request: Request) -> None:
-        if self._token and not _bears(request, self._token):
-            raise RefusalError(
-                HTTPStatus.UNAUTHORIZED,
-                "Send the token of http.bearer_token as the header 'Authorization: Bearer TOKEN'.",
-                headers={"WWW-Authenticate": 'Bearer realm="sketchwatch"'},
-            )
-        if self._checks_host and not self._is_local(request.header("Host")):
-            raise RefusalError(
-                HTTPStatus.FORBIDDEN,
-                "On loopback, sketchwatch answers only when addressed as localhost or by IP "
-                "address. Behind a proxy, send 'Host: localhost' or set http.bearer_token.",
-            )
-
-    def _is_local(self, host: str) -> bool:
-        try:
-            name = urlsplit(f"//{host}").hostname or "localhost"
-            if name not in (self._own_name, *_LOCAL_NAMES) and not name.endswith(".localhost"):
-                ip_address(name)
-        except ValueError:
-            return False
-        return True
-
-
-def _bears(request: Request, token: str) -> bool:
-    scheme, _, given = request.header("Authorization").partition(" ")
-    matches = hmac.compare_digest(given.lstrip(" ").encode("latin-1"), token.strip().encode())
-    return matches and scheme.lower() == "bearer"
-
-
-# Which path gives what, to whom, and on which thread.
-#
-# Probes and the page's files are answered at once. Scrapes have one worker thread and the API has
-# another, so neither can keep a probe waiting, or the other.
+from consumer.web.api import ApiError, bad_request
+from consumer.web.metrics import ScrapeRenderer
 
 log = logging.getLogger(__name__)
 
-Endpoint = Callable[[PublishedState, Mapping[str, str], int], Document]
+T = TypeVar("T")
 
-API_PLACES = 8
+MAX_API_REQUESTS = 8
+"""The API works on this many requests, one at a time, and refuses any more."""
 
-_ENDPOINTS: dict[str, Endpoint] = {
-    "/api/v1/results": api.results,
-    "/api/v1/query": api.query,
-    "/api/v1/key": key,
-    "/api/v1/history": api.history,
-    "/api/v1/status": status,
-}
-_WORTH_COMPRESSING = 2048
-_ALWAYS = {
+# The API shares the interpreter with consuming, so it rests for twice as long as it has worked.
+_REST_PER_WORK = 2
+_LONGEST_REST_SECONDS = 1.0
+
+# No outsider can register these.
+_LOCAL_NAMES = ("localhost", "host.docker.internal", "host.containers.internal")
+_HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
         "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
         "require-trusted-types-for 'script'"
     ),
+    "Content-Type": "application/json",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
-_TYPES = {
+_HEADERS_OF_ERRORS: dict[int, tuple[str, str]] = {
+    HTTPStatus.UNAUTHORIZED: ("WWW-Authenticate", 'Bearer realm="sketchwatch"'),
+    HTTPStatus.METHOD_NOT_ALLOWED: ("Allow", "GET, HEAD"),
+    HTTPStatus.TOO_MANY_REQUESTS: ("Retry-After", "1"),
+    HTTPStatus.SERVICE_UNAVAILABLE: ("Retry-After", "1"),
+}
+_MESSAGES_OF_ERRORS: dict[int, str] = {
+    HTTPStatus.BAD_REQUEST: "The request's body is malformed. No path needs one.",
+    HTTPStatus.METHOD_NOT_ALLOWED: "Use GET.",
+    HTTPStatus.INTERNAL_SERVER_ERROR: "The request failed. The service's log has the cause.",
+}
+_FILE_TYPES = {
     ".css": "text/css",
     ".html": "text/html",
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
 }
-_REST_PER_WORK = 2
-_LONGEST_REST = 1.0
 
 
-class Routes:
-    def __init__(self, published: PublishedState, access: Access, clock: Clock) -> None:
-        self._published = published
-        self._access = access
-        self._clock = clock
-        self._page = _page_files()
-        self._scrapes = Scrapes(published, clock)
-        self._scrape_worker = ThreadPoolExecutor(1, "http-metrics")
-        self._throttle = ApiThrottle()
+class Routes(web.Application):
+    """The routes map each path to its handler, and hold what the handlers share.
 
-    def close(self) -> None:
-        self._scrape_worker.shutdown(wait=False, cancel_futures=True)
-        self._throttle.close()
-
-    async def answer(self, request: Request) -> Response:
-        try:
-            response = await self._route(request)
-        except RefusalError as refusal:
-            response = refusal.response
-        except Exception:
-            log.exception("Could not answer a request for %s", request.path)
-            message = "The request failed. The service's log has the cause."
-            response = json_response({"error": message}, HTTPStatus.INTERNAL_SERVER_ERROR)
-        length = sum(map(len, response.body))
-        return response.with_headers({"Content-Length": str(length), **_ALWAYS})
-
-    async def _route(self, request: Request) -> Response:
-        path = request.path
-        if request.method not in ("GET", "HEAD"):
-            allowed = {"Allow": "GET, HEAD"}
-            raise RefusalError(HTTPStatus.METHOD_NOT_ALLOWED, "Use GET.", headers=allowed)
-        if path in self._page:
-            return self._page[path]
-        if path == "/healthz":
-            return _probe(not self._published.is_stalled, "alive", "stalled")
-        if path == "/readyz":
-            return _probe(self._published.ready, "ready", "not ready")
-        if path != "/metrics" and path not in _ENDPOINTS:
-            paths = ("/", "/healthz", "/readyz", "/metrics", *_ENDPOINTS)
-            raise RefusalError(HTTPStatus.NOT_FOUND, "There is no such path.", paths)
-        self._access.check(request)
-        if path == "/metrics":
-            return await asyncio.wrap_future(self._scrape_worker.submit(self._scrapes, request))
-        if not self._published.ready:
-            raise RefusalError(
-                HTTPStatus.SERVICE_UNAVAILABLE,
-                "Not ready: the state is being restored, or Kafka has not answered yet.",
-                headers={"Retry-After": "1"},
-            )
-        return await self._throttle.run(partial(self._api, _ENDPOINTS[path], request))
-
-    def _api(self, endpoint: Endpoint, request: Request) -> Response:
-        response = json_response(endpoint(self._published, request.parameters(), self._clock()))
-        (body,) = response.body
-        if request.takes_gzip and len(body) >= _WORTH_COMPRESSING:
-            return Response((gzip.compress(body, 1),), {**response.headers, **GZIPPED})
-        return response
-
-
-class ApiThrottle:
-    """One request at a time, and a rest after each, so that they use about a third of a core.
-
-    They share one interpreter with consuming.
+    `on_answering` is called with a connection once its request has come, and again with the bytes
+    that are about to be sent on it. That is how the server keeps its limits.
     """
 
-    def __init__(self) -> None:
-        self._worker = ThreadPoolExecutor(1, "http-api")
-        self._places = asyncio.Semaphore(API_PLACES)
-        self._rested_at = 0.0
+    def __init__(
+        self,
+        published: PublishedState,
+        spec: HttpSpec,
+        bound_address: str,
+        clock: Clock,
+        on_answering: Callable[[IOStream, Sequence[bytes]], None],
+    ) -> None:
+        self.published, self.spec, self.clock = published, spec, clock
+        self.on_answering = on_answering
+        # A web page can point its own name at 127.0.0.1 (DNS rebinding) and then read from there.
+        # It has neither the token nor a name that the certificate is good for.
+        is_guarded = spec.bearer_token or spec.tls
+        self.checks_host = not is_guarded and ip_address(bound_address).is_loopback
+        self.scrapes = ScrapeRenderer(published, clock)
+        self.scrape_worker = ThreadPoolExecutor(1, "http-metrics")
+        self.api_worker = ThreadPoolExecutor(1, "http-api")
+        self.api_places = asyncio.Semaphore(MAX_API_REQUESTS)
+        self.api_turn = asyncio.Lock()
+        self.api_rests_until = 0.0
+        super().__init__(
+            [
+                ("/healthz", _Liveness),
+                ("/readyz", _Readiness),
+                ("/metrics", _Metrics),
+                *((path, _Api) for path in api.ENDPOINTS),
+                *_page_routes(),
+            ],
+            default_handler_class=_Handler,
+            transforms=[_FastGzip],
+            log_function=lambda handler: None,  # a request's address may hold a key
+        )
 
     def close(self) -> None:
-        self._worker.shutdown(wait=False, cancel_futures=True)
+        self.scrape_worker.shutdown(wait=False, cancel_futures=True)
+        self.api_worker.shutdown(wait=False, cancel_futures=True)
 
-    async def run(self, work: Callable[[], Response]) -> Response:
-        """Waits for its turn, or refuses at once if all places in the line are taken."""
-        if self._places.locked():
-            raise RefusalError(
-                HTTPStatus.TOO_MANY_REQUESTS,
-                "Too many requests are waiting. Try again in a second.",
-                headers={"Retry-After": "1"},
-            )
-        async with self._places:
-            return await asyncio.wrap_future(self._worker.submit(self._after_rest, work))
 
-    def _after_rest(self, work: Callable[[], Response]) -> Response:
-        time.sleep(max(0, self._rested_at - time.monotonic()))
-        started = time.thread_time()
-        try:
+class _FastGzip(web.GZipContentEncoding):
+    GZIP_LEVEL = 1
+
+
+class _Handler(web.RequestHandler):
+    """This handler answers unknown paths, and gives the others their headers and error format."""
+
+    SUPPORTED_METHODS = ("GET", "HEAD")
+    application: Routes
+
+    async def answer(self) -> None:
+        paths = ("/", "/healthz", "/readyz", "/metrics", *api.ENDPOINTS)
+        raise ApiError(HTTPStatus.NOT_FOUND, "There is no such path.", paths)
+
+    async def get(self) -> None:
+        self.will_send()
+        with suppress(StreamClosedError, asyncio.CancelledError):  # the client or the server left
+            await self.answer()
+
+    head = get
+
+    @property
+    def stream(self) -> IOStream:
+        return cast(HTTP1Connection, self.request.connection).stream
+
+    def will_send(self, *parts: bytes) -> None:
+        """Counts the connection, and these bytes, towards the server's limits."""
+        self.application.on_answering(self.stream, parts)
+
+    async def run_on(self, worker: ThreadPoolExecutor, work: Callable[[], T]) -> T:
+        """Runs `work` on the worker's thread, unless the client has left when its turn comes."""
+
+        def work_if_wanted() -> T:
+            if self.stream.closed():
+                raise StreamClosedError
             return work()
-        finally:
-            rest = _REST_PER_WORK * (time.thread_time() - started)
-            self._rested_at = time.monotonic() + min(rest, _LONGEST_REST)
+
+        return await asyncio.wrap_future(worker.submit(work_if_wanted))
+
+    def check_access(self) -> None:
+        """Raises ApiError unless the client may read keys and counts."""
+        spec, headers = self.application.spec, self.request.headers
+        if spec.bearer_token and not _has_token(headers, spec.bearer_token):
+            raise ApiError(
+                HTTPStatus.UNAUTHORIZED,
+                "Send the token of http.bearer_token as the header 'Authorization: Bearer TOKEN'.",
+            )
+        if self.application.checks_host and not _is_local(headers.get("Host", ""), spec.host):
+            raise ApiError(
+                HTTPStatus.FORBIDDEN,
+                "On loopback, sketchwatch answers only when addressed as localhost or by IP "
+                "address. Behind a proxy, send 'Host: localhost' or set http.bearer_token.",
+            )
+
+    def set_default_headers(self) -> None:
+        self.clear_header("Server")
+        for name, value in _HEADERS.items():
+            self.set_header(name, value)
+
+    def compute_etag(self) -> None:
+        """Gives no ETag, because no answer may be cached."""
+
+    def write_error(self, status_code: int, **kwargs: Any) -> None:
+        _, error, _ = kwargs.get("exc_info", (None, None, None))
+        if not isinstance(error, ApiError):
+            error = ApiError(status_code, _MESSAGES_OF_ERRORS[status_code])
+        if status_code in _HEADERS_OF_ERRORS:
+            self.set_header(*_HEADERS_OF_ERRORS[status_code])
+        self.finish(b"".join(api.json_chunks(error.document)))
+
+    def log_exception(
+        self, typ: type[BaseException] | None, value: BaseException | None, tb: TracebackType | None
+    ) -> None:
+        """Logs a fault without the request's parameters and headers, which Tornado would add."""
+        if not isinstance(value, web.HTTPError):
+            log.error("Could not answer a request for %s", self.request.path, exc_info=value)
 
 
-def _probe(passes: bool, good: str, bad: str) -> Response:
-    return text_response(good) if passes else text_response(bad, HTTPStatus.SERVICE_UNAVAILABLE)
+def _has_token(headers: Mapping[str, str], token: str) -> bool:
+    scheme, _, given = headers.get("Authorization", "").partition(" ")
+    matches = hmac.compare_digest(given.lstrip(" ").encode("latin-1"), token.strip().encode())
+    return matches and scheme.lower() == "bearer"
 
 
-def _page_files() -> dict[str, Response]:
-    """By path. They are read once, so no request ever names a file."""
-    return {
-        "/" if file.name == "index.html" else f"/page/{file.name}": Response(
-            (file.read_bytes(),), {"Content-Type": f"{content_type}; charset=utf-8"}
+def _is_local(host_header: str, own_name: str) -> bool:
+    """Returns whether a Host header holds an IP address, or a name that means this machine."""
+    try:
+        name = urlsplit(f"//{host_header}").hostname or "localhost"
+        if name not in (own_name.lower(), *_LOCAL_NAMES) and not name.endswith(".localhost"):
+            ip_address(name)
+    except ValueError:
+        return False
+    return True
+
+
+class _PageFile(_Handler):
+    def initialize(self, content: bytes, content_type: str) -> None:
+        self._content = content
+        self.set_header("Content-Type", f"{content_type}; charset=utf-8")
+
+    async def answer(self) -> None:
+        self.write(self._content)
+
+
+def _page_routes() -> Iterator[URLSpec]:
+    """Yields a route for each file of the page. They are read now, so no request names a file."""
+    for file in (files("consumer.web") / "static").iterdir():
+        if content_type := _FILE_TYPES.get(PurePath(file.name).suffix):
+            path = "/" if file.name == "index.html" else f"/page/{file.name}"
+            arguments = {"content": file.read_bytes(), "content_type": content_type}
+            yield URLSpec(re.escape(path), _PageFile, arguments)
+
+
+class _Probe(_Handler):
+    def write_verdict(self, text: str, passes: bool) -> None:
+        self.set_status(HTTPStatus.OK if passes else HTTPStatus.SERVICE_UNAVAILABLE)
+        self.set_header("Content-Type", "text/plain; charset=utf-8")
+        self.write(f"{text}\n")
+
+
+class _Liveness(_Probe):
+    async def answer(self) -> None:
+        is_alive = not self.application.published.is_stalled
+        self.write_verdict("alive" if is_alive else "stalled", is_alive)
+
+
+class _Readiness(_Probe):
+    async def answer(self) -> None:
+        is_ready = self.application.published.ready
+        self.write_verdict("ready" if is_ready else "not ready", is_ready)
+
+
+class _Metrics(_Handler):
+    async def answer(self) -> None:
+        self.check_access()
+        routes, headers = self.application, self.request.headers
+        gzipped = gzip_accepted(headers.get("Accept-Encoding", ""))
+        content_type, parts = await self.run_on(
+            routes.scrape_worker, lambda: routes.scrapes.render(headers.get("Accept", ""), gzipped)
         )
-        for file in (files("consumer.web") / "static").iterdir()
-        if (content_type := _TYPES.get(PurePath(file.name).suffix))
-    }
+        self.set_header("Content-Type", content_type)
+        self.set_header("Content-Length", sum(map(len, parts)))
+        if gzipped:
+            self.set_header("Content-Encoding", "gzip")
+        self.will_send(*parts)
+        # Each part is flushed alone, or Tornado would copy the text that scrapes share.
+        await self.flush()
+        for part in parts:
+            self.write(part)
+            await self.flush()
+
+
+class _Api(_Handler):
+    """This handler renders an answer a chunk at a time, and only as fast as the client reads."""
+
+    _worked_seconds = 0.0
+
+    async def answer(self) -> None:
+        self.check_access()
+        routes = self.application
+        if not routes.published.ready:
+            message = "Not ready: the state is being restored, or Kafka has not answered yet."
+            raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, message)
+        if routes.api_places.locked():
+            message = "Too many requests are waiting. Try again in a second."
+            raise ApiError(HTTPStatus.TOO_MANY_REQUESTS, message)
+        async with routes.api_places:
+            try:
+                await self._write_chunks()
+            finally:
+                rest = min(_REST_PER_WORK * self._worked_seconds, _LONGEST_REST_SECONDS)
+                routes.api_rests_until = time.monotonic() + rest
+
+    async def _write_chunks(self) -> None:
+        routes, chunks = self.application, self._chunks()
+        # The turn ends with the first chunk, so that a slow reader keeps nobody waiting.
+        async with routes.api_turn:
+            await asyncio.sleep(routes.api_rests_until - time.monotonic())
+            chunk = await self._render_next(chunks)
+        try:
+            while True:
+                self.will_send(chunk)
+                self.write(chunk)
+                if len(chunk) < api.CHUNK_BYTES:
+                    return
+                await self.flush()
+                chunk = await self._render_next(chunks)
+        except Exception:
+            self.stream.close()  # Tornado would end the answer as if it were complete
+            raise
+
+    def _chunks(self) -> Iterator[bytes]:
+        routes, endpoint = self.application, api.ENDPOINTS[self.request.path]
+        yield from api.json_chunks(endpoint(routes.published, self._parameters(), routes.clock()))
+
+    async def _render_next(self, chunks: Iterator[bytes]) -> bytes:
+        """Renders the next chunk on the API's thread, and adds up the CPU time that takes."""
+
+        def render() -> bytes:
+            started = time.thread_time()
+            try:
+                return next(chunks)
+            finally:
+                self._worked_seconds += time.thread_time() - started
+
+        return await self.run_on(self.application.api_worker, render)
+
+    def _parameters(self) -> dict[str, str]:
+        """Returns the query's parameters as they were sent. Tornado's getters would trim a key."""
+        arguments = self.request.query_arguments
+        if any(len(values) > 1 for values in arguments.values()):
+            raise bad_request("A parameter is given twice. Give each one once.")
+        try:
+            return {
+                name.encode("latin-1").decode(): value.decode()
+                for name, (value,) in arguments.items()
+            }
+        except UnicodeError:
+            message = r"The parameters are not UTF-8. Give a key of other bytes as label=\xff."
+            raise bad_request(message) from None

@@ -9,27 +9,25 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Self, cast
 
-from tornado.http1connection import HTTP1Connection
+from tornado.http1connection import HTTP1ServerConnection
 from tornado.httpserver import HTTPServer
-from tornado.httputil import HTTPHeaders, HTTPServerRequest, ResponseStartLine
-from tornado.iostream import IOStream, SSLIOStream, StreamClosedError
+from tornado.iostream import IOStream, SSLIOStream
 
 from consumer.config.specs import HttpSpec, TlsSpec
 from consumer.query.snapshot import PublishedState
 from consumer.runtime import Clock, SketchwatchError, UsageError, wall_clock
-from consumer.web.messages import Request
-from consumer.web.routes import Access, Routes
+from consumer.web.routes import Routes
 
 log = logging.getLogger(__name__)
 # Its lines are about single clients, which could flood the log, and may quote their requests.
 logging.getLogger("tornado.general").disabled = True
 
 MAX_CONNECTIONS = 256
-"""That many may wait for their request to come, and as many again for their answer to leave."""
+"""This many may wait for their request to come, and as many again for their answer to leave."""
 CONNECTIONS_A_SECOND = 200
 """Requests share the interpreter with consuming, so a flood of them waits in the kernel."""
 BURST = 64
@@ -45,10 +43,10 @@ _REACHED_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class HttpServer:
-    """Binds on entry, and serves the published state in the background until exit."""
+    """As a context manager, the server binds its port and serves in the background."""
 
     url: str
-    """Where this machine reaches it, with no slash at the end. Set on entry."""
+    """The address at which this machine reaches the server, with no slash at the end."""
 
     def __init__(
         self, published: PublishedState, spec: HttpSpec, clock: Clock = wall_clock
@@ -56,9 +54,7 @@ class HttpServer:
         self._published = published
         self._spec = spec
         self._clock = clock
-        self._asking = _Connections()
-        self._answering = _Connections()
-        self._answers: set[asyncio.Task[None]] = set()
+        self._connections = _Connections()
 
     def __enter__(self) -> Self:
         spec = self._spec
@@ -67,7 +63,7 @@ class HttpServer:
         address, port = self._listener.getsockname()[:2]
         host = _REACHED_AT.get(address, spec.host)
         self.url = f"{'https' if spec.tls else 'http'}://{_address(host, port)}"
-        self._routes = Routes(self._published, Access(spec, address), self._clock)
+        self._routes = Routes(self._published, spec, address, self._clock, self._connections.answer)
         self._loop = asyncio.new_event_loop()
         self._accepting = self._loop.create_task(self._accept())
         self._thread = threading.Thread(target=self._run, name="http", daemon=True)
@@ -84,19 +80,19 @@ class HttpServer:
         with asyncio.Runner(loop_factory=lambda: self._loop):
             with suppress(asyncio.CancelledError):
                 self._loop.run_until_complete(self._accepting)
-            self._asking.close()
-            self._answering.close()
+            self._connections.close_all()
 
     async def _accept(self) -> None:
-        """Tornado could accept by itself, but at any rate and without a limit."""
-        server = HTTPServer(
-            self._on_request,
+        """Accepts connections at a limited rate, which Tornado cannot do by itself."""
+        server = _TornadoServer(
+            self._routes,
             no_keep_alive=True,
             max_header_size=MAX_HEAD_BYTES,
             max_body_size=MAX_BODY_BYTES,
             idle_connection_timeout=REQUEST_SECONDS,
             body_timeout=REQUEST_SECONDS,
         )
+        server.connections = self._connections
         next_at = 0.0
         while True:
             now = time.monotonic()
@@ -110,7 +106,7 @@ class HttpServer:
                 if not isinstance(error, ConnectionError | ssl.SSLError):
                     log.warning("Cannot accept an HTTP connection: %s", error.strerror)
                 continue
-            self._asking.add(stream)
+            self._connections.add(stream)
             server.handle_stream(stream, address)
 
     def _stream(self, client: socket.socket) -> IOStream:
@@ -119,62 +115,62 @@ class HttpServer:
         client = self._tls.wrap_socket(client, server_side=True, do_handshake_on_connect=False)
         return SSLIOStream(client, max_buffer_size=4 * MAX_HEAD_BYTES)
 
-    def _on_request(self, received: HTTPServerRequest) -> None:
-        connection = cast(HTTP1Connection, received.connection)
-        self._asking.remove(connection.stream)
-        self._answering.add(connection.stream)
-        request = Request(received.method or "", received.path, received.query, received.headers)
-        task = asyncio.create_task(self._answer(request, connection))
-        self._answers.add(task)  # asyncio holds tasks only weakly
-        task.add_done_callback(self._answers.remove)
-        connection.set_close_callback(cast(Callable[[], None], task.cancel))
-
-    async def _answer(self, request: Request, connection: HTTP1Connection) -> None:
-        stream = connection.stream
-        try:
-            async with asyncio.timeout(ANSWER_SECONDS):
-                response = await self._routes.answer(request)
-                body = () if request.method == "HEAD" else response.body
-                self._answering.add(stream, body)
-                stream.set_nodelay(True)
-                start = ResponseStartLine("HTTP/1.1", response.status, response.status.phrase)
-                await connection.write_headers(start, HTTPHeaders(response.headers))
-                for part in body:
-                    await connection.write(part)
-                connection.finish()
-        except (TimeoutError, StreamClosedError):
-            pass
-        finally:
-            self._answering.remove(stream)
-            stream.close()
-
 
 class _Connections:
-    """Open connections, each with the answer that it holds. Past a limit, the oldest is closed."""
+    """This keeps the limits on open connections. Past a limit, the oldest one is closed."""
 
     def __init__(self) -> None:
-        self._bodies: dict[IOStream, Sequence[bytes]] = {}
+        self._asking: list[IOStream] = []
+        self._answering: dict[IOStream, Sequence[bytes]] = {}
+        self._deadlines: dict[IOStream, asyncio.TimerHandle] = {}
 
-    def add(self, stream: IOStream, body: Sequence[bytes] = ()) -> None:
-        self._bodies = {each: held for each, held in self._bodies.items() if not each.closed()}
-        self._bodies[stream] = body
-        for oldest in [each for each in self._bodies if each is not stream]:
-            if len(self._bodies) <= MAX_CONNECTIONS and self._held_bytes() <= MAX_UNSENT_BYTES:
+    def add(self, stream: IOStream) -> None:
+        """Counts a new connection, whose request has yet to come."""
+        self._asking.append(stream)
+        if len(self._asking) > MAX_CONNECTIONS:
+            self.close(self._asking[0])
+
+    def answer(self, stream: IOStream, unsent: Sequence[bytes]) -> None:
+        """Counts a connection whose request has come, with the bytes that it now holds."""
+        if stream.closed():
+            return
+        if stream in self._asking:
+            self._asking.remove(stream)
+            stream.set_nodelay(True)
+            loop = asyncio.get_running_loop()
+            self._deadlines[stream] = loop.call_later(ANSWER_SECONDS, self.close, stream)
+        self._answering[stream] = unsent
+        for oldest in [each for each in self._answering if each is not stream]:
+            if len(self._answering) <= MAX_CONNECTIONS and self._unsent_bytes() <= MAX_UNSENT_BYTES:
                 break
-            self.remove(oldest)
-            oldest.close()
+            self.close(oldest)
 
-    def remove(self, stream: IOStream) -> None:
-        self._bodies.pop(stream, None)
+    def close(self, stream: IOStream) -> None:
+        if stream in self._asking:
+            self._asking.remove(stream)
+        if stream in self._answering:
+            del self._answering[stream]
+            self._deadlines.pop(stream).cancel()
+        stream.close()
 
-    def close(self) -> None:
-        for stream in list(self._bodies):
-            stream.close()
+    def close_all(self) -> None:
+        for stream in [*self._asking, *self._answering]:
+            self.close(stream)
 
-    def _held_bytes(self) -> int:
-        """Scrapes of one snapshot share its text, which therefore counts once."""
-        sizes = {id(part): len(part) for body in self._bodies.values() for part in body}
+    def _unsent_bytes(self) -> int:
+        """Returns the size of all unsent answers. The text that scrapes share counts once."""
+        sizes = {id(part): len(part) for parts in self._answering.values() for part in parts}
         return sum(sizes.values())
+
+
+class _TornadoServer(HTTPServer):
+    """This server tells `connections` when it is done with one."""
+
+    connections: _Connections
+
+    def on_close(self, server_conn: object) -> None:
+        super().on_close(server_conn)
+        self.connections.close(cast(HTTP1ServerConnection, server_conn).stream)
 
 
 def _listen(host: str, port: int) -> socket.socket:

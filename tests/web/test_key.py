@@ -8,8 +8,7 @@ from consumer.metric import Alert
 from consumer.records import Skip
 from consumer.state.checkpoint import GapReason
 from consumer.web import api
-from consumer.web.api import key
-from consumer.web.messages import RefusalError
+from consumer.web.api import ApiError, key
 from tests.support.counted import ANN, LONG, Counted
 
 FREQUENCY = {"type": "frequency"}
@@ -30,7 +29,7 @@ def firsts(found, member="estimate"):
 def test_a_key_is_found_as_it_is_shown_and_as_records_have_it(settings):
     keys = [each for count, each in enumerate(AWKWARD, 1) for _ in range(count)]
     counted = Counted({"x": FREQUENCY | settings}, keys)
-    top = api.results(counted.published, {"top": "99"}, counted.clock())["results"][0]["top"]
+    top = next(api.results(counted.published, {"top": "99"}, counted.clock())["results"])["top"]
     assert len(top) == len(AWKWARD)
     for item in top:
         label, count = item["key"], item["estimate"]
@@ -71,7 +70,7 @@ def test_a_label_gives_no_answer_where_it_does_not_tell_the_key():
     digest = ask(counted, "hidden", text="192.0.2.1")["key"]
     assert firsts(ask(counted, "hidden", label=digest)) == {"x": None, "nets": None, "hidden": 3}
     assert firsts(ask(counted, text="banana")) == {"x": 0, "nets": None, "hidden": 0}
-    with pytest.raises(RefusalError, match="counts networks"):
+    with pytest.raises(ApiError, match="counts networks"):
         ask(counted, "nets", text="banana")
 
 

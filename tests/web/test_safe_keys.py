@@ -6,7 +6,7 @@ import pytest
 
 from consumer.query.snapshot import PublishedState
 from consumer.web import api
-from consumer.web.messages import RefusalError
+from consumer.web.api import ApiError
 from consumer.web.metrics import lasting_samples
 from tests.support.workbench import SECOND, Workbench
 
@@ -27,7 +27,7 @@ class Shown:
         return {labels["key"]: value for each, labels, value in samples if each == name}
 
     def results(self, **parameters):
-        return api.results(self.published, parameters, self.bench.now)["results"]
+        return list(api.results(self.published, parameters, self.bench.now)["results"])
 
     def query(self, **parameters):
         return api.query(self.published, parameters, self.bench.now)
@@ -101,5 +101,5 @@ def test_the_bounds_hold_for_the_label_of_a_key_that_the_sketch_no_longer_names(
     answer = shown.query(sketch="x", label=label(ANN))
     assert answer["lower_bound"] == 0
     assert answer["estimate"] >= 5
-    with pytest.raises(RefusalError):
+    with pytest.raises(ApiError):
         shown.query(sketch="y", label=label(ANN))

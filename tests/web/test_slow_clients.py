@@ -12,7 +12,7 @@ import pytest
 from consumer.config.specs import HttpSpec
 from consumer.types.frequency import Frequency
 from consumer.web import server as limits
-from consumer.web.routes import API_PLACES
+from consumer.web.routes import MAX_API_REQUESTS
 from consumer.web.server import HttpServer
 from tests.support.http_client import Client
 from tests.support.published import counted, fully_published, published_of, view
@@ -165,7 +165,9 @@ def test_a_busy_api_sheds_load_and_leaves_scrapes_alone(serve):
         target = "/api/v1/query?sketch=clients&window=5m&key=a"
         asked = [pool.submit(client.get, target) for _ in range(count)]
         try:
-            wait_until_equal(lambda: sum(each.done() for each in asked), count - API_PLACES, 7)
+            wait_until_equal(
+                lambda: sum(each.done() for each in asked), count - MAX_API_REQUESTS, 7
+            )
             assert {each.result().status for each in asked if each.done()} == {429}
             assert is_served(client)
         finally:

@@ -7,8 +7,7 @@ from collections import defaultdict
 
 import yaml
 
-from consumer.web.messages import Request
-from consumer.web.metrics import Scrapes
+from consumer.web.metrics import ScrapeRenderer
 from tests.support.deploy_files import RULE_FILES
 from tests.support.memory_kafka.cluster import NOON, MemoryCluster
 from tests.support.memory_kafka.service import Node
@@ -32,13 +31,12 @@ class Copy:
         kafka = {"bootstrap.servers": cluster.bootstrap}
         state = {"path": str(folder), "interval": f"{STEP}s"}
         self.node = Node(cluster, yaml.safe_load(text) | {"kafka": kafka, "state": state}).start()
-        self._answer = Scrapes(self.node.published, lambda: cluster.clock.now)
+        self._renderer = ScrapeRenderer(self.node.published, lambda: cluster.clock.now)
         self.scrapes = []
 
     def scrape(self):
-        self.scrapes.append(
-            b"".join(self._answer(Request("GET", "/metrics", "", {})).body).decode()
-        )
+        _, parts = self._renderer.render()
+        self.scrapes.append(b"".join(parts).decode())
 
 
 class Replay:
