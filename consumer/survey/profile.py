@@ -23,7 +23,7 @@ from consumer.extract.extractor import Extractor, patiently
 from consumer.extract.paths import stream_paths
 from consumer.extract.table import Table, decoders_for
 from consumer.fields import Call, Each, Field, FieldPath, Lookup, Step
-from consumer.keys import holds_private
+from consumer.keys import private_kinds
 from consumer.records import Batch, PickedBatch
 from consumer.settings.fields import paths_of
 from consumer.survey.encoding import is_text
@@ -64,9 +64,8 @@ SIZE = _ending("byte|bytes_sent|bytes_out|bytes_in|size|length")
 AMOUNT = _ending("amount|total|price|cost|cent|quantity|qty")
 
 _URL = re.compile(rb"/|https?://")
-_PHONE = re.compile(rb"\+\d[\d ()-]{7,18}|\(?\d{3}\)?[ -]\d{3}-\d{4}")
+_PHONE = re.compile(rb"\(?\d{3}\)?[ -]\d{3}-\d{4}")
 _ACCOUNT = re.compile(rb"\d{3}-\d\d-\d{4}|[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){3,7} ?[A-Z0-9]{0,3}")
-_CARD = re.compile(rb"[2-6](?:[ -]?\d){14,15}")
 _FULL_NAME = re.compile(r"[^\W\da-z][^\W\dA-Z]+( [^\W\da-z][^\W\d]+){1,2}")
 
 
@@ -188,7 +187,9 @@ class Profile:
     def _looks_private(self) -> bool:
         def is_private(text: bytes) -> bool:
             return bool(
-                holds_private(text[:1000]) or _PHONE.fullmatch(text) or _ACCOUNT.fullmatch(text)
+                private_kinds(text[:1000]) - {"card"}
+                or _PHONE.fullmatch(text)
+                or _ACCOUNT.fullmatch(text)
             )
 
         names = (text.decode(errors="replace") for text in self._texts)
@@ -197,20 +198,12 @@ class Profile:
         return (
             is_person
             or _share(is_private, self._texts) > 0.1
-            or _share(_is_card, self._texts) > 0.5
+            or _share(lambda text: "card" in private_kinds(text[:1000]), self._texts) > 0.5
         )
 
 
 def _share(test: Callable[[Any], object], values: Sequence[Any]) -> float:
     return sum(bool(test(value)) for value in values) / max(len(values), 1)
-
-
-def _is_card(text: bytes) -> bool:
-    """By Luhn's check digit."""
-    if not _CARD.fullmatch(text):
-        return False
-    digits = [int(digit) for digit in re.findall(rb"\d", text)[::-1]]
-    return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
 
 
 # Finds every field of some records, with no schema to go by.
@@ -320,7 +313,7 @@ def _names(objects: Sequence[dict[Any, Any]]) -> list[str]:
     return [
         name
         for name, count in counts.items()
-        if count > least and type(name) is str and _NAME.fullmatch(name) and not holds_private(name)
+        if count > least and type(name) is str and _NAME.fullmatch(name) and not private_kinds(name)
     ]
 
 

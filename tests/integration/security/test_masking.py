@@ -1,7 +1,9 @@
-"""Credentials and e-mail addresses never leave the service, unless the file asks for them."""
+"""Credentials and personal data in keys never leave the service, unless the file asks for them."""
 
+import html
 import json
 import re
+from urllib.parse import quote
 
 import pytest
 from click.testing import CliRunner
@@ -35,7 +37,7 @@ def shown(key, masker=MASKER):
         (f'["3","{ANN}"]', '["3","EMAIL"]'),
         ("/find?q=ann%40example.org&page=2", "/find?q=EMAIL&page=2"),
         (f"{ANN},bo@example.com", "EMAIL,EMAIL"),
-        ("ann%40example.org%2Cbo%40example.com", "EMAIL"),
+        ("ann%40example.org%2Cbo%40example.com", "EMAIL%2CEMAIL"),
         (JWT, "CREDENTIAL"),
         (JWT + "x" * 500, "CREDENTIAL"),
         ("eyJhbGciOiJSUzI1NiIs" + "x" * 500 + ".a.b", "CREDENTIAL"),
@@ -55,6 +57,24 @@ def shown(key, masker=MASKER):
         ('{"password":"hunter2","user":7}', '{"password":"CREDENTIAL","user":7}'),
         ("-----BEGIN EC PRIVATE KEY-----\nabc", "CREDENTIAL"),
         ("/" * 160 + "ann.lee@example.org" + "/" * 50, "/" * 160 + "EMAIL"),
+        ("/" * 165 + "ann.lee.smith@example.org" + "/" * 50, "/" * 160 + "…KEY"),
+        ("a" * 120 + " " + "ann.lee" * 8 + "@example.org" + "/" * 50, "a" * 120 + " …KEY"),
+        ("ann%2540example.org", "EMAIL"),
+        (r"'ann\u0040example.org'", "'EMAIL'"),
+        ('{"pin": 1234, "password": 7}', '{"pin": CREDENTIAL, "password": CREDENTIAL}'),
+        ("password=correct horse user=ann", "password=CREDENTIAL user=ann"),
+        ("GET /?password=a%20b%26c=d HTTP/1.1", "GET /?password=CREDENTIAL HTTP/1.1"),
+        ("to=%2F%3Ftoken%3D0f9e8d7c%26a%3Db", "to=%2F%3Ftoken%3DCREDENTIAL%26a%3Db"),
+        (r'"{\"password\": \"x\", \"a\": 1}"', r'"{\"password\": \"CREDENTIAL\", \"a\": 1}"'),
+        ("<a><password>x</password><b>1</b></a>", "<a><password>CREDENTIAL</password><b>1</b></a>"),
+        ('{"password": "!#€"}', '{"password": "CREDENTIAL"}'),
+        ("token: abcdefghijkl", "token: CREDENTIAL"),
+        ("Cookie: id=7", "Cookie: CREDENTIAL"),
+        ("X-Api-Key: x", "X-Api-Key: CREDENTIAL"),
+        ("4111111111111111", "CARD"),
+        ("paid by 5555-5555-5555-4444, 3782 822463 10005", "paid by CARD, CARD"),
+        ("+4915112345678 200", "PHONE 200"),
+        ("call +1 (415) 555-2671 or tel:%2B442079460958", "call PHONE or tel:PHONE"),
         (ANN + "/" * 300, "EMAIL" + "/" * 134 + "…KEY"),
     ],
 )
@@ -69,12 +89,125 @@ def test_what_is_recognised_is_hidden_and_the_rest_stays(key, expected):
         *("3f2b8c1e-77aa-4b1e-9c55-0a1b2c3d4e5f", "react@18.2.0", "/img/logo@2x.png", "@ann"),
         *("https://example.org:8443/a", "http://[::1]:80/@me", "nginx@sha256:9f86d081"),
         *("Basic subscription", "task-0123456789abcdef0123", "sk-learn-tutorials-for-all"),
+        *("getty@tty1.service", "logo@1.5x.png", "git@example.org:shop.git", "vue@3.4.0-rc.one"),
+        *("Bearer authentication failed", 'Bearer error="invalid_token"', "Basic authentication"),
+        *("Failed password for root", "invalid token: expired", "password: must not be empty"),
+        *('{"password": null, "token": ""}', "password=***", "password= user=ann", "PWD=/home/ann"),
+        *("max_tokens=40960000", "token_type=refresh_token", "bypass=everything", "pass=2"),
+        *("/etc/passwd: read twice", "http://secret:8200/v1", '["password","email"]', "Token::new"),
+        *(
+            'secret "db-1" not found',
+            "auth=success",
+            "auth:login:20260504",
+            "authorization: denied",
+        ),
+        *("4111111111111112", "1777888800000004", "20260504100003", "0.4111111111111111"),
+        *(
+            "1.2.3+20260504100000",
+            "10:00:00 +1000 200 1234",
+            "+48.85661234",
+            "2026-05-04T10:00+10:00",
+        ),
+        *(
+            "sk-learn-tutorials-2026-edition",
+            "trace_id=4bf92f3577b34da6a3ce929d0e0e4736",
+            "x" * 300,
+        ),
         *("token=USDC", "/oauth/token", "password_reset", "npm_package_version_number"),
     ],
 )
 def test_an_ordinary_key_is_left_alone(key):
     stored = shorten(key)
     assert MASKER(stored) is stored
+
+
+SPELLINGS = r"""
+{"password": "@@", "user": "ann"}
+{'password': '@@'}
+{"password" : "two @@ words"}
+{"password": "a\\"b @@"}
+{"dbPassword":"@@"}
+{"secret": {"value": "@@"}}
+{"name": "DB_PASSWORD", "value": "@@"}
+{"X-Api-Key": ["@@"]}
+{:password => "@@"}
+{b'token': b'@@'}
+[password] => @@
+('password', '@@')
+s:8:"password";s:9:"@@";
+password="@@" user=ann
+password='it''s @@'
+password = @@
+password := "@@"
+password: two @@ words
+password: |\n  @@
+password=a&@@&user=ann
+user[password]=@@
+user[password_confirmation]=@@
+PGPASSWORD=@@ psql
+spring.datasource.password=@@
+secret_key=@@
+SECRET_KEY_BASE=@@
+aws_secret_access_key = @@
+clientSecret: @@
+APIKey=@@
+X-Api-Key: @@
+X-Auth-Token: Bearer @@
+Ocp-Apim-Subscription-Key: @@
+Authorization: Token @@
+Authorization: @@
+Authorization: Digest username="ann", response="@@"
+map[Authorization:[Bearer @@]]
+Cookie: theme=dark; id=@@
+Cookie: a="b"; id=@@
+Set-Cookie: id=@@; Path=/
+theme=dark; JSESSIONID=@@
+/cart;jsessionid=@@
+Server=db;User Id=ann;Password=two @@;Encrypt=true
+Driver={SQL};Pwd={a;b=@@};
+AccountName=shop;AccountKey=@@==;
+Login(user=ann, password=@@)
+Login { password: Some("@@") }
+setPassword("@@")
+<password>@@</password>
+<wsse:Password Type="text">two @@</wsse:Password>
+<token><![CDATA[@@]]></token>
+<add key="ApiKey" value="@@"/>
+<property name="password">@@</property>
+name="password"\r\n\r\n@@
+app --password @@ --verbose
+app --api-key=@@
+["app", "--token", "@@"]
+mysql -u ann -p@@ shop
+curl -u ann:@@ localhost
+sshpass -p @@ ssh host
+CREATE USER ann IDENTIFIED BY '@@'
+ALTER ROLE ann PASSWORD 'two @@'
+the password is @@
+ann:@@@tcp(db:3306)/shop
+jdbc:oracle:thin:ann/@@@db:1521
+/bot123456789:AA@@@@@@/getMe
+gldt-@@@@
+glagent-@@@@"""
+ENCODINGS = [
+    str,
+    json.dumps,
+    lambda text: json.dumps({"body": json.dumps({"text": text})}),
+    lambda text: "/next?to=" + quote(text, safe=""),
+    lambda text: quote(quote(text)),
+    html.escape,
+]
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS.strip().splitlines())
+def test_a_secret_is_hidden_however_it_is_spelled_and_encoded(spelling):
+    text = spelling.replace(r"\n", "\n").replace(r"\r", "\r")
+    for encode in ENCODINGS:
+        one, other = (
+            shown(encode(text.replace("@@", each))) for each in ("Zq7wZq7wZq", "Zq8wZq8wZq")
+        )
+        assert "Zq" not in one
+        assert one != other
 
 
 PIECES = [ANN, "a@b.cd", JWT, "://a:b", "@", "/" * 90, "…", " ", "é", shown(ANN), "token="]
@@ -86,7 +219,7 @@ def test_different_keys_stay_different_and_a_mask_can_be_given_back(keys):
     for stored in map(shorten, keys):
         masked = MASKER(stored)
         assert masked is stored or (is_masked(masked) and len(masked) <= MAX_STORED_BYTES)
-        assert MASKER.matches(masked, stored)
+        assert MASKER.given(masked) is masked
         assert b"ann.lee+shop@example" not in as_bytes(masked)
 
 
