@@ -1,4 +1,4 @@
-"""Records from files: one value a line, or the lines that `kcat -J` writes."""
+"""Reads records from files: one value a line, or the lines that `kcat -J` writes."""
 
 import codecs
 import errno
@@ -33,21 +33,21 @@ _NOT_LINES = {
 
 
 class InputFile:
-    """Every method raises UsageError for a file that cannot be read to its end."""
+    """An input file gives batches of records, and raises UsageError if it cannot be read."""
 
     def __init__(self, path: str) -> None:
         self.name = "standard input" if path == STANDARD_INPUT else path
         self.position = 0
-        """Bytes of the file as it is stored, compressed or not."""
+        """This many bytes of the file have been read, counted before any unpacking."""
         self._path = None if path == STANDARD_INPUT else Path(path)
         self._first_line = 1
         self._latest_lines: list[bytes] = []
-        with self._explained():
+        with self._usage_errors():
             self.size = (self._path.stat().st_size or None) if self._path else None
 
     def values(self, topic: str) -> Iterator[ColumnBatch]:
-        """Each line that is not blank, as a record with no key, headers or timestamp."""
-        for lines in self._counted_lines():
+        """Yields each line that is not blank as a record with no key, headers or timestamp."""
+        for lines in self._tracked_lines():
             if values := list(filter(bytes.strip, lines)):
                 count = len(values)
                 nothing = [None] * count
@@ -55,24 +55,29 @@ class InputFile:
                 yield ColumnBatch(nothing, values, nothing, [topic] * count, [0] * count, times)
 
     def kcat_records(self) -> Iterator[ColumnBatch]:
-        for lines in self._counted_lines():
+        """Yields the records of a `kcat -J` dump, with their keys, headers and timestamps."""
+        for lines in self._tracked_lines():
             numbered = enumerate(lines, self._first_line)
-            if records := [self._kcat(line, number) for number, line in numbered if line.strip()]:
+            if records := [
+                self._kcat_record(line, number) for number, line in numbered if line.strip()
+            ]:
                 keys, values, headers, topics, partitions, times = zip(*records, strict=True)
                 yield ColumnBatch(keys, values, headers, topics, partitions, np.array(times))
 
     def place(self, record: int) -> str:
-        """FILE:LINE of a record of the latest batch."""
+        """Returns FILE:LINE for the record that has this index in the latest batch."""
         numbered = enumerate(self._latest_lines, self._first_line)
         return f"{self.name}:{[number for number, line in numbered if line.strip()][record]}"
 
-    def _counted_lines(self) -> Iterator[list[bytes]]:
+    def _tracked_lines(self) -> Iterator[list[bytes]]:
+        """Yields lists of lines, and keeps the latest with its first line number for `place`."""
         for lines in self._lines():
             self._first_line += len(self._latest_lines)
             self._latest_lines = lines
             yield lines
 
-    def _kcat(self, line: bytes, number: int) -> tuple[Any, ...]:
+    def _kcat_record(self, line: bytes, number: int) -> tuple[Any, ...]:
+        """Returns the key, value, headers, topic, partition and timestamp in a line of a dump."""
         try:
             # kcat copies bytes that are not UTF-8 into its JSON strings as they are.
             record = json.loads(line.decode(errors="surrogateescape"))
@@ -92,7 +97,7 @@ class InputFile:
             ) from None
 
     def _lines(self) -> Iterator[list[bytes]]:
-        """A line past the size limit is cut just behind it, so that it still reads as too large."""
+        """Yields lists of lines. An overlong line is cut a byte past the limit, to stay too large."""
         unfinished = bytearray()
         ended_with_return = False
         for chunk in self._chunks():
@@ -108,7 +113,8 @@ class InputFile:
             yield [bytes(unfinished)]
 
     def _chunks(self) -> Iterator[bytes]:
-        with self._explained(), ExitStack() as opened:
+        """Yields the file's bytes, unpacked if it is named .gz. Refuses what has no lines."""
+        with self._usage_errors(), ExitStack() as opened:
             if not self._path and sys.stdin is None:
                 raise OSError(errno.EBADF, "it is closed")
             stored = opened.enter_context(self._path.open("rb")) if self._path else sys.stdin.buffer
@@ -125,7 +131,8 @@ class InputFile:
                 chunk = file.read(_CHUNK_BYTES)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _usage_errors(self) -> Iterator[None]:
+        """Turns an error in reading or unpacking into a UsageError that names the file."""
         try:
             yield
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
@@ -136,15 +143,17 @@ class InputFile:
 
 
 def _bytes(value: Any) -> bytes | None:
-    """What kcat decoded itself, with -s, is JSON and not a string."""
+    """Returns a dump's key or value as bytes. What kcat decoded itself, with -s, stays JSON."""
     if value is None:
         return None
     return (value if isinstance(value, str) else json.dumps(value)).encode(errors="surrogateescape")
 
 
 def _headers(written: Any) -> Headers | None:
-    """Names and values take turns in one list; an object is read too."""
+    """Returns a dump's headers, which are an object, or names and values by turns in a list."""
     if not written:
         return None
-    pairs = written.items() if isinstance(written, dict) else zip(*[iter(written)] * 2, strict=True)
+    if isinstance(written, dict):
+        return [(name, _bytes(value)) for name, value in written.items()]
+    pairs = zip(written[::2], written[1::2], strict=True)
     return [(str(name), _bytes(value)) for name, value in pairs]

@@ -1,4 +1,4 @@
-"""Options that several commands share, and the variables that stand for options."""
+"""Defines the options that several commands share, and the variables that stand for options."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -28,7 +28,7 @@ _FILE = click.Path(path_type=Path)
 
 
 class _Lines(click.types.StringParamType):
-    """In a variable, each line is one value, since a value may hold spaces."""
+    """This option type takes one value from each line of a variable, as values may hold spaces."""
 
     def split_envvar_value(self, rv: str) -> list[str]:
         return [line.strip() for line in rv.splitlines() if line.strip()]
@@ -72,7 +72,7 @@ _OPTIONS = {
 
 @dataclass(frozen=True)
 class Source:
-    """Where the configuration comes from: a file, flags, or both."""
+    """A source says where the configuration comes from: a file, flags, or both."""
 
     path: Path | None
     connection: Connection
@@ -80,7 +80,7 @@ class Source:
     redact: bool
 
     def load(self, settings: Mapping[str, Any] | None = None) -> Config:
-        """`settings` are those of the stream that reads `topics`."""
+        """Returns the configuration. `settings` are those of the stream that reads `topics`."""
         if self.path is None:
             if not self.topics or self.connection == Connection():
                 raise UsageError("Give a file with -c FILE, or both -b BROKERS and -t TOPIC.")
@@ -93,7 +93,7 @@ class Source:
 
 
 def source_options(*, without: Collection[str] = ()) -> Callable[[_Command], _Command]:
-    """Adds the options, and hands them to the command as its first argument."""
+    """Returns a decorator that adds the options and passes them on as a first argument."""
 
     def decorate(command: _Command) -> _Command:
         @wraps(command)
@@ -109,6 +109,7 @@ def source_options(*, without: Collection[str] = ()) -> Callable[[_Command], _Co
 
 
 def _source(values: Mapping[str, Any]) -> Source:
+    """Returns the source that the options give. Where -c and -t clash, a typed one wins."""
     path, topics = values["config"], values["topic"] or ()
     if path and topics:
         # An image names a file that may not be mounted, and a file may use SKETCHWATCH_TOPIC.
@@ -116,12 +117,14 @@ def _source(values: Mapping[str, Any]) -> Source:
             path = None
         elif not is_typed("topic"):
             topics = ()
-    names = ("brokers", "properties", "client_file", "schema_registry")
-    return Source(path, Connection(*(values[n] for n in names)), topics, bool(values["redact"]))
+    connection = Connection(
+        values["brokers"], values["properties"], values["client_file"], values["schema_registry"]
+    )
+    return Source(path, connection, topics, bool(values["redact"]))
 
 
 def is_typed(name: str) -> bool:
-    """Whether the option is on the command line, and not from a variable or a default."""
+    """Returns whether an option is on the command line, and not from a variable or a default."""
     return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
 
 
@@ -137,35 +140,42 @@ def with_variables(command: click.Command) -> click.Command:
 
 # --since and --until: durations, clock times and ISO 8601.
 
-_USUAL = "15m"
+_DEFAULT_SINCE = "15m"
 _CLOCK = re.compile(r"(\d\d?):(\d\d.*)")
 _OVERNIGHT = 12 * HOUR
+"""An --until clock time that is before --since means the next day, if that is this near."""
 
 
 class Period(NamedTuple):
+    """A time range is what --since and --until ask for, in milliseconds since 1970."""
+
     start: int
     stop: int | None
-    """None reads to the end, whatever the records' clocks say."""
+    """With None, reading goes on to the end, whatever the records' timestamps say."""
     now: int
 
     @property
     def span(self) -> range:
+        """Returns the milliseconds of the range that are not in the future."""
         return range(self.start, self.now if self.stop is None else min(self.stop, self.now))
 
 
 def period_options(command: Callable[..., None]) -> Callable[..., None]:
-    since = f"How long ago, a clock time or ISO 8601.  [default: {_USUAL}]"
+    """Adds --since and --until to a command."""
+    since = f"How long ago, a clock time or ISO 8601.  [default: {_DEFAULT_SINCE}]"
     command = click.option("--until", metavar="TIME", help="Likewise.  [default: now]")(command)
     return click.option("--since", metavar="TIME", help=since)(command)
 
 
 def parse_period(since: str | None, until: str | None, now: int | None = None) -> Period:
+    """Returns the time range of --since and --until, or raises UsageError."""
     now = wall_clock() if now is None else now
-    start = _moment("--since", since or _USUAL, now)
+    start = _moment("--since", since or _DEFAULT_SINCE, now)
     stop = None if until is None else _moment("--until", until, now)
     if until is not None and stop is not None:
-        length = parse_duration(since or _USUAL)
-        if length is not None and (since is None or parse_duration(until) is None):
+        length = parse_duration(since or _DEFAULT_SINCE)
+        is_ago = since is not None and parse_duration(until) is not None  # --since 2h --until 1h
+        if length is not None and not is_ago:
             start = stop - length
         elif length is None and (clock := _clock(until)):
             stop = _on_day_of(start, clock)
@@ -179,7 +189,7 @@ def parse_period(since: str | None, until: str | None, now: int | None = None) -
 
 
 def _moment(flag: str, text: str, now: int) -> int:
-    """A clock time is the latest such time. With no offset, a time is local."""
+    """Returns the time that a flag names. 14:00 is the latest such time, and local by default."""
     if (length := parse_duration(text)) is not None:
         return now - length
     if clock := _clock(text):
@@ -194,6 +204,7 @@ def _moment(flag: str, text: str, now: int) -> int:
 
 
 def _clock(text: str) -> time | None:
+    """Returns the time of day in text such as 9:30 or 14:00Z, or None for any other text."""
     with suppress(ValueError):
         if match := _CLOCK.fullmatch(text):
             return time.fromisoformat(f"{match[1]:0>2}:{match[2]}")
@@ -201,6 +212,7 @@ def _clock(text: str) -> time | None:
 
 
 def _on_day_of(moment: int, clock: time, days_later: int = 0) -> int:
+    """Returns the time at which the clock reads `clock` on the day of `moment`, or days later."""
     day = datetime.fromtimestamp(moment / SECOND, clock.tzinfo).date() + timedelta(days_later)
     return _milliseconds(datetime.combine(day, clock))
 
@@ -209,14 +221,13 @@ def _milliseconds(moment: datetime) -> int:
     return round(moment.timestamp() * SECOND)
 
 
-# A progress bar on standard error, if that is a terminal.
-
 _Batch = TypeVar("_Batch", bound=Batch)
 
 
 def with_progress(
     batches: Iterable[_Batch], source: InputFile | RecentRecords, name: str
 ) -> Iterator[_Batch]:
+    """Yields the batches, and shows a progress bar if standard error is a terminal."""
     console = Console(stderr=True)
     text = TextColumn("{task.description}: {task.fields[records]:,} records", markup=False)
     columns = (text, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())

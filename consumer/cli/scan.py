@@ -1,11 +1,10 @@
-"""`sketchwatch scan`."""
+"""Implements `sketchwatch scan`, which sketches files or a time range of topics once."""
 
 import gc
 import json
 import re
 from bisect import bisect_left
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -36,43 +35,62 @@ from consumer.formats.catalog import FORMATS
 from consumer.kafka.reader import RecentRecords
 from consumer.keys import Masker, label_of
 from consumer.query.window import GroupResult, WindowResult
-from consumer.records import Batch, ColumnCache, PickedBatch, Rows, Skip, within
+from consumer.records import Batch, ColumnCache, PickedBatch, Skip, within
 from consumer.runtime import UsageError
 from consumer.settings.fields import field_text, parse_path
 from consumer.settings.nodes import Refusal, did_you_mean, listed
 from consumer.survey.profile import name_of
-from consumer.survey.skip_log import SkipWatch
+from consumer.survey.skip_log import Tally
 from consumer.types.base import Aggregator, Output, SketchResult
 from consumer.web.api import results_document
 from consumer.windows.pane import Pane
 from consumer.windows.plan import plan_stream
 from consumer.windows.runs import CodedRows, RunBuilder
 
-# A whole input as one window, for a scan.
-
-# Fixed, so that a scan of the same input gives the same answer. `keyed` is for crafted input.
+# It is fixed, so that the same input gives the same answer. `keyed` is for crafted input.
 _SEED = 1
 
 
-class WholeInput:
-    def __init__(self, stream: StreamSpec, secret: bytes | None) -> None:
-        self._name = stream.name
-        self._secret = secret
-        plan = plan_stream(stream, _SEED, secret)
+class _StreamScan:
+    """This counts the records of one stream into one pane for each sketch, whatever their time."""
+
+    def __init__(self, stream: StreamSpec, config: Config) -> None:
+        self.stream = stream
+        self.tally = Tally(Extractor(stream, config))
+        self.cluster_id: str | None = None
+        """With the id of the records' cluster, keys are masked as the service masks them."""
+        self._secret = config.secret
+        plan = plan_stream(stream, _SEED, config.secret)
         self._panes = {sketch.spec.name: Pane.merged(sketch, []) for sketch in plan.sketches}
         self._runs = {s.spec.name: RunBuilder(s.aggregator.hasher) for s in plan.sketches}
 
-    def add(self, rows: Mapping[str, Rows]) -> None:
-        cache: ColumnCache = {}
-        for name, some in rows.items():
-            self._count(name, self._runs[name].add(some, None, cache))
+    def add(self, batch: Batch) -> set[Skip]:
+        """Counts a batch, and returns the reasons for which any of its records were skipped."""
+        reasons: set[Skip] = set()
+        for _, extracted in self.tally.extract(batch):
+            cache: ColumnCache = {}
+            for name, rows in extracted.rows.items():
+                self._count(name, self._runs[name].add(rows, None, cache))
+            reasons.update(reason for _, reason in extracted.skips)
+        return reasons
 
-    def windows(self, cluster_id: str | None = None) -> tuple[WindowResult, ...]:
+    def first_skipped(self, batch: Batch, reasons: set[Skip]) -> int:
+        """Returns the index of the batch's first record that is skipped for one of the reasons."""
+
+        def has_one(last: int) -> bool:
+            pieces = extract_in_pieces(self.tally.extractor, PickedBatch(batch, range(last + 1)))
+            return any(reason in reasons for _, some in pieces for _, reason in some.skips)
+
+        return bisect_left(range(len(batch)), True, key=has_one)
+
+    def windows(self) -> tuple[WindowResult, ...]:
+        """Returns each sketch's result for all that was added."""
         for name, runs in self._runs.items():
             self._count(name, runs.drain())
-        masker = Masker.of(self._secret, cluster_id)
+        masker = Masker.of(self._secret, self.cluster_id)
         return tuple(
-            WindowResult(self._name, "all", None, pane, masker) for pane in self._panes.values()
+            WindowResult(self.stream.name, "all", None, pane, masker)
+            for pane in self._panes.values()
         )
 
     def _count(self, name: str, runs: Iterable[CodedRows]) -> None:
@@ -82,94 +100,45 @@ class WholeInput:
             self._runs[name].fit(pane.nbytes)
 
 
-# What one stream's sketches have made of a scan so far.
-
-_UNREADABLE = {Skip.MALFORMED, Skip.NO_MATCH}
-
-
-class ScanTally:
-    def __init__(self, stream: StreamSpec, config: Config) -> None:
-        self.stream = stream
-        self.records = 0
-        self.skips: Counter[tuple[str, Skip]] = Counter()
-        self.extractor = Extractor(stream, config)
-        self.cluster_id: str | None = None
-        """Of the records, so that keys are masked as the service masks them."""
-        self._whole = WholeInput(stream, config.secret)
-        self._watch = SkipWatch(self.extractor)
-        self._latest: set[Skip] = set()
-
-    def add(self, batch: Batch) -> None:
-        self._latest = set()
-        for piece, extracted in extract_in_pieces(self.extractor, batch):
-            self._whole.add(extracted.rows)
-            self.records += extracted.records
-            self.skips += extracted.skips
-            self._latest.update(reason for _, reason in extracted.skips)
-            self._watch.note(piece, extracted)
-
-    def first_unreadable(self, batch: Batch) -> int | None:
-        """The first record of the latest batch that is malformed, or that the pattern misses."""
-        wanted = self._latest & (_UNREADABLE if self.stream.pattern else {Skip.MALFORMED})
-
-        def has_one(last: int) -> bool:
-            pieces = extract_in_pieces(self.extractor, PickedBatch(batch, range(last + 1)))
-            return any(reason in wanted for _, some in pieces for _, reason in some.skips)
-
-        return bisect_left(range(len(batch)), True, key=has_one) if wanted else None
-
-    def windows(self) -> tuple[WindowResult, ...]:
-        return self._whole.windows(self.cluster_id)
-
-    def skips_of(self, sketch: str) -> Counter[Skip]:
-        return Counter({why: count for (name, why), count in self.skips.items() if name == sketch})
-
-    def advice(self) -> Iterator[str]:
-        """To be asked once, after the last batch."""
-        return self._watch.findings(final=True)
-
-
-# Feeds a scan from files or topics, with progress on a terminal.
-
-
-def scan_lines(tallies: Sequence[ScanTally], files: Sequence[InputFile]) -> None:
-    if len(tallies) > 1:
-        names = listed([tally.stream.name for tally in tallies])
+def _scan_lines(scans: Sequence[_StreamScan], files: Sequence[InputFile]) -> None:
+    """Counts files that have one record value a line, and names the first bad line of each."""
+    if len(scans) > 1:
+        names = listed([scanned.stream.name for scanned in scans])
         raise UsageError(f"Say which stream these files are for: --stream {names}.")
-    stream = tallies[0].stream
+    stream = scans[0].stream
     if FORMATS[stream.format].is_binary:
         raise UsageError(
             f"Stream {stream.name} is {stream.format}, and binary records cannot be read from "
             "lines. Use --since, or --kcat with a dump."
         )
     topic = next(iter(stream.named_topics), stream.name)
-    problem = (
-        "does not match the pattern" if stream.pattern else "is not one whole JSON value in UTF-8"
-    )
+    unreadable, problem = {Skip.MALFORMED}, "is not one whole JSON value in UTF-8"
+    if stream.pattern:
+        unreadable, problem = {Skip.MALFORMED, Skip.NO_MATCH}, "does not match the pattern"
     for file in files:
         place = None
         for batch in with_progress(file.values(topic), file, file.name):
-            tallies[0].add(batch)
-            if place is None and (record := tallies[0].first_unreadable(batch)) is not None:
-                place = printable(file.place(record))
+            reasons = scans[0].add(batch) & unreadable
+            if reasons and place is None:
+                place = printable(file.place(scans[0].first_skipped(batch, reasons)))
         if place:
             click.echo(f"{place}: the line {problem}. All such lines were skipped.", err=True)
 
 
-def scan_dumps(
-    tallies: Sequence[ScanTally], files: Sequence[InputFile], period: Period | None
+def _scan_dumps(
+    scans: Sequence[_StreamScan], files: Sequence[InputFile], period: Period | None
 ) -> None:
-    """Each stream takes the records of its topics, or all of them if it names none."""
+    """Counts `kcat -J` dumps. A stream takes the records of its topics, or all if it has none."""
     unread: set[str] = set()
     for file in files:
         for dumped in with_progress(file.kcat_records(), file, file.name):
             batch = dumped if period is None else _during(dumped, period)
             topics = set(batch.topics)
             taken: set[str] = set()
-            for tally in tallies:
-                own = set(filter(tally.stream.reads, topics)) if tally.stream.topics else topics
+            for scanned in scans:
+                own = set(filter(scanned.stream.reads, topics)) if scanned.stream.topics else topics
                 if own:
-                    tally.add(batch if own == topics else _of_topics(batch, own))
+                    scanned.add(batch if own == topics else _of_topics(batch, own))
                 taken |= own
             unread |= topics - taken
     if unread:
@@ -179,15 +148,16 @@ def scan_dumps(
         )
 
 
-def scan_topics(tallies: Sequence[ScanTally], config: Config, period: Period) -> None:
-    stretches = [RecentRecords(tally.stream, config) for tally in tallies]
-    for stretch in stretches:
-        stretch.require_topics()
-    for tally, stretch in zip(tallies, stretches, strict=True):
-        tally.cluster_id = stretch.cluster_id
-        batches = stretch.since(period.start, period.stop)
-        for batch in with_progress(batches, stretch, tally.stream.name):
-            tally.add(batch)
+def _scan_topics(scans: Sequence[_StreamScan], config: Config, period: Period) -> None:
+    """Counts each stream's records of a time range from Kafka."""
+    readers = [RecentRecords(scanned.stream, config) for scanned in scans]
+    for reader in readers:
+        reader.require_topics()
+    for scanned, reader in zip(scans, readers, strict=True):
+        scanned.cluster_id = reader.cluster_id
+        batches = reader.since(period.start, period.stop)
+        for batch in with_progress(batches, reader, scanned.stream.name):
+            scanned.add(batch)
 
 
 def _during(batch: Batch, period: Period) -> Batch:
@@ -201,15 +171,16 @@ def _of_topics(batch: Batch, topics: set[str]) -> Batch:
     )
 
 
-# A scan without a file: flags as the settings of one stream.
+# Without -c, flags such as --field and --where become the settings of one stream.
 
 _TESTS = {"!=": "ne", ">=": "gte", "<=": "lte", "==": "eq", "=": "eq", ">": "gt", "<": "lt"}
 _TESTS |= {"~": "matches"}
 _OPERATOR = re.compile("|".join(_TESTS))
-_LAYOUT = ("format", "key_format", "pattern")
+_ENCODING_FLAGS = ("format", "key_format", "pattern")
 
 
-def question_options(command: Callable[..., None]) -> Callable[..., None]:
+def _question_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options that say what to count."""
     several: dict[str, Any] = {"multiple": True, "type": LINES, "metavar": "FIELD"}
     options = (
         click.option("--field", **several, help="What to count. Several make one key."),
@@ -231,8 +202,8 @@ def question_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def stream_settings(flags: dict[str, Any]) -> dict[str, Any] | None:
-    """None if no flag is given."""
+def _stream_settings(flags: dict[str, Any]) -> dict[str, Any] | None:
+    """Returns the settings of the stream that the flags describe, or None if none is given."""
     if not any(flags.values()):
         return None
     shared = {
@@ -242,10 +213,10 @@ def stream_settings(flags: dict[str, Any]) -> dict[str, Any] | None:
     }
     shared = {name: setting for name, setting in shared.items() if setting}
     weight = {"weight": flags["weight"]} if flags["weight"] else {}
-    layout = {name: flags[name] for name in _LAYOUT if flags[name]}
+    encoding = {name: flags[name] for name in _ENCODING_FLAGS if flags[name]}
     return {
         **({"format": "text"} if flags["pattern"] else {}),
-        **layout,
+        **encoding,
         "sketches": {
             "top": {"type": "frequency", **shared, **weight},
             "distinct": {"type": "cardinality", **shared},
@@ -254,6 +225,7 @@ def stream_settings(flags: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def _conditions(texts: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Returns the --where flags as the `where` of a file."""
     where: dict[str, dict[str, Any]] = {}
     for field, test, value in map(_condition, texts):
         tests = where.setdefault(field, {})
@@ -265,7 +237,7 @@ def _conditions(texts: Sequence[str]) -> dict[str, dict[str, Any]]:
 
 
 def _condition(text: str) -> tuple[str, str, str]:
-    """The operator is the first that a whole field comes before, as a field may hold one too."""
+    """Splits a --where into field, test and value, at the first operator after a valid field."""
     splits = [
         (text[: match.start()].strip(), _TESTS[match[0]], text[match.end() :].strip())
         for match in _OPERATOR.finditer(text)
@@ -280,6 +252,7 @@ def _condition(text: str) -> tuple[str, str, str]:
 
 
 def _labels(fields: Sequence[str]) -> dict[str, str]:
+    """Returns the --by flags as the `by` of a file, with a label name made up for each."""
     labels: dict[str, str] = {}
     for text in fields:
         name = "by"
@@ -289,31 +262,32 @@ def _labels(fields: Sequence[str]) -> dict[str, str]:
     return labels
 
 
-# A scan's results for people. Keys go through `label_of`, and nothing is read as markup.
+# The results are printed as tables. Keys go through `label_of`, and nothing is read as markup.
 
 _WIDTH_OF_A_PIPE = 10_000  # one line for each key, so that grep finds it
 
 
-def print_results(tallies: Sequence[ScanTally], top: int | None) -> None:
+def _print_results(scans: Sequence[_StreamScan], top: int | None) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = _WIDTH_OF_A_PIPE
-    for tally in tallies:
-        console.print(Text(f"{tally.stream.name}: {tally.records:,} records", "bold"))
-        for view in tally.windows():
+    for scanned in scans:
+        console.print(Text(f"{scanned.stream.name}: {scanned.tally.records:,} records", "bold"))
+        for view in scanned.windows():
             console.print(Text(f"\n{view.sketch.name}", "bold"), f"({_subject(view)})")
             groups = view.results(top)
             if groups:
                 console.print(_table(view, groups))
             for caveat in _caveats(view, groups, top):
                 console.print(caveat)
-            if skips := tally.skips_of(view.sketch.name).most_common():
+            if skips := scanned.tally.skips_of(view.sketch.name).items():
                 console.print("Skipped:", ", ".join(f"{n:,} {reason}" for reason, n in skips))
-        if tally is not tallies[-1]:
+        if scanned is not scans[-1]:
             console.print()
 
 
 def _caveats(view: WindowResult, groups: Sequence[GroupResult], top: int | None) -> Iterator[str]:
+    """Yields the notes that go under a sketch's table."""
     results = [group.result for group in groups]
     if any(group.partial for group in groups):
         yield "* may have lost records to __other__; raise max_groups"
@@ -324,11 +298,14 @@ def _caveats(view: WindowResult, groups: Sequence[GroupResult], top: int | None)
 
 
 def _subject(view: WindowResult) -> str:
+    """Returns what a sketch measures, as in "frequency of value.ip"."""
     selection = view.sketch.selection
     words = f"{view.sketch.aggregator.type} of {field_text(selection.key)}"
     if selection.partner is not None:
         words += f" over {field_text(selection.partner)}"
-    return words + (f", weighted by {field_text(selection.weight)}" if selection.weight else "")
+    if selection.weight is not None:
+        words += f", weighted by {field_text(selection.weight)}"
+    return words
 
 
 def _table(view: WindowResult, groups: Sequence[GroupResult]) -> Table:
@@ -340,13 +317,14 @@ def _table(view: WindowResult, groups: Sequence[GroupResult]) -> Table:
     for heading in headings:
         table.add_column(heading, justify="left" if heading == "key" else "right", overflow="fold")
     for group, some in zip(groups, rows, strict=True):
-        labels = [value + "*" * group.partial for value in group.labels.values()]
+        labels = [f"{value}*" if group.partial else value for value in group.labels.values()]
         for row in some:
             table.add_row(*map(Text, labels + [row.get(heading, "") for heading in headings]))
     return table
 
 
 def _rows(spec: Aggregator[Any], result: SketchResult) -> list[dict[str, str]]:
+    """Returns one group's rows: one for each key, with the group's totals in the first."""
     totals = _cells(spec.outputs, result)
     rows = [
         dict.fromkeys(totals, "") | {"key": label_of(item.key)} | _cells(spec.key_outputs, item)
@@ -356,6 +334,7 @@ def _rows(spec: Aggregator[Any], result: SketchResult) -> list[dict[str, str]]:
 
 
 def _cells(outputs: Sequence[Output], result: object) -> dict[str, str]:
+    """Returns the texts of a result's values, by the headings of their columns."""
     return {
         " ".join([output.column.heading, *own.values()]): output.column.text(value)
         for output in outputs
@@ -368,7 +347,7 @@ def _cells(outputs: Sequence[Output], result: object) -> dict[str, str]:
 @source_options()
 @click.option("--stream", "stream_name", metavar="NAME", help="Only this stream of the file.")
 @period_options
-@question_options
+@_question_options
 @click.option("--kcat", is_flag=True, help="The files hold the output of `kcat -J`.")
 @click.option("--top", type=click.IntRange(1, 10**9), help="Show this many keys, however light.")
 @click.option("--json", "as_json", is_flag=True, help="Print the document of /api/v1/results.")
@@ -384,13 +363,13 @@ def scan(
     paths: tuple[str, ...],
     **question: Any,
 ) -> None:
-    """Sketch files or a stretch of topics once, and print the results.
+    """Sketch files or a time range of topics once, and print the results.
 
     A file has one record value a line. - is standard input, and .gz is read as it is.
     Either -c FILE or --field says what to count.
     """
     start_logging(level="warning")
-    settings = stream_settings(question)
+    settings = _stream_settings(question)
     if settings is not None:
         if is_typed("config"):
             raise UsageError("With -c, the file says what to count. Leave out -c, or --field etc.")
@@ -402,20 +381,21 @@ def scan(
         raise UsageError("Lines have no timestamps, so --since and --until need Kafka or --kcat.")
     period = parse_period(since, until)
     config = _for_files(source, settings, kcat) if paths else source.load(settings)
-    tallies = [ScanTally(stream, config) for stream in chosen_streams(config, stream_name)]
+    scans = [_StreamScan(stream, config) for stream in chosen_streams(config, stream_name)]
     files = list(map(InputFile, paths))
     gc.freeze()  # a batch is thousands of short-lived objects, none in a cycle
     gc.set_threshold(50_000)
     if not paths:
-        scan_topics(tallies, config, period)
+        _scan_topics(scans, config, period)
     elif kcat:
-        scan_dumps(tallies, files, period if is_timed else None)
+        _scan_dumps(scans, files, period if is_timed else None)
     else:
-        scan_lines(tallies, files)
-    _report(tallies, top, as_json)
+        _scan_lines(scans, files)
+    _report(scans, top, as_json)
 
 
 def _for_files(source: Source, settings: dict[str, Any] | None, kcat: bool) -> Config:
+    """Returns the configuration for a scan of files, which needs no brokers."""
     if any(map(is_typed, ("brokers", "topic", "properties", "client_file"))):
         raise UsageError("-b, -t, -X and -F are for reading Kafka. Leave them out to read files.")
     registry = Connection(registry=source.connection.registry)
@@ -427,6 +407,7 @@ def _for_files(source: Source, settings: dict[str, Any] | None, kcat: bool) -> C
 
 
 def chosen_streams(config: Config, name: str | None) -> list[StreamSpec]:
+    """Returns the stream that --stream names, or all streams if it is not given."""
     streams = [stream for stream in config.streams if name in (None, stream.name)]
     if not streams:
         names = [stream.name for stream in config.streams]
@@ -435,18 +416,19 @@ def chosen_streams(config: Config, name: str | None) -> list[StreamSpec]:
     return streams
 
 
-def _report(tallies: Sequence[ScanTally], top: int | None, as_json: bool) -> None:
+def _report(scans: Sequence[_StreamScan], top: int | None, as_json: bool) -> None:
+    """Prints the results, and then the hints on standard error."""
     if as_json:
-        windows = [window for tally in tallies for window in tally.windows()]
-        document = results_document(windows, sum(tally.records for tally in tallies), top)
+        windows = [window for scanned in scans for window in scanned.windows()]
+        document = results_document(windows, sum(scanned.tally.records for scanned in scans), top)
         document["skipped"] = [
-            {"stream": tally.stream.name, "sketch": sketch, "reason": reason, "count": count}
-            for tally in tallies
-            for (sketch, reason), count in sorted(tally.skips.items())
+            {"stream": scanned.stream.name, "sketch": sketch, "reason": reason, "count": count}
+            for scanned in scans
+            for (sketch, reason), count in sorted(scanned.tally.skips.items())
         ]
         click.echo(json.dumps(document, indent=2))
     else:
-        print_results(tallies, top)
-    for tally in tallies:
-        for line in tally.advice():
+        _print_results(scans, top)
+    for scanned in scans:
+        for line in scanned.tally.hints():
             click.echo(printable(line), err=True)
