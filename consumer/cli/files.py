@@ -97,7 +97,7 @@ class InputFile:
             ) from None
 
     def _lines(self) -> Iterator[list[bytes]]:
-        """Yields lists of lines. An overlong line is cut a byte past the limit, to stay too large."""
+        """Yields lists of lines. A line past the size limit is cut, but stays too large."""
         unfinished = bytearray()
         ended_with_return = False
         for chunk in self._chunks():

@@ -12,9 +12,9 @@ from consumer.cli.logs import printable, start_logging
 from consumer.cli.options import (
     Source,
     is_typed,
-    parse_period,
-    period_options,
+    parse_time_range,
     source_options,
+    time_range_options,
     with_progress,
 )
 from consumer.cli.scan import chosen_streams
@@ -85,7 +85,7 @@ def _first_lines(paths: Sequence[str]) -> dict[str, Batch]:
     help="The sketch that counts the key.",
 )
 @click.option("--key", required=True, help="In clear text, or as its label shows it.")
-@period_options
+@time_range_options
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON document.")
 def explain(
     source: Source,
@@ -98,7 +98,7 @@ def explain(
 ) -> None:
     """Read a stretch of the topics once, and tell what one key was doing."""
     start_logging(level="warning")
-    period = parse_period(since, until)
+    period = parse_time_range(since, until)
     config = source.load()
     stream, sketch = _chosen(config, stream_name, sketch_name)
     records = RecentRecords(stream, config)

@@ -21,7 +21,7 @@ from consumer.config.specs import Config
 from consumer.kafka.reader import RecentRecords
 from consumer.records import Batch
 from consumer.runtime import HOUR, SECOND, UsageError, wall_clock
-from consumer.settings.shapes import duration_remedy, parse_duration
+from consumer.settings.parsers import duration_remedy, parse_duration
 
 _Command = Callable[..., None]
 _FILE = click.Path(path_type=Path)
@@ -146,7 +146,7 @@ _OVERNIGHT = 12 * HOUR
 """An --until clock time that is before --since means the next day, if that is this near."""
 
 
-class Period(NamedTuple):
+class TimeRange(NamedTuple):
     """A time range is what --since and --until ask for, in milliseconds since 1970."""
 
     start: int
@@ -160,14 +160,14 @@ class Period(NamedTuple):
         return range(self.start, self.now if self.stop is None else min(self.stop, self.now))
 
 
-def period_options(command: Callable[..., None]) -> Callable[..., None]:
+def time_range_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds --since and --until to a command."""
     since = f"How long ago, a clock time or ISO 8601.  [default: {_DEFAULT_SINCE}]"
     command = click.option("--until", metavar="TIME", help="Likewise.  [default: now]")(command)
     return click.option("--since", metavar="TIME", help=since)(command)
 
 
-def parse_period(since: str | None, until: str | None, now: int | None = None) -> Period:
+def parse_time_range(since: str | None, until: str | None, now: int | None = None) -> TimeRange:
     """Returns the time range of --since and --until, or raises UsageError."""
     now = wall_clock() if now is None else now
     start = _moment("--since", since or _DEFAULT_SINCE, now)
@@ -185,7 +185,7 @@ def parse_period(since: str | None, until: str | None, now: int | None = None) -
             raise UsageError("--until must come after --since.")
     if start >= now:
         raise UsageError("--since must lie in the past.")
-    return Period(max(start, 0), stop, now)
+    return TimeRange(max(start, 0), stop, now)
 
 
 def _moment(flag: str, text: str, now: int) -> int:

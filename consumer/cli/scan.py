@@ -19,12 +19,12 @@ from consumer.cli.files import InputFile
 from consumer.cli.logs import printable, start_logging
 from consumer.cli.options import (
     LINES,
-    Period,
     Source,
+    TimeRange,
     is_typed,
-    parse_period,
-    period_options,
+    parse_time_range,
     source_options,
+    time_range_options,
     with_progress,
 )
 from consumer.config.load import Connection, from_flags, load_file
@@ -38,7 +38,7 @@ from consumer.query.window import GroupResult, WindowResult
 from consumer.records import Batch, ColumnCache, PickedBatch, Skip, within
 from consumer.runtime import UsageError
 from consumer.settings.fields import field_text, parse_path
-from consumer.settings.nodes import Refusal, did_you_mean, listed
+from consumer.settings.nodes import SettingError, did_you_mean, listed
 from consumer.survey.profile import name_of
 from consumer.survey.skip_log import Tally
 from consumer.types.base import Aggregator, Output, SketchResult
@@ -126,13 +126,13 @@ def _scan_lines(scans: Sequence[_StreamScan], files: Sequence[InputFile]) -> Non
 
 
 def _scan_dumps(
-    scans: Sequence[_StreamScan], files: Sequence[InputFile], period: Period | None
+    scans: Sequence[_StreamScan], files: Sequence[InputFile], time_range: TimeRange | None
 ) -> None:
     """Counts `kcat -J` dumps. A stream takes the records of its topics, or all if it has none."""
     unread: set[str] = set()
     for file in files:
         for dumped in with_progress(file.kcat_records(), file, file.name):
-            batch = dumped if period is None else _during(dumped, period)
+            batch = dumped if time_range is None else _during(dumped, time_range)
             topics = set(batch.topics)
             taken: set[str] = set()
             for scanned in scans:
@@ -148,20 +148,20 @@ def _scan_dumps(
         )
 
 
-def _scan_topics(scans: Sequence[_StreamScan], config: Config, period: Period) -> None:
+def _scan_topics(scans: Sequence[_StreamScan], config: Config, time_range: TimeRange) -> None:
     """Counts each stream's records of a time range from Kafka."""
     readers = [RecentRecords(scanned.stream, config) for scanned in scans]
     for reader in readers:
         reader.require_topics()
     for scanned, reader in zip(scans, readers, strict=True):
         scanned.cluster_id = reader.cluster_id
-        batches = reader.since(period.start, period.stop)
+        batches = reader.since(time_range.start, time_range.stop)
         for batch in with_progress(batches, reader, scanned.stream.name):
             scanned.add(batch)
 
 
-def _during(batch: Batch, period: Period) -> Batch:
-    inside = within(batch.timestamps, period.start, period.stop)
+def _during(batch: Batch, time_range: TimeRange) -> Batch:
+    inside = within(batch.timestamps, time_range.start, time_range.stop)
     return PickedBatch(batch, inside.nonzero()[0].tolist())
 
 
@@ -243,7 +243,7 @@ def _condition(text: str) -> tuple[str, str, str]:
         for match in _OPERATOR.finditer(text)
     ]
     for split in splits:
-        with suppress(Refusal):
+        with suppress(SettingError):
             parse_path(split[0])
             return split
     if not splits:
@@ -256,7 +256,7 @@ def _labels(fields: Sequence[str]) -> dict[str, str]:
     labels: dict[str, str] = {}
     for text in fields:
         name = "by"
-        with suppress(Refusal):  # refused with the other mistakes
+        with suppress(SettingError):  # refused with the other mistakes
             name = label_name(name_of(parse_path(text)))
         labels[f"{name}_{len(labels) + 1}" if name in labels else name] = text
     return labels
@@ -346,7 +346,7 @@ def _cells(outputs: Sequence[Output], result: object) -> dict[str, str]:
 @click.command()
 @source_options()
 @click.option("--stream", "stream_name", metavar="NAME", help="Only this stream of the file.")
-@period_options
+@time_range_options
 @_question_options
 @click.option("--kcat", is_flag=True, help="The files hold the output of `kcat -J`.")
 @click.option("--top", type=click.IntRange(1, 10**9), help="Show this many keys, however light.")
@@ -379,16 +379,16 @@ def scan(
         raise UsageError("Give files to read (- is standard input), or --since 1h to read topics.")
     if paths and is_timed and not kcat:
         raise UsageError("Lines have no timestamps, so --since and --until need Kafka or --kcat.")
-    period = parse_period(since, until)
+    time_range = parse_time_range(since, until)
     config = _for_files(source, settings, kcat) if paths else source.load(settings)
     scans = [_StreamScan(stream, config) for stream in chosen_streams(config, stream_name)]
     files = list(map(InputFile, paths))
     gc.freeze()  # a batch is thousands of short-lived objects, none in a cycle
     gc.set_threshold(50_000)
     if not paths:
-        _scan_topics(scans, config, period)
+        _scan_topics(scans, config, time_range)
     elif kcat:
-        _scan_dumps(scans, files, period if is_timed else None)
+        _scan_dumps(scans, files, time_range if is_timed else None)
     else:
         _scan_lines(scans, files)
     _report(scans, top, as_json)

@@ -8,13 +8,13 @@ from consumer.config.specs import AlertSpec, Limits, SketchSpec, SlidingWindow, 
 from consumer.fields import FieldPath
 from consumer.runtime import DAY, HOUR
 from consumer.settings.fields import is_metadata
-from consumer.settings.nodes import Node, Refusal, listed
-from consumer.settings.shapes import (
+from consumer.settings.nodes import Node, SettingError, listed
+from consumer.settings.parsers import (
     ANY_TEXT,
     BOOLEAN,
     TEXT,
+    Parser,
     Section,
-    Shape,
     Values,
     distinct_texts,
     many,
@@ -44,17 +44,17 @@ _GAUGES = {
 """A type takes a threshold if it has the gauge that the threshold is about."""
 
 
-def _or_false(shape: Shape[T]) -> Shape[T | bool]:
+def _or_false(parser: Parser[T]) -> Parser[T | bool]:
     def convert(node: Node) -> T | bool:
-        return False if parse_boolean(node) is False else shape.convert(node)
+        return False if parse_boolean(node) is False else parser.convert(node)
 
-    return Shape(convert, {"anyOf": [{"const": False}, shape.schema]})
+    return Parser(convert, {"anyOf": [{"const": False}, parser.schema]})
 
 
 def _factor(node: Node) -> float:
     value = parse_number(node.text())
     if value is None or value <= 1:
-        raise Refusal("a factor above 1, or false", "Write ten times as 10.")
+        raise SettingError("a factor above 1, or false", "Write ten times as 10.")
     return value
 
 
@@ -75,28 +75,30 @@ def _limits(node: Node) -> Limits:
     if not isinstance(node.content, dict):
         return Limits(_COUNT.convert(node))
     if not (node.has("default") or node.at("keys").content):
-        raise Refusal("a default, or some keys", "Write it as {default: 1000, keys: {acme: 5000}}.")
+        raise SettingError(
+            "a default, or some keys", "Write it as {default: 1000, keys: {acme: 5000}}."
+        )
     return Limits(**_LIMITS.read(node))
 
 
 _COUNT = number(0)
-_FACTOR = Shape(_factor, number(1).schema)
+_FACTOR = Parser(_factor, number(1).schema)
 _LIMITS = Section(
     {
         "default": _COUNT.doc("For every key that has none of its own."),
-        "keys": Shape(_key_limits, {"type": "object", "additionalProperties": _COUNT.schema}),
+        "keys": Parser(_key_limits, {"type": "object", "additionalProperties": _COUNT.schema}),
     }
 )
-_THRESHOLDS: dict[str, Shape[Any]] = {
+_THRESHOLDS: dict[str, Parser[Any]] = {
     "share": _or_false(share(0.001, 0.999)).doc("HotKey: the most that one key may hold."),
     "skew": _or_false(_FACTOR).doc("PartitionSkew: times a partition's fair share."),
     "spike": _or_false(_FACTOR).doc("KeySpike: times a key's baseline."),
-    "limit": _or_false(Shape(_limits, {"anyOf": [_COUNT.schema, _LIMITS.schema]})).doc(
+    "limit": _or_false(Parser(_limits, {"anyOf": [_COUNT.schema, _LIMITS.schema]})).doc(
         "OverLimit: a key's most count or weight in the window."
     ),
     "spread": _or_false(number(2)).doc("Scanner: a key's distinct partners."),
     "surge": _or_false(_FACTOR).doc("DistinctSurge: times the usual distinct keys."),
-    "collapse": _or_false(Shape(_fall, _COUNT.schema)).doc(
+    "collapse": _or_false(Parser(_fall, _COUNT.schema)).doc(
         "DistinctCollapse: the factor by which distinct keys fall, or the share that is left."
     ),
 }
@@ -114,11 +116,11 @@ def _alerts(node: Node) -> Values | bool:
     if not isinstance(node.content, str):
         return _SECTION.read(node)
     if (is_on := parse_boolean(node)) is None:
-        raise Refusal("false, or thresholds", "Write them as in `alerts: {share: 50%}`.")
+        raise SettingError("false, or thresholds", "Write them as in `alerts: {share: 50%}`.")
     return {} if is_on else False
 
 
-ALERTS = Shape(_alerts, {"anyOf": [BOOLEAN.schema, _SECTION.schema]})
+ALERTS = Parser(_alerts, {"anyOf": [BOOLEAN.schema, _SECTION.schema]})
 
 
 def with_alerts(

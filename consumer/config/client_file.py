@@ -13,7 +13,7 @@ from pathlib import Path
 
 from consumer.config.kafka import MSK_PROPERTIES, MSK_REGION, REGISTRY, canonical
 from consumer.runtime import UsageError
-from consumer.settings.nodes import Node, Place, Problems, Refusal, read_limited
+from consumer.settings.nodes import Node, Problems, SettingError, SourceLine, read_limited
 
 Entries = dict[str, Node]
 
@@ -162,8 +162,8 @@ def _translate_jaas(node: Node, kafka: _Translation) -> None:
     """Translates the options of `sasl.jaas.config`, for Apache's, Strimzi's and AWS's logins."""
     try:
         module, texts = _parse_jaas(node.text())
-    except Refusal as refusal:
-        node.report(refusal.expected, refusal.remedy, found=refusal.found)
+    except SettingError as error:
+        node.report(error.expected, error.remedy, found=error.found)
         return
     if not _check_class(node, module):
         return
@@ -300,7 +300,7 @@ def _read_properties(path: Path, problems: Problems) -> Entries:
 
     entries = {}
     for number, first_line, line in _logical_lines(lines, in_kcat_syntax):
-        node = Node("", Place(str(path), number), "", problems, Path.cwd(), expands=False)
+        node = Node("", SourceLine(str(path), number), "", problems, Path.cwd(), expands=False)
         if not (match := _PROPERTY.fullmatch(line)):
             node.report("NAME=VALUE", found="a line that is no property")
             continue
@@ -358,10 +358,10 @@ def _java_value(text: str) -> str:
 
 
 def _parse_jaas(text: str) -> tuple[str, dict[str, str]]:
-    """Returns the login module and its options. Raises Refusal where Kafka's parser would stop."""
+    """Returns the login module and its options. Raises SettingError if it is malformed."""
     expected = 'MODULE required NAME="VALUE" ...;'
     if not (start := _JAAS_START.match(text)):
-        raise Refusal(expected, found="no login module with its flag")
+        raise SettingError(expected, found="no login module with its flag")
     options, position = {}, start.end()
     while option := _JAAS_OPTION.match(text, position):
         options[option[1]] = _jaas_value(option[2])
@@ -372,7 +372,7 @@ def _parse_jaas(text: str) -> tuple[str, dict[str, str]]:
             "with one semicolon. A line that goes on must end in a backslash."
         )
         found = "a stray quote or a value without quotes" if text[position:] else "no semicolon"
-        raise Refusal(expected, remedy, found=found)
+        raise SettingError(expected, remedy, found=found)
     return start[1], options
 
 

@@ -4,17 +4,17 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from consumer.settings.nodes import Node, Refusal, did_you_mean, listed
-from consumer.settings.shapes import (
+from consumer.settings.nodes import Node, SettingError, did_you_mean, listed
+from consumer.settings.parsers import (
     ANY_SCALAR,
     ANY_TEXT,
     FILE,
     PATH,
+    Parser,
     Section,
-    Shape,
+    integer,
     many,
     number,
-    whole,
 )
 
 MSK_REGION = "aws.msk.iam.region"
@@ -140,7 +140,7 @@ def _brokers(node: Node) -> str:
     matches = [_BROKER.fullmatch(broker) for broker in brokers]
     if not matches or not all(m and 0 < int(m["port"] or 1) < 2**16 for m in matches):
         found = "an address with a login" if "@" in "".join(brokers) else None
-        raise Refusal("HOST:PORT", "Separate several brokers with commas.", found=found)
+        raise SettingError("HOST:PORT", "Separate several brokers with commas.", found=found)
     return ",".join(brokers)
 
 
@@ -163,30 +163,30 @@ def _keystore(node: Node) -> str:
             "Convert it with `keytool -importkeystore -srckeystore STORE -destkeystore client.p12 "
             "-deststoretype PKCS12`."
         )
-        raise Refusal("PKCS #12", remedy, found=f"a {_JAVA_KEYSTORES[start]} key store")
+        raise SettingError("PKCS #12", remedy, found=f"a {_JAVA_KEYSTORES[start]} key store")
     return str(path)
 
 
 def _mechanism(node: Node) -> str:
     text = node.text().strip().upper()
     if text == "GSSAPI" and librdkafka_objection("builtin.features", "sasl_gssapi"):
-        raise Refusal(listed(_MECHANISMS), "This build of librdkafka has no Kerberos.")
+        raise SettingError(listed(_MECHANISMS), "This build of librdkafka has no Kerberos.")
     if text == "AWS_MSK_IAM":
-        raise Refusal(listed(_MECHANISMS), f"For Amazon MSK, set {MSK_REGION} in its place.")
+        raise SettingError(listed(_MECHANISMS), f"For Amazon MSK, set {MSK_REGION} in its place.")
     if text not in (*_MECHANISMS, "GSSAPI", ""):
-        raise Refusal(listed(_MECHANISMS), did_you_mean(text, _MECHANISMS))
+        raise SettingError(listed(_MECHANISMS), did_you_mean(text, _MECHANISMS))
     return text
 
 
 def _protocol(node: Node) -> str:
     if (text := node.text().strip()).upper() not in _PROTOCOLS:
-        raise Refusal(listed(_PROTOCOLS), did_you_mean(text, _PROTOCOLS))
+        raise SettingError(listed(_PROTOCOLS), did_you_mean(text, _PROTOCOLS))
     return text
 
 
 def _region(node: Node) -> str:
     if not re.fullmatch("[a-z]+(-[a-z]+)+-[0-9]+", text := node.text().strip()):
-        raise Refusal("an AWS region, such as eu-west-1")
+        raise SettingError("an AWS region, such as eu-west-1")
     return text
 
 
@@ -217,7 +217,7 @@ def _property(section: Node, written: str) -> str | None:
         section.report_name(written, "a librdkafka property", remedy)
         return None
     convert = _CONVERTERS.get(name, _location if name.endswith(".location") else _joined)
-    value = Shape(convert, {}).read(node)
+    value = Parser(convert, {}).read(node)
     if name in OWNED:
         if value is not None and value.strip().lower() not in OWNED[name].harmless:
             node.report("sketchwatch to set this property", f"{OWNED[name].reason} Remove it.")
@@ -281,8 +281,8 @@ def _check_login(nodes: Mapping[str, Node], properties: Mapping[str, str]) -> No
         nodes["sasl.mechanism"].report("a source of tokens with it", remedy)
 
 
-_VALUE = many(Shape(Node.text, ANY_SCALAR)).schema
-KAFKA = Shape(
+_VALUE = many(Parser(Node.text, ANY_SCALAR)).schema
+KAFKA = Parser(
     _kafka,
     {
         "type": "object",
@@ -298,18 +298,18 @@ KAFKA = Shape(
 def _urls(node: Node) -> str:
     urls = _joined(node).replace(",", " ").split()
     if not urls or not all(re.match(r"https?://[^/]", url) for url in urls):
-        raise Refusal("an address that starts with http:// or https://")
+        raise SettingError("an address that starts with http:// or https://")
     return ",".join(urls)
 
 
 def _user_info(node: Node) -> str:
     if (text := node.text()) and ":" not in text:
-        raise Refusal("USER:PASSWORD", "Join the two with a colon.")
+        raise SettingError("USER:PASSWORD", "Join the two with a colon.")
     return text
 
 
-_FILE = Shape(lambda node: str(FILE.convert(node)), FILE.schema)
-_COUNT = whole(0, 2**31)
+_FILE = Parser(lambda node: str(FILE.convert(node)), FILE.schema)
+_COUNT = integer(0, 2**31)
 _BEARER = (
     *("credentials.source", "token", "client.id", "client.secret", "scope"),
     *("issuer.endpoint.url", "issuer.endpoint.query", "logical.cluster", "identity.pool.id"),
@@ -317,8 +317,8 @@ _BEARER = (
 
 REGISTRY = Section(
     {
-        "url": Shape(_urls, {"type": ["string", "array"]}).doc("One address, or several."),
-        "basic.auth.user.info": Shape(_user_info, {"type": "string"}).doc("USER:PASSWORD"),
+        "url": Parser(_urls, {"type": ["string", "array"]}).doc("One address, or several."),
+        "basic.auth.user.info": Parser(_user_info, {"type": "string"}).doc("USER:PASSWORD"),
         **{f"ssl.{part}.location": _FILE for part in ("ca", "certificate", "key")},
         "ssl.key.password": ANY_TEXT,
         **{f"bearer.auth.{name}": ANY_TEXT for name in _BEARER},

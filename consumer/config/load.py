@@ -19,8 +19,8 @@ from consumer.config.specs import LISTEN, Config, MskSpec
 from consumer.config.stream import STREAM, FileContext, read_stream
 from consumer.config.values import split_topics
 from consumer.settings.fields import FIELD_SCHEMA
-from consumer.settings.nodes import Node, Place, Problems, parse_yaml, read_limited
-from consumer.settings.shapes import Section, build, declared_settings, named
+from consumer.settings.nodes import Node, Problems, SourceLine, parse_yaml, read_limited
+from consumer.settings.parsers import Section, build, declared_settings, named
 
 _ANCHORS_PREFIX = "x-"
 """Top-level names that start with this are not read. They hold YAML anchors."""
@@ -132,7 +132,7 @@ def _read_config(
                 "secret", _flag("SKETCHWATCH_SECRET", secret, root.problems, "secret")
             )
         root = replace(root, content=sections)
-    values = ROOT.shape.read(root)
+    values = ROOT.parser.read(root)
     if values is None:
         raise root.problems.error()
     if not root.at("streams").content:
@@ -140,7 +140,7 @@ def _read_config(
         root.at("streams").report("at least one stream", remedy)
     if redact and not root.has("secret"):
         remedy = "Set SKETCHWATCH_SECRET, or add `secret` at the top of the file."
-        root.problems.add(Place("--redact"), "", "no secret", "one to hash with", remedy)
+        root.problems.add(SourceLine("--redact"), "", "no secret", "one to hash with", remedy)
     context = FileContext(root.has("secret"), root.has("schema_registry"), needs_kafka, redact)
     read = (read_stream(name, entry, context) for name, entry in values.get("streams", {}).items())
     kafka = values.get("kafka", {})
@@ -172,7 +172,7 @@ def _flag(
 ) -> Node:
     """Returns a node for a flag's value."""
     # The shell has already expanded what the user wanted expanded.
-    return Node(content, Place(flag), setting, problems, Path.cwd(), expands=False)
+    return Node(content, SourceLine(flag), setting, problems, Path.cwd(), expands=False)
 
 
 def _as_nodes(flag: str, value: Any, problems: Problems) -> Node:
@@ -216,7 +216,7 @@ def _flag_entries(connection: Connection, problems: Problems) -> dict[str, dict[
             kafka[canonical(name.strip())] = _flag("-X", value, problems, f"kafka.{name.strip()}")
         else:
             remedy = "Write it as in -X security.protocol=SSL."
-            problems.add(Place("-X"), "", "no = sign", "NAME=VALUE", remedy)
+            problems.add(SourceLine("-X"), "", "no = sign", "NAME=VALUE", remedy)
     if (url := connection.registry) is not None:
         registry["url"] = _flag("--schema-registry", url, problems, "schema_registry.url")
     return {"kafka": kafka, "schema_registry": registry}

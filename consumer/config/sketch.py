@@ -22,10 +22,10 @@ from consumer.settings.fields import (
     paths_of,
 )
 from consumer.settings.nodes import Node, did_you_mean, listed, quoted
-from consumer.settings.shapes import (
+from consumer.settings.parsers import (
+    Parser,
     Schema,
     Section,
-    Shape,
     Values,
     build,
     choice,
@@ -37,9 +37,9 @@ from consumer.types.base import Aggregator
 _KINDS = {kind.type: kind for kind in SKETCH_TYPES}
 _TYPE = choice(list(_KINDS)).doc("What the sketch measures.")
 _SELECTION = declared_settings(Selection)
-_COMMON: dict[str, Shape[Any]] = {
+_COMMON: dict[str, Parser[Any]] = {
     "type": _TYPE,
-    **{name: shape for name, shape in _SELECTION.items() if name not in ("weight", "of")},
+    **{name: parser for name, parser in _SELECTION.items() if name not in ("weight", "of")},
     **declared_settings(SketchSpec),
     "alerts": ALERTS.doc("The sketch's alert thresholds, or false for no alerts."),
 }
@@ -52,7 +52,7 @@ _STRUCTURED = [name for name, format in FORMATS.items() if format.has_parts]
 
 
 @dataclass(frozen=True)
-class RecordShape:
+class RecordStructure:
     """The structure says which parts a stream's records have.
 
     A member is None if its setting was refused, and then nothing is checked against it.
@@ -115,7 +115,7 @@ def _decoded_part(path: FieldPath) -> FieldPath:
 class StreamContext:
     """The context holds what a sketch takes from its stream, its file and the command line."""
 
-    structure: RecordShape
+    structure: RecordStructure
     topics: tuple[str, ...]
     windows: tuple[WindowSpec, ...]
     timezone: str
@@ -129,7 +129,7 @@ class StreamContext:
 def read_sketch(name: str, node: Node, stream: StreamContext) -> SketchSpec | None:
     """Returns the sketch's spec and reports its mistakes. Returns None if it has no valid type."""
     kind = _KINDS.get(_TYPE.read(node.at("type")) or "") if node.has("type") else None
-    values = _section(kind).shape.read(node)
+    values = _section(kind).parser.read(node)
     if values is None:
         return None
     if stream.forces_redact:
@@ -160,9 +160,9 @@ def read_sketch(name: str, node: Node, stream: StreamContext) -> SketchSpec | No
     return with_alerts(sketch, node.at("alerts"), alerts, stream.topics)
 
 
-def settings_of(kind: type[Aggregator[Any]]) -> dict[str, Shape[Any]]:
+def settings_of(kind: type[Aggregator[Any]]) -> dict[str, Parser[Any]]:
     """Returns the settings that a sketch type takes besides, or in place of, the common ones."""
-    settings: dict[str, Shape[Any]] = {}
+    settings: dict[str, Parser[Any]] = {}
     if kind.inputs.numbers:
         settings["field"] = SINGLE_FIELD.doc("The number that is measured.")
     if kind.inputs.weight:
@@ -181,7 +181,7 @@ def _section(kind: type[Aggregator[Any]] | None) -> Section:
     elsewhere |= dict.fromkeys(_KEY_SETTINGS, "Only a sketch of keys takes it.")
     elsewhere["group_by"] = 'Did you mean "by"?'
     by_type = {each.type: settings_of(each) for each in SKETCH_TYPES}
-    of_any_type = {name: shape for own in by_type.values() for name, shape in own.items()}
+    of_any_type = {name: parser for own in by_type.values() for name, parser in own.items()}
     for name in of_any_type:
         takers = (each for each, own in by_type.items() if name in own)
         elsewhere[name] = f"Only a {listed(takers)} sketch takes it."
@@ -191,7 +191,7 @@ def _section(kind: type[Aggregator[Any]] | None) -> Section:
     settings = _COMMON | by_type[kind.type]
     if kind.inputs.numbers:
         required["field"] = "value.millis"
-        settings = {name: shape for name, shape in settings.items() if name not in _KEY_SETTINGS}
+        settings = {name: parser for name, parser in settings.items() if name not in _KEY_SETTINGS}
     if kind.inputs.partner:
         required["of"] = "value.path"
     return Section(settings, required, elsewhere)
@@ -206,7 +206,7 @@ def _redaction(values: Values, is_numeric: bool, stream: StreamContext) -> bool 
     return None if is_public and stream.redact else stream.redact
 
 
-def _check_fields(node: Node, values: Values, structure: RecordShape) -> None:
+def _check_fields(node: Node, values: Values, structure: RecordStructure) -> None:
     """Reports fields that the stream's records cannot have, or that walk different lists."""
     counted = [(node.at(n), values[n]) for n in ("field", "weight", "of") if n in values]
     counted += [(entry, field) for entry, _, field in values.get("by", ())]
@@ -241,7 +241,7 @@ def _check_labels(values: Values, kind: type[Aggregator[Any]]) -> None:
 
 
 def _check_nothing_shows_key(
-    node: Node, values: Values, structure: RecordShape, selection: Selection
+    node: Node, values: Values, structure: RecordStructure, selection: Selection
 ) -> None:
     """Reports a label or a weight that could show the text of the sketch's redacted key."""
     hidden_fields = (selection.key, *structure.groups_around(selection.key))

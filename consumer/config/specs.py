@@ -25,8 +25,8 @@ from consumer.formats.decoder import LocalSchema
 from consumer.formats.framing import FRAMINGS, SPLITS
 from consumer.runtime import MINUTE, SECOND
 from consumer.settings.fields import FIELD, SINGLE_FIELD, lists_walked
-from consumer.settings.nodes import Node, Refusal, did_you_mean
-from consumer.settings.shapes import (
+from consumer.settings.nodes import Node, SettingError, did_you_mean
+from consumer.settings.parsers import (
     ANY_SCALAR,
     BOOLEAN,
     FILE,
@@ -34,15 +34,15 @@ from consumer.settings.shapes import (
     PATTERN,
     REQUIRED,
     TEXT,
+    Parser,
     Section,
-    Shape,
     build,
     choice,
     declared_settings,
     distinct_texts,
     duration,
+    integer,
     setting,
-    whole,
 )
 from consumer.types.base import Aggregator
 
@@ -85,10 +85,10 @@ class Selection:
         convert=lambda chosen: chosen == "count",
     )
     prefix: int | None = setting(
-        None, whole(0, 32).doc("Count IPv4 addresses by networks of this length.")
+        None, integer(0, 32).doc("Count IPv4 addresses by networks of this length.")
     )
     prefix6: int | None = setting(
-        None, whole(0, 128).doc("Count IPv6 addresses by networks of this length.")
+        None, integer(0, 128).doc("Count IPv6 addresses by networks of this length.")
     )
     redact: bool = setting(False, _REDACT)
     numeric: bool = False
@@ -150,7 +150,7 @@ class SketchSpec:
         (SlidingWindow("5m", 5 * MINUTE),), WINDOWS.doc("In place of the stream's windows.")
     )
     max_groups: int = setting(
-        200, whole(1, 100_000).doc("Further groups are folded into __other__.")
+        200, integer(1, 100_000).doc("Further groups are folded into __other__.")
     )
     keyed: bool = setting(
         False, BOOLEAN.doc("Hash with the secret, for keys that an outsider chooses.")
@@ -187,11 +187,11 @@ def _time(node: Node) -> str | Field:
         return text
     try:
         field = SINGLE_FIELD.convert(node)
-    except Refusal as refusal:
-        remedy = did_you_mean(text, _CLOCKS) or refusal.remedy
-        raise Refusal("record, arrival or one field, such as value.ts", remedy) from None
+    except SettingError as error:
+        remedy = did_you_mean(text, _CLOCKS) or error.remedy
+        raise SettingError("record, arrival or one field, such as value.ts", remedy) from None
     if lists_walked(field):
-        raise Refusal("one time for each record", "Write [0] in place of [*].")
+        raise SettingError("one time for each record", "Write [0] in place of [*].")
     return field
 
 
@@ -202,8 +202,8 @@ def _format_setting(side: Side, default: str) -> str:
     return setting(default, choice([default, *others]).doc(description))
 
 
-_LOCAL_SCHEMA = Shape(_local_schema, {"anyOf": [FILE.schema, _SCHEMA_FILE.schema]})
-_TIME = Shape(_time, {"anyOf": [{"enum": list(_CLOCKS)}, SINGLE_FIELD.schema]})
+_LOCAL_SCHEMA = Parser(_local_schema, {"anyOf": [FILE.schema, _SCHEMA_FILE.schema]})
+_TIME = Parser(_time, {"anyOf": [{"enum": list(_CLOCKS)}, SINGLE_FIELD.schema]})
 
 
 @dataclass(frozen=True)
@@ -320,7 +320,7 @@ def _tls(node: Node) -> TlsSpec | None:
 
 def _token(node: Node) -> str:
     if not re.fullmatch("[!-~]+", text := TEXT.convert(node).strip()):
-        raise Refusal("ASCII without spaces", "Give the token alone, without the word Bearer.")
+        raise SettingError("ASCII without spaces", "Give the token alone, without the word Bearer.")
     return text
 
 
@@ -331,9 +331,9 @@ class HttpSpec:
     host: str = "127.0.0.1"
     port: int = 9797
     """The setting `listen` gives the host and the port together."""
-    tls: TlsSpec | None = setting(None, Shape(_tls, _TLS.schema).doc("Serve HTTPS."))
+    tls: TlsSpec | None = setting(None, Parser(_tls, _TLS.schema).doc("Serve HTTPS."))
     bearer_token: str | None = setting(
-        None, Shape(_token, ANY_SCALAR).doc("The token that requests must carry."), secret=True
+        None, Parser(_token, ANY_SCALAR).doc("The token that requests must carry."), secret=True
     )
 
 
@@ -346,7 +346,7 @@ def _listen(node: Node) -> tuple[str, int]:
     match = _ADDRESS.fullmatch(text)
     if not match or int(match["port"]) >= 2**16 or (match["v6"] and not _is_ipv6(match["v6"])):
         remedy = "Write 127.0.0.1:9797, [::1]:9797, or :9797 for every interface."
-        raise Refusal("HOST:PORT, with a port up to 65535", remedy)
+        raise SettingError("HOST:PORT, with a port up to 65535", remedy)
     default = "0.0.0.0" if text.startswith(":") else HttpSpec.host
     return match["v6"] or match["host"] or default, int(match["port"])
 
@@ -358,7 +358,7 @@ def _is_ipv6(text: str) -> bool:
         return False
 
 
-LISTEN = Shape(_listen, {"type": ["string", "integer"]}).doc("HOST:PORT. Default: 127.0.0.1:9797.")
+LISTEN = Parser(_listen, {"type": ["string", "integer"]}).doc("HOST:PORT. Default: 127.0.0.1:9797.")
 _HTTP = Section(
     {"listen": LISTEN, **declared_settings(HttpSpec)},
     elsewhere=dict.fromkeys(("host", "port"), "Write `listen: HOST:PORT`."),
@@ -398,14 +398,16 @@ class Config:
     msk: MskSpec | None = None
     """The `aws.msk.iam.*` properties, which are taken out of `kafka` as librdkafka lacks them."""
     schema_registry: Mapping[str, str | int | float | bool] | None = setting(
-        None, REGISTRY.shape.doc("Properties of Confluent's registry client."), secret=True
+        None, REGISTRY.parser.doc("Properties of Confluent's registry client."), secret=True
     )
     state: StateSpec = setting(
-        StateSpec(), Shape(_state, _STATE.schema).doc("Where checkpoints are kept.")
+        StateSpec(), Parser(_state, _STATE.schema).doc("Where checkpoints are kept.")
     )
-    http: HttpSpec = setting(HttpSpec(), Shape(_http, _HTTP.schema).doc("Metrics, API and page."))
+    http: HttpSpec = setting(HttpSpec(), Parser(_http, _HTTP.schema).doc("Metrics, API and page."))
     secret: bytes | None = setting(
-        None, Shape(_secret, ANY_SCALAR).doc("Long random text, for redact and keyed."), secret=True
+        None,
+        Parser(_secret, ANY_SCALAR).doc("Long random text, for redact and keyed."),
+        secret=True,
     )
 
     def topics_of(self, stream: StreamSpec, existing: Collection[str]) -> list[str]:

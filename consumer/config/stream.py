@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from consumer.columns.patterns import enclosing_groups
 from consumer.config.alerts import with_alerts
-from consumer.config.sketch import RecordShape, StreamContext, check_secret, read_sketch
+from consumer.config.sketch import RecordStructure, StreamContext, check_secret, read_sketch
 from consumer.config.specs import Selection, SketchSpec, StreamSpec
 from consumer.config.values import TIMEZONE, WINDOWS, in_timezone
 from consumer.fields import FieldPath
 from consumer.formats.catalog import FORMATS
 from consumer.formats.framing import FRAMINGS, SPLITS
 from consumer.settings.nodes import Node, listed
-from consumer.settings.shapes import (
+from consumer.settings.parsers import (
     Section,
     Values,
     build,
@@ -49,7 +49,7 @@ class FileContext:
 
 def read_stream(name: str, node: Node, file: FileContext) -> StreamSpec | None:
     """Returns the stream's spec and reports its mistakes. Returns None if it holds no settings."""
-    values = STREAM.shape.read(node)
+    values = STREAM.parser.read(node)
     if values is None:
         return None
     if file.needs_topics and not node.has("topics"):
@@ -85,10 +85,10 @@ def read_stream(name: str, node: Node, file: FileContext) -> StreamSpec | None:
     return stream
 
 
-def _structure(node: Node, values: Values) -> RecordShape:
+def _structure(node: Node, values: Values) -> RecordStructure:
     """Returns which parts the stream's records have, going by its formats and its pattern."""
     groups: dict[str, set[str]] | None = None if node.has("pattern") else {}
-    return RecordShape(
+    return RecordStructure(
         values.get("format", None if node.has("format") else StreamSpec.format),
         values.get("key_format", None if node.has("key_format") else StreamSpec.key_format),
         enclosing_groups(values["pattern"]) if "pattern" in values else groups,

@@ -9,14 +9,14 @@ from typing import Any, Literal, NamedTuple, cast, get_args
 from consumer.fields import Composite, Field
 from consumer.runtime import DAY, SECOND
 from consumer.settings.fields import FIELD, field_text, parse_path, paths_of
-from consumer.settings.nodes import Node, Refusal, did_you_mean, quoted
-from consumer.settings.shapes import (
+from consumer.settings.nodes import Node, SettingError, did_you_mean, quoted
+from consumer.settings.parsers import (
     ANY_SCALAR,
     BOOLEAN,
     DURATION_SCHEMA,
     PATTERN,
+    Parser,
     Section,
-    Shape,
     duration_remedy,
     many,
     number,
@@ -31,7 +31,7 @@ _A_TOPIC_NAME = "a topic name (letters, digits, dots, _ and -)"
 
 def _topic_name(node: Node) -> str:
     if not _TOPIC_NAME.fullmatch(text := node.text().strip()):
-        raise Refusal(_A_TOPIC_NAME)
+        raise SettingError(_A_TOPIC_NAME)
     return text
 
 
@@ -41,10 +41,10 @@ def _topic_name_or_pattern(node: Node) -> str:
         try:
             re.compile(text)
         except (re.error, OverflowError, RecursionError) as error:
-            raise Refusal("a regular expression", f"Mend this: {error}.") from None
+            raise SettingError("a regular expression", f"Mend this: {error}.") from None
     elif not _TOPIC_NAME.fullmatch(text):
         remedy = 'Did you mean "^{}"?'.format(re.sub(r"\.?\*", ".*", text)) if "*" in text else ""
-        raise Refusal(f"{_A_TOPIC_NAME} or a pattern that starts with ^", remedy)
+        raise SettingError(f"{_A_TOPIC_NAME} or a pattern that starts with ^", remedy)
     return text
 
 
@@ -59,20 +59,20 @@ def _split_at_commas(node: Node) -> Node:
     for item in node.items():
         try:
             parts = split_topics(item.text())
-        except Refusal:  # reported when the item is read
+        except SettingError:  # reported when the item is read
             parts = []
         several = [replace(item, content=part, expands=False) for part in parts]
         items += several if len(parts) > 1 else [item]
     return node if len(items) == len(node.items()) else replace(node, content=items)
 
 
-def topic_list(*, may_be_empty: bool = False) -> Shape[Any]:
+def topic_list(*, may_be_empty: bool = False) -> Parser[Any]:
     """Returns a parser of topic names and of patterns that start with ^."""
-    elements = many(Shape(_topic_name_or_pattern, ANY_SCALAR), may_be_empty=may_be_empty)
-    return Shape(lambda node: elements.convert(_split_at_commas(node)), elements.schema)
+    elements = many(Parser(_topic_name_or_pattern, ANY_SCALAR), may_be_empty=may_be_empty)
+    return Parser(lambda node: elements.convert(_split_at_commas(node)), elements.schema)
 
 
-TOPIC_NAME = Shape(_topic_name, ANY_SCALAR)
+TOPIC_NAME = Parser(_topic_name, ANY_SCALAR)
 
 
 # A stream's or a sketch's `windows`, and the `timezone` of calendar windows.
@@ -115,10 +115,10 @@ def _window(node: Node) -> WindowSpec:
         remedy = period or duration_remedy(text)
     else:
         remedy = ""
-    raise Refusal(f"a duration from 1s to {_LONGEST_DAYS}d, day, week or month", remedy)
+    raise SettingError(f"a duration from 1s to {_LONGEST_DAYS}d, day, week or month", remedy)
 
 
-_WINDOW_LIST = many(Shape(_window, {"anyOf": [{"enum": list(_PERIODS)}, DURATION_SCHEMA]}))
+_WINDOW_LIST = many(Parser(_window, {"anyOf": [{"enum": list(_PERIODS)}, DURATION_SCHEMA]}))
 
 
 def _windows(node: Node) -> tuple[WindowSpec, ...]:
@@ -148,11 +148,11 @@ def _timezone(node: Node) -> str:
         zones = sorted(zoneinfo.available_timezones())
         cities = [zone for zone in zones if zone.lower().endswith(f"/{name.lower()}")]
         remedy = did_you_mean(cities[0] if cities else name, zones, likeness=0.8)
-        raise Refusal("an IANA time zone, such as Europe/Berlin or UTC", remedy) from None
+        raise SettingError("an IANA time zone, such as Europe/Berlin or UTC", remedy) from None
 
 
-WINDOWS = Shape(_windows, _WINDOW_LIST.schema)
-TIMEZONE = Shape(_timezone, {"type": "string"})
+WINDOWS = Parser(_windows, _WINDOW_LIST.schema)
+TIMEZONE = Parser(_timezone, {"type": "string"})
 
 
 # A sketch's `where`.
@@ -192,7 +192,9 @@ def _spellings(node: Node) -> set[str]:
     if not node.bare:
         return {text}
     if text in ("null", "Null", "NULL", "~"):
-        raise Refusal("a value", 'Write {exists: false} for an absent field, or "null" for text.')
+        raise SettingError(
+            "a value", 'Write {exists: false} for an absent field, or "null" for text.'
+        )
     if text.lower() in ("true", "false"):
         return {text, text.lower()}
     return {text}
@@ -211,13 +213,13 @@ def _bound(node: Node) -> float:
     return int(exact) if exact == int(exact) != Decimal(str(rounded)) else rounded
 
 
-_ELEMENTS = many(Shape(_spellings, ANY_SCALAR))
-_TEXTS = Shape(_operands, _ELEMENTS.schema)
+_ELEMENTS = many(Parser(_spellings, ANY_SCALAR))
+_TEXTS = Parser(_operands, _ELEMENTS.schema)
 _SAME_AS = {"eq": "in", "ne": "not_in"}
 _TESTS = Section(
     {
         **dict.fromkeys(("eq", "ne", "in", "not_in"), _TEXTS),
-        **dict.fromkeys(("gt", "gte", "lt", "lte"), Shape(_bound, number().schema)),
+        **dict.fromkeys(("gt", "gte", "lt", "lte"), Parser(_bound, number().schema)),
         "matches": PATTERN,
         "exists": BOOLEAN,
     },
@@ -244,7 +246,7 @@ def _tests(node: Node) -> dict[str, object]:
     return _TESTS.read(node)
 
 
-_FIELD_TESTS = Shape(_tests, {"anyOf": [_TEXTS.schema, _TESTS.schema]})
+_FIELD_TESTS = Parser(_tests, {"anyOf": [_TEXTS.schema, _TESTS.schema]})
 
 
 def _where(node: Node) -> list[tuple[Node, Condition]]:
@@ -254,8 +256,8 @@ def _where(node: Node) -> list[tuple[Node, Condition]]:
         tests = _FIELD_TESTS.read(entry) or {}
         try:
             field = parse_path(name)
-        except Refusal as refusal:
-            node.report_name(name, refusal.expected, refusal.remedy)
+        except SettingError as error:
+            node.report_name(name, error.expected, error.remedy)
             continue
         for test, given in tests.items():
             operator = cast(Operator, _SAME_AS.get(test, test))
@@ -268,7 +270,7 @@ def _order(condition: Condition) -> tuple[str, str, str]:
     return field_text(condition.field), condition.operator, repr(condition.operand)
 
 
-WHERE = Shape(_where, {"type": "object", "additionalProperties": _FIELD_TESTS.schema})
+WHERE = Parser(_where, {"type": "object", "additionalProperties": _FIELD_TESTS.schema})
 
 
 # A sketch's `by`: label names and their fields.
@@ -339,4 +341,4 @@ _NAMED = {
     "propertyNames": {"pattern": f"^{_LABEL_NAME}$", "not": {"enum": list(_RESERVED_LABELS)}},
     "additionalProperties": FIELD.schema,
 }
-BY = Shape(_by, {"anyOf": [_NAMED, FIELD.schema]})
+BY = Parser(_by, {"anyOf": [_NAMED, FIELD.schema]})

@@ -9,8 +9,8 @@ from typing import cast, get_args
 from consumer.columns.column import Column
 from consumer.columns.steps import STEPS, apply
 from consumer.fields import Call, Composite, Each, Field, FieldPath, First, Lookup, Root, Step
-from consumer.settings.nodes import Node, Refusal, did_you_mean, listed
-from consumer.settings.shapes import Schema, Shape
+from consumer.settings.nodes import Node, SettingError, did_you_mean, listed
+from consumer.settings.parsers import Parser, Schema
 
 _EXPECTED_ROOTS = "key, value, topic, partition, size, header.NAME or a path such as value.user.id"
 _NAME = r"""[^\s.,\[\]"'*|]+"""
@@ -32,22 +32,22 @@ _STEPS_REMEDY = (
 
 
 def parse_path(text: str) -> FieldPath:
-    """Returns the path that text such as `value.user.id | lower` spells, or raises Refusal."""
+    """Returns the path that text such as `value.user.id | lower` spells, or raises SettingError."""
     root = re.split(r"[.\[]|\s*\|", text)[0]
     rest = text[len(root) :]
     if root not in get_args(Root):
-        raise Refusal(_EXPECTED_ROOTS, _root_remedy(root, rest))
+        raise SettingError(_EXPECTED_ROOTS, _root_remedy(root, rest))
     if root == "header" and (name := re.match(r"\.([^\s\[\]|]+)", rest)):  # dots belong to it
         path = FieldPath("header", (name[1], *_steps(rest[name.end() :])))
     else:
         path = FieldPath(cast(Root, root), tuple(_steps(rest)))
     parts = path.steps[: path.calls[0][0]] if path.calls else path.steps
     if root == "header" and [type(step) for step in parts] != [str]:
-        raise Refusal("one header's name", 'Write header.NAME or header["any name"].')
+        raise SettingError("one header's name", 'Write header.NAME or header["any name"].')
     if parts and root in ("topic", "partition", "size"):
-        raise Refusal(f"{root} alone, as it has no parts", f'Did you mean "value.{text}"?')
+        raise SettingError(f"{root} alone, as it has no parts", f'Did you mean "value.{text}"?')
     if [call.name for _, call in path.calls].count("gzip") > 1:
-        raise Refusal("one gzip step at most", "Have the producer compress only once.")
+        raise SettingError("one gzip step at most", "Have the producer compress only once.")
     return path
 
 
@@ -66,7 +66,7 @@ def _steps(text: str) -> Iterator[Step]:
     position = 0
     while position < len(text):
         if not (match := _STEP.match(text, position)):
-            raise Refusal("a path such as value.items[0].sku", _STEPS_REMEDY)
+            raise SettingError("a path such as value.items[0].sku", _STEPS_REMEDY)
         position = match.end()
         if match["call"]:
             yield _call(match["call"], match["arguments"] or "", text[position:])
@@ -86,7 +86,9 @@ def _call(name: str, written: str, rest: str) -> Call:
         remedy = did_you_mean(name, STEPS, likeness=0.7) or (
             f'For a member, write `| .{name}`, and for a name with | in it, ["a|{name}"].'
         )
-        raise Refusal(f"one of the steps {listed(sorted(STEPS))}", remedy, found=f"the step {name}")
+        raise SettingError(
+            f"one of the steps {listed(sorted(STEPS))}", remedy, found=f"the step {name}"
+        )
     call = Call(name, tuple(map(_argument, re.findall(_ARGUMENT, written))))
     expected = f"a step such as `{STEPS[name].example}`"
     if rest.lstrip().startswith("(") or not _takes_arguments(call):
@@ -94,11 +96,11 @@ def _call(name: str, written: str, rest: str) -> Call:
             "Text goes in quotes, and numbers do not. Within YAML's { } or [ ], "
             "put the whole field in single quotes."
         )
-        raise Refusal(expected, remedy)
+        raise SettingError(expected, remedy)
     try:
         apply(call, Column.of([b"text"]))
     except ValueError as error:
-        raise Refusal(expected, f"It cannot be used: {str(error).rstrip('.')}.") from None
+        raise SettingError(expected, f"It cannot be used: {str(error).rstrip('.')}.") from None
     return call
 
 
@@ -126,7 +128,7 @@ def _unquoted(text: str) -> str:
     try:
         return str(json.loads(text).encode().decode())
     except ValueError:
-        raise Refusal("a name quoted as in JSON", "Double each backslash.") from None
+        raise SettingError("a name quoted as in JSON", "Double each backslash.") from None
 
 
 def field_text(field: Field) -> str:
@@ -184,7 +186,7 @@ def _field(node: Node) -> Field:
     if isinstance(node.content, dict):
         if list(node.content) != ["first"]:
             guess = did_you_mean(next(iter(node.content), ""), ["first"])
-            raise Refusal("a field, a list of fields or {first: [FIELD, FIELD]}", guess)
+            raise SettingError("a field, a list of fields or {first: [FIELD, FIELD]}", guess)
         choices = _fields_of_list(node.at("first"))
         return choices[0] if len(choices) == 1 else First(choices)
     return parse_path(node.text().strip())
@@ -192,7 +194,7 @@ def _field(node: Node) -> Field:
 
 def _fields_of_list(node: Node) -> tuple[Field, ...]:
     if not node.content:
-        raise Refusal("at least one field", "Add one, such as value.id.", found="none")
+        raise SettingError("at least one field", "Add one, such as value.id.", found="none")
     # A part that was reported has a stand-in, so that the other parts are still checked.
     return tuple(FIELD.read(item) or FieldPath("size") for item in node.items())
 
@@ -201,7 +203,7 @@ def _single(node: Node) -> Field:
     """Returns a field that gives one value, and so is no list of fields."""
     field = _field(node)
     if is_composite(field):
-        raise Refusal("one field", "To take the first that is present, write {first: [A, B]}.")
+        raise SettingError("one field", "To take the first that is present, write {first: [A, B]}.")
     return field
 
 
@@ -267,5 +269,5 @@ FIELD_SCHEMA: Schema = {
         },
     ]
 }
-FIELD: Shape[Field] = Shape(_field, _REFERENCE)
-SINGLE_FIELD: Shape[Field] = Shape(_single, _REFERENCE)
+FIELD: Parser[Field] = Parser(_field, _REFERENCE)
+SINGLE_FIELD: Parser[Field] = Parser(_single, _REFERENCE)

@@ -24,8 +24,8 @@ _PASTED_CREDENTIAL = re.compile(
 )
 
 
-class Place(NamedTuple):
-    """A place is where a value was written: a line of a file, or a command-line flag."""
+class SourceLine(NamedTuple):
+    """This says where a value was written: a line of a file, or a command-line flag."""
 
     source: str
     line: int | None = None
@@ -34,7 +34,7 @@ class Place(NamedTuple):
         return self.source if self.line is None else f"{self.source}:{self.line}"
 
 
-class Refusal(Exception):
+class SettingError(Exception):
     """A parser raises this for a value that it does not take. The catcher adds the line."""
 
     def __init__(self, expected: str, remedy: str = "", *, found: str | None = None) -> None:
@@ -49,7 +49,7 @@ class Problems:
     def __init__(self) -> None:
         self._messages: dict[str, int] = {}
 
-    def add(self, place: Place, setting: str, found: str, expected: str, remedy: str) -> None:
+    def add(self, place: SourceLine, setting: str, found: str, expected: str, remedy: str) -> None:
         """Notes a mistake as "PLACE: SETTING: found FOUND, expected EXPECTED. REMEDY"."""
         where = f"{place}: {setting}" if setting else str(place)
         found = _PASTED_CREDENTIAL.sub(r"\1…", found)
@@ -97,7 +97,7 @@ _REFERENCE = re.compile(
 )
 
 
-class Absent(Refusal):
+class AbsentError(SettingError):
     """The setting may be right, but this machine lacks the variable or file that it names."""
 
 
@@ -114,7 +114,7 @@ def _resolve(match: re.Match[str], folder: Path) -> str:
         return _variable(match["name"], match["default"])
     if match[0] == "$${":
         return "${"
-    raise Refusal(
+    raise SettingError(
         "${NAME}, ${NAME:-default} or ${file:PATH}",
         "Write $${ for a plain ${.",
         found="a ${ that starts no reference",
@@ -127,7 +127,7 @@ def _variable(name: str, default: str | None) -> str:
     if default is not None:
         return value or default
     if value is None:
-        raise Absent(
+        raise AbsentError(
             "a variable that is set",
             f"Export {name}, or write ${{{name}:-default}}.",
             found=f"the unset variable {name}",
@@ -142,12 +142,12 @@ def _contents(path: Path) -> str:
     except OSError as error:
         raise unreadable(path, error) from None
     except UnicodeError:
-        raise Refusal("UTF-8 text", f"Save {path} as UTF-8.", found="other bytes") from None
+        raise SettingError("UTF-8 text", f"Save {path} as UTF-8.", found="other bytes") from None
 
 
-def unreadable(path: Path, error: OSError) -> Absent:
+def unreadable(path: Path, error: OSError) -> AbsentError:
     """Returns the error for a file that a setting names and that cannot be opened."""
-    return Absent(
+    return AbsentError(
         "a readable file",
         "A relative path starts at the configuration file's folder.",
         found=f"{path} ({error.strerror})",
@@ -168,7 +168,7 @@ class Node:
 
     content: "str | list[Node] | dict[str, Node] | None"
     """It is None when nothing follows the setting's name."""
-    place: Place
+    place: SourceLine
     setting: str
     """The path of names that leads here, such as streams.web.topics."""
     problems: Problems
@@ -182,12 +182,14 @@ class Node:
     """It is false in a section that the command does not need, where variables may be unset."""
 
     def text(self) -> str:
-        """Returns the text with its variables expanded. Raises Refusal if the node is no text."""
+        """Returns the text with its variables expanded. Raises SettingError if it is no text."""
         if not isinstance(self.content, str):
-            raise Refusal("one value", "Write it after the colon, in quotes if it has brackets.")
+            raise SettingError(
+                "one value", "Write it after the colon, in quotes if it has brackets."
+            )
         text = _expand(self.content, self.folder) if self.expands else self.content
         if re.search(r"[\ud800-\udfff]", text):
-            raise Refusal("Unicode text", "Use UTF-8.", found="bytes that are no character")
+            raise SettingError("Unicode text", "Use UTF-8.", found="bytes that are no character")
         return text
 
     def items(self) -> "list[Node]":
@@ -195,11 +197,11 @@ class Node:
         return self.content if isinstance(self.content, list) else [self]
 
     def entries(self) -> "dict[str, Node]":
-        """Returns the `name: value` pairs. Raises Refusal if the node is a text or a list."""
+        """Returns the `name: value` pairs. Raises SettingError if the node is a text or a list."""
         if self.content is None:
             return {}
         if not isinstance(self.content, dict):
-            raise Refusal(
+            raise SettingError(
                 "`name: value` pairs",
                 "Write one on each line, indented, with a space after the colon and no dash.",
                 found="a list" if isinstance(self.content, list) else "plain text",
@@ -361,7 +363,9 @@ class _TreeBuilder:
             content = [self.build(item, setting, _line(item), depth + 1) for item in source.value]
         elif source is not None and (source.value or not bare):
             content = source.value
-        node = Node(content, Place(self._name, line), setting, self._problems, self._folder, bare)
+        node = Node(
+            content, SourceLine(self._name, line), setting, self._problems, self._folder, bare
+        )
         if source is not None and not source.tag.startswith("tag:yaml.org,2002:"):
             node.report("a value", "Put quotes around text that starts with !.", found="a YAML tag")
         return node
@@ -394,5 +398,5 @@ class _TreeBuilder:
 
     def fatal(self, line: int, found: str, expected: str, remedy: str) -> UsageError:
         """Returns the error for a mistake past which the file cannot be read."""
-        self._problems.add(Place(self._name, line), "", found, expected, remedy)
+        self._problems.add(SourceLine(self._name, line), "", found, expected, remedy)
         return self._problems.error()

@@ -14,18 +14,18 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 from consumer.keys import Key, as_bytes
 from consumer.metric import MetricSpec
-from consumer.settings.shapes import (
+from consumer.settings.parsers import (
     ANY_TEXT,
-    Shape,
+    Parser,
     Values,
     build,
     declared_settings,
     distinct_texts,
     duration,
+    integer,
     many,
     number,
     setting,
-    whole,
 )
 from sketches.grouped import GroupableSketch, SketchArray
 from sketches.hashing import Hasher
@@ -207,15 +207,15 @@ class Cost:
     series: int
 
 
-TOP = whole(1, 10_000).doc("How many keys to export for each group and window.")
+TOP = integer(1, 10_000).doc("How many keys to export for each group and window.")
 MIN_COUNT = number(0).doc("Keys below this figure are not exported.")
 LOOKBACK = duration("1s", "400d")
 
 
 def watch_setting() -> tuple[str, ...]:
     """Declares the `watch` setting, whose keys are in clear text even under `redact`."""
-    shape = many(ANY_TEXT, may_be_empty=True).doc("Keys that are always exported, also at 0.")
-    return setting((), shape, convert=distinct_texts, secret=True)
+    parser = many(ANY_TEXT, may_be_empty=True).doc("Keys that are always exported, also at 0.")
+    return setting((), parser, convert=distinct_texts, secret=True)
 
 
 @dataclass(frozen=True)
@@ -352,7 +352,7 @@ class Aggregator(ABC, Generic[S]):
         return self.blank.from_bytes(data, secret=self.setup.secret)
 
     @classmethod
-    def settings(cls) -> dict[str, Shape[Any]]:
+    def settings(cls) -> dict[str, Parser[Any]]:
         """Returns the type's own settings, by their names in the YAML file."""
         return declared_settings(cls)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from consumer.metric import MetricSpec
-from consumer.settings.shapes import setting, share
+from consumer.settings.parsers import setting, share
 from consumer.types.base import (
     ERROR,
     Aggregator,

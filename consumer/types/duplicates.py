@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from consumer.metric import MetricSpec
-from consumer.settings.shapes import setting, whole
+from consumer.settings.parsers import integer, setting
 from consumer.types.base import (
     ERROR,
     Aggregator,
@@ -39,7 +39,7 @@ class Duplicates(Aggregator[DuplicateSketch]):
     beyond = staticmethod(DuplicateSketch.beyond)
     thinned = DuplicateSketch.thinned
 
-    capacity: int = setting(32_768, whole(16, 2**24).doc("How many distinct ids are sampled."))
+    capacity: int = setting(32_768, integer(16, 2**24).doc("How many distinct ids are sampled."))
 
     @property
     def merge_settings(self) -> tuple[float, ...]:

@@ -6,7 +6,7 @@ from dataclasses import MISSING, dataclass, replace
 
 from consumer.keys import Key, is_masked
 from consumer.metric import MetricSpec
-from consumer.settings.shapes import setting, share
+from consumer.settings.parsers import setting, share
 from consumer.types.base import (
     ERROR,
     KEY,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from consumer.keys import Key
 from consumer.metric import MetricSpec
 from consumer.runtime import MINUTE
-from consumer.settings.shapes import setting, share, whole
+from consumer.settings.parsers import integer, setting, share
 from consumer.types.base import (
     ERROR,
     LOOKBACK,
@@ -105,7 +105,7 @@ class Membership(Aggregator[BloomFilter]):
         60 * MINUTE, LOOKBACK.doc("How long before the window a key still counts as seen.")
     )
     capacity: int = setting(
-        1_000_000, whole(1, 10**9).doc("The distinct keys expected in history and window.")
+        1_000_000, integer(1, 10**9).doc("The distinct keys expected in history and window.")
     )
     false_positive_rate: float = setting(
         0.01, share(1e-9, 0.5).doc("How often an unseen key may read as seen.")

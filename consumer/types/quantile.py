@@ -7,7 +7,7 @@ import numpy as np
 
 from consumer.metric import MetricSpec
 from consumer.settings.nodes import Node
-from consumer.settings.shapes import many, setting, share
+from consumer.settings.parsers import many, setting, share
 from consumer.types.base import (
     ERROR,
     Aggregator,

@@ -6,7 +6,7 @@ from dataclasses import MISSING, dataclass
 
 from consumer.keys import Key, is_masked
 from consumer.metric import MetricSpec
-from consumer.settings.shapes import setting, whole
+from consumer.settings.parsers import integer, setting
 from consumer.types.base import (
     KEY,
     MIN_COUNT,
@@ -80,7 +80,7 @@ class Spread(Aggregator[SpreadSketch]):
     top: int = setting(10, TOP)
     min_count: float = setting(2, MIN_COUNT)
     watch: tuple[str, ...] = watch_setting()
-    capacity: int = setting(65_536, whole(16, 2**24).doc("How many distinct pairs are sampled."))
+    capacity: int = setting(65_536, integer(16, 2**24).doc("How many distinct pairs are sampled."))
 
     @property
     def watched(self) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from consumer.cli.commands import state
-from consumer.cli.options import parse_period
+from consumer.cli.options import parse_time_range
 from consumer.runtime import MINUTE, UsageError
 from tests.support.service import record
 
@@ -131,7 +131,7 @@ def local(text):
     ],
 )
 def test_times(berlin, since, until, start, stop):
-    assert parse_period(since, until, local("29 15:00"))[:2] == (local(start), local(stop))
+    assert parse_time_range(since, until, local("29 15:00"))[:2] == (local(start), local(stop))
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,7 @@ def test_times(berlin, since, until, start, stop):
 )
 def test_wrong_times(berlin, since, until):
     with pytest.raises(UsageError, match="--since"):
-        parse_period(since, until, local("29 15:00"))
+        parse_time_range(since, until, local("29 15:00"))
 
 
 def test_variables_stand_for_flags(sketchwatch, memory):

@@ -12,7 +12,7 @@ from consumer.columns.column import Column
 from consumer.formats.catalog import FORMATS, Format
 from consumer.formats.decoder import Decoder
 from consumer.metric import MetricSpec
-from consumer.settings.shapes import setting, share
+from consumer.settings.parsers import setting, share
 from consumer.types import SKETCH_TYPES
 from consumer.types.base import (
     Aggregator,

@@ -15,7 +15,14 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from consumer.columns.patterns import check_pattern
 from consumer.runtime import DAY, HOUR, MINUTE, SECOND
-from consumer.settings.nodes import Absent, Node, Refusal, did_you_mean, listed, unreadable
+from consumer.settings.nodes import (
+    AbsentError,
+    Node,
+    SettingError,
+    did_you_mean,
+    listed,
+    unreadable,
+)
 
 T = TypeVar("T")
 Schema = dict[str, Any]
@@ -25,28 +32,28 @@ _SHORT_LIST = 10
 
 
 @dataclass(frozen=True)
-class Shape(Generic[T]):
+class Parser(Generic[T]):
     """A parser turns a setting's node into its value, and has that value's JSON Schema."""
 
     convert: Callable[[Node], T]
-    """Returns the node's value, or raises Refusal."""
+    """Returns the node's value, or raises SettingError."""
     schema: Schema
 
     def read(self, node: Node) -> T | None:
         """Returns the value, or reports the mistake and returns None."""
         try:
             return self.convert(node)
-        except Refusal as refusal:
-            if node.in_use or not isinstance(refusal, Absent):
-                node.report(refusal.expected, refusal.remedy, found=refusal.found)
+        except SettingError as error:
+            if node.in_use or not isinstance(error, AbsentError):
+                node.report(error.expected, error.remedy, found=error.found)
             return None
 
-    def doc(self, description: str) -> "Shape[T]":
+    def doc(self, description: str) -> "Parser[T]":
         """Returns this parser with the description that editors show for the setting."""
         return replace(self, schema={"description": description, **self.schema})
 
 
-def many(item: Shape[T], *, may_be_empty: bool = False) -> Shape[list[tuple[Node, T]]]:
+def many(item: Parser[T], *, may_be_empty: bool = False) -> Parser[list[tuple[Node, T]]]:
     """Returns a parser of one value or a list of them.
 
     It gives each valid element with its node, so that a later check can report the right line.
@@ -56,15 +63,15 @@ def many(item: Shape[T], *, may_be_empty: bool = False) -> Shape[list[tuple[Node
         if not node.content and not isinstance(node.content, str):
             if may_be_empty:
                 return []
-            raise Refusal("at least one value", "Add one, or remove the setting.")
+            raise SettingError("at least one value", "Add one, or remove the setting.")
         values = ((element, item.read(element)) for element in node.items())
         return [(element, value) for element, value in values if value is not None]
 
     array = {"type": "array", "items": item.schema, "minItems": 0 if may_be_empty else 1}
-    return Shape(convert, {"anyOf": [item.schema, array]})
+    return Parser(convert, {"anyOf": [item.schema, array]})
 
 
-def named(entry: Schema) -> Shape[dict[str, Node]]:
+def named(entry: Schema) -> Parser[dict[str, Node]]:
     """Returns a parser of entries whose names the user chooses. The caller reads each entry."""
 
     def convert(node: Node) -> dict[str, Node]:
@@ -73,14 +80,14 @@ def named(entry: Schema) -> Shape[dict[str, Node]]:
                 node.report_name(name, "a name of 1 to 250 printable characters", "Rename it.")
         return node.entries()
 
-    return Shape(convert, {"type": "object", "additionalProperties": entry})
+    return Parser(convert, {"type": "object", "additionalProperties": entry})
 
 
 @dataclass(frozen=True)
 class Section:
     """A section is a mapping of settings with fixed names, such as `state` or one stream."""
 
-    settings: Mapping[str, Shape[Any]]
+    settings: Mapping[str, Parser[Any]]
     required: Mapping[str, str] = field(default_factory=dict)
     """The settings that must be given, each with an example value for the message."""
     elsewhere: Mapping[str, str] = field(default_factory=dict)
@@ -104,7 +111,7 @@ class Section:
 
     @property
     def schema(self) -> Schema:
-        properties = {name: shape.schema for name, shape in self.settings.items()}
+        properties = {name: parser.schema for name, parser in self.settings.items()}
         required = {"required": list(self.required)} if self.required else {}
         return {
             "type": "object",
@@ -114,8 +121,8 @@ class Section:
         }
 
     @property
-    def shape(self) -> Shape[Values]:
-        return Shape(self.read, self.schema)
+    def parser(self) -> Parser[Values]:
+        return Parser(self.read, self.schema)
 
 
 # A setting is declared once, as a field of the dataclass that holds its value.
@@ -125,7 +132,7 @@ REQUIRED: Any = MISSING
 
 
 class _Setting(NamedTuple):
-    shape: Shape[Any]
+    parser: Parser[Any]
     name: str | None
     convert: Callable[[Any], Any]
     with_groups: Any
@@ -133,7 +140,7 @@ class _Setting(NamedTuple):
 
 def setting(
     default: T,
-    shape: Shape[Any],
+    parser: Parser[Any],
     *,
     name: str | None = None,
     convert: Callable[[Any], T] = lambda value: value,
@@ -146,15 +153,15 @@ def setting(
     the field's value. `with_groups` is the default in a sketch that has `by`. A `secret` is left
     out of the dataclass's repr.
     """
-    metadata = {_Setting: _Setting(shape, name, convert, with_groups)}
+    metadata = {_Setting: _Setting(parser, name, convert, with_groups)}
     if isinstance(default, dict):  # a dataclass takes no mutable default
         return field(default_factory=lambda: copy(default), repr=not secret, metadata=metadata)
     return field(default=default, repr=not secret, metadata=metadata)
 
 
-def declared_settings(spec: type) -> dict[str, Shape[Any]]:
+def declared_settings(spec: type) -> dict[str, Parser[Any]]:
     """Returns the settings that a dataclass declares, by their names in the file."""
-    return {name: declared.shape for name, _, declared in _declarations(spec)}
+    return {name: declared.parser for name, _, declared in _declarations(spec)}
 
 
 def build(spec: type[T], values: Values, **members: Any) -> T:
@@ -199,7 +206,9 @@ def _or_variable(schema: Schema) -> Schema:
 def _filled(node: Node) -> str:
     """Returns the text, which must not be blank."""
     if not (text := node.text()).strip():
-        raise Refusal("some text", "Fill it in, or remove the setting.", found="an empty value")
+        raise SettingError(
+            "some text", "Fill it in, or remove the setting.", found="an empty value"
+        )
     return text
 
 
@@ -210,19 +219,19 @@ def parse_boolean(node: Node) -> bool | None:
 
 def _boolean(node: Node) -> bool:
     if (value := parse_boolean(node)) is None:
-        raise Refusal("true or false", did_you_mean(node.text(), ("true", "false")))
+        raise SettingError("true or false", did_you_mean(node.text(), ("true", "false")))
     return value
 
 
-def choice(options: Sequence[str]) -> Shape[str]:
+def choice(options: Sequence[str]) -> Parser[str]:
     """Returns a parser of one of these lower-case words, in any case."""
 
     def convert(node: Node) -> str:
         if (text := node.text().strip()).lower() not in options:
-            raise Refusal(listed(options), did_you_mean(text, options))
+            raise SettingError(listed(options), did_you_mean(text, options))
         return text.lower()
 
-    return Shape(convert, _or_variable({"enum": list(options)}))
+    return Parser(convert, _or_variable({"enum": list(options)}))
 
 
 def parse_number(text: str) -> float | None:
@@ -237,33 +246,33 @@ def _number_schema(kind: str, bounds: Schema) -> Schema:
     return {"anyOf": [{"type": kind, **bounds}, spelled]}
 
 
-def whole(least: int, most: int) -> Shape[int]:
+def integer(least: int, most: int) -> Parser[int]:
     """Returns a parser of an integer in this range, ends included."""
 
     def convert(node: Node) -> int:
         value = parse_number(node.text())
         if value is None or not value.is_integer() or not least <= value <= most:
             remedy = "Write digits only, with no commas or units." if value is None else ""
-            raise Refusal(f"a whole number from {least} to {most}", remedy)
+            raise SettingError(f"a whole number from {least} to {most}", remedy)
         return int(value)
 
-    return Shape(convert, _number_schema("integer", {"minimum": least, "maximum": most}))
+    return Parser(convert, _number_schema("integer", {"minimum": least, "maximum": most}))
 
 
-def number(least: float | None = None) -> Shape[float]:
+def number(least: float | None = None) -> Parser[float]:
     """Returns a parser of a finite number, which must be `least` or more if that is given."""
 
     def convert(node: Node) -> float:
         value = parse_number(node.text())
         if value is None or (least is not None and value < least):
             expected = "a number" if least is None else f"a number from {least:g} up"
-            raise Refusal(expected, "Write it as in 400, 2.5 or 1e6.")
+            raise SettingError(expected, "Write it as in 400, 2.5 or 1e6.")
         return value
 
-    return Shape(convert, _number_schema("number", {} if least is None else {"minimum": least}))
+    return Parser(convert, _number_schema("number", {} if least is None else {"minimum": least}))
 
 
-def share(least: float, most: float) -> Shape[float]:
+def share(least: float, most: float) -> Parser[float]:
     """Returns a parser of a fraction in this range, written as 0.01 or as 1%."""
 
     def convert(node: Node) -> float:
@@ -272,10 +281,12 @@ def share(least: float, most: float) -> Shape[float]:
         if value is not None and text.endswith("%"):
             value = float(Decimal(str(value)) / 100)  # exactly the float that 0.007 is for 0.7%
         if value is None or not least <= value <= most:
-            raise Refusal(f"a share from {least:g} to {most:g}", "Write one percent as 0.01 or 1%.")
+            raise SettingError(
+                f"a share from {least:g} to {most:g}", "Write one percent as 0.01 or 1%."
+            )
         return value
 
-    return Shape(convert, _number_schema("number", {"minimum": least, "maximum": most}))
+    return Parser(convert, _number_schema("number", {"minimum": least, "maximum": most}))
 
 
 def parse_duration(text: str) -> int | None:
@@ -296,7 +307,7 @@ def duration_remedy(text: str) -> str:
     return "Write a number and a unit (ms, s, m, h, d or w), as in 90s or 1h30m."
 
 
-def duration(least: str, most: str) -> Shape[int]:
+def duration(least: str, most: str) -> Parser[int]:
     """Returns a parser of a duration in this range, which gives milliseconds."""
     shortest, longest = parse_duration(least) or 0, parse_duration(most) or 0
 
@@ -305,22 +316,22 @@ def duration(least: str, most: str) -> Shape[int]:
         value = parse_duration(text)
         if value is None or not shortest <= value <= longest:
             remedy = duration_remedy(text) if value is None else ""
-            raise Refusal(f"a duration from {least} to {most}", remedy)
+            raise SettingError(f"a duration from {least} to {most}", remedy)
         return value
 
-    return Shape(convert, {"anyOf": [DURATION_SCHEMA, {"const": 0}]})
+    return Parser(convert, {"anyOf": [DURATION_SCHEMA, {"const": 0}]})
 
 
 def _path(node: Node) -> Path:
     """Returns a path. A relative one starts at the configuration file's folder."""
     if "-----BEGIN" in node.text():
-        raise Refusal("a path", "Save the text in a file, and name that.", found="PEM text")
+        raise SettingError("a path", "Save the text in a file, and name that.", found="PEM text")
     try:
         path = node.folder / Path(_filled(node)).expanduser()
     except RuntimeError:
-        raise Refusal("a path", "No home folder is known for its ~.") from None
+        raise SettingError("a path", "No home folder is known for its ~.") from None
     if "\0" in str(path):
-        raise Refusal("a path", "Remove the NUL character.")
+        raise SettingError("a path", "Remove the NUL character.")
     return path
 
 
@@ -342,14 +353,14 @@ def _pattern(node: Node) -> str:
     try:
         check_pattern(text)
     except ValueError as error:
-        raise Refusal("a regular expression", f"{error}.") from None
+        raise SettingError("a regular expression", f"{error}.") from None
     return text
 
 
 DURATION_SCHEMA: Schema = {"type": "string", "pattern": rf"^({_SPAN})+$|\$\{{"}
-ANY_TEXT = Shape(Node.text, ANY_SCALAR)
-TEXT = Shape(_filled, ANY_SCALAR)
-BOOLEAN = Shape(_boolean, _or_variable({"type": "boolean"}))
-PATH = Shape(_path, {"type": "string"})
-FILE = Shape(_file, {"type": "string"})
-PATTERN = Shape(_pattern, {"type": "string"})
+ANY_TEXT = Parser(Node.text, ANY_SCALAR)
+TEXT = Parser(_filled, ANY_SCALAR)
+BOOLEAN = Parser(_boolean, _or_variable({"type": "boolean"}))
+PATH = Parser(_path, {"type": "string"})
+FILE = Parser(_file, {"type": "string"})
+PATTERN = Parser(_pattern, {"type": "string"})
