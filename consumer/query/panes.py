@@ -13,15 +13,17 @@ from consumer.windows.layout import Segment
 from consumer.windows.pane import Pane, load_pane
 from consumer.windows.plan import SketchPlan
 
-# Some parts of one pane, put together.
+_PARTS_MERGED_AT_ONCE = 16
+_SEALED = ""  # in place of a writer's id, for the parts that no writer will replace
+# Shorter windows gain whole panes between two checkpoints, so that cache would never be hit.
+_SHORTEST_CACHED_WINDOW = 4 * MINUTE
+_LEAST_BLOCK_ROWS = 400_000  # twice what a frequency pane holds by default, so that a block shrinks
 
-_AT_ONCE = 16
 
+class _MergedParts:
+    """This merges some stored parts of one pane, in an order that is the same for every reader.
 
-class Fold:
-    """Every reader gets the same pane: where order matters, parts are merged one by one.
-
-    They stay compressed until needed: most of an uncompacted log is replaced or expires unread.
+    Parts stay compressed until they are read, since most are replaced or expire before that.
     """
 
     __slots__ = ("_pane", "_unread", "nbytes")
@@ -37,7 +39,7 @@ class Fold:
 
     def read(self, plan: SketchPlan) -> Pane:
         unread, self._unread = self._unread, []
-        at_once = _AT_ONCE if plan.merges_in_any_order else 1
+        at_once = _PARTS_MERGED_AT_ONCE if plan.merges_in_any_order else 1
         for start in range(0, len(unread), at_once):
             parts = [load_pane(plan, data) for data in unread[start : start + at_once]]
             self.hold(Pane.merged(plan, [self._pane, *parts] if self._pane else parts))
@@ -45,14 +47,8 @@ class Fold:
         return self._pane
 
     def hold(self, pane: Pane) -> None:
-        """In place of all that has been read."""
+        """Replaces all that has been read with this pane."""
         self._pane, self.nbytes = pane, pane.nbytes
-
-
-_SEALED = ""
-# Shorter windows gain whole panes between two checkpoints, so that cache would never be hit.
-_LEAST_CACHED_STRETCH = 4 * MINUTE
-_LEAST_BLOCK_ROWS = 400_000  # twice what a frequency pane holds by default, so that a block shrinks
 
 
 class _PaneId(NamedTuple):
@@ -61,25 +57,30 @@ class _PaneId(NamedTuple):
 
 
 class _Block(tuple[_PaneId, ...]):
-    """Its merge folds no group, since one that is light here may be heavy in the window."""
+    """A block is a few neighbouring panes, whose merge is cached while the window moves.
+
+    That merge keeps every group, since one that is light here may be heavy in the window.
+    """
 
 
 _Inputs: TypeAlias = "tuple[_PaneId | _Inputs, ...]"
-"""What a merge takes: panes, and merges of panes."""
-_Slot = defaultdict[str, Fold]
-"""One pane: each writer's open contribution, and all sealed ones together."""
+"""A merge takes panes, and the results of other merges."""
+_Slot = defaultdict[str, _MergedParts]
+"""A slot holds one pane: the open parts of each writer, and all sealed parts under `_SEALED`."""
 
 
 class PaneStore:
+    """A pane store holds one sketch's panes, and caches the merges that windows need of them."""
+
     def __init__(self, plan: SketchPlan) -> None:
         self.plan = plan
         self._slots: dict[_PaneId, _Slot] = {}
         self._versions: dict[_PaneId, int] = {}
-        self._clock = itertools.count()
+        self._next_version = itertools.count()
         self._merges: dict[Hashable, Pane] = {}
         self._older_merges: dict[Hashable, Pane] = {}
         self._least_bytes: Counter[str] = Counter()
-        """By ring, since it was last thinned."""
+        """The smallest size that each ring has had since it was last thinned."""
 
     @property
     def nbytes(self) -> int:
@@ -87,53 +88,59 @@ class PaneStore:
         return held + sum(pane.nbytes for pane in self._merges.values())
 
     def put(self, part: Part) -> None:
+        """Adds a stored part. Unless it is a delta, it replaces its writer's open parts."""
         pane_id, writer = _PaneId(part.key.ring, part.key.start), part.key.writer
-        slot = self._slots.setdefault(pane_id, defaultdict(Fold))
+        slot = self._slots.setdefault(pane_id, defaultdict(_MergedParts))
         if part.kind != PartKind.DELTA:
             slot.pop(writer, None)
         slot[_SEALED if part.kind == PartKind.SEALED else writer].add(part.data)
-        self._versions[pane_id] = next(self._clock)
+        self._versions[pane_id] = next(self._next_version)
 
     def expire(self, watermark: int) -> None:
+        """Drops the panes that no window needs any more."""
         horizons = {ring.name: ring.horizon(watermark) for ring in self.plan.layout.rings}
         for pane_id in [each for each in self._slots if each.start < horizons[each.ring]]:
             del self._slots[pane_id], self._versions[pane_id]
 
     def thin(self, watermark: int) -> None:
-        """Drops from each pane what its neighbours make needless, if the plan `is_thinned`."""
+        """Drops from each pane what its neighbours repeat, in the rings that have grown enough."""
         thinned = self.plan.aggregator.thinned
         assert thinned is not None
         for run in self.plan.layout.runs(watermark):
-            folds, least = self._folds(self._ids(run)), self._least_bytes[run.ring]
-            if folds and _nbytes(folds) >= bytes_when_due(least):
-                sketches = thinned([fold.read(self.plan).sketch for fold in folds])
-                for fold, sketch in zip(folds, sketches, strict=True):
-                    fold.hold(fold.read(self.plan).with_sketch(sketch))
-                self._least_bytes[run.ring] = _nbytes(folds)
+            contents, least = self._contents(self._ids(run)), self._least_bytes[run.ring]
+            if contents and _nbytes(contents) >= bytes_when_due(least):
+                sketches = thinned([content.read(self.plan).sketch for content in contents])
+                for content, sketch in zip(contents, sketches, strict=True):
+                    content.hold(content.read(self.plan).with_sketch(sketch))
+                self._least_bytes[run.ring] = _nbytes(contents)
             else:
-                self._least_bytes[run.ring] = min(least, _nbytes(folds))
+                self._least_bytes[run.ring] = min(least, _nbytes(contents))
 
     @contextmanager
     def refreshing(self) -> Iterator[None]:
-        """Cached merges that are not used inside this block are dropped."""
+        """Wraps the reading of a snapshot, and drops the cached merges that it did not use."""
         self._older_merges, self._merges = self._merges, {}
         yield
         self._older_merges = {}
 
     def window(self, segment: Segment) -> Pane:
-        """Mostly only the newest pane has changed, so the merge of the others is cached too."""
+        """Returns the merge of a window's panes.
+
+        Usually only the newest pane has changed, so the merge of the others is cached too.
+        """
         inputs = self._inputs(segment)
-        if len(inputs) <= 2 or segment.stop - segment.start < _LEAST_CACHED_STRETCH:
+        if len(inputs) <= 2 or segment.stop - segment.start < _SHORTEST_CACHED_WINDOW:
             return self._merge(inputs)
         return self._merge((inputs[:-1], inputs[-1]))
 
     def past(self, segment: Segment) -> Pane:
+        """Returns the merge of panes from before a window, for a baseline or a history."""
         return self._merge(self._inputs(segment))
 
     def _inputs(self, segment: Segment) -> _Inputs:
-        """The segment's panes. Large ones go in blocks, whose merges outlast a move of the window.
+        """Returns the segment's panes, with large ones gathered into blocks.
 
-        Small ones do not, since every merge on the way may cut keys.
+        Small ones stay single, since every merge on the way may drop keys.
         """
         ids = self._ids(segment)
         if not (span := self.plan.block_length(segment.ring)):
@@ -141,40 +148,45 @@ class PaneStore:
         inputs: list[_PaneId | _Inputs] = []
         for start, members in itertools.groupby(ids, lambda pane_id: pane_id.start // span * span):
             block = _Block(members)
-            rows = sum(fold.read(self.plan).sketches.bounds[-1] for fold in self._folds(block))
-            is_whole = segment.start <= start and start + span <= ids[-1].start
-            inputs += [block] if is_whole and rows >= _LEAST_BLOCK_ROWS else block
+            rows = sum(
+                content.read(self.plan).sketches.bounds[-1] for content in self._contents(block)
+            )
+            is_inside = segment.start <= start and start + span <= ids[-1].start
+            inputs += [block] if is_inside and rows >= _LEAST_BLOCK_ROWS else block
         return tuple(inputs)
 
     def _merge(self, inputs: _Inputs) -> Pane:
-        # Also when this merge is cached, so that theirs stay in the cache.
+        """Returns the merge of the inputs, from the cache if none of them has changed."""
+        # These are asked for even if the whole is cached, so that they stay in the cache too.
         nested = [self._merge(each) for each in inputs if not isinstance(each, _PaneId)]
         version = self._version(inputs)
         merged = self._merges.get(version) or self._older_merges.get(version)
         if merged is None:
-            folds = self._folds([each for each in inputs if isinstance(each, _PaneId)])
+            contents = self._contents([each for each in inputs if isinstance(each, _PaneId)])
             plan = self.plan.with_every_group() if isinstance(inputs, _Block) else self.plan
-            merged = Pane.merged(plan, nested + [fold.read(self.plan) for fold in folds])
+            merged = Pane.merged(plan, nested + [content.read(self.plan) for content in contents])
         self._merges[version] = merged
         return merged
 
     def _version(self, inputs: _Inputs) -> Hashable:
-        """The order of merging can show in the result, so it is part of the version."""
+        """Returns a merge's cache key. It includes the order, which can change the result."""
         return type(inputs), tuple(
             self._versions[each] if isinstance(each, _PaneId) else self._version(each)
             for each in inputs
         )
 
     def _ids(self, segment: Segment) -> list[_PaneId]:
+        """Returns the stored panes of a segment, oldest first."""
         return sorted(
             pane_id
             for pane_id in self._slots
             if pane_id.ring == segment.ring and segment.start <= pane_id.start < segment.stop
         )
 
-    def _folds(self, ids: Sequence[_PaneId]) -> list[Fold]:
-        return [fold for pane_id in ids for _, fold in sorted(self._slots[pane_id].items())]
+    def _contents(self, ids: Sequence[_PaneId]) -> list[_MergedParts]:
+        """Returns what each writer has stored in these panes, in a fixed order."""
+        return [content for pane_id in ids for _, content in sorted(self._slots[pane_id].items())]
 
 
-def _nbytes(folds: Iterable[Fold]) -> int:
-    return sum(fold.nbytes for fold in folds)
+def _nbytes(contents: Iterable[_MergedParts]) -> int:
+    return sum(content.nbytes for content in contents)

@@ -1,18 +1,12 @@
-"""The gauges that the alert rules read. With these, the rules hold no threshold of their own."""
+"""Every metric's name, meaning and labels. The scrape and docs/metrics.md are made from these."""
 
-from collections.abc import Iterator, Mapping
-
-from consumer.config.specs import AlertSpec
-from consumer.keys import OTHER, label_of
-from consumer.metric import Alert, Breach, MetricSpec, Sample
-from consumer.query.alerts import is_whole
-from consumer.query.snapshot import Snapshot
-from consumer.query.window import WindowResult
+from consumer.metric import MetricSpec
 from consumer.types import SKETCH_TYPES
 from consumer.types.base import ERROR, VOLUME
-from consumer.types.cardinality import DISTINCT
 
 _OF_KEY = ("by", "key")
+
+# The alert rules read these gauges, and so hold no threshold of their own.
 OF_ALERTS = (
     MetricSpec(
         "alert_threshold",
@@ -53,60 +47,11 @@ OF_ALERTS = (
 TAKEN_LABELS = {"alertname", "alertstate", "severity", "namespace", "by", "limit", "threshold"}
 
 
-def alert_samples(
-    snapshot: Snapshot, view: WindowResult, names: dict[str, str]
-) -> Iterator[Sample]:
-    for breach in snapshot.breaches(view):
-        yield from _breach_samples(breach, names | _group_labels(breach.labels))
-    alerts = view.sketch.alerts
-    if view.window != alerts.window:
-        return
-    for name, value in _thresholds(alerts).items():
-        yield "alert_threshold", {**names, "threshold": name}, value
-    if (alerts.surge or alerts.collapse) and is_whole(view):
-        (output,) = (each for each in view.sketch.aggregator.outputs if each.gauge == DISTINCT)
-        for group in view.results():
-            if OTHER not in group.labels.values():
-                labels = names | _group_labels(group.labels)
-                yield "alert_distinct_keys", labels, getattr(group.result, output.name)
-
-
-def _thresholds(alerts: AlertSpec) -> dict[str, float | None]:
-    return {
-        **alerts.thresholds,
-        "limit": alerts.limit.default if alerts.limit else None,
-        "surge_floor": alerts.surge and alerts.floor_of("surge"),
-        "collapse_floor": alerts.collapse and alerts.floor_of("collapse"),
-    }
-
-
-def _breach_samples(breach: Breach, labels: dict[str, str]) -> Iterator[Sample]:
-    labels = {**labels, **breach.about}
-    if breach.leader is not None:
-        yield "alert_partition_leader", {**labels, "key": breach.leader}, 1
-    if breach.key is not None and breach.alert is not Alert.PARTITION_SKEW:
-        labels["key"] = label_of(breach.key)
-    if breach.alert is Alert.OVER_LIMIT:
-        labels["limit"] = f"{breach.threshold:.15g}"
-    yield f"alert_{breach.alert}", labels, breach.value
-
-
-def _group_labels(labels: Mapping[str, str]) -> dict[str, str]:
-    """`by` has them all as one text, as a rule cannot tell them from the target's labels."""
-    own = {
-        f"exported_{name}" if name in TAKEN_LABELS else name: text for name, text in labels.items()
-    }
-    by = ", ".join(f"{name}={text}" for name, text in labels.items())
-    return own | {"by": by} if by else own
-
-
-# Every metric, declared once. The scrape and docs/metrics.md are both made from this.
-
 _PARTITION = ("topic", "partition")
 
 
 def _of_sketch_types() -> list[MetricSpec]:
-    """In the order of the types. A gauge that several of them have stands once."""
+    """Returns the gauges that the sketch types declare. One that several share comes once."""
     outputs = [each for kind in SKETCH_TYPES for each in kind.key_outputs + kind.outputs]
     return list(dict.fromkeys(each.gauge for each in outputs if each.gauge not in (VOLUME, ERROR)))
 

@@ -1,4 +1,4 @@
-"""The answer to a scrape."""
+"""The answer to a scrape: what is published becomes samples, and `ScrapeRenderer` makes text."""
 
 import zlib
 from collections import defaultdict
@@ -6,45 +6,49 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from importlib.metadata import version
-from itertools import chain
 from weakref import WeakKeyDictionary
 
 from prometheus_client import Metric, ProcessCollector
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 
-from consumer.config.specs import Config, SlidingWindow
-from consumer.keys import as_bytes, label_of
-from consumer.metric import MetricSpec, Sample
+from consumer.config.specs import AlertSpec, Config, SlidingWindow
+from consumer.keys import OTHER, as_bytes, label_of
+from consumer.metric import Alert, Breach, MetricSpec, Sample
+from consumer.query.alerts import is_whole
 from consumer.query.snapshot import IngestMetrics, PublishedState, Snapshot
 from consumer.query.window import GroupResult, Span, WindowResult
 from consumer.records import Skip
 from consumer.runtime import MINUTE, SECOND, Clock
 from consumer.types.base import Output
+from consumer.types.cardinality import DISTINCT
 from consumer.web import catalog
-from consumer.web.catalog import alert_samples
+from consumer.web.catalog import TAKEN_LABELS
 
-# The published figures as samples of the declared metrics.
+Encoder = Callable[[Collector], bytes]
 
 _STALE_AFTER = 2 * MINUTE
+_OPENMETRICS_END = b"# EOF\n"
 
 
 @cache
 def release() -> str:
+    """Returns the version of sketchwatch."""
     return version("sketchwatch")
 
 
 def lag_seconds(span: Span, now: int) -> float:
+    """Returns how far behind `now` the window is known to have every record."""
     return max(0, now - span.whole_until) / SECOND
 
 
 def names_of(view: WindowResult) -> dict[str, str]:
+    """Returns the labels that name a window."""
     return {"stream": view.stream, "sketch": view.sketch.name, "window": view.window}
 
 
-def lasting_samples(snapshot: Snapshot) -> Iterator[Sample]:
-    """Those that stay the same for as long as the snapshot is shown."""
+def snapshot_samples(snapshot: Snapshot) -> Iterator[Sample]:
+    """Yields the samples that stay the same for as long as the snapshot is shown."""
     for view in snapshot.windows:
         names = names_of(view)
         for group in view.results():
@@ -54,13 +58,14 @@ def lasting_samples(snapshot: Snapshot) -> Iterator[Sample]:
         for window in view.sketch.windows:
             if window.name == view.window and isinstance(window, SlidingWindow):
                 yield "window_length_seconds", names, window.length / SECOND
-        yield from alert_samples(snapshot, view, names)
+        yield from _alert_samples(snapshot, view, names)
     for (stream, sketch), size in snapshot.memory.items():
         yield "sketch_memory_bytes", {"stream": stream, "sketch": sketch}, size
     yield "build_info", {"version": release()}, 1
 
 
-def lag_samples(snapshot: Snapshot, config: Config, now: int) -> Iterator[Sample]:
+def _lag_samples(snapshot: Snapshot, config: Config, now: int) -> Iterator[Sample]:
+    """Yields each window's lag, and whether that is so long that the window is stale."""
     lateness = {stream.name: stream.lateness for stream in config.streams}
     most = max(_STALE_AFTER, 2 * config.state.interval)
     for view in snapshot.windows:
@@ -101,6 +106,7 @@ def health_samples(health: IngestMetrics, config: Config, now: int) -> Iterator[
 
 
 def _span_samples(span: Span, names: dict[str, str]) -> Iterator[Sample]:
+    """Yields a window's time range, its gaps, and the progress of its backfill."""
     yield "window_start_timestamp_seconds", names, span.start / SECOND
     yield "window_end_timestamp_seconds", names, span.end / SECOND
     yield "window_complete", names, span.complete
@@ -117,31 +123,81 @@ def _span_samples(span: Span, names: dict[str, str]) -> Iterator[Sample]:
 def _group_samples(
     view: WindowResult, group: GroupResult, labels: dict[str, str]
 ) -> Iterator[Sample]:
-    spec, result = view.sketch.aggregator, group.result
+    """Yields the values of one group, and of each of its keys that is to have series."""
+    aggregator, result = view.sketch.aggregator, group.result
     if view.sketch.labels:
         yield "group_partial", labels, group.partial
-    yield from _output_samples(spec.outputs, result, labels)
+    yield from _output_samples(aggregator.outputs, result, labels)
     for item in result.top or ():
-        if spec.has_series(result, item) or as_bytes(item.key) in view.watched:
+        if aggregator.has_series(result, item) or as_bytes(item.key) in view.watched:
             of_key = {**labels, "key": label_of(item.key)}
-            yield from _output_samples(spec.key_outputs, item, of_key)
+            yield from _output_samples(aggregator.key_outputs, item, of_key)
 
 
 def _output_samples(
     outputs: Iterable[Output], result: object, labels: dict[str, str]
 ) -> Iterator[Sample]:
+    """Yields the values that a group's or a key's result has for these outputs."""
     for output in outputs:
         for own, value in output.samples(result):
             yield output.gauge.name, labels | own if own else labels, value
 
 
-Encoder = Callable[[Collector], bytes]
+def _alert_samples(
+    snapshot: Snapshot, view: WindowResult, names: dict[str, str]
+) -> Iterator[Sample]:
+    """Yields what the alert rules need of a window: thresholds, and what is past them."""
+    for breach in snapshot.breaches(view):
+        yield from _breach_samples(breach, names | _group_labels(breach.labels))
+    alerts = view.sketch.alerts
+    if view.window != alerts.window:
+        return
+    for name, value in _thresholds(alerts).items():
+        yield "alert_threshold", {**names, "threshold": name}, value
+    if (alerts.surge or alerts.collapse) and is_whole(view):
+        (output,) = (each for each in view.sketch.aggregator.outputs if each.gauge == DISTINCT)
+        for group in view.results():
+            if OTHER not in group.labels.values():
+                labels = names | _group_labels(group.labels)
+                yield "alert_distinct_keys", labels, getattr(group.result, output.name)
 
-_OPENMETRICS_END = b"# EOF\n"
+
+def _thresholds(alerts: AlertSpec) -> dict[str, float | None]:
+    """Returns a sketch's thresholds by name. Those that are turned off are None."""
+    return {
+        **alerts.thresholds,
+        "limit": alerts.limit.default if alerts.limit else None,
+        "surge_floor": alerts.surge and alerts.floor_of("surge"),
+        "collapse_floor": alerts.collapse and alerts.floor_of("collapse"),
+    }
+
+
+def _breach_samples(breach: Breach, labels: dict[str, str]) -> Iterator[Sample]:
+    """Yields the gauge of a value that is past its threshold, with labels that say whose it is."""
+    labels = {**labels, **breach.about}
+    if breach.leader is not None:
+        yield "alert_partition_leader", {**labels, "key": breach.leader}, 1
+    if breach.key is not None and breach.alert is not Alert.PARTITION_SKEW:
+        labels["key"] = label_of(breach.key)
+    if breach.alert is Alert.OVER_LIMIT:
+        labels["limit"] = f"{breach.threshold:.15g}"
+    yield f"alert_{breach.alert}", labels, breach.value
+
+
+def _group_labels(labels: Mapping[str, str]) -> dict[str, str]:
+    """Returns a group's labels for an alert gauge, and `by`, which has them all as one text.
+
+    A rule needs `by` because it cannot tell a group's labels from those of the scrape target.
+    """
+    own = {
+        f"exported_{name}" if name in TAKEN_LABELS else name: text for name, text in labels.items()
+    }
+    by = ", ".join(f"{name}={text}" for name, text in labels.items())
+    return own | {"by": by} if by else own
 
 
 class ScrapeRenderer:
-    """Renders the sketches once for each snapshot, and what changes with time for each scrape.
+    """The renderer writes a snapshot's samples once, and only the others anew for each scrape.
 
     Only one thread may call it.
     """
@@ -150,33 +206,34 @@ class ScrapeRenderer:
         self._published = published
         self._clock = clock
         self._process = ProcessCollector(registry=None)
-        self._openings: WeakKeyDictionary[Snapshot, dict[str, _Opening]] = WeakKeyDictionary()
+        self._rendered: WeakKeyDictionary[Snapshot, dict[str, _SharedText]] = WeakKeyDictionary()
 
     def render(self, accept: str = "", gzipped: bool = False) -> tuple[str, tuple[bytes, bytes]]:
         """Returns the content type that the Accept header asks for, and the body in two parts."""
         encode, content_type = choose_encoder(accept)
-        snapshot, health, now = self._published.snapshot, self._published.health, self._clock()
-        # Versions and escaping schemes all read the same for our plain names.
-        openings, media_type = self._openings.setdefault(snapshot, {}), content_type.split(";")[0]
-        if media_type not in openings:
-            openings[media_type] = _Opening(_render(lasting_samples(snapshot), encode))
-        opening = openings[media_type]
-        samples: Iterable[Sample] = chain(
-            lag_samples(snapshot, self._published.config, now),
-            [
-                ("ready", {}, self._published.ready),
-                ("config_last_reload_successful", {}, self._published.last_reload_successful),
-            ],
-        )
-        if health:
-            samples = chain(samples, health_samples(health, self._published.config, now))
-        rest = _render(samples, encode) + encode(self._process)
-        return content_type, opening.gzipped_with(rest) if gzipped else (opening.text, rest)
+        snapshot = self._published.snapshot
+        rest = _render(self._changing_samples(snapshot), encode) + encode(self._process)
+        # Our plain names read the same in every version and escaping scheme of a media type.
+        media_type = content_type.partition(";")[0]
+        rendered = self._rendered.setdefault(snapshot, {})
+        if media_type not in rendered:
+            rendered[media_type] = _SharedText(_render(snapshot_samples(snapshot), encode))
+        shared = rendered[media_type]
+        return content_type, shared.gzipped_with(rest) if gzipped else (shared.text, rest)
+
+    def _changing_samples(self, snapshot: Snapshot) -> Iterator[Sample]:
+        """Yields the samples that can change while one snapshot is shown."""
+        published, now = self._published, self._clock()
+        if health := published.health:
+            yield from health_samples(health, published.config, now)
+        yield from _lag_samples(snapshot, published.config, now)
+        yield "ready", {}, published.ready
+        yield "config_last_reload_successful", {}, published.last_reload_successful
 
 
 @dataclass
-class _Opening:
-    """The part of a scrape that one snapshot fixes."""
+class _SharedText:
+    """All scrapes of one snapshot start with this text, so it is compressed only once."""
 
     text: bytes
 
@@ -186,6 +243,7 @@ class _Opening:
         return compressor.compress(self.text), compressor
 
     def gzipped_with(self, rest: bytes) -> tuple[bytes, bytes]:
+        """Returns the text and `rest` as one gzip stream, of which the first part is shared."""
         start, compressor = self._deflated
         compressor = compressor.copy()
         return start, compressor.compress(rest) + compressor.flush()
@@ -193,7 +251,7 @@ class _Opening:
 
 @dataclass
 class _Heading(Collector):
-    """A family without samples, of which an encoder writes the HELP and TYPE lines."""
+    """This is a metric without samples, so an encoder writes only its HELP and TYPE lines."""
 
     declared: MetricSpec
 
@@ -203,10 +261,10 @@ class _Heading(Collector):
 
 
 def _render(samples: Iterable[Sample], encode: Encoder) -> bytes:
-    """Sorts samples into the declared families.
+    """Returns the samples as the text of a scrape, grouped by metric in the catalog's order.
 
-    Their lines are the same in both formats. The client library would check and escape every
-    label of every line anew, which takes too long beside the thread that counts.
+    A sample's line is the same in both formats, and is written here. The client library would check
+    and escape every label of every line anew, which takes too long beside the thread that counts.
     """
     lines: defaultdict[str, list[str]] = defaultdict(list)
     last_labels, selector = None, ""
@@ -214,8 +272,7 @@ def _render(samples: Iterable[Sample], encode: Encoder) -> bytes:
         if value is not None:
             if labels is not last_labels:  # a key's gauges come in a row
                 last_labels, selector = labels, _selector(labels)
-            number = floatToGoString(value)  # type: ignore[no-untyped-call]
-            lines[name].append(f"sketchwatch_{name}{selector} {number}\n")
+            lines[name].append(f"sketchwatch_{name}{selector} {float(value)}\n")
     return b"".join(
         encode(_Heading(declared)).removesuffix(_OPENMETRICS_END)
         + "".join(lines[declared.name]).encode()
@@ -225,6 +282,7 @@ def _render(samples: Iterable[Sample], encode: Encoder) -> bytes:
 
 
 def _selector(labels: Mapping[str, str]) -> str:
+    """Returns labels as they stand in a sample's line, such as `{a="1",b="2"}`."""
     return "{" + ",".join(map(_label, sorted(labels.items()))) + "}" if labels else ""
 
 

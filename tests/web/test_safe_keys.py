@@ -7,7 +7,7 @@ import pytest
 from consumer.query.snapshot import PublishedState
 from consumer.web import api
 from consumer.web.api import ApiError
-from consumer.web.metrics import lasting_samples
+from consumer.web.metrics import snapshot_samples
 from tests.support.workbench import SECOND, Workbench
 
 ANN, BO = "ann@example.org", "bo@example.org"
@@ -23,7 +23,7 @@ class Shown:
         self.published.publish(bench.snapshot())
 
     def series(self, name="frequency"):
-        samples = lasting_samples(self.published.snapshot)
+        samples = snapshot_samples(self.published.snapshot)
         return {labels["key"]: value for each, labels, value in samples if each == name}
 
     def results(self, **parameters):
@@ -66,7 +66,7 @@ def test_no_answer_holds_an_address():
     )
     assert shown.series() == {f'["0","{label(ANN)}"]': 3, f'["0","{label(BO)}"]': 2}
     answers = [
-        list(lasting_samples(shown.published.snapshot)),
+        list(snapshot_samples(shown.published.snapshot)),
         shown.results(top="9"),
         shown.query(sketch="wide", key=ANN),
         api.history(shown.published, {}, shown.bench.now),
