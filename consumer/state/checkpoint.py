@@ -125,6 +125,14 @@ class Arrivals(Struct, frozen=True, array_like=True):
     """The number of records that were stamped in the future, and so counted at their arrival."""
     ahead_until: int = 0
     """The stamp of the last of those."""
+    late_bursts: int = 0
+    """On how many occasions the late records came."""
+    ends_late: bool = False
+
+    @property
+    def expects_late_records(self) -> bool:
+        """One burst of old records that timely ones have followed is over, and owes nothing."""
+        return self.ends_late or self.late_bursts > 1
 
 
 class PartitionProgress(Struct, frozen=True, omit_defaults=True):

@@ -225,6 +225,7 @@ def _late_shares(partitions: Sequence[Arrivals]) -> list[_Late]:
     late = [
         _Late(delay, count * fading / records, each.seen_at)
         for each, fading in faded
+        if each.expects_late_records
         for delay, count in each.late
     ]
     return late if sum(each.share for each in late) * records >= ENOUGH_ARRIVALS else []

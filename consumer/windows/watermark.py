@@ -66,6 +66,7 @@ class PartitionWatermark:
         self._ahead_until = 0
         self._seen_at = 0
         self._new_delays: list[Times] = []
+        self._ends_late = False
 
     def observe(self, times: Times) -> None:
         """Takes the times of the next records, with 0 for those that have no usable one."""
@@ -82,8 +83,10 @@ class PartitionWatermark:
             return  # a backfill says nothing about the present
         self._new_records += len(times)
         self._seen_at = max(self._seen_at, arrival)
-        if arrival - oldest > PRESENT:
-            self._new_delays.append(arrival - times[times < arrival - PRESENT])
+        self._ends_late = False
+        if arrival - oldest > PRESENT and (is_late := times < arrival - PRESENT).any():
+            self._new_delays.append(arrival - times[is_late])
+            self._ends_late = bool(is_late[-1])
 
     def observe_future(self, stamps: Times) -> None:
         """Takes the stamps of records that were counted at their arrival, being in the future."""
@@ -124,7 +127,9 @@ class PartitionWatermark:
         fading = max(fading, min(_LEAST_ARRIVALS_KEPT / max(before.records, 1), 1))
         records = before.records * fading + self._new_records
         late = [(delay, count * fading) for delay, count in before.late]
+        bursts = before.late_bursts if late else 0
         if self._new_delays:
+            bursts += 1
             delays = np.concatenate(self._new_delays)
             magnitudes = np.frexp(delays)[1]
             tallies = zip(np.bincount(magnitudes, delays), np.bincount(magnitudes), strict=True)
@@ -135,6 +140,8 @@ class PartitionWatermark:
             _by_magnitude(late, least=records / 1000),
             before.ahead * fading + self._new_ahead,
             self._ahead_until or before.ahead_until,
+            bursts,
+            self._ends_late,
         )
 
 
