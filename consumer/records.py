@@ -1,6 +1,6 @@
-"""Records as a source hands them over."""
+"""Defines a batch of records, the rows that a sketch takes from it, and why it skips one."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -17,15 +17,15 @@ Headers = Sequence[tuple[str, bytes | None]]
 
 
 def within(times: Times, start: int, stop: int | None) -> NDArray[np.bool_]:
-    """A record without a timestamp cannot be ruled out."""
+    """Returns which times lie in [start, stop). A record without one cannot be ruled out."""
     inside: NDArray[np.bool_] = (times == NO_TIME) | (times >= start)
     return inside if stop is None else inside & (times < stop)
 
 
 class Batch(Protocol):
-    """Records, column by column. A column may cost time on first use: ask only for what you need.
+    """A batch gives its records column by column, all of the same length and order.
 
-    All columns have the same length and order. Callers do not change them.
+    A column may cost time on first use, so ask only for what you need. Do not change one.
     """
 
     def __len__(self) -> int: ...
@@ -47,12 +47,12 @@ class Batch(Protocol):
 
     @property
     def timestamps(self) -> Times:
-        """Kafka's timestamps, with NO_TIME where a record has none."""
+        """Returns Kafka's timestamps, with NO_TIME where a record has none."""
 
 
 @dataclass(frozen=True)
 class ColumnBatch:
-    """A batch whose columns are already at hand."""
+    """This is a batch whose columns are already at hand."""
 
     keys: Sequence[bytes | None]
     values: Sequence[bytes | None]
@@ -66,7 +66,7 @@ class ColumnBatch:
 
 
 class PickedBatch:
-    """The records of a batch at these indexes, which may repeat, with their values or others."""
+    """This is a batch of another's records at some indexes, with their own values or new ones."""
 
     def __init__(
         self,
@@ -109,42 +109,49 @@ class PickedBatch:
         return list(map(column.__getitem__, self._indexes.tolist()))
 
 
-# What one sketch takes in from some records.
-
 Indexes = NDArray[np.intp]
 KeyColumn: TypeAlias = pa.BinaryArray
-"""Keys in stored form: an array of `pa.binary()`, not chunked and without nulls."""
+"""Keys in their stored form are an array of `pa.binary()`, not chunked and without nulls."""
 ColumnCache = dict[Hashable, Any]
-"""Shared by the sketches of one batch, so that work on a column that they share is done once."""
+"""The sketches of one batch share this, so that work on a column that they share is done once."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Rows:
-    """Columns of equal length. Sketches that read the same keys should get the same object."""
+    """Rows are what one sketch takes from some records, as columns of equal length.
 
-    keys: KeyColumn | NDArray[np.float64]
-    """Numbers, for a sketch type that takes those."""
+    A column of keys is a `KeyColumn`, until a buffer dictionary-encodes it into `CodedKeys`.
+    Sketches that read the same keys get the same array.
+    """
+
+    keys: Any
+    """The keys, or an array of numbers for a sketch type that takes those."""
     weights: NDArray[np.float64] | None = None
-    partners: KeyColumn | None = None
-    by: tuple[KeyColumn, ...] = ()
-    """One column for each `by` label."""
+    partners: Any = None
+    by: tuple[Any, ...] = ()
+    """There is a column of keys for each `by` label."""
+    times: Times | None = None
 
     def __len__(self) -> int:
         return len(self.keys)
 
+    @classmethod
+    def of(cls, columns: Iterable[Any]) -> "Rows":
+        """Returns the rows whose `columns` these are."""
+        keys, weights, partners, times, *by = columns
+        return cls(keys, weights, partners, tuple(by), times)
+
+    @property
+    def columns(self) -> tuple[Any, ...]:
+        return self.keys, self.weights, self.partners, self.times, *self.by
+
     def take(self, indexes: Indexes) -> "Rows":
-        return Rows(
-            self.keys.take(indexes),
-            None if self.weights is None else self.weights.take(indexes),
-            None if self.partners is None else self.partners.take(indexes),
-            tuple(column.take(indexes) for column in self.by),
-        )
-
-
-# Why a sketch did not take a record in. The values are the `reason` label.
+        return Rows.of(None if column is None else column.take(indexes) for column in self.columns)
 
 
 class Skip(StrEnum):
+    """This says why a sketch did not take a record in. The values are the `reason` label."""
+
     MISSING = "missing"
     """The field is absent or null, or its list is empty."""
     TOMBSTONE = "tombstone"
@@ -173,7 +180,7 @@ class Skip(StrEnum):
     TOO_LARGE = "too_large"
     """The record is past a limit on size, nesting, list length or key length."""
     BAD_ELEMENT = "bad_element"
-    """Counts elements, not records: those that `[*]` left out of a record that was taken in."""
+    """`[*]` left an element out of a record that was taken in. This one counts elements."""
     LATE = "late"
     """The record is older than every window of the sketch."""
     BACKFILL = "backfill"
@@ -181,29 +188,19 @@ class Skip(StrEnum):
 
 
 class SkipError(Exception):
-    """Raised while one value is read, to skip it under this reason."""
+    """This is raised while one value is read, to skip it under this reason."""
 
     def __init__(self, reason: Skip) -> None:
         self.reason = reason
 
 
-# How much one record may hold. Past a limit it is skipped as `too_large`.
-
-MAX_RECORD_BYTES = 16 * 2**20
-"""Of a key or value that has to be decoded, and of all that one record unpacks to."""
-
+# A record that is past one of these limits is skipped as `too_large`.
+MAX_RECORD_BYTES = 16 * 2**20  # a key or value to be decoded, and all that a record unpacks to
 MAX_KEY_BYTES = 2**20
-MAX_LIST_LENGTH = 100_000
-"""Of a list that `[*]` walks, and of the records in one value."""
-
-MAX_ELEMENTS = 1_000_000
-"""Of one record's lists within lists, taken together."""
-
-MAX_REPEATED_BYTES = 32 * 2**20
-"""Of a field of one record, times the elements or lines for which it has to be copied."""
-
-MAX_DEPTH = 100
-"""Of an object or list that is used as a key."""
+MAX_LIST_LENGTH = 100_000  # a list that `[*]` walks, and the records in one value
+MAX_ELEMENTS = 1_000_000  # all of one record's lists within lists
+MAX_REPEATED_BYTES = 32 * 2**20  # a field, times the elements or lines that it is copied for
+MAX_DEPTH = 100  # an object or list that is used as a key
 
 MAX_DECIMAL_BYTES = 512
-"""A longer binary decimal stays bytes: working out its digits takes quadratic time."""
+"""A longer binary decimal stays bytes, because working out its digits takes quadratic time."""

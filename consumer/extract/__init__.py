@@ -1,1 +1,1 @@
-"""From a batch of records to the rows that each sketch takes in."""
+"""Turns a batch of records into the rows that each sketch takes in."""

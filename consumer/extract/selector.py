@@ -1,4 +1,4 @@
-"""The rows that one sketch takes from a table, and why it leaves the others out."""
+"""Selects the rows that one sketch takes from a table, and says why it leaves the others out."""
 
 from collections import Counter
 from typing import Any
@@ -16,36 +16,41 @@ from consumer.records import Indexes, Rows, Skip
 
 MAX_WEIGHT = 2.0**53
 """Past this whole weights are no longer exact, and one record would drown all others for good."""
+_AS_IT_IS = Form()
 
 
 class Selector:
-    """It has an entry for each element of the innermost list that it walks, or for each record."""
+    """A selector turns a table's entries into one sketch's rows.
+
+    An entry is a record, or an element of the innermost list that the sketch's fields walk.
+    """
 
     def __init__(self, selection: Selection, secret: bytes | None) -> None:
         self._selection = selection
-        self._form = Form.of(selection, secret)
+        self._transform = Form.of(selection, secret)
         self._fields = row_fields(selection)
         self.scope = scope_of(self._fields)
         self._where = Where(selection.where, self.scope) if selection.where else None
+        self._key_fields: list[tuple[Field, Form, bool]] = []
+        """The fields that are read as keys, each with whether an entry needs it to give a row."""
+        if not selection.numeric:
+            self._key_fields.append((selection.key, self._transform, not selection.count_missing))
+        if selection.partner is not None:
+            self._key_fields.append((selection.partner, _AS_IT_IS, not selection.count_missing))
+        self._key_fields += [(field, _AS_IT_IS, False) for _, field in selection.by]
 
     def faults(self, table: Table, refused: Faults | None = None) -> Faults:
-        """For each entry, the first reason to leave it out. `refused` has one for each record."""
+        """Returns for each entry the first reason to leave it out, or 0.
+
+        `refused` has a reason or 0 for each record, and goes before all others.
+        """
         selection = self._selection
         found = [(field, table.column(field).faults) for field in self._fields]
-
-        def add_keys(field: Field, form: Form, *, required: bool) -> None:
-            if required and (keyed := table.column(field).keyed).keys.null_count:
-                found.append(
-                    (field, first_faults(keyed.faults, faults_at(keyed.absent, Skip.MISSING)))
-                )
-            found.append((field, table.stored(field, form).faults))
-
-        if not selection.numeric:
-            add_keys(selection.key, self._form, required=not selection.count_missing)
-        if selection.partner is not None:
-            add_keys(selection.partner, Form(), required=not selection.count_missing)
-        for _, field in selection.by:
-            add_keys(field, Form(), required=False)
+        for field, transform, is_required in self._key_fields:
+            if is_required and (keyed := table.column(field).keyed).keys.null_count:
+                missing = faults_at(keyed.absent, Skip.MISSING)
+                found.append((field, first_faults(keyed.faults, missing)))
+            found.append((field, table.stored(field, transform).faults))
         if selection.numeric:
             found.append((selection.key, _number_faults(table.column(selection.key))))
         if selection.weight is not None:
@@ -61,33 +66,31 @@ class Selector:
         return first_faults(*by_entry)
 
     def rows(self, table: Table, faults: Faults) -> tuple[Rows, Indexes | None]:
-        """The entries without a fault, and the record of each. None if row i is record i."""
+        """Returns the faultless entries, and each one's record, or None if row i is record i."""
         selection, origins = self._selection, table.owners(self.scope)
         keep = flags = None
         if np.count_nonzero(faults):
             keep = faults == 0
-            flags, origins = (
-                keep.tobytes(),
-                np.flatnonzero(keep) if origins is None else origins[keep],
-            )
+            flags = keep.tobytes()
+            origins = np.flatnonzero(keep) if origins is None else origins[keep]
 
-        def keys(field: Field, form: Form) -> Any:
-            return table.rows(field, form, self.scope, flags)
+        def keys(field: Field, transform: Form = _AS_IT_IS) -> Any:
+            return table.rows(field, transform, self.scope, flags)
 
         def numbers(field: Field) -> NDArray[np.float64]:
             every = self._by_entry(table, field, table.column(field).numbers)
             return every if keep is None else every[keep]
 
         rows = Rows(
-            numbers(selection.key) if selection.numeric else keys(selection.key, self._form),
+            numbers(selection.key) if selection.numeric else keys(selection.key, self._transform),
             None if selection.weight is None else numbers(selection.weight),
-            None if selection.partner is None else keys(selection.partner, Form()),
-            tuple(keys(field, Form()) for _, field in selection.by),
+            None if selection.partner is None else keys(selection.partner),
+            tuple(keys(field) for _, field in selection.by),
         )
         return rows, origins
 
     def record_faults(self, table: Table, faults: Faults) -> Faults:
-        """For each record 0 if it gives a row, or else its one reason."""
+        """Returns for each record 0 if it gives a row, or else its one reason."""
         records = table.owners(self.scope)
         if records is None:
             return faults
@@ -97,8 +100,7 @@ class Selector:
         return reasons
 
     def skips(self, table: Table, faults: Faults) -> Counter[Skip]:
-        if not np.count_nonzero(faults):
-            return Counter()
+        """Returns how many records, and elements of the other records, each reason left out."""
         reasons = self.record_faults(table, faults)
         skips = Counter(dict(zip(CODES, np.bincount(reasons).tolist()[1:], strict=False)))
         if (records := table.owners(self.scope)) is not None:
@@ -107,7 +109,7 @@ class Selector:
         return +skips
 
     def _by_entry(self, table: Table, field: Field, own: NDArray[Any]) -> NDArray[Any]:
-        """A field outside the list is repeated for each element."""
+        """Returns a field's values by entry: one outside the list is repeated for each element."""
         owners = None if self.scope is None else table.owners(self.scope, scope_of([field]))
         return own if owners is None else own[owners]
 

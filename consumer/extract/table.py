@@ -1,4 +1,7 @@
-"""The columns of one batch. Nothing is decoded, walked or stored twice, however many use it."""
+"""Gives each field of a batch as a column, and its keys in the form that sketches store.
+
+Nothing is decoded, walked or converted twice, however many sketches use it.
+"""
 
 import hashlib
 import json
@@ -41,22 +44,19 @@ from consumer.records import (
     MAX_REPEATED_BYTES,
     Batch,
     Indexes,
-    KeyColumn,
     Skip,
 )
 from consumer.runtime import UsageError
 from consumer.settings.fields import paths_of
 
-# The decoders that some fields of a stream need.
-
 Decoders = Mapping[FieldPath, Decoder]
-"""By the place that is decoded: `key`, `value`, or a path that ends in a step such as `json`."""
+"""Each decodes one place: `key`, `value`, or a path that ends in a step such as `json`."""
 
 
 def decoders_for(
     paths: Iterable[FieldPath], stream: StreamSpec, config: Config, siblings: Decoders | None = None
 ) -> Decoders:
-    """Each decoder keeps only what the paths need. Siblings lend the schemas that they have."""
+    """Returns decoders that keep only what the paths need. Siblings lend them their schemas."""
     wanted: dict[tuple[FieldPath, str | None], list[Steps]] = defaultdict(list)
     for path in paths:
         for start, format in _decoded_places(path):
@@ -76,7 +76,7 @@ def decoders_for(
 
 
 def _decoded_places(path: FieldPath) -> Iterator[tuple[int, str | None]]:
-    """After how many steps something is decoded, and in what format if not in the stream's."""
+    """Yields after how many steps a path decodes, with the format if not the stream's."""
     if path.root in ("key", "value"):
         yield wrappers(path), None
     for at, call in path.calls:
@@ -85,6 +85,7 @@ def _decoded_places(path: FieldPath) -> Iterator[tuple[int, str | None]]:
 
 
 def _paths_within(steps: Steps) -> Iterator[Steps]:
+    """Yields the paths within one decoded document that these steps look at."""
     for at, step in enumerate(steps):
         if isinstance(step, Lookup):
             yield (*steps[:at], Each.ELEMENT, step.member)
@@ -94,18 +95,16 @@ def _paths_within(steps: Steps) -> Iterator[Steps]:
     yield steps
 
 
-# From a key's clear text to the form that sketches hold: network, digest, bounded length.
-
 _NONE, _LITERAL_NONE = pa.scalar(NONE, pa.binary()), pa.scalar(LITERAL_NONE, pa.binary())
 
 
 class Form(NamedTuple):
-    """What is done to a column's keys, besides shortening."""
+    """This says whether keys are cut to their network or redacted before they are stored."""
 
     prefix: int | None = None
     prefix6: int | None = None
     secret: bytes | None = None
-    """Set for redaction."""
+    """The keys are redacted if this is set."""
 
     @staticmethod
     def of(selection: Selection, secret: bytes | None) -> "Form":
@@ -119,7 +118,7 @@ class Form(NamedTuple):
 
 
 def stored_key(text: Key, selection: Selection, secret: bytes | None) -> Key:
-    """The form in which records with this key are held. What is no address passes `prefix`."""
+    """Returns a key as the sketch stores it. `prefix` leaves what is no address as it is."""
     column = Column.of(
         [None if selection.count_missing and text in (NONE, _NONE.as_py()) else text]
     )
@@ -132,8 +131,8 @@ def stored_key(text: Key, selection: Selection, secret: bytes | None) -> Key:
 
 
 def stored_column(column: Column, form: Form) -> Column:
-    """It has no nulls: an absent key reads NONE."""
-    if form == Form():
+    """Returns a column's keys as sketches store them, with NONE for an absent one."""
+    if not form.takes_addresses and form.secret is None:
         stored = _stored(form, column.keyed)
     else:
         stored = column.map_distinct(partial(_stored, form))
@@ -141,7 +140,7 @@ def stored_column(column: Column, form: Form) -> Column:
 
 
 def composites_of(parts: Sequence[Column]) -> Column:
-    """Absent where a part is."""
+    """Returns the keys that several fields make together. One is absent if any part is."""
     absent = reduce(np.logical_or, [part.keyed.absent for part in parts])
     rows = zip(*map(_strings, parts), strict=True)
     keys = pa.array(list(map(composite_of, rows)), pa.binary(), mask=absent)
@@ -149,6 +148,7 @@ def composites_of(parts: Sequence[Column]) -> Column:
 
 
 def _strings(column: Column) -> Sequence[str]:
+    """Returns a column's keys as text, which is empty for an absent one."""
     try:
         strings: list[str] = column.keys.cast(pa.string()).fill_null("").tolist()
     except pa.ArrowInvalid:  # a stray byte and half of a surrogate pair are written differently
@@ -158,6 +158,7 @@ def _strings(column: Column) -> Sequence[str]:
 
 
 def _stored(form: Form, column: Column) -> Column:
+    """Applies the transform, shortens long keys, and escapes a key that reads like NONE."""
     keys, faults = column.keys, []
     if form.takes_addresses:
         networks = networks_of(column, form.prefix, form.prefix6)
@@ -202,6 +203,8 @@ _PLAIN = Navigator()
 def _once(
     method: Callable[["Table", *_Arguments], _Result],
 ) -> Callable[["Table", *_Arguments], _Result]:
+    """Makes a method of a table remember its results for as long as the table lives."""
+
     @wraps(method)
     def cached(table: "Table", /, *arguments: *_Arguments) -> _Result:
         result: _Result | None = table.computed.get((method, arguments))
@@ -213,7 +216,10 @@ def _once(
 
 
 class Table:
-    """A list that is absent or empty gives one absent element, so every record has an entry."""
+    """A table is one batch, whose fields are decoded into columns when they are first asked for.
+
+    A list that is absent or empty gives one absent element, so every record has an entry.
+    """
 
     def __init__(self, batch: Batch, decoders: Decoders, opened: Opened | None = None) -> None:
         """`opened` is given if the batch came out of envelopes."""
@@ -225,7 +231,7 @@ class Table:
 
     @_once
     def column(self, field: Field) -> Column:
-        """It has an entry for each element of the field's own scope."""
+        """Returns a field's value for each record, or for each element of the list it walks."""
         if isinstance(field, Composite):
             return composites_of([self._repeated(part, scope_of([field])) for part in field.parts])
         if isinstance(field, First):
@@ -243,19 +249,24 @@ class Table:
 
     @_once
     def stored(self, field: Field, form: Form) -> Column:
+        """Returns a field's keys as sketches store them."""
         return stored_column(self.column(field), form)
 
     @_once
-    def rows(self, field: Field, form: Form, scope: Scope, kept: bytes | None) -> KeyColumn:
-        """Sketches that keep the same entries of a scope get one array, to be hashed once."""
-        keys, owners = self.stored(field, form).keys, self.owners(scope, scope_of([field]))
+    def rows(self, field: Field, form: Form, scope: Scope, kept: bytes | None) -> pa.BinaryArray:
+        """Returns the stored keys of the kept entries. `kept` has a flag for each, or is None.
+
+        Sketches that keep the same entries get the same array, so that it is hashed once.
+        """
+        keys = self.stored(field, form).keys
+        owners = None if scope is None else self.owners(scope, scope_of([field]))
         if kept is not None:
             mask = np.frombuffer(kept, np.bool_)
             owners = np.flatnonzero(mask) if owners is None else owners[mask]
         return keys if owners is None else keys.take(owners)
 
     def owners(self, inner: Scope, outer: Scope = None) -> Indexes | None:
-        """For each entry of a scope, its entry in one that encloses it. None if they are one."""
+        """Returns each inner entry's index in the enclosing scope, or None if they are equal."""
         owners = None
         while inner is not None and inner != outer:
             _, parents = self._elements(inner)
@@ -264,7 +275,7 @@ class Table:
         return owners
 
     def taken_by(self, path: FieldPath) -> Column:
-        """What the call at the end of this path works on."""
+        """Returns the column that the call at the end of this path works on."""
         before, call = path.until(-1), path.steps[-1]
         assert isinstance(call, Call)
         if before.root in ("key", "value") and wrappers(before) == len(before.steps):
@@ -275,7 +286,7 @@ class Table:
 
     @_once
     def _documents(self, path: FieldPath) -> Column:
-        """The values at a path, in the form that their decoder walks."""
+        """Returns the values at a path, decoded if a decoder belongs there."""
         source = self._undecoded(path)
         decoder = self._decoders.get(path)
         if decoder is None:
@@ -290,6 +301,7 @@ class Table:
 
     @_once
     def _undecoded(self, path: FieldPath) -> Column:
+        """Returns the values at a path, by taking its last step from the column before."""
         if path in self._known:
             return self._known[path]
         if len(path.steps) == (path.root == "header"):
@@ -311,12 +323,14 @@ class Table:
 
     @_once
     def _opened(self, path: FieldPath) -> Column:
+        """Returns the documents at a path as objects whose members can be read."""
         documents = self._documents(path)
         if decoder := self._decoders.get(path):
             return decoder.opened(documents)
         return documents.derive(documents.objects)
 
     def _root(self, path: FieldPath) -> Column:
+        """Returns a part of the Kafka records themselves, such as their values or a header."""
         batch = self.batch
         match path.root:
             case "value":
@@ -335,7 +349,7 @@ class Table:
 
     @_once
     def _elements(self, scope: FieldPath) -> tuple[Column, Indexes]:
-        """The elements, and for each one its list's entry."""
+        """Returns the elements of all the lists at a path, and the index of each one's list."""
         outer = self._documents(scope.until(-1))
         lists = [each if type(each) is list and each else _NO_ELEMENTS for each in outer.objects]
         lengths = np.fromiter(map(len, lists), np.intp, len(lists))
@@ -350,6 +364,7 @@ class Table:
         return Column(values, outer.faults[parents], outer.records[parents], outer.is_text), parents
 
     def _looked_up(self, lists: FieldPath, lookup: Lookup) -> Column:
+        """Returns of each list the first element whose member has the wanted text."""
         elements, parents = self._elements(lists.then(Each.ELEMENT))
         names = self.column(lists.then(Each.ELEMENT, lookup.member))
         hits = np.flatnonzero(mask_of(pc.equal(names.keys, pa.scalar(lookup.text, pa.binary()))))
@@ -362,7 +377,7 @@ class Table:
         return outer.derive(found, faults)
 
     def _repeated(self, field: Field, scope: Scope) -> Column:
-        """A field outside the scope's list, once for each of the elements."""
+        """Returns a field that lies outside the scope's list, once for each of the elements."""
         column, owners = self.column(field), self.owners(scope, scope_of([field]))
         if owners is None:
             return column
@@ -374,7 +389,10 @@ class Table:
         return column.take(owners)
 
     def _first(self, field: First) -> Column:
-        """A later choice stands in for a tombstone or a failed step, but not for a bad record."""
+        """Returns the first of several fields that is present.
+
+        A later choice stands in for a tombstone or a failed step, but not for a bad record.
+        """
         scope = scope_of([field])
         chosen = self._repeated(field.choices[0], scope)
         excused = _excused(field.choices[0], chosen)
@@ -402,17 +420,19 @@ def lengths_of(payloads: Payloads) -> Indexes:
 
 
 def _last_place(path: FieldPath) -> tuple[FieldPath, Steps]:
-    """The path up to its last call, where a new document may start, and the steps from there."""
+    """Splits a path after its last call, where a new document may start."""
     start = path.calls[-1][0] + 1 if path.calls else 0
     return path.until(start), path.steps[start:]
 
 
 def _excused(choice: Field, column: Column) -> Mask:
+    """Returns which of a choice's faults let a later choice of `first` stand in."""
     has_calls = any(path.calls for path in paths_of(choice))
     return np.isin(column.faults, [CODES[Skip.TOMBSTONE], *(STEP_FAULTS if has_calls else ())])
 
 
 def _elements_at(lists: Values | pa.Array, index: int) -> Values | pa.Array:
+    """Returns each list's element at an index, or None where there is none."""
     if isinstance(lists, pa.ListArray):
         offsets = lists.offsets.to_numpy().astype(np.intp)
         starts, stops = offsets[:-1], offsets[1:]

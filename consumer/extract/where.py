@@ -1,4 +1,4 @@
-"""The tests of `where`.
+"""Applies the conditions under a sketch's `where` to a table.
 
 A test has three outcomes: it passes, it fails, or it cannot tell because of a fault. They are
 numbered 0, _FAILS and the fault's code between, so that "and" is the maximum and "any" the minimum.
@@ -32,7 +32,7 @@ _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 
 
 class Where:
-    """The conditions of one sketch, which has a row for each entry of the scope `rows`.
+    """These are the conditions of one sketch, whose rows are the entries of the scope `rows`.
 
     On a list that the sketch walks, a condition picks elements. On another list, one element has to
     meet all its conditions, and it is looked for within the element that encloses both lists. If
@@ -46,7 +46,7 @@ class Where:
         self._stops = [rows, *searched]
 
     def faults(self, table: Table) -> Faults:
-        """For each row 0, `filtered`, or why a field cannot be tested. One failed test suffices."""
+        """Returns for each row 0, `filtered` if any test fails, or why one cannot tell."""
         outcomes: dict[Scope, list[Faults]] = {}
         for test in self._tests:
             scope, outcome = test.scope, test.outcomes(table.column(test.field))
@@ -70,6 +70,7 @@ class Where:
 def _for_each_list(
     combine: np.ufunc, outcomes: Faults, scope: Scope, table: Table
 ) -> tuple[Scope, Faults]:
+    """Combines the outcomes of each list's elements into one, in the scope around the list."""
     assert scope is not None
     owners = table.owners(scope, outer := outer_scope(scope))
     assert owners is not None
@@ -77,6 +78,8 @@ def _for_each_list(
 
 
 class _Test:
+    """This is one condition, with its operand made ready for Arrow."""
+
     def __init__(self, condition: Condition) -> None:
         self.field = condition.field
         self.scope = scope_of([condition.field])
@@ -90,6 +93,7 @@ class _Test:
             self._wants_ascii = bool(self._numbers) or not addresses.absent.all()
 
     def outcomes(self, column: Column) -> Faults:
+        """Returns for each value 0 if it passes, _FAILS if it fails, or else its fault."""
         if self._operator == "exists":
             hits, faults = ~column.absent, self._faults_of_existence(column)
         elif self._operator in _COMPARISONS:
@@ -101,15 +105,18 @@ class _Test:
             if self.negative:
                 odd = faults_at(self._of_another_shape(column) & ~hits, Skip.WRONG_SHAPE)
                 faults = first_faults(faults, odd)
-        return first_faults(faults, (hits if self.negative else ~hits).view(np.uint8) * _FAILS)
+        fails = hits if self.negative else ~hits
+        return first_faults(faults, fails.view(np.uint8) * _FAILS)
 
     def _faults_of_existence(self, column: Column) -> Faults:
-        """What a step cannot take does not exist, and a tombstone is one way not to."""
-        has_calls = any(path.calls for path in paths_of(self.field))
-        absent = [*(STEP_FAULTS if has_calls else ()), *[CODES[Skip.TOMBSTONE]] * self.negative]
+        """Returns the faults that keep `exists` from telling. The others mean absence."""
+        absent = [CODES[Skip.TOMBSTONE]] if self.negative else []
+        if any(path.calls for path in paths_of(self.field)):
+            absent += STEP_FAULTS
         return column.faults * ~np.isin(column.faults, absent)
 
     def _compared(self, column: Column) -> Mask:
+        """Returns which values are on the wanted side of the bound."""
         compare, bound = _COMPARISONS[self._operator], self._operand
         hits: Mask = compare(column.numbers, float(bound))
         if abs(bound) >= _FLOATS_EXACT_BELOW:  # long ids that differ can be one float
@@ -118,8 +125,9 @@ class _Test:
         return hits
 
     def _listed(self, column: Column) -> Mask:
+        """Returns which values equal a listed one, as text or as a number."""
         hits = mask_of(pc.is_in(column.keys, self._texts))
-        if self._numbers:  # floats only find the candidates, for the same reason
+        if self._numbers:  # floats only find candidates, since long ids that differ can be one
             near = np.isin(column.numbers, list(map(float, self._numbers))) & ~hits
             for at in np.flatnonzero(near).tolist():
                 with suppress(InvalidOperation):
@@ -127,7 +135,7 @@ class _Test:
         return hits
 
     def _of_another_shape(self, column: Column) -> Mask:
-        """Values that may be one of those listed, but in an object, in quotes or packed."""
+        """Returns which values may be a listed one, but in an object, in quotes or packed."""
         odd = mask_of(pc.is_in(column.keys, self._quoted))
         if column.is_text:
             return odd
@@ -146,7 +154,7 @@ class _Test:
         return odd
 
     def _is_packed(self, value: bytes) -> bool:
-        """Text in another encoding is no other shape, unless a number or an address is listed."""
+        """Returns whether bytes are binary data. Non-UTF-8 text may be a packed number."""
         if _CONTROL_BYTE.search(value):
             return True
         return self._wants_ascii and value.decode(errors="ignore").encode() != value

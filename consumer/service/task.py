@@ -1,4 +1,8 @@
-"""Counts one stream's records into its sketches."""
+"""Counts one stream's records into its sketches, each record once.
+
+`StreamTask.process` takes a batch from decoding to the sketches' buffers. `Feeds` remembers which
+offsets each ring has had, because a new sketch catches up on old records while the others read on.
+"""
 
 import dataclasses
 import logging
@@ -7,6 +11,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import cache, lru_cache
 from itertools import pairwise
 from statistics import median_low
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -45,165 +50,127 @@ from consumer.windows.watermark import (
 )
 from consumer.windows.writer import PartWriter
 
-# Keeps count of which records each ring of a stream has had, so that it gets each one once.
-
-
-class Feeds:
-    """The feeds of one stream, for the partitions that this process reads."""
-
-    def __init__(self, plan: StreamPlan) -> None:
-        self._plan = plan
-        self._active: dict[Partition, list[Feed]] = {}
-        self._idle: dict[Partition, list[Feed]] = {}
-        self._union = cache(self._union_of)
-
-    def __contains__(self, partition: Partition) -> bool:
-        return partition in self._active
-
-    def of(self, partition: Partition) -> tuple[Feed, ...]:
-        return *self._active[partition], *self._idle[partition]
-
-    def assign(self, partition: Partition, feeds: Collection[Feed]) -> None:
-        self._active[partition] = [feed for feed in feeds if feed.idle_since is None]
-        self._idle[partition] = [feed for feed in feeds if feed.idle_since is not None]
-
-    def revoke(self, partition: Partition) -> None:
-        del self._active[partition], self._idle[partition]
-
-    def backfills(self, partition: Partition) -> Iterator[Backfill]:
-        return (backfill for feed in self._active[partition] for backfill in feed.backfills)
-
-    def share_out(
-        self, batch: MessageBatch, fetched: Fetched
-    ) -> dict[frozenset[RingId], list[Run]]:
-        """The batch's records, by the rings that are still to get them."""
-        shares = defaultdict(list)
-        for partition, start, stop in batch.runs:
-            first, last = batch.offset(start), batch.offset(stop - 1)
-            wanted = [
-                (feed.rings, offsets)
-                for feed in self._active[partition]
-                for offsets in _unread(feed, partition, fetched)
-            ]
-            edges = {edge for _, offsets in wanted for edge in (offsets.start, offsets.stop)}
-            cuts = {batch.index_of(edge, start, stop) for edge in edges if first < edge <= last}
-            for begin, end in pairwise(sorted({start, stop, *cuts})):
-                offset = batch.offset(begin)
-                if takers := [rings for rings, offsets in wanted if offset in offsets]:
-                    shares[self._union(*takers)].append(Run(partition, begin, end))
-        return shares
-
-    def advance(self, reached: Mapping[Partition, int], fetched: Fetched) -> None:
-        """All that the poll gave before these offsets has been counted."""
-        for partition, offset in reached.items():
-            feeds, start = self._active.get(partition, []), fetched.starts[partition].offset
-            for number, feed in enumerate(feeds):
-                if fetched.is_backfill:
-                    moved = (
-                        replace(b, offset=offset) if start <= b.offset < offset else b
-                        for b in feed.backfills
-                    )
-                    feeds[number] = replace(
-                        feed, backfills=tuple(b for b in moved if b.remaining > 0)
-                    )
-                elif start <= feed.offset < offset:
-                    feeds[number] = replace(feed, offset=offset)
-
-    def observe_backfill(self, partition: Partition, offset: int, times: Times) -> None:
-        """Notes how far in time the backfills that hold this offset have come."""
-        reached = median_low(times[-RECENT:].tolist())
-
-        def observed(b: Backfill) -> Backfill:
-            holds = b.offset <= offset < b.stop
-            return replace(b, progress=max(b.progress, min(reached, b.until))) if holds else b
-
-        self._active[partition] = [
-            replace(feed, backfills=tuple(map(observed, feed.backfills)))
-            for feed in self._active[partition]
-        ]
-
-    def note_gap(self, partition: Partition, gap: Gap, offsets: range = range(NEVER)) -> None:
-        """For the feeds that have yet to get any of these offsets."""
-
-        def wants(feed: Feed) -> bool:
-            unread = [(feed.offset, NEVER), *((b.offset, b.stop) for b in feed.backfills)]
-            return any(start < offsets.stop and offsets.start < stop for start, stop in unread)
-
-        self._active[partition] = [
-            replace(feed, gap=feed.gap.merged(gap)) if wants(feed) else feed
-            for feed in self._active[partition]
-        ]
-
-    def set_back(self, partition: Partition, gap: Gap) -> None:
-        """The clock has gone back, so later gaps make way for this one."""
-        self._active[partition] = [replace(feed, gap=gap) for feed in self._active[partition]]
-
-    def level_with(self, partition: Partition, offset: int, reached: int, now: int) -> None:
-        """Turns what the live consumer has read without this stream into backfills."""
-        for number, feed in enumerate(feeds := self._active[partition]):
-            if feed.offset < offset:
-                backfill = Backfill(feed.offset, offset, now, reached, offset - feed.offset, now)
-                feeds[number] = replace(feed, offset=offset, backfills=(*feed.backfills, backfill))
-
-    def drop_outdated_backfills(self, watermark: int) -> None:
-        """Those whose records have all left the windows meanwhile."""
-        plan = self._plan
-        if plan.by_arrival:
-            return
-        for feeds in self._active.values():
-            for number, feed in enumerate(feeds):
-                if feed.backfills:
-                    oldest = plan.horizon(watermark, self._union(feed.rings)) - plan.margin
-                    useful = (b for b in feed.backfills if b.until + CLOCK_SLACK >= oldest)
-                    feeds[number] = replace(feed, backfills=tuple(useful))
-
-    @staticmethod
-    def _union_of(*several: Rings) -> frozenset[RingId]:
-        return frozenset(
-            RingId(id, name) for rings in several for id, names in rings for name in names
-        )
-
-
-def _unread(feed: Feed, partition: Partition, fetched: Fetched) -> list[range]:
-    """A feed takes nothing of a poll that began past the offset that it needs next."""
-    if fetched.is_backfill:
-        unread = [range(backfill.offset, backfill.stop) for backfill in feed.backfills]
-    else:
-        unread = [range(feed.offset, NEVER)]
-    return [offsets for offsets in unread if offsets.start >= fetched.starts[partition].offset]
-
-
 log = logging.getLogger(__name__)
 
-_DELAY_SAMPLE = 15
-_USUAL_WAIT = 2 * SECOND  # for a new schema
+_BACKFILL_DELAY_SAMPLE = 15
+_USUAL_SCHEMA_WAIT = 2 * SECOND
 
 _WriterKey = tuple[str, tuple[str, ...]]
+"""A sketch's id, and the names of the rings that one writer fills."""
+
+
+class _Route(NamedTuple):
+    """This is how records get into one set of rings. It is worked out once for each set."""
+
+    extractor: Extractor
+    sketches: dict[_WriterKey, SketchPlan]
+    """The sketches that have any of these rings, each with only those rings."""
+    first_time: frozenset[str]
+    """The sketches that have all their rings here. The others have seen the records before."""
+    has_every_ring: bool
 
 
 class StreamTask:
+    """A task counts the records of one stream, from the partitions that this process reads."""
+
     def __init__(self, plan: StreamPlan, config: Config, index: CheckpointIndex) -> None:
         self.plan = plan
         self.watermarks = WatermarkTracker(plan, index)
         self.feeds = Feeds(plan)
-        self._config, self._index = config, index
+        self.has_waited = False
+        """Whether it has missed records while it waited for a schema, and must `catch_up`."""
+        self._config = config
+        self._index = index
         self._has_time_field = not isinstance(plan.spec.time, str)
-        self._extractor = cache(self._new_extractor)
-        self._sketches = cache(self._sketches_with)
-        self._whole = self._extractor(frozenset(s.fingerprint for s in plan.sketches))
-        self._skip_watch = SkipWatch(self._whole)
+        self._extractor_for = cache(self._new_extractor)
+        self._route_to = cache(self._new_route)
+        self._usual_route = self._route_to(plan.rings)
         self._horizon = lru_cache(4 * len(plan.sketches))(Layout.horizon)
-        self._writers = self._new_writers()
-        """One for each sketch, and further ones for those of its rings that are catching up."""
-        self._written: set[_WriterKey] = set()
+        self._skip_watch = SkipWatch(self._usual_route.extractor)
+        self._writers: dict[_WriterKey, PartWriter] = {}
+        self._recently_used: set[_WriterKey] = set()
         self._undecoded: tuple[Extractor, MessageBatch] | None = None
         self._waiting_since = NEVER
-        self.has_waited = False
 
-    @property
-    def is_waiting(self) -> bool:
-        """For the Schema Registry. It takes no records meanwhile."""
-        return self._undecoded is not None
+    def process(self, fetched: Fetched, now: int, counts: IngestCounts) -> None:
+        """Counts the records that the stream still needs, up to any that it cannot decode yet."""
+        batch = fetched.records
+        batch = batch.select([run for run in batch.runs if run.partition in self.feeds])
+        for start, stop in self._usual_route.extractor.pieces(batch) if len(batch) else ():
+            piece = batch.part(start, stop)
+            # All are decoded before any is counted, so that the feeds can move as one.
+            decoded = []
+            for rings, runs in self.feeds.share_out(piece, fetched).items():
+                route, records = self._route_to(rings), piece.select(runs)
+                outdated = self._outdated(route, records) if fetched.is_backfill else None
+                extracted = self._extract(route.extractor, records, now, outdated)
+                if extracted is None:
+                    return
+                decoded.append((rings, records, extracted))
+            for rings, records, extracted in decoded:
+                self.count(rings, records, extracted, fetched.is_backfill, now, counts)
+            self.feeds.advance(piece.next_offsets(), fetched)
+        self.feeds.advance(fetched.ends, fetched)
+
+    def count(
+        self,
+        rings: frozenset[RingId],
+        batch: MessageBatch,
+        extracted: Extracted,
+        is_backfill: bool,
+        now: int,
+        counts: IngestCounts,
+    ) -> None:
+        """Gives each row its time, skips those too old for any window, and buffers the rest."""
+        route, watermark = self._route_to(rings), self.watermarks.watermark
+        times, untimed = self._place_in_time(batch, extracted.times, is_backfill, now)
+        oldest = times.min()
+        shared: ColumnCache = {}
+        for key, sketch in route.sketches.items():
+            name = sketch.spec.name
+            if name not in extracted.rows:
+                continue
+            rows, origins = extracted.rows[name], extracted.origins[name]
+            row_times = times if origins is None else times[origins]
+            if rows.times is not None:  # each row is a record of its own within a Kafka record
+                row_times = np.where(is_unusable(rows.times, now), row_times, rows.times)
+                oldest, origins = row_times.min(initial=oldest), None
+            if oldest < (horizon := self._horizon(sketch.layout, watermark)):
+                old = row_times < horizon
+                late = int(old.sum()) if origins is None else len(np.unique(origins[old]))
+                if late:
+                    extracted.skips[name, Skip.LATE] += late
+                    rows, row_times = rows.take(np.flatnonzero(~old)), row_times[~old]
+            if key not in self._writers:
+                self._writers[key] = PartWriter(sketch, self._config.state.interval)
+            self._writers[key].buffer.add(rows, row_times, watermark, shared)
+        self._recently_used.update(route.sketches)
+        self._tally(route, batch, extracted, untimed, counts)
+
+    def fill(self, checkpoint: Checkpoint, now: int, *, seal: bool) -> None:
+        """Adds the stream's changed panes, its watermark and its sketches to a checkpoint."""
+        plan, stream = self.plan, self.watermarks.checkpoint
+        for key, writer in list(self._writers.items()):
+            # A writer for rings that were catching up ends when it gets no more records.
+            is_done = key not in self._recently_used and key not in self._usual_route.sketches
+            writer.fill(checkpoint, stream.watermark, seal=seal or is_done)
+            if is_done:
+                del self._writers[key]
+        self._recently_used.clear()
+        self._skip_watch.review()
+        if not stream.watermark:  # no partition has started
+            return
+        checkpoint.streams[plan.fingerprint] = stream
+        for sketch in plan.sketches:
+            entry = sketch_checkpoint(plan, sketch, stream, self._index, now)
+            checkpoint.sketches[sketch.fingerprint] = entry
+
+    def abort(self) -> None:
+        """Forgets all that is not stored. New writers have new ids, so they replace no part."""
+        self.watermarks.abort()
+        self.feeds = Feeds(self.plan)
+        self._writers = {}
+        self._undecoded = None
 
     def assign(
         self, partition: Partition, progress: PartitionProgress, has_fast_clock: bool = False
@@ -217,36 +184,38 @@ class StreamTask:
         self.feeds.revoke(partition)
         del self.watermarks.partitions[partition]
 
-    def abort(self) -> None:
-        """Forgets all that is not stored. New writers have new ids, so they replace no part."""
-        self.watermarks.abort()
-        self.feeds, self._writers, self._undecoded = Feeds(self.plan), self._new_writers(), None
-
     def progress(self, partition: Partition) -> PartitionProgress:
+        """Returns what a checkpoint stores of how far this partition has fed the stream."""
         own = self.watermarks.partitions[partition]
         return PartitionProgress(own.time, self.feeds.of(partition), own.arrivals)
 
     def note_loss(
         self, partition: Partition, reason: GapReason, offsets: range, stamp: int, now: int
     ) -> None:
-        """These offsets, which Kafka stamped before `stamp`, will never be read."""
+        """Notes a gap for offsets that will never be read. Kafka stamped them before `stamp`."""
         until = now if self.plan.by_arrival else stamp + self.plan.margin
         self.feeds.note_gap(partition, Gap(until, reason), offsets)
 
     def follow_clock(self, now: int, has_leapt: bool) -> None:
         """Notes a gap if the machine's clock has been set, and records are misplaced for it."""
         for partition in self.watermarks.follow_clock_back(now):
-            self.feeds.set_back(partition, Gap(now, GapReason.CLOCK))
+            self.feeds.replace_gap(partition, Gap(now, GapReason.CLOCK))
         for partition, own in self.watermarks.partitions.items():
             until = own.take_misplaced_until(now, has_leapt)
             if until or (has_leapt and self.plan.by_arrival):
                 self.feeds.note_gap(partition, Gap(until or now, GapReason.CLOCK))
 
+    @property
+    def is_waiting(self) -> bool:
+        """Returns whether the stream waits for the Schema Registry, and so takes no records."""
+        return self._undecoded is not None
+
     def retry(self, now: int) -> None:
-        """Ends the waiting if the records that caused it can be decoded now."""
+        """Ends the wait for the Schema Registry if the records that caused it decode now."""
         if self._undecoded is None:
             return
-        (extractor, records), self._undecoded = self._undecoded, None
+        extractor, records = self._undecoded
+        self._undecoded = None
         for start, stop in extractor.pieces(records):
             if self._extract(extractor, records.part(start, stop), now) is None:
                 break
@@ -254,103 +223,8 @@ class StreamTask:
     def catch_up(self, positions: Mapping[Partition, int], now: int) -> None:
         """Backfills what the live consumer read for other streams while this one waited."""
         for partition, own in self.watermarks.partitions.items():
-            self.feeds.level_with(partition, positions[partition], own.time, now)
+            self.feeds.backfill_up_to(partition, positions[partition], own.time, now)
         self.has_waited = False
-
-    def process(self, fetched: Fetched, now: int, counts: IngestCounts) -> None:
-        """Counts the records that it still needs, up to any that it cannot decode yet."""
-        batch = fetched.records
-        batch = batch.select([run for run in batch.runs if run.partition in self.feeds])
-        for start, stop in self._whole.pieces(batch) if len(batch) else ():
-            piece = batch.part(start, stop)
-            # All are decoded before any is counted, so that the feeds can move as one.
-            shares = []
-            for rings, runs in self.feeds.share_out(piece, fetched).items():
-                records = piece.select(runs)
-                extractor = self._extractor(frozenset(ring.sketch for ring in rings))
-                outdated = self.outdated(rings, records) if fetched.is_backfill else None
-                if (extracted := self._extract(extractor, records, now, outdated)) is None:
-                    return
-                shares.append((rings, records, extracted))
-            for rings, records, extracted in shares:
-                self.count(rings, records, extracted, fetched.is_backfill, now, counts)
-            self.feeds.advance(piece.next_offsets(), fetched)
-        self.feeds.advance(fetched.ends, fetched)
-
-    def outdated(self, rings: frozenset[RingId], batch: MessageBatch) -> dict[str, range]:
-        """By sketch, the times that have left its windows since this backfill's records came.
-
-        A record that is older still was too old even then, and so is late.
-        """
-        backfills = (b for run in batch.runs for b in self.feeds.backfills(run.partition))
-        then = min(b.progress for b in backfills) - self.plan.spec.lateness
-        return {
-            sketch.spec.name: range(
-                max(self._horizon(sketch.layout, then), 0),
-                self._horizon(sketch.layout, self.watermarks.watermark),
-            )
-            for sketch in self._sketches(rings).values()
-        }
-
-    def count(
-        self,
-        rings: frozenset[RingId],
-        batch: MessageBatch,
-        extracted: Extracted,
-        is_backfill: bool,
-        now: int,
-        counts: IngestCounts,
-    ) -> None:
-        name, watermark = self.plan.spec.name, self.watermarks.watermark
-        times, untimed = self._place_in_time(batch, extracted.times, is_backfill, now)
-        skips = Counter(extracted.skips)
-        shared: ColumnCache = {}
-        for key, sketch in self._sketches(rings).items():
-            if sketch.spec.name not in extracted.rows:
-                continue
-            rows, origins = extracted.rows[sketch.spec.name], extracted.origins[sketch.spec.name]
-            if (own := extracted.row_times.get(sketch.spec.name)) is not None:
-                row_times, origins = np.where(is_unusable(own, now), times[origins], own), None
-            else:
-                row_times = times if origins is None else times[origins]
-            horizon = self._horizon(sketch.layout, watermark)
-            if row_times.min(initial=horizon) < horizon:
-                old = row_times < horizon
-                late = int(old.sum()) if origins is None else len(np.unique(origins[old]))
-                skips[sketch.spec.name, Skip.LATE] += late
-                rows, row_times = rows.take(np.flatnonzero(~old)), row_times[~old]
-            self._writer(key, sketch).buffer.add(rows, row_times, watermark, shared)
-        if rings == self.plan.rings:  # otherwise the stream reads these records twice
-            counts.records[name] += extracted.records or len(batch)
-            counts.timestamps_replaced[name] += untimed
-        else:
-            untimed = 0
-        # A sketch that takes these records into only some of its rings has seen them before.
-        layouts = {plan.spec.name: plan.layout.rings for plan in self._sketches(rings).values()}
-        new = {
-            s.spec.name for s in self.plan.sketches if layouts.get(s.spec.name) == s.layout.rings
-        }
-        skips = Counter({case: count for case, count in skips.items() if case[0] in new})
-        counts.skipped.update({(name, *case): count for case, count in skips.items()})
-        taken = {sketch: rows for sketch, rows in extracted.rows.items() if sketch in new}
-        self._skip_watch.note(
-            batch, dataclasses.replace(extracted, rows=taken, skips=skips), untimed
-        )
-
-    def fill(self, checkpoint: Checkpoint, now: int, *, seal: bool) -> None:
-        plan, stream = self.plan, self.watermarks.checkpoint
-        lasting = self._written | self._sketches(plan.rings).keys()
-        for key, writer in self._writers.items():
-            writer.fill(checkpoint, stream.watermark, seal=seal or key not in lasting)
-        self._writers = {key: writer for key, writer in self._writers.items() if key in lasting}
-        self._written = set()
-        self._skip_watch.review()
-        if not stream.watermark:  # no partition has started
-            return
-        checkpoint.streams[plan.fingerprint] = stream
-        for sketch in plan.sketches:
-            entry = sketch_checkpoint(plan, sketch, stream, self._index, now)
-            checkpoint.sketches[sketch.fingerprint] = entry
 
     def _extract(
         self,
@@ -359,18 +233,35 @@ class StreamTask:
         now: int,
         outdated: Mapping[str, range] | None = None,
     ) -> Extracted | None:
+        """Returns the sketches' rows, or None if the stream now has to wait for a schema."""
         try:
-            extracted, self._waiting_since = extractor.extract(records, outdated), NEVER
+            extracted = extractor.extract(records, outdated)
         except UnavailableError as error:
             self.has_waited = True
-            self._undecoded, self._waiting_since = (
-                (extractor, records),
-                min(self._waiting_since, now),
-            )
-            if not isinstance(error, PendingError) or now - self._waiting_since >= _USUAL_WAIT:
+            self._undecoded = extractor, records
+            self._waiting_since = min(self._waiting_since, now)
+            is_brief = now - self._waiting_since < _USUAL_SCHEMA_WAIT
+            if not (isinstance(error, PendingError) and is_brief):
                 log.warning("Stream %s waits, and skips nothing: %s", self.plan.spec.name, error)
             return None
+        self._waiting_since = NEVER
         return extracted
+
+    def _outdated(self, route: _Route, batch: MessageBatch) -> dict[str, range]:
+        """Returns for each sketch the times that left its windows after these records came.
+
+        A backfill reads such records only for sketches with longer windows. A record that is
+        older still was too old even when it came, and so is late.
+        """
+        backfills = (b for run in batch.runs for b in self.feeds.backfills(run.partition))
+        then = min(b.progress for b in backfills) - self.plan.spec.lateness
+        return {
+            sketch.spec.name: range(
+                max(self._horizon(sketch.layout, then), 0),
+                self._horizon(sketch.layout, self.watermarks.watermark),
+            )
+            for sketch in route.sketches.values()
+        }
 
     def _place_in_time(
         self, batch: MessageBatch, stamps: Times, is_backfill: bool, now: int
@@ -392,14 +283,24 @@ class StreamTask:
                 self.feeds.observe_backfill(run.partition, batch.offset(run.start), trusted)
             else:
                 own.observe(trusted)
-            # A backfill's delays show only in a time field, as its lag behind Kafka's timestamp.
-            first = max(run.start, run.stop - _DELAY_SAMPLE) if is_backfill else run.start
-            arrival = 0 if is_backfill else own.time
-            if self._has_time_field and (sent := batch.messages[first].timestamp()[1]) <= now:
-                arrival = max(arrival, sent)
-            if arrival:
-                own.observe_arrival(times[first : run.stop], arrival, oldest)
+            self._measure_delays(batch, run, times, oldest, is_backfill, now)
         return times, untimed
+
+    def _measure_delays(
+        self, batch: MessageBatch, run: Run, times: Times, oldest: int, is_backfill: bool, now: int
+    ) -> None:
+        """Tells a partition's watermark when these records arrived at the earliest.
+
+        In a backfill only a time field shows a delay, as its lag behind Kafka's timestamp.
+        """
+        own = self.watermarks.partitions[run.partition]
+        first, arrival = run.start, own.time
+        if is_backfill:
+            first, arrival = max(run.start, run.stop - _BACKFILL_DELAY_SAMPLE), 0
+        if self._has_time_field and (sent := batch.messages[first].timestamp()[1]) <= now:
+            arrival = max(arrival, sent)
+        if arrival:
+            own.observe_arrival(times[first : run.stop], arrival, oldest)
 
     def _arrivals(
         self, batch: MessageBatch, run: Run, stamps: Times, is_backfill: bool, now: int
@@ -431,26 +332,167 @@ class StreamTask:
                 self.feeds.note_gap(run.partition, Gap(until, GapReason.TIMESTAMPS))
         return unusable, np.clip(arrived, 0 if is_backfill else min(since, now), now)
 
-    def _writer(self, key: _WriterKey, sketch: SketchPlan) -> PartWriter:
-        self._written.add(key)
-        if key not in self._writers:
-            self._writers[key] = PartWriter(sketch, self._config.state.interval)
-        return self._writers[key]
+    def _tally(
+        self,
+        route: _Route,
+        batch: MessageBatch,
+        extracted: Extracted,
+        untimed: int,
+        counts: IngestCounts,
+    ) -> None:
+        """Adds a batch to the service's counters and hints, except where it is read again."""
+        stream = self.plan.spec.name
+        if route.has_every_ring:
+            counts.records[stream] += extracted.records
+            counts.timestamps_replaced[stream] += untimed
+        else:
+            rows = {name: each for name, each in extracted.rows.items() if name in route.first_time}
+            skips = {case: n for case, n in extracted.skips.items() if case[0] in route.first_time}
+            extracted, untimed = extracted._replace(rows=rows, skips=Counter(skips)), 0
+        for (sketch, reason), count in extracted.skips.items():
+            counts.skipped[stream, sketch, reason] += count
+        self._skip_watch.note(batch, extracted, untimed)
 
-    def _new_writers(self) -> dict[_WriterKey, PartWriter]:
-        interval = self._config.state.interval
-        return {
-            key: PartWriter(plan, interval) for key, plan in self._sketches(self.plan.rings).items()
-        }
+    def _new_route(self, rings: frozenset[RingId]) -> _Route:
+        sketches, first_time = {}, set()
+        for sketch in self.plan.sketches:
+            reduced = sketch.with_rings(rings)
+            if names := tuple(ring.name for ring in reduced.layout.rings):
+                sketches[sketch.fingerprint, names] = reduced
+            if reduced.layout.rings == sketch.layout.rings:
+                first_time.add(sketch.spec.name)
+        extractor = self._extractor_for(frozenset(ring.sketch for ring in rings))
+        return _Route(extractor, sketches, frozenset(first_time), rings == self.plan.rings)
 
-    def _sketches_with(self, rings: frozenset[RingId]) -> dict[_WriterKey, SketchPlan]:
-        plans = (sketch.with_rings(rings) for sketch in self.plan.sketches)
-        return {
-            (plan.fingerprint, tuple(ring.name for ring in plan.layout.rings)): plan
-            for plan in plans
-            if plan.layout.rings
-        }
-
-    def _new_extractor(self, ids: Collection[str]) -> Extractor:
-        sketches = tuple(s.spec for s in self.plan.sketches if s.fingerprint in ids)
+    def _new_extractor(self, sketch_ids: Collection[str]) -> Extractor:
+        sketches = tuple(s.spec for s in self.plan.sketches if s.fingerprint in sketch_ids)
         return Extractor(dataclasses.replace(self.plan.spec, sketches=sketches), self._config)
+
+
+class Feeds:
+    """This holds a stream's feeds. Each says which offsets of a partition some rings have had."""
+
+    def __init__(self, plan: StreamPlan) -> None:
+        self._plan = plan
+        self._active: dict[Partition, list[Feed]] = {}
+        self._idle: dict[Partition, list[Feed]] = {}
+        """The feeds of rings that the file no longer has. They are only carried along."""
+        self._ring_ids = cache(_ring_ids)
+
+    def __contains__(self, partition: Partition) -> bool:
+        return partition in self._active
+
+    def of(self, partition: Partition) -> tuple[Feed, ...]:
+        return *self._active[partition], *self._idle[partition]
+
+    def assign(self, partition: Partition, feeds: Collection[Feed]) -> None:
+        self._active[partition] = [feed for feed in feeds if feed.idle_since is None]
+        self._idle[partition] = [feed for feed in feeds if feed.idle_since is not None]
+
+    def revoke(self, partition: Partition) -> None:
+        del self._active[partition], self._idle[partition]
+
+    def backfills(self, partition: Partition) -> Iterator[Backfill]:
+        return (backfill for feed in self._active[partition] for backfill in feed.backfills)
+
+    def share_out(
+        self, batch: MessageBatch, fetched: Fetched
+    ) -> dict[frozenset[RingId], list[Run]]:
+        """Returns the batch's records, grouped by the rings that have yet to get them."""
+        shares = defaultdict(list)
+        for partition, start, stop in batch.runs:
+            first, last = batch.offset(start), batch.offset(stop - 1)
+            # A feed takes nothing of a poll that began past the offset that it needs next.
+            wanted = [
+                (feed.rings, offsets)
+                for feed in self._active[partition]
+                for offsets in _unread(feed, fetched.is_backfill)
+                if offsets.start >= fetched.starts[partition].offset
+            ]
+            cuts = {
+                batch.index_of(edge, start, stop)
+                for _, offsets in wanted
+                for edge in (offsets.start, offsets.stop)
+                if first < edge <= last
+            }
+            for begin, end in pairwise(sorted({start, stop, *cuts})):
+                offset = batch.offset(begin)
+                if takers := [rings for rings, offsets in wanted if offset in offsets]:
+                    shares[self._ring_ids(*takers)].append(Run(partition, begin, end))
+        return shares
+
+    def advance(self, reached: Mapping[Partition, int], fetched: Fetched) -> None:
+        """Notes that all of the poll's records before these offsets have been counted."""
+        for partition, offset in reached.items():
+            feeds, start = self._active.get(partition, []), fetched.starts[partition].offset
+            for number, feed in enumerate(feeds):
+                if fetched.is_backfill:
+                    moved = (
+                        replace(b, offset=offset) if start <= b.offset < offset else b
+                        for b in feed.backfills
+                    )
+                    unfinished = tuple(b for b in moved if b.remaining > 0)
+                    feeds[number] = replace(feed, backfills=unfinished)
+                elif start <= feed.offset < offset:
+                    feeds[number] = replace(feed, offset=offset)
+
+    def observe_backfill(self, partition: Partition, offset: int, times: Times) -> None:
+        """Notes how far in time the backfills that hold this offset have come."""
+        reached = median_low(times[-RECENT:].tolist())
+
+        def observed(b: Backfill) -> Backfill:
+            holds = b.offset <= offset < b.stop
+            return replace(b, progress=max(b.progress, min(reached, b.until))) if holds else b
+
+        self._active[partition] = [
+            replace(feed, backfills=tuple(map(observed, feed.backfills)))
+            for feed in self._active[partition]
+        ]
+
+    def note_gap(self, partition: Partition, gap: Gap, offsets: range = range(NEVER)) -> None:
+        """Adds a gap to the feeds that have yet to get any of these offsets."""
+
+        def wants(feed: Feed) -> bool:
+            unread = _unread(feed, is_backfill=False) + _unread(feed, is_backfill=True)
+            return any(each.start < offsets.stop and offsets.start < each.stop for each in unread)
+
+        self._active[partition] = [
+            replace(feed, gap=feed.gap.merged(gap)) if wants(feed) else feed
+            for feed in self._active[partition]
+        ]
+
+    def replace_gap(self, partition: Partition, gap: Gap) -> None:
+        """Puts this gap in place of a later one, for when the clock has gone back."""
+        self._active[partition] = [replace(feed, gap=gap) for feed in self._active[partition]]
+
+    def backfill_up_to(self, partition: Partition, offset: int, reached: int, now: int) -> None:
+        """Moves the feeds on to the live consumer's offset, with a backfill for what they skip."""
+        feeds = self._active[partition]
+        for number, feed in enumerate(feeds):
+            if feed.offset < offset:
+                backfill = Backfill(feed.offset, offset, now, reached, offset - feed.offset, now)
+                feeds[number] = replace(feed, offset=offset, backfills=(*feed.backfills, backfill))
+
+    def drop_outdated_backfills(self, watermark: int) -> None:
+        """Gives up the backfills whose records have all left the windows meanwhile."""
+        plan = self._plan
+        if plan.by_arrival:
+            return
+        for feeds in self._active.values():
+            for number, feed in enumerate(feeds):
+                if feed.backfills:
+                    oldest = plan.horizon(watermark, self._ring_ids(feed.rings)) - plan.margin
+                    useful = (b for b in feed.backfills if b.until + CLOCK_SLACK >= oldest)
+                    feeds[number] = replace(feed, backfills=tuple(useful))
+
+
+def _ring_ids(*several: Rings) -> frozenset[RingId]:
+    """Returns all the rings that some feeds name in their stored form."""
+    return frozenset(RingId(id, name) for rings in several for id, names in rings for name in names)
+
+
+def _unread(feed: Feed, is_backfill: bool) -> list[range]:
+    """Returns the offsets that a feed awaits from the backfill consumer, or from the live one."""
+    if is_backfill:
+        return [range(backfill.offset, backfill.stop) for backfill in feed.backfills]
+    return [range(feed.offset, NEVER)]

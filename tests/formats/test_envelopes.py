@@ -147,7 +147,7 @@ def test_each_line_is_a_record_with_its_own_time():
     taken = Taken(extracted)
     assert (taken.keys, taken.by, taken.origins) == (["a", "b", "c"], [["1", "1", "4"]], [0, 0, 3])
     assert (taken.skips, extracted.records) == ({"malformed": 1, "tombstone": 1, "missing": 1}, 6)
-    assert extracted.row_times["it"].tolist() == [9000, 5000, 7000]
+    assert extracted.rows["it"].times.tolist() == [9000, 5000, 7000]
     assert extracted.times.tolist() == [9000, 0, 0, 7000]
 
 

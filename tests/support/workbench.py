@@ -95,7 +95,7 @@ class Workbench:
             some = sliced(rows, start, start + 10_000)
             times = np.full(len(some), self.now if at is None else at)
             batch = MessageBatch([Message("t", 0, 0)] * len(some))
-            extracted = Extracted(times, {"x": some}, {"x": None}, Counter())
+            extracted = Extracted(times, {"x": some}, {"x": None}, Counter(), len(some))
             self.count(batch, extracted)
 
     def count(self, batch, extracted=None, later=0):
