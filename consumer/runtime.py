@@ -1,4 +1,8 @@
-"""Time, which is whole milliseconds since the epoch everywhere in the service."""
+"""Holds what every layer runs on: clocks and timers, errors for users, and background calls.
+
+Times and durations are whole milliseconds, and times count from the epoch. Only a duration that is
+a float, or whose name says so, is in seconds.
+"""
 
 import threading
 import time
@@ -15,11 +19,11 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 
 NO_TIME = -1
-"""What Kafka reports for a record without a timestamp."""
+"""Kafka reports this time for a record without a timestamp."""
 
 NEVER = 2**62
 CLOCK_SLACK = MINUTE
-"""How far ahead of ours another machine's clock may be and still be believed."""
+"""Another machine's clock may be this far ahead of ours and still be believed."""
 PRESENT = 10 * SECOND
 """A reader that keeps up has always been seen at a partition's end within this time."""
 
@@ -31,26 +35,26 @@ def wall_clock() -> int:
 
 
 def steady_clock() -> int:
-    """For pauses and deadlines: nobody sets it."""
+    """Returns the time on a clock that never jumps, which suits pauses and deadlines."""
     return time.monotonic_ns() // 1_000_000
 
 
 @dataclass(frozen=True)
 class Clocks:
-    """All the time that the loop knows, so that a simulation can turn it by hand."""
+    """The loop reads the time and sleeps only through these, so that tests can replace them."""
 
     wall: Clock = wall_clock
     steady: Clock = steady_clock
     sleep: Callable[[float], None] = time.sleep
 
 
-# When something is next due.
-
 # Work that took very long was waiting, as for a lost broker. Resting would prolong the outage.
 _LONGEST_REST = 10 * SECOND
 
 
 class Timer:
+    """A timer tells when something is next due. At first that is `first_in` from now."""
+
     def __init__(self, first_in: int = 0, clock: Clock = steady_clock) -> None:
         self._clock = clock
         self.set(first_in)
@@ -60,13 +64,15 @@ class Timer:
         return self._clock() >= self._due
 
     def set(self, pause: int) -> None:
+        """Makes the timer due after this pause."""
         self._due = self._clock() + pause
 
     @contextmanager
     def turn(self, period: int, rest: int = 1) -> Iterator[None]:
-        """Due a period after the block began, but only after `rest` times as long as it took.
+        """Times a block of work that recurs, and makes the timer due a period after it began.
 
-        So slow work comes round less often, and never crowds out the reading of records.
+        The pause after the work is at least `rest` times as long as the work took. So slow work
+        comes round less often, and never crowds out the reading of records.
         """
         began = self._clock()
         try:
@@ -76,11 +82,8 @@ class Timer:
             self.set(max(period - spent, min(rest * spent, _LONGEST_REST)))
 
 
-# Failures that are told to the user as a message, never as a traceback.
-
-
 class SketchwatchError(Exception):
-    """The program cannot go on. The text names the cause and the remedy."""
+    """The program cannot go on. The user sees no traceback, but the cause and the remedy."""
 
     exit_status = 1
 
@@ -103,18 +106,68 @@ class StartOverError(SketchwatchError):
     """The clients, or what was read from the store, are of no more use. Open everything again."""
 
 
-# Calls to outside services that may hang, kept off the caller's thread.
-
 _Result = TypeVar("_Result")
 
 PAUSE_SECONDS = 2
-"""How long a failure is remembered, and raised in place of another call."""
+"""A `BackgroundCall` raises its last failure again for this long, in place of another call."""
+
+
+def in_thread(call: Callable[[], _Result], name: str = "background") -> Future[_Result]:
+    """Starts the call on a daemon thread. A thread pool's would hold up the exit if it hung."""
+    outcome: Future[_Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name=name, daemon=True).start()
+    return outcome
+
+
+class PolledCall(Generic[_Result]):
+    """This lets a loop make a slow call without waiting: it starts it, and later collects it.
+
+    One call runs at a time. `run` is what runs it in the background, such as `in_thread`.
+    """
+
+    def __init__(self, run: Callable[[Callable[[], _Result]], Future[_Result]]) -> None:
+        self._run = run
+        self._outcome: Future[_Result] | None = None
+
+    @property
+    def is_pending(self) -> bool:
+        """Returns whether a call was started and has not been collected yet."""
+        return self._outcome is not None
+
+    def start(self, call: Callable[[], _Result]) -> None:
+        """Starts the call, unless an earlier one is still pending."""
+        if self._outcome is None:
+            self._outcome = self._run(call)
+
+    def collect(self) -> _Result | None:
+        """Returns the result of a call that has ended, or raises its error, once. Else None."""
+        if self._outcome is None or not self._outcome.done():
+            return None
+        outcome, self._outcome = self._outcome, None
+        return outcome.result()
+
+    def wait(self) -> None:
+        """Blocks until the pending call, if there is one, has ended."""
+        if self._outcome is not None:
+            futures.wait([self._outcome])
+
+    def discard(self) -> None:
+        """Forgets the pending call, whose result is no longer wanted."""
+        self._outcome = None
 
 
 class BackgroundCall(Generic[_Result]):
-    """One call at a time, on a daemon thread. Any thread may ask for its result.
+    """This calls an outside service that may hang. Any thread may ask for the result.
 
-    A call that is past the deadline is given up, but counts towards `max_threads` until it ends.
+    One call runs at a time. A call that takes longer than `deadline` seconds is given up, but
+    counts towards `max_threads` until it ends.
     """
 
     def __init__(
@@ -127,12 +180,12 @@ class BackgroundCall(Generic[_Result]):
         self._service, self._deadline, self._clock = service, deadline, clock
         self._threads = threading.Semaphore(max_threads)
         self._lock = threading.Lock()
-        self._outcome: futures.Future[_Result] | None = None
+        self._outcome: Future[_Result] | None = None
         self._give_up_at = self._paused_until = float("-inf")
         self._failure = ""
 
     def result(self, call: Callable[[], _Result], wait: float) -> _Result:
-        """The result of the call under way, or else of this one. Only a new call is waited for.
+        """Returns the result of the call under way, or else starts this one and waits `wait` s.
 
         Raises PendingError until it ends, and UnavailableError if it fails or is given up.
         """
@@ -161,50 +214,15 @@ class BackgroundCall(Generic[_Result]):
         """Lets a call that takes several steps move its deadline to this long from now."""
         self._give_up_at = self._clock() + seconds
 
-    def _start(self, call: Callable[[], _Result]) -> futures.Future[_Result]:
+    def _start(self, call: Callable[[], _Result]) -> Future[_Result]:
         if self._clock() < self._paused_until or not self._threads.acquire(blocking=False):
             raise UnavailableError(self._failure)
-        outcome: futures.Future[_Result] = futures.Future()
 
-        def run() -> None:
+        def run() -> _Result:
             try:
-                try:
-                    result = call()
-                finally:
-                    self._threads.release()  # before anyone learns that the call has ended
-                outcome.set_result(result)
-            except Exception as error:
-                outcome.set_exception(error)
+                return call()
+            finally:
+                self._threads.release()  # before anyone learns that the call has ended
 
         self.allow(self._deadline)
-        threading.Thread(target=run, name=self._service, daemon=True).start()
-        return outcome
-
-
-# Calls into librdkafka that must not hold up the caller, or the exit of the process.
-
-T = TypeVar("T")
-
-
-def in_thread(call: Callable[[], T]) -> Future[T]:
-    outcome: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(call())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, name="kafka", daemon=True).start()
-    return outcome
-
-
-def within(seconds: float, call: Callable[[], T]) -> T:
-    """Some calls ignore their timeout when a broker restarts.
-
-    Past the limit the call is left to itself, and its client must not be used again.
-    """
-    try:
-        return in_thread(call).result(seconds)
-    except TimeoutError:
-        raise UnavailableError("The Kafka client does not return from a call") from None
+        return in_thread(run, self._service)

@@ -19,14 +19,14 @@ from benchmarks.service.lab import Lab
 from benchmarks.service.processes import PACKAGE, SCRAPE_SECONDS, Program, TimedService, last_marks
 from benchmarks.service.toolchains import protobuf_classes, python_for, streams_class_path
 from benchmarks.service.workloads import Sketches, configuration
-from consumer.kafka.consumer import FETCH_LIMITS
+from consumer.kafka.consumer import fetch_settings
 from tests.support.rig.process import Process
 from tests.support.rig.waiting import wait_for
 
 _GLANCE_SECONDS = 0.1
 _PATIENCE_SECONDS = 600
-# The loops fetch as the service's own consumer does.
-_CLIENT = FETCH_LIMITS | {"fetch.wait.max.ms": 100}
+# The loops get large responses, since they make no promise about memory.
+_CLIENT = fetch_settings(2 * 2**20, 2**16) | {"fetch.wait.max.ms": 100}
 
 
 @dataclass(frozen=True)

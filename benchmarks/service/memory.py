@@ -29,6 +29,12 @@ class Backlog:
     field: str
     compression: str = "none"
     rows_each: int = 1
+    ordinary_before: int = 0
+    """This many ordinary records come first, uncompressed."""
+
+
+def _ordinary(number: int) -> dict[str, str]:
+    return {"key": str(number), "value": f'{{"user": "user-{number}", "path": "{"/page" * 40}"}}'}
 
 
 def _padded(number: int) -> dict[str, str]:
@@ -55,6 +61,14 @@ BACKLOGS = {
     "keys": Backlog("1,500 keys of 900 kB", 1500, _long_key, "key"),
     "packed-keys": Backlog("1,500 padded keys of 900 kB", 1500, _long_key, "key", "zstd"),
     "packed-values": Backlog("1,500 padded records of 900 kB", 1500, _long_value, "key", "zstd"),
+    "packed-later": Backlog(
+        "300,000 ordinary records, then 1,500 padded ones of 900 kB",
+        1500,
+        _long_value,
+        "key",
+        "zstd",
+        ordinary_before=300_000,
+    ),
 }
 
 
@@ -69,9 +83,11 @@ def measure(lab: Lab, backlog: Backlog) -> dict[str, tuple[float, float]]:
     fresh, stopped = (Service(config, lab.folder / topic / name) for name in ("fresh", "stopped"))
     _catch_up(stopped, 0)
     note(f"Producing {backlog.about}.")
+    ordinary = (_ordinary(n) | {"partition": n % 4} for n in range(backlog.ordinary_before))
+    lab.broker.produce(topic, ordinary)
     records = (backlog.record(n) | {"partition": n % 4} for n in range(backlog.count))
     lab.broker.produce(topic, records, backlog.compression)
-    volume = backlog.count * backlog.rows_each
+    volume = backlog.ordinary_before + backlog.count * backlog.rows_each
     used = {"first start": _catch_up(fresh, volume), "restart": _catch_up(stopped, volume)}
     lab.broker.delete_topic(topic)
     return used

@@ -1,4 +1,4 @@
-"""Questions about topics and offsets, through librdkafka's admin client."""
+"""Asks Kafka about topics and offsets, through librdkafka's admin client."""
 
 import math
 import time
@@ -32,14 +32,14 @@ from consumer.kafka.interface import (
 from consumer.runtime import UnavailableError, in_thread
 from consumer.state.checkpoint import Partition
 
-T = TypeVar("T")
+_Result = TypeVar("_Result")
 
 # Short at first, since the next try may go to a broker that is up. Doubled after each timeout.
 LEAST_TIMEOUT = 3.0
 _MOST_TIMEOUT = 12.0
 _MOST_OFFSETS_TIMEOUT = 48.0  # these are never asked on the loop's thread
-_DETOUR_AFTER = 0.2
-_MOST_DETOURS = 5
+_ASK_AGAIN_SECONDS = 0.2
+_MOST_REPEATS = 5
 
 _NO_SUCH_RECORD = -1
 # The stubs leave these two untyped.
@@ -56,7 +56,7 @@ _UNSUPPORTED = (
 
 
 class _Channel:
-    """An admin client, and the timeout that each kind of request has come to need."""
+    """A channel is one admin client, with the timeout that each kind of request needs on it."""
 
     def __init__(self, clients: Clients, most_timeout: float) -> None:
         self._clients, self._most_timeout = clients, most_timeout
@@ -66,24 +66,28 @@ class _Channel:
 
     @contextmanager
     def request(self, kind: Hashable) -> Iterator[tuple[AdminClient, float]]:
-        """Gives the client and the timeout to use, and turns librdkafka's errors into ours."""
+        """Yields the client and the timeout to use, and turns librdkafka's errors into ours."""
         client, began = self._client, time.monotonic()
         client.poll(0)  # a token callback runs here
         try:
             yield client, self._timeouts.get(kind, LEAST_TIMEOUT)
         except KafkaException as error:
-            raise self._explained(error, client) from error
+            raise self._translated(error, client) from error
+        else:
+            took = time.monotonic() - began
+            self._clients.round_trip_seconds = min(took, self._clients.round_trip_seconds or took)
         finally:
             doubled = 2 * (time.monotonic() - began)
             self._timeouts[kind] = min(max(doubled, LEAST_TIMEOUT), self._most_timeout)
 
-    def _explained(self, error: KafkaException, client: AdminClient) -> Exception:
+    def _translated(self, error: KafkaException, client: AdminClient) -> Exception:
+        """Returns our error for librdkafka's, and replaces a client that got no answer."""
         if error_of(error).code() in _DENIED:
             return DeniedError("topic")
         if error_of(error).code() in _FORBIDDEN:
             return PolicyError(describe(error))
         client.poll(0)  # lets the client report the cause
-        # It may go on asking a broker that is gone, or never reconnect: see watchdog.py.
+        # It may go on asking a broker that is gone, or never reconnect, as `Watchdog` explains.
         if client is self._client and time.monotonic() - self._made_at >= LEAST_TIMEOUT:
             self._made_at = time.monotonic()
             self._client = self._clients.admin()
@@ -91,6 +95,8 @@ class _Channel:
 
 
 class ConfluentAdmin:
+    """This is the `Admin` of a real cluster."""
+
     def __init__(self, clients: Clients) -> None:
         # A connection's answers come in order, and no checkpoint is to wait behind a slow look-up.
         self._for_topics = _Channel(clients, _MOST_TIMEOUT)
@@ -100,7 +106,7 @@ class ConfluentAdmin:
 
     @property
     def is_prompt(self) -> bool:
-        """Whether Kafka described topics without delay when it was last asked."""
+        """Returns whether Kafka described topics without delay when it was last asked."""
         return self._described_in < LOOK_UP_TIMEOUT / 2
 
     def list_topics(self) -> TopicListing:
@@ -116,18 +122,18 @@ class ConfluentAdmin:
         began, self._described_in = time.monotonic(), math.inf
         ask = _mock_topics if self._is_mock else _topics
         with self._for_topics.request("describe") as (client, timeout):
-            topics = _with_detours(client, min(names), timeout, lambda: ask(client, names, timeout))
+            topics = _hedged(client, min(names), timeout, lambda: ask(client, names, timeout))
         self._described_in = time.monotonic() - began
         return topics
 
     def topic_settings(self, name: str) -> Mapping[str, str]:
         with self._for_topics.request("settings") as (client, timeout):
-            return _with_detours(client, name, timeout, lambda: _settings(client, name, timeout))
+            return _hedged(client, name, timeout, lambda: _settings(client, name, timeout))
 
     def create_topic(self, name: str, settings: Mapping[str, str]) -> None:
         with self._for_topics.request("create") as (client, timeout):
-            copies = min(3, len(client.describe_cluster(request_timeout=timeout).result().nodes))
-            topic = NewTopic(name, 1, replication_factor=copies, config=dict(settings))
+            replicas = min(3, len(client.describe_cluster(request_timeout=timeout).result().nodes))
+            topic = NewTopic(name, 1, replication_factor=replicas, config=dict(settings))
             client.create_topics([topic], request_timeout=timeout)[name].result()
 
     def start_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
@@ -146,7 +152,7 @@ class ConfluentAdmin:
     def _offsets(
         self, wanted: Mapping[Partition, OffsetSpec], least: int
     ) -> dict[Partition, StampedOffset]:
-        """A leader that does not answer in time gives offset -1001, and no error."""
+        """Returns the offsets of at least `least`. A leader that times out gives -1001."""
         found: dict[Partition, StampedOffset] = {}
         if not wanted:
             return found
@@ -166,25 +172,27 @@ class ConfluentAdmin:
         return found
 
 
-def _with_detours(client: AdminClient, topic: str, timeout: float, ask: Callable[[], T]) -> T:
-    """The first outcome of a question that any broker could answer.
+def _hedged(client: AdminClient, topic: str, timeout: float, ask: Callable[[], _Result]) -> _Result:
+    """Calls `ask` again and again while it gets no answer, and returns the first outcome.
 
-    librdkafka puts it to the controller only. A KRaft cluster names a random broker as that in
-    each metadata answer, perhaps one that we cannot reach. Looking up a topic draws again.
+    librdkafka sends these requests only to the controller. A KRaft cluster names a random broker as
+    the controller in each metadata answer, perhaps one that cannot be reached. So each repeat first
+    looks up a topic, to be told another broker.
     """
 
-    def detour() -> T:
+    def ask_another() -> _Result:
         client.list_topics(topic, timeout=timeout)
         return tries[0].result() if tries[0].done() else ask()
 
     tries = [in_thread(ask)]
-    while not (done := wait(tries, _DETOUR_AFTER, FIRST_COMPLETED).done):
-        if len(tries) <= _MOST_DETOURS:
-            tries.append(in_thread(detour))
+    while not (done := wait(tries, _ASK_AGAIN_SECONDS, FIRST_COMPLETED).done):
+        if len(tries) <= _MOST_REPEATS:
+            tries.append(in_thread(ask_another))
     return done.pop().result()
 
 
 def _settings(client: AdminClient, name: str, timeout: float) -> dict[str, str]:
+    """Returns a topic's settings, or none if the cluster does not support the question."""
     resource = ConfigResource(ResourceType.TOPIC, name)
     try:
         entries = client.describe_configs([resource], request_timeout=timeout)[resource].result()
@@ -221,7 +229,7 @@ def _broker_id(node: Node | None) -> int | None:
 
 
 def _mock_topics(client: AdminClient, names: Collection[str], timeout: float) -> Topics:
-    """librdkafka's mock broker, which the demo runs on, has no controller to ask."""
+    """Describes topics on the demo's mock broker, which has no controller to ask."""
     found = {
         name: Topic(NO_TOPIC_ID, tuple(p.leader for _, p in sorted(topic.partitions.items())))
         for name, topic in client.list_topics(timeout=timeout).topics.items()

@@ -1,14 +1,15 @@
-"""Makes every Kafka client, so that the user's security settings reach them all."""
+"""Makes librdkafka's clients with the user's security settings, and watches their connections."""
 
 import logging
 import os
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, ThrottleEvent
 from confluent_kafka.admin import AdminClient
 
 from consumer.config.specs import Config, MskSpec
@@ -22,17 +23,213 @@ from consumer.runtime import (
     Timer,
     UnavailableError,
     UsageError,
+    in_thread,
+    steady_clock,
 )
-
-# Amazon MSK's IAM login, which takes a token callback rather than a property.
 
 log = logging.getLogger(__name__)
 
-CALLBACK_FAILED = "OAuth callback raised exception"
-"""All that a client reports of a failed callback. It calls again in 10 s."""
+_Client = TypeVar("_Client")
 
-_DEADLINE_SECONDS = 30
-_MAX_THREADS = 4
+LOOK_UP_TIMEOUT = 2.0
+_SPARE_SECONDS = 3
+
+_CONSUMER_RULES = {
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "auto.offset.reset": "error",
+    "isolation.level": "read_committed",
+    "enable.partition.eof": True,
+    "allow.auto.create.topics": False,
+    # It limits nothing in a consumer, but `fetch.max.bytes` may not be less.
+    "message.max.bytes": 1000,
+}
+_TIMINGS = re.compile(r" \(after \d+ms in state .*")
+_LOGIN_ERRORS = (KafkaError._AUTHENTICATION, KafkaError.SASL_AUTHENTICATION_FAILED)
+# These logins failed before the credentials were judged. Amazon MSK limits new connections.
+_LOGIN_CUT_SHORT = re.compile("Too many connects|Local: (Broker transport failure|Timed out)")
+_TOKEN_CALLBACK_FAILED = "OAuth callback raised exception"
+
+
+class Clients:
+    """This makes every client of one configuration, and hears what they report.
+
+    A client reports its errors only when it is polled, so each must be polled now and then.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self.group_id = config.kafka.get("group.id", "sketchwatch")
+        self.properties: Mapping[str, Any] = config.kafka
+        self.watchdog = Watchdog(steady_clock)
+        self._msk = None if config.msk is None else _msk_login(config.msk)
+        if self._msk is not None:
+            self.properties = {**config.kafka, **self._msk.settings}
+        self.round_trip_seconds: float | None = None
+        """The least time in which Kafka has answered the admin client."""
+        self._login_failure: str | None = None
+        self._spare_consumers: dict[Consumer, Mapping[str, Any]] = {}
+        """The consumers that were just given back, each with the settings that it was made with."""
+
+    def admin(self) -> AdminClient:
+        return self._make(AdminClient, {}, {"allow.auto.create.topics": False})
+
+    def consumer(self, defaults: Mapping[str, Any], group: str | None = None) -> Consumer:
+        """Returns a consumer of committed records, which commits nothing unless it is told to."""
+        rules = {**_CONSUMER_RULES, "group.id": group or self.group_id}
+        return self._make(Consumer, defaults, rules)
+
+    def producer(self, rules: Mapping[str, Any]) -> Producer:
+        return self._make(Producer, {}, rules)
+
+    def borrow_consumer(self, defaults: Mapping[str, Any]) -> Consumer:
+        """Returns a spare consumer if there is one, since a new one has to log in several times."""
+        for consumer, settings in self._spare_consumers.copy().items():
+            if settings == defaults and self._claim_spare(consumer):
+                return consumer
+        return self.consumer(defaults)
+
+    def give_back(
+        self, consumer: Consumer, defaults: Mapping[str, Any], *, is_usable: bool
+    ) -> None:
+        """Closes a consumer in the background, unless it is usable and soon borrowed again."""
+
+        def close_if_still_spare() -> None:
+            time.sleep(_SPARE_SECONDS)
+            if self._claim_spare(consumer):
+                consumer.close()
+
+        if is_usable:
+            self._spare_consumers[consumer] = defaults
+        in_thread(close_if_still_spare if is_usable else consumer.close)
+
+    def check_login(self) -> None:
+        """Raises if a broker has refused the credentials, or its certificate was refused."""
+        if self._login_failure is not None:
+            raise SketchwatchError(self._login_failure)
+
+    def _claim_spare(self, consumer: Consumer) -> bool:
+        """Returns whether the consumer was still spare. Only one of several threads can get it."""
+        return self._spare_consumers.pop(consumer, None) is not None
+
+    def _make(
+        self,
+        client: Callable[[dict[str, Any]], _Client],
+        defaults: Mapping[str, Any],
+        rules: Mapping[str, Any],
+    ) -> _Client:
+        """Returns a new client. The user's properties override `defaults`, but not `rules`."""
+        # librdkafka's own lines repeat what `_on_error` says, unless the user asks for more.
+        quiet = {} if "debug" in self.properties else {"log_level": 2}
+        settings = {"client.id": "sketchwatch", **quiet, **defaults, **self.properties, **rules}
+        settings["error_cb"] = self._on_error
+        settings["throttle_cb"] = self._on_throttle
+        settings["logger"] = logging.getLogger("librdkafka")
+        if self._msk is not None:
+            self._msk.prepare()
+        try:
+            return client(settings)
+        except KafkaException as error:
+            raise UsageError(f"The Kafka settings cannot be used: {describe(error)}") from error
+
+    def _on_throttle(self, event: ThrottleEvent) -> None:
+        if event.throttle_time > 0:
+            if not self.watchdog.is_throttled:
+                log.warning("Broker %d slows this client down to its quota.", event.broker_id)
+            self.watchdog.note_throttle(round(event.throttle_time * SECOND))
+
+    def _on_error(self, error: KafkaError) -> None:
+        text = _TIMINGS.sub("", error.str())
+        if _TOKEN_CALLBACK_FAILED in text:  # the callback has logged why, and is called again
+            return
+        if _LOGIN_CUT_SHORT.search(text):
+            text = f"{text}. Trying again."
+        elif error.code() in _LOGIN_ERRORS:
+            text = f"Kafka refused the login: {text}. Check the sasl settings under kafka."
+            self._login_failure = text
+        elif (error.code() == KafkaError._SSL or "SSL alert" in text) and "certificate" in text:
+            text = f"TLS to Kafka failed: {text}. Check the ssl settings under kafka."
+            self._login_failure = text
+        elif error.code() == KafkaError._ALL_BROKERS_DOWN:
+            text = "No Kafka broker can be reached. Trying again."
+        log.warning("%s", text)
+
+
+def look_up(client: Consumer | Producer, topics: Iterable[str]) -> bool:
+    """Fetches the topics' metadata, and returns whether Kafka answered in time.
+
+    Left to itself, a client waits a second before it asks about a new topic.
+    """
+    deadline = time.monotonic() + LOOK_UP_TIMEOUT
+    with suppress(KafkaException):
+        for topic in topics:
+            client.list_topics(topic, timeout=max(deadline - time.monotonic(), 0))
+        return True
+    return False
+
+
+def is_fatal(error: KafkaError) -> bool:
+    """Returns whether the client is of no more use. A consumer tells that only by the code."""
+    return error.fatal() or error.code() == KafkaError._FATAL
+
+
+def describe(error: KafkaException) -> str:
+    return str(error_of(error).str())
+
+
+def error_of(exception: KafkaException) -> KafkaError:
+    error: KafkaError = exception.args[0]
+    return error
+
+
+_PROBE_PERIOD = 5 * SECOND
+_MOST_FAILED_PROBES = 3
+
+_Probe = Callable[[], bool]
+"""A probe returns whether one client gets a prompt answer from Kafka."""
+
+
+class Watchdog:
+    """The watchdog notices a client that has lost its brokers for good.
+
+    A broker that is just starting can say that the cluster has no brokers. librdkafka may then
+    forget them all and never connect again, without reporting anything.
+    """
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._timer = Timer(_PROBE_PERIOD, clock)
+        self._failures: dict[_Probe, int] = {}
+        self._throttled_until = 0
+
+    @property
+    def is_throttled(self) -> bool:
+        return self._clock() < self._throttled_until
+
+    def watch(self, probe: _Probe) -> None:
+        self._failures[probe] = 0
+
+    def forget(self, probe: _Probe) -> None:
+        self._failures.pop(probe, None)
+
+    def note_throttle(self, duration: int) -> None:
+        """Notes that a broker enforces a quota, which it does by not answering for this long."""
+        until = self._clock() + duration + 2 * _PROBE_PERIOD
+        self._throttled_until = max(self._throttled_until, until)
+        self._failures = dict.fromkeys(self._failures, 0)
+
+    def check(self) -> None:
+        """Raises StartOverError if a client gets no answer time and again. Kafka must be up."""
+        if not self._timer.is_due or self.is_throttled:
+            return
+        for probe, failures in self._failures.copy().items():
+            self._failures[probe] = 0 if probe() else failures + 1
+        self._timer.set(_PROBE_PERIOD)
+        if _MOST_FAILED_PROBES in self._failures.values():
+            raise StartOverError("A Kafka client has not found its way back to the brokers")
+
+
+_SIGNER_DEADLINE_SECONDS = 30
+_SIGNER_THREADS = 4
 _WAIT_SECONDS = 10
 _WAIT_WITH_OLD_TOKEN_SECONDS = 0.3
 _CONSTRUCTION_SECONDS = 2
@@ -42,7 +239,7 @@ _SECRET_VARIABLES = (
     "AWS_SESSION_TOKEN",
     "AWS_CONTAINER_AUTHORIZATION_TOKEN",
 )
-_SECRET_SHAPES = r"eyJ[\w.-]+|[A-Za-z0-9/+]{40,}"  # a JWT; a secret key or a session token
+_SECRET_PATTERN = r"eyJ[\w.-]+|[A-Za-z0-9/+]{40,}"  # a JWT; a secret key or a session token
 
 
 class _Token(NamedTuple):
@@ -52,7 +249,10 @@ class _Token(NamedTuple):
 
 
 class MskLogin:
-    """Shares a token among the clients, and keeps it while it lasts if the signer fails."""
+    """This logs in to Amazon MSK with IAM, which takes a token callback rather than a property.
+
+    All clients share one token, which is kept for as long as it lasts if the signer fails.
+    """
 
     def __init__(self, spec: MskSpec) -> None:
         try:
@@ -63,7 +263,9 @@ class MskLogin:
             ) from error
         self._signer, self._spec = MSKAuthTokenProvider, spec
         self._token = _Token("", 0, 0)
-        self._signing = BackgroundCall[_Token]("AWS's MSK signer", _DEADLINE_SECONDS, _MAX_THREADS)
+        self._signing = BackgroundCall[_Token](
+            "AWS's MSK signer", _SIGNER_DEADLINE_SECONDS, _SIGNER_THREADS
+        )
         self.settings: dict[str, Any] = {
             "security.protocol": "SASL_SSL",
             "sasl.mechanism": "OAUTHBEARER",
@@ -75,7 +277,7 @@ class MskLogin:
         self._valid_token(_CONSTRUCTION_SECONDS)
 
     def _on_refresh(self, _: str | None) -> tuple[str, float]:
-        """Runs on librdkafka's own thread, so what it raises never reaches `consume()`."""
+        """Returns a token and its expiry to librdkafka, which asks again in 10 s if it raises."""
         try:
             token = self._valid_token(0)
         except UnavailableError as error:
@@ -84,14 +286,15 @@ class MskLogin:
         return token.text, token.expiry
 
     def _valid_token(self, seconds: float) -> _Token:
+        """Returns a token that lasts this many seconds more, and has one signed if it is time."""
         if time.time() < self._token.renew_at:
             return self._token
-        lasts = time.time() + seconds < self._token.expiry
-        wait = _WAIT_WITH_OLD_TOKEN_SECONDS if lasts else _WAIT_SECONDS
+        is_still_valid = time.time() + seconds < self._token.expiry
+        wait = _WAIT_WITH_OLD_TOKEN_SECONDS if is_still_valid else _WAIT_SECONDS
         try:
             self._token = self._signing.result(self._sign, wait)
         except UnavailableError as error:
-            if not lasts:
+            if not is_still_valid:
                 raise
             if not isinstance(error, PendingError):
                 log.warning("%s The last token is still valid.", error)
@@ -120,143 +323,11 @@ class MskLogin:
 
 
 @cache
-def msk_login(spec: MskSpec) -> MskLogin:
-    """One for the process, so that the token and the limit on threads outlast a start over."""
+def _msk_login(spec: MskSpec) -> MskLogin:
+    """Returns the process's one login, whose token and limit on threads outlast new clients."""
     return MskLogin(spec)
 
 
 def _without_secrets(text: str) -> str:
     secrets = filter(None, (os.environ.get(name, "").strip() for name in _SECRET_VARIABLES))
-    return re.sub("|".join([*map(re.escape, secrets), _SECRET_SHAPES]), "(hidden)", text)
-
-
-_Client = TypeVar("_Client")
-
-LOOK_UP_TIMEOUT = 2.0
-
-_CONSUMER_RULES = {
-    "enable.auto.commit": False,
-    "enable.auto.offset.store": False,
-    "auto.offset.reset": "error",
-    "isolation.level": "read_committed",
-    "enable.partition.eof": True,
-    "allow.auto.create.topics": False,
-    # It limits nothing in a consumer, but `fetch.max.bytes` may not be less.
-    "message.max.bytes": 1000,
-}
-_TIMINGS = re.compile(r" \(after \d+ms in state .*")
-_LOGIN_ERRORS = (KafkaError._AUTHENTICATION, KafkaError.SASL_AUTHENTICATION_FAILED)
-
-
-class Clients:
-    """Each client must be polled now and then: that is when its errors are reported."""
-
-    def __init__(self, config: Config) -> None:
-        self.group_id = config.kafka.get("group.id", "sketchwatch")
-        self.properties: Mapping[str, Any] = config.kafka
-        self._msk = None if config.msk is None else msk_login(config.msk)
-        if self._msk is not None:
-            self.properties = {**config.kafka, **self._msk.settings}
-        self._refusal: str | None = None
-
-    def admin(self) -> AdminClient:
-        return self._make(AdminClient, {}, {"allow.auto.create.topics": False})
-
-    def consumer(self, defaults: Mapping[str, Any], group: str | None = None) -> Consumer:
-        """Reads committed records, reports the end of each partition, and commits nothing."""
-        rules = {**_CONSUMER_RULES, "group.id": group or self.group_id}
-        return self._make(Consumer, defaults, rules)
-
-    def producer(self, rules: Mapping[str, Any]) -> Producer:
-        return self._make(Producer, {}, rules)
-
-    def check_login(self) -> None:
-        """Raises if a broker has refused the credentials, or its certificate was refused."""
-        if self._refusal is not None:
-            raise SketchwatchError(self._refusal)
-
-    def _make(
-        self,
-        client: Callable[[dict[str, Any]], _Client],
-        defaults: Mapping[str, Any],
-        rules: Mapping[str, Any],
-    ) -> _Client:
-        # librdkafka's own lines repeat what `_on_error` says, unless the user asks for more.
-        quiet = {} if "debug" in self.properties else {"log_level": 2}
-        settings = {"client.id": "sketchwatch", **quiet, **defaults, **self.properties, **rules}
-        settings |= {"error_cb": self._on_error, "logger": logging.getLogger("librdkafka")}
-        if self._msk is not None:
-            self._msk.prepare()
-        try:
-            return client(settings)
-        except KafkaException as error:
-            raise UsageError(f"The Kafka settings cannot be used: {describe(error)}") from error
-
-    def _on_error(self, error: KafkaError) -> None:
-        text = _TIMINGS.sub("", error.str())
-        if CALLBACK_FAILED in text:  # no broker has refused, and the callback has logged why
-            return
-        if error.code() in _LOGIN_ERRORS:
-            text = f"Kafka refused the login: {text}. Check the sasl settings under kafka."
-            self._refusal = text
-        elif (error.code() == KafkaError._SSL or "SSL alert" in text) and "certificate" in text:
-            text = f"TLS to Kafka failed: {text}. Check the ssl settings under kafka."
-            self._refusal = text
-        elif error.code() == KafkaError._ALL_BROKERS_DOWN:
-            text = "No Kafka broker can be reached. Trying again."
-        log.warning("%s", text)
-
-
-def look_up(client: Consumer | Producer, topics: Iterable[str]) -> bool:
-    """Whether Kafka answers. Left alone, a client waits a second before it asks of a new topic."""
-    deadline = time.monotonic() + LOOK_UP_TIMEOUT
-    try:
-        for topic in topics:
-            client.list_topics(topic, timeout=max(deadline - time.monotonic(), 0))
-    except KafkaException:
-        return False
-    return True
-
-
-def describe(error: KafkaException) -> str:
-    return str(error_of(error).str())
-
-
-def error_of(exception: KafkaException) -> KafkaError:
-    error: KafkaError = exception.args[0]
-    return error
-
-
-# Notices a client that has lost its brokers for good.
-#
-# A broker that is just starting can say that the cluster has no brokers. librdkafka may then
-# forget them all and never connect again, without reporting anything.
-
-_PAUSE = 5 * SECOND
-_STRIKES = 3
-
-Probe = Callable[[], bool]
-"""Whether one client gets a prompt answer from Kafka."""
-
-
-class Watchdog:
-    def __init__(self, kafka_is_prompt: Probe, clock: Clock) -> None:
-        self._kafka_is_prompt = kafka_is_prompt
-        self._timer = Timer(_PAUSE, clock)
-        self._strikes: dict[Probe, int] = {}
-
-    def watch(self, probe: Probe) -> None:
-        self._strikes[probe] = 0
-
-    def forget(self, probe: Probe) -> None:
-        self._strikes.pop(probe, None)
-
-    def check(self) -> None:
-        """Raises StartOverError if Kafka answers others, and time and again not one client."""
-        if not self._timer.is_due or not self._kafka_is_prompt():
-            return
-        for probe, strikes in list(self._strikes.items()):
-            self._strikes[probe] = 0 if probe() else strikes + 1
-        self._timer.set(_PAUSE)
-        if _STRIKES in self._strikes.values():
-            raise StartOverError("A Kafka client has not found its way back to the brokers")
+    return re.sub("|".join([*map(re.escape, secrets), _SECRET_PATTERN]), "(hidden)", text)

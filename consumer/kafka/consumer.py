@@ -1,72 +1,123 @@
-"""Reads partitions from given positions with librdkafka, in batches of bounded size."""
+"""Reads partitions with librdkafka, in batches of bounded size and in bounded memory.
+
+Two things in librdkafka could make memory follow the traffic:
+
+- It limits a response by its compressed size, and then unpacks all of it at once. Padded records
+  unpack to 7,000 times their size, so responses are small, and never grow.
+- It limits its queue by the bytes of values alone. So the queue is short until the traffic needs a
+  long one, and until keys and headers have been seen to be small.
+"""
 
 import logging
 import re
 import time
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
-from itertools import compress, islice
-from operator import not_
-from typing import Any
+from itertools import islice
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+import confluent_kafka
+from confluent_kafka import KafkaError, Message, TopicPartition
 
-from consumer.kafka import interface
-from consumer.kafka.clients import Clients, Watchdog, look_up
-from consumer.kafka.interface import Fetched, MessageBatch, headers_of
-from consumer.runtime import SketchwatchError, in_thread
+from consumer.kafka.clients import Clients, is_fatal, look_up
+from consumer.kafka.interface import Consumer, Fetched, MessageBatch, headers_of
+from consumer.runtime import SECOND, SketchwatchError, Timer
 from consumer.state.checkpoint import Partition, Position
 
 log = logging.getLogger(__name__)
 
+_RESPONSE_BYTES = 48 * 2**10
+_DISTANT_RESPONSE_BYTES = 192 * 2**10
+_DISTANT_SECONDS = 0.02
+_STATE_RESPONSE_BYTES = 4 * 2**20  # stored panes are compressed already, so they do not grow
+
+_SHORT_QUEUE, _LONG_QUEUE = 16, 8000
+_LARGE_KEY_BYTES = 4 * 2**10
+_LARGE_RECORD_BYTES = 2**13
+_BUSY_BATCH_BYTES = 2**18
+
 _BATCH_RECORDS = 2000
 _BATCH_BYTES = 4 * 2**20
 _WEIGH_EVERY = 61
-_FIRST_GUESS_BYTES = 2**16
-_NAP_MS = 2
+_REVIEW_PERIOD = 10 * SECOND
 _DIVERGED = re.compile(r"broker end offset is (\d+)")
 
 
-FETCH_LIMITS = {
-    "fetch.max.bytes": 2**18,
-    "max.partition.fetch.bytes": 2**18,
-    "queued.min.messages": 1000,
-    "queued.max.messages.kbytes": 2**14,
-    "fetch.queue.backoff.ms": 1,
-}
+def fetch_settings(response_bytes: int, queue_records: int) -> dict[str, int]:
+    """Returns the librdkafka properties that limit how much a consumer fetches ahead."""
+    return {
+        "fetch.max.bytes": response_bytes,
+        "max.partition.fetch.bytes": max(response_bytes, 1),
+        "queued.min.messages": queue_records,
+        "queued.max.messages.kbytes": 2**14,
+        "fetch.queue.backoff.ms": 1,  # fetching stops for this long whenever the queue is full
+    }
 
 
-class ConfluentConsumer(interface.Consumer):
-    def __init__(self, clients: Clients, fetch_wait: int, watchdog: Watchdog) -> None:
+class ConfluentConsumer(Consumer):
+    """This is the `Consumer` of a real cluster. It holds a client from `seek` until `close`."""
+
+    def __init__(self, clients: Clients, *, for_state: bool = False) -> None:
         super().__init__()
-        self._clients, self._watchdog = clients, watchdog
-        self._settings = {**FETCH_LIMITS, "fetch.wait.max.ms": fetch_wait}
-        self._client: Consumer | None = None
-        self._known_topics: set[str] = set()
-        self._record_bytes = _FIRST_GUESS_BYTES
-        self._latest: Message | None = None
+        self._clients, self._for_state = clients, for_state
+        self._client: confluent_kafka.Consumer | None = None
+        self._settings: dict[str, int] = {}
+        self._topics: set[str] = set()
+        self._is_reusable = False
+        self._is_busy, self._has_large_keys = for_state, False
+        self._record_bytes = _BATCH_BYTES
+        """The average size of the latest records, which tells how many may be taken at once."""
+        self._review_timer = Timer(_REVIEW_PERIOD)
+        self._reviewed_positions: Mapping[Partition, Position] = {}
+        self._seconds_waited = 0.0
+
+    def poll(self, timeout: float) -> Fetched:
+        self._resize_queue()
+        fetched = super().poll(timeout)
+        if self._has_large_keys:  # a long queue must not go on filling while these are counted
+            self._resize_queue()
+        return fetched
 
     def close(self) -> None:
         super().close()
         if self._client is not None:
-            self._watchdog.forget(self.is_connected)
-            in_thread(self._client.close)
-            self._client = None
+            self._clients.watchdog.forget(self._is_connected)
+            self._clients.give_back(self._client, self._settings, is_usable=self._is_reusable)
+            self._client, self._is_reusable = None, False
 
-    def is_connected(self) -> bool:
-        topics = [partition.topic for partition in islice(self.positions, 1)]
-        return self._client is None or look_up(self._client, topics)
+    @property
+    def _queue_records(self) -> int:
+        return _LONG_QUEUE if self._is_busy and not self._has_large_keys else _SHORT_QUEUE
+
+    def _resize_queue(self) -> None:
+        """Changes to another client if the queue has the wrong length, twice at most in all."""
+        if (
+            self._client is not None
+            and self._settings["queued.min.messages"] != self._queue_records
+        ):
+            positions = dict(self.positions)
+            self.close()
+            self.seek(positions)
+
+    def _connect(self) -> confluent_kafka.Consumer:
+        if self._for_state:
+            response_bytes = _STATE_RESPONSE_BYTES
+        elif (self._clients.round_trip_seconds or 0) > _DISTANT_SECONDS:
+            response_bytes = _DISTANT_RESPONSE_BYTES
+        else:
+            response_bytes = _RESPONSE_BYTES
+        response_bytes = int(self._clients.properties.get("fetch.max.bytes", response_bytes))
+        self._settings = fetch_settings(response_bytes, self._queue_records)
+        # Before Kafka 3.8 the wait is also the deadline of a read from tiered storage.
+        self._settings["fetch.wait.max.ms"] = 100 if self._for_state else 500
+        return self._clients.borrow_consumer(self._settings)
 
     def _start_fetching(self, positions: Mapping[Partition, Position]) -> None:
         if self._client is None:
-            self._client = self._clients.consumer(self._settings)
-            self._watchdog.watch(self.is_connected)
-        self._client.incremental_assign(
-            [_place(p, at.offset, at.leader_epoch) for p, at in positions.items()]
-        )
+            self._client = self._connect()
+            self._clients.watchdog.watch(self._is_connected)
+        self._client.incremental_assign([_topic_partition(*each) for each in positions.items()])
         topics = {partition.topic for partition in positions}
-        self._known_topics |= topics
-        # After assigning: leader epochs are checked only when news of the leader comes in.
+        self._topics |= topics
+        # This comes after assigning, as leader epochs are checked only when metadata comes in.
         look_up(self._client, topics)
 
     def _stop_fetching(self, partitions: Collection[Partition]) -> None:
@@ -77,69 +128,85 @@ class ConfluentConsumer(interface.Consumer):
         if self._client is None:
             time.sleep(timeout)
             return Fetched(MessageBatch([]))
-        messages, events = self._gather(self._client, timeout)
-        topics = self._known_topics
-        sole_topic = next(iter(topics)) if len(topics) == 1 else None
-        return _with_events(MessageBatch(messages, sole_topic).by_partition(), events)
+        if self._review_timer.is_due:
+            self._warn_if_fetches_are_too_small(self._client)
+        records, events = self._gather(self._client, timeout)
+        sole_topic = next(iter(self._topics)) if len(self._topics) == 1 else None
+        fetched = _with_events(MessageBatch(records, sole_topic).by_partition(), events)
+        if records or fetched.ends:
+            # The client has found its brokers. But a spare one may keep what it has fetched ahead.
+            self._is_reusable = self._record_bytes < _LARGE_RECORD_BYTES
+        return fetched
 
-    def _gather(self, client: Consumer, timeout: float) -> tuple[list[Message], list[Message]]:
-        """Records and events. Only what is queued is taken, or a batch could be of any size."""
+    def _is_connected(self) -> bool:
+        topics = [partition.topic for partition in islice(self.positions, 1)]
+        return self._client is None or look_up(self._client, topics)
+
+    def _gather(
+        self, client: confluent_kafka.Consumer, timeout: float
+    ) -> tuple[list[Message], list[Message]]:
+        """Returns records and events, as soon as they fill a batch or the time is up."""
         deadline = time.monotonic() + timeout
         records: list[Message] = []
         events: list[Message] = []
         size = 0
         while len(records) < _BATCH_RECORDS and size < _BATCH_BYTES:
             room = min(_BATCH_RECORDS - len(records), _BATCH_BYTES // self._record_bytes + 1)
-            taken = client.consume(room, 0)
-            is_drained = len(taken) < room
+            taken = client.consume(room, 0) or self._wait_for_one(client, deadline)
+            if not taken:
+                break
             if any(map(Message.error, taken)):
-                errors = list(map(Message.error, taken))
-                events += compress(taken, errors)
-                taken = list(compress(taken, map(not_, errors)))
+                events += [message for message in taken if message.error()]
+                taken = [message for message in taken if not message.error()]
             if taken:
                 records += taken
-                size += self._weigh(taken)
-            if is_drained and not self._wait(deadline):
-                break
+                self._weigh(taken[::-_WEIGH_EVERY])
+                size += self._record_bytes * len(taken)
+        self._is_busy |= size >= _BUSY_BATCH_BYTES or len(records) == _BATCH_RECORDS
         return records, events
 
-    def _weigh(self, records: Sequence[Message]) -> int:
-        """Their unpacked bytes, judged by a sample."""
-        sample = records[::-_WEIGH_EVERY]
-        headers = (header for some in headers_of(sample) for header in some or ())
-        extra = sum(len(record.key() or b"") for record in sample)
-        extra += sum(len(name) + len(value or b"") for name, value in headers)
-        self._record_bytes = (extra + sum(map(len, sample))) // len(sample) + 1
-        self._latest = records[-1]
-        return self._record_bytes * len(records)
+    def _weigh(self, sample: Sequence[Message]) -> None:
+        """Notes how large these records are, and whether their keys and headers are large."""
+        beside_values = sum(len(record.key() or b"") for record in sample)
+        for headers in headers_of(sample):
+            beside_values += sum(len(name) + len(value or b"") for name, value in headers or ())
+        self._record_bytes = (beside_values + sum(map(len, sample))) // len(sample) + 1
+        self._has_large_keys |= beside_values > _LARGE_KEY_BYTES * len(sample)
 
-    def _wait(self, deadline: float) -> bool:
-        """Whether there was time to. The nap is short only while records are known to be due."""
-        left = deadline - time.monotonic()
-        has_backlog = self._has_backlog()
-        nap = max(min(_NAP_MS / 1000, left) if has_backlog else left, 0)
-        time.sleep(nap)
-        return left > 0
+    def _wait_for_one(self, client: confluent_kafka.Consumer, deadline: float) -> list[Message]:
+        """Returns the next message, if it comes in time. More could be of any size together."""
+        began = time.monotonic()
+        taken = client.consume(1, deadline - began) if began < deadline else []
+        self._seconds_waited += time.monotonic() - began
+        return taken
 
-    def _has_backlog(self) -> bool:
-        """Whether the last response left records in the log, as far as it told."""
-        latest: Any = self._latest
-        if latest is None or self._client is None:
-            return False
-        place = TopicPartition(latest.topic(), latest.partition())
-        with suppress(KafkaException):
-            _, end = self._client.get_watermark_offsets(place, cached=True)
-            return bool(end > latest.offset() + 2)  # one more offset may be a marker
-        return False
+    def _warn_if_fetches_are_too_small(self, client: confluent_kafka.Consumer) -> None:
+        """Warns if the last period was mostly spent waiting for responses, despite a backlog."""
+        read = backlog = 0
+        for partition, before in self._reviewed_positions.items():
+            offset = self.positions.get(partition, before).offset
+            if offset > before.offset:
+                _, end = client.get_watermark_offsets(TopicPartition(*partition), cached=True)
+                read += offset - before.offset
+                backlog += max(end - offset, 0)
+        has_mostly_waited = self._seconds_waited * SECOND > _REVIEW_PERIOD / 2
+        if backlog > read and has_mostly_waited and not self._clients.watchdog.is_throttled:
+            log.warning(
+                "Reading a backlog mostly waits for Kafka. If the brokers are far away, raise "
+                "fetch.max.bytes under kafka from %d. Larger responses take more memory.",
+                self._settings["fetch.max.bytes"],
+            )
+        self._reviewed_positions, self._seconds_waited = dict(self.positions), 0
+        self._review_timer.set(_REVIEW_PERIOD)
 
 
-def _place(partition: Partition, offset: int, leader_epoch: int | None) -> TopicPartition:
-    return TopicPartition(
-        *partition, offset, leader_epoch=-1 if leader_epoch is None else leader_epoch
-    )
+def _topic_partition(partition: Partition, position: Position) -> TopicPartition:
+    epoch = -1 if position.leader_epoch is None else position.leader_epoch
+    return TopicPartition(*partition, position.offset, leader_epoch=epoch)
 
 
 def _with_events(records: MessageBatch, events: list[Message]) -> Fetched:
+    """Returns the records together with what librdkafka's events say of their partitions."""
     ends: dict[Partition, int] = {}
     out_of_range: dict[Partition, int | None] = {}
     denied: set[str] = set()
@@ -154,7 +221,7 @@ def _with_events(records: MessageBatch, events: list[Message]) -> Fetched:
             out_of_range[partition] = int(diverged[1]) if diverged else None
         elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             denied.add(partition.topic)
-        elif error.fatal():
+        elif is_fatal(error):
             raise SketchwatchError(f"The Kafka client has failed: {error.str()}")
         elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # no group is used here
             log.warning("Reading from Kafka: %s", error.str())

@@ -358,8 +358,8 @@ class Kafka(Protocol):
     @property
     def admin(self) -> Admin: ...
 
-    def consumer(self, *, low_latency: bool = False) -> Consumer:
-        """`low_latency` is for a log that is never in tiered storage."""
+    def consumer(self, *, for_state: bool = False) -> Consumer:
+        """Returns a new consumer. One for the state topic fetches more at once, and sooner."""
 
     def group_member(self) -> GroupMember: ...
 

@@ -50,7 +50,7 @@ class TopicReader:
     def __init__(self, kafka: Kafka, topic: str, codec: RecordCodec, clock: Clock) -> None:
         self._kafka, self._codec, self._clock = kafka, codec, clock
         self._partition = Partition(topic, 0)
-        self._consumer = kafka.consumer(low_latency=True)
+        self._consumer = kafka.consumer(for_state=True)
         self._offset: int | None = None
         self._asking: Future[range] | None = None
         self._target: int | None = None

@@ -31,7 +31,7 @@ def at(offset, epoch=None):
 
 def read(client, partition, position=None):
     """The offsets and keys up to the end, and that end; or else where the log diverged."""
-    with closing(client.consumer(low_latency=True)) as consumer:
+    with closing(client.consumer(for_state=True)) as consumer:
         consumer.seek({partition: position or at(0)})
         found = []
 

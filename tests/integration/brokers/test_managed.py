@@ -1,5 +1,7 @@
 """Managed services forbid most topic settings, and some do not tell what the settings are."""
 
+import pytest
+
 from tests.support.brokers import replicas, single
 from tests.support.rig.protocol import UNKNOWN_SERVER_ERROR, Api
 from tests.support.rig.proxy import MSK_SERVERLESS_SETTINGS
@@ -30,3 +32,16 @@ def test_a_failure_of_describe_configs_is_not_taken_for_compaction(one_node, ser
     one_node.proxy.describe_configs_error = UNKNOWN_SERVER_ERROR
     batches = with_aborted_records(one_node)
     wait_until_exact(batches, service(single(one_node, batches.topic), wait=False))
+
+
+@pytest.mark.parametrize("deployed", [single, replicas])
+def test_a_limit_on_new_connections_is_not_taken_for_a_wrong_password(one_node, service, deployed):
+    one_node.proxy.logins_a_second = 3
+    batches = Batches(one_node).send(1000)
+    config = deployed(one_node, batches.topic)
+    config["kafka"] |= {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "PLAIN"}
+    config["kafka"] |= {"sasl.username": "reader", "sasl.password": "example"}
+    running = service(config, wait=False)
+    wait_until_exact(batches, running)
+    assert "Too many connects" in running.log
+    assert "Check the sasl settings" not in running.log

@@ -117,3 +117,28 @@ def test_a_rolling_change_never_shows_a_partly_fed_sketch_as_complete(kafka, ser
         wait_for_gauge(ahead, "window_complete", 1, sketch="added")
         scrape = ahead.scrape()
         assert len({volume.value for volume in scrape.series("sketchwatch_volume")}) == 1
+
+
+def static_member(kafka, protocol):
+    topic = kafka.create_topic()
+    kafka.produce(topic, records(30))
+    config = replica_config(kafka, topic, protocol)
+    config["kafka"]["group.instance.id"] = "replica-0"
+    return topic, config
+
+
+def test_a_replica_whose_instance_id_is_taken_over_ends_and_says_so(kafka, service):
+    topic, config = static_member(kafka, "cooperative")
+    first = service(config)
+    second = service(config)
+    assert first.wait() == 1
+    assert "group.instance.id" in first.log.splitlines()[-1]
+    kafka.produce(topic, records(5))
+    wait_for_gauge(second, "volume", 35)
+
+
+def test_a_killed_replica_reads_again_once_its_instance_id_is_free(kafka, service):
+    topic, config = static_member(kafka, "consumer")
+    service(config).kill()
+    kafka.produce(topic, records(5))
+    wait_for_gauge(service(config), "volume", 35)

@@ -30,7 +30,7 @@ class MemoryKafka:
         """The process was killed, so that closing a client tells the brokers nothing."""
         self._late = []
 
-    def consumer(self, *, low_latency=False):
+    def consumer(self, *, for_state=False):
         return MemoryConsumer(self)
 
     def group_member(self):

@@ -4,7 +4,7 @@ import enum
 import io
 import struct
 
-UNKNOWN_SERVER_ERROR, POLICY_VIOLATION = -1, 44
+UNKNOWN_SERVER_ERROR, POLICY_VIOLATION, SASL_AUTHENTICATION_FAILED = -1, 44, 58
 
 
 class Api(enum.IntEnum):
@@ -21,6 +21,7 @@ class Api(enum.IntEnum):
     HEARTBEAT = 12
     LEAVE_GROUP = 13
     SYNC_GROUP = 14
+    SASL_HANDSHAKE = 17
     API_VERSIONS = 18
     CREATE_TOPICS = 19
     INIT_PRODUCER_ID = 22
@@ -30,6 +31,7 @@ class Api(enum.IntEnum):
     END_TXN = 26
     TXN_OFFSET_COMMIT = 28
     DESCRIBE_CONFIGS = 32
+    SASL_AUTHENTICATE = 36
     CONSUMER_GROUP_HEARTBEAT = 68
 
 
@@ -70,6 +72,15 @@ class Request:
             return struct.pack(">h", code) + _string(message) + kind + _string(name) + bytes(4)
 
         return self._answer(self._array(resource))
+
+    def agree_to_mechanism(self):
+        """An answer to SaslHandshake."""
+        return struct.pack(">ihi", self._correlation_id, 0, 1) + _string(self._string())
+
+    def end_login(self, refusal):
+        """An answer to SaslAuthenticate of version 1, which succeeds if `refusal` is empty."""
+        code = SASL_AUTHENTICATION_FAILED if refusal else 0
+        return struct.pack(">ih", self._correlation_id, code) + _string(refusal) + bytes(4 + 8)
 
     def _answer(self, results):
         throttle_ms = 0

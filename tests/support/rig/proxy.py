@@ -69,6 +69,10 @@ class Proxy:
         """If set, CreateTopics with any other setting is a POLICY_VIOLATION."""
         self.describe_configs_error = None
         """If set, the error code of every DescribeConfigs answer."""
+        self.logins = []
+        """The times of the SASL logins that succeeded. The proxy takes any PLAIN password."""
+        self.logins_a_second = math.inf
+        """Further logins are refused, as Amazon MSK refuses them."""
         for node in self._routes:
             self.restore(node)
 
@@ -157,9 +161,9 @@ class Proxy:
             )
             if hold:
                 hold.count += 1
-            refusal = self._refusal(request)
-            asked.put_nowait((request, time.monotonic(), hold, refusal))
-            if not refusal:
+            own_answer = self._own_answer(request)
+            asked.put_nowait((request, time.monotonic(), hold, own_answer))
+            if not own_answer:
                 _send(to_broker, frame)
 
     async def _take_answers(self, route, from_broker, answered):
@@ -169,8 +173,8 @@ class Proxy:
 
     async def _pass_answers(self, route, asked, answered, to_client):
         while True:
-            request, since, hold, refusal = await asked.get()
-            answer = refusal or await answered.get()
+            request, since, hold, own_answer = await asked.get()
+            answer = own_answer or await answered.get()
             if request.api == Api.API_VERSIONS and request.version >= 3:
                 answer = protocol.lower_versions(answer, self._highest)
             while hold and time.monotonic() < since + hold.seconds:
@@ -178,7 +182,16 @@ class Proxy:
             await route.passable.wait()
             _send(to_client, answer)
 
-    def _refusal(self, request):
+    def _own_answer(self, request):
+        """The proxy's answer to a request that is not to reach the broker, or None."""
+        if request.api == Api.SASL_HANDSHAKE:
+            return request.agree_to_mechanism()
+        if request.api == Api.SASL_AUTHENTICATE:
+            now = time.monotonic()
+            if sum(at > now - 1 for at in self.logins) >= self.logins_a_second:
+                return request.end_login("[0f3a]: Too many connects")
+            self.logins.append(now)
+            return request.end_login("")
         if request.api == Api.DESCRIBE_CONFIGS and self.describe_configs_error:
             return request.refuse_configs(self.describe_configs_error, "Failed by the proxy.")
         if request.api == Api.CREATE_TOPICS and self.allowed_settings is not None:

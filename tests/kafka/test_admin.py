@@ -1,4 +1,4 @@
-"""librdkafka asks one broker, drawn by lot, about topics. It may be out of reach."""
+"""librdkafka asks one broker, chosen at random, about topics. It may be out of reach."""
 
 from concurrent.futures import Future
 from unittest.mock import Mock
@@ -17,6 +17,6 @@ def test_a_question_that_gets_no_answer_is_put_to_another_broker():
         return dict.fromkeys(resources, answered)
 
     client.describe_configs = describe_configs
-    admin = ConfluentAdmin(Mock(admin=lambda: client))
+    admin = ConfluentAdmin(Mock(admin=lambda: client, round_trip_seconds=None))
     assert admin.topic_settings("t") == {"cleanup.policy": "compact"}
     unanswered.set_result(None)

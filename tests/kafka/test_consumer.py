@@ -15,11 +15,16 @@ LARGE = bytes(900_000)
 class Queued:
     """Stands in for `Clients`. Each client has the whole log in its queue."""
 
-    def __init__(self, records):
-        self.log = [Message("t", 0, offset, **record) for offset, record in enumerate(records)]
+    round_trip_seconds = 0.001
 
-    def consumer(self, settings):
-        queue = []
+    def __init__(self, records, **properties):
+        self.log = [Message("t", 0, offset, **record) for offset, record in enumerate(records)]
+        self.properties, self.watchdog, self.give_back = properties, Mock(), Mock()
+        self.settings = None
+        """Those of the latest client."""
+
+    def borrow_consumer(self, settings):
+        self.settings, queue = settings, []
 
         def consume(count, _):
             taken, queue[:count] = queue[:count], []
@@ -28,12 +33,11 @@ class Queued:
         return Mock(
             consume=consume,
             incremental_assign=lambda places: queue.extend(self.log[places[0].offset :]),
-            get_watermark_offsets=lambda *_, **__: (0, len(self.log)),
         )
 
     def batches(self):
         """The offsets in each. They must add up to the log."""
-        consumer = ConfluentConsumer(self, 500, Mock())
+        consumer = ConfluentConsumer(self)
         consumer.seek({Partition("t", 0): Position("", "", 0)})
         batches = []
         while records := consumer.poll(0).records:
@@ -42,15 +46,33 @@ class Queued:
         return batches
 
 
-def test_ordinary_records_come_in_full_batches():
-    queued = Queued([{"key": b"user", "value": bytes(300)}] * 6000)
+def test_ordinary_records_come_in_full_batches_and_are_fetched_well_ahead():
+    queued = Queued([{"key": b"user", "value": bytes(30)}] * 6000)
     assert list(map(len, queued.batches())) == [2000] * 3
+    assert queued.settings["queued.min.messages"] > 2000
 
 
 @pytest.mark.parametrize(
     "record", [{"value": LARGE}, {"key": LARGE}, {"headers": [("trace", LARGE)]}], ids=min
 )
 def test_large_records_come_a_few_at_a_time(record):
-    first, *others = Queued([record] * 200).batches()
-    assert len(first) * len(LARGE) < 64 * MIB  # nothing was known of their size
-    assert max(map(len, others)) * len(LARGE) < 8 * MIB
+    assert max(map(len, Queued([record] * 200).batches())) * len(LARGE) < 8 * MIB
+
+
+@pytest.mark.parametrize("ordinary", [0, 4000])
+def test_few_large_keys_are_fetched_ahead(ordinary):
+    queued = Queued([{"key": b"user"}] * ordinary + [{"key": LARGE}] * 200)
+    queued.batches()
+    assert queued.settings["queued.min.messages"] * len(LARGE) < 16 * MIB
+
+
+@pytest.mark.parametrize(
+    ("round_trip", "properties", "kib"),
+    [(0.001, {}, 48), (0.05, {}, 192), (0.05, {"fetch.max.bytes": str(8 * MIB)}, 8192)],
+)
+def test_responses_are_larger_only_from_distant_brokers_or_on_request(round_trip, properties, kib):
+    queued = Queued([{"key": b"user"}] * 6000, **properties)
+    queued.round_trip_seconds = round_trip
+    queued.batches()
+    assert queued.settings["fetch.max.bytes"] == kib * 1024
+    assert queued.settings["max.partition.fetch.bytes"] == kib * 1024
