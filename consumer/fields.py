@@ -1,4 +1,4 @@
-"""The places in a record that a sketch can look at."""
+"""Describes the places in a record that a sketch can look at, such as `value.user | lower`."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -6,14 +6,14 @@ from typing import Literal
 
 
 class Each(Enum):
-    """The step `[*]`: every element of a list."""
+    """This is the step `[*]`, which takes every element of a list."""
 
     ELEMENT = "*"
 
 
 @dataclass(frozen=True)
 class Lookup:
-    """The step `[key=service.name]`: the first element of a list whose member has this text."""
+    """This is the step `[key=service.name]`. It takes the first element with such a member."""
 
     member: str
     text: str
@@ -21,7 +21,7 @@ class Lookup:
 
 @dataclass(frozen=True)
 class Call:
-    """A step that works on the value, such as `| lower` or `| split(",")`."""
+    """A call is a step that works on the value, such as `| lower` or `| split(",")`."""
 
     name: str
     arguments: tuple[str | int, ...] = ()
@@ -33,34 +33,35 @@ Step = str | int | Each | Lookup | Call
 
 @dataclass(frozen=True)
 class FieldPath:
-    """A part of the record and the steps into it. A header's name is its first step."""
+    """A path is a part of the record and the steps into it. A header's name is the first step."""
 
     root: Root
     steps: tuple[Step, ...] = ()
 
     def then(self, *steps: Step) -> "FieldPath":
+        """Returns the path with these steps added."""
         return FieldPath(self.root, (*self.steps, *steps))
 
     def until(self, stop: int) -> "FieldPath":
-        """With the steps before this index."""
+        """Returns the path with only the steps before this index."""
         return FieldPath(self.root, self.steps[:stop])
 
     @property
     def calls(self) -> list[tuple[int, Call]]:
-        """With their indexes among the steps."""
+        """Returns the steps that are calls, each with its index among all steps."""
         return [(at, step) for at, step in enumerate(self.steps) if isinstance(step, Call)]
 
 
 @dataclass(frozen=True)
 class Composite:
-    """Several fields that together make one key."""
+    """A composite is several fields that together make one key."""
 
     parts: tuple["Field", ...]
 
 
 @dataclass(frozen=True)
 class First:
-    """The first of several fields that is present."""
+    """This field is the first of its choices that a record has."""
 
     choices: tuple["Field", ...]
 

@@ -1,1 +1,1 @@
-"""Columns of field values, and all that can be done to one: keys, numbers, times and steps."""
+"""Holds a field's values as a column, and reads them as keys, numbers or times, or by steps."""

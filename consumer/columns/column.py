@@ -1,4 +1,7 @@
-"""The values of one field in a batch, with the reason for each one that could not be read."""
+"""Holds the values of one field in a batch, and turns them into keys and numbers.
+
+A *fault* is the code of the `Skip` reason for which a value could not be read.
+"""
 
 import json
 import math
@@ -22,6 +25,129 @@ from numpy.typing import NDArray
 
 from consumer.records import MAX_DEPTH, Indexes, Skip, SkipError
 
+Values = Sequence[Any]
+Numbers = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Faults = NDArray[np.uint8]
+"""Each entry has a code of CODES, or 0 if it is sound."""
+
+# A record is counted under the highest code among its elements, so `filtered` is the lowest.
+CODES = {
+    reason: np.uint8(code)
+    for code, reason in enumerate(sorted(Skip, key=lambda each: each is not Skip.FILTERED), start=1)
+}
+
+
+def mask_of(flags: Iterable[bool] | pa.BooleanArray) -> Mask:
+    """Returns flags as a NumPy mask, in which a null is false."""
+    if isinstance(flags, pa.BooleanArray):
+        return np.asarray(flags.fill_null(False) if flags.null_count else flags)
+    return np.frombuffer(bytearray(flags), np.bool_)
+
+
+def faults_at(entries: Mask, reason: Skip) -> Faults:
+    """Returns faults that give this reason to the marked entries."""
+    return entries.view(np.uint8) * CODES[reason]
+
+
+def first_faults(faults: Faults, *later: Faults) -> Faults:
+    """Combines faults. Each entry keeps the first reason that it is given."""
+    for others in later:
+        if np.count_nonzero(others):
+            faults = np.where(faults, faults, others)
+    return faults
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column has an entry for each record, or for each element of a list that `[*]` walks."""
+
+    values: Values | pa.Array
+    """The values are Python objects or an Arrow array, and null where absent or faulty."""
+    faults: Faults
+    records: Indexes
+    """The index of each entry's record. They ascend."""
+    is_text: bool = False
+    """Whether its bytes are known to be text, so that they are no packed number or address."""
+
+    @staticmethod
+    def of(values: Values | pa.Array) -> "Column":
+        """Returns a column with one entry for each record, and no faults."""
+        return Column(values, np.zeros(len(values), np.uint8), np.arange(len(values)))
+
+    def __len__(self) -> int:
+        return len(self.faults)
+
+    @cached_property
+    def objects(self) -> Values:
+        """Returns the values as Python objects."""
+        values: Values = self.values.tolist() if isinstance(self.values, pa.Array) else self.values
+        return values
+
+    @cached_property
+    def absent(self) -> Mask:
+        if not isinstance(self.values, pa.Array):
+            return mask_of(map(is_, self.values, repeat(None)))
+        if self.values.null_count:
+            return mask_of(self.values.is_null())
+        return np.zeros(len(self), np.bool_)
+
+    @cached_property
+    def keyed(self) -> "Column":
+        """Returns the same entries as keys, in an Arrow binary array."""
+        if isinstance(self.values, pa.BinaryArray):
+            return replace(self)
+        keys, too_deep = _keys_of(self.objects)
+        faults = np.zeros(len(self), np.uint8)
+        faults[too_deep] = CODES[Skip.TOO_LARGE]
+        return self.derive(keys, faults, is_text=self.is_text)
+
+    @property
+    def keys(self) -> pa.BinaryArray:
+        return self.keyed.values
+
+    @cached_property
+    def numbers(self) -> Numbers:
+        return _numbers_of(self.values if isinstance(self.values, pa.BinaryArray) else self.objects)
+
+    def derive(self, values: Values | pa.Array, *faults: Faults, is_text: bool = False) -> "Column":
+        """Returns a column of other values for the same entries, with these faults added."""
+        return Column(values, first_faults(self.faults, *faults), self.records, is_text)
+
+    def map(self, function: Callable[[Any], Any], *, is_text: bool = False) -> "Column":
+        """Applies a function to each value that is present. If it raises, the entry has a fault."""
+        results: list[Any] = [None] * len(self)
+        faults = np.zeros(len(self), np.uint8)
+        for index, value in enumerate(self.objects):
+            if value is not None:
+                try:
+                    results[index] = function(value)
+                except SkipError as error:
+                    faults[index] = CODES[error.reason]
+                except (ValueError, ArithmeticError):
+                    faults[index] = CODES[Skip.BAD_STEP]
+        return self.derive(results, faults, is_text=is_text)
+
+    def map_distinct(self, function: Callable[["Column"], "Column"]) -> "Column":
+        """Applies a costly function to the distinct keys only, and gives each entry its result."""
+        encoded = self.keys.dictionary_encode(null_encoding="encode")
+        distinct = function(replace(Column.of(encoded.dictionary), is_text=self.is_text))
+        taken = distinct.take(encoded.indices.to_numpy())
+        return self.keyed.derive(taken.values, taken.faults, is_text=taken.is_text)
+
+    def take(self, indexes: Indexes) -> "Column":
+        if isinstance(self.values, pa.Array):
+            values = self.values.take(indexes)
+        else:
+            values = list(map(self.values.__getitem__, indexes.tolist()))
+        return Column(values, self.faults[indexes], self.records[indexes], self.is_text)
+
+    def refuse_records(self, records: Indexes, reason: Skip) -> "Column":
+        """Returns the column with this fault on every entry of these records."""
+        refused = faults_at(np.isin(self.records, records), reason)
+        return self.derive(self.values, refused, is_text=self.is_text)
+
+
 # How a decoded value becomes a key.
 
 _MAX_WRITTEN_OUT_DIGITS = 400
@@ -29,12 +155,8 @@ _ARROW_TYPES: dict[type, pa.DataType] = {int: pa.int64(), bool: pa.bool_()}
 _encode = msgspec.json.Encoder().encode
 
 
-class _TooDeepError(Exception):
-    pass
-
-
-def keys_of(values: Sequence[Any]) -> tuple[pa.BinaryArray, list[int]]:
-    """The keys, null where absent, and the indexes of values that nest too deep to be one."""
+def _keys_of(values: Sequence[Any]) -> tuple[pa.BinaryArray, list[int]]:
+    """Returns the keys, null where absent, and the indexes of values that nest too deep."""
     with suppress(pa.ArrowTypeError, UnicodeEncodeError):
         return pa.array(values, pa.binary()), []
     kinds = set(map(type, values)) - {NoneType}
@@ -45,15 +167,15 @@ def keys_of(values: Sequence[Any]) -> tuple[pa.BinaryArray, list[int]]:
     too_deep = []
     for index, value in enumerate(values):
         try:
-            keys.append(None if value is None else _bytes_of(text_of(value)))
-        except _TooDeepError:
+            keys.append(None if value is None else _bytes_of(_text_of(value)))
+        except SkipError:
             keys.append(None)
             too_deep.append(index)
     return pa.array(keys, pa.binary()), too_deep
 
 
 def composite_of(parts: Sequence[str]) -> bytes:
-    """A JSON list of the parts' texts, so that 42 and "42" agree here too."""
+    """Returns the key of several fields: a JSON list of their texts, so that 42 and "42" agree."""
     try:
         return _encode(parts)
     except UnicodeEncodeError:
@@ -61,17 +183,18 @@ def composite_of(parts: Sequence[str]) -> bytes:
 
 
 def string_of(value: Any) -> str:
-    """A value's key, with a surrogate for each byte that is not UTF-8."""
-    text = text_of(value)
+    """Returns a value's key as text, with a surrogate for each byte that is not UTF-8."""
+    text = _text_of(value)
     return text.decode(errors="surrogateescape") if isinstance(text, bytes) else text
 
 
 def _bytes_of(text: str | bytes) -> bytes:
-    """JSON can hold half of a surrogate pair."""
+    """Encodes text as UTF-8, including the lone surrogates that JSON can hold."""
     return text if isinstance(text, bytes) else text.encode(errors="surrogatepass")
 
 
-def text_of(value: Any) -> str | bytes:
+def _text_of(value: Any) -> str | bytes:
+    """Returns the one spelling that a decoded value has as a key."""
     if isinstance(value, str | bytes):
         return value
     if isinstance(value, bool | int | float | Decimal | dict | list | tuple):
@@ -82,6 +205,7 @@ def text_of(value: Any) -> str | bytes:
 
 
 def _json(value: Any, depth: int) -> str:
+    """Returns a value as JSON with sorted names, or raises SkipError if it nests past `depth`."""
     if value is None:
         return "null"
     if isinstance(value, bool):
@@ -93,7 +217,7 @@ def _json(value: Any, depth: int) -> str:
     if not isinstance(value, dict | list | tuple):
         return _quoted(string_of(value))
     if not depth:
-        raise _TooDeepError
+        raise SkipError(Skip.TOO_LARGE)
     if isinstance(value, dict):
         named = {string_of(name): member for name, member in value.items()}
         members = (f"{_quoted(name)}:{_json(named[name], depth - 1)}" for name in sorted(named))
@@ -109,7 +233,7 @@ def _quoted(text: str) -> str:
 
 
 def _number_text(number: float | Decimal) -> str:
-    """The digits written out, with no needless zero, sign or exponent."""
+    """Returns a number's digits, with no needless zero, sign or exponent."""
     if isinstance(number, float):
         if not math.isfinite(number):
             return json.dumps(number)
@@ -128,8 +252,6 @@ def _without_trailing_zeros(digits: str) -> str:
 
 # How a decoded value becomes a number, for weights and comparisons.
 
-Numbers = NDArray[np.float64]
-
 NUMERIC_TEXT = r"^[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
 _NGINX_TIMES = r"^(?:-(?:,| :) )*\d+\.\d{3}(?:(?:,| :) (?:\d+\.\d{3}|-))*$"
 """nginx lists the seconds that each upstream took, as in "5.000, 0.020". They are added up."""
@@ -137,8 +259,8 @@ _MONGODB_NUMBERS = ("$numberLong", "$numberInt", "$numberDouble", "$numberDecima
 _NO_TEXT = pa.scalar(None, pa.string())
 
 
-def numbers_of(values: Sequence[Any] | pa.BinaryArray) -> Numbers:
-    """NaN for all that is neither a number nor numeric text."""
+def _numbers_of(values: Sequence[Any] | pa.BinaryArray) -> Numbers:
+    """Returns each value as a number, or NaN if it is neither a number nor numeric text."""
     if isinstance(values, pa.BinaryArray):
         texts = pc.ascii_trim_whitespace(values.view(pa.string()))
         numeric = pc.match_substring_regex(texts, NUMERIC_TEXT)
@@ -154,7 +276,7 @@ def numbers_of(values: Sequence[Any] | pa.BinaryArray) -> Numbers:
             return np.fromiter(values, np.float64, len(values))
     if dict in kinds:
         values = list(map(_unwrapped, values))
-    written = numbers_of(keys_of([v if type(v) in (str, bytes) else None for v in values])[0])
+    written = _numbers_of(_keys_of([v if type(v) in (str, bytes) else None for v in values])[0])
     if kinds <= {str, bytes, NoneType}:
         return written
     return np.fmax(written, np.fromiter(map(_number, values), np.float64, len(values)))
@@ -171,122 +293,3 @@ def _number(value: Any) -> float:
     if type(value) is int:
         return float(Decimal(value))  # infinite, where float() would raise
     return float(value) if type(value) in (float, Decimal) else math.nan
-
-
-Values = Sequence[Any]
-Mask = NDArray[np.bool_]
-Faults = NDArray[np.uint8]
-"""A code of CODES for each entry, or 0."""
-
-# Of the reasons of a record's elements the highest code names the record, so `filtered` is lowest.
-CODES = {
-    reason: np.uint8(code)
-    for code, reason in enumerate(sorted(Skip, key=lambda each: each is not Skip.FILTERED), start=1)
-}
-
-
-def mask_of(flags: Iterable[bool] | pa.BooleanArray) -> Mask:
-    """A null is false."""
-    if isinstance(flags, pa.BooleanArray):
-        return np.asarray(flags.fill_null(False) if flags.null_count else flags)
-    return np.frombuffer(bytearray(flags), np.bool_)
-
-
-def faults_at(entries: Mask, reason: Skip) -> Faults:
-    return entries.view(np.uint8) * CODES[reason]
-
-
-def first_faults(faults: Faults, *later: Faults) -> Faults:
-    """The first reason that is given for an entry stands."""
-    for others in later:
-        if np.count_nonzero(others):
-            faults = np.where(faults, faults, others)
-    return faults
-
-
-@dataclass(frozen=True, eq=False)
-class Column:
-    """It has an entry for each record, or for each element of a list that `[*]` walks."""
-
-    values: Values | pa.Array
-    """Python objects as a decoder makes them, or an Arrow array. Null where absent or faulty."""
-    faults: Faults
-    records: Indexes
-    """The record of each entry, ascending."""
-    is_text: bool = False
-    """Whether its bytes are known to be text, so that they are no packed number or address."""
-
-    @staticmethod
-    def of(values: Values | pa.Array) -> "Column":
-        return Column(values, np.zeros(len(values), np.uint8), np.arange(len(values)))
-
-    def __len__(self) -> int:
-        return len(self.faults)
-
-    @cached_property
-    def objects(self) -> Values:
-        values: Values = self.values.tolist() if isinstance(self.values, pa.Array) else self.values
-        return values
-
-    @cached_property
-    def absent(self) -> Mask:
-        if not isinstance(self.values, pa.Array):
-            return mask_of(map(is_, self.values, repeat(None)))
-        if self.values.null_count:
-            return mask_of(self.values.is_null())
-        return np.zeros(len(self), np.bool_)
-
-    @cached_property
-    def keyed(self) -> "Column":
-        """The same entries as keys, in an Arrow binary array."""
-        if isinstance(self.values, pa.BinaryArray):
-            return replace(self)
-        keys, too_deep = keys_of(self.objects)
-        faults = np.zeros(len(self), np.uint8)
-        faults[too_deep] = CODES[Skip.TOO_LARGE]
-        return self.derive(keys, faults, is_text=self.is_text)
-
-    @property
-    def keys(self) -> pa.BinaryArray:
-        return self.keyed.values
-
-    @cached_property
-    def numbers(self) -> Numbers:
-        return numbers_of(self.values if isinstance(self.values, pa.BinaryArray) else self.objects)
-
-    def derive(self, values: Values | pa.Array, *faults: Faults, is_text: bool = False) -> "Column":
-        """Other values for the same entries, and further faults."""
-        return Column(values, first_faults(self.faults, *faults), self.records, is_text)
-
-    def map(self, function: Callable[[Any], Any], *, is_text: bool = False) -> "Column":
-        """For each value that is present. The function refuses one by raising."""
-        results: list[Any] = [None] * len(self)
-        faults = np.zeros(len(self), np.uint8)
-        for index, value in enumerate(self.objects):
-            if value is not None:
-                try:
-                    results[index] = function(value)
-                except SkipError as error:
-                    faults[index] = CODES[error.reason]
-                except (ValueError, ArithmeticError):
-                    faults[index] = CODES[Skip.BAD_STEP]
-        return self.derive(results, faults, is_text=is_text)
-
-    def map_distinct(self, function: Callable[["Column"], "Column"]) -> "Column":
-        """The function sees each distinct key once."""
-        encoded = self.keys.dictionary_encode(null_encoding="encode")
-        distinct = function(replace(Column.of(encoded.dictionary), is_text=self.is_text))
-        taken = distinct.take(encoded.indices.to_numpy())
-        return self.keyed.derive(taken.values, taken.faults, is_text=taken.is_text)
-
-    def take(self, indexes: Indexes) -> "Column":
-        if isinstance(self.values, pa.Array):
-            values = self.values.take(indexes)
-        else:
-            values = list(map(self.values.__getitem__, indexes.tolist()))
-        return Column(values, self.faults[indexes], self.records[indexes], self.is_text)
-
-    def refuse_records(self, records: Indexes, reason: Skip) -> "Column":
-        """Every entry of these records gets the fault."""
-        refused = faults_at(np.isin(self.records, records), reason)
-        return self.derive(self.values, refused, is_text=self.is_text)

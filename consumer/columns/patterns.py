@@ -1,11 +1,12 @@
-"""RE2 expressions on columns. They take time in proportion to the text, so no record can stall.
+"""Matches RE2 expressions on columns. RE2 takes linear time, so no record can stall it.
 
 RE2 matches no byte that is not UTF-8, so a surrogate stands in for each of those while it works.
 """
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from functools import lru_cache
+from itertools import count
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +29,7 @@ _Places = NDArray[np.int32]
 
 
 def check_pattern(pattern: str) -> None:
-    """Raises ValueError with RE2's reason."""
+    """Raises ValueError, with RE2's reason, if the pattern is not valid."""
     try:
         pc.match_substring_regex(pa.array([""], pa.string()), pattern)
     except pa.ArrowInvalid as error:
@@ -39,12 +40,12 @@ def check_pattern(pattern: str) -> None:
 
 
 def group_names(pattern: str) -> list[str | None]:
-    """One for each group that captures, in order. Their numbers start at 1."""
+    """Returns the name, or None, of each group that captures. The first is group 1."""
     return [token["name"] for token in _TOKEN.finditer(pattern) if _captures(token)]
 
 
 def enclosing_groups(pattern: str) -> dict[str, set[str]]:
-    """For each named group of a valid pattern, the named groups that it lies in."""
+    """Returns, for each named group of a valid pattern, the named groups that it lies in."""
     groups: dict[str, set[str]] = {}
     open_groups: list[str | None] = []
     for token in _TOKEN.finditer(pattern):
@@ -57,8 +58,8 @@ def enclosing_groups(pattern: str) -> dict[str, set[str]]:
     return groups
 
 
-class Characters:
-    """A column's keys as Arrow's text kernels take them."""
+class Utf8Column:
+    """Holds a column's keys as the valid text that Arrow's string functions need."""
 
     def __init__(self, column: Column) -> None:
         self._has_stand_ins = False
@@ -66,18 +67,19 @@ class Characters:
             self.texts: pa.StringArray = column.keys.cast(pa.string())
         except pa.ArrowInvalid:
             self._has_stand_ins = True
-            self.texts = _mapped(_with_stand_ins, column.keys).view(pa.string())
+            self.texts = _map_non_ascii(_with_stand_ins, column.keys).view(pa.string())
 
     def keys(self, texts: pa.Array) -> pa.BinaryArray:
-        """What a kernel made of the texts, with its own bytes for each stand-in."""
+        """Turns the result of a string function back into keys, with each stand-in's own byte."""
         keys = texts.view(pa.binary())
-        return _mapped(_without_stand_ins, keys) if self._has_stand_ins else keys
+        return _map_non_ascii(_without_stand_ins, keys) if self._has_stand_ins else keys
 
     def hold(self, pattern: str) -> Mask:
+        """Tells which texts hold a match."""
         return mask_of(pc.match_substring_regex(self.texts, pattern))
 
     def search(self, pattern: str, groups: Collection[int]) -> tuple[Mask, list[pa.BinaryArray]]:
-        """Which texts match, and these groups of their first match in the order of their numbers.
+        """Returns which texts match, and these groups of their first match, in order of number.
 
         Group 0 is the whole match. A group that took no part is null.
         """
@@ -86,6 +88,7 @@ class Characters:
         return mask_of(spans.is_valid()), found
 
     def match_in_several_lines(self, pattern: str) -> Mask:
+        """Tells which texts match again on a line after their first match."""
         if not (np.frombuffer(self.texts.buffers()[2], np.uint8) == _LINE_FEED).any():
             return np.zeros(len(self.texts), np.bool_)
         spans = pc.extract_regex_span(self.texts, _capturing(pattern, frozenset([0])))
@@ -100,7 +103,7 @@ class Characters:
         return offsets[self.texts.offset :][: len(self.texts) + 1]
 
     def _places(self, span: pa.FixedSizeListArray) -> tuple[Mask, _Places, _Places]:
-        """Where a group took part, and its starts and stops in the texts' buffer."""
+        """Returns where a group took part, and its starts and stops in the texts' buffer."""
         found = mask_of(span.is_valid())
         places = np.zeros((len(span), 2), np.int32)
         places[found] = span.flatten().to_numpy().reshape(-1, 2)
@@ -108,7 +111,8 @@ class Characters:
         return found, starts, starts + places[:, 1]
 
     def _slices(self, found: Mask, starts: _Places, stops: _Places) -> pa.BinaryArray:
-        """The buffer is cut at each start and stop, and every second piece is kept."""
+        """Returns the bytes from each start to its stop, or null where nothing was found."""
+        # The buffer is cut at each start and stop, and every second piece is kept.
         cuts = np.append(np.column_stack([starts, stops]), self._offsets()[-1:])
         buffers = [None, pa.py_buffer(cuts), self.texts.buffers()[2]]
         pieces = pa.Array.from_buffers(pa.binary(), len(cuts) - 1, buffers)
@@ -117,8 +121,8 @@ class Characters:
 
 @lru_cache(maxsize=1024)
 def _capturing(pattern: str, groups: frozenset[int]) -> str:
-    """Arrow takes only named groups, and each one costs time: the others stop capturing."""
-    numbers: Iterator[int] = iter(range(1, len(pattern) + 1))
+    """Rewrites a pattern to capture only these groups, by name, as Arrow requires."""
+    numbers = count(1)
 
     def rewritten(token: re.Match[str]) -> str:
         if _captures(token):
@@ -133,13 +137,13 @@ def _captures(token: re.Match[str]) -> bool:
     return bool(token["opens"]) and not token["flags"]
 
 
-def _mapped(function: Callable[[bytes], bytes], keys: pa.BinaryArray) -> pa.BinaryArray:
+def _map_non_ascii(function: Callable[[bytes], bytes], keys: pa.BinaryArray) -> pa.BinaryArray:
     changed = [key if key is None or key.isascii() else function(key) for key in keys.tolist()]
     return pa.array(changed, pa.binary())
 
 
 def _with_stand_ins(key: bytes) -> bytes:
-    """Half of a surrogate pair, as JSON can hold one, is one character as it is."""
+    """Puts a surrogate for each byte that is not UTF-8. JSON's lone surrogates stay as they are."""
     parts = _HALF_OF_A_PAIR.split(key)
     parts[::2] = [
         part.decode(errors="surrogateescape").encode(errors="surrogatepass") for part in parts[::2]

@@ -1,13 +1,15 @@
-"""The steps that may follow a field, as in `value.email | trim | lower`.
+"""Applies the steps that may follow a field, as in `value.email | trim | lower`.
 
-A new step is one function here. It takes a column and the step's arguments, and raises ValueError
-only for arguments that it cannot use. A value that it cannot take gets a fault.
+A new step is one function here, with the decorator `_step`. It takes a column and the step's
+arguments, and raises ValueError only for arguments that it cannot use. A value that it cannot take
+gets a fault. The helpers for IP addresses and compressed data follow the steps.
 """
 
 import binascii
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
@@ -21,175 +23,24 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from consumer.columns.column import CODES, Column, faults_at, mask_of
-from consumer.columns.patterns import Characters, check_pattern, group_names
+from consumer.columns.patterns import Utf8Column, check_pattern, group_names
 from consumer.columns.times import time_reader, zone_named
 from consumer.fields import Call, FieldPath
 from consumer.records import MAX_DECIMAL_BYTES, MAX_RECORD_BYTES, Skip, SkipError
-
-# IP addresses: from text to their 4 or 16 bytes, and from those to an address or a network.
-
-_IPV4_MAPPED = bytes(10) + b"\xff\xff"
-_OCTETS = pa.array([str(octet) for octet in range(256)], pa.binary())
-_DOT = pa.scalar(b".", pa.binary())
-# Java prints a socket's address as host/1.2.3.4:80.
-_ENDPOINT = re.compile(rb"\s*(?:[\w.-]*/)?(?:\[(.+)\](?::\d+)?|([\d.]+):\d+|(\S+))\s*")
-_PRINTABLE = re.compile(rb"[ -~]{16}")
-
-
-def networks_of(column: Column, prefix: int | None, prefix6: int | None) -> Column:
-    """An address whose family has no prefix stays whole."""
-    return _rewritten(_packed, Skip.BAD_ADDRESS, column, prefix, prefix6)
-
-
-def addresses_of(column: Column) -> Column:
-    """From text with or without a port, or else from the 4 or 16 bytes themselves."""
-    texts = column.map_distinct(partial(_rewritten, _from_text, Skip.BAD_STEP))
-    if column.is_text or not texts.keys.null_count:
-        return texts
-    failed = zip(column.objects, texts.absent.tolist(), strict=True)
-    raw = column.derive(
-        [each if absent and type(each) is bytes else None for each, absent in failed]
-    )
-    packed = raw.map_distinct(partial(_rewritten, _from_bytes, Skip.BAD_STEP))
-    faults = np.where(packed.absent, texts.faults, column.faults)
-    return column.derive(pc.coalesce(texts.keys, packed.keys), faults, is_text=True)
-
-
-def _rewritten(
-    read: Callable[[bytes], bytes | None],
-    reason: Skip,
-    column: Column,
-    prefix: int | None = None,
-    prefix6: int | None = None,
-) -> Column:
-    packed = [None if key is None else read(key) for key in column.keyed.objects]
-    addresses = _written(packed, prefix, prefix6)
-    refused = mask_of(addresses.is_null()) & ~column.keyed.absent
-    return column.derive(addresses, faults_at(refused, reason), is_text=True)
-
-
-def _from_text(text: bytes) -> bytes | None:
-    packed = _packed(text)
-    if not packed and (endpoint := _ENDPOINT.fullmatch(text)):
-        return _packed(endpoint[endpoint.lastindex or 0])
-    return packed
-
-
-def _from_bytes(data: bytes) -> bytes | None:
-    is_packed = len(data) in (4, 16) and not _PRINTABLE.match(data)
-    return data.removeprefix(_IPV4_MAPPED) if is_packed else None
-
-
-def _written(packed: list[bytes | None], prefix: int | None, prefix6: int | None) -> pa.BinaryArray:
-    addresses = pa.array(packed, pa.binary())
-    sizes = np.asarray(pc.binary_length(addresses))
-    texts = pa.nulls(len(packed), pa.binary())
-    for size, length, write in ((4, prefix, _dotted), (16, prefix6, _with_colons)):
-        if (chosen := sizes == size).any():
-            data = addresses.filter(chosen).buffers()[2]
-            octets = np.frombuffer(data, np.uint8, size * int(chosen.sum())).reshape(-1, size)
-            if length is not None:
-                octets = octets & np.packbits(np.arange(8 * size) < length)
-            suffix = "" if length is None else f"/{length}"
-            texts = pc.replace_with_mask(texts, chosen, write(octets, suffix))
-    return texts
-
-
-def _packed(key: bytes) -> bytes | None:
-    try:
-        text = key.decode()
-        if ":" in text:
-            return inet_pton(AF_INET6, text.partition("%")[0]).removeprefix(_IPV4_MAPPED)
-        return inet_pton(AF_INET, text)
-    except (OSError, ValueError):
-        return None
-
-
-def _dotted(octets: NDArray[np.uint8], suffix: str) -> pa.BinaryArray:
-    parts = map(_OCTETS.take, np.ascontiguousarray(octets.T))
-    address = pc.binary_join_element_wise(*parts, _DOT)
-    # No address is longer than this, so the slice is its end.
-    return pc.binary_replace_slice(address, 15, 15, suffix)
-
-
-def _with_colons(octets: NDArray[np.uint8], suffix: str) -> pa.BinaryArray:
-    encoded = pa.array(octets.view("V16").ravel().tolist(), pa.binary()).dictionary_encode()
-    texts = [
-        # The C library would write the end of such a low address as IPv4.
-        (inet_ntop(AF_INET6, each) if any(each[:10]) else str(IPv6Address(each))) + suffix
-        for each in encoded.dictionary.tolist()
-    ]
-    return pa.array(texts, pa.binary()).take(encoded.indices)
-
-
-# Data that a producer compressed itself. Unpacking stops at the size limit.
-
-GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
-DEFLATE = -zlib.MAX_WBITS
-_GZIP = zlib.MAX_WBITS | 16
-_GZIP_MAGIC = b"\x1f\x8b\x08"
-_MAX_MEMBERS = 1000
-
-
-def inflate(data: bytes, limit: int = MAX_RECORD_BYTES, kind: int = GZIP_OR_ZLIB) -> bytes:
-    """Raises ValueError for damaged data, and SkipError past the limit."""
-    unpacked = bytearray()
-    for _ in range(_MAX_MEMBERS):  # gzip files that were joined are one file
-        member = zlib.decompressobj(kind)
-        try:
-            unpacked += member.decompress(data, limit + 1 - len(unpacked))
-        except zlib.error as error:
-            raise ValueError(error) from None
-        if len(unpacked) > limit:
-            break
-        if not member.eof:
-            raise ValueError("cut short")
-        # Some Avro writers leave a part of zlib's checksum behind a deflate block.
-        if not (data := member.unused_data) or kind == DEFLATE:
-            return bytes(unpacked)
-        kind = _GZIP
-    raise SkipError(Skip.TOO_LARGE)
-
-
-def unpacked_size(data: bytes) -> int:
-    """Never less than what `inflate` gives."""
-    if data.rfind(_GZIP_MAGIC) == 0:  # one member, which zlib refuses if its last bytes lie
-        return min(int.from_bytes(data[-4:], "little"), MAX_RECORD_BYTES)
-    try:
-        return len(inflate(data))
-    except (ValueError, SkipError):
-        return 0
-
-
-def inflate_each(column: Column) -> Iterator[bytes | Skip | None]:
-    """The entries of one record share the limit."""
-    latest, left = -1, 0
-    for record, data in zip(column.records.tolist(), column.keyed.objects, strict=True):
-        if record != latest:
-            latest, left = record, MAX_RECORD_BYTES
-        try:
-            unpacked = None if data is None else inflate(data, left)
-        except ValueError:
-            yield Skip.BAD_STEP
-        except SkipError as error:
-            left = 0
-            yield error.reason
-        else:
-            left -= len(unpacked or b"")
-            yield unpacked
-
 
 _Function = TypeVar("_Function", bound=Callable[..., Column])
 
 
 @dataclass(frozen=True)
 class StepType:
+    """A step type is a step's function, with what the rest of the service must know of it."""
+
     function: Callable[..., Column]
     example: str
     unwraps: bool = False
-    """Right after `key` or `value` it takes their bytes, and the stream's format reads the rest."""
+    """Whether, right after `key` or `value`, it takes their bytes before the format does."""
     binary: bool = False
-    """It can take packed bytes, of which a line feed at the end is a part."""
+    """Whether it can take raw bytes, from which a final line feed must not be trimmed."""
     format: str | None = None
     """The format in which its result is then decoded."""
 
@@ -198,16 +49,21 @@ STEPS: dict[str, StepType] = {}
 
 
 def apply(call: Call, column: Column) -> Column:
+    """Returns the column that one step makes of another."""
     return STEPS[call.name].function(column, *call.arguments)
 
 
 def wrappers(path: FieldPath) -> int:
-    """How many of the first steps unwrap the key or value, before it is decoded."""
-    unwrap = (isinstance(step, Call) and STEPS[step.name].unwraps for step in path.steps)
-    return [*unwrap, False].index(False) if path.root in ("key", "value") else 0
+    """Returns how many of a path's first steps unwrap the key or value before it is decoded."""
+    if path.root not in ("key", "value"):
+        return 0
+    unwraps = [isinstance(step, Call) and STEPS[step.name].unwraps for step in path.steps]
+    return unwraps.index(False) if False in unwraps else len(unwraps)
 
 
 def _step(example: str, **traits: Any) -> Callable[[_Function], _Function]:
+    """Registers a step under the name that starts its example, which error messages show."""
+
     def register(function: _Function) -> _Function:
         STEPS[example.partition("(")[0]] = StepType(function, example, **traits)
         return function
@@ -216,8 +72,9 @@ def _step(example: str, **traits: Any) -> Callable[[_Function], _Function]:
 
 
 def _on_text(column: Column, kernel: Callable[..., pa.Array], *arguments: Any) -> Column:
-    characters = Characters(column)
-    return column.keyed.derive(characters.keys(kernel(characters.texts, *arguments)), is_text=True)
+    """Applies one of Arrow's string functions to a column's keys."""
+    utf8 = Utf8Column(column)
+    return column.keyed.derive(utf8.keys(kernel(utf8.texts, *arguments)), is_text=True)
 
 
 def _unescaped(text: str) -> str:
@@ -248,7 +105,7 @@ def _match(column: Column, pattern: str) -> Column:
     check_pattern(pattern)
     if (groups := len(group_names(pattern))) > 1:
         raise ValueError("the pattern has several groups; write all but one as (?:…)")
-    matched, [found] = Characters(column).search(pattern, [groups])
+    matched, [found] = Utf8Column(column).search(pattern, [groups])
     unmatched = faults_at(~matched & ~column.keyed.absent, Skip.NO_MATCH)
     return column.keyed.derive(found, unmatched, is_text=True)
 
@@ -277,6 +134,7 @@ def _route(column: Column) -> Column:
 
 
 def _routes(urls: pa.StringArray) -> pa.StringArray:
+    """Returns the path of each URL, with `{id}` for each segment that looks like an id."""
     paths = urls
     for mark in "?#":
         paths = pc.list_element(pc.split_pattern(paths, mark, max_splits=1), _FIRST)
@@ -293,7 +151,17 @@ def _routes(urls: pa.StringArray) -> pa.StringArray:
 
 @_step("address", binary=True)
 def _address(column: Column) -> Column:
-    return addresses_of(column)
+    """Reads an IP address from text, with or without a port, or else from 4 or 16 raw bytes."""
+    texts = column.map_distinct(partial(_rewritten, _from_text, Skip.BAD_STEP))
+    if column.is_text or not texts.keys.null_count:
+        return texts
+    failed = zip(column.objects, texts.absent.tolist(), strict=True)
+    raw = column.derive(
+        [each if absent and type(each) is bytes else None for each, absent in failed]
+    )
+    packed = raw.map_distinct(partial(_rewritten, _from_bytes, Skip.BAD_STEP))
+    faults = np.where(packed.absent, texts.faults, column.faults)
+    return column.derive(pc.coalesce(texts.keys, packed.keys), faults, is_text=True)
 
 
 @_step("json", format="json")
@@ -310,23 +178,40 @@ _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
 def decode_base64(text: bytes) -> bytes:
-    """Either alphabet, padded or not. A whole JSON value still has its quotes."""
+    """Decodes either alphabet, padded or not. The quotes around a JSON string are ignored."""
     digits = text.translate(_URL_SAFE, b'\r\n"').rstrip(b"=")
     return binascii.a2b_base64(digits + b"=" * (-len(digits) % 4), strict_mode=True)
 
 
 @_step("gzip", unwraps=True)
 def _gzip(column: Column) -> Column:
-    results = list(inflate_each(column))
-    faults = np.array([CODES[each] if type(each) is Skip else 0 for each in results], np.uint8)
-    return column.derive([None if type(each) is Skip else each for each in results], faults)
+    """Unpacks each entry. The entries of one record share the size limit."""
+    results: list[bytes | None] = [None] * len(column)
+    faults = np.zeros(len(column), np.uint8)
+    left: dict[int, int] = defaultdict(lambda: MAX_RECORD_BYTES)
+    entries = zip(column.records.tolist(), column.keyed.objects, strict=True)
+    for at, (record, data) in enumerate(entries):
+        if data is None:
+            continue
+        try:
+            results[at] = unpacked = inflate(data, left[record])
+            left[record] -= len(unpacked)
+        except ValueError:
+            faults[at] = CODES[Skip.BAD_STEP]
+        except SkipError as error:
+            faults[at], left[record] = CODES[error.reason], 0
+    return column.derive(results, faults)
 
 
 @_step("bytes(0, -8)", unwraps=True)
 def _bytes(column: Column, start: int, stop: int | None = None) -> Column:
-    if stop is not None and ((start < 0 <= stop) or (stop <= start and (start < 0) == (stop < 0))):
+    """Cuts each value like a Python slice, and refuses one that is too short for both places."""
+    if stop is not None and stop < 0 <= start:  # from the front to a place counted from the end
+        least = start - stop
+    elif stop is None or start < stop < 0 or 0 <= start < stop:
+        least = max(abs(start), stop or 0)
+    else:
         raise ValueError("it must end after its start")
-    least = start - stop if stop is not None and stop < 0 <= start else max(abs(start), stop or 0)
 
     def cut(data: bytes) -> bytes:
         if len(data) < least:
@@ -367,3 +252,131 @@ def _time(column: Column, layout: str, zone: str = "UTC") -> Column:
     if layout == "auto":  # a list or a number would lose its meaning as a key
         return column.map(read)
     return column.map_distinct(lambda distinct: distinct.map(read))
+
+
+# IP addresses: from text to their 4 or 16 bytes, and from those to an address or a network.
+
+_IPV4_MAPPED = bytes(10) + b"\xff\xff"
+_OCTETS = pa.array([str(octet) for octet in range(256)], pa.binary())
+_DOT = pa.scalar(b".", pa.binary())
+# Java prints a socket's address as host/1.2.3.4:80.
+_ENDPOINT = re.compile(rb"\s*(?:[\w.-]*/)?(?:\[(.+)\](?::\d+)?|([\d.]+):\d+|(\S+))\s*")
+_PRINTABLE = re.compile(rb"[ -~]{16}")
+
+
+def networks_of(column: Column, prefix: int | None, prefix6: int | None) -> Column:
+    """Returns each IP address's network. One whose family has no prefix stays an address."""
+    return _rewritten(_packed, Skip.BAD_ADDRESS, column, prefix, prefix6)
+
+
+def _rewritten(
+    read: Callable[[bytes], bytes | None],
+    reason: Skip,
+    column: Column,
+    prefix: int | None = None,
+    prefix6: int | None = None,
+) -> Column:
+    """Writes the addresses that `read` finds in their usual form, and gives the rest a fault."""
+    packed = [None if key is None else read(key) for key in column.keyed.objects]
+    addresses = _written(packed, prefix, prefix6)
+    refused = mask_of(addresses.is_null()) & ~column.keyed.absent
+    return column.derive(addresses, faults_at(refused, reason), is_text=True)
+
+
+def _from_text(text: bytes) -> bytes | None:
+    """Returns the bytes of an address that may have a port or brackets, or None."""
+    packed = _packed(text)
+    if not packed and (endpoint := _ENDPOINT.fullmatch(text)):
+        return _packed(endpoint[endpoint.lastindex or 0])
+    return packed
+
+
+def _from_bytes(data: bytes) -> bytes | None:
+    """Returns raw bytes if they can be an address. Sixteen printable ones are taken for text."""
+    is_packed = len(data) in (4, 16) and not _PRINTABLE.match(data)
+    return data.removeprefix(_IPV4_MAPPED) if is_packed else None
+
+
+def _written(packed: list[bytes | None], prefix: int | None, prefix6: int | None) -> pa.BinaryArray:
+    """Returns the text of each address's bytes, or that of its network if there is a prefix."""
+    addresses = pa.array(packed, pa.binary())
+    sizes = np.asarray(pc.binary_length(addresses))
+    texts = pa.nulls(len(packed), pa.binary())
+    for size, length, write in ((4, prefix, _dotted), (16, prefix6, _with_colons)):
+        if (chosen := sizes == size).any():
+            data = addresses.filter(chosen).buffers()[2]
+            octets = np.frombuffer(data, np.uint8, size * int(chosen.sum())).reshape(-1, size)
+            if length is not None:
+                octets = octets & np.packbits(np.arange(8 * size) < length)
+            suffix = "" if length is None else f"/{length}"
+            texts = pc.replace_with_mask(texts, chosen, write(octets, suffix))
+    return texts
+
+
+def _packed(key: bytes) -> bytes | None:
+    """Returns the 4 or 16 bytes of an address in plain text, or None."""
+    try:
+        text = key.decode()
+        if ":" in text:
+            return inet_pton(AF_INET6, text.partition("%")[0]).removeprefix(_IPV4_MAPPED)
+        return inet_pton(AF_INET, text)
+    except (OSError, ValueError):
+        return None
+
+
+def _dotted(octets: NDArray[np.uint8], suffix: str) -> pa.BinaryArray:
+    """Writes each row of 4 bytes as an IPv4 address, followed by the suffix."""
+    parts = map(_OCTETS.take, np.ascontiguousarray(octets.T))
+    address = pc.binary_join_element_wise(*parts, _DOT)
+    # No address is longer than this, so the slice is its end.
+    return pc.binary_replace_slice(address, 15, 15, suffix)
+
+
+def _with_colons(octets: NDArray[np.uint8], suffix: str) -> pa.BinaryArray:
+    """Writes each row of 16 bytes as an IPv6 address, followed by the suffix."""
+    encoded = pa.array(octets.view("V16").ravel().tolist(), pa.binary()).dictionary_encode()
+    texts = [
+        # The C library would write the end of such a low address as IPv4.
+        (inet_ntop(AF_INET6, each) if any(each[:10]) else str(IPv6Address(each))) + suffix
+        for each in encoded.dictionary.tolist()
+    ]
+    return pa.array(texts, pa.binary()).take(encoded.indices)
+
+
+# Data that a producer compressed itself. Unpacking stops at the size limit.
+
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+DEFLATE = -zlib.MAX_WBITS
+_GZIP = zlib.MAX_WBITS | 16
+_GZIP_MAGIC = b"\x1f\x8b\x08"
+_MAX_MEMBERS = 1000
+
+
+def inflate(data: bytes, limit: int = MAX_RECORD_BYTES, kind: int = _GZIP_OR_ZLIB) -> bytes:
+    """Unpacks compressed data. Raises ValueError if it is damaged, and SkipError past the limit."""
+    unpacked = bytearray()
+    for _ in range(_MAX_MEMBERS):  # gzip files that were joined are one file
+        member = zlib.decompressobj(kind)
+        try:
+            unpacked += member.decompress(data, limit + 1 - len(unpacked))
+        except zlib.error as error:
+            raise ValueError(error) from None
+        if len(unpacked) > limit:
+            break
+        if not member.eof:
+            raise ValueError("cut short")
+        # Some Avro writers leave a part of zlib's checksum behind a deflate block.
+        if not (data := member.unused_data) or kind == DEFLATE:
+            return bytes(unpacked)
+        kind = _GZIP
+    raise SkipError(Skip.TOO_LARGE)
+
+
+def unpacked_size(data: bytes) -> int:
+    """Returns at least the size that `inflate` would give, if possible without unpacking."""
+    if data.rfind(_GZIP_MAGIC) == 0:  # one member, which zlib refuses if its last bytes lie
+        return min(int.from_bytes(data[-4:], "little"), MAX_RECORD_BYTES)
+    try:
+        return len(inflate(data))
+    except (ValueError, SkipError):
+        return 0

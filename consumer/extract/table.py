@@ -33,7 +33,7 @@ from consumer.config.specs import Config, Selection, StreamSpec
 from consumer.extract.paths import Scope, outer_scope, scope_of
 from consumer.fields import Call, Composite, Each, Field, FieldPath, First, Lookup
 from consumer.formats.catalog import FORMATS, DecoderSpec, Side
-from consumer.formats.decoder import Decoder, Navigator, Payloads, Steps
+from consumer.formats.decoder import Decoder, Payloads, Steps
 from consumer.formats.framing import VALUE, Opened, header_value
 from consumer.formats.plain import TextDecoder
 from consumer.keys import LITERAL_NONE, MAX_STORED_BYTES, NONE, Key, as_bytes, shorten
@@ -197,7 +197,7 @@ _Result = TypeVar("_Result")
 
 STEP_FAULTS = [CODES[Skip.BAD_STEP], CODES[Skip.NO_MATCH]]
 _NO_ELEMENTS = (None,)
-_PLAIN = Navigator()
+_PLAIN = Decoder()
 
 
 def _once(

@@ -1,1 +1,1 @@
-"""One module for each record format."""
+"""Decodes the keys and values of records. `catalog.py` lists the formats."""

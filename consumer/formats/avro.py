@@ -1,4 +1,9 @@
-"""Avro, read by fastavro with the schema that wrote the record."""
+"""Reads Avro records with fastavro, each with the schema that wrote it.
+
+`AvroDecoder` gets that schema from a file, or from the Schema Registry by the id in the record.
+`reader_of` parses it, tunes it for the fields in use, and reads records in groups. Avro's own
+envelopes, single objects and container files, are opened at the end of this file.
+"""
 
 import json
 import re
@@ -19,50 +24,124 @@ from consumer.columns.steps import DEFLATE, inflate
 from consumer.formats.decoder import (
     Bodies,
     LocalSchema,
-    SchemaFormat,
+    SchemaDecoder,
     SchemaReader,
     Steps,
     as_written,
 )
-from consumer.formats.framing import split_varint
+from consumer.formats.framing import SINGLE_OBJECT_LENGTH, SINGLE_OBJECT_MAGIC, Opener, split_varint
 from consumer.records import MAX_DECIMAL_BYTES, MAX_LIST_LENGTH, MAX_RECORD_BYTES, Skip, SkipError
 
-# Changes to a parsed Avro schema that make reading quick, and safe with any bytes.
+_Node = dict[str, Any]
+"""A node is one type in a schema that fastavro has parsed."""
 
-_NOTHING_FITS = {"type": "enum", "name": "sketchwatch.NothingFits", "symbols": []}
+_BYTES = re.compile(r'\s*(\{\s*"type"\s*:\s*)?"bytes"\s*\}?\s*')
 _RECORDS = ("record", "error")
+_NOTHING_FITS = {"type": "enum", "name": "sketchwatch.NothingFits", "symbols": []}
+_GROUP_SIZE = 32  # under 64, so that an array's count is one byte
+_MAX_GROUP_BYTES = 2**20
+_MARK = secrets.token_bytes(16)
+_MARK_NAME = _MARK.hex()
+_MARK_FIELD = {"name": _MARK_NAME, "type": {"type": "fixed", "size": len(_MARK)}}
 
-Node = dict[str, Any]
+
+class AvroDecoder(SchemaDecoder):
+    registry_type = "AVRO"
+
+    def local_reader(self, schema: LocalSchema) -> SchemaReader:
+        return reader_of([schema.path.read_bytes()], self.spec.paths)
+
+    def load(self, text: str, references: Mapping[str, str]) -> tuple[str, ...]:
+        # The texts are kept, because each decoder tunes a schema for its own paths.
+        texts = (*references.values(), text)
+        _parse_root(texts, self.spec.paths)
+        return texts
+
+    def registered_reader(self, loaded: tuple[str, ...], indexes: tuple[int, ...]) -> SchemaReader:
+        if _BYTES.fullmatch(loaded[-1]):  # Confluent's serializers write no length before these
+            return SchemaReader(bytes)
+        return reader_of(loaded, self.spec.paths)
 
 
-def _leniently(read: Callable[..., Any], data: Any, *schemas: Any) -> Any:
-    """What has no such reading, like the year 292 million, stays the number or bytes it is."""
-    if isinstance(data, bytes) and len(data) > MAX_DECIMAL_BYTES:
-        return data
+def reader_of(texts: Sequence[str | bytes], paths: Collection[Steps]) -> SchemaReader:
+    """Returns a reader for the last of these schemas. The others define names that it uses."""
+    root = _parse_root(texts, paths)
+
+    def read_alone(body: bytes) -> Any:
+        length = len(body)
+        source = BytesIO(body)
+        document: Any = schemaless_reader(source, root)
+        if source.tell() != length:
+            raise ValueError("bytes after the record")
+        return document["it"]
+
+    return SchemaReader(read_alone, _group_reader(root, paths), _GROUP_SIZE)
+
+
+def _parse_root(texts: Sequence[str | bytes], paths: Collection[Steps]) -> Any:
+    """Returns a parsed record whose one field, `it`, has the type of the last of these schemas."""
+    named: dict[str, Any] = {}
     try:
-        return read(data, *schemas)
-    except (ValueError, ArithmeticError):
-        return data
+        *references, written = map(_without_defaults, texts)
+        for reference in references:
+            parse_schema(reference, named)
+        # Only a record carries its named types along, and a record of one field adds no bytes.
+        fields = [{"name": "it", "type": written}]
+        root = parse_schema({"type": "record", "name": "sketchwatch.Root", "fields": fields}, named)
+        _SchemaTuner(named).tune(root, [("it", *path) for path in paths])
+    except Exception as error:  # fastavro has no common class for what is wrong with a schema
+        raise ValueError(f"not valid Avro ({type(error).__name__}: {error}).") from None
+    return root
 
 
-_READERS: dict[str, Callable[..., Any]] = LOGICAL_READERS
-_READERS.update({f"{name}-lenient": partial(_leniently, read) for name, read in _READERS.items()})
-_READERS["float-written-lenient"] = lambda data, *_: as_written(data)
+def _without_defaults(text: str | bytes) -> Any:
+    """Reads a schema's JSON. Defaults play no part, and fastavro refuses some that Java takes."""
+    return json.loads(text, object_hook=lambda it: {k: it[k] for k in it if k != "default"})
 
 
-class SchemaGraph:
-    def __init__(self, root: Node, named: dict[str, Any]) -> None:
-        self._root = root
+def _group_reader(root: _Node, paths: Collection[Steps]) -> Callable[[Bodies], Iterable[Any]]:
+    """Returns a function that reads several records in one call of fastavro.
+
+    They are joined to one Avro array, each followed by a random mark that no producer knows. All
+    marks are found in their places only if every record took exactly its own bytes.
+    """
+    written = root["fields"][0]["type"]
+    is_record = isinstance(written, dict) and written["type"] == "record"
+    fields = written["fields"] if is_record else root["fields"]
+    if is_record and all(paths):
+        # A field that is not in use is still read and checked, but the mark overwrites it.
+        used = {path[0] for path in paths}
+        fields = [each if each["name"] in used else each | {"name": _MARK_NAME} for each in fields]
+    items = {"type": "record", "fields": [*fields, _MARK_FIELD]}
+    schema = root | {"fields": [{"name": "it", "type": {"type": "array", "items": items}}]}
+
+    def read_group(bodies: Bodies) -> Iterable[Any]:
+        if sum(map(len, bodies)) > _MAX_GROUP_BYTES:
+            raise ValueError("too large to gain from a copy")
+        array = bytes([2 * len(bodies)]) + _MARK.join([*bodies, b"\0"])
+        document: Any = schemaless_reader(BytesIO(array), schema)
+        records: list[Any] = document["it"]
+        if list(map(dict.pop, records, repeat(_MARK_NAME))) != [_MARK] * len(bodies):
+            raise ValueError("a record is shorter or longer than its body")
+        return records if is_record else map(itemgetter("it"), records)
+
+    return read_group
+
+
+class _SchemaTuner:
+    """Changes a parsed schema in place, so that reading is quick, and safe with any bytes."""
+
+    def __init__(self, named: dict[str, Any]) -> None:
         self._named = named
 
-    def prepare(self, paths: Collection[Steps]) -> None:
-        """Only fields in use pay for their logical types."""
-        for node in self._reachable([self._root]):
+    def tune(self, root: Any, paths: Collection[Steps]) -> None:
+        """Keeps logical types only on these paths, and refuses arrays that could be endless."""
+        for node in self._reachable([root]):
             for parent, slot in _slots(node):
                 parent[slot] = _spelled_out(parent[slot])
-        ends = [node for path in paths for node in self._at(self._root, path)]
+        ends = [node for path in paths for node in self._at(root, path)]
         used = set(map(id, self._reachable(ends)))
-        for node in self._reachable([self._root]):
+        for node in self._reachable([root]):
             logical = node.pop("logicalType", "written" if node["type"] == "float" else None)
             if logical and id(node) in used:
                 node["logicalType"] = f"{logical}-lenient"
@@ -70,26 +149,26 @@ class SchemaGraph:
             if node["type"] == "array" and self._takes_no_bytes(node["items"], set()):
                 node["items"] = _NOTHING_FITS
 
-    def _branches(self, schema: Any) -> list[Node]:
+    def _branches(self, schema: Any) -> list[_Node]:
+        """Returns the nodes that a type stands for: a union's branches, or a name's definition."""
         if isinstance(schema, list):
             return [node for branch in schema for node in self._branches(branch)]
         if isinstance(schema, str):
             return [self._named[schema]] if schema in self._named else []
         return [schema]
 
-    def _children(self, node: Node) -> list[Node]:
-        return [child for parent, slot in _slots(node) for child in self._branches(parent[slot])]
-
-    def _reachable(self, starts: list[Node]) -> list[Node]:
-        found: dict[int, Node] = {}
+    def _reachable(self, starts: list[_Node]) -> list[_Node]:
+        """Returns these nodes and all that lie within them, each once. It empties `starts`."""
+        found: dict[int, _Node] = {}
         while starts:
             node = starts.pop()
             if id(node) not in found:
                 found[id(node)] = node
-                starts += self._children(node)
+                starts += self._branches([parent[slot] for parent, slot in _slots(node)])
         return list(found.values())
 
-    def _at(self, schema: Any, path: Steps) -> Iterator[Node]:
+    def _at(self, schema: Any, path: Steps) -> Iterator[_Node]:
+        """Yields the nodes at the end of a field's path."""
         for node in self._branches(schema):
             if not path:
                 yield node
@@ -99,6 +178,7 @@ class SchemaGraph:
                     yield from self._at(parent[slot], path[1:])
 
     def _takes_no_bytes(self, schema: Any, seen: set[int]) -> bool:
+        """Tells whether a value of this type is written as nothing, like a null."""
         if isinstance(schema, list):
             return False
         for node in self._branches(schema):
@@ -109,123 +189,47 @@ class SchemaGraph:
         return bool(schema == "null")
 
 
-def _slots(node: Node) -> list[tuple[Node, str]]:
-    """Where a node keeps the types of its parts."""
+def _slots(node: _Node) -> list[tuple[_Node, str]]:
+    """Returns where a node keeps the types of its parts, each as a dict and a key in it."""
     if node["type"] in _RECORDS:
         return [(field, "type") for field in node["fields"]]
     return [(node, slot) for slot in ("items", "values") if slot in node]
 
 
 def _spelled_out(schema: Any) -> Any:
+    """Returns a type with each "float" as a node, so that it can take a logical type."""
     if isinstance(schema, list):
         return list(map(_spelled_out, schema))
     return {"type": "float"} if schema == "float" else schema
 
 
-# A group of Avro records is read as one array, each followed by a mark that no producer knows.
-#
-# Every mark is found in its place only if every record took just its own bytes.
-
-GROUP_SIZE = 32  # under 64, so that the array's count is one byte
-_MAX_GROUP_BYTES = 2**20
-_MARK = secrets.token_bytes(16)
-_MARK_NAME = _MARK.hex()
-_MARK_FIELD = {"name": _MARK_NAME, "type": {"type": "fixed", "size": len(_MARK)}}
-
-
-def group_reader(root: Node, paths: Collection[Steps]) -> Callable[[Bodies], Iterable[Any]]:
-    """`root` is a parsed record, whose one field `it` has the written type."""
-    written = root["fields"][0]["type"]
-    if not isinstance(written, dict) or written["type"] != "record":
-        schema = _marked_array(root, root["fields"])
-        return lambda bodies: map(itemgetter("it"), _read_marked(schema, bodies))
-    # A field that is not in use is still read and checked, but what follows overwrites it.
-    fields = [
-        field if _in_use(field["name"], paths) else field | {"name": _MARK_NAME}
-        for field in written["fields"]
-    ]
-    return partial(_read_marked, _marked_array(root, fields))
-
-
-def _in_use(name: str, paths: Collection[Steps]) -> bool:
-    return any(not path or path[0] == name for path in paths)
-
-
-def _marked_array(root: Node, fields: list[Node]) -> Node:
-    items = {"type": "record", "fields": [*fields, _MARK_FIELD]}
-    return root | {"fields": [{"name": "it", "type": {"type": "array", "items": items}}]}
-
-
-def _read_marked(schema: Node, bodies: Bodies) -> list[Any]:
-    if sum(map(len, bodies)) > _MAX_GROUP_BYTES:
-        raise ValueError("too large to gain from a copy")
-    count = len(bodies)
-    array = bytes([2 * count]) + _MARK.join([*bodies, b"\0"])
-    document: Any = schemaless_reader(BytesIO(array), schema)
-    records: list[Any] = document["it"]
-    if list(map(dict.pop, records, repeat(_MARK_NAME))) != [_MARK] * count:
-        raise ValueError("a record is shorter or longer than its body")
-    return records
-
-
-_BYTES = re.compile(r'\s*(\{\s*"type"\s*:\s*)?"bytes"\s*\}?\s*')
-
-
-class AvroFormat(SchemaFormat):
-    registry_type = "AVRO"
-
-    def __init__(self, paths: Collection[Steps]) -> None:
-        self._paths = paths
-
-    def local(self, schema: LocalSchema) -> SchemaReader:
-        return self._reader([schema.path.read_bytes()])
-
-    def load(self, text: str, references: Mapping[str, str]) -> tuple[str, ...]:
-        texts = (*references.values(), text)
-        self._reader(texts)
-        return texts
-
-    def reader(self, loaded: tuple[str, ...], indexes: tuple[int, ...]) -> SchemaReader:
-        if _BYTES.fullmatch(loaded[-1]):  # Confluent's serializers write no length before these
-            return SchemaReader(bytes)
-        return self._reader(loaded)
-
-    def _reader(self, texts: Sequence[str | bytes]) -> SchemaReader:
-        schema = parse_root(texts, self._paths)
-
-        def read(body: bytes) -> Any:
-            length = len(body)
-            source = BytesIO(body)
-            document: Any = schemaless_reader(source, schema)
-            if source.tell() != length:
-                raise ValueError("bytes after the record")
-            return document["it"]
-
-        return SchemaReader(read, group_reader(schema, self._paths), GROUP_SIZE)
-
-
-def parse_root(texts: Sequence[str | bytes], paths: Collection[Steps]) -> Any:
-    """A record whose one field `it` has the last text's type. The others define names for it."""
-    named: dict[str, Any] = {}
+def _leniently(read: Callable[..., Any], data: Any, *schemas: Any) -> Any:
+    """Reads a logical type. A value that has no such reading stays a number or bytes."""
+    if isinstance(data, bytes) and len(data) > MAX_DECIMAL_BYTES:
+        return data
     try:
-        *references, written = map(json.loads, texts)
-        for reference in references:
-            _parse(reference, named)
-        # Only a record carries its named types along, and a record of one field adds no bytes.
-        field = {"name": "it", "type": written}
-        schema = _parse({"type": "record", "name": "sketchwatch.Root", "fields": [field]}, named)
-        SchemaGraph(schema, named).prepare([("it", *path) for path in paths])
-    except Exception as error:  # fastavro has no common class for what is wrong with a schema
-        raise ValueError(f"not valid Avro ({type(error).__name__}: {error}).") from None
-    return schema
+        return read(data, *schemas)
+    except (ValueError, ArithmeticError):
+        return data
 
 
-def _parse(schema: Any, named: dict[str, Any]) -> Any:
-    # Defaults play no part in reading, and Java accepts some that fastavro does not.
-    return parse_schema(schema, named, _ignore_default_error=True)
+# fastavro's table of logical types is global, so ours get names of their own.
+_READERS: dict[str, Callable[..., Any]] = LOGICAL_READERS
+_READERS.update({f"{name}-lenient": partial(_leniently, read) for name, read in _READERS.items()})
+_READERS["float-written-lenient"] = lambda data, *_: as_written(data)
 
 
-# Avro's own envelopes, which say what schema wrote them: single objects and container files.
+def single_object_opener(text: bytes) -> Opener:
+    """Returns the opener of Avro's single-object encoding, for records of this schema alone."""
+    prefix = SINGLE_OBJECT_MAGIC + _fingerprint(text)
+
+    def opener(value: bytes) -> list[bytes]:
+        if value.startswith(prefix):
+            return [value[SINGLE_OBJECT_LENGTH:]]
+        framed = value.startswith(SINGLE_OBJECT_MAGIC) and len(value) >= SINGLE_OBJECT_LENGTH
+        raise SkipError(Skip.UNKNOWN_SCHEMA if framed else Skip.MALFORMED)
+
+    return opener
 
 
 def _record(name: str, **types: Any) -> Any:
@@ -244,19 +248,22 @@ _BLOCK = _record("Block", count="long", data="bytes", sync=_SYNC)
 
 
 @lru_cache(maxsize=4)
-def fingerprint_of(text: bytes) -> bytes:
-    """The specification's CRC-64 of the canonical form, which leaves out docs and defaults."""
-    schema = parse_schema(json.loads(text), _ignore_default_error=True)
+def _fingerprint(text: bytes) -> bytes:
+    """Returns the CRC-64 of a schema's canonical form, which leaves out docs and defaults."""
+    schema = parse_schema(_without_defaults(text))
     return bytes.fromhex(fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO"))
 
 
-def container_opener(text: bytes) -> Callable[[bytes], list[bytes]]:
-    """The file's own schema is only compared: one from a record could make reading endless."""
-    expected, schema = fingerprint_of(text), parse_root([text], ())
+def container_opener(text: bytes) -> Opener:
+    """Returns the opener of Avro container files, for records of this schema alone.
+
+    A file's own schema is only compared, because one from a record could make reading endless.
+    """
+    expected, schema = _fingerprint(text), _parse_root([text], ())
 
     def records_in(source: BytesIO, length: int) -> list[bytes]:
         header: Any = schemaless_reader(source, _HEADER)
-        if fingerprint_of(header["meta"]["avro.schema"]) != expected:
+        if _fingerprint(header["meta"]["avro.schema"]) != expected:
             raise SkipError(Skip.UNKNOWN_SCHEMA)
         unpack = _CODECS[header["meta"].get("avro.codec", b"null")]
         records: list[bytes] = []

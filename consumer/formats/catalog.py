@@ -1,78 +1,54 @@
-"""Every record format. A new one needs its decoder and an entry here, and nothing else."""
+"""Lists every record format. A new one needs a `Decoder` and an entry in FORMATS."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+import struct
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any
+from uuid import UUID
 
-from consumer.formats.decoder import Decoder, LocalDecoder, LocalSchema, SchemaFormat, Steps
-from consumer.formats.plain import (
-    FunctionDecoder,
-    JsonDecoder,
-    MsgpackDecoder,
-    RawDecoder,
-    TextDecoder,
-    integer_reader,
-    read_uuid,
-)
+from consumer.formats.decoder import Decoder, DecoderSpec, Side
+from consumer.formats.plain import FunctionDecoder, JsonDecoder, MsgpackDecoder, TextDecoder
 from consumer.runtime import UsageError
 
-Side = Literal["key", "value"]
-
-
-@dataclass(frozen=True)
-class DecoderSpec:
-    """What a decoder has to read."""
-
-    side: Side
-    paths: Collection[Steps]
-    pattern: str | None = None
-    schema: LocalSchema | None = None
-    registry: Mapping[str, str | int | float | bool] | None = None
-    sibling: Decoder | None = None
-    """A decoder of other paths in the same payloads, whose schemas need no second look-up."""
+__all__ = ["FORMATS", "DecoderSpec", "Format", "Side"]
 
 
 @dataclass(frozen=True)
 class Format:
+    """A format is a value of `format` or `key_format`."""
+
     decoder: Callable[[DecoderSpec], Decoder]
     sides: tuple[Side, ...] = ("key", "value")
     has_parts: bool = False
-    """Whether a field can name a part of it, as in value.user."""
+    """Whether a field can name a member of it, as in value.user."""
     needs_schema: bool = False
-    """From a registry or from a file."""
+    """Whether it needs a Schema Registry or a schema file."""
     is_binary: bool = False
-    """Then `scan` cannot read it from lines."""
+    """Whether it is binary, so that `scan` cannot read it from lines."""
 
 
-def _avro(request: DecoderSpec) -> Decoder:
+def _text(spec: DecoderSpec) -> Decoder:
+    return Decoder() if spec.side == "key" else TextDecoder(spec)
+
+
+def _avro(spec: DecoderSpec) -> Decoder:
     with _needs_extra("avro"):
-        from consumer.formats.avro import AvroFormat
+        from consumer.formats.avro import AvroDecoder
 
-        return _with_schemas(AvroFormat(request.paths), request)
+        return AvroDecoder(spec)
 
 
-def _protobuf(request: DecoderSpec) -> Decoder:
-    if request.sibling is not None:  # it keeps every field, whatever the paths
-        return request.sibling
+def _protobuf(spec: DecoderSpec) -> Decoder:
     with _needs_extra("protobuf"):
-        from consumer.formats.protobuf import ProtobufFormat
+        from consumer.formats.protobuf import ProtobufDecoder
 
-        return _with_schemas(ProtobufFormat(), request)
-
-
-def _with_schemas(format: SchemaFormat, request: DecoderSpec) -> Decoder:
-    if request.schema is not None:
-        return LocalDecoder(format, request.schema)
-    from consumer.formats.registry import RegistryDecoder, SchemaCache
-
-    if isinstance(request.sibling, RegistryDecoder):
-        return RegistryDecoder(format, request.sibling.schemas, request.side)
-    return RegistryDecoder(format, SchemaCache(format, request.registry or {}), request.side)
+        return spec.sibling or ProtobufDecoder(spec)  # it keeps every field, whatever the paths
 
 
 @contextmanager
 def _needs_extra(extra: str) -> Iterator[None]:
+    """Turns a failed import into an error that names the extra to install."""
     try:
         yield
     except ImportError as error:
@@ -82,20 +58,24 @@ def _needs_extra(extra: str) -> Iterator[None]:
         ) from None
 
 
-def _text(request: DecoderSpec) -> Decoder:
-    return RawDecoder() if request.side == "key" else TextDecoder(request.pattern, request.paths)
+def _binary_key(read: Callable[[bytes], Any]) -> Format:
+    """Returns a format for keys alone, each of which this function reads."""
+    return Format(lambda _: FunctionDecoder(read), sides=("key",), is_binary=True)
+
+
+def _read_uuid(key: bytes) -> str:
+    """Reads 16 raw bytes, or the text that Java's UUIDSerializer writes."""
+    return str(UUID(bytes=key) if len(key) == 16 else UUID(key.decode()))
 
 
 FORMATS = {
-    "json": Format(lambda request: JsonDecoder(request.paths), has_parts=True),
+    "json": Format(JsonDecoder, has_parts=True),
     "text": Format(_text),
     "avro": Format(_avro, has_parts=True, needs_schema=True, is_binary=True),
     "protobuf": Format(_protobuf, has_parts=True, needs_schema=True, is_binary=True),
-    "msgpack": Format(
-        lambda request: MsgpackDecoder(request.paths), has_parts=True, is_binary=True
-    ),
-    "int32": Format(lambda _: FunctionDecoder(integer_reader(">i")), ("key",), is_binary=True),
-    "int64": Format(lambda _: FunctionDecoder(integer_reader(">q")), ("key",), is_binary=True),
-    "uuid": Format(lambda _: FunctionDecoder(read_uuid), ("key",), is_binary=True),
-    "hex": Format(lambda _: FunctionDecoder(bytes.hex), ("key",), is_binary=True),
+    "msgpack": Format(MsgpackDecoder, has_parts=True, is_binary=True),
+    "int32": _binary_key(lambda key: struct.unpack(">i", key)[0]),
+    "int64": _binary_key(lambda key: struct.unpack(">q", key)[0]),
+    "uuid": _binary_key(_read_uuid),
+    "hex": _binary_key(bytes.hex),
 }

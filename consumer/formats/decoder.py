@@ -1,11 +1,15 @@
-"""What every format offers: payloads in, documents out, and a way into the documents."""
+"""The base classes of every format's decoder.
+
+A *payload* is the bytes of a key or value, and a *document* is what it decodes to.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -14,53 +18,80 @@ from consumer.fields import Step
 from consumer.records import MAX_RECORD_BYTES, Batch, Skip, SkipError
 from consumer.runtime import UsageError
 
+Side = Literal["key", "value"]
 Steps = tuple[Step, ...]
 Payloads = Sequence[bytes | None]
-Retry = Callable[[bytes, Exception], Any]
+Bodies = Sequence[Any]
+"""A body is a payload without the prefix that names its schema. It is None for a null payload."""
+_Retry = Callable[[bytes, Exception], Any]
 
 
-class Navigator:
-    """The way into documents. As it stands, for those made of dicts."""
+@dataclass(frozen=True)
+class LocalSchema:
+    """A local schema is a file that describes records which carry no registry id."""
+
+    path: Path
+    message: str | None = None
+    """The full name of the Protobuf message. It is needed if the file has several."""
+
+
+@dataclass(frozen=True)
+class DecoderSpec:
+    """This is what a decoder is built from: the paths that sketches use, and the settings."""
+
+    side: Side
+    paths: Collection[Steps]
+    pattern: str | None = None
+    schema: LocalSchema | None = None
+    registry: Mapping[str, str | int | float | bool] | None = None
+    sibling: "Decoder | None" = None
+    """A decoder of other paths in the same payloads, whose schemas need no second look-up."""
+
+
+class Decoder:
+    """Decodes the keys or the values of one stream, and finds members in the documents.
+
+    This base class leaves payloads as they are, and finds members in dicts.
+    """
+
+    garbled: Collection[int] = ()
+    """The indexes of the documents last decoded in which some text is not UTF-8."""
+
+    def decode(self, payloads: Payloads, batch: Batch) -> Column:
+        """Returns a document for each payload, or None where the payload is null or bad.
+
+        A bad payload never raises. UnavailableError is raised if a schema cannot be had now.
+        """
+        return Column.of(payloads)
+
+    def opened(self, documents: Column) -> Column:
+        """Returns the documents in the form that `members` takes."""
+        return documents
 
     def members(self, parents: Values, steps: Steps) -> Values:
-        """The member named by the last step, of values reached by the others. None if absent."""
+        """Returns each parent's member named by the last step, or None where it is absent.
+
+        The earlier steps are the path from the document to the parents.
+        """
+        name = steps[-1]
         try:
-            return list(map(dict.get, parents, repeat(steps[-1])))
+            return list(map(dict.get, parents, repeat(name)))
         except TypeError:
-            name = steps[-1]
             return [parent.get(name) if type(parent) is dict else None for parent in parents]
 
     def plain(self, values: Values) -> Values:
-        """These documents or members as Python's own scalars, lists and dicts."""
+        """Returns documents or their members as Python's own scalars, lists and dicts."""
         return values
-
-
-class Decoder(Navigator, ABC):
-    """Reads the keys or the values of one stream."""
-
-    garbled: Collection[int] = ()
-    """The documents last decoded in which some text holds bytes that are not UTF-8."""
-
-    @abstractmethod
-    def decode(self, payloads: Payloads, batch: Batch) -> Column:
-        """A document for each payload, or None where the payload is None or has a fault.
-
-        Never raises for a bad payload; UnavailableError if a schema cannot be had now.
-        """
-
-    def opened(self, documents: Column) -> Column:
-        """The documents as `members` takes them."""
-        return documents
 
 
 def decode_each(
     payloads: Payloads,
     attempt: Callable[[Sequence[Any]], Iterator[Any]],
-    retry: Retry | None = None,
+    retry: _Retry | None = None,
 ) -> Column:
-    """Gather the documents in one C loop, which goes on from the next payload after a failure.
+    """Decodes all payloads in one C loop, which goes on from the next one after a failure.
 
-    `attempt` returns a `map` (a generator would end at the first failure) that raises for None.
+    `attempt` returns a `map` that raises for None; a generator would end at the first failure.
     `retry` may still read a payload that failed, or raise ValueError.
     """
     fitting = payloads
@@ -85,7 +116,8 @@ def _oversize(payload: bytes | None) -> bool:
     return payload is not None and len(payload) > MAX_RECORD_BYTES
 
 
-def _second_try(payload: bytes | None, error: Exception, retry: Retry | None) -> Any:
+def _second_try(payload: bytes | None, error: Exception, retry: _Retry | None) -> Any:
+    """Returns the document of a payload that failed once, or the reason to skip it."""
     if payload is None:
         return None
     if _oversize(payload) or isinstance(error, RecursionError):
@@ -100,23 +132,18 @@ def _second_try(payload: bytes | None, error: Exception, retry: Retry | None) ->
         return Skip.MALFORMED
 
 
-# Reads the records of one schema in groups, since each call of a parser has a high fixed cost.
-
-Bodies = Sequence[Any]
-"""Payloads without their prefix, or None."""
-
-
 @dataclass(frozen=True, eq=False)
 class SchemaReader:
+    """Reads the bodies of one schema in groups, since each call of a parser has a fixed cost."""
+
     alone: Callable[[bytes], Any]
-    """Decides what a body is. Raises for bad bytes and for None."""
+    """Reads one body, and has the last word on it. It raises for bad bytes and for None."""
     together: Callable[[Bodies], Iterable[Any]] | None = None
-    """Agrees with `alone` on each body and path in use, or raises, as it may for good ones too."""
+    """Reads a group to the same result, or raises, after which each body is read alone."""
     group_size: int = 1
-    """One bad body costs its group a second reading."""
 
     def read(self, bodies: Bodies) -> Iterator[Any]:
-        """Like `map(alone, bodies)`: it raises for a bad body, and goes on from the next."""
+        """Works like `map(alone, bodies)`: it raises for a bad body, and then goes on."""
         if self.together is None:
             return map(self.alone, bodies)
         together, size = self.together, self.group_size
@@ -132,7 +159,7 @@ class SchemaReader:
 
 
 def read_mixed(readers: Sequence[SchemaReader], bodies: Bodies) -> Iterator[Any]:
-    """Each body by the reader at its index."""
+    """Reads each body with the reader at its index, and keeps their order."""
     shares: dict[SchemaReader, list[Any]] = {reader: [] for reader in set(readers)}
     for reader, body in zip(readers, bodies, strict=True):
         shares[reader].append(body)
@@ -140,71 +167,51 @@ def read_mixed(readers: Sequence[SchemaReader], bodies: Bodies) -> Iterator[Any]
     return map(next, map(pending.__getitem__, readers))
 
 
-# A schema that the configuration names and a format reads.
+class SchemaDecoder(Decoder, ABC):
+    """Decodes a format that needs a schema, which comes from a file or from a Schema Registry.
 
-
-@dataclass(frozen=True)
-class LocalSchema:
-    """A schema file for records that carry no registry id."""
-
-    path: Path
-    message: str | None = None
-    """Protobuf only: the full name of the message. Needed if the file has several."""
-
-
-# What the formats that need a schema have in common.
-
-
-class SchemaFormat(Navigator, ABC):
-    """A schema that cannot be used raises ValueError."""
+    A subclass turns schemas into readers, and raises ValueError for one that cannot be used.
+    """
 
     registry_type: ClassVar[str]
-    registry_spellings: ClassVar[tuple[str | None, ...]] = (None,)
-    """The values of `format` to ask for, until one can be used. None gives text."""
+    """The `schemaType` under which a registry holds this format's schemas."""
+    registry_formats: ClassVar[tuple[str | None, ...]] = (None,)
+    """The values of `format` to ask a registry for, until one can be used. None gives text."""
     has_message_indexes: ClassVar[bool] = False
+    """Whether a record says which of its schema's messages it holds."""
+
+    def __init__(self, spec: DecoderSpec) -> None:
+        self.spec = spec
+        if spec.schema is None:
+            from consumer.formats.registry import RegistryReader
+
+            self.registry: RegistryReader = RegistryReader(self)
+            return
+        try:
+            self._local = self.local_reader(spec.schema)
+        except OSError as error:
+            problem = f"cannot read the schema: {error.strerror}."
+            raise UsageError(f"{spec.schema.path}: {problem}") from None
+        except ValueError as error:
+            raise UsageError(f"{spec.schema.path}: cannot use the schema: {error}") from None
+
+    def decode(self, payloads: Payloads, batch: Batch) -> Column:
+        read = self._local.read if self.spec.schema else partial(self.registry.read, batch)
+        return decode_each(payloads, read)
 
     @abstractmethod
-    def local(self, schema: LocalSchema) -> SchemaReader: ...
+    def local_reader(self, schema: LocalSchema) -> SchemaReader:
+        """Returns the reader of records that were written with this file."""
 
     @abstractmethod
     def load(self, text: str, references: Mapping[str, str]) -> Hashable:
-        """The slow part, on another thread. Each reference comes after those that it needs."""
+        """Compiles a registry's schema, on another thread. Each reference follows its own."""
 
     @abstractmethod
-    def reader(self, loaded: Any, indexes: tuple[int, ...]) -> SchemaReader:
-        """Raises LookupError if there is no message at these indexes."""
-
-
-class SchemaDecoder(Decoder):
-    def __init__(self, format: SchemaFormat) -> None:
-        self._format = format
-
-    def members(self, parents: Values, steps: Steps) -> Values:
-        return self._format.members(parents, steps)
-
-    def plain(self, values: Values) -> Values:
-        return self._format.plain(values)
-
-
-class LocalDecoder(SchemaDecoder):
-    """Records that carry no schema id, all written with one schema."""
-
-    def __init__(self, format: SchemaFormat, schema: LocalSchema) -> None:
-        super().__init__(format)
-        try:
-            self._reader = format.local(schema)
-        except OSError as error:
-            raise UsageError(f"{schema.path}: cannot read the schema: {error.strerror}.") from None
-        except ValueError as error:
-            raise UsageError(f"{schema.path}: cannot use the schema: {error}") from None
-
-    def decode(self, payloads: Payloads, batch: Batch) -> Column:
-        return decode_each(payloads, self._reader.read)
-
-
-# Single-precision numbers.
+    def registered_reader(self, loaded: Any, indexes: tuple[int, ...]) -> SchemaReader:
+        """Returns the reader for what `load` gave. Raises LookupError for wrong indexes."""
 
 
 def as_written(single: float) -> float:
-    """0.1, where widening the 32 bits would give 0.10000000149011612."""
+    """Returns a 32-bit float with its shortest digits: 0.1, and not 0.10000000149011612."""
     return float(str(np.float32(single)))

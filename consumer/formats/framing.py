@@ -1,7 +1,7 @@
-"""How a record names its schema in a Schema Registry.
+"""Takes records out of their envelopes, as a stream's `framing` or `split` says.
 
-Either the payload starts with byte 0 and a 4-byte id, or a header holds byte 1 and a 16-byte GUID.
-Protobuf puts the message's place in the schema right behind.
+An *opener* is a function that returns the records in one Kafka value. FRAMINGS and SPLITS, at the
+end of this file, list the envelopes.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from io import BytesIO
 from itertools import filterfalse, islice
 from typing import NamedTuple
-from uuid import UUID
 
 import numpy as np
 
@@ -29,65 +28,8 @@ from consumer.records import (
     SkipError,
 )
 
-PREFIX_MAGIC = b"\x00"
-PREFIX_LENGTH = 5
-_GUID_MAGIC = b"\x01"
-_GUID_LENGTH = 17
-_MAX_INDEXES = 32
-_MAX_VARINT_BITS = 35
-
-SchemaId = int | UUID
-
-
-def header_value(headers: Headers | None, wanted: str) -> bytes | None:
-    """The last of that name, as Kafka's own clients read it."""
-    for name, value in reversed(headers or ()):
-        if name == wanted:
-            return value
-    return None
-
-
-def split_id(frame: bytes) -> tuple[SchemaId, int]:
-    """The id at the start of a payload or header, and where it ends. ValueError if none."""
-    if frame.startswith(PREFIX_MAGIC) and len(frame) >= PREFIX_LENGTH:
-        return int.from_bytes(frame[1:PREFIX_LENGTH], signed=True), PREFIX_LENGTH
-    if frame.startswith(_GUID_MAGIC):
-        return UUID(bytes=frame[1:_GUID_LENGTH]), _GUID_LENGTH
-    raise ValueError("no schema id")
-
-
-def split_indexes(frame: bytes, start: int) -> tuple[tuple[int, ...], int]:
-    """The path to a nested message, and where it ends. A count of 0 means the first message."""
-    count, start = _index(frame, start)
-    if count > _MAX_INDEXES:
-        raise ValueError("too many message indexes")
-    indexes = []
-    for _ in range(count):
-        index, start = _index(frame, start)
-        indexes.append(index)
-    return tuple(indexes) or (0,), start
-
-
-def split_varint(data: bytes, start: int) -> tuple[int, int]:
-    """An unsigned number of up to 35 bits, and where it ends."""
-    number = 0
-    for shift, byte in zip(range(0, _MAX_VARINT_BITS, 7), data[start : start + 5], strict=False):
-        number |= (byte & 0x7F) << shift
-        start += 1
-        if byte < 0x80:
-            return number, start
-    raise ValueError("bad varint")
-
-
-def _index(data: bytes, start: int) -> tuple[int, int]:
-    number, start = split_varint(data, start)
-    if number & 1:  # zigzag: odd numbers are negative
-        raise ValueError("bad message index")
-    return number >> 1, start
-
-
-# What lies around the records in a Kafka value: the stream's `framing` or `split`.
-
+# Confluent's prefix is this byte and a 4-byte schema id. `registry.py` reads it.
+PREFIX_MAGIC, PREFIX_LENGTH = b"\x00", 5
 GLUE_PLAIN, GLUE_ZLIB, GLUE_LENGTH = b"\x03\x00", b"\x03\x05", 18
 # Apicurio's ids have 4 bytes since version 3, and had 8. No id is 0, so these bytes start one of 8.
 APICURIO_LONG_ID, APICURIO_LENGTH = bytes(5), 9
@@ -96,36 +38,43 @@ SINGLE_OBJECT_MAGIC, SINGLE_OBJECT_LENGTH = b"\xc3\x01", 10
 CONTAINER_MAGIC = b"Obj\x01"
 VALUE = FieldPath("value")
 _FEW_RECORDS = 16
+_MAX_INDEXES = 32
+_MAX_VARINT_BYTES = 5
 
 Opener = Callable[[bytes], Sequence[bytes]]
-"""Gives the records in a value. Raises ValueError, or SkipError, for one that it cannot open."""
+"""An opener raises ValueError or SkipError for a value that it cannot open."""
 
 
 @dataclass(frozen=True)
 class Envelope:
+    """An envelope is a way in which producers wrap one or more records in a Kafka value."""
+
     opener: Callable[[str, LocalSchema | None], Opener]
-    """Takes the stream's format and schema file."""
+    """Builds the opener from the stream's format and schema file."""
     formats: tuple[str, ...]
     needs_schema_file: tuple[str, ...] = ()
-    """For these formats."""
+    """The formats that need a schema file in this envelope."""
     unpacks: bool = False
+    """Whether the records may be compressed, and so be larger than the value."""
     gives: FieldPath = VALUE
-    """The field that its records stand for."""
+    """The field that the records stand for."""
     least_bytes: int = 1
-    """Of a value, for each record in it."""
+    """The fewest bytes of a value that one record takes."""
 
 
 class Opened(NamedTuple):
+    """These are the records that a batch's values held. Each value gives at least one."""
+
     batch: Batch
-    """The records that were in the values. Each value gives one at least."""
     values: Column
     field: FieldPath
-    """What the values stand for."""
+    """The field that `values` stands for."""
     sources: Indexes
-    """The Kafka record that each came from."""
+    """The index of the Kafka record that each record came from."""
 
 
 def open_values(batch: Batch, opener: Opener, gives: FieldPath) -> Opened:
+    """Opens every value of a batch. One that cannot be opened gives one record with a fault."""
     values: list[bytes | None] = []
     counts = np.ones(len(batch), np.intp)
     faults = np.zeros(len(batch), np.uint8)
@@ -147,6 +96,7 @@ def open_values(batch: Batch, opener: Opener, gives: FieldPath) -> Opened:
 
 
 def records_in(value: bytes, opener: Opener) -> Sequence[bytes] | Skip:
+    """Returns the records in one value, or the reason to skip it."""
     if len(value) > MAX_RECORD_BYTES:
         return Skip.TOO_LARGE
     try:
@@ -158,18 +108,60 @@ def records_in(value: bytes, opener: Opener) -> Sequence[bytes] | Skip:
 
 
 def _too_many(records: int, batch: Batch, index: int) -> bool:
-    """Each record gets the key and the headers."""
+    """Tells whether a value holds too many records, each of which gets its key and headers."""
     shared = [batch.keys[index], *(value for _, value in batch.headers[index] or ())]
     repeated = records * sum(map(len, filter(None, shared)))
     return records > MAX_LIST_LENGTH or repeated > MAX_REPEATED_BYTES
 
 
+def header_value(headers: Headers | None, wanted: str) -> bytes | None:
+    """Returns the value of the last header with this name, as Kafka's own clients do."""
+    for name, value in reversed(headers or ()):
+        if name == wanted:
+            return value
+    return None
+
+
+def split_indexes(frame: bytes, start: int) -> tuple[tuple[int, ...], int]:
+    """Returns Confluent's message indexes, which follow a Protobuf schema's id, and their end.
+
+    They are the path to a nested message. A count of 0 stands for the first message.
+    """
+    count, start = _index(frame, start)
+    if count > _MAX_INDEXES:
+        raise ValueError("too many message indexes")
+    indexes = []
+    for _ in range(count):
+        index, start = _index(frame, start)
+        indexes.append(index)
+    return tuple(indexes) or (0,), start
+
+
+def split_varint(data: bytes, start: int) -> tuple[int, int]:
+    """Returns the unsigned varint at `start`, and where it ends."""
+    number = 0
+    for at, byte in enumerate(data[start : start + _MAX_VARINT_BYTES]):
+        number |= (byte & 0x7F) << (7 * at)
+        if byte < 0x80:
+            return number, start + at + 1
+    raise ValueError("bad varint")
+
+
+def _index(data: bytes, start: int) -> tuple[int, int]:
+    number, start = split_varint(data, start)
+    if number & 1:  # zigzag: odd numbers are negative
+        raise ValueError("bad message index")
+    return number >> 1, start
+
+
 def _lines(value: bytes) -> list[bytes]:
+    """Returns the lines that are not blank. It stops at one more than the limit."""
     lines = islice(filterfalse(bytes.isspace, BytesIO(value)), MAX_LIST_LENGTH + 1)
     return [line.rstrip(b"\r\n") for line in lines]
 
 
 def delimited(value: bytes) -> list[bytes]:
+    """Returns the Protobuf messages in a value, each of which follows its length as a varint."""
     records, start = [], 0
     while start < len(value):
         length, start = split_varint(value, start)
@@ -241,18 +233,10 @@ def _split_message_name(value: bytes, start: int) -> tuple[bytes, int]:
 
 
 def _single_object(format: str, schema: LocalSchema | None) -> Opener:
-    from consumer.formats.avro import fingerprint_of
+    from consumer.formats.avro import single_object_opener
 
     assert schema is not None
-    prefix = SINGLE_OBJECT_MAGIC + fingerprint_of(schema.path.read_bytes())
-
-    def opener(value: bytes) -> list[bytes]:
-        if value.startswith(prefix):
-            return [value[SINGLE_OBJECT_LENGTH:]]
-        framed = value.startswith(SINGLE_OBJECT_MAGIC) and len(value) >= SINGLE_OBJECT_LENGTH
-        raise SkipError(Skip.UNKNOWN_SCHEMA if framed else Skip.MALFORMED)
-
-    return opener
+    return single_object_opener(schema.path.read_bytes())
 
 
 def _container(format: str, schema: LocalSchema | None) -> Opener:
@@ -280,7 +264,10 @@ _GZIPPED_LINES = Envelope(
 
 
 def envelope_of(framing: str | None, split: str | None, paths: list[FieldPath]) -> Envelope | None:
-    """Compressed data has no lines, so where a field is `value | gzip` that step comes first."""
+    """Returns the envelope for a stream's settings and fields, or None if it has none.
+
+    Compressed data has no lines, so where a field is `value | gzip`, that step comes first.
+    """
     if split and any(path.until(1) == _GZIPPED_LINES.gives for path in paths):
         return _GZIPPED_LINES
     return FRAMINGS.get(framing or "") or SPLITS.get(split or "")

@@ -1,4 +1,4 @@
-"""JSON, bare or behind a Schema Registry prefix."""
+"""Decodes the formats that need no schema: JSON, MessagePack, text and binary keys."""
 
 import json
 import math
@@ -6,14 +6,13 @@ import re
 import struct
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
 from itertools import repeat
 from operator import attrgetter
 from typing import Any
-from uuid import UUID
 
 import msgspec
 import numpy as np
@@ -21,25 +20,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from consumer.columns.column import Column, Values, faults_at, mask_of
-from consumer.columns.patterns import Characters, group_names
+from consumer.columns.patterns import Utf8Column, group_names
 from consumer.columns.times import EPOCH
 from consumer.fields import Each, Step
-from consumer.formats.decoder import Decoder, Payloads, Steps, decode_each
+from consumer.formats.decoder import Decoder, DecoderSpec, Payloads, Steps, decode_each
 from consumer.formats.framing import PREFIX_LENGTH, PREFIX_MAGIC
 from consumer.records import MAX_RECORD_BYTES, Batch, Skip
 
-# Decoding with msgspec, in which only the fields in use become Python objects.
-
 _NAME_THAT_STRUCTS_REFUSE = re.compile(r'["\\\x00-\x1f]')
+_LENIENT_SPELLINGS = (b"NaN", b"Infinity", b"\\ud", b"\\uD")
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+_MAX_EXPONENT_DIGITS = 9
+_MAX_INTEGER_DIGITS = sys.int_info.default_max_str_digits
 
 
-class ProjectingDecoder(Decoder):
-    """A subclass has msgspec decode `_type`, and passes what it reads otherwise to `_project`."""
+class _ProjectingDecoder(Decoder):
+    """Makes Python objects of only the members that sketches use.
 
-    def __init__(self, paths: Collection[Steps]) -> None:
+    A subclass has msgspec decode to `_type`, a tree of structs with just those members. What it
+    reads in any other way goes through `_project`.
+    """
+
+    def __init__(self, spec: DecoderSpec) -> None:
         self._attributes: dict[Steps, str] = {}
         self._structs: dict[Steps, Any] = {}
-        self._type = self._type_at((), [_any_element(path) for path in paths])
+        self._type = self._type_at((), [_any_element(path) for path in spec.paths])
 
     def members(self, parents: Values, steps: Steps) -> Values:
         attribute = self._attributes.get(_any_element(steps))
@@ -51,7 +56,7 @@ class ProjectingDecoder(Decoder):
             return list(map(getattr, parents, repeat(attribute), repeat(None)))
 
     def _project(self, value: Any, at: Steps) -> Any:
-        """This value as if it had been decoded to `_type`."""
+        """Returns the value at this path as if it had been decoded to `_type`."""
         if at not in self._structs:
             return value
         if type(value) is list:
@@ -63,7 +68,7 @@ class ProjectingDecoder(Decoder):
         return struct(*(self._project(value.get(name), (*at, name)) for name in names))
 
     def _type_at(self, at: Steps, paths: list[Steps]) -> Any:
-        """A type that accepts any JSON, and keeps only what lies on these paths."""
+        """Returns a type that accepts any JSON at `at`, and keeps what lies on the paths below."""
         below: dict[Step, list[Steps]] = defaultdict(list)
         for path in filter(None, paths):
             below[path[0]].append(path[1:])
@@ -85,18 +90,15 @@ class ProjectingDecoder(Decoder):
 
 
 def _any_element(steps: Steps) -> Steps:
+    """Returns the path with `[*]` for each index or lookup, as a list's elements share a type."""
     return tuple(step if isinstance(step, str) else Each.ELEMENT for step in steps)
 
 
-_LENIENT_SPELLINGS = (b"NaN", b"Infinity", b"\\ud", b"\\uD")
-_STRAY_BYTE = re.compile("[\udc80-\udcff]")
-_MAX_EXPONENT_DIGITS = 9
-_MAX_INTEGER_DIGITS = sys.int_info.default_max_str_digits
+class JsonDecoder(_ProjectingDecoder):
+    """Decodes JSON, bare or behind a Schema Registry prefix."""
 
-
-class JsonDecoder(ProjectingDecoder):
-    def __init__(self, paths: Collection[Steps]) -> None:
-        super().__init__(paths)
+    def __init__(self, spec: DecoderSpec) -> None:
+        super().__init__(spec)
         self._decode = msgspec.json.Decoder(self._type).decode
 
     def decode(self, payloads: Payloads, batch: Batch) -> Column:
@@ -108,11 +110,11 @@ class JsonDecoder(ProjectingDecoder):
     def _attempt(self, payloads: Sequence[Any]) -> Iterator[Any]:
         # Only a matter of speed: `_retry` takes the prefix off a record that this misses.
         prefixed = next(filter(None, payloads), b"").startswith(PREFIX_MAGIC)
-        return map(self._decode, map(_body, payloads) if prefixed else payloads)
+        return map(self._decode, map(_without_prefix, payloads) if prefixed else payloads)
 
     def _retry(self, garbled: set[bytes], payload: bytes, error: Exception) -> Any:
-        """Read what real producers write and strict JSON forbids: a BOM, NaN, half an emoji."""
-        body = _body(payload)
+        """Reads what real producers write and strict JSON forbids: a BOM, NaN, half an emoji."""
+        body = _without_prefix(payload)
         if body is not payload:
             try:
                 return self._decode(body)
@@ -127,7 +129,7 @@ class JsonDecoder(ProjectingDecoder):
         return self._project(json.loads(text, parse_float=_number, parse_int=_integer), ())
 
 
-def _body(payload: bytes) -> bytes:
+def _without_prefix(payload: bytes) -> bytes:
     return payload[PREFIX_LENGTH:] if payload and not payload[0] else payload
 
 
@@ -136,15 +138,10 @@ def _integer(text: str) -> int | Decimal:
 
 
 def _number(text: str) -> float | Decimal:
-    """1e400 and 1e500 are different keys, though no float holds either."""
+    """Reads a JSON number. 1e400 and 1e500 stay different keys, though no float holds either."""
     number = float(text)
     exponent = text.lower().partition("e")[2]
     return Decimal(text) if math.isinf(number) and len(exponent) < _MAX_EXPONENT_DIGITS else number
-
-
-# Binary formats that need no schema: MessagePack, and keys as Kafka's serializers write them.
-
-_UUID_BYTES = 16
 
 
 def _read_extension(code: int, data: memoryview) -> datetime | bytes:
@@ -159,9 +156,9 @@ _msgpack_decoder = partial(msgspec.msgpack.Decoder, ext_hook=_read_extension)
 read_msgpack = _msgpack_decoder().decode
 
 
-class MsgpackDecoder(ProjectingDecoder):
-    def __init__(self, paths: Collection[Steps]) -> None:
-        super().__init__(paths)
+class MsgpackDecoder(_ProjectingDecoder):
+    def __init__(self, spec: DecoderSpec) -> None:
+        super().__init__(spec)
         self._decode = _msgpack_decoder(self._type).decode
 
     def decode(self, payloads: Payloads, batch: Batch) -> Column:
@@ -172,39 +169,13 @@ class MsgpackDecoder(ProjectingDecoder):
         return self._project(read_msgpack(payload), ())
 
 
-class FunctionDecoder(Decoder):
-    def __init__(self, read: Callable[[bytes], Any]) -> None:
-        self._read = read
-
-    def decode(self, payloads: Payloads, batch: Batch) -> Column:
-        return decode_each(payloads, partial(map, self._read))
-
-
-def integer_reader(layout: str) -> Callable[[bytes], Any]:
-    unpack = struct.Struct(layout).unpack
-    return lambda payload: unpack(payload)[0]
-
-
-def read_uuid(payload: bytes) -> str:
-    """Sixteen raw bytes, or the text that Java's UUIDSerializer writes."""
-    return str(UUID(bytes=payload) if len(payload) == _UUID_BYTES else UUID(payload.decode()))
-
-
-# Text: the bytes as they are, or the named groups of a pattern.
-
-
-class RawDecoder(Decoder):
-    def decode(self, payloads: Payloads, batch: Batch) -> Column:
-        return Column.of(payloads)
-
-
 class TextDecoder(Decoder):
-    """The line break at the end of a value is no part of it."""
+    """Decodes text, less its final line break. The named groups of `pattern` are its members."""
 
-    def __init__(self, pattern: str | None, paths: Collection[Steps]) -> None:
-        self._pattern = pattern or ""
+    def __init__(self, spec: DecoderSpec) -> None:
+        self._pattern = spec.pattern or ""
         names = group_names(self._pattern)
-        wanted = {path[0] for path in paths if path}
+        wanted = {path[0] for path in spec.paths if path}
         self._groups = {names.index(name) + 1: name for name in names if name in wanted}
 
     def decode(self, payloads: Payloads, batch: Batch) -> Column:
@@ -215,18 +186,27 @@ class TextDecoder(Decoder):
         return Column.of(texts)
 
     def opened(self, documents: Column) -> Column:
-        characters = Characters(documents)
-        matched, groups = characters.search(self._pattern, self._groups)
+        texts = Utf8Column(documents)
+        matched, groups = texts.search(self._pattern, self._groups)
+        too_large = np.asarray(pc.binary_length(documents.keys)) > MAX_RECORD_BYTES
         return documents.derive(
             pa.StructArray.from_arrays(groups, list(self._groups.values())),
-            faults_at(
-                np.asarray(pc.binary_length(documents.keys)) > MAX_RECORD_BYTES, Skip.TOO_LARGE
-            ),
+            faults_at(too_large, Skip.TOO_LARGE),
             faults_at(~matched & ~documents.absent, Skip.NO_MATCH),
-            faults_at(characters.match_in_several_lines(self._pattern), Skip.SEVERAL_LINES),
+            faults_at(texts.match_in_several_lines(self._pattern), Skip.SEVERAL_LINES),
             is_text=True,
         )
 
     def members(self, parents: pa.StructArray, steps: Steps) -> Values:
         group: Values = parents.field(steps[-1])
         return group
+
+
+class FunctionDecoder(Decoder):
+    """Decodes each payload with one function, which raises for a bad one."""
+
+    def __init__(self, read: Callable[[bytes], Any]) -> None:
+        self._read = read
+
+    def decode(self, payloads: Payloads, batch: Batch) -> Column:
+        return decode_each(payloads, partial(map, self._read))

@@ -1,4 +1,8 @@
-"""Protobuf, with message classes made from descriptors at run time."""
+"""Reads Protobuf records, with message classes that are made from descriptors at run time.
+
+This file has the decoder, then the reading of a message's fields, and then the loading of schemas.
+A schema that cannot be used raises ValueError, and trouble with the machine raises OSError.
+"""
 
 import base64
 import binascii
@@ -10,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
 from operator import attrgetter, methodcaller
@@ -28,26 +32,196 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
 from consumer.columns.column import Values
+from consumer.columns.times import EPOCH
 from consumer.fields import Step
 from consumer.formats.decoder import (
     Bodies,
     LocalSchema,
-    SchemaFormat,
+    SchemaDecoder,
     SchemaReader,
     Steps,
     as_written,
 )
 from consumer.records import MAX_DECIMAL_BYTES
 
-# File descriptors from a registry's answers, from .proto text and from descriptor sets.
-#
-# Whatever cannot be used raises ValueError, and trouble with the machine raises OSError.
-
 _ROOT = "sketchwatch-root.proto"
 _BUILT_IN = re.compile(r"(google/protobuf|google/type|confluent|confluent/type)/\w+\.proto")
 _IMPORT = re.compile(r"""import\s+(?:public\s+)?["']([^"']+)["']""")
 _COMPILE_SECONDS = 20
 _BAD_NAME = {errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG}
+_GROUP_SIZE = 64
+_PACKAGE = f"group_{secrets.token_hex(8)}"  # no schema has this name
+_HEADS = [bytes([0x0A, length & 0x7F | 0x80, length >> 7]) for length in range(2**14)]
+"""Each is field 1's tag and a length of two bytes. Longer bodies are read one by one."""
+_SCALARS = {str, bytes, int, float, bool, type(None)}
+
+_Convert = Callable[[Any], Any]
+
+
+class ProtobufDecoder(SchemaDecoder):
+    registry_type = "PROTOBUF"
+    # Karapace's descriptors can be wrong. Confluent's text can hold what protoc refuses.
+    registry_formats = (None, "serialized")
+    has_message_indexes = True
+
+    def local_reader(self, schema: LocalSchema) -> SchemaReader:
+        return reader_of(local_message(schema))
+
+    def load(self, text: str, references: Mapping[str, str]) -> Any:
+        texts = {**references, _ROOT: text}
+        try:
+            serialized = [base64.b64decode(each, validate=True) for each in texts.values()]
+        except binascii.Error:  # .proto text
+            return _link({file.name: file for file in _compile_texts(texts)}, _ROOT)
+        files = [_parsed(FileDescriptorProto, data) for data in serialized]
+        return _link(dict(zip(texts, files, strict=True)), _ROOT)
+
+    def registered_reader(self, loaded: Any, indexes: tuple[int, ...]) -> SchemaReader:
+        message = list(loaded.message_types_by_name.values())[indexes[0]]
+        for index in indexes[1:]:
+            message = message.nested_types[index]
+        return reader_of(message)
+
+    def members(self, parents: Values, steps: Steps) -> Values:
+        getters = {kind: _getter(kind, steps[-1]) for kind in set(map(type, parents))}
+        if len(getters) == 1:
+            return list(map(getters[type(parents[0])], parents))
+        return [getters[type(parent)](parent) for parent in parents]
+
+    def plain(self, values: Values) -> Values:
+        return values if set(map(type, values)) <= _SCALARS else list(map(_plain, values))
+
+
+def reader_of(descriptor: Any) -> SchemaReader:
+    """Returns a reader for one message type.
+
+    A group of records is parsed as one message that has them in a repeated field, so that they
+    share one arena. The length before each keeps the parser to that record's own bytes.
+    """
+    alone = GetMessageClass(descriptor).FromString
+    if descriptor.GetOptions().map_entry:  # a repeated field of these would be a map
+        return SchemaReader(alone)
+    parse: Any = GetMessageClass(_group_of(descriptor)).FromString
+
+    def together(bodies: Bodies) -> Any:
+        parts = [b""] * (2 * len(bodies))
+        parts[::2] = [_HEADS[len(body)] for body in bodies]
+        parts[1::2] = bodies
+        return parse(b"".join(parts)).records[:]
+
+    return SchemaReader(alone, together, _GROUP_SIZE)
+
+
+def _group_of(descriptor: Any) -> Any:
+    """Returns the descriptor of a new message, whose field `records` repeats the given one."""
+    package = f"{_PACKAGE}.{descriptor.full_name}"
+    file = FileDescriptorProto(name=package, package=package, dependency=[descriptor.file.name])
+    file.message_type.add(name="Group").field.add(
+        name="records",
+        number=1,
+        label=FieldDescriptorProto.LABEL_REPEATED,
+        type=FieldDescriptorProto.TYPE_MESSAGE,
+        type_name=f".{descriptor.full_name}",
+    )
+    pool = descriptor.file.pool
+    pool.Add(file)
+    return pool.FindMessageTypeByName(f"{package}.Group")
+
+
+@lru_cache(maxsize=4096)
+def _getter(kind: Any, name: Step) -> _Convert:
+    """Returns a function that reads one member of values of this type, or None if it is unset."""
+    if kind is dict:
+        return methodcaller("get", name)
+    descriptor: Any = kind.DESCRIPTOR if issubclass(kind, Message) else None
+    fields = descriptor.fields if descriptor else ()
+    field = next((each for each in fields if each.name == name), None)
+    field = field or next((each for each in fields if each.json_name == name), None)
+    if field is None:
+        return lambda _: None
+    raw = attrgetter(field.name)
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        value = _converter(field.message_type.fields_by_name["value"]) or _same
+        return lambda message: {_map_key(k): value(v) for k, v in raw(message).items()}
+    convert = _converter(field)
+    if field.is_repeated:
+        return lambda message: list(map(convert or _same, raw(message)))
+    read: _Convert = raw if convert is None else lambda message: convert(raw(message))
+    if not field.has_presence:
+        return read
+    field_name = field.name
+    return lambda message: read(message) if message.HasField(field_name) else None
+
+
+def _plain(value: Any) -> Any:
+    """Returns a value with each message in it as a dict of the fields that are present."""
+    if isinstance(value, Message):
+        if known := _known_type(value.DESCRIPTOR):
+            return known(value)
+        names = (field.name for field in value.DESCRIPTOR.fields)
+        members = ((name, _member(value, name)) for name in names)
+        return {name: _plain(member) for name, member in members if member is not None}
+    if isinstance(value, dict):
+        return {name: _plain(member) for name, member in value.items()}
+    return list(map(_plain, value)) if isinstance(value, list) else value
+
+
+def _member(message: Any, name: str) -> Any:
+    return _getter(message.__class__, name)(message)
+
+
+def _converter(field: Any) -> _Convert | None:
+    """Returns the function that makes a field's values plain, or None if they need none."""
+    if field.enum_type:
+        names = {each.number: each.name for each in reversed(field.enum_type.values)}
+        return lambda number: names.get(number, number)
+    if field.message_type:
+        return _known_type(field.message_type)
+    return as_written if field.type == FieldDescriptor.TYPE_FLOAT else None
+
+
+def _known_type(descriptor: Any) -> _Convert | None:
+    """Returns the function that reads a well-known message, such as Timestamp, as one value."""
+    if descriptor.file.name == "google/protobuf/wrappers.proto":
+        return lambda message: _member(message, "value")
+    return _KNOWN_TYPES.get(descriptor.full_name)
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _map_key(key: str | int | bool) -> str:
+    return str(key).lower() if isinstance(key, bool) else str(key)
+
+
+def _timestamp(message: Any) -> datetime | None:
+    try:
+        return EPOCH + timedelta(seconds=message.seconds, microseconds=message.nanos // 1000)
+    except OverflowError:
+        return None
+
+
+def _decimal(message: Any) -> Decimal | bytes:
+    data: bytes = message.value
+    if len(data) > MAX_DECIMAL_BYTES:
+        return data
+    return Decimal(f"{int.from_bytes(data, signed=True)}e{-message.scale}")
+
+
+def _json_value(message: Any) -> Any:
+    kind = message.WhichOneof("kind")
+    return None if kind in (None, "null_value") else _member(message, kind)
+
+
+_KNOWN_TYPES: dict[str, _Convert] = {
+    "google.protobuf.Timestamp": _timestamp,
+    "google.protobuf.Duration": lambda message: message.seconds + message.nanos / 1e9,
+    "google.protobuf.Struct": lambda message: _member(message, "fields"),
+    "google.protobuf.ListValue": lambda message: _member(message, "values"),
+    "google.protobuf.Value": _json_value,
+    "confluent.type.Decimal": _decimal,
+}
 
 
 def local_message(schema: LocalSchema) -> Any:
@@ -79,7 +253,7 @@ def glue_index(message: Any) -> int:
 
 
 def load_local(path: Path) -> Any:
-    """A .proto file, whose imports may start at any folder above it, or a descriptor set."""
+    """Loads a descriptor set, or a .proto file whose imports may start at any folder above it."""
     data = path.read_bytes()
     if path.suffix == ".proto":
         path = path.absolute()
@@ -91,15 +265,6 @@ def load_local(path: Path) -> Any:
     return _link({file.name: file for file in files}, files[-1].name)
 
 
-def load_registered(text: str, references: Mapping[str, str]) -> Any:
-    texts = {**references, _ROOT: text}
-    try:
-        serialized = {name: base64.b64decode(each, validate=True) for name, each in texts.items()}
-    except binascii.Error:  # .proto text
-        return _link({file.name: file for file in _compile_texts(texts)}, _ROOT)
-    return _link({n: _parsed(FileDescriptorProto, data) for n, data in serialized.items()}, _ROOT)
-
-
 def _parsed(kind: Any, data: bytes) -> Any:
     try:
         return kind.FromString(data)
@@ -108,6 +273,7 @@ def _parsed(kind: Any, data: bytes) -> Any:
 
 
 def _link(files: Mapping[str, Any], root: str) -> Any:
+    """Adds a file and all that it imports to a new pool, and returns that file's descriptor."""
     pool: Any = DescriptorPool()
     try:
         for file in _in_order(files, [root], set()):
@@ -118,7 +284,7 @@ def _link(files: Mapping[str, Any], root: str) -> Any:
 
 
 def _in_order(files: Mapping[str, Any], names: Iterable[str], seen: set[str]) -> list[Any]:
-    """These files, each after its imports."""
+    """Returns the named files and their imports, each after those that it imports."""
     ordered = []
     for name in names:
         if name not in seen:
@@ -130,7 +296,7 @@ def _in_order(files: Mapping[str, Any], names: Iterable[str], seen: set[str]) ->
 
 
 def _built_in(name: str) -> Any:
-    """Registries do not list these among a schema's references."""
+    """Returns one of Google's or Confluent's files, which registries do not list as references."""
     package = "confluent_kafka.schema_registry." if name.startswith("confluent/") else ""
     module = package + name.removesuffix(".proto").replace("/", ".") + "_pb2"
     if not _BUILT_IN.fullmatch(name) or importlib.util.find_spec(module) is None:
@@ -139,6 +305,7 @@ def _built_in(name: str) -> Any:
 
 
 def _compile_texts(texts: Mapping[str, str]) -> Any:
+    """Writes .proto texts to a temporary folder under their names, and compiles them."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name).resolve()
         for file, text in texts.items():
@@ -156,6 +323,7 @@ def _compile_texts(texts: Mapping[str, str]) -> Any:
 
 
 def _compile(path: Path, folders: Sequence[Path], texts: Iterable[str]) -> Any:
+    """Runs protoc on a file, and returns the descriptors of it and of its imports."""
     importlib.import_module("grpc_tools")  # a missing extra is named as such
     imports = {name for text in texts for name in _IMPORT.findall(text)}
     built_in = _in_order({}, sorted(filter(_BUILT_IN.fullmatch, imports)), set())
@@ -174,175 +342,3 @@ def _compile(path: Path, folders: Sequence[Path], texts: Iterable[str]) -> Any:
         if done.returncode:
             raise ValueError(done.stderr.decode(errors="replace").strip())
         return _parsed(FileDescriptorSet, output.read_bytes()).file
-
-
-# A group of Protobuf records is parsed as one message, which has them in a repeated field.
-#
-# They then share one arena. The length before each keeps the parser to that record's own bytes.
-
-_GROUP_SIZE = 64
-_PACKAGE = f"group_{secrets.token_hex(8)}"  # no schema has this name
-_HEADS = [bytes([0x0A, length & 0x7F | 0x80, length >> 7]) for length in range(2**14)]
-"""The tag of field 1 and a length of two bytes. A group with a longer body is read one by one."""
-
-
-def reader_of(descriptor: Any) -> SchemaReader:
-    alone = GetMessageClass(descriptor).FromString
-    if descriptor.GetOptions().map_entry:  # a repeated field of these would be a map
-        return SchemaReader(alone)
-    parse: Any = GetMessageClass(_group_of(descriptor)).FromString
-
-    def together(bodies: Bodies) -> Any:
-        parts = [b""] * (2 * len(bodies))
-        parts[::2] = [_HEADS[len(body)] for body in bodies]
-        parts[1::2] = bodies
-        return parse(b"".join(parts)).records[:]
-
-    return SchemaReader(alone, together, _GROUP_SIZE)
-
-
-def _group_of(descriptor: Any) -> Any:
-    package = f"{_PACKAGE}.{descriptor.full_name}"
-    file = FileDescriptorProto(name=package, package=package, dependency=[descriptor.file.name])
-    file.message_type.add(name="Group").field.add(
-        name="records",
-        number=1,
-        label=FieldDescriptorProto.LABEL_REPEATED,
-        type=FieldDescriptorProto.TYPE_MESSAGE,
-        type_name=f".{descriptor.full_name}",
-    )
-    pool = descriptor.file.pool
-    pool.Add(file)
-    return pool.FindMessageTypeByName(f"{package}.Group")
-
-
-# The fields of Protobuf messages, as the values that other formats give.
-
-Convert = Callable[[Any], Any]
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-@lru_cache(maxsize=4096)
-def getter(kind: Any, name: Step) -> Convert:
-    """Reads one member of values of this type. None for a field that can be unset, and is."""
-    if kind is dict:
-        return methodcaller("get", name)
-    descriptor: Any = kind.DESCRIPTOR if issubclass(kind, Message) else None
-    fields = descriptor.fields if descriptor else ()
-    field = next((each for each in fields if each.name == name), None)
-    field = field or next((each for each in fields if each.json_name == name), None)
-    if field is None:
-        return lambda _: None
-    raw = attrgetter(field.name)
-    if field.message_type and field.message_type.GetOptions().map_entry:
-        value = _converter(field.message_type.fields_by_name["value"]) or _same
-        return lambda message: {_map_key(k): value(v) for k, v in raw(message).items()}
-    convert = _converter(field)
-    if field.is_repeated:
-        return lambda message: list(map(convert or _same, raw(message)))
-    read: Convert = raw if convert is None else lambda message: convert(raw(message))
-    if not field.has_presence:
-        return read
-    field_name = field.name
-    return lambda message: read(message) if message.HasField(field_name) else None
-
-
-def plain(value: Any) -> Any:
-    """Messages become dicts of their fields that are not absent."""
-    if isinstance(value, Message):
-        if known := _known_type(value.DESCRIPTOR):
-            return known(value)
-        names = (field.name for field in value.DESCRIPTOR.fields)
-        members = ((name, _member(value, name)) for name in names)
-        return {name: plain(member) for name, member in members if member is not None}
-    if isinstance(value, dict):
-        return {name: plain(member) for name, member in value.items()}
-    return list(map(plain, value)) if isinstance(value, list) else value
-
-
-def _member(message: Any, name: str) -> Any:
-    return getter(message.__class__, name)(message)
-
-
-def _converter(field: Any) -> Convert | None:
-    if field.enum_type:
-        names = {each.number: each.name for each in reversed(field.enum_type.values)}
-        return lambda number: names.get(number, number)
-    if field.message_type:
-        return _known_type(field.message_type)
-    return as_written if field.type == FieldDescriptor.TYPE_FLOAT else None
-
-
-def _known_type(descriptor: Any) -> Convert | None:
-    if descriptor.file.name == "google/protobuf/wrappers.proto":
-        return lambda message: _member(message, "value")
-    return _KNOWN_TYPES.get(descriptor.full_name)
-
-
-def _same(value: Any) -> Any:
-    return value
-
-
-def _map_key(key: str | int | bool) -> str:
-    return str(key).lower() if isinstance(key, bool) else str(key)
-
-
-def _timestamp(message: Any) -> datetime | None:
-    try:
-        return _EPOCH + timedelta(seconds=message.seconds, microseconds=message.nanos // 1000)
-    except OverflowError:
-        return None
-
-
-def _decimal(message: Any) -> Decimal | bytes:
-    data: bytes = message.value
-    if len(data) > MAX_DECIMAL_BYTES:
-        return data
-    return Decimal(f"{int.from_bytes(data, signed=True)}e{-message.scale}")
-
-
-def _json_value(message: Any) -> Any:
-    kind = message.WhichOneof("kind")
-    return None if kind in (None, "null_value") else _member(message, kind)
-
-
-_KNOWN_TYPES: dict[str, Convert] = {
-    "google.protobuf.Timestamp": _timestamp,
-    "google.protobuf.Duration": lambda message: message.seconds + message.nanos / 1e9,
-    "google.protobuf.Struct": lambda message: _member(message, "fields"),
-    "google.protobuf.ListValue": lambda message: _member(message, "values"),
-    "google.protobuf.Value": _json_value,
-    "confluent.type.Decimal": _decimal,
-}
-
-
-_SCALARS = {str, bytes, int, float, bool, type(None)}
-
-
-class ProtobufFormat(SchemaFormat):
-    registry_type = "PROTOBUF"
-    # Karapace's descriptors can be wrong. Confluent's text can hold what protoc refuses.
-    registry_spellings = (None, "serialized")
-    has_message_indexes = True
-
-    def local(self, schema: LocalSchema) -> SchemaReader:
-        return reader_of(local_message(schema))
-
-    def load(self, text: str, references: Mapping[str, str]) -> Any:
-        return load_registered(text, references)
-
-    def reader(self, loaded: Any, indexes: tuple[int, ...]) -> SchemaReader:
-        message = list(loaded.message_types_by_name.values())[indexes[0]]
-        for index in indexes[1:]:
-            message = message.nested_types[index]
-        return reader_of(message)
-
-    def members(self, parents: Values, steps: Steps) -> Values:
-        getters = {kind: getter(kind, steps[-1]) for kind in set(map(type, parents))}
-        if len(getters) == 1:
-            return list(map(getters[type(parents[0])], parents))
-        return [getters[type(parent)](parent) for parent in parents]
-
-    def plain(self, values: Values) -> Values:
-        return values if set(map(type, values)) <= _SCALARS else list(map(plain, values))

@@ -1,4 +1,9 @@
-"""Requests to a Schema Registry, through Confluent's client. They block, each up to a deadline."""
+"""Reads records that name their schema in a Schema Registry.
+
+A payload starts with byte 0 and a 4-byte id, or a header holds byte 1 and a 16-byte GUID.
+`RegistryReader` sorts records by schema, `_SchemaCache` looks up new schemas in the background, and
+`_RegistryClient` makes the requests.
+"""
 
 import asyncio
 import logging
@@ -20,16 +25,9 @@ import numpy as np
 from confluent_kafka.schema_registry import AsyncSchemaRegistryClient
 from confluent_kafka.schema_registry.error import OAuthTokenError, SchemaRegistryError
 
-from consumer.columns.column import Column, Mask, mask_of
-from consumer.formats.decoder import (
-    Payloads,
-    SchemaDecoder,
-    SchemaFormat,
-    SchemaReader,
-    decode_each,
-    read_mixed,
-)
-from consumer.formats.framing import PREFIX_MAGIC, SchemaId, header_value, split_id, split_indexes
+from consumer.columns.column import Mask, mask_of
+from consumer.formats.decoder import SchemaDecoder, SchemaReader, read_mixed
+from consumer.formats.framing import PREFIX_LENGTH, PREFIX_MAGIC, header_value, split_indexes
 from consumer.records import Batch, Skip, SkipError
 from consumer.runtime import BackgroundCall, UnavailableError, UsageError
 
@@ -39,15 +37,234 @@ _REFUSED = {HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN}
 _NOT_SUPPORTED = {400, 403, 404, 405, 422, 501}
 _UNUSED_ID = 2**31 - 1
 _CONTEXT = re.compile(r":\.[^:]*:")
+_GUID_MAGIC, _GUID_LENGTH = b"\x01", 17
+_WAIT_SECONDS = 0.25
+UNKNOWN_FOR_SECONDS = 30
+_CACHE_SIZE = 10_000
+_GRACE_SECONDS = 2  # a request ends itself in time, unless a name is being resolved
 
-Properties = Mapping[str, str | int | float | bool]
+_SchemaId = int | UUID
+_SchemaKey = tuple[_SchemaId, str]
+"""A key is an id and the subject that it was met under, which decides the id's context."""
+_Properties = Mapping[str, str | int | float | bool]
+
+_log = logging.getLogger(__name__)
 
 
-class Registered(NamedTuple):
+class RegistryReader:
+    """Reads each record with the schema that it names, by a reader that the decoder makes."""
+
+    def __init__(self, decoder: SchemaDecoder) -> None:
+        spec = decoder.spec
+        if isinstance(spec.sibling, SchemaDecoder):
+            self._schemas: _SchemaCache = spec.sibling.registry._schemas
+        else:
+            self._schemas = _SchemaCache(decoder, spec.registry or {})
+        self._has_indexes = decoder.has_message_indexes
+        self._side = spec.side
+        self._header = f"__{spec.side}_schema_id"
+        self._interrupted = False
+        self._missing: dict[_SchemaKey, None] = {}
+        self._reader = lru_cache(maxsize=_CACHE_SIZE)(self._find_reader)
+        self._reader_of = lru_cache(maxsize=1024)(decoder.registered_reader)
+
+    def read(self, batch: Batch, payloads: Sequence[Any]) -> Iterator[Any]:
+        """Returns the documents as `decode_each` takes them, once all their schemas are known.
+
+        Until then it raises UnavailableError. Only the first try at a batch waits, and briefly.
+        """
+        wait = 0 if self._interrupted else _WAIT_SECONDS
+        if not self._interrupted:  # so that the retries of a slow batch always get further
+            self._schemas.expire()
+        self._interrupted = True
+        while True:
+            self._missing = {}
+            documents = self._read(batch, payloads)
+            if not self._missing:
+                self._interrupted = False
+                return documents
+            self._schemas.look_up(self._missing, wait)
+
+    def _read(self, batch: Batch, payloads: Sequence[Any]) -> Iterator[Any]:
+        """Reads with the schemas at hand, and notes the others in `_missing`.
+
+        Records with the same prefix as the first take a C loop. The rest are sorted one by one.
+        """
+        data = payloads if all(payloads) else [payload or b"" for payload in payloads]
+        prefix = self._prefix(next(filter(None, data), b""))
+        usual = _starting_with(prefix, data)
+        named: Sequence[bytes | None] = ()
+        # No Protobuf message starts with byte 0, but an Avro one may: there the header decides.
+        if not (self._has_indexes and usual.all()) and any(batch.headers):
+            named = [
+                None
+                if self._has_indexes and payload[:1] == PREFIX_MAGIC
+                else header_value(headers, self._header)
+                for payload, headers in zip(data, batch.headers, strict=True)
+            ]
+            usual &= mask_of(frame is None for frame in named)
+        bodies = list(map(itemgetter(slice(len(prefix), None)), data))
+        topics = batch.topics
+        usual_topics = _distinct(topics if usual.all() else list(compress(topics, usual.tobytes())))
+        by_topic = {topic: self._reader_or_refusal(topic, prefix) for topic in usual_topics}
+        if usual.all() and len(set(by_topic.values())) == 1:
+            return by_topic[topics[0]].read(bodies)
+        readers = list(map(by_topic.get, topics, repeat(_MALFORMED)))
+        for index in np.flatnonzero(~usual).tolist():
+            frame = named[index] if named else None
+            readers[index], bodies[index] = self._split(topics[index], payloads[index], frame)
+        return read_mixed(readers, bodies)
+
+    def _split(
+        self, topic: str, payload: bytes | None, frame: bytes | None
+    ) -> tuple[SchemaReader, bytes]:
+        """Returns one record's reader and its body. `frame` is its schema header, if any."""
+        if payload is None:
+            return _MALFORMED, b""
+        if frame is not None:
+            return self._reader_or_refusal(topic, frame), payload
+        prefix = self._prefix(payload)
+        return self._reader_or_refusal(topic, prefix), payload[len(prefix) :]
+
+    def _prefix(self, payload: bytes) -> bytes:
+        """Returns the bytes that name a payload's schema, or none if it does not start so."""
+        try:
+            return payload[: self._parse(payload)[2]] if payload.startswith(PREFIX_MAGIC) else b""
+        except ValueError:
+            return b""
+
+    def _parse(self, frame: bytes) -> tuple[_SchemaId, tuple[int, ...], int]:
+        """Returns the id and the message indexes that start a payload or header, and their end."""
+        schema_id: _SchemaId
+        if frame.startswith(PREFIX_MAGIC) and len(frame) >= PREFIX_LENGTH:
+            schema_id, end = int.from_bytes(frame[1:PREFIX_LENGTH], signed=True), PREFIX_LENGTH
+        elif frame.startswith(_GUID_MAGIC):
+            schema_id, end = UUID(bytes=frame[1:_GUID_LENGTH]), _GUID_LENGTH
+        else:
+            raise ValueError("no schema id")
+        if self._has_indexes:
+            return schema_id, *split_indexes(frame, end)
+        return schema_id, (), end
+
+    def _reader_or_refusal(self, topic: str, frame: bytes) -> SchemaReader:
+        """Returns the reader for a prefix or header, or one that skips every record."""
+        try:
+            return self._reader(topic, frame)
+        except SkipError:
+            return _UNKNOWN
+        except (ValueError, LookupError):
+            return _MALFORMED
+
+    def _find_reader(self, topic: str, frame: bytes) -> SchemaReader:
+        """Returns the reader for a prefix or header. It raises otherwise, which is not cached."""
+        schema_id, indexes, end = self._parse(frame)
+        if end != len(frame):
+            raise ValueError("bytes after the schema id")
+        # A GUID means the same in every context.
+        key = schema_id, "" if isinstance(schema_id, UUID) else f"{topic}-{self._side}"
+        schema = self._schemas.get(key)
+        if schema is None:
+            self._missing[key] = None
+            raise SkipError(Skip.UNKNOWN_SCHEMA)
+        return self._reader_of(schema, indexes)
+
+
+def _distinct(topics: Sequence[str]) -> Collection[str]:
+    """Returns each topic once. Most batches have one, and counting is quicker than hashing."""
+    return topics[:1] if topics and topics.count(topics[0]) == len(topics) else set(topics)
+
+
+def _starting_with(prefix: bytes, data: Sequence[bytes]) -> Mask:
+    """Tells which payloads start with the prefix. None does if it is empty."""
+    if not prefix:
+        return np.zeros(len(data), np.bool_)
+    if min(data).startswith(prefix) and max(data).startswith(prefix):  # so do all between
+        return np.ones(len(data), np.bool_)
+    return mask_of(map(bytes.startswith, data, repeat(prefix)))
+
+
+def _refuse(reason: Skip, body: bytes) -> NoReturn:
+    raise SkipError(reason)
+
+
+_MALFORMED = SchemaReader(partial(_refuse, Skip.MALFORMED))
+_UNKNOWN = SchemaReader(partial(_refuse, Skip.UNKNOWN_SCHEMA))
+
+
+class _SchemaCache:
+    """Holds the schemas that a registry has given, and looks up more in the background.
+
+    It needs no lock: the look-up thread only adds entries, and the caller's only removes them.
+    """
+
+    def __init__(self, decoder: SchemaDecoder, properties: _Properties) -> None:
+        self._decoder = decoder
+        self._client = _RegistryClient(properties, lambda s: self._call.allow(s + _GRACE_SECONDS))
+        self._call = BackgroundCall[None](
+            "The Schema Registry", self._client.timeout + _GRACE_SECONDS
+        )
+        self._known: dict[_SchemaKey, Hashable] = {}
+        self._unknown_until: dict[_SchemaKey, float] = {}
+        # Topics that share a schema get the same object, and so are read together.
+        self._load = lru_cache(maxsize=1024)(
+            lambda found: decoder.load(found.text, dict(found.references))
+        )
+
+    def get(self, key: _SchemaKey) -> Hashable | None:
+        """Returns a schema, or None before its look-up. Raises SkipError if there is none."""
+        if key in self._unknown_until or (isinstance(key[0], int) and key[0] < 0):
+            raise SkipError(Skip.UNKNOWN_SCHEMA)
+        return self._known.get(key)
+
+    def look_up(self, keys: Collection[_SchemaKey], wait: float) -> None:
+        """Waits for a look-up to end, perhaps an earlier one, or raises UnavailableError."""
+        self._call.result(partial(self._fetch_all, list(keys)), wait)
+
+    def expire(self) -> None:
+        """Forgets the oldest schemas past the limit, and lets unknown ids be asked for again."""
+        now = time.monotonic()
+        for key, end in self._unknown_until.copy().items():
+            if end <= now:
+                del self._unknown_until[key]
+        if len(self._known) > _CACHE_SIZE:
+            for key in list(self._known)[:-_CACHE_SIZE]:
+                del self._known[key]
+
+    def _fetch_all(self, keys: list[_SchemaKey]) -> None:
+        for key in keys:
+            schema = self._fetch(key)
+            if schema is None:
+                self._unknown_until[key] = time.monotonic() + UNKNOWN_FOR_SECONDS
+            else:
+                self._known[key] = schema
+
+    def _fetch(self, key: _SchemaKey) -> Hashable | None:
+        """Fetches and loads a schema. Returns None if the registry has none that can be used."""
+        faults = []
+        for format in self._decoder.registry_formats:
+            found = self._client.fetch(*key, format)
+            if found is None or found.type != self._decoder.registry_type:
+                return None
+            self._call.allow(math.inf)  # a compiler has a limit of its own
+            try:
+                return self._load(found)
+            except ValueError as error:
+                faults.append(str(error))
+            except OSError as error:  # the machine's fault, for which no record is skipped
+                raise UnavailableError(
+                    f"A schema from the Schema Registry could not be compiled: {error.strerror}."
+                ) from None
+        _log.warning("Schema %s of the registry cannot be used: %r", key[0], faults[0])
+        return None
+
+
+class _Registered(NamedTuple):
+    """This is a schema as the registry gives it."""
+
     type: str
     text: str
     references: tuple[tuple[str, str], ...]
-    """Names and texts, each after those that it needs."""
+    """The name and text of each schema that it refers to, each after those that it needs."""
 
 
 class _Loop(asyncio.SelectorEventLoop):
@@ -56,10 +273,13 @@ class _Loop(asyncio.SelectorEventLoop):
         return socket.getaddrinfo(*arguments, **options)
 
 
-class Registry:
-    """For one thread at a time. `on_request` is told how long each request may take."""
+class _RegistryClient:
+    """Makes blocking requests through Confluent's client, for one thread at a time.
 
-    def __init__(self, properties: Properties, on_request: Callable[[float], None]) -> None:
+    `on_request` is told how many seconds each request may take.
+    """
+
+    def __init__(self, properties: _Properties, on_request: Callable[[float], None]) -> None:
         for name in ("httpx", "httpx2"):  # they log each address, with any password in it
             logging.getLogger(name).setLevel(logging.WARNING)
         settings = {"max.retries": 0, **properties}  # the caller retries
@@ -80,9 +300,12 @@ class Registry:
         self._loop = _Loop()
         weakref.finalize(self, self._loop.close).atexit = False
 
-    def fetch(self, schema_id: SchemaId, subject: str, spelling: str | None) -> Registered | None:
-        """None if the registry says that it has no such schema; UnavailableError if in doubt."""
-        query = {"format": spelling} if spelling else {}
+    def fetch(self, schema_id: _SchemaId, subject: str, format: str | None) -> _Registered | None:
+        """Returns a schema with its references, or None if the registry says that it has none.
+
+        Any other failure raises UnavailableError.
+        """
+        query = {"format": format} if format else {}
         try:
             if isinstance(schema_id, UUID):
                 schema = self._by_guid(schema_id, query)
@@ -91,7 +314,7 @@ class Registry:
             texts: dict[str, str] = {}
             self._gather(schema, _context_of(schema), query, texts, set())
             kind = schema.get("schemaType") or "AVRO"
-            return Registered(kind, schema["schema"], tuple(texts.items()))
+            return _Registered(kind, schema["schema"], tuple(texts.items()))
         except SchemaRegistryError as error:
             if error.error_code in _NOT_FOUND:
                 return None
@@ -110,7 +333,7 @@ class Registry:
             ) from None
 
     def _by_id(self, schema_id: int, subject: str, query: dict[str, str]) -> Any:
-        """Ids repeat among contexts, and the subject tells the registry which one is meant."""
+        """Fetches a schema by id. Ids repeat among contexts, and the subject picks one."""
         path = f"schemas/ids/{schema_id}"
         schema = self._get_if_supported(path, query | {"subject": subject})
         if schema is None:
@@ -137,7 +360,10 @@ class Registry:
         texts: dict[str, str],
         seen: set[str],
     ) -> None:
-        """A reference that names no context is in that of the schema which holds it."""
+        """Fetches all that a schema refers to into `texts`, each after those that it needs.
+
+        A reference that names no context is in that of the schema which holds it.
+        """
         for reference in schema.get("references") or ():
             name = reference["name"]
             if name not in seen:
@@ -163,7 +389,7 @@ class Registry:
     def _limited(
         self, request: Callable[..., Awaitable[Any]], server: str
     ) -> Callable[..., Awaitable[Any]]:
-        """The client's own timeout is for each read, so a trickle of bytes would never meet it."""
+        """Adds a deadline to a request. The client's own timeout is only for each read."""
         seconds, on_request = self.timeout, self._on_request
 
         async def limited(*arguments: Any, **options: Any) -> Any:
@@ -180,7 +406,7 @@ class Registry:
 
 
 def _context_of(schema_or_reference: Any) -> str:
-    """The `:.name:` in front of its subject, if any."""
+    """Returns the `:.name:` in front of a subject, or nothing for the default context."""
     match = _CONTEXT.match(schema_or_reference.get("subject") or "")
     return match[0] if match else ""
 
@@ -192,214 +418,3 @@ def _explain(status: int) -> str:
             "`basic.auth.user.info` or the bearer.auth settings, and the right to read schemas."
         )
     return f"The Schema Registry answers with HTTP {status}. Check `schema_registry.url`."
-
-
-# The schemas that a registry has given, and the look-ups that bring more in the background.
-
-_log = logging.getLogger(__name__)
-
-UNKNOWN_FOR_SECONDS = 30
-CACHE_SIZE = 10_000
-_GRACE_SECONDS = 2  # a request ends itself in time, unless a name is being resolved
-
-SchemaKey = tuple[SchemaId, str]
-"""An id and the subject that it was met under. The subject decides the id's context."""
-
-
-class SchemaCache:
-    """The look-up thread only adds entries, and the caller's only removes them."""
-
-    def __init__(
-        self,
-        format: SchemaFormat,
-        properties: Properties,
-        clock: Callable[[], float] = time.monotonic,
-    ) -> None:
-        self._format, self._clock = format, clock
-        self._registry = Registry(properties, lambda s: self._call.allow(s + _GRACE_SECONDS))
-        self._call = BackgroundCall[None](
-            "The Schema Registry", self._registry.timeout + _GRACE_SECONDS
-        )
-        self._known: dict[SchemaKey, Hashable] = {}
-        self._unknown_until: dict[SchemaKey, float] = {}
-        # Topics that share a schema get the same object, and so are read together.
-        self._load = lru_cache(maxsize=1024)(self._load_anew)
-
-    def get(self, key: SchemaKey) -> Hashable | None:
-        """None if it has to be looked up. Raises SkipError if the registry has none of use."""
-        if key in self._unknown_until or (isinstance(key[0], int) and key[0] < 0):
-            raise SkipError(Skip.UNKNOWN_SCHEMA)
-        return self._known.get(key)
-
-    def look_up(self, keys: Collection[SchemaKey], wait: float) -> None:
-        """Returns when a look-up has ended, perhaps an earlier one; else UnavailableError."""
-        self._call.result(partial(self._fetch_all, list(keys)), wait)
-
-    def expire(self) -> None:
-        now = self._clock()
-        for key, end in self._unknown_until.copy().items():
-            if end <= now:
-                del self._unknown_until[key]
-        if len(self._known) > CACHE_SIZE:
-            for key in list(self._known)[:-CACHE_SIZE]:
-                del self._known[key]
-
-    def _fetch_all(self, keys: list[SchemaKey]) -> None:
-        for key in keys:
-            schema = self._fetch(key)
-            if schema is None:
-                self._unknown_until[key] = self._clock() + UNKNOWN_FOR_SECONDS
-            else:
-                self._known[key] = schema
-
-    def _fetch(self, key: SchemaKey) -> Hashable | None:
-        faults = []
-        for spelling in self._format.registry_spellings:
-            found = self._registry.fetch(*key, spelling)
-            if found is None or found.type != self._format.registry_type:
-                return None
-            self._call.allow(math.inf)  # a compiler has a limit of its own
-            try:
-                return self._load(found)
-            except ValueError as error:
-                faults.append(str(error))
-            except OSError as error:  # the machine's fault, for which no record is skipped
-                raise UnavailableError(
-                    f"A schema from the Schema Registry could not be compiled: {error.strerror}."
-                ) from None
-        _log.warning("Schema %s of the registry cannot be used: %r", key[0], faults[0])
-        return None
-
-    def _load_anew(self, found: Registered) -> Hashable:
-        return self._format.load(found.text, dict(found.references))
-
-
-# Records that name their schema in a Schema Registry. Each is read with the schema it names.
-
-_WAIT_SECONDS = 0.25
-
-
-class _NotCachedError(Exception):
-    pass
-
-
-class RegistryDecoder(SchemaDecoder):
-    def __init__(self, format: SchemaFormat, schemas: SchemaCache, side: str) -> None:
-        super().__init__(format)
-        self.schemas = schemas
-        self._side = side
-        self._header = f"__{side}_schema_id"
-        self._interrupted = False
-        self._missing: dict[SchemaKey, None] = {}
-        self._reader = lru_cache(maxsize=CACHE_SIZE)(self._find_reader)
-        self._reader_of = lru_cache(maxsize=1024)(format.reader)
-
-    def decode(self, payloads: Payloads, batch: Batch) -> Column:
-        return decode_each(payloads, partial(self._attempt, batch))
-
-    def _attempt(self, batch: Batch, payloads: Sequence[Any]) -> Iterator[Any]:
-        """Only the first try at a batch waits for the registry, and for all its schemas at once."""
-        wait = 0 if self._interrupted else _WAIT_SECONDS
-        if not self._interrupted:  # so that the retries of a slow batch always get further
-            self.schemas.expire()
-        self._interrupted = True
-        while True:
-            self._missing = {}
-            documents = self._read(batch, payloads)
-            if not self._missing:
-                self._interrupted = False
-                return documents
-            self.schemas.look_up(self._missing, wait)
-
-    def _read(self, batch: Batch, payloads: Sequence[Any]) -> Iterator[Any]:
-        """Records with the first one's prefix take a C loop; the others are sorted one by one."""
-        data = payloads if all(payloads) else [payload or b"" for payload in payloads]
-        prefix = self._prefix(next(filter(None, data), b""))
-        usual = _starting_with(prefix, data)
-        named: Sequence[bytes | None] = ()
-        # No Protobuf message starts with byte 0, but an Avro one may: there the header decides.
-        unambiguous = self._format.has_message_indexes
-        if not (unambiguous and usual.all()) and any(batch.headers):
-            named = [
-                None
-                if unambiguous and payload[:1] == PREFIX_MAGIC
-                else header_value(headers, self._header)
-                for payload, headers in zip(data, batch.headers, strict=True)
-            ]
-            usual &= mask_of(frame is None for frame in named)
-        bodies = list(map(itemgetter(slice(len(prefix), None)), data))
-        topics = batch.topics
-        usual_topics = _distinct(topics if usual.all() else list(compress(topics, usual.tobytes())))
-        by_topic = {topic: self._reader_or_refusal(topic, prefix) for topic in usual_topics}
-        if usual.all() and len(set(by_topic.values())) == 1:
-            return by_topic[topics[0]].read(bodies)
-        readers = list(map(by_topic.get, topics, repeat(_MALFORMED)))
-        for index in np.flatnonzero(~usual).tolist():
-            frame = named[index] if named else None
-            readers[index], bodies[index] = self._split(topics[index], payloads[index], frame)
-        return read_mixed(readers, bodies)
-
-    def _split(
-        self, topic: str, payload: bytes | None, frame: bytes | None
-    ) -> tuple[SchemaReader, bytes]:
-        if payload is None:
-            return _MALFORMED, b""
-        if frame is not None:
-            return self._reader_or_refusal(topic, frame), payload
-        prefix = self._prefix(payload)
-        return self._reader_or_refusal(topic, prefix), payload[len(prefix) :]
-
-    def _prefix(self, payload: bytes) -> bytes:
-        """Empty if the payload has none."""
-        try:
-            return payload[: self._parse(payload)[2]] if payload.startswith(PREFIX_MAGIC) else b""
-        except ValueError:
-            return b""
-
-    def _parse(self, frame: bytes) -> tuple[SchemaId, tuple[int, ...], int]:
-        schema_id, end = split_id(frame)
-        if self._format.has_message_indexes:
-            return schema_id, *split_indexes(frame, end)
-        return schema_id, (), end
-
-    def _reader_or_refusal(self, topic: str, frame: bytes) -> SchemaReader:
-        try:
-            return self._reader(topic, frame)
-        except (SkipError, _NotCachedError):
-            return _UNKNOWN
-        except (ValueError, LookupError):
-            return _MALFORMED
-
-    def _find_reader(self, topic: str, frame: bytes) -> SchemaReader:
-        schema_id, indexes, end = self._parse(frame)
-        if end != len(frame):
-            raise ValueError("bytes after the schema id")
-        # A GUID means the same in every context.
-        key = schema_id, "" if isinstance(schema_id, UUID) else f"{topic}-{self._side}"
-        schema = self.schemas.get(key)
-        if schema is None:
-            self._missing[key] = None
-            raise _NotCachedError
-        return self._reader_of(schema, indexes)
-
-
-def _distinct(topics: Sequence[str]) -> Collection[str]:
-    """Counting is quicker than hashing, and most batches have one topic."""
-    return topics[:1] if topics and topics.count(topics[0]) == len(topics) else set(topics)
-
-
-def _starting_with(prefix: bytes, data: Sequence[bytes]) -> Mask:
-    """All false if there is no prefix."""
-    if not prefix:
-        return np.zeros(len(data), np.bool_)
-    if min(data).startswith(prefix) and max(data).startswith(prefix):  # so do all between
-        return np.ones(len(data), np.bool_)
-    return mask_of(map(bytes.startswith, data, repeat(prefix)))
-
-
-def _refuse(reason: Skip, body: bytes) -> NoReturn:
-    raise SkipError(reason)
-
-
-_MALFORMED = SchemaReader(partial(_refuse, Skip.MALFORMED))
-_UNKNOWN = SchemaReader(partial(_refuse, Skip.UNKNOWN_SCHEMA))

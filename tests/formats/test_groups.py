@@ -8,9 +8,9 @@ from functools import partial
 import pytest
 
 from consumer.columns.column import CODES
-from consumer.formats.avro import AvroFormat
+from consumer.formats import avro
 from consumer.formats.decoder import LocalSchema, decode_each, read_mixed
-from consumer.formats.protobuf import ProtobufFormat, reader_of
+from consumer.formats.protobuf import local_message, reader_of
 from tests.support.records import take
 from tests.support.schema_registry import prefix_of
 from tests.support.writers import Order, Ping, avro_bytes, avro_record
@@ -33,7 +33,7 @@ ORDERS = [
 
 
 def avro_case(schema, data, path=()):
-    reader = AvroFormat([path]).reader((json.dumps(schema),), ())
+    reader = avro.reader_of([json.dumps(schema)], [path])
     view = (lambda document: repr(document[path[0]])) if path else repr
     return reader, [avro_bytes(schema, datum) for datum in data], view
 
@@ -160,7 +160,7 @@ def test_one_other_id_among_many(registry):
 )
 def test_other_syntaxes_of_protobuf(tmp_path, head, field):
     (path := tmp_path / "a.proto").write_text(f"{head} message A {{ {field} }}")
-    reader = ProtobufFormat().local(LocalSchema(path, None))
+    reader = reader_of(local_message(LocalSchema(path)))
     assert [each.key for each in reader.together([b"\n\1a", b""])] == ["a", ""]
     assert reader.alone(b"\n\1a").key == "a"
 

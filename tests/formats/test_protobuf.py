@@ -102,8 +102,7 @@ def test_mistakes_in_a_schema_file_are_named(tmp_path):
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    for module in ("protobuf", "protobuf_reader"):
-        monkeypatch.delitem(sys.modules, f"consumer.formats.{module}", raising=False)
+    monkeypatch.delitem(sys.modules, "consumer.formats.protobuf", raising=False)
     monkeypatch.setitem(sys.modules, "google.protobuf.message_factory", None)
     with pytest.raises(UsageError, match=r"pip install 'sketchwatch\[protobuf\]'"):
         take("value", [], **LOCAL)

@@ -7,13 +7,15 @@ import ssl
 import subprocess
 import threading
 from contextlib import suppress
+from types import SimpleNamespace
 from uuid import UUID
 
 import pytest
 
 from consumer.columns.column import CODES
-from consumer.formats.avro import AvroFormat
-from consumer.formats.registry import UNKNOWN_FOR_SECONDS, RegistryDecoder, SchemaCache
+from consumer.formats.avro import AvroDecoder
+from consumer.formats.decoder import DecoderSpec
+from consumer.formats.registry import UNKNOWN_FOR_SECONDS
 from consumer.records import Skip
 from consumer.runtime import PendingError, UnavailableError
 from tests.support.records import Taken, answered, batch_of, extractor_of, hints, take
@@ -31,9 +33,9 @@ def read(values, url, headers=None, **properties):
     return take("value", values, None, headers, format="avro", registry={"url": url} | properties)
 
 
-def decoder_of(registry, clock):
-    format = AvroFormat([()])
-    return RegistryDecoder(format, SchemaCache(format, {"url": registry.url}, clock), "value")
+def decoder_of(registry, monkeypatch, clock):
+    monkeypatch.setattr("consumer.formats.registry.time", SimpleNamespace(monotonic=clock))
+    return AvroDecoder(DecoderSpec("value", [()], registry={"url": registry.url}))
 
 
 def decode(decoder, values):
@@ -199,9 +201,9 @@ def test_a_header_decides_even_if_the_payload_looks_prefixed(registry):
     assert read([FIRST, FIRST], registry.url, headers).keys == ["a", r"\x00\x00\x00\x00\x01\x02a"]
 
 
-def test_an_unknown_id_is_asked_for_again_only_after_a_while(registry):
+def test_an_unknown_id_is_asked_for_again_only_after_a_while(registry, monkeypatch):
     now = 0
-    decoder = decoder_of(registry, lambda: now)
+    decoder = decoder_of(registry, monkeypatch, lambda: now)
     for _ in range(3):
         assert decode(decoder, [FIRST, FIRST]).faults.tolist() == [CODES[Skip.UNKNOWN_SCHEMA]] * 2
     assert len(registry.requests) == 2  # with the subject, and without
@@ -210,11 +212,11 @@ def test_an_unknown_id_is_asked_for_again_only_after_a_while(registry):
     assert decode(decoder, [FIRST]).values == ["a"]
 
 
-def test_a_batch_of_junk_ids_ends(registry):
+def test_a_batch_of_junk_ids_ends(registry, monkeypatch):
     registry.add("events", '"string"')
     registry.delay = 0.005
     # Each answer takes a second, so the batch outlasts the memory of its first unknown id.
-    decoder = decoder_of(registry, lambda: len(registry.requests))
+    decoder = decoder_of(registry, monkeypatch, lambda: len(registry.requests))
     junk = [b"\0" + number.to_bytes(4) for number in range(2, 2 * UNKNOWN_FOR_SECONDS)]
     assert decode(decoder, [*junk, FIRST]).values[-1] == "a"
     assert len(registry.requests) == 2 * len(junk) + 1
