@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -26,10 +27,13 @@ def config(kafka, registry):
 
 
 def check_and_scan(config, folder):
-    checked = check(config, folder, "--connect")
-    command = [sys.executable, "-m", "consumer", "scan", "-c", "checked.yaml", "--since", "1h"]
+    """Runs the two side by side, since both mostly wait."""
+    (folder / "scanned.yaml").write_text(json.dumps(config))
+    command = [sys.executable, "-m", "consumer", "scan", "-c", "scanned.yaml", "--since", "1h"]
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    return checked, subprocess.run(command, cwd=folder, timeout=TIMEOUT, **output)
+    with ThreadPoolExecutor() as pool:
+        scanned = pool.submit(subprocess.run, command, cwd=folder, timeout=TIMEOUT, **output)
+        return check(config, folder, "--connect"), scanned.result()
 
 
 def test_a_registry_that_drips_stops_only_its_own_stream(kafka, registry, config, service):
