@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from http import HTTPStatus
 from importlib.resources import files
 from ipaddress import ip_address
@@ -80,8 +81,7 @@ _FILE_TYPES = {
 class Routes(web.Application):
     """The routes map each path to its handler, and hold what the handlers share.
 
-    `on_answering` is called with a connection once its request has come, and again with the bytes
-    that are about to be sent on it. That is how the server keeps its limits.
+    The server keeps its limits through `on_answering`, which `_Handler.will_send` calls.
     """
 
     def __init__(
@@ -90,7 +90,7 @@ class Routes(web.Application):
         spec: HttpSpec,
         bound_address: str,
         clock: Clock,
-        on_answering: Callable[[IOStream, Sequence[bytes]], None],
+        on_answering: Callable[[IOStream, Sequence[bytes], float], None],
     ) -> None:
         self.published, self.spec, self.clock = published, spec, clock
         self.on_answering = on_answering
@@ -102,8 +102,7 @@ class Routes(web.Application):
         self.scrape_worker = ThreadPoolExecutor(1, "http-metrics")
         self.api_worker = ThreadPoolExecutor(1, "http-api")
         self.api_places = asyncio.Semaphore(MAX_API_REQUESTS)
-        self.api_turn = asyncio.Lock()
-        self.api_rests_until = 0.0
+        self._api_rests_until = 0.0
         super().__init__(
             [
                 ("/healthz", _Liveness),
@@ -116,6 +115,16 @@ class Routes(web.Application):
             transforms=[_FastGzip],
             log_function=lambda handler: None,  # a request's address may hold a key
         )
+
+    def next_api_chunk(self, chunks: Iterator[bytes]) -> bytes:
+        """Rests after the last chunk of any answer, and renders the next one of this answer."""
+        time.sleep(max(0, self._api_rests_until - time.monotonic()))
+        started = time.thread_time()
+        try:
+            return next(chunks)
+        finally:
+            rest = _REST_PER_WORK * (time.thread_time() - started)
+            self._api_rests_until = time.monotonic() + min(rest, _LONGEST_REST_SECONDS)
 
     def close(self) -> None:
         self.scrape_worker.shutdown(wait=False, cancel_futures=True)
@@ -147,9 +156,9 @@ class _Handler(web.RequestHandler):
     def stream(self) -> IOStream:
         return cast(HTTP1Connection, self.request.connection).stream
 
-    def will_send(self, *parts: bytes) -> None:
-        """Counts the connection, and these bytes, towards the server's limits."""
-        self.application.on_answering(self.stream, parts)
+    def will_send(self, *parts: bytes, extra_seconds: float = 0) -> None:
+        """Counts the connection and its bytes towards the limits, and may extend its deadline."""
+        self.application.on_answering(self.stream, parts, extra_seconds)
 
     async def run_on(self, worker: ThreadPoolExecutor, work: Callable[[], T]) -> T:
         """Runs `work` on the worker's thread, unless the client has left when its turn comes."""
@@ -277,8 +286,6 @@ class _Metrics(_Handler):
 class _Api(_Handler):
     """This handler renders an answer a chunk at a time, and only as fast as the client reads."""
 
-    _worked_seconds = 0.0
-
     async def answer(self) -> None:
         self.check_access()
         routes = self.application
@@ -289,45 +296,26 @@ class _Api(_Handler):
             message = "Too many requests are waiting. Try again in a second."
             raise ApiError(HTTPStatus.TOO_MANY_REQUESTS, message)
         async with routes.api_places:
+            render = partial(routes.next_api_chunk, self._chunks())
+            chunk = await self.run_on(routes.api_worker, render)
+            self.will_send(chunk)
             try:
-                await self._write_chunks()
-            finally:
-                rest = min(_REST_PER_WORK * self._worked_seconds, _LONGEST_REST_SECONDS)
-                routes.api_rests_until = time.monotonic() + rest
-
-    async def _write_chunks(self) -> None:
-        routes, chunks = self.application, self._chunks()
-        # The turn ends with the first chunk, so that a slow reader keeps nobody waiting.
-        async with routes.api_turn:
-            await asyncio.sleep(routes.api_rests_until - time.monotonic())
-            chunk = await self._render_next(chunks)
-        try:
-            while True:
-                self.will_send(chunk)
-                self.write(chunk)
-                if len(chunk) < api.CHUNK_BYTES:
-                    return
-                await self.flush()
-                chunk = await self._render_next(chunks)
-        except Exception:
-            self.stream.close()  # Tornado would end the answer as if it were complete
-            raise
+                while len(chunk) >= api.CHUNK_BYTES:
+                    self.write(chunk)
+                    await self.flush()
+                    # The client is not to blame for the time that further chunks take to render.
+                    started = time.monotonic()
+                    chunk = await self.run_on(routes.api_worker, render)
+                    self.will_send(chunk, extra_seconds=time.monotonic() - started)
+            except Exception:
+                self.stream.close()  # Tornado would end the answer as if it were complete
+                raise
+            self.write(chunk)
 
     def _chunks(self) -> Iterator[bytes]:
+        """Yields the answer. As a generator, it does all its work on the thread that reads it."""
         routes, endpoint = self.application, api.ENDPOINTS[self.request.path]
         yield from api.json_chunks(endpoint(routes.published, self._parameters(), routes.clock()))
-
-    async def _render_next(self, chunks: Iterator[bytes]) -> bytes:
-        """Renders the next chunk on the API's thread, and adds up the CPU time that takes."""
-
-        def render() -> bytes:
-            started = time.thread_time()
-            try:
-                return next(chunks)
-            finally:
-                self._worked_seconds += time.thread_time() - started
-
-        return await self.run_on(self.application.api_worker, render)
 
     def _parameters(self) -> dict[str, str]:
         """Returns the query's parameters as they were sent. Tornado's getters would trim a key."""

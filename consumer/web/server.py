@@ -117,7 +117,7 @@ class HttpServer:
 
 
 class _Connections:
-    """This keeps the limits on open connections. Past a limit, the oldest one is closed."""
+    """This class keeps the limits on open connections. Past a limit, the oldest one is closed."""
 
     def __init__(self) -> None:
         self._asking: list[IOStream] = []
@@ -130,15 +130,19 @@ class _Connections:
         if len(self._asking) > MAX_CONNECTIONS:
             self.close(self._asking[0])
 
-    def answer(self, stream: IOStream, unsent: Sequence[bytes]) -> None:
+    def answer(self, stream: IOStream, unsent: Sequence[bytes], extra_seconds: float) -> None:
         """Counts a connection whose request has come, with the bytes that it now holds."""
         if stream.closed():
             return
+        loop = asyncio.get_running_loop()
         if stream in self._asking:
             self._asking.remove(stream)
             stream.set_nodelay(True)
-            loop = asyncio.get_running_loop()
-            self._deadlines[stream] = loop.call_later(ANSWER_SECONDS, self.close, stream)
+            deadline = loop.time() + ANSWER_SECONDS
+        else:
+            self._deadlines[stream].cancel()
+            deadline = self._deadlines[stream].when()
+        self._deadlines[stream] = loop.call_at(deadline + extra_seconds, self.close, stream)
         self._answering[stream] = unsent
         for oldest in [each for each in self._answering if each is not stream]:
             if len(self._answering) <= MAX_CONNECTIONS and self._unsent_bytes() <= MAX_UNSENT_BYTES:

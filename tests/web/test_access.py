@@ -64,7 +64,9 @@ def test_other_paths_and_methods(serve):
     client = serve()
     assert client.get("/page/../server.py").status == 404
     assert "/metrics" in client.get("/metric").json["choices"]
-    assert client.get("/metrics", method="POST").status == 405
+    posted = client.get("/metrics", method="POST")
+    assert (posted.status, posted.headers["Allow"]) == (405, "GET, HEAD")
+    assert posted.json == {"error": "Use GET."}
     head = client.get("/healthz", method="HEAD")
     assert (head.status, head.body, head.headers["Content-Length"]) == (200, b"", "6")
 

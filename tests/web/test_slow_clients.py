@@ -1,11 +1,15 @@
 """The client gives up after 8 seconds, sooner than the server's own timeouts would free it."""
 
+import gzip
+import json
 import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from http.client import IncompleteRead
+from urllib.request import urlopen
 
 import pytest
 
@@ -21,6 +25,7 @@ from tests.support.rig.waiting import wait_until_equal
 pytestmark = pytest.mark.server
 
 CROWD = 40
+LARGE = "/api/v1/results?top=1000"
 SCRAPE = b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
 
@@ -172,6 +177,64 @@ def test_a_busy_api_sheds_load_and_leaves_scrapes_alone(serve):
             assert is_served(client)
         finally:
             release.set()
+
+
+def many_groups():
+    """Its results fill several chunks, and more than any socket buffer."""
+    keys = counted([f"{n:0190}" for n in range(300)])
+    groups = dict.fromkeys(map(str, range(CROWD)), keys)
+    return published_of(view("keys", Frequency(), groups, by="app"))
+
+
+def before_each_group(published, action):
+    (window,) = published.snapshot.windows
+
+    def each_result(top):
+        for group in window.groups:
+            action(group)
+            yield group
+
+    window.each_result = each_result
+
+
+def test_a_large_answer_begins_before_it_is_all_rendered_and_comes_complete(serve):
+    published, has_begun = many_groups(), threading.Event()
+    before_each_group(published, lambda group: group.labels["app"] == "20" and has_begun.wait(30))
+    client = serve(published)
+    with urlopen(client.url + LARGE, timeout=8) as answer:
+        start = answer.read(1000)
+        has_begun.set()
+        body = start + answer.read()
+    assert [len(result["top"]) for result in json.loads(body)["results"]] == [300] * CROWD
+    assert gzip.decompress(client.get(LARGE, headers={"Accept-Encoding": "gzip"}).body) == body
+
+
+def test_a_large_answer_that_is_not_read_keeps_no_other_waiting(serve, crowd):
+    client = serve(many_groups())
+    (stalled,) = crowd(client, 1, SCRAPE.replace(b"/metrics", LARGE.encode()))
+    stalled.recv(1)
+    assert client.get("/api/v1/status").status == 200
+
+
+def test_the_time_to_render_a_large_answer_is_not_held_against_the_client(serve, monkeypatch):
+    published = many_groups()
+    before_each_group(published, lambda group: int(group.labels["app"]) > 9 and time.sleep(0.05))
+    monkeypatch.setattr(limits, "ANSWER_SECONDS", 1.4)
+    assert len(serve(published).get(LARGE).json["results"]) == CROWD
+
+
+def test_a_fault_gives_an_error_or_an_answer_that_is_plainly_cut_short(serve, caplog):
+    published = many_groups()
+    client = serve(published)
+    before_each_group(published, lambda group: 1 / int(group.labels["app"]))
+    answer = client.get(LARGE)
+    assert (answer.status, answer.headers["Cache-Control"]) == (500, "no-store")
+    assert "log has the cause" in answer.json["error"]
+    before_each_group(published, lambda group: 1 / (int(group.labels["app"]) - 20))
+    with pytest.raises(IncompleteRead):
+        client.get(LARGE)
+    assert "ZeroDivisionError" in caplog.text
+    assert "top=" not in caplog.text
 
 
 def test_oversized_requests_are_refused(serve):
