@@ -3,14 +3,13 @@
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 from consumer.config.specs import Config
 from consumer.kafka.interface import NO_TOPIC_ID, Kafka, Topic, TopicListing
-from consumer.runtime import SECOND, Clocks, Timer, UnavailableError
+from consumer.runtime import SECOND, Clocks, PolledCall, Timer, UnavailableError
 from consumer.state.checkpoint import Partition, partitions_of
 
 log = logging.getLogger(__name__)
@@ -20,20 +19,22 @@ _PERIODS_BETWEEN_LISTINGS = 10  # a listing is heavy on a large cluster
 
 @dataclass(frozen=True)
 class ClusterMetadata:
+    """This is what Kafka said, at one time, of the topics that the streams read."""
+
     time: int
-    """Taken before asking, so a partition that is not here was made later."""
+    """This time was taken before asking, so a partition that is not here was made later."""
     cluster_id: str
     asked: Collection[str]
-    """Of other topics it says nothing, since they are listed less often."""
+    """Only these topics were asked about. Others may exist, since all are listed less often."""
     topics: Mapping[str, Topic]
     streams: Mapping[str, dict[str, int]]
-    """Each stream's topics and their partition counts: 0 for a named one that cannot be seen."""
+    """Each stream has its topics' partition counts here, with 0 for a topic that cannot be seen."""
 
     def partitions(self) -> tuple[Partition, ...]:
         return partitions_of({name: topic.partitions for name, topic in self.topics.items()})
 
     def by_leader(self, partitions: Iterable[Partition]) -> dict[int, list[Partition]]:
-        """Each leader is asked by itself, so that one that is down holds up no other."""
+        """Groups partitions by their leader, so that one that is down need hold up no other."""
         led: defaultdict[int, list[Partition]] = defaultdict(list)
         for partition in sorted(partitions):
             if (leader := self.topics[partition.topic].leaders[partition.number]) is not None:
@@ -44,24 +45,27 @@ class ClusterMetadata:
 class EndOffset(NamedTuple):
     offset: int
     time: int
-    """Taken before asking, so every record written by then lies before the offset."""
+    """This time was taken before asking, so every record written by then lies before the offset."""
     topic_id: str
 
 
 class MetadataPoller:
+    """The poller holds Kafka's latest answers, in `metadata` and `ends`."""
+
     def __init__(self, config: Config, kafka: Kafka, clocks: Clocks) -> None:
         self._config, self._kafka, self._clock = config, kafka, clocks.wall
         self._period = min(max(config.state.interval // 5, 100), 2 * SECOND)
         self._named = {topic for stream in config.streams for topic in stream.named_topics}
         self._listing = TopicListing("", frozenset())
         self._timer, self._listing_timer = Timer(0, clocks.steady), Timer(0, clocks.steady)
-        self._describing: Future[ClusterMetadata] | None = None
-        self._asking: dict[int, Future[dict[Partition, EndOffset | None]]] = {}
+        self._describing = PolledCall[ClusterMetadata](kafka.in_background)
+        self._asking_leaders: defaultdict[int, PolledCall[dict[Partition, EndOffset | None]]]
+        self._asking_leaders = defaultdict(lambda: PolledCall(kafka.in_background))
         self._failures = 0
         self.metadata: ClusterMetadata | None = None
-        """None until Kafka first answers."""
+        """This is None until Kafka first answers."""
         self.ends: dict[Partition, EndOffset] = {}
-        """Without the partitions whose leader did not answer when it was last asked."""
+        """This leaves out the partitions whose leader did not answer when it was last asked."""
 
     @property
     def is_failing(self) -> bool:
@@ -76,22 +80,20 @@ class MetadataPoller:
         if not self._timer.is_due:
             return
         self._timer.set(self._period)
-        if self._describing is None:
-            self._describing = self._kafka.in_background(partial(self.describe, topics))
+        self._describing.start(partial(self.describe, topics))
         if self.metadata is not None:
             self._ask_for_ends(self.metadata, partitions)
 
     def _take_answers(self) -> None:
-        if self._describing is not None and self._describing.done():
-            describing, self._describing = self._describing, None
-            try:
-                self.metadata, self._failures = describing.result(), 0
-            except UnavailableError as error:
-                self._failures += 1
-                self._listing_timer.set(0)
-                log.warning("%s", error)
-        for leader in [leader for leader, asking in self._asking.items() if asking.done()]:
-            for partition, end in self._asking.pop(leader).result().items():
+        try:
+            if metadata := self._describing.collect():
+                self.metadata, self._failures = metadata, 0
+        except UnavailableError as error:
+            self._failures += 1
+            self._listing_timer.set(0)
+            log.warning("%s", error)
+        for asking in self._asking_leaders.values():
+            for partition, end in (asking.collect() or {}).items():
                 if end is None:
                     self.ends.pop(partition, None)
                 else:
@@ -101,12 +103,12 @@ class MetadataPoller:
         by_leader = metadata.by_leader(set(partitions).intersection(metadata.partitions()))
         self.ends = {p: self.ends[p] for led in by_leader.values() for p in led if p in self.ends}
         for leader, led in by_leader.items():
-            if leader not in self._asking:
-                self._asking[leader] = self._kafka.in_background(partial(self._ends, metadata, led))
+            self._asking_leaders[leader].start(partial(self._ends, metadata, led))
 
     def _ends(
         self, metadata: ClusterMetadata, partitions: list[Partition]
     ) -> dict[Partition, EndOffset | None]:
+        """Returns where one leader's partitions end, or None for those that it does not tell."""
         now = self._clock()
         offsets = self._kafka.admin.end_offsets(partitions)
         if silent := [partition for partition in partitions if partition not in offsets]:
@@ -117,7 +119,7 @@ class MetadataPoller:
         }
 
     def describe(self, expected: Collection[str]) -> ClusterMetadata:
-        """Blocks."""
+        """Asks Kafka about the streams' topics, the `expected` ones too, and waits for it."""
         config, admin = self._config, self._kafka.admin
         if self._listing_timer.is_due:
             self._listing = admin.list_topics()
@@ -131,7 +133,9 @@ class MetadataPoller:
             log.error("Not permitted to see topic %s. Grant Describe and Read on it.", name)
         for name in sorted((names & self._named) - found.keys() - denied):
             log.warning("Topic %s does not exist. It will be read when it does.", name)
-        topics = {name: _no_fewer(topic, before.get(name)) for name, topic in found.items()}
+        topics = {
+            name: _with_known_partitions(topic, before.get(name)) for name, topic in found.items()
+        }
         streams = {
             stream.name: {
                 name: topics[name].partitions if name in topics else 0
@@ -139,13 +143,14 @@ class MetadataPoller:
             }
             for stream in config.streams
         }
-        for name in (name for name, own in streams.items() if not own):
-            log.warning("No topic matches stream %s yet.", name)
+        for name, own in streams.items():
+            if not own:
+                log.warning("No topic matches stream %s yet.", name)
         return ClusterMetadata(now, self._listing.cluster_id, names, topics, streams)
 
 
-def _no_fewer(topic: Topic, before: Topic | None) -> Topic:
-    """A topic never loses partitions, but a broker may not have heard of the newest."""
+def _with_known_partitions(topic: Topic, before: Topic | None) -> Topic:
+    """Adds partitions that were seen before, since a broker may not have heard of the newest."""
     if before is None or before.id != topic.id or topic.id == NO_TOPIC_ID:
         return topic
     return Topic(topic.id, topic.leaders + before.leaders[topic.partitions :])

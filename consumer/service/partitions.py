@@ -1,8 +1,7 @@
 """The partitions that this process owns, from their assignment to their revocation."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -11,7 +10,7 @@ from msgspec.structs import replace
 from consumer.config.specs import Config
 from consumer.kafka.interface import NO_TOPIC_ID, Kafka, Topics, same_id
 from consumer.kafka.metadata import ClusterMetadata, EndOffset
-from consumer.runtime import NEVER, SECOND, Clocks, Timer, UnavailableError
+from consumer.runtime import NEVER, SECOND, Clocks, PolledCall, Timer, UnavailableError
 from consumer.service.inspection import backfill_lines
 from consumer.service.log_bounds import LogBounds, LogLocator
 from consumer.service.metrics import IngestCounts
@@ -41,7 +40,8 @@ class StartingPartition:
     retry_timer: Timer
     out_of_range: OutOfRange | None = None
     subscribers: Sequence[Subscriber] = ()
-    bounds: Future[dict[Partition, LogBounds]] | None = None
+    look_up: PolledCall[dict[Partition, LogBounds]] | None = None
+    """The pending question to its leader, which covers that leader's other partitions too."""
 
 
 @dataclass
@@ -168,7 +168,7 @@ class PartitionManager:
         self._store.catch_up()  # its last owner's last checkpoint must be known
 
     def _look_up(self, metadata: ClusterMetadata) -> None:
-        due = [p for p, s in self.starting.items() if s.bounds is None and s.retry_timer.is_due]
+        due = [p for p, s in self.starting.items() if s.look_up is None and s.retry_timer.is_due]
         for partitions in metadata.by_leader(due).values():
             requests = {}
             for partition in partitions:
@@ -179,9 +179,10 @@ class PartitionManager:
                     subscribers, stored, metadata.cluster_id, metadata.time
                 )
             locator = LogLocator(self._config, self._kafka, self._clocks)
-            bounds = self._kafka.in_background(partial(locator.locate, metadata, requests))
+            look_up = PolledCall[dict[Partition, LogBounds]](self._kafka.in_background)
+            look_up.start(partial(locator.locate, metadata, requests))
             for partition in partitions:
-                self.starting[partition].bounds = bounds
+                self.starting[partition].look_up = look_up
 
     def _activate(self, counts: IngestCounts) -> None:
         started: dict[Partition, PartitionCheckpoint] = {}
@@ -192,21 +193,37 @@ class PartitionManager:
                 each.sketch == ring.sketch and ring.ring in ("", each.ring) for each in rings()
             )
 
-        for partition, state in list(self.starting.items()):
-            if bounds := _answer(partition, state):
-                stored = self._index.partitions.get(partition)
-                start = start_position(
-                    partition, state.subscribers, stored, bounds, state.out_of_range, has_parts
-                )
-                started[partition] = start.checkpoint
-                self._start(partition, start.checkpoint, bounds)
-                _count_passed_over(partition, start.lost, start.outdated, counts)
-        self.has_looked_up |= not any(state.bounds for state in self.starting.values())
+        for partition, bounds in list(self._located()):
+            state, stored = self.starting[partition], self._index.partitions.get(partition)
+            start = start_position(
+                partition, state.subscribers, stored, bounds, state.out_of_range, has_parts
+            )
+            started[partition] = start.checkpoint
+            self._start(partition, start.checkpoint, bounds)
+            _count_passed_over(partition, start.lost, start.outdated, counts)
+        self.has_looked_up |= not any(state.look_up for state in self.starting.values())
         if started:
             behind = sum(self.active[partition].unread for partition in started)
             log.info("Reading %d partitions, %d offsets from their ends.", len(started), behind)
             for line in backfill_lines([task.plan for task in self._tasks], started.values()):
                 log.info("%s", line)
+
+    def _located(self) -> Iterator[tuple[Partition, LogBounds]]:
+        """Yields the starting partitions whose leader has answered. Others are asked for again."""
+        asked = {p: state.look_up for p, state in self.starting.items() if state.look_up}
+        answers = {}
+        for look_up in dict.fromkeys(asked.values()):
+            try:
+                answers[look_up] = look_up.collect()
+            except UnavailableError as error:
+                log.warning("%s", error)
+                answers[look_up] = {}
+        for partition, look_up in asked.items():
+            if (found := answers[look_up]) is not None:
+                self.starting[partition].look_up = None
+                self.starting[partition].retry_timer.set(_RETRY)
+                if partition in found:
+                    yield partition, found[partition]
 
     def _start(self, partition: Partition, start: PartitionCheckpoint, bounds: LogBounds) -> None:
         tasks = self._readers(partition.topic)
@@ -236,18 +253,6 @@ class PartitionManager:
                 before = task.plan.as_subscribed(stored)
                 topics = {t: n for t, n in topics.items() if not before.reads(t)} | stored.topics
             self._initial[task] = frozenset(partitions_of(topics))
-
-
-def _answer(partition: Partition, state: StartingPartition) -> LogBounds | None:
-    if state.bounds is None or not state.bounds.done():
-        return None
-    answer, state.bounds = state.bounds, None
-    state.retry_timer.set(_RETRY)
-    try:
-        return answer.result().get(partition)
-    except UnavailableError as error:
-        log.warning("%s", error)
-        return None
 
 
 def _count_passed_over(

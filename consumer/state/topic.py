@@ -4,8 +4,7 @@ import hashlib
 import logging
 import secrets
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from consumer.config.specs import Config
@@ -23,6 +22,7 @@ from consumer.runtime import (
     SECOND,
     Clock,
     Clocks,
+    PolledCall,
     SketchwatchError,
     StartOverError,
     Timer,
@@ -52,7 +52,7 @@ class TopicReader:
         self._partition = Partition(topic, 0)
         self._consumer = kafka.consumer(for_state=True)
         self._offset: int | None = None
-        self._asking: Future[range] | None = None
+        self._asking = PolledCall[range](kafka.in_background)
         self._target: int | None = None
         self._asked_at = 0
         self._fresh_for = _LEAST_FRESH
@@ -65,7 +65,8 @@ class TopicReader:
         self._consumer.close()
 
     def catch_up(self) -> None:
-        self.is_current, self._asking, self._target = False, None, None
+        self.is_current, self._target = False, None
+        self._asking.discard()
 
     def changes(self, timeout: float) -> list[Checkpoint]:
         self._find_target()
@@ -89,12 +90,12 @@ class TopicReader:
     def _find_target(self) -> None:
         if self.is_current or self._target is not None:
             return
-        if self._asking is None:
-            self._asked_at, self._asking = self._clock(), self._kafka.in_background(self._bounds)
-        if self._asking.done():
-            asking, self._asking = self._asking, None
-            if asking.exception() is None:
-                self._start(asking.result())
+        if not self._asking.is_pending:
+            self._asked_at = self._clock()
+            self._asking.start(self._bounds)
+        with suppress(UnavailableError):
+            if (bounds := self._asking.collect()) is not None:
+                self._start(bounds)
 
     def _bounds(self) -> range:
         """Up to the high watermark, since a transaction that is still open may yet commit."""
@@ -106,10 +107,10 @@ class TopicReader:
         return range(starts[partition], ends[partition])
 
     def _start(self, bounds: range) -> None:
-        self._target = bounds.stop
         if self._offset is None:
-            self._offset, self.has_lost_its_start = bounds.start, bounds.start > 0
             self._consumer.seek({self._partition: Position("", "", bounds.start)})
+            self._offset, self.has_lost_its_start = bounds.start, bounds.start > 0
+        self._target = bounds.stop
 
     def _check_target(self) -> None:
         if self.is_current or self._target is None or (self._offset or 0) < self._target:
@@ -232,7 +233,7 @@ class TopicStore:
         self._reader = TopicReader(kafka, topic.name, codec, clocks.steady)
         self._writer = TopicWriter(kafka, topic.name, config.state.transactional_id_prefix, codec)
         self._check_timer = Timer(_CHECK_EVERY, clocks.steady)
-        self._checking: Future[None] | None = None
+        self._checking = PolledCall[None](kafka.in_background)
         self._has_seen_own_group = False
         self._topic_id, self._seed = topic.id, 0
         self._index = CheckpointIndex()
@@ -311,11 +312,9 @@ class TopicStore:
         return now - self._topic.retention + MINUTE
 
     def _check_now_and_then(self) -> None:
-        if self._checking is None and self._check_timer.is_due:
-            self._checking = self._kafka.in_background(self._check_identity)
-        if self._checking is not None and self._checking.done():
-            checking, self._checking = self._checking, None
-            checking.result()
+        if self._check_timer.is_due:
+            self._checking.start(self._check_identity)
+        self._checking.collect()
 
     def _check_identity(self) -> None:
         name = self._topic.name
