@@ -135,7 +135,8 @@ class CodedKeys:
     def in_key_order(self) -> Self:
         """Compact, and with codes that ascend as their keys' bytes do."""
         compact = self.compact()
-        order = pc.sort_indices(compact.dictionary.names).to_numpy()
+        # Arrow gives unsigned indexes, which `take` refuses in NumPy 2.0.
+        order = pc.sort_indices(compact.dictionary.names).to_numpy().astype(np.intp)
         return type(self)(compact.dictionary.take(order), np.argsort(order)[compact.codes])
 
 
