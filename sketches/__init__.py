@@ -1,7 +1,7 @@
 """Mergeable, serializable sketches of streams, built for batches. See docs/sketches.md."""
 
 from sketches.bloom import BloomFilter
-from sketches.countmin import CountMinSketch, Reading, Update
+from sketches.countmin import CountMinSketch, RangeSketch, Reading, Update
 from sketches.distinct import HyperLogLog, LinearCounter, LogLog
 from sketches.duplicates import DuplicateSketch
 from sketches.frequent import FrequencySketch, HeavyHitters
@@ -14,9 +14,8 @@ from sketches.indexers import (
     IntegerIndexer,
     MaskIndexer,
 )
-from sketches.keys import Item, Key
+from sketches.inputs import Item, Key
 from sketches.quantiles import DDSketch
-from sketches.ranges import RangeSketch
 from sketches.sketch import Sketch
 from sketches.spread import SpreadSketch
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sketches.arrays import MAX_UINT64, Array, Hashes, narrowed, pack_bits, unpack_bits
-from sketches.keys import BINARY, Column
+from sketches.inputs import BINARY, Column
 
 MAGIC = b"SKCH"
 VERSION = 2

@@ -10,9 +10,9 @@ from typing import Self
 
 import numpy as np
 
-from sketches.arguments import Weights, real_weights, whole_number, whole_weights
 from sketches.arrays import Array, narrowed, unpack_bits
 from sketches.codec import Reader, Writer, require
+from sketches.inputs import Weights, real_weights, whole_number, whole_weights
 
 # Three ways to hold counters. Each reads any cells, and writes cells that are distinct.
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from sketches.arrays import Array, Hashes, renumbered
 from sketches.hashing import Hasher
-from sketches.keys import BINARY, Column
+from sketches.inputs import BINARY, Column
 
 _HASH_BYTES = 8
 

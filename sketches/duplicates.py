@@ -8,7 +8,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sketches.arguments import whole_number
 from sketches.arrays import MAX_UINT64, NO_HASHES, Array, Hashes, locate, narrowed
 from sketches.codec import Kind, Reader, Writer, require
 from sketches.dictionary import hashes_of
@@ -22,7 +21,7 @@ from sketches.grouped import (
     sorted_rows,
 )
 from sketches.hashing import Hasher
-from sketches.keys import Key
+from sketches.inputs import Key, whole_number
 from sketches.sampling import MAX_CAPACITY, NO_CEILING, Draws, Samples
 from sketches.sketch import HashSketch
 

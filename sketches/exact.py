@@ -1,163 +1,20 @@
 """Sketches that are an exact set of hashes until a fixed-size table would take less room."""
 
 import copy
-import math
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sketches.arrays import NO_HASHES, Array, Hashes, chunks, distinct, locate, narrowed
+from sketches.arrays import NO_HASHES, Hashes, distinct, locate
 from sketches.codec import Reader, Writer, require
 from sketches.dictionary import hashes_of
 from sketches.grouped import GroupableSketch, Part, Run, SketchArray, bounds_of, sorted_rows
-from sketches.hashing import Hasher, positions, positions_of_one
+from sketches.hashing import Hasher
 from sketches.sketch import HashSketch
-
-# The bits of a Bloom filter or a linear counter, in which each hash sets `hash_count` bits.
-
-# A byte for each bit makes writes quicker, if they are many and those bytes stay in the cache.
-_FLAGS_PER_WRITE = 32
-_MOST_FLAGS = 2**24
-_SPARSE_BYTES_PER_OCTET = 5
-
-
-class Bitmap:
-    __slots__ = ("_hash_count", "_octets", "_size")
-
-    def __init__(self, size: int, hash_count: int) -> None:
-        self._size = size
-        self._hash_count = hash_count
-        self._octets: Array = np.zeros((size + 7) // 8, np.uint8)
-
-    @property
-    def nbytes(self) -> int:
-        return self._octets.nbytes
-
-    def __contains__(self, value: int) -> bool:
-        octets = self._octets.data
-        bits = positions_of_one(value, self._hash_count, self._size)
-        return all(octets[bit >> 3] >> (bit & 7) & 1 for bit in bits)
-
-    def contains_many(self, hashes: Hashes) -> NDArray[np.bool_]:
-        found = np.empty(len(hashes), np.bool_)
-        for chunk in chunks(len(hashes)):
-            places, masks = self._address(hashes[chunk])
-            found[chunk] = (self._octets[places] & masks).all(axis=0)
-        return found
-
-    def add(self, value: int) -> None:
-        octets = self._octets.data
-        for bit in positions_of_one(value, self._hash_count, self._size):
-            octets[bit >> 3] |= 1 << (bit & 7)
-
-    def update(self, hashes: Hashes) -> None:
-        if self._size <= min(_FLAGS_PER_WRITE * len(hashes) * self._hash_count, _MOST_FLAGS):
-            self._update_by_flags(hashes)
-            return
-        for chunk in chunks(len(hashes)):
-            places, masks = (array.ravel() for array in self._address(hashes[chunk]))
-            # Of several writes to one byte only the last stays. Repeating those that were lost
-            # is still faster than `np.bitwise_or.at`.
-            while len(places):
-                self._octets[places] = self._octets.take(places) | masks
-                lost = np.flatnonzero(self._octets.take(places) & masks == 0)
-                places, masks = places[lost], masks[lost]
-
-    def merge(self, other: "Bitmap") -> None:
-        other._set_in(self._octets)
-
-    def shared_with(self, other: "Bitmap") -> Array:
-        """A mask for `without`: the bits that both have."""
-        shared: Array = self._octets & other._octets
-        return shared
-
-    def without(self, mask: Array) -> "Bitmap":
-        """In less room if few bits are left. The result is not to be changed."""
-        rest = Bitmap(self._size, self._hash_count)
-        rest._octets = self._octets ^ mask
-        if np.count_nonzero(rest._octets) * _SPARSE_BYTES_PER_OCTET >= rest.nbytes:
-            return rest
-        places = np.flatnonzero(rest._octets != 0)
-        return _SparseBitmap(self, narrowed(places), rest._octets[places])
-
-    def bits_set(self) -> int:
-        whole = len(self._octets) // 8 * 8
-        words, rest = self._octets[:whole].view(np.uint64), self._octets[whole:]
-        return int(np.bitwise_count(words).sum()) + int(np.bitwise_count(rest).sum())
-
-    def estimate(self) -> float:
-        """Distinct hashes, from the share of clear bits; a full map counts as half a bit clear."""
-        clear = max(self._size - self.bits_set(), 0.5)
-        return self._size / self._hash_count * math.log(self._size / clear)
-
-    def false_positive_rate(self) -> float:
-        return (self.bits_set() / self._size) ** self._hash_count
-
-    def copy(self) -> "Bitmap":
-        twin = Bitmap(self._size, self._hash_count)
-        twin.merge(self)
-        return twin
-
-    def write(self, writer: Writer) -> None:
-        writer.raw(self._octets.tobytes())
-
-    @classmethod
-    def read(cls, reader: Reader, size: int, hash_count: int) -> Self:
-        data = reader.raw((size + 7) // 8)
-        require(data[-1] >> ((size - 1) % 8 + 1) == 0, "a bit past the end is set")
-        bitmap = cls(size, hash_count)
-        bitmap._octets[:] = np.frombuffer(data, np.uint8)
-        return bitmap
-
-    def _set_in(self, octets: Array) -> None:
-        octets |= self._octets
-
-    def _update_by_flags(self, hashes: Hashes) -> None:
-        flags = np.zeros(self._size, np.bool_)
-        for chunk in chunks(len(hashes)):
-            flags[positions(hashes[chunk], self._hash_count, self._size).ravel()] = True
-        self._octets |= np.packbits(flags, bitorder="little")
-
-    def _address(self, hashes: Hashes) -> tuple[Array, Array]:
-        bits = positions(hashes, self._hash_count, self._size)
-        return bits >> 3, np.uint8(1) << (bits.astype(np.uint8) & 7)
-
-
-class _SparseBitmap(Bitmap):
-    """Only the octets that are not zero. Writing to it raises."""
-
-    __slots__ = ("_places", "_values")
-
-    def __init__(self, like: Bitmap, places: Array, values: Array) -> None:
-        self._size, self._hash_count = like._size, like._hash_count
-        self._places, self._values = places, values
-
-    @property
-    def nbytes(self) -> int:
-        return self._places.nbytes + self._values.nbytes
-
-    @property
-    def _octets(self) -> Array:  # type: ignore[override]
-        octets = self.copy()._octets
-        octets.flags.writeable = False
-        return octets
-
-    def shared_with(self, other: Bitmap) -> Array:
-        shared: Array = self._values & other._octets.take(self._places)
-        return shared
-
-    def without(self, mask: Array) -> Bitmap:
-        left = np.flatnonzero(self._values != mask)
-        return _SparseBitmap(self, self._places[left], (self._values ^ mask)[left])
-
-    def _set_in(self, octets: Array) -> None:
-        octets[self._places.astype(np.intp)] |= self._values
-
 
 # An exact set of hashes, which is how the distinct counter and the Bloom filter begin.
 
@@ -222,95 +79,19 @@ class HashSet:
         return len(self._sorted) // 16
 
 
-# The registers of LogLog and HyperLogLog.
-#
-# A hash's low `precision` bits choose a register. Its rank is one more than the trailing zeros of
-# the other bits, and the register keeps the greatest rank that it has seen.
-
-_HALF_BYTE = np.uint8(15)
-
-
-class Registers:
-    """A byte each in memory. `bits` limits the rank, and is the width that version 1 stored."""
-
-    __slots__ = ("_bits", "_histogram", "_max_rank", "_precision", "values")
-
-    def __init__(self, precision: int, bits: int) -> None:
-        self._precision = precision
-        self._bits = bits
-        self._max_rank = min(65 - precision, (1 << bits) - 1)
-        self._histogram: list[int] | None = None
-        self.values = np.zeros(1 << precision, np.uint8)
+class _Table(Protocol):
+    """A table is the fixed-size form of a sketch: a bitmap, or registers."""
 
     @property
-    def nbytes(self) -> int:
-        return self.values.nbytes
-
-    def add(self, value: int) -> bool:
-        """Whether a register rose."""
-        index = value & (len(self.values) - 1)
-        rest = value >> self._precision | 1 << (self._max_rank - 1)
-        rank, prior = (rest & -rest).bit_length(), self.values.item(index)
-        if rank <= prior:
-            return False
-        self.values[index] = rank
-        if self._histogram:
-            self._histogram[prior] -= 1
-            self._histogram[rank] += 1
-        return True
-
-    def update(self, hashes: Hashes) -> None:
-        self._histogram = None
-        for chunk in chunks(len(hashes)):
-            part = hashes[chunk]
-            rest = part >> np.uint64(self._precision) | np.uint64(1 << (self._max_rank - 1))
-            ranks = np.bitwise_count(rest ^ (rest - np.uint64(1)))
-            np.maximum.at(self.values, part.view(np.int64) & (len(self.values) - 1), ranks)
-
-    def merge(self, other: Self) -> None:
-        self._histogram = None
-        np.maximum(self.values, other.values, out=self.values)
-
-    def histogram(self) -> list[int]:
-        """How many registers hold each rank, from 0 to the greatest possible."""
-        if self._histogram is None:
-            self._histogram = np.bincount(self.values, minlength=self._max_rank + 1).tolist()
-        return self._histogram
-
-    def copy(self) -> Self:
-        twin = type(self)(self._precision, self._bits)
-        twin.merge(self)
-        return twin
-
-    def write(self, writer: Writer) -> None:
-        """Half a byte each, above the least. Whole bytes in a pattern also compress well."""
-        least = int(self.values.min())
-        above = self.values - np.uint8(least)
-        halves = np.minimum(above, _HALF_BYTE)
-        writer.uint(least)
-        writer.raw((halves[::2] | halves[1::2] << 4).tobytes())
-        writer.raw((above[halves == _HALF_BYTE] - _HALF_BYTE).tobytes())
-
-    @classmethod
-    def read(cls, reader: Reader, precision: int, bits: int) -> Self:
-        count = 1 << precision
-        values = reader.packed(count, bits) if reader.version == 1 else _read_halves(reader, count)
-        registers = cls(precision, bits)
-        require(values.max() <= registers._max_rank, "a register holds an impossible rank")
-        registers.values = values.astype(np.uint8)
-        return registers
+    def nbytes(self) -> int: ...
+    def add(self, value: int) -> bool | None: ...
+    def update(self, hashes: Hashes) -> None: ...
+    def merge(self, other: Self) -> None: ...
+    def copy(self) -> Self: ...
+    def write(self, writer: Writer) -> None: ...
 
 
-def _read_halves(reader: Reader, count: int) -> Array:
-    least, pairs = reader.uint(64), np.frombuffer(reader.raw(count // 2), np.uint8)
-    values = np.empty(count, np.uint16)
-    values[::2], values[1::2] = pairs & _HALF_BYTE, pairs >> 4
-    high = np.flatnonzero(values == _HALF_BYTE)
-    values[high] += np.frombuffer(reader.raw(len(high)), np.uint8)
-    return values + np.uint16(least)
-
-
-Table = TypeVar("Table", Bitmap, Registers)
+Table = TypeVar("Table", bound=_Table)
 
 
 class ExactFirst(GroupableSketch["HashSets"], HashSketch, Generic[Table]):

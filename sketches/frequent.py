@@ -18,7 +18,6 @@ from typing import Self
 import numpy as np
 import pyarrow.compute as pc
 
-from sketches.arguments import Weights, fraction, real_weight, real_weights, whole_number
 from sketches.arrays import Array, Hashes, narrowed, plain_number, renumbered
 from sketches.codec import Kind, Reader, Writer, require
 from sketches.countmin import CountMinSketch, dimensions
@@ -26,7 +25,20 @@ from sketches.dictionary import NO_KEYS, CodedKeys, Dictionary
 from sketches.grouped import ONE_EMPTY_GROUP, BufferedSketch, Part, Run, SketchArray, gathered
 from sketches.hashing import Hasher
 from sketches.indexers import HashIndexer
-from sketches.keys import Column, Item, Key, Keys, key_bytes, key_column, key_of
+from sketches.inputs import (
+    Column,
+    Item,
+    Key,
+    Keys,
+    Weights,
+    fraction,
+    key_bytes,
+    key_column,
+    key_of,
+    real_weight,
+    real_weights,
+    whole_number,
+)
 
 # The answers that one summary gives.
 

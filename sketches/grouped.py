@@ -18,7 +18,7 @@ import pyarrow as pa
 from sketches.arrays import Array, Hashes, run_starts
 from sketches.codec import Kind, Reader, Writer
 from sketches.dictionary import CodedKeys
-from sketches.keys import BINARY, Column
+from sketches.inputs import BINARY, Column
 from sketches.sketch import Sketch
 
 # Rows wait until they make a long run, because every step has a fixed cost for each call.

@@ -12,10 +12,9 @@ from typing import Any, Self
 import mmh3
 import numpy as np
 
-from sketches.arguments import whole_number
 from sketches.arrays import MAX_UINT64, Array, Hashes, chunks
 from sketches.codec import Reader, Writer
-from sketches.keys import Key, Keys, as_list, key_bytes, key_column
+from sketches.inputs import Key, Keys, as_list, key_bytes, key_column, whole_number
 
 _GOLDEN_GAMMA = 0x9E3779B97F4A7C15
 _CHECK_BYTES = 8

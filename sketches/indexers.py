@@ -10,11 +10,10 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from sketches.arguments import real_weight, whole_keys, whole_number
 from sketches.arrays import MAX_UINT64, Array
 from sketches.codec import Reader, Writer
 from sketches.hashing import Hasher, choose, positions, positions_of_one, scramble
-from sketches.keys import BINARY, Key, as_list, key_bytes
+from sketches.inputs import BINARY, Key, as_list, key_bytes, real_weight, whole_keys, whole_number
 
 MAX_WIDTH = 2**48
 MAX_DEPTH = 2**14

@@ -18,7 +18,10 @@ from typing import Self
 
 import numpy as np
 
-from sketches.arguments import (
+from sketches.arrays import Array, narrowed, plain_number, renumbered
+from sketches.codec import Kind, Reader, Writer, require
+from sketches.grouped import ONE_EMPTY_GROUP, BufferedSketch, Part, Run, SketchArray, gathered
+from sketches.inputs import (
     Weights,
     finite_numbers,
     fraction,
@@ -26,9 +29,6 @@ from sketches.arguments import (
     real_weights,
     whole_number,
 )
-from sketches.arrays import Array, narrowed, plain_number, renumbered
-from sketches.codec import Kind, Reader, Writer, require
-from sketches.grouped import ONE_EMPTY_GROUP, BufferedSketch, Part, Run, SketchArray, gathered
 
 _LEAST_ERROR = 1e-6
 _LEAST_CAPACITY = 16

@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 from sketches.arrays import Hashes
 from sketches.codec import Kind, Reader, Writer
 from sketches.hashing import Hasher, ready_hashes
-from sketches.keys import Keys
+from sketches.inputs import Keys
 
 
 class Sketch(ABC):

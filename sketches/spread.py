@@ -11,13 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sketches.arguments import whole_number
 from sketches.arrays import NO_HASHES, Array, Hashes, locate, narrowed, run_starts
 from sketches.codec import Kind, Reader, Writer
 from sketches.dictionary import NO_KEYS, CodedKeys, Dictionary
 from sketches.grouped import ONE_EMPTY_GROUP, BufferedSketch, Part, Run
 from sketches.hashing import Hasher, scramble
-from sketches.keys import BINARY, Item, Key, Keys, key_bytes, key_column, key_of
+from sketches.inputs import BINARY, Item, Key, Keys, key_bytes, key_column, key_of, whole_number
 from sketches.sampling import MAX_CAPACITY, NO_CEILING, Draws, Samples
 
 

@@ -17,7 +17,7 @@ from consumer.windows.runs import CodedRows
 from sketches.arrays import Array, renumbered
 from sketches.dictionary import CodedKeys
 from sketches.grouped import Part, Run, SketchArray, gathered
-from sketches.keys import key_column
+from sketches.inputs import key_column
 
 GroupName = tuple[bytes, ...]
 Labels = tuple[CodedKeys, ...]

@@ -23,7 +23,7 @@ from sketches import (
     SpreadSketch,
 )
 from sketches.codec import Kind, Writer
-from sketches.keys import key_column
+from sketches.inputs import key_column
 from tests.sketches.kinds import FORMS, SECRET, filled, keys, resealed
 
 GOLDEN = Path(__file__).parent / "golden"

@@ -7,7 +7,7 @@ from sketches import grouped
 from sketches.dictionary import CodedKeys, Dictionary
 from sketches.grouped import GroupableSketch, Part, Run, sorted_rows
 from sketches.hashing import Hasher
-from sketches.keys import key_column
+from sketches.inputs import key_column
 from tests.sketches.kinds import FORMS, zipf
 
 GROUPS = 6
