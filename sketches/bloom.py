@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketches.arrays import Array, Hashes, chunks, locate, narrowed
-from sketches.codec import Kind, Reader, Writer, require
+from sketches.codec import Reader, SketchCode, Writer, require
 from sketches.exact import ExactFirst, HashSet
 from sketches.hashing import positions, positions_of_one
 from sketches.inputs import Key, Keys, fraction, whole_number
@@ -164,7 +164,7 @@ class _SparseBitmap(Bitmap):
 class BloomFilter(ExactFirst[Bitmap]):
     """`estimate` stays finite when every bit is set."""
 
-    _KIND = Kind.BloomFilter
+    _CODE = SketchCode.BloomFilter
 
     def __init__(
         self,
@@ -205,7 +205,7 @@ class BloomFilter(ExactFirst[Bitmap]):
 
         The error assumes one more observation than was made, so only an exact 0 has none.
         """
-        self._require_same_shape(other)
+        self._require_mergeable(other)
         if isinstance(other._state, HashSet):
             keys, rate = len(other._state), self.current_false_positive_rate
             if rate == 1 or not keys:
@@ -280,8 +280,12 @@ class BloomFilter(ExactFirst[Bitmap]):
     def _read_table(self, reader: Reader) -> Bitmap:
         return Bitmap.read(reader, self.bit_count, self.hash_count)
 
-    def _shape(self) -> dict[str, object]:
-        return {"bit_count": self.bit_count, "hash_count": self.hash_count, **self.hasher.shape()}
+    def _merge_settings(self) -> dict[str, object]:
+        return {
+            "bit_count": self.bit_count,
+            "hash_count": self.hash_count,
+            **self.hasher.merge_settings(),
+        }
 
     def _write(self, writer: Writer) -> None:
         writer.uint(self.capacity)

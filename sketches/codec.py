@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sketches.arrays import MAX_UINT64, Array, Hashes, narrowed, pack_bits, unpack_bits
-from sketches.inputs import BINARY, Column
+from sketches.inputs import BINARY, KeyColumn
 
 MAGIC = b"SKCH"
 VERSION = 2
@@ -19,7 +19,7 @@ _CHECKSUM_BYTES = 4
 _REALS = 0
 
 
-class Kind(IntEnum):
+class SketchCode(IntEnum):
     """The stored code of each class. A code is never reused."""
 
     CountMinSketch = 1
@@ -42,7 +42,7 @@ def require(condition: object, fault: str) -> None:
 
 
 class Writer:
-    def __init__(self, kind: Kind) -> None:
+    def __init__(self, kind: SketchCode) -> None:
         self._data = bytearray(MAGIC + bytes([VERSION, kind]))
 
     def raw(self, data: bytes | memoryview) -> None:
@@ -79,7 +79,7 @@ class Writer:
         for numbers in sizes, values[firsts], steps:
             self.numbers(numbers)
 
-    def names(self, names: Column) -> None:
+    def names(self, names: KeyColumn) -> None:
         lengths = pc.binary_length(names).to_numpy()
         self.numbers(lengths)
         if size := int(lengths.sum()):
@@ -96,7 +96,7 @@ class Writer:
 class Reader:
     """Reads what `Writer` wrote. Nothing is allocated for a size that the data cannot back."""
 
-    def __init__(self, data: bytes | memoryview, kind: Kind) -> None:
+    def __init__(self, data: bytes | memoryview, kind: SketchCode) -> None:
         if not isinstance(data, bytes | bytearray | memoryview):
             raise ValueError(f"expected the bytes of a sketch, found {type(data).__name__}")
         data = memoryview(data).cast("B")
@@ -115,7 +115,9 @@ class Reader:
         checksum = int.from_bytes(data[-_CHECKSUM_BYTES:], "little")
         require(zlib.crc32(self._data) == checksum, "the checksum does not match")
         if code != kind:
-            found = next((other.name for other in Kind if other == code), "sketch of unknown kind")
+            found = next(
+                (other.name for other in SketchCode if other == code), "sketch of unknown kind"
+            )
             raise ValueError(f"expected the bytes of a {kind.name}, found a {found}")
 
     def raw(self, length: int) -> bytes:
@@ -179,7 +181,7 @@ class Reader:
         require(not len(values) or int(values.max()) <= most, "a number is out of range")
         return values, bounds
 
-    def names(self) -> Column:
+    def names(self) -> KeyColumn:
         lengths = self.integers(most=2**32)
         offsets = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(self.raw(int(offsets[-1])))]

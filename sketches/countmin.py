@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from sketches.arrays import Array, Hashes, chunks, plain_number
-from sketches.codec import Kind, Reader, Writer
+from sketches.codec import Reader, SketchCode, Writer
 from sketches.counters import Counters, Dense
 from sketches.hashing import Hasher, ready_hashes, scramble
 from sketches.indexers import (
@@ -69,7 +69,7 @@ def dimensions(epsilon: float, confidence: float) -> tuple[int, int]:
 class CountMinSketch(Sketch):
     """Keys are `str` or `bytes`, or whatever the indexer given to `with_indexer` takes."""
 
-    _KIND = Kind.CountMinSketch
+    _CODE = SketchCode.CountMinSketch
 
     def __init__(
         self,
@@ -245,7 +245,7 @@ class CountMinSketch(Sketch):
         else:
             self._total += sum(amounts.tolist()) if self.counter_bits else float(amounts.sum())
 
-    def _shape(self) -> dict[str, object]:
+    def _merge_settings(self) -> dict[str, object]:
         return {
             "indexer": type(self.indexer).__name__,
             "width": self.width,
@@ -288,7 +288,7 @@ class CountMinSketch(Sketch):
 
 
 class RangeSketch(Sketch):
-    """Range counts and quantiles from dyadic Count-Min levels (Cormode and Muthukrishnan, 2005).
+    """Counts ranges of whole numbers, and finds their quantiles, with dyadic Count-Min levels.
 
     Level l counts key >> l, and a range is the sum of at most two blocks from each level. A range's
     estimate is never below the truth, and at `confidence` above it by at most epsilon times the total;
@@ -297,7 +297,7 @@ class RangeSketch(Sketch):
     Bytes: key bits, epsilon, confidence, seed, then each level's Count-Min from the finest up.
     """
 
-    _KIND = Kind.RangeSketch
+    _CODE = SketchCode.RangeSketch
 
     def __init__(
         self, key_bits: int = 32, epsilon: float = 0.01, confidence: float = 0.99, *, seed: int = 0
@@ -376,7 +376,7 @@ class RangeSketch(Sketch):
     def max_nbytes(self) -> int:
         return sum(level.max_nbytes for level in self._levels)
 
-    def _shape(self) -> dict[str, object]:
+    def _merge_settings(self) -> dict[str, object]:
         names = "key_bits", "epsilon", "confidence", "seed"
         return {name: getattr(self, name) for name in names}
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from sketches.arrays import Array, Hashes, renumbered
 from sketches.hashing import Hasher
-from sketches.inputs import BINARY, Column
+from sketches.inputs import BINARY, KeyColumn
 
 _HASH_BYTES = 8
 
@@ -20,7 +20,7 @@ class Dictionary:
 
     __slots__ = ("_hashes", "names")
 
-    def __init__(self, names: Column, hashes: dict[Hasher, Hashes] | None = None) -> None:
+    def __init__(self, names: KeyColumn, hashes: dict[Hasher, Hashes] | None = None) -> None:
         self.names = names
         self._hashes = hashes or {}
 
@@ -74,7 +74,7 @@ class CodedKeys:
     codes: Array
 
     @classmethod
-    def of(cls, *columns: Column) -> Self:
+    def of(cls, *columns: KeyColumn) -> Self:
         """The columns end to end. They are of one of Arrow's binary types, and have no nulls."""
         chunks = pa.chunked_array(columns).dictionary_encode().chunks if columns else []
         if not chunks:
@@ -109,7 +109,7 @@ class CodedKeys:
     def take(self, rows: Array | slice) -> Self:
         return type(self)(self.dictionary, self.codes[rows])
 
-    def column(self) -> Column:
+    def column(self) -> KeyColumn:
         return self.dictionary.names.take(self.codes)
 
     def hashes(self, hasher: Hasher) -> Hashes:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sketches.arrays import Array, Hashes, chunks
 from sketches.bloom import Bitmap
-from sketches.codec import Kind, Reader, Writer, require
+from sketches.codec import Reader, SketchCode, Writer, require
 from sketches.exact import ExactFirst
 from sketches.inputs import Key, fraction, whole_number
 
@@ -141,8 +141,8 @@ class RegisterCounter(ExactFirst[Registers]):
     def _read_table(self, reader: Reader) -> Registers:
         return Registers.read(reader, self.precision, self._REGISTER_BITS)
 
-    def _shape(self) -> dict[str, object]:
-        return {"precision": self.precision, **self.hasher.shape()}
+    def _merge_settings(self) -> dict[str, object]:
+        return {"precision": self.precision, **self.hasher.merge_settings()}
 
     def _write(self, writer: Writer) -> None:
         writer.uint(self.precision)
@@ -163,7 +163,7 @@ class RegisterCounter(ExactFirst[Registers]):
 
 
 class HyperLogLog(RegisterCounter):
-    _KIND = Kind.HyperLogLog
+    _CODE = SketchCode.HyperLogLog
     _REGISTER_BITS = 6
     _ERROR_FACTOR = 1.04
 
@@ -209,7 +209,7 @@ _HANDOVER = 1.0, 2.5
 
 
 class LogLog(RegisterCounter):
-    _KIND = Kind.LogLog
+    _CODE = SketchCode.LogLog
     _REGISTER_BITS = 5
     _ERROR_FACTOR = 1.30
 
@@ -246,7 +246,7 @@ def _load_for(mean_rank: float) -> float:
 class LinearCounter(ExactFirst[Bitmap]):
     """`size` is in bits. Once all are set the estimate is infinite."""
 
-    _KIND = Kind.LinearCounter
+    _CODE = SketchCode.LinearCounter
 
     def __init__(self, size: int, *, seed: int = 0, secret: bytes | None = None) -> None:
         self.size = whole_number("size", size, 1, 2**48)
@@ -277,8 +277,8 @@ class LinearCounter(ExactFirst[Bitmap]):
     def _read_table(self, reader: Reader) -> Bitmap:
         return Bitmap.read(reader, self.size, 1)
 
-    def _shape(self) -> dict[str, object]:
-        return {"size": self.size, **self.hasher.shape()}
+    def _merge_settings(self) -> dict[str, object]:
+        return {"size": self.size, **self.hasher.merge_settings()}
 
     def _write(self, writer: Writer) -> None:
         writer.uint(self.size)

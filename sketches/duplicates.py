@@ -9,27 +9,27 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sketches.arrays import MAX_UINT64, NO_HASHES, Array, Hashes, locate, narrowed
-from sketches.codec import Kind, Reader, Writer, require
+from sketches.codec import Reader, SketchCode, Writer, require
 from sketches.dictionary import hashes_of
 from sketches.grouped import (
     ONE_EMPTY_GROUP,
     BufferedSketch,
-    Part,
-    Run,
+    MergeInput,
+    NewRows,
     bounds_of,
-    gathered,
+    reduce_by_group,
     sorted_rows,
 )
 from sketches.hashing import Hasher
 from sketches.inputs import Key, whole_number
-from sketches.sampling import MAX_CAPACITY, NO_CEILING, Draws, Samples
+from sketches.sampling import MAX_CAPACITY, NO_CEILING, Candidates, Samples
 from sketches.sketch import HashSketch
 
-MAX_FLOODS = 1024
+_MAX_TOP_REPEATS = 1024
 _NO_COUNTS = np.empty(0, np.uint8)
 
 
-class Floods(NamedTuple):
+class TopRepeats(NamedTuple):
     """A Misra-Gries summary of repeated ids. An id came at least `seen` times."""
 
     hashes: Hashes = NO_HASHES
@@ -46,8 +46,8 @@ class Floods(NamedTuple):
         joined = [np.concatenate(column) for column in zip(*parts, strict=True)]
         hashes, places = np.unique(joined[0], return_inverse=True)
         seen, excess = np.bincount(places, joined[1]), np.bincount(places, joined[2])
-        if len(hashes) > MAX_FLOODS:
-            excess -= np.sort(excess)[-MAX_FLOODS - 1]
+        if len(hashes) > _MAX_TOP_REPEATS:
+            excess -= np.sort(excess)[-_MAX_TOP_REPEATS - 1]
         # Ties all go. Choosing among them by hash would favour or shun the sampled ids.
         kept = excess > 0
         return cls(hashes[kept], narrowed(seen[kept]), narrowed(excess[kept]))
@@ -69,7 +69,7 @@ class Floods(NamedTuple):
 class Repeats(Samples):
     counts: Array
     totals: Array
-    floods: Mapping[int, Floods] = field(default_factory=dict)
+    floods: Mapping[int, TopRepeats] = field(default_factory=dict)
     """For each group that has a ceiling. An exact sample says everything by itself."""
 
     @classmethod
@@ -82,10 +82,12 @@ class Repeats(Samples):
         floods = sum(column.nbytes for each in self.floods.values() for column in each)
         return self.hashes.nbytes + self.counts.nbytes + floods
 
-    def merge(self, parts: Sequence[Part[Self]], size: int, run: Run | None = None) -> Self:
+    def merge(
+        self, parts: Sequence[MergeInput[Self]], size: int, run: NewRows | None = None
+    ) -> Self:
         if run is not None:
-            parts = [*parts, Part(self._exactly(run, size), np.arange(size))]
-        draws = [Draws(p.row_groups(), p.array.hashes, p.array.counts) for p in parts]
+            parts = [*parts, MergeInput(self._exactly(run, size), np.arange(size))]
+        draws = [Candidates(p.row_groups(), p.array.hashes, p.array.counts) for p in parts]
         repeats, counts = self._union(parts, draws, size, summed=True)
         sampled = repeats.ceilings != MAX_UINT64
         floods = defaultdict(list)
@@ -95,13 +97,13 @@ class Repeats(Samples):
         return replace(
             repeats,
             counts=narrowed(counts),
-            totals=gathered(
+            totals=reduce_by_group(
                 np.add, np.uint64(0), size, ((p.groups, p.array.totals) for p in parts)
             ),
-            floods={group: Floods.union(some) for group, some in floods.items()},
+            floods={group: TopRepeats.union(some) for group, some in floods.items()},
         )
 
-    def _exactly(self, run: Run, size: int) -> Self:
+    def _exactly(self, run: NewRows, size: int) -> Self:
         """All of a run's ids, however many: the floods among them may be outside the sample."""
         hashes = hashes_of(run.keys, self.hasher)
         held = sorted_rows(run.groups, hashes, size)
@@ -115,10 +117,10 @@ class Repeats(Samples):
             floods={},
         )
 
-    def _repeated(self, group: int) -> Floods:
+    def _repeated(self, group: int) -> TopRepeats:
         if group in self.floods:
             return self.floods[group]
-        return Floods.of(self.hashes[self.rows(group)], self.counts[self.rows(group)])
+        return TopRepeats.of(self.hashes[self.rows(group)], self.counts[self.rows(group)])
 
     def select(self, group: int) -> Self:
         return replace(
@@ -143,7 +145,7 @@ class Repeats(Samples):
 
     def split(self) -> tuple[float, Array]:
         """The repeats known for certain, and each sampled id's count without those."""
-        floods = self.floods.get(0, Floods())
+        floods = self.floods.get(0, TopRepeats())
         certain = floods.seen.astype(np.float64) - 1
         remaining = self.counts.astype(np.float64)
         places, sampled = locate(self.hashes, floods.hashes)
@@ -162,9 +164,9 @@ class Repeats(Samples):
         repeats = super().read(reader, size)
         counts = narrowed(reader.integers(len(repeats.hashes), 2**62))
         sampled = np.flatnonzero(repeats.ceilings != MAX_UINT64).tolist()
-        floods = {group: Floods.read(reader) for group in sampled}
+        floods = {group: TopRepeats.read(reader) for group in sampled}
         if reader.version == 1 and not sampled:  # it wrote an empty summary even so
-            Floods.read(reader)
+            TopRepeats.read(reader)
         return replace(repeats, counts=counts, totals=np.array(totals, np.uint64), floods=floods)
 
 
@@ -179,7 +181,7 @@ class Repeats(Samples):
 
 
 class DuplicateSketch(BufferedSketch[Repeats], HashSketch):
-    _KIND = Kind.DuplicateSketch
+    _CODE = SketchCode.DuplicateSketch
 
     def __init__(
         self, capacity: int = 65536, *, seed: int = 0, secret: bytes | None = None
@@ -233,8 +235,8 @@ class DuplicateSketch(BufferedSketch[Repeats], HashSketch):
     def _add_hashes(self, hashes: Hashes) -> None:
         self._add_columns(hashes.copy())
 
-    def _shape(self) -> dict[str, object]:
-        return {"capacity": self.capacity, **self.hasher.shape()}
+    def _merge_settings(self) -> dict[str, object]:
+        return {"capacity": self.capacity, **self.hasher.merge_settings()}
 
     def _write(self, writer: Writer) -> None:
         writer.uint(self.capacity)

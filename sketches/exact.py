@@ -12,7 +12,14 @@ import numpy as np
 from sketches.arrays import NO_HASHES, Hashes, distinct, locate
 from sketches.codec import Reader, Writer, require
 from sketches.dictionary import hashes_of
-from sketches.grouped import GroupableSketch, Part, Run, SketchArray, bounds_of, sorted_rows
+from sketches.grouped import (
+    GroupableSketch,
+    MergeInput,
+    NewRows,
+    SketchArray,
+    bounds_of,
+    sorted_rows,
+)
 from sketches.hashing import Hasher
 from sketches.sketch import HashSketch
 
@@ -202,7 +209,9 @@ class HashSets(SketchArray):
     def nbytes(self) -> int:
         return self.hashes.nbytes + sum(table.nbytes for table in self.tables.values())
 
-    def merge(self, parts: Sequence[Part[Self]], size: int, run: Run | None = None) -> Self:
+    def merge(
+        self, parts: Sequence[MergeInput[Self]], size: int, run: NewRows | None = None
+    ) -> Self:
         pieces = [(part.row_groups(), part.array.hashes) for part in parts]
         if run is not None:
             pieces.append((run.groups, hashes_of(run.keys, self.blank.hasher)))

@@ -19,16 +19,23 @@ import numpy as np
 import pyarrow.compute as pc
 
 from sketches.arrays import Array, Hashes, narrowed, plain_number, renumbered
-from sketches.codec import Kind, Reader, Writer, require
+from sketches.codec import Reader, SketchCode, Writer, require
 from sketches.countmin import CountMinSketch, dimensions
 from sketches.dictionary import NO_KEYS, CodedKeys, Dictionary
-from sketches.grouped import ONE_EMPTY_GROUP, BufferedSketch, Part, Run, SketchArray, gathered
+from sketches.grouped import (
+    ONE_EMPTY_GROUP,
+    BufferedSketch,
+    MergeInput,
+    NewRows,
+    SketchArray,
+    reduce_by_group,
+)
 from sketches.hashing import Hasher
 from sketches.indexers import HashIndexer
 from sketches.inputs import (
-    Column,
     Item,
     Key,
+    KeyColumn,
     Keys,
     Weights,
     fraction,
@@ -43,7 +50,7 @@ from sketches.inputs import (
 # The answers that one summary gives.
 
 
-class Bounds:
+class _Bounds:
     def __init__(
         self,
         keys: CodedKeys,
@@ -117,14 +124,16 @@ class Summaries(SketchArray):
         return self.keys.nbytes + counts + sum(each.nbytes for each in self.evicted.values())
 
     @cached_property
-    def answers(self) -> Bounds:
+    def answers(self) -> _Bounds:
         """Of an array of one group."""
-        return Bounds(self.keys, self.seen, self.excess, self.floors.item(), self.evicted.get(0))
+        return _Bounds(self.keys, self.seen, self.excess, self.floors.item(), self.evicted.get(0))
 
-    def merge(self, parts: Sequence[Part[Self]], size: int, run: Run | None = None) -> Self:
+    def merge(
+        self, parts: Sequence[MergeInput[Self]], size: int, run: NewRows | None = None
+    ) -> Self:
         pieces = [(p.array.keys, p.row_groups(), p.array.seen, p.array.excess) for p in parts]
-        floors = gathered(np.add, 0.0, size, ((p.groups, p.array.floors) for p in parts))
-        totals = gathered(np.add, 0.0, size, ((p.groups, p.array.totals) for p in parts))
+        floors = reduce_by_group(np.add, 0.0, size, ((p.groups, p.array.floors) for p in parts))
+        totals = reduce_by_group(np.add, 0.0, size, ((p.groups, p.array.totals) for p in parts))
         if run is not None:
             pieces.append((run.keys, run.groups, amounts := run.amounts(), amounts))
             totals += np.bincount(run.groups, amounts, size)
@@ -146,7 +155,7 @@ class Summaries(SketchArray):
         )
 
     def _evicted(
-        self, parts: Sequence[Part[Self]], tally: "_Tally", groups: list[int]
+        self, parts: Sequence[MergeInput[Self]], tally: "_Tally", groups: list[int]
     ) -> dict[int, CountMinSketch]:
         if self.indexer is None:
             return {}
@@ -278,7 +287,7 @@ MAX_CAPACITY = 2**32
 
 
 class HeavyHitters(BufferedSketch[Summaries]):
-    _KIND = Kind.HeavyHitters
+    _CODE = SketchCode.HeavyHitters
 
     def __init__(self, capacity: int = 1000) -> None:
         self.capacity = whole_number("capacity", capacity, 1, MAX_CAPACITY)
@@ -317,14 +326,14 @@ class HeavyHitters(BufferedSketch[Summaries]):
     def total(self) -> float:
         return plain_number(self.as_array().totals.item())
 
-    def _coded(self, keys: Column) -> tuple[Summaries, CodedKeys]:
+    def _coded(self, keys: KeyColumn) -> tuple[Summaries, CodedKeys]:
         """The held keys are few. Under one dictionary with the run's, no join is needed."""
         held = self._array.keys
         both = CodedKeys.of(held.column(), keys)
         summary = replace(self._array, keys=both.take(slice(len(held))))
         return summary, both.take(slice(len(held), None))
 
-    def _shape(self) -> dict[str, object]:
+    def _merge_settings(self) -> dict[str, object]:
         return {"capacity": self.capacity}
 
     def _write(self, writer: Writer) -> None:
@@ -353,7 +362,7 @@ class HeavyHitters(BufferedSketch[Summaries]):
 class FrequencySketch(HeavyHitters):
     """`capacity` is how many keys are held by name; it is raised to 1 / epsilon if below that."""
 
-    _KIND = Kind.FrequencySketch
+    _CODE = SketchCode.FrequencySketch
 
     def __init__(
         self,
@@ -375,9 +384,9 @@ class FrequencySketch(HeavyHitters):
     def _indexer(self) -> HashIndexer:
         return HashIndexer(self.width, self.depth, self.hasher)
 
-    def _shape(self) -> dict[str, object]:
+    def _merge_settings(self) -> dict[str, object]:
         sizes = {"capacity": self.capacity, "width": self.width, "depth": self.depth}
-        return {**sizes, **self.hasher.shape()}
+        return {**sizes, **self.hasher.merge_settings()}
 
     def _write(self, writer: Writer) -> None:
         writer.real(self.epsilon)
@@ -395,7 +404,7 @@ class FrequencySketch(HeavyHitters):
         summary = sketch.as_array().read_version_1(reader)
         if summary.floors.any():
             evicted = CountMinSketch._read(reader, secret)
-            expected = CountMinSketch.with_indexer(sketch._indexer())._shape()
-            require(evicted._shape() == expected, "its Count-Min has the wrong shape")
+            expected = CountMinSketch.with_indexer(sketch._indexer())._merge_settings()
+            require(evicted._merge_settings() == expected, "its Count-Min has the wrong shape")
             summary = replace(summary, evicted={0: evicted})
         return sketch.with_array(summary)

@@ -16,23 +16,23 @@ import numpy as np
 import pyarrow as pa
 
 from sketches.arrays import Array, Hashes, run_starts
-from sketches.codec import Kind, Reader, Writer
+from sketches.codec import Reader, SketchCode, Writer
 from sketches.dictionary import CodedKeys
-from sketches.inputs import BINARY, Column
+from sketches.inputs import BINARY, KeyColumn
 from sketches.sketch import Sketch
 
 # Rows wait until they make a long run, because every step has a fixed cost for each call.
 #
 # A run ends after a number of rows and never where a batch does, so batching changes no result.
 
-RUN_ROWS = 32_768
+BUFFER_ROWS = 32_768
 """Arrow's table of this many distinct keys still fits in the processor's cache."""
 
 Columns = Sequence[Any]
 """Arrays of Arrow or NumPy of one length. The first is always there, and others may be None."""
 
 
-class Run(NamedTuple):
+class NewRows(NamedTuple):
     """Rows to be counted, whose values are known to be good."""
 
     keys: Any
@@ -42,14 +42,14 @@ class Run(NamedTuple):
     weights: Array | None = None
     partners: Any = None
 
-    def take(self, rows: Array) -> "Run":
-        return Run._make(None if column is None else column.take(rows) for column in self)
+    def take(self, rows: Array) -> "NewRows":
+        return NewRows._make(None if column is None else column.take(rows) for column in self)
 
     def amounts(self) -> Array:
         return np.ones(len(self.groups)) if self.weights is None else self.weights
 
 
-class Backlog:
+class RowBuffer:
     def __init__(self) -> None:
         self.pieces: list[Columns] = []
         self.rows = 0
@@ -98,7 +98,7 @@ _FIRST_GROUP = np.zeros(1, np.uint8)
 _BAND_ROWS = 2**17
 
 
-class Part(NamedTuple, Generic[A]):
+class MergeInput(NamedTuple, Generic[A]):
     """One input of a merge."""
 
     array: A
@@ -125,7 +125,9 @@ class SketchArray(ABC):
     def nbytes(self) -> int: ...
 
     @abstractmethod
-    def merge(self, parts: Sequence[Part[Self]], size: int, run: Run | None = None) -> Self:
+    def merge(
+        self, parts: Sequence[MergeInput[Self]], size: int, run: NewRows | None = None
+    ) -> Self:
         """`size` groups, made of the parts and the run. This array gives only the settings."""
 
     @abstractmethod
@@ -144,12 +146,12 @@ class SketchArray(ABC):
         return slice(self.bounds.item(group), self.bounds.item(group + 1))
 
     def to_bytes(self) -> bytes:
-        writer = Writer(Kind.SketchArray)
+        writer = Writer(SketchCode.SketchArray)
         self.write(writer)
         return writer.finish()
 
     def from_bytes(self, data: bytes | memoryview, size: int) -> Self:
-        reader = Reader(data, Kind.SketchArray)
+        reader = Reader(data, SketchCode.SketchArray)
         array = self.read(reader, size)
         reader.finish()
         return array
@@ -169,8 +171,8 @@ class GroupableSketch(Sketch, Generic[A]):
     def array_of(self, sketches: Sequence[Self]) -> A:
         """A group for each of the sketches, which must have this one's shape."""
         for sketch in sketches:
-            self._require_same_shape(sketch)
-        parts = [Part(sketch.as_array(), np.array([n])) for n, sketch in enumerate(sketches)]
+            self._require_mergeable(sketch)
+        parts = [MergeInput(sketch.as_array(), np.array([n])) for n, sketch in enumerate(sketches)]
         return self.as_array().merge(parts, len(parts))
 
 
@@ -228,7 +230,7 @@ def sorted_rows(groups: Array, hashes: Hashes, size: int) -> SortedRows:
     return SortedRows(order, starts, groups.astype(np.min_scalar_type(size)), ordered.take(starts))
 
 
-def gathered(
+def reduce_by_group(
     ufunc: np.ufunc, start: Any, size: int, figures: Iterable[tuple[Array, Array]]
 ) -> Array:
     """One figure for each group, reduced from (groups, figures) pairs. `start` sets the type."""
@@ -252,7 +254,7 @@ class BufferedSketch(GroupableSketch[A]):
     capacity: int
     _array: A
     _view: A | None
-    _backlog: Backlog
+    _backlog: RowBuffer
 
     @property
     def nbytes(self) -> int:
@@ -272,7 +274,7 @@ class BufferedSketch(GroupableSketch[A]):
     def _restart(self, array: A) -> None:
         self._array = array
         self._view = array
-        self._backlog = Backlog()
+        self._backlog = RowBuffer()
         self._singles: list[tuple[Any, ...]] = []
         self._room_for_singles = _MOST_SINGLES
 
@@ -284,7 +286,10 @@ class BufferedSketch(GroupableSketch[A]):
             self._take_in([])
 
     def _add_columns(
-        self, keys: Column | Array, weights: Array | None = None, partners: Column | None = None
+        self,
+        keys: KeyColumn | Array,
+        weights: Array | None = None,
+        partners: KeyColumn | None = None,
     ) -> None:
         """The columns are kept as they are, so they must not be the caller's to change."""
         self._take_in([(keys, weights, partners)])
@@ -303,22 +308,22 @@ class BufferedSketch(GroupableSketch[A]):
 
     def _run_rows(self) -> int:
         """Counting a run takes time for each row that is held, so runs grow with those."""
-        usual = min(max(_RUN_ROWS_PER_CAPACITY * self.capacity, _LEAST_RUN_ROWS), RUN_ROWS)
+        usual = min(max(_RUN_ROWS_PER_CAPACITY * self.capacity, _LEAST_RUN_ROWS), BUFFER_ROWS)
         return max(usual, int(self._array.bounds[-1]))
 
     def _counted(self, columns: Columns) -> A:
         keys, weights, partners = columns
         held, keys = (self._array, keys) if isinstance(keys, np.ndarray) else self._coded(keys)
         partners = None if partners is None else CodedKeys.of(partners)
-        run = Run(keys, np.zeros(len(keys), np.uint8), weights, partners)
-        return held.merge([Part(held)], 1, run)
+        run = NewRows(keys, np.zeros(len(keys), np.uint8), weights, partners)
+        return held.merge([MergeInput(held)], 1, run)
 
-    def _coded(self, keys: Column) -> tuple[A, CodedKeys]:
+    def _coded(self, keys: KeyColumn) -> tuple[A, CodedKeys]:
         """What is held, and the keys of a run."""
         return self._array, CodedKeys.of(keys)
 
     def _merge(self, others: list[Self]) -> None:
-        parts = [Part(sketch.as_array()) for sketch in (self, *others)]
+        parts = [MergeInput(sketch.as_array()) for sketch in (self, *others)]
         self._restart(self._array.merge(parts, 1))
 
     def _detach(self) -> None:

@@ -107,7 +107,7 @@ class Hasher:
             )
         return type(self), (self.seed,)
 
-    def shape(self) -> dict[str, object]:
+    def merge_settings(self) -> dict[str, object]:
         return {"seed": self.seed, "secret_check": self._check.hex() or None}
 
     def write(self, writer: Writer) -> None:

@@ -75,7 +75,7 @@ class HashIndexer(StoredIndexer):
         return positions_of_one(self.hasher.hash(key), self.depth, self.width)
 
     def shape(self) -> dict[str, object]:
-        return self.hasher.shape()
+        return self.hasher.merge_settings()
 
     def write(self, writer: Writer) -> None:
         writer.uint(self.width, self.depth)

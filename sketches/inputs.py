@@ -13,7 +13,7 @@ from sketches.arrays import MAX_UINT64, Array
 Key = str | bytes
 Keys = Iterable[Key | int]
 """Any iterable of keys, or a column of Arrow, NumPy or pandas."""
-Column: TypeAlias = pa.LargeBinaryArray
+KeyColumn: TypeAlias = pa.LargeBinaryArray
 """Keys as bytes, without nulls."""
 
 BINARY = pa.large_binary()
@@ -57,7 +57,7 @@ def key_of(data: bytes) -> Key:
         return data
 
 
-def key_column(keys: Keys) -> Column:
+def key_column(keys: Keys) -> KeyColumn:
     """Raises `ValueError` unless every key is good."""
     require_sequence(keys)
     column = _arrow_column(keys)

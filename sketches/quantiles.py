@@ -19,8 +19,15 @@ from typing import Self
 import numpy as np
 
 from sketches.arrays import Array, narrowed, plain_number, renumbered
-from sketches.codec import Kind, Reader, Writer, require
-from sketches.grouped import ONE_EMPTY_GROUP, BufferedSketch, Part, Run, SketchArray, gathered
+from sketches.codec import Reader, SketchCode, Writer, require
+from sketches.grouped import (
+    ONE_EMPTY_GROUP,
+    BufferedSketch,
+    MergeInput,
+    NewRows,
+    SketchArray,
+    reduce_by_group,
+)
 from sketches.inputs import (
     Weights,
     finite_numbers,
@@ -65,8 +72,10 @@ class Histograms(SketchArray):
     def nbytes(self) -> int:
         return self.buckets.nbytes + self.counts.nbytes
 
-    def merge(self, parts: Sequence[Part[Self]], size: int, run: Run | None = None) -> Self:
-        joins = gathered(np.maximum, 0, size, ((p.groups, p.array.joins) for p in parts))
+    def merge(
+        self, parts: Sequence[MergeInput[Self]], size: int, run: NewRows | None = None
+    ) -> Self:
+        joins = reduce_by_group(np.maximum, 0, size, ((p.groups, p.array.joins) for p in parts))
         least = [(p.groups, p.array.least) for p in parts]
         greatest = [(p.groups, p.array.greatest) for p in parts]
         pieces = [(np.empty(0, np.intp),) * 3]
@@ -99,8 +108,9 @@ class Histograms(SketchArray):
             buckets=buckets.astype(np.uint32),
             counts=narrowed(counts),
             joins=joins,
-            least=gathered(np.minimum, np.inf, size, least) + 0.0,  # the sum makes -0.0 plain 0
-            greatest=gathered(np.maximum, -np.inf, size, greatest) + 0.0,
+            least=reduce_by_group(np.minimum, np.inf, size, least)
+            + 0.0,  # the sum makes -0.0 plain 0
+            greatest=reduce_by_group(np.maximum, -np.inf, size, greatest) + 0.0,
         )
 
     def _buckets_of(self, numbers: Array) -> Array:
@@ -168,7 +178,7 @@ def _joined(buckets: Array, times: Array) -> Array:
 class DDSketch(BufferedSketch[Histograms]):
     """`capacity` is the most buckets that it keeps; by default 40 / error."""
 
-    _KIND = Kind.DDSketch
+    _CODE = SketchCode.DDSketch
 
     def __init__(self, error: float = 0.01, capacity: int | None = None) -> None:
         self._error = error = fraction("error", error, _LEAST_ERROR)
@@ -221,7 +231,7 @@ class DDSketch(BufferedSketch[Histograms]):
     def total(self) -> float:
         return plain_number(float(self.as_array().counts.sum(dtype=np.float64)))
 
-    def _shape(self) -> dict[str, object]:
+    def _merge_settings(self) -> dict[str, object]:
         return {"error": self._error, "capacity": self.capacity}
 
     def _write(self, writer: Writer) -> None:

@@ -12,44 +12,54 @@ import numpy as np
 
 from sketches.arrays import MAX_UINT64, NO_HASHES, Array, Hashes, distinct
 from sketches.codec import Reader, Writer, require
-from sketches.grouped import Part, SketchArray, bounds_of, gathered, in_bands, joined, sorted_rows
+from sketches.grouped import (
+    MergeInput,
+    SketchArray,
+    bounds_of,
+    in_bands,
+    joined,
+    reduce_by_group,
+    sorted_rows,
+)
 from sketches.hashing import Hasher
 
 MAX_CAPACITY = 2**32
 NO_CEILING = np.array([MAX_UINT64], np.uint64)
 
 
-class Draws(NamedTuple):
+class Candidates(NamedTuple):
     """Hashes on their way into the samples, each with its group and a number."""
 
     groups: Array
     hashes: Hashes
     values: Array
 
-    def take(self, rows: Array) -> "Draws":
-        return Draws._make(column.take(rows) for column in self)
+    def take(self, rows: Array) -> "Candidates":
+        return Candidates._make(column.take(rows) for column in self)
 
-    def up_to(self, ceilings: Hashes) -> "Draws":
+    def up_to(self, ceilings: Hashes) -> "Candidates":
         if ceilings.min(initial=MAX_UINT64) == MAX_UINT64:
             return self
         each = ceilings if len(ceilings) == 1 else ceilings.take(self.groups)
         return self.take(np.flatnonzero(self.hashes <= each))
 
     @staticmethod
-    def union(pieces: Sequence["Draws"], size: int, *, summed: bool) -> "Draws":
+    def union(pieces: Sequence["Candidates"], size: int, *, summed: bool) -> "Candidates":
         """In order of group and hash. Of equal hashes, the values are summed or one is kept."""
-        united = [Draws(*joined(band))._distinct(size, summed) for band in in_bands(pieces, size)]
-        return Draws(*joined(united))
+        united = [
+            Candidates(*joined(band))._distinct(size, summed) for band in in_bands(pieces, size)
+        ]
+        return Candidates(*joined(united))
 
-    def _distinct(self, size: int, summed: bool) -> "Draws":
+    def _distinct(self, size: int, summed: bool) -> "Candidates":
         order, starts, groups, hashes = sorted_rows(self.groups, self.hashes, size)
         if summed and len(starts) < len(order):
             sums = np.concatenate([[0], np.cumsum(self.values.take(order), dtype=np.intp)])
-            return Draws(groups, hashes, np.diff(sums.take(starts), append=sums[-1]))
-        return Draws(groups, hashes, self.values.take(order.take(starts)))
+            return Candidates(groups, hashes, np.diff(sums.take(starts), append=sums[-1]))
+        return Candidates(groups, hashes, self.values.take(order.take(starts)))
 
 
-_NO_DRAWS = Draws(np.empty(0, np.uint8), NO_HASHES, np.empty(0, np.uint8))
+_NO_CANDIDATES = Candidates(np.empty(0, np.uint8), NO_HASHES, np.empty(0, np.uint8))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,18 +101,23 @@ class Samples(SketchArray):
         require(self.exact or len(self.hashes) == self.capacity, "its sample is mis-sized")
 
     def _union(
-        self, parts: Sequence[Part[Any]], draws: Sequence[Draws], size: int, *, summed: bool
+        self,
+        parts: Sequence[MergeInput[Any]],
+        draws: Sequence[Candidates],
+        size: int,
+        *,
+        summed: bool,
     ) -> tuple[Self, Array]:
         """The samples of all the draws, under the parts' ceilings, and the value of each hash."""
         known = ((part.groups, part.array.ceilings) for part in parts)
-        ceilings = gathered(np.minimum, np.uint64(MAX_UINT64), size, known)
-        waiting, count = [_NO_DRAWS], 0
+        ceilings = reduce_by_group(np.minimum, np.uint64(MAX_UINT64), size, known)
+        waiting, count = [_NO_CANDIDATES], 0
         for index, piece in enumerate(draws, 1):
             waiting.append(piece.up_to(ceilings))
             count += len(waiting[-1].hashes)
             # Lowering the ceilings as we go spares sorting most of the later pieces.
             if count > 2 * self.capacity * size or index == len(draws):
-                held = Draws.union(waiting, size, summed=summed)
+                held = Candidates.union(waiting, size, summed=summed)
                 bounds = bounds_of(held.groups, size)
                 if len(full := np.flatnonzero(np.diff(bounds) > self.capacity)):
                     ceilings[full] = held.hashes[bounds[full] + self.capacity] - np.uint64(1)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import ClassVar, Self
 
 from sketches.arrays import Hashes
-from sketches.codec import Kind, Reader, Writer
+from sketches.codec import Reader, SketchCode, Writer
 from sketches.hashing import Hasher, ready_hashes
 from sketches.inputs import Keys
 
@@ -18,7 +18,7 @@ class Sketch(ABC):
     number may read, copy, store or merge from a sketch that nobody is writing to.
     """
 
-    _KIND: ClassVar[Kind]
+    _CODE: ClassVar[SketchCode]
 
     @property
     @abstractmethod
@@ -35,7 +35,7 @@ class Sketch(ABC):
             raise ValueError(f"expected several sketches, found a single {type(others).__name__}")
         parts = list(others)
         for other in parts:
-            self._require_same_shape(other)
+            self._require_mergeable(other)
         self._merge([self.copy() if other is self else other for other in parts])
 
     def copy(self) -> Self:
@@ -45,14 +45,14 @@ class Sketch(ABC):
         return twin
 
     def to_bytes(self) -> bytes:
-        writer = Writer(self._KIND)
+        writer = Writer(self._CODE)
         self._write(writer)
         return writer.finish()
 
     @classmethod
     def from_bytes(cls, data: bytes, secret: bytes | None = None) -> Self:
         """Raises `ValueError` for damaged bytes, another kind of sketch or a wrong secret."""
-        reader = Reader(data, cls._KIND)
+        reader = Reader(data, cls._CODE)
         sketch = cls._read(reader, secret)
         reader.finish()
         return sketch
@@ -63,21 +63,23 @@ class Sketch(ABC):
         return self.to_bytes() == other.to_bytes()
 
     def __repr__(self) -> str:
-        settings = (f"{name}={value}" for name, value in self._shape().items() if value is not None)
+        settings = (
+            f"{name}={value}" for name, value in self._merge_settings().items() if value is not None
+        )
         return f"<{type(self).__name__} {' '.join(settings)}>"
 
-    def _require_same_shape(self, other: Self) -> None:
-        if not isinstance(other, Sketch) or other._KIND != self._KIND:
-            raise ValueError(f"cannot merge a {type(other).__name__} into a {self._KIND.name}")
-        theirs = other._shape()
-        for name, value in self._shape().items():
+    def _require_mergeable(self, other: Self) -> None:
+        if not isinstance(other, Sketch) or other._CODE != self._CODE:
+            raise ValueError(f"cannot merge a {type(other).__name__} into a {self._CODE.name}")
+        theirs = other._merge_settings()
+        for name, value in self._merge_settings().items():
             if value != theirs.get(name):
                 raise ValueError(
                     f"cannot merge sketches that differ in {name}: {value} and {theirs.get(name)}"
                 )
 
     @abstractmethod
-    def _shape(self) -> dict[str, object]:
+    def _merge_settings(self) -> dict[str, object]:
         """The settings in which two sketches must agree to be merged."""
 
     @abstractmethod

@@ -12,15 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sketches.arrays import NO_HASHES, Array, Hashes, locate, narrowed, run_starts
-from sketches.codec import Kind, Reader, Writer
+from sketches.codec import Reader, SketchCode, Writer
 from sketches.dictionary import NO_KEYS, CodedKeys, Dictionary
-from sketches.grouped import ONE_EMPTY_GROUP, BufferedSketch, Part, Run
+from sketches.grouped import ONE_EMPTY_GROUP, BufferedSketch, MergeInput, NewRows
 from sketches.hashing import Hasher, scramble
 from sketches.inputs import BINARY, Item, Key, Keys, key_bytes, key_column, key_of, whole_number
-from sketches.sampling import MAX_CAPACITY, NO_CEILING, Draws, Samples
+from sketches.sampling import MAX_CAPACITY, NO_CEILING, Candidates, Samples
 
 
-class Owners(NamedTuple):
+class _KeyCounts(NamedTuple):
     """The distinct keys of a sample, and how many of its pairs each has."""
 
     keys: CodedKeys
@@ -46,13 +46,15 @@ class Pairs(Samples):
     def nbytes(self) -> int:
         return self.hashes.nbytes + self.keys.nbytes
 
-    def merge(self, parts: Sequence[Part[Self]], size: int, run: Run | None = None) -> Self:
+    def merge(
+        self, parts: Sequence[MergeInput[Self]], size: int, run: NewRows | None = None
+    ) -> Self:
         pieces = [(part.row_groups(), part.array.hashes, part.array.keys) for part in parts]
         if run is not None:
             of_keys, of_partners = run.keys.hashes(self.hasher), run.partners.hashes(self.hasher)
             pieces.append((run.groups, scramble(scramble(of_keys) ^ of_partners), run.keys))
         dictionary, codes = CodedKeys.aligned([keys for *_, keys in pieces], self.hasher)
-        draws = [Draws(*piece[:2], own) for piece, own in zip(pieces, codes, strict=True)]
+        draws = [Candidates(*piece[:2], own) for piece, own in zip(pieces, codes, strict=True)]
         pairs, kept = self._union(parts, draws, size, summed=False)
         return replace(pairs, keys=CodedKeys(dictionary, kept).compact())
 
@@ -71,12 +73,12 @@ class Pairs(Samples):
         return replace(self, bounds=bounds, hashes=hashes[new], ceilings=NO_CEILING, keys=keys)
 
     @cached_property
-    def owners(self) -> Owners:
+    def key_counts(self) -> _KeyCounts:
         """Of an array of one group."""
         codes = np.sort(self.keys.codes.astype(np.uint32))
         starts = np.flatnonzero(run_starts(codes))
         counts = np.diff(starts, append=len(codes)).astype(np.uint32)
-        return Owners(CodedKeys(self.keys.dictionary, codes[starts]), counts, np.sort(counts))
+        return _KeyCounts(CodedKeys(self.keys.dictionary, codes[starts]), counts, np.sort(counts))
 
     def write(self, writer: Writer) -> None:
         super().write(writer)
@@ -103,7 +105,7 @@ _RISK = 0.01
 
 
 class SpreadSketch(BufferedSketch[Pairs]):
-    _KIND = Kind.SpreadSketch
+    _CODE = SketchCode.SpreadSketch
 
     def __init__(
         self, capacity: int = 65536, *, seed: int = 0, secret: bytes | None = None
@@ -126,14 +128,14 @@ class SpreadSketch(BufferedSketch[Pairs]):
     def top(self, k: int = 10) -> list[Item]:
         """Up to `k` keys by falling estimate, then by key. None is below `floor`."""
         k, pairs = whole_number("k", k, 0), self.as_array()
-        keys, counts, _ = pairs.owners
+        keys, counts, _ = pairs.key_counts
         named = np.flatnonzero(counts >= (1 if pairs.exact else MIN_SAMPLES))
         rows = named[keys.take(named).leading_rows(k, counts[named])]
         return [self._item(keys[row], counts.item(row)) for row in rows.tolist()]
 
     def bounds(self, key: Key | int) -> Item:
         """Any key's estimate, and a lower bound that holds at 99% confidence."""
-        data, (keys, counts, _) = key_bytes(key), self.as_array().owners
+        data, (keys, counts, _) = key_bytes(key), self.as_array().key_counts
         row = pc.index(keys.column(), pa.scalar(data, BINARY)).as_py()
         return self._item(data, 0 if row < 0 else counts.item(row))
 
@@ -157,10 +159,10 @@ class SpreadSketch(BufferedSketch[Pairs]):
 
     def _item(self, key: bytes, samples: int) -> Item:
         pairs = self.as_array()
-        return spread_of(key_of(key), samples, pairs.rate, pairs.owners.rivals(samples))
+        return spread_of(key_of(key), samples, pairs.rate, pairs.key_counts.rivals(samples))
 
-    def _shape(self) -> dict[str, object]:
-        return {"capacity": self.capacity, **self.hasher.shape()}
+    def _merge_settings(self) -> dict[str, object]:
+        return {"capacity": self.capacity, **self.hasher.merge_settings()}
 
     def _write(self, writer: Writer) -> None:
         writer.uint(self.capacity)

@@ -16,7 +16,7 @@ from consumer.windows.plan import SketchPlan
 from consumer.windows.runs import CodedRows
 from sketches.arrays import Array, renumbered
 from sketches.dictionary import CodedKeys
-from sketches.grouped import Part, Run, SketchArray, gathered
+from sketches.grouped import MergeInput, NewRows, SketchArray, reduce_by_group
 from sketches.inputs import key_column
 
 GroupName = tuple[bytes, ...]
@@ -67,11 +67,13 @@ class Pane:
             if rows.times is not None:
                 moments.append((int(rows.times.min()), int(rows.times.max())))
         groups = _Grouping(plan, panes, members)
-        parts = [Part(p.sketches, groups.targets(n, p)) for n, p in enumerate(panes)]
+        parts = [MergeInput(p.sketches, groups.targets(n, p)) for n, p in enumerate(panes)]
         largest = [(part.groups, p.largest_weights) for part, p in zip(parts, panes, strict=True)]
         size, run = len(groups.volumes), None
         if rows is not None:
-            run = Run(rows.keys, groups.targets(-1).take(row_members), rows.weights, rows.partners)
+            run = NewRows(
+                rows.keys, groups.targets(-1).take(row_members), rows.weights, rows.partners
+            )
             if run.weights is None:
                 largest.append((groups.targets(-1), np.ones(count)))
             else:
@@ -81,7 +83,7 @@ class Pane:
             groups.labels,
             groups.missed,
             groups.volumes,
-            gathered(np.maximum, 0.0, size, largest),
+            reduce_by_group(np.maximum, 0.0, size, largest),
             plan.aggregator.empty_array.merge(parts, size, run),
             groups.folded,
             min((oldest for oldest, _ in moments), default=NEVER),

@@ -7,7 +7,7 @@ import numpy as np
 
 from consumer.records import ColumnCache, Indexes, Rows, Times
 from sketches.dictionary import CodedKeys
-from sketches.grouped import RUN_ROWS, Backlog, Columns
+from sketches.grouped import BUFFER_ROWS, Columns, RowBuffer
 from sketches.hashing import Hasher
 
 _BYTES_PER_ROW = 32
@@ -32,21 +32,21 @@ class RunBuilder:
 
     def __init__(self, hasher: Hasher) -> None:
         self._hasher = hasher
-        self._backlog = Backlog()
+        self._backlog = RowBuffer()
         self._coded: list[CodedRows] = []
         self._stretches = 1
 
     def add(self, rows: Rows, times: Times | None, cache: ColumnCache) -> Iterator[CodedRows]:
         """Yields the runs that are now full."""
         columns = (rows.keys, rows.weights, rows.partners, times, *rows.by)
-        for stretch in self._backlog.add(columns, lambda: RUN_ROWS):
+        for stretch in self._backlog.add(columns, lambda: BUFFER_ROWS):
             self._coded.append(_coded(stretch, cache))
             if len(self._coded) >= self._stretches:
                 yield self._run()
 
     def fit(self, pane_bytes: int) -> None:
         """Call after a run. Merging one takes time for all that panes hold, so runs match that."""
-        self._stretches = 1 + pane_bytes // (RUN_ROWS * _BYTES_PER_ROW)
+        self._stretches = 1 + pane_bytes // (BUFFER_ROWS * _BYTES_PER_ROW)
 
     def drain(self) -> Iterator[CodedRows]:
         """Yields what still waits."""

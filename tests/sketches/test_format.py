@@ -22,7 +22,7 @@ from sketches import (
     LinearCounter,
     SpreadSketch,
 )
-from sketches.codec import Kind, Writer
+from sketches.codec import SketchCode, Writer
 from sketches.inputs import key_column
 from tests.sketches.kinds import FORMS, SECRET, filled, keys, resealed
 
@@ -52,7 +52,7 @@ def test_version_1_opens_whole_and_merges_with_new_sketches(path):
 
 
 def test_version_1_ordered_keys_as_text_and_not_as_bytes():
-    writer = Writer(Kind.HeavyHitters)
+    writer = Writer(SketchCode.HeavyHitters)
     writer.uint(8)
     writer.real(3)
     writer.names(key_column([b"\xff", "\uffff"]))
@@ -115,7 +115,7 @@ def test_each_kind_of_damage_is_named(damage, message):
     ],
 )
 def test_claimed_sizes_are_checked_before_allocating(kind, fields):
-    writer = Writer(Kind[kind.__name__])
+    writer = Writer(SketchCode[kind.__name__])
     for field in fields:
         (writer.real if isinstance(field, float) else writer.uint)(field)
     tracemalloc.start()

@@ -5,7 +5,7 @@ import pytest
 
 from sketches import grouped
 from sketches.dictionary import CodedKeys, Dictionary
-from sketches.grouped import GroupableSketch, Part, Run, sorted_rows
+from sketches.grouped import GroupableSketch, MergeInput, NewRows, sorted_rows
 from sketches.hashing import Hasher
 from sketches.inputs import key_column
 from tests.sketches.kinds import FORMS, zipf
@@ -30,7 +30,7 @@ def counted(form, seed):
         np.array(column) if isinstance(column[0], float) else CodedKeys.of(key_column(column))
         for column in zip(*map(form.arguments, stream), strict=True)
     )
-    array = form.empty().as_array().merge([], GROUPS, Run(keys, groups, None, *partners))
+    array = form.empty().as_array().merge([], GROUPS, NewRows(keys, groups, None, *partners))
     return array, [form.of(np.array(stream)[groups == n].tolist()) for n in range(GROUPS)]
 
 
@@ -55,7 +55,9 @@ def test_merging_with_groups_moved_and_folded(form, seed):
     parts, members = [], [[] for _ in range(GROUPS)]
     for n in range(3):
         array, sketches = counted(form, 10 * seed + n)
-        parts.append(Part(array, np.random.default_rng([seed, n]).integers(GROUPS, size=GROUPS)))
+        parts.append(
+            MergeInput(array, np.random.default_rng([seed, n]).integers(GROUPS, size=GROUPS))
+        )
         for target, sketch in zip(parts[-1].groups, sketches, strict=True):
             members[target].append(sketch)
     expected = [form.empty() for _ in members]
