@@ -75,7 +75,7 @@ def test_scan_shows_it(tmp_path):
     lines = [
         " ".join(x.split()) for x in run("scan", "-c", config(tmp_path), "-").stdout.split("\n")
     ]
-    assert {"route volume at 0.5 at 0.9", "/a 101 40 80", "Skipped: 1 missing"} <= set(lines)
+    assert {"route volume at 0.5 at 0.9", "/a 101 40 80", "Skipped: 1 bad_number"} <= set(lines)
 
 
 def test_metrics_have_it(url):
