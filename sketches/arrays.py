@@ -1,4 +1,4 @@
-"""Array types, and the few array operations that several sketches share."""
+"""This module holds the array types, and the array operations that several sketches share."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,34 +9,34 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Hashes = NDArray[np.uint64]
 
-CHUNK = 4096
+_CHUNK = 4096
 # Up to here, marking the indexes in use is quicker than sorting them.
 _FLAGS_PER_INDEX = 2
 MAX_UINT64 = 2**64 - 1
 NO_HASHES: Hashes = np.empty(0, np.uint64)
 
 
-def chunks(length: int, size: int = CHUNK) -> Iterator[slice]:
-    """Cut a batch into pieces whose temporaries stay in the processor's cache."""
+def chunks(length: int, size: int = _CHUNK) -> Iterator[slice]:
+    """Yields slices of a batch that are small enough to be worked on in the processor's cache."""
     return (slice(start, start + size) for start in range(0, length, size))
 
 
 def run_starts(ordered: Array) -> NDArray[np.bool_]:
-    """Mark the first of each run of equal values."""
+    """Returns a mask that is true wherever a value differs from the one before it."""
     starts = np.ones(len(ordered), np.bool_)
     np.not_equal(ordered[1:], ordered[:-1], out=starts[1:])
     return starts
 
 
 def distinct(*arrays: Array) -> Array:
-    """The sorted union. Sorting is several times faster than `np.unique`'s hash table."""
+    """Returns the arrays' distinct values, ascending. This is much faster than `np.unique`."""
     joined = np.concatenate(arrays)
     joined.sort()
     return joined[run_starts(joined)]
 
 
 def locate(ordered: Array, values: Array) -> tuple[Array, NDArray[np.bool_]]:
-    """Where each value stands in a sorted array, and whether it is there at all."""
+    """Returns where each value stands in the sorted array, and whether it is there at all."""
     if not len(ordered):
         return np.zeros(len(values), np.intp), np.zeros(len(values), np.bool_)
     places = np.minimum(ordered.searchsorted(values), len(ordered) - 1)
@@ -44,7 +44,10 @@ def locate(ordered: Array, values: Array) -> tuple[Array, NDArray[np.bool_]]:
 
 
 def renumbered(indexes: Array, limit: int) -> tuple[Array, Array]:
-    """The distinct indexes, ascending, and each index's place among them. All are below `limit`."""
+    """Returns the distinct indexes, ascending, and each index's place among them.
+
+    This is a faster `np.unique(indexes, return_inverse=True)` for indexes below `limit`.
+    """
     indexes = indexes.astype(np.intp, copy=False)
     if limit <= _FLAGS_PER_INDEX * len(indexes):
         flags = np.zeros(limit, np.bool_)
@@ -69,7 +72,7 @@ def renumbered(indexes: Array, limit: int) -> tuple[Array, Array]:
 
 
 def narrowed(values: Array) -> Array:
-    """Copy non-negative numbers into the smallest type that holds them exactly."""
+    """Returns a copy of non-negative numbers in the smallest type that holds them exactly."""
     largest = values.max(initial=0).item()
     if values.dtype.kind == "f" and largest > 2**53:
         return values.copy()
@@ -78,21 +81,21 @@ def narrowed(values: Array) -> Array:
 
 
 def plain_number(value: float) -> float:
-    """A Python number, which is an `int` when the value is an exact whole."""
+    """Returns a Python number, which is an `int` if the value is whole and exact."""
     if isinstance(value, int):
         return value
     return int(value) if value <= 2**53 and value == int(value) else float(value)
 
 
 def pack_bits(values: Array, bits: int) -> bytes:
-    """Lay values end to end, `bits` each, least significant bit first."""
+    """Returns the values end to end in `bits` bits each, least significant bit first."""
     octets = values.astype(f"<u{np.min_scalar_type(2**bits - 1).itemsize}")[:, None].view(np.uint8)
     spread = np.unpackbits(octets, axis=1, count=bits, bitorder="little")
     return np.packbits(spread, bitorder="little").tobytes()
 
 
 def unpack_bits(data: bytes, count: int, bits: int) -> Array:
-    """Undo `pack_bits`, into the smallest unsigned type of at least `bits`."""
+    """Returns the values that `pack_bits` packed, in the smallest type that holds them."""
     size = np.min_scalar_type(2**bits - 1).itemsize
     spread = np.zeros((count, 8 * size), np.uint8)
     stream = np.unpackbits(np.frombuffer(data, np.uint8), count=count * bits, bitorder="little")

@@ -3,8 +3,6 @@
 A key that was added is always found. With `capacity` keys in it, a key that was not is found at
 `false_positive_rate`. Unlike the paper, the filter is an exact set of hashes while that is smaller
 than its bits.
-
-Bytes: capacity, rate, bit count, hash count, hasher, a flag, then the bits or the hashes.
 """
 
 import math
@@ -16,11 +14,9 @@ from numpy.typing import NDArray
 
 from sketches.arrays import Array, Hashes, chunks, locate, narrowed
 from sketches.codec import Reader, SketchCode, Writer, require
-from sketches.exact import ExactFirst, HashSet
+from sketches.exact import ExactFirst
 from sketches.hashing import positions, positions_of_one
 from sketches.inputs import Key, Keys, fraction, whole_number
-
-# The bits of a Bloom filter or a linear counter, in which each hash sets `hash_count` bits.
 
 # A byte for each bit makes writes quicker, if they are many and those bytes stay in the cache.
 _FLAGS_PER_WRITE = 32
@@ -29,6 +25,8 @@ _SPARSE_BYTES_PER_OCTET = 5
 
 
 class Bitmap:
+    """A bitmap is the table of a Bloom filter or linear counter. A hash sets `hash_count` bits."""
+
     __slots__ = ("_hash_count", "_octets", "_size")
 
     def __init__(self, size: int, hash_count: int) -> None:
@@ -74,12 +72,12 @@ class Bitmap:
         other._set_in(self._octets)
 
     def shared_with(self, other: "Bitmap") -> Array:
-        """A mask for `without`: the bits that both have."""
+        """Returns the bits that both bitmaps have, as a mask for `without`."""
         shared: Array = self._octets & other._octets
         return shared
 
     def without(self, mask: Array) -> "Bitmap":
-        """In less room if few bits are left. The result is not to be changed."""
+        """Returns a read-only bitmap without the mask's bits, which is smaller if few are left."""
         rest = Bitmap(self._size, self._hash_count)
         rest._octets = self._octets ^ mask
         if np.count_nonzero(rest._octets) * _SPARSE_BYTES_PER_OCTET >= rest.nbytes:
@@ -93,7 +91,7 @@ class Bitmap:
         return int(np.bitwise_count(words).sum()) + int(np.bitwise_count(rest).sum())
 
     def estimate(self) -> float:
-        """Distinct hashes, from the share of clear bits; a full map counts as half a bit clear."""
+        """Returns the number of distinct hashes. A full bitmap counts as half a bit clear."""
         clear = max(self._size - self.bits_set(), 0.5)
         return self._size / self._hash_count * math.log(self._size / clear)
 
@@ -117,21 +115,24 @@ class Bitmap:
         return bitmap
 
     def _set_in(self, octets: Array) -> None:
+        """Sets this bitmap's bits in the bytes of another."""
         octets |= self._octets
 
     def _update_by_flags(self, hashes: Hashes) -> None:
+        """Sets the bits of many hashes by way of a temporary array with a byte for each bit."""
         flags = np.zeros(self._size, np.bool_)
         for chunk in chunks(len(hashes)):
             flags[positions(hashes[chunk], self._hash_count, self._size).ravel()] = True
         self._octets |= np.packbits(flags, bitorder="little")
 
     def _address(self, hashes: Hashes) -> tuple[Array, Array]:
+        """Returns the byte of each bit that the hashes set, and the bit's mask in that byte."""
         bits = positions(hashes, self._hash_count, self._size)
         return bits >> 3, np.uint8(1) << (bits.astype(np.uint8) & 7)
 
 
 class _SparseBitmap(Bitmap):
-    """Only the octets that are not zero. Writing to it raises."""
+    """A sparse bitmap holds only the bytes that are not zero, and is read-only."""
 
     __slots__ = ("_places", "_values")
 
@@ -162,7 +163,7 @@ class _SparseBitmap(Bitmap):
 
 
 class BloomFilter(ExactFirst[Bitmap]):
-    """`estimate` stays finite when every bit is set."""
+    """A Bloom filter says whether a key came before. Its `estimate` is finite even when full."""
 
     _CODE = SketchCode.BloomFilter
 
@@ -183,39 +184,40 @@ class BloomFilter(ExactFirst[Bitmap]):
         super().__init__(self.bit_count, seed, secret)
 
     def add(self, key: Key | int) -> None:
-        self._state.add(self.hasher.hash(key))
-        self._leave_exact_if_full()
+        self._add_key(key)
 
     def __contains__(self, key: Key | int) -> bool:
-        return self.hasher.hash(key) in self._state
+        value = self.hasher.hash(key)
+        return self._has_hash(value) if self._table is None else value in self._table
 
     def contains_many(self, keys: Keys) -> NDArray[np.bool_]:
         return self._holds(self.hasher.hash_many(keys))
 
     def estimate_new(self, other: Self) -> float:
-        """The number of distinct keys in `other` that this filter does not hold.
+        """Returns the number of distinct keys in `other` that this filter does not hold.
 
-        It is exactly 0 when every key of `other` was added here too, but also when this filter
-        is too full to tell. `estimate_new_with_error` tells the two apart.
+        It is exactly 0 when every key of `other` was added here too, but also when this filter is
+        too full to tell. `estimate_new_with_error` tells the two apart.
         """
         return self.estimate_new_with_error(other)[0]
 
     def estimate_new_with_error(self, other: Self) -> tuple[float, float]:
-        """`estimate_new` and its standard error in keys, which is infinite for a full filter.
+        """Returns `estimate_new` and its standard error in keys, which is infinite when full.
 
         The error assumes one more observation than was made, so only an exact 0 has none.
         """
         self._require_mergeable(other)
-        if isinstance(other._state, HashSet):
-            keys, rate = len(other._state), self.current_false_positive_rate
+        if other._table is None:
+            hashes = other._hashes()
+            keys, rate = len(hashes), self.current_false_positive_rate
             if rate == 1 or not keys:
                 return 0.0, math.inf if keys else 0.0
-            unseen = int(np.count_nonzero(~self._holds(other._state.ascending())))
+            unseen = int(np.count_nonzero(~self._holds(hashes)))
             # False positives hide a known share of the new keys.
             error = math.sqrt((unseen + 1) * rate) / (1 - rate)
             return float(min(unseen / (1 - rate), keys)), error
         # Both terms come from bits, so that the error of this filter's own estimate cancels.
-        own, joined = self._as_table(), other._state.copy()
+        own, joined = self._as_table(), other._table.copy()
         joined.merge(own)
         bits = self.bit_count
         before, after = bits - own.bits_set(), bits - joined.bits_set() - 1
@@ -228,22 +230,22 @@ class BloomFilter(ExactFirst[Bitmap]):
 
     @property
     def current_false_positive_rate(self) -> float:
-        """The chance that a key never added is found now; 0 while the filter is exact."""
-        return 0.0 if isinstance(self._state, HashSet) else self._state.false_positive_rate()
+        """Returns the chance that a key that was never added is found. It is 0 while exact."""
+        return 0.0 if self._table is None else self._table.false_positive_rate()
 
     @property
     def bits_set(self) -> int:
         return self._as_table().bits_set()
 
     def beyond(self, known: Self) -> Self:
-        """What this adds to `known`. It stands for this filter only in a merge with that one."""
+        """Returns what this filter adds to `known`. It is of use only in a merge with `known`."""
         return self._without(self._shared_with(known))
 
     @classmethod
     def thinned(cls, series: Sequence[Self]) -> list[Self]:
-        """Each without what both an earlier and a later one hold.
+        """Returns each filter without what both an earlier and a later one hold.
 
-        The merge of the first n is as before, and so is that of the last n.
+        For any n, the merge of the first n is the same as before, and so is that of the last n.
         """
         with_later = list(cls._shared_with_earlier(series[::-1]))
         with_earlier = zip(series, cls._shared_with_earlier(series), strict=True)
@@ -251,25 +253,27 @@ class BloomFilter(ExactFirst[Bitmap]):
 
     @classmethod
     def _shared_with_earlier(cls, series: Sequence[Self]) -> Iterator[Array]:
-        earlier = series[0]._holding(HashSet())
+        """Yields, for each filter, a mask of what the filters before it hold too."""
+        earlier = series[0]._holding()
         for sketch in series:
             yield (mask := sketch._shared_with(earlier))
             earlier.merge(sketch._without(mask) if sketch.exact else sketch)
 
     def _shared_with(self, other: Self) -> Array:
-        if isinstance(self._state, HashSet):
-            return other._holds(self._state.ascending())
-        return self._state.shared_with(other._as_table())
+        """Returns a mask of this filter's hashes, or else its bits, that `other` has too."""
+        if self._table is None:
+            return other._holds(self._hashes())
+        return self._table.shared_with(other._as_table())
 
     def _without(self, mask: Array) -> Self:
-        if isinstance(self._state, HashSet):
-            return self._holding(HashSet(self._state.ascending()[~mask]))
-        return self._holding(self._state.without(mask))
+        if self._table is None:
+            return self._holding(self._hashes()[~mask])
+        return self._holding(table=self._table.without(mask))
 
     def _holds(self, hashes: Hashes) -> NDArray[np.bool_]:
-        if isinstance(self._state, HashSet):
-            return locate(self._state.ascending(), hashes)[1]
-        return self._state.contains_many(hashes)
+        if self._table is None:
+            return locate(self._hashes(), hashes)[1]
+        return self._table.contains_many(hashes)
 
     def _estimate(self, table: Bitmap) -> float:
         return table.estimate()
@@ -296,7 +300,7 @@ class BloomFilter(ExactFirst[Bitmap]):
     @classmethod
     def _read(cls, reader: Reader, secret: bytes | None) -> Self:
         sketch = cls(reader.uint(), reader.real())
-        # The stored sizes rule, because another platform's logarithm may round the other way.
+        # The stored sizes are used, because another platform's logarithm may round the other way.
         sketch.bit_count, sketch.hash_count = reader.uint(2**48), reader.uint(64)
         require(sketch.bit_count and sketch.hash_count, "it has no bits or no hash functions")
         sketch._exact_limit = sketch.bit_count // 64

@@ -1,4 +1,4 @@
-"""The byte format's frame and its field types; docs/sketch-format.md describes both."""
+"""This module writes and reads the bytes of a sketch, which docs/sketch-format.md describes."""
 
 import math
 import struct
@@ -20,7 +20,7 @@ _REALS = 0
 
 
 class SketchCode(IntEnum):
-    """The stored code of each class. A code is never reused."""
+    """A sketch code says which class stored some bytes. A code is never reused."""
 
     CountMinSketch = 1
     HeavyHitters = 2
@@ -37,11 +37,14 @@ class SketchCode(IntEnum):
 
 
 def require(condition: object, fault: str) -> None:
+    """Raises the error for damaged bytes unless the condition holds."""
     if not condition:
         raise ValueError(f"damaged sketch: {fault}")
 
 
 class Writer:
+    """A writer builds the bytes of one sketch: a header, its fields and a checksum."""
+
     def __init__(self, kind: SketchCode) -> None:
         self._data = bytearray(MAGIC + bytes([VERSION, kind]))
 
@@ -49,6 +52,7 @@ class Writer:
         self._data += data
 
     def uint(self, *values: int) -> None:
+        """Writes each number as a varint."""
         for value in values:
             while value > 0x7F:
                 self._data.append(value & 0x7F | 0x80)
@@ -59,19 +63,20 @@ class Writer:
         self.raw(struct.pack("<d", value))
 
     def numbers(self, values: Array) -> None:
-        """Bytes of equal significance go together, which suits a compressor."""
+        """Writes non-negative numbers by byte planes, which compress better than the numbers."""
         values = narrowed(values)
         self.uint(len(values), _REALS if values.dtype.kind == "f" else values.itemsize)
         little_endian = values.astype(values.dtype.newbyteorder("<"), copy=False)
         self.raw(little_endian[:, None].view(np.uint8).T.tobytes())
 
     def ascending(self, values: Array) -> None:
+        """Writes ascending whole numbers as the steps between them."""
         steps = values.astype(np.uint64)
         steps[1:] -= values[:-1].astype(np.uint64)
         self.numbers(steps)
 
     def grouped(self, values: Array, bounds: Array) -> None:
-        """Values that ascend within each group: the groups' sizes and first values, then steps."""
+        """Writes values that ascend within each group, as sizes, first values and steps."""
         sizes, values = np.diff(bounds), values.astype(np.uint64, copy=False)
         firsts = bounds[:-1][sizes > 0]
         steps = np.diff(values, prepend=np.uint64(0))
@@ -80,6 +85,7 @@ class Writer:
             self.numbers(numbers)
 
     def names(self, names: KeyColumn) -> None:
+        """Writes the keys' lengths, and then their bytes end to end."""
         lengths = pc.binary_length(names).to_numpy()
         self.numbers(lengths)
         if size := int(lengths.sum()):
@@ -94,7 +100,10 @@ class Writer:
 
 
 class Reader:
-    """Reads what `Writer` wrote. Nothing is allocated for a size that the data cannot back."""
+    """A reader checks the header and checksum, and then undoes the `Writer` method by method.
+
+    It allocates nothing for a size that the data is too short to hold.
+    """
 
     def __init__(self, data: bytes | memoryview, kind: SketchCode) -> None:
         if not isinstance(data, bytes | bytearray | memoryview):
@@ -156,6 +165,7 @@ class Reader:
         return values
 
     def integers(self, expected: int | None = None, most: int = MAX_UINT64) -> Array:
+        """Reads `numbers` that must be whole, and no greater than `most`."""
         values = self.numbers(expected)
         require(values.dtype.kind == "u", "an array of whole numbers holds fractions")
         require(not len(values) or int(values.max()) <= most, "a number is out of range")
@@ -168,7 +178,7 @@ class Reader:
         return values
 
     def grouped(self, size: int, most: int = MAX_UINT64) -> tuple[Hashes, Array]:
-        """The values of `size` groups, and the bounds of each group's."""
+        """Returns the values of `size` groups, and the bounds of each group among them."""
         sizes = self.integers(size, 2**40).astype(np.intp)
         bounds = np.concatenate([[0], np.cumsum(sizes)])
         sizes, firsts = sizes[sizes > 0], bounds[:-1][sizes > 0]

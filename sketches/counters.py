@@ -1,7 +1,8 @@
-"""Count-Min's counters and its two update rules.
+"""This module holds Count-Min's counters and its two update rules.
 
 Cells are numbered row after row. Counters are float64 or, given `bits`, whole numbers that stop at
-their maximum. They start sparse and turn dense or packed once that takes less room.
+their maximum. They start in sparse storage, and move to dense or packed storage once that takes
+less room. Each storage can `get` any cells, and `put` cells that are distinct.
 """
 
 import math
@@ -14,13 +15,11 @@ from sketches.arrays import Array, narrowed, unpack_bits
 from sketches.codec import Reader, Writer, require
 from sketches.inputs import Weights, real_weights, whole_number, whole_weights
 
-# Three ways to hold counters. Each reads any cells, and writes cells that are distinct.
-
-SPARSE_BYTES_PER_CELL = 100
+_SPARSE_BYTES_PER_CELL = 100
 
 
-class Sparse:
-    """Only the cells that are not zero."""
+class _Sparse:
+    """Sparse storage holds only the cells that are not zero."""
 
     def __init__(self, dtype: type) -> None:
         self._dtype = dtype
@@ -28,7 +27,7 @@ class Sparse:
 
     @property
     def nbytes(self) -> int:
-        return SPARSE_BYTES_PER_CELL * len(self._values)
+        return _SPARSE_BYTES_PER_CELL * len(self._values)
 
     def get(self, cells: Array) -> Array:
         values = map(self._values.get, cells.tolist(), repeat(0))
@@ -40,7 +39,7 @@ class Sparse:
             del self._values[cell]
 
     def entries(self) -> tuple[Array, Array]:
-        """The cells that are not zero, ascending, and their values."""
+        """Returns the cells that are not zero, ascending, and their values."""
         cells = np.sort(np.fromiter(self._values, np.int64, len(self._values)))
         return cells, self.get(cells)
 
@@ -51,7 +50,7 @@ class Sparse:
 
 
 class Dense:
-    """Every cell as a float64, or in a narrower type until the first write."""
+    """Dense storage holds every cell as a float64, or in a narrower type until the first write."""
 
     def __init__(self, values: Array) -> None:
         self.values = values
@@ -78,8 +77,8 @@ class Dense:
         return type(self)(narrowed(self.values))
 
 
-class Packed:
-    """Every cell in `bits` bits, end to end in 64-bit words."""
+class _Packed:
+    """Packed storage holds every cell in `bits` bits, end to end in 64-bit words."""
 
     def __init__(self, size: int, bits: int) -> None:
         self._size = size
@@ -114,21 +113,24 @@ class Packed:
         return twin
 
     def _address(self, cells: Array) -> tuple[Array, Array]:
+        """Returns the word in which each cell begins, and its first bit in that word."""
         offsets = cells * self._bits
         return offsets >> 6, (offsets & 63).astype(np.uint64)
 
 
 class Counters:
+    """These are the `size` counters of one Count-Min, in whichever storage is smallest."""
+
     def __init__(self, size: int, bits: int | None) -> None:
         self.size = size
         self.bits = None if bits is None else whole_number("counter_bits", bits, 1, 64)
         self.maximum: float = math.inf if self.bits is None else 2**self.bits - 1
         self.dtype: type = np.float64 if bits is None else np.uint64
         self.full_nbytes = (size * (self.bits or 64) + 7) // 8
-        self.storage: Sparse | Dense | Packed = Sparse(self.dtype)
+        self.storage: _Sparse | Dense | _Packed = _Sparse(self.dtype)
 
     def amounts(self, weights: Weights, count: int) -> Array:
-        """Check the caller's weights and give them the counters' type."""
+        """Returns the caller's weights, checked and in the counters' type."""
         return (whole_weights if self.bits else real_weights)(weights, count)
 
     def get(self, cells: Array) -> Array:
@@ -147,7 +149,7 @@ class Counters:
         self.storage.put(cells, self._capped(values))
 
     def add(self, cells: Array, amounts: Array | None) -> None:
-        """The plain rule. `cells` has a column for each key; `amounts` of None means ones."""
+        """Adds each key's amount, or else 1, to all its cells. `cells` has a column per key."""
         self._make_room(cells.size)
         flat = cells.ravel()
         each = self.dtype(1) if amounts is None else np.tile(amounts, len(cells))
@@ -165,7 +167,7 @@ class Counters:
         self.storage.put(touched, self._capped(values))
 
     def add_conservatively(self, cells: Array, amounts: Array | None) -> None:
-        """Raise each key's counters only to its estimate plus its weight, key after key."""
+        """Raises each key's counters only to its estimate plus its amount, key after key."""
         touched, places = np.unique(cells.T.ravel(), return_inverse=True)
         values = self.storage.get(touched).tolist()
         weights = [1] * cells.shape[1] if amounts is None else amounts.tolist()
@@ -192,9 +194,9 @@ class Counters:
         return twin
 
     def write(self, writer: Writer) -> None:
-        """The form depends on the values alone, so equal counters give equal bytes."""
+        """Writes the counters in a form that depends only on their values, not on the storage."""
         cells, values = self.storage.entries()
-        every_cell = len(cells) * SPARSE_BYTES_PER_CELL > self.full_nbytes
+        every_cell = len(cells) * _SPARSE_BYTES_PER_CELL > self.full_nbytes
         writer.uint(every_cell)
         if not every_cell:
             writer.ascending(cells)
@@ -205,7 +207,7 @@ class Counters:
             writer.numbers(self.every_value())
 
     def read(self, reader: Reader) -> None:
-        """Fill empty counters."""
+        """Fills these empty counters with what `write` wrote."""
         if not reader.flag():
             cells = reader.ascending(self.size - 1).astype(np.int64)
             values = (reader.integers if self.bits else reader.numbers)(len(cells))
@@ -222,9 +224,12 @@ class Counters:
         return np.minimum(values, np.uint64(self.maximum)) if self.bits else values
 
     def _make_room(self, incoming: int) -> None:
-        if not isinstance(self.storage, Sparse):
+        """Leaves sparse storage if it would be the larger one with that many more cells."""
+        if not isinstance(self.storage, _Sparse):
             return
-        if self.storage.nbytes + incoming * SPARSE_BYTES_PER_CELL > self.full_nbytes:
+        if self.storage.nbytes + incoming * _SPARSE_BYTES_PER_CELL > self.full_nbytes:
             entries = self.storage.entries()
-            self.storage = Packed(self.size, self.bits) if self.bits else Dense(np.zeros(self.size))
+            self.storage = (
+                _Packed(self.size, self.bits) if self.bits else Dense(np.zeros(self.size))
+            )
             self.storage.put(*entries)

@@ -1,15 +1,12 @@
-"""Count-Min (Cormode and Muthukrishnan, 2005): how often did this key come?
+"""Count-Min (Cormode and Muthukrishnan, 2005): how often did this key, or range of keys, come?
 
-The estimate is never below the truth, unless counters of `counter_bits` are full. With width
-2 / epsilon and depth -log2(1 - confidence), it exceeds the truth by at most epsilon times the
-total, at that confidence. Conservative updates are Estan and Varghese's (2002).
-
-Bytes: the indexer, counter bits, the update rule, the total, then the counters.
+The estimate is never below the truth, unless counters of `counter_bits` are full. With width 2 /
+epsilon and depth -log2(1 - confidence), it exceeds the truth by at most epsilon times the total, at
+that confidence. Conservative updates are Estan and Varghese's (2002).
 """
 
 import math
 from collections.abc import Iterable
-from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,7 +14,7 @@ import numpy as np
 from sketches.arrays import Array, Hashes, chunks, plain_number
 from sketches.codec import Reader, SketchCode, Writer
 from sketches.counters import Counters, Dense
-from sketches.hashing import Hasher, ready_hashes, scramble
+from sketches.hashing import Hasher, checked_hashes, scramble
 from sketches.indexers import (
     DigitIndexer,
     HashIndexer,
@@ -32,15 +29,18 @@ from sketches.inputs import (
     fraction,
     real_weight,
     real_weights,
+    require_quantile,
     whole_keys,
     whole_number,
 )
 from sketches.sketch import Sketch
 
-# What a key's counters say beyond their minimum.
+_CELLS_PER_CHUNK = 2**15
 
 
 class Reading(NamedTuple):
+    """A reading gives the extremes of one key's counters, and of the totals of the rows."""
+
     least: float
     greatest: float
     least_row_total: float
@@ -48,7 +48,7 @@ class Reading(NamedTuple):
 
     @property
     def proportion(self) -> float:
-        """The least counter over the least row total; 0 for an empty sketch."""
+        """Returns the least counter over the least row total, or 0 for an empty sketch."""
         return self.least / self.least_row_total if self.least_row_total else 0.0
 
 
@@ -57,17 +57,17 @@ class Update(NamedTuple):
     new: Reading
 
 
-_CELLS_PER_CHUNK = 2**15
-
-
 def dimensions(epsilon: float, confidence: float) -> tuple[int, int]:
-    """The width and depth that meet an error target."""
+    """Returns the width and depth that meet an error target."""
     width = math.ceil(2 / fraction("epsilon", epsilon, 1e-14))
     return width, max(1, math.ceil(-math.log2(1 - fraction("confidence", confidence))))
 
 
 class CountMinSketch(Sketch):
-    """Keys are `str` or `bytes`, or whatever the indexer given to `with_indexer` takes."""
+    """A Count-Min sketch estimates any key's weight, and keeps no keys.
+
+    Keys are `str` or `bytes`, or whatever the indexer given to `with_indexer` takes.
+    """
 
     _CODE = SketchCode.CountMinSketch
 
@@ -85,21 +85,21 @@ class CountMinSketch(Sketch):
 
     @classmethod
     def for_error(cls, epsilon: float, confidence: float = 0.99, **options: Any) -> Self:
-        """Size the sketch from its guarantee. The options are the constructor's."""
+        """Returns a sketch of the size that this guarantee needs. It takes the usual options."""
         return cls(*dimensions(epsilon, confidence), **options)
 
     @classmethod
     def with_indexer(
         cls, indexer: Indexer, *, counter_bits: int | None = None, conservative: bool = False
     ) -> Self:
-        """A sketch on another hash family, which decides the width, depth and type of key."""
+        """Returns a sketch on another hash family, which sets the width, depth and key type."""
         sketch = cls.__new__(cls)
         sketch._assemble(indexer, counter_bits, conservative)
         return sketch
 
     @classmethod
     def of_counters(cls, indexer: Indexer, counters: Array | None = None) -> Self:
-        """A plain sketch that holds every counter from the start: these, or zeros."""
+        """Returns a sketch in dense storage that starts with these counters, or with zeros."""
         sketch = cls.with_indexer(indexer)
         sketch._counters.storage = Dense(
             np.zeros(sketch._counters.size) if counters is None else counters
@@ -130,10 +130,10 @@ class CountMinSketch(Sketch):
         self._add_encoded(self.indexer.encode(keys), weights)
 
     def add_hashes(self, hashes: Hashes, weights: Weights | None = None) -> None:
-        """Add keys that a `Hasher` with this sketch's seed and secret has hashed."""
+        """Adds keys that a `Hasher` with this sketch's seed and secret has hashed."""
         if not isinstance(self.indexer, HashIndexer):
             raise ValueError(f"a sketch with a {type(self.indexer).__name__} takes no hashes")
-        self._add_encoded(ready_hashes(hashes), weights)
+        self._add_encoded(checked_hashes(hashes), weights)
 
     def estimate(self, key: Any) -> float:
         return plain_number(self.estimate_many([key]).item())
@@ -149,24 +149,24 @@ class CountMinSketch(Sketch):
         return estimates
 
     def never_seen(self, key: Any) -> bool:
-        """True is a proof; False is not."""
+        """Returns True only if the key was never added. False proves nothing."""
         return self.estimate(key) == 0
 
     def columns(self, key: Any) -> list[int]:
-        """The key's cell in each row, for `read_at` and `update_at`."""
+        """Returns the key's cell in each row, for `read_at` and `update_at`."""
         return self.indexer.columns_of_one(key)
 
     def read(self, key: Any) -> Reading:
         return self.read_at(self.columns(key))
 
     def read_at(self, columns: Iterable[int]) -> Reading:
-        """Row totals are summed on request, so this takes time in proportion to the size."""
+        """Returns the reading of one cell in each row. It sums every row, and so is slow."""
         own = self._counters.get(self._cells(self._checked(columns))).ravel().tolist()
         totals = [sum(row.tolist()) for row in self._rows()]
         return Reading(*map(plain_number, (min(own), max(own), min(totals), max(totals))))
 
     def update(self, key: Any, weight: float = 1) -> Update:
-        """`add`, with the readings before and after."""
+        """Adds the key, and returns its readings before and after."""
         return self.update_at(self.columns(key), weight)
 
     def update_at(self, columns: Iterable[int], weight: float = 1) -> Update:
@@ -176,7 +176,7 @@ class CountMinSketch(Sketch):
         return Update(prior, self.read_at(columns))
 
     def set(self, key: Any, value: float) -> None:
-        """Overwrite the key's cells, leaving `total`. Lowering voids other keys' upper bounds."""
+        """Overwrites the key's cells, but not `total`. Lowering them voids other keys' bounds."""
         cells = self._cells(self._checked(self.columns(key))).ravel()
         self._counters.put(cells, np.repeat(self._counters.amounts([value], 1), self.depth))
 
@@ -185,22 +185,22 @@ class CountMinSketch(Sketch):
         return plain_number(sum(counters.tolist()))
 
     def row(self, row: int) -> Array:
-        """A copy of one row's counters."""
+        """Returns a copy of one row's counters."""
         start = whole_number("row", row, 0, self.depth - 1) * self.width
         return self._counters.get(np.arange(start, start + self.width))
 
     def counters(self) -> Array:
-        """Every counter, row after row. The array is not to be changed."""
+        """Returns every counter, row after row. The array must not be changed."""
         return self._counters.every_value()
 
     @property
     def total(self) -> float:
-        """The sum of all weights added, whether or not the counters had room for them."""
+        """Returns the sum of all weights added, even those that the counters had no room for."""
         return plain_number(self._total)
 
     @property
     def largest_estimate(self) -> float:
-        """No key's estimate is above this."""
+        """Returns a number that no key's estimate exceeds."""
         return min(plain_number(row.max(initial=0).item()) for row in self._rows())
 
     @property
@@ -209,17 +209,18 @@ class CountMinSketch(Sketch):
 
     @property
     def max_nbytes(self) -> int:
-        """What the counters take once they are no longer sparse."""
+        """Returns the memory that the counters take once they are no longer sparse."""
         return self._counters.full_nbytes
 
     def _rows(self) -> list[Array]:
-        """Each row's counters, of which those at zero may be left out."""
+        """Returns each row's counters, of which those at zero may be left out."""
         if isinstance(self._counters.storage, Dense):
             return list(self._counters.storage.values.reshape(self.depth, self.width))
         cells, values = self._counters.storage.entries()
         return np.split(values, cells.searchsorted(np.arange(1, self.depth) * self.width))
 
     def _checked(self, columns: Iterable[int]) -> Array:
+        """Returns one key's columns as the indexer would give them, if they are valid."""
         checked = whole_keys(columns, self.width - 1, "a column")
         if len(checked) != self.depth:
             raise ValueError(
@@ -228,6 +229,7 @@ class CountMinSketch(Sketch):
         return checked.astype(np.int64)[:, None]
 
     def _cells(self, columns: Array) -> Array:
+        """Turns each row's columns into cell numbers, in place, and returns them."""
         columns += np.arange(0, self._counters.size, self.width)[:, None]
         return columns
 
@@ -288,13 +290,12 @@ class CountMinSketch(Sketch):
 
 
 class RangeSketch(Sketch):
-    """Counts ranges of whole numbers, and finds their quantiles, with dyadic Count-Min levels.
+    """A range sketch counts ranges of keys from 0 to 2^key_bits - 1, and finds their quantiles.
 
-    Level l counts key >> l, and a range is the sum of at most two blocks from each level. A range's
-    estimate is never below the truth, and at `confidence` above it by at most epsilon times the total;
-    a quantile's rank is off by as much. Levels with few enough blocks are counted exactly.
-
-    Bytes: key bits, epsilon, confidence, seed, then each level's Count-Min from the finest up.
+    It has a Count-Min for each bit. Level l counts key >> l, and a range is the sum of at most two
+    blocks from each level. A range's estimate is never below the truth, and at `confidence` above
+    it by at most epsilon times the total; a quantile's rank is off by as much. Levels with few
+    enough blocks are counted exactly.
     """
 
     _CODE = SketchCode.RangeSketch
@@ -326,7 +327,7 @@ class RangeSketch(Sketch):
 
     def add_many(self, keys: Iterable[int] | Array, weights: Weights | None = None) -> None:
         blocks = whole_keys(keys, self._max_key)
-        amounts = np.ones(len(blocks)) if weights is None else real_weights(weights, len(blocks))
+        amounts = real_weights(weights, len(blocks))
         for level in self._levels:
             level.add_many(blocks, amounts)
             blocks = blocks >> np.uint64(1)
@@ -335,7 +336,7 @@ class RangeSketch(Sketch):
         return self.estimate_range(key, key)
 
     def estimate_range(self, low: int, high: int) -> float:
-        """The weight of the keys from `low` to `high`, both included."""
+        """Returns the weight of the keys from `low` to `high`, both included."""
         start = whole_number("low", low, 0, self._max_key)
         end = whole_number("high", high, start, self._max_key) + 1
         weight: float = 0
@@ -351,9 +352,8 @@ class RangeSketch(Sketch):
         return self.total if start < end else plain_number(min(weight, self.total))
 
     def quantile(self, q: float) -> int:
-        """The least key that has a share `q` of the weight at or below it."""
-        if not isinstance(q, float | Real) or not 0 <= float(q) <= 1:
-            raise ValueError(f"q must be from 0 to 1, not {q!r}")
+        """Returns the least key that has a share `q` of the weight at or below it."""
+        require_quantile(q)
         if not self.total:
             raise ValueError("an empty sketch has no quantiles")
         block, wanted = 0, q * self.total

@@ -1,4 +1,8 @@
-"""Dictionary encoding: each distinct key is held and hashed once, and a row is a small number."""
+"""This module dictionary-encodes keys, so that each distinct key is held and hashed only once.
+
+A `Dictionary` holds the keys, and a `CodedKeys` column holds each row's code, which is the index of
+its key in the dictionary.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -16,7 +20,7 @@ _HASH_BYTES = 8
 
 
 class Dictionary:
-    """Keys, and their hashes for all the rows and sketches that share them."""
+    """A dictionary holds keys, and caches their hashes for all the sketches that count them."""
 
     __slots__ = ("_hashes", "names")
 
@@ -26,7 +30,7 @@ class Dictionary:
 
     @classmethod
     def end_to_end(cls, dictionaries: Collection[Self], hasher: Hasher) -> Self:
-        """A key that several have is in it several times."""
+        """Returns the dictionaries' entries in one, with repeats of the keys that they share."""
         hashes = np.concatenate([each.hashes(hasher) for each in dictionaries])
         return cls(pa.concat_arrays([each.names for each in dictionaries]), {hasher: hashes})
 
@@ -43,14 +47,15 @@ class Dictionary:
         return self._hashes[hasher]
 
     def take(self, codes: Array) -> Self:
+        """Returns a dictionary of the entries with these codes, and keeps their hashes."""
         known = list(self._hashes.items())  # at once, since a reader may be adding to them
         return type(self)(self.names.take(codes), {by: each.take(codes) for by, each in known})
 
     def shared_codes(self, hasher: Hasher) -> Array:
-        """For each entry, the code of one that stands for all with the same key.
+        """Returns a code for each entry that is the same for all entries with the same key.
 
-        Sorting hashes is several times quicker than a table of the keys themselves. But hashes
-        only suggest which keys are equal, since an outsider can make them collide.
+        Sorting hashes is several times quicker than a table of the keys themselves. But an outsider
+        can make hashes collide, so keys with equal hashes are then compared.
         """
         entries, bits = np.arange(len(self)), 63 - len(self).bit_length()
         leading = (self.hashes(hasher) >> np.uint64(64 - bits)).view(np.intp)
@@ -58,24 +63,27 @@ class Dictionary:
         examples = np.empty(len(distinct), np.intp)
         examples[places] = entries
         codes = examples.take(places)
-        twins = np.flatnonzero(codes != entries)
-        differs = pc.not_equal(self.names.take(twins), self.names.take(codes.take(twins)))
+        repeats = np.flatnonzero(codes != entries)
+        differs = pc.not_equal(self.names.take(repeats), self.names.take(codes.take(repeats)))
         if differs.true_count:
-            names = self.names.take(strays := twins[np.asarray(differs)])
-            codes[strays] = strays[pc.index_in(names, names).to_numpy()]
+            names = self.names.take(collisions := repeats[np.asarray(differs)])
+            codes[collisions] = collisions[pc.index_in(names, names).to_numpy()]
         return codes
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class CodedKeys:
-    """A column in which equal keys have equal codes. The dictionary may have unused entries."""
+    """Coded keys are a column in which equal keys have equal codes.
+
+    The dictionary may be shared with other columns, and so may have unused entries.
+    """
 
     dictionary: Dictionary
     codes: Array
 
     @classmethod
     def of(cls, *columns: KeyColumn) -> Self:
-        """The columns end to end. They are of one of Arrow's binary types, and have no nulls."""
+        """Encodes Arrow columns of bytes, which have no nulls, end to end as one column."""
         chunks = pa.chunked_array(columns).dictionary_encode().chunks if columns else []
         if not chunks:
             return cls(Dictionary(pa.array([], BINARY)), np.empty(0, np.uint8))
@@ -83,16 +91,21 @@ class CodedKeys:
         return cls(Dictionary(chunks[-1].dictionary.cast(BINARY)), codes)
 
     @classmethod
-    def aligned(cls, parts: Sequence[Self], hasher: Hasher) -> tuple[Dictionary, list[Array]]:
-        """One dictionary for all the parts, and each part's codes under it."""
-        sources = list(dict.fromkeys(part.dictionary for part in parts if len(part)))
+    def aligned(cls, columns: Sequence[Self], hasher: Hasher) -> tuple[Dictionary, list[Array]]:
+        """Returns one dictionary for all the columns, and each column's codes under it."""
+        sources = list(dict.fromkeys(column.dictionary for column in columns if len(column)))
         if len(sources) <= 1:
-            return sources[0] if sources else NO_KEYS.dictionary, [part.codes for part in parts]
+            return sources[0] if sources else NO_KEYS.dictionary, [
+                column.codes for column in columns
+            ]
         dictionary = Dictionary.end_to_end(sources, hasher)
         shared = dictionary.shared_codes(hasher).astype(np.min_scalar_type(len(dictionary)))
         ends = np.cumsum([len(source) for source in sources])
         recoded = dict(zip(sources, np.split(shared, ends[:-1]), strict=True))
-        codes = [recoded[p.dictionary].take(p.codes) if len(p) else shared[:0] for p in parts]
+        codes = [
+            recoded[column.dictionary].take(column.codes) if len(column) else shared[:0]
+            for column in columns
+        ]
         return dictionary, codes
 
     def __len__(self) -> int:
@@ -110,22 +123,26 @@ class CodedKeys:
         return type(self)(self.dictionary, self.codes[rows])
 
     def column(self) -> KeyColumn:
+        """Returns the key of each row."""
         return self.dictionary.names.take(self.codes)
 
     def hashes(self, hasher: Hasher) -> Hashes:
         return self.dictionary.hashes(hasher).take(self.codes)
 
-    def leading_rows(self, count: int, *figures: Array) -> Array:
-        """The first `count` rows by each of the figures in turn, falling, and then by key."""
+    def leading_rows(self, count: int, *values: Array) -> Array:
+        """Returns the `count` rows with the greatest values in the first array, in order.
+
+        Ties are decided by the further arrays in turn, and last by the keys' bytes.
+        """
         rows = np.arange(len(self) if count else 0)
         if count < len(rows):
-            rows = np.flatnonzero(figures[0] >= np.sort(figures[0])[-count])
+            rows = np.flatnonzero(values[0] >= np.sort(values[0])[-count])
         by_key = np.argsort(pc.sort_indices(self.take(rows).column()).to_numpy())
-        falling = (-figure[rows].astype(np.float64) for figure in figures[::-1])
+        falling = (-value[rows].astype(np.float64) for value in values[::-1])
         return rows[np.lexsort((by_key, *falling))[:count]]
 
     def compact(self) -> Self:
-        """With only the keys in use, in their present order, and with narrow codes."""
+        """Returns the same column with no unused entries, and with the narrowest codes."""
         used, codes = renumbered(self.codes, len(self.dictionary))
         dictionary = self.dictionary
         if len(used) < len(dictionary):
@@ -133,7 +150,7 @@ class CodedKeys:
         return type(self)(dictionary, codes.astype(np.min_scalar_type(len(used))))
 
     def in_key_order(self) -> Self:
-        """Compact, and with codes that ascend as their keys' bytes do."""
+        """Returns the same column, compact, with codes that ascend as the keys' bytes do."""
         compact = self.compact()
         # Arrow gives unsigned indexes, which `take` refuses in NumPy 2.0.
         order = pc.sort_indices(compact.dictionary.names).to_numpy().astype(np.intp)
@@ -144,4 +161,5 @@ NO_KEYS = CodedKeys.of()
 
 
 def hashes_of(keys: CodedKeys | Hashes, hasher: Hasher) -> Hashes:
+    """Returns the hash of each row of a column, which may be hashed already."""
     return keys.hashes(hasher) if isinstance(keys, CodedKeys) else keys

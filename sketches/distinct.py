@@ -1,4 +1,8 @@
-"""What LogLog and HyperLogLog share: all but the width of a register and the estimator."""
+"""This module counts distinct keys, with HyperLogLog, LogLog or linear counting.
+
+Unlike in the papers, all three keep a small set exactly, as hashes, until those would take more
+room than the registers or the bitmap.
+"""
 
 import math
 from typing import ClassVar, Self
@@ -12,16 +16,23 @@ from sketches.codec import Reader, SketchCode, Writer, require
 from sketches.exact import ExactFirst
 from sketches.inputs import Key, fraction, whole_number
 
-# The registers of LogLog and HyperLogLog.
-#
-# A hash's low `precision` bits choose a register. Its rank is one more than the trailing zeros of
-# the other bits, and the register keeps the greatest rank that it has seen.
-
 _HALF_BYTE = np.uint8(15)
+_MIN_PRECISION = 4
+_MAX_PRECISION = 22
+_LOGLOG_ALPHA = 0.39701
+# From this mean rank on, LogLog's formula and the exact expectation agree to 0.001%.
+_ASYMPTOTIC_RANK = 4
+# LogLog takes over from linear counting between these loads. A sudden switch would add a bias.
+_HANDOVER = 1.0, 2.5
 
 
-class Registers:
-    """A byte each in memory. `bits` limits the rank, and is the width that version 1 stored."""
+class _Registers:
+    """The registers of LogLog and HyperLogLog each keep the greatest rank that they have seen.
+
+    A hash's low `precision` bits choose a register, and its rank is one more than the trailing
+    zeros of its other bits. A register takes a byte in memory. `bits` limits the rank, and is the
+    width that format 1 stored.
+    """
 
     __slots__ = ("_bits", "_histogram", "_max_rank", "_precision", "values")
 
@@ -37,7 +48,7 @@ class Registers:
         return self.values.nbytes
 
     def add(self, value: int) -> bool:
-        """Whether a register rose."""
+        """Adds one hash, and returns whether a register rose."""
         index = value & (len(self.values) - 1)
         rest = value >> self._precision | 1 << (self._max_rank - 1)
         rank, prior = (rest & -rest).bit_length(), self.values.item(index)
@@ -52,17 +63,17 @@ class Registers:
     def update(self, hashes: Hashes) -> None:
         self._histogram = None
         for chunk in chunks(len(hashes)):
-            part = hashes[chunk]
-            rest = part >> np.uint64(self._precision) | np.uint64(1 << (self._max_rank - 1))
+            some = hashes[chunk]
+            rest = some >> np.uint64(self._precision) | np.uint64(1 << (self._max_rank - 1))
             ranks = np.bitwise_count(rest ^ (rest - np.uint64(1)))
-            np.maximum.at(self.values, part.view(np.int64) & (len(self.values) - 1), ranks)
+            np.maximum.at(self.values, some.view(np.int64) & (len(self.values) - 1), ranks)
 
     def merge(self, other: Self) -> None:
         self._histogram = None
         np.maximum(self.values, other.values, out=self.values)
 
     def histogram(self) -> list[int]:
-        """How many registers hold each rank, from 0 to the greatest possible."""
+        """Returns how many registers hold each rank, from 0 to the greatest possible."""
         if self._histogram is None:
             self._histogram = np.bincount(self.values, minlength=self._max_rank + 1).tolist()
         return self._histogram
@@ -73,7 +84,10 @@ class Registers:
         return twin
 
     def write(self, writer: Writer) -> None:
-        """Half a byte each, above the least. Whole bytes in a pattern also compress well."""
+        """Writes the least rank, and each register's excess over it in half a byte.
+
+        An excess that does not fit goes on in a further byte, after all the halves.
+        """
         least = int(self.values.min())
         above = self.values - np.uint8(least)
         halves = np.minimum(above, _HALF_BYTE)
@@ -92,6 +106,7 @@ class Registers:
 
 
 def _read_halves(reader: Reader, count: int) -> Array:
+    """Returns the ranks that `_Registers.write` wrote."""
     least, pairs = reader.uint(64), np.frombuffer(reader.raw(count // 2), np.uint8)
     values = np.empty(count, np.uint16)
     values[::2], values[1::2] = pairs & _HALF_BYTE, pairs >> 4
@@ -100,46 +115,42 @@ def _read_halves(reader: Reader, count: int) -> Array:
     return values + np.uint16(least)
 
 
-MIN_PRECISION = 4
-MAX_PRECISION = 22
+class _RegisterCounter(ExactFirst[_Registers]):
+    """This is the base of LogLog and HyperLogLog, which differ in register width and estimator."""
 
-
-class RegisterCounter(ExactFirst[Registers]):
     _REGISTER_BITS: ClassVar[int]
     _ERROR_FACTOR: ClassVar[float]
 
     def __init__(self, precision: int = 14, *, seed: int = 0, secret: bytes | None = None) -> None:
-        self.precision = whole_number("precision", precision, MIN_PRECISION, MAX_PRECISION)
+        self.precision = whole_number("precision", precision, _MIN_PRECISION, _MAX_PRECISION)
         super().__init__(self._REGISTER_BITS << self.precision, seed, secret)
 
     @classmethod
     def for_error(cls, error: float, *, seed: int = 0, secret: bytes | None = None) -> Self:
-        """The smallest sketch whose relative standard error is at most `error`."""
-        error = fraction("error", error, cls._ERROR_FACTOR / 2 ** (MAX_PRECISION / 2))
+        """Returns the smallest sketch whose relative standard error is at most `error`."""
+        error = fraction("error", error, cls._ERROR_FACTOR / 2 ** (_MAX_PRECISION / 2))
         precision = math.ceil(2 * math.log2(cls._ERROR_FACTOR / error))
-        return cls(max(precision, MIN_PRECISION), seed=seed, secret=secret)
+        return cls(max(precision, _MIN_PRECISION), seed=seed, secret=secret)
 
     def add(self, key: Key | int) -> bool:
-        """Whether the sketch changed. True proves that the key is new."""
-        changed = self._state.add(self.hasher.hash(key))
-        self._leave_exact_if_full()
-        return changed
+        """Adds a key, and returns whether the sketch changed. True proves that the key is new."""
+        return bool(self._add_key(key))
 
     @property
     def standard_error(self) -> float:
-        """Relative to the estimate; 0 while the count is exact."""
+        """Returns the standard error relative to the estimate, or 0 while the count is exact."""
         return 0.0 if self.exact else self._ERROR_FACTOR / math.sqrt(2**self.precision)
 
     @property
     def registers(self) -> NDArray[np.uint8]:
-        """A copy of the 2^precision registers, worked out from the hashes while exact."""
+        """Returns a copy of the 2^precision registers. An exact sketch works them out."""
         return self._as_table().values.copy()
 
-    def _empty_table(self) -> Registers:
-        return Registers(self.precision, self._REGISTER_BITS)
+    def _empty_table(self) -> _Registers:
+        return _Registers(self.precision, self._REGISTER_BITS)
 
-    def _read_table(self, reader: Reader) -> Registers:
-        return Registers.read(reader, self.precision, self._REGISTER_BITS)
+    def _read_table(self, reader: Reader) -> _Registers:
+        return _Registers.read(reader, self.precision, self._REGISTER_BITS)
 
     def _merge_settings(self) -> dict[str, object]:
         return {"precision": self.precision, **self.hasher.merge_settings()}
@@ -153,21 +164,18 @@ class RegisterCounter(ExactFirst[Registers]):
         return cls(reader.uint())._read_contents(reader, secret)
 
 
-# HyperLogLog (Flajolet, Fusy, Gandouet and Meunier, 2007): how many distinct keys?
-#
-# The relative standard error is 1.04 / sqrt(2^precision). The estimator is Ertl's improved one
-# (arXiv 1702.01284, algorithm 6), which needs no bias tables. Unlike the paper, a small set is kept
-# exactly, as hashes, until those would take more room than 6-bit registers.
-#
-# Bytes: precision, hasher, a flag, then the registers or the hashes.
+class HyperLogLog(_RegisterCounter):
+    """HyperLogLog (Flajolet, Fusy, Gandouet and Meunier, 2007) counts distinct keys.
 
+    The relative standard error is 1.04 / sqrt(2^precision). The estimator is Ertl's improved one
+    (arXiv 1702.01284, algorithm 6), which needs no bias tables.
+    """
 
-class HyperLogLog(RegisterCounter):
     _CODE = SketchCode.HyperLogLog
     _REGISTER_BITS = 6
     _ERROR_FACTOR = 1.04
 
-    def _estimate(self, table: Registers) -> float:
+    def _estimate(self, table: _Registers) -> float:
         histogram, size = table.histogram(), len(table.values)
         weighted = size * _tau(1 - histogram[-1] / size)
         for count in reversed(histogram[1:-1]):
@@ -178,45 +186,39 @@ class HyperLogLog(RegisterCounter):
 
 
 def _sigma(empty_share: float) -> float:
-    """Corrects for the registers that no key has reached."""
+    """Returns Ertl's correction for the registers that no key has reached."""
     if empty_share == 1:
         return math.inf
     return empty_share + sum(empty_share ** (2.0**k) * 2.0 ** (k - 1) for k in range(1, 32))
 
 
 def _tau(unsaturated_share: float) -> float:
-    """Corrects for the registers that can rise no further."""
+    """Returns Ertl's correction for the registers that can rise no further."""
     if unsaturated_share in (0, 1):
         return 0.0
     series = sum((1 - unsaturated_share ** (2.0**-k)) ** 2 * 2.0**-k for k in range(1, 32))
     return float(1 - unsaturated_share - series) / 3
 
 
-# LogLog (Durand and Flajolet, 2003): how many distinct keys, in 5 bits a bucket?
-#
-# The estimate is 0.397 * m * 2^(mean rank) and its relative standard error 1.30 / sqrt(m). That
-# formula reads 0.397 * m for an empty sketch. So, unlike the paper, small sets are exact, linear
-# counting of the empty buckets follows, and it hands over gradually to the count at which the
-# observed mean rank is the expected one. From about six keys a bucket, that is the paper's formula.
-#
-# Bytes: precision, hasher, a flag, then the registers or the hashes.
+class LogLog(_RegisterCounter):
+    """LogLog (Durand and Flajolet, 2003) counts distinct keys in m registers of 5 bits.
 
-_ALPHA = 0.39701
-# From this mean rank on, the paper's formula and the exact expectation agree to 0.001%.
-_ASYMPTOTIC_RANK = 4
-# Keys a bucket between which linear counting hands over. A sudden switch would add a bias.
-_HANDOVER = 1.0, 2.5
+    The paper's estimate is 0.397 * m * 2^(mean rank), with a relative standard error of 1.30 /
+    sqrt(m), but it reads 0.397 * m for an empty sketch. So this one starts with linear counting of
+    the empty registers, and hands over gradually to the count at which the observed mean rank is
+    the expected one. From about six keys a register, that is the paper's estimate.
+    """
 
-
-class LogLog(RegisterCounter):
     _CODE = SketchCode.LogLog
     _REGISTER_BITS = 5
     _ERROR_FACTOR = 1.30
 
-    def _estimate(self, table: Registers) -> float:
+    def _estimate(self, table: _Registers) -> float:
         histogram, size = table.histogram(), len(table.values)
         mean_rank = sum(rank * count for rank, count in enumerate(histogram)) / size
-        load = _ALPHA * 2**mean_rank if mean_rank >= _ASYMPTOTIC_RANK else _load_for(mean_rank)
+        load = (
+            _LOGLOG_ALPHA * 2**mean_rank if mean_rank >= _ASYMPTOTIC_RANK else _load_for(mean_rank)
+        )
         # Noise in an exponent inflates the mean by half its variance.
         load *= math.exp(-(self._ERROR_FACTOR**2) / (2 * size))
         if histogram[0]:
@@ -226,7 +228,7 @@ class LogLog(RegisterCounter):
 
 
 def _load_for(mean_rank: float) -> float:
-    """The keys for each bucket that give this expected rank, by Newton's method from below."""
+    """Returns the keys per register at which this mean rank is expected, by Newton's method."""
     load = 0.0
     for _ in range(10):
         expected = sum(-math.expm1(-load / 2**rank) for rank in range(32))
@@ -235,16 +237,12 @@ def _load_for(mean_rank: float) -> float:
     return load
 
 
-# Linear counting (Whang, Vander-Zanden and Taylor, 1990): how many distinct keys, from a bitmap?
-#
-# With w of m bits set the estimate is -m ln((m - w) / m). At t keys for each bit, its relative
-# standard error is sqrt((e^t - t - 1) / m) / t. Unlike the paper, small sets are exact.
-#
-# Bytes: size, hasher, a flag, then the bits or the hashes.
-
-
 class LinearCounter(ExactFirst[Bitmap]):
-    """`size` is in bits. Once all are set the estimate is infinite."""
+    """Linear counting (Whang, Vander-Zanden and Taylor, 1990) counts distinct keys in `size` bits.
+
+    With w of m bits set the estimate is -m ln((m - w) / m), which is infinite once all are set. At
+    t keys for each bit, its relative standard error is sqrt((e^t - t - 1) / m) / t.
+    """
 
     _CODE = SketchCode.LinearCounter
 
@@ -253,8 +251,7 @@ class LinearCounter(ExactFirst[Bitmap]):
         super().__init__(self.size, seed, secret)
 
     def add(self, key: Key | int) -> None:
-        self._state.add(self.hasher.hash(key))
-        self._leave_exact_if_full()
+        self._add_key(key)
 
     @property
     def saturated(self) -> bool:
@@ -262,10 +259,10 @@ class LinearCounter(ExactFirst[Bitmap]):
 
     @property
     def standard_error(self) -> float:
-        """Relative to the estimate, at the present load; 0 while the count is exact."""
-        load = self.estimate() / self.size
-        if self.exact or load in (0, math.inf):
-            return 0.0 if self.exact else load
+        """Returns the standard error relative to the estimate, or 0 while the count is exact."""
+        load = 0.0 if self.exact else self.estimate() / self.size
+        if load in (0, math.inf):
+            return load
         return math.sqrt((math.expm1(load) - load) / self.size) / load
 
     def _estimate(self, table: Bitmap) -> float:

@@ -1,4 +1,10 @@
-"""Counts of ids: exact ones for a sample, and lower bounds for the most repeated of all."""
+"""Duplicates: what share of records repeat an earlier id?
+
+Ids are sampled by hash and counted exactly (distinct sampling; Gibbons, 2001), so a repeat is never
+invented. A sample alone would miss a flood of one id or be swamped by it. So the most repeated ids,
+sampled or not, are also tracked; their known repeats count in full, and the sample speaks only for
+the remaining records. Up to `capacity` distinct ids the ratio is exact.
+"""
 
 import math
 from collections import defaultdict
@@ -13,7 +19,6 @@ from sketches.codec import Reader, SketchCode, Writer, require
 from sketches.dictionary import hashes_of
 from sketches.grouped import (
     ONE_EMPTY_GROUP,
-    BufferedSketch,
     MergeInput,
     NewRows,
     bounds_of,
@@ -21,16 +26,16 @@ from sketches.grouped import (
     sorted_rows,
 )
 from sketches.hashing import Hasher
-from sketches.inputs import Key, whole_number
-from sketches.sampling import MAX_CAPACITY, NO_CEILING, Candidates, Samples
+from sketches.inputs import Key
+from sketches.sampling import NO_CEILING, Candidates, Samples, SamplingSketch
 from sketches.sketch import HashSketch
 
 _MAX_TOP_REPEATS = 1024
 _NO_COUNTS = np.empty(0, np.uint8)
 
 
-class TopRepeats(NamedTuple):
-    """A Misra-Gries summary of repeated ids. An id came at least `seen` times."""
+class _TopRepeats(NamedTuple):
+    """This is a Misra-Gries summary of the most repeated ids. Each came at least `seen` times."""
 
     hashes: Hashes = NO_HASHES
     seen: Array = _NO_COUNTS
@@ -38,14 +43,16 @@ class TopRepeats(NamedTuple):
 
     @classmethod
     def of(cls, hashes: Hashes, counts: Array) -> Self:
+        """Returns the summary of exactly counted ids, which leaves out those that came once."""
         repeated = np.flatnonzero(counts > 1)
         return cls(hashes[repeated], counts[repeated], counts[repeated])
 
     @classmethod
-    def union(cls, parts: list[Self]) -> Self:
-        joined = [np.concatenate(column) for column in zip(*parts, strict=True)]
-        hashes, places = np.unique(joined[0], return_inverse=True)
-        seen, excess = np.bincount(places, joined[1]), np.bincount(places, joined[2])
+    def union(cls, inputs: list[Self]) -> Self:
+        """Returns the merge of the summaries, cut to the most repeated ids."""
+        columns = [np.concatenate(column) for column in zip(*inputs, strict=True)]
+        hashes, places = np.unique(columns[0], return_inverse=True)
+        seen, excess = np.bincount(places, columns[1]), np.bincount(places, columns[2])
         if len(hashes) > _MAX_TOP_REPEATS:
             excess -= np.sort(excess)[-_MAX_TOP_REPEATS - 1]
         # Ties all go. Choosing among them by hash would favour or shun the sampled ids.
@@ -60,17 +67,19 @@ class TopRepeats(NamedTuple):
     @classmethod
     def read(cls, reader: Reader) -> Self:
         hashes = reader.ascending()
-        floods = cls(hashes, reader.numbers(len(hashes)), reader.numbers(len(hashes)))
-        require((floods.seen >= 1).all(), "its counts do not add up")
-        return floods
+        top_repeats = cls(hashes, reader.numbers(len(hashes)), reader.numbers(len(hashes)))
+        require((top_repeats.seen >= 1).all(), "its counts do not add up")
+        return top_repeats
 
 
 @dataclass(frozen=True, eq=False)
 class Repeats(Samples):
+    """This array samples the hashes of ids, and counts how often each came."""
+
     counts: Array
     totals: Array
-    floods: Mapping[int, TopRepeats] = field(default_factory=dict)
-    """For each group that has a ceiling. An exact sample says everything by itself."""
+    top_repeats: Mapping[int, _TopRepeats] = field(default_factory=dict)
+    """Only groups with a ceiling have these, since an exact sample holds every id."""
 
     @classmethod
     def empty(cls, capacity: int, hasher: Hasher) -> Self:
@@ -79,59 +88,61 @@ class Repeats(Samples):
 
     @property
     def nbytes(self) -> int:
-        floods = sum(column.nbytes for each in self.floods.values() for column in each)
-        return self.hashes.nbytes + self.counts.nbytes + floods
+        top_repeats = sum(column.nbytes for each in self.top_repeats.values() for column in each)
+        return self.hashes.nbytes + self.counts.nbytes + top_repeats
 
     def merge(
-        self, parts: Sequence[MergeInput[Self]], size: int, run: NewRows | None = None
+        self, inputs: Sequence[MergeInput[Self]], size: int, new: NewRows | None = None
     ) -> Self:
-        if run is not None:
-            parts = [*parts, MergeInput(self._exactly(run, size), np.arange(size))]
-        draws = [Candidates(p.row_groups(), p.array.hashes, p.array.counts) for p in parts]
-        repeats, counts = self._union(parts, draws, size, summed=True)
+        if new is not None:
+            inputs = [*inputs, MergeInput(self._count_exactly(new, size), np.arange(size))]
+        candidates = [
+            Candidates(each.row_groups(), each.array.hashes, each.array.counts) for each in inputs
+        ]
+        repeats, counts = self._union(inputs, candidates, size, summed=True)
         sampled = repeats.ceilings != MAX_UINT64
-        floods = defaultdict(list)
-        for array, targets in parts:
+        top_repeats = defaultdict(list)
+        for array, targets in inputs:
             for group in np.flatnonzero(sampled[targets]).tolist():
-                floods[targets.item(group)].append(array._repeated(group))
+                top_repeats[targets.item(group)].append(array._top_repeats_of(group))
         return replace(
             repeats,
             counts=narrowed(counts),
             totals=reduce_by_group(
-                np.add, np.uint64(0), size, ((p.groups, p.array.totals) for p in parts)
+                np.add, np.uint64(0), size, ((each.groups, each.array.totals) for each in inputs)
             ),
-            floods={group: TopRepeats.union(some) for group, some in floods.items()},
+            top_repeats={group: _TopRepeats.union(some) for group, some in top_repeats.items()},
         )
 
-    def _exactly(self, run: NewRows, size: int) -> Self:
-        """All of a run's ids, however many: the floods among them may be outside the sample."""
-        hashes = hashes_of(run.keys, self.hasher)
-        held = sorted_rows(run.groups, hashes, size)
+    def _count_exactly(self, new: NewRows, size: int) -> Self:
+        """Returns exact counts of all the new ids, since the most repeated may not be sampled."""
+        hashes = hashes_of(new.keys, self.hasher)
+        held = sorted_rows(new.groups, hashes, size)
         return replace(
             self,
             bounds=bounds_of(held.groups, size),
             hashes=held.hashes,
             ceilings=NO_CEILING.repeat(size),
             counts=np.diff(held.starts, append=len(hashes)),
-            totals=np.bincount(run.groups, minlength=size).astype(np.uint64),
-            floods={},
+            totals=np.bincount(new.groups, minlength=size).astype(np.uint64),
+            top_repeats={},
         )
 
-    def _repeated(self, group: int) -> TopRepeats:
-        if group in self.floods:
-            return self.floods[group]
-        return TopRepeats.of(self.hashes[self.rows(group)], self.counts[self.rows(group)])
+    def _top_repeats_of(self, group: int) -> _TopRepeats:
+        if group in self.top_repeats:
+            return self.top_repeats[group]
+        return _TopRepeats.of(self.hashes[self.rows(group)], self.counts[self.rows(group)])
 
     def select(self, group: int) -> Self:
         return replace(
             super().select(group),
             counts=self.counts[self.rows(group)],
             totals=self.totals[group : group + 1],
-            floods={0: self.floods[group]} if group in self.floods else {},
+            top_repeats={0: self.top_repeats[group]} if group in self.top_repeats else {},
         )
 
-    def up_to(self, ceiling: int) -> Self:
-        """An exact sample stays whole, since it also stands for the most repeated ids."""
+    def beyond(self, known: Hashes, ceiling: int) -> Self:
+        """Returns the sample cut to the ceiling. An exact one stays, as it has the top repeats."""
         if self.exact or self.ceilings.item() <= ceiling:
             return self
         count = self.count_up_to(ceiling)
@@ -143,52 +154,46 @@ class Repeats(Samples):
             counts=self.counts[:count].copy(),
         )
 
-    def split(self) -> tuple[float, Array]:
-        """The repeats known for certain, and each sampled id's count without those."""
-        floods = self.floods.get(0, TopRepeats())
-        certain = floods.seen.astype(np.float64) - 1
+    def split_repeats(self) -> tuple[float, Array]:
+        """Returns the repeats that are certain, and each sampled id's count without those."""
+        top_repeats = self.top_repeats.get(0, _TopRepeats())
+        certain = top_repeats.seen.astype(np.float64) - 1
         remaining = self.counts.astype(np.float64)
-        places, sampled = locate(self.hashes, floods.hashes)
+        places, sampled = locate(self.hashes, top_repeats.hashes)
         remaining[places[sampled]] -= certain[sampled]
         return float(certain.sum()), remaining
+
+    def require_sound(self) -> None:
+        super().require_sound()
+        certain, remaining = self.split_repeats()
+        adds_up = (remaining >= 1).all() and certain + remaining.sum() <= self.totals.item()
+        require(adds_up, "its counts do not add up")
 
     def write(self, writer: Writer) -> None:
         writer.numbers(self.totals)
         super().write(writer)
         writer.numbers(self.counts)
-        for group in sorted(self.floods):
-            self.floods[group].write(writer)
+        for group in sorted(self.top_repeats):
+            self.top_repeats[group].write(writer)
 
     def read(self, reader: Reader, size: int) -> Self:
         totals = [reader.uint()] if reader.version == 1 else reader.integers(size)
         repeats = super().read(reader, size)
         counts = narrowed(reader.integers(len(repeats.hashes), 2**62))
         sampled = np.flatnonzero(repeats.ceilings != MAX_UINT64).tolist()
-        floods = {group: TopRepeats.read(reader) for group in sampled}
-        if reader.version == 1 and not sampled:  # it wrote an empty summary even so
-            TopRepeats.read(reader)
-        return replace(repeats, counts=counts, totals=np.array(totals, np.uint64), floods=floods)
+        top_repeats = {group: _TopRepeats.read(reader) for group in sampled}
+        if reader.version == 1 and not sampled:  # format 1 stored an empty summary even then
+            _TopRepeats.read(reader)
+        return replace(
+            repeats, counts=counts, totals=np.array(totals, np.uint64), top_repeats=top_repeats
+        )
 
 
-# Duplicates: what share of records repeat an earlier id?
-#
-# Ids are sampled by hash and counted exactly (distinct sampling; Gibbons, 2001), so a repeat is
-# never invented. A sample alone would miss a flood of one id or be swamped by it. So the most
-# repeated ids, sampled or not, are also tracked; their known repeats count in full, and the sample
-# speaks only for the remaining records. Up to `capacity` distinct ids the ratio is exact.
-#
-# Bytes: capacity, hasher, total, the sample and its counts, then the most repeated ids.
+class DuplicateSketch(SamplingSketch[Repeats], HashSketch):
+    """A duplicate sketch estimates the share of records whose id came before."""
 
-
-class DuplicateSketch(BufferedSketch[Repeats], HashSketch):
     _CODE = SketchCode.DuplicateSketch
-
-    def __init__(
-        self, capacity: int = 65536, *, seed: int = 0, secret: bytes | None = None
-    ) -> None:
-        self.capacity = whole_number("capacity", capacity, 1, MAX_CAPACITY)
-        self.hasher = Hasher(seed, secret)
-        self._restart(Repeats.empty(self.capacity, self.hasher))
+    _SAMPLES = Repeats
 
     def add(self, key: Key | int) -> None:
         self._add_row(np.uint64(self.hasher.hash(key)))
@@ -198,8 +203,8 @@ class DuplicateSketch(BufferedSketch[Repeats], HashSketch):
         return int(self.as_array().totals.item())
 
     def ratio(self) -> float:
-        """From 0 to 1, and exactly 0 when no id came twice."""
-        certain, counts = self.as_array().split()
+        """Returns the share of records that repeat an id. It is exactly 0 if none does."""
+        certain, counts = self.as_array().split_repeats()
         if not len(counts):
             return 0.0
         sampled = float(counts.sum())
@@ -208,47 +213,15 @@ class DuplicateSketch(BufferedSketch[Repeats], HashSketch):
 
     @property
     def standard_error(self) -> float:
-        """Of `ratio`, in the same unit (not relative to it); 0 while exact."""
+        """Returns the absolute standard error of `ratio`, or 0 while it is exact."""
         repeats = self.as_array()
         if repeats.exact:
             return 0.0
-        certain, counts = repeats.split()
+        certain, counts = repeats.split_repeats()
         # A sample with no repeat in it proves no certainty, so allow for having missed one.
         scatter = max(float(np.square(1 - counts / counts.mean()).sum()), 1)
         within_rest = math.sqrt(scatter * (1 - repeats.rate)) / float(counts.sum())
         return within_rest * (1 - certain / self.total)
 
-    def beyond(self, known: Self) -> Self:
-        """Sampled no more densely than `known`. It stands for this only in a merge with that."""
-        return self.with_array(self.as_array().up_to(known.as_array().ceilings.item()))
-
-    @classmethod
-    def thinned(cls, series: Sequence[Self]) -> list[Self]:
-        """Each sampled no more densely than the later ones together, and not to be stored.
-
-        The merge of the last n is as before.
-        """
-        samples = [sketch.as_array() for sketch in series]
-        later = zip(samples[::-1], Repeats.unions_after(samples), strict=True)
-        return [series[0].with_array(each.up_to(ceiling)) for each, (_, ceiling) in later][::-1]
-
     def _add_hashes(self, hashes: Hashes) -> None:
         self._add_columns(hashes.copy())
-
-    def _merge_settings(self) -> dict[str, object]:
-        return {"capacity": self.capacity, **self.hasher.merge_settings()}
-
-    def _write(self, writer: Writer) -> None:
-        writer.uint(self.capacity)
-        self.hasher.write(writer)
-        self.as_array().write(writer)
-
-    @classmethod
-    def _read(cls, reader: Reader, secret: bytes | None) -> Self:
-        sketch = cls(reader.uint(), seed=Hasher.read(reader, secret).seed, secret=secret)
-        repeats = sketch.as_array().read(reader, 1)
-        repeats.require_full()
-        certain, remaining = repeats.split()
-        adds_up = (remaining >= 1).all() and certain + remaining.sum() <= repeats.totals.item()
-        require(adds_up, "its counts do not add up")
-        return sketch.with_array(repeats)

@@ -1,8 +1,11 @@
-"""Sketches that are an exact set of hashes until a fixed-size table would take less room."""
+"""This module holds the base of the Bloom filter and of the distinct counters.
+
+Each is an exact set of hashes until a fixed-size table would take less room. `ExactFirst` is one
+such sketch, and `HashSets` is an array of them.
+"""
 
 import copy
 from abc import abstractmethod
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Protocol, Self, TypeVar
@@ -18,72 +21,17 @@ from sketches.grouped import (
     NewRows,
     SketchArray,
     bounds_of,
+    collect_by_group,
     sorted_rows,
 )
 from sketches.hashing import Hasher
+from sketches.inputs import Key
 from sketches.sketch import HashSketch
 
-# An exact set of hashes, which is how the distinct counter and the Bloom filter begin.
-
 _BYTES_PER_RECENT = 80
-
-
-class HashSet:
-    """A sorted array, which is replaced but never changed, and a few recent arrivals."""
-
-    __slots__ = ("_recent", "_sorted")
-
-    def __init__(self, ascending: Hashes = NO_HASHES) -> None:
-        self._sorted = ascending
-        self._recent: set[int] = set()
-
-    def __len__(self) -> int:
-        return len(self._sorted) + len(self._recent)
-
-    def __contains__(self, value: int) -> bool:
-        place = self._sorted.searchsorted(np.uint64(value))
-        held = place < len(self._sorted) and self._sorted.item(place) == value
-        return bool(held) or value in self._recent
-
-    @property
-    def nbytes(self) -> int:
-        return self._sorted.nbytes + _BYTES_PER_RECENT * len(self._recent)
-
-    def add(self, value: int) -> bool:
-        """Whether the value is new."""
-        if value in self:
-            return False
-        self._recent.add(value)
-        if len(self._recent) > self._recent_limit():
-            self._sorted, self._recent = self.ascending(), set()
-        return True
-
-    def update(self, hashes: Hashes) -> None:
-        if len(self._recent) + len(hashes) > self._recent_limit():
-            self._sorted, self._recent = distinct(self.ascending(), hashes), set()
-        else:
-            self._recent.update(hashes[~locate(self._sorted, hashes)[1]].tolist())
-
-    def ascending(self) -> Hashes:
-        if not self._recent:
-            return self._sorted
-        return distinct(self._sorted, np.fromiter(self._recent, np.uint64, len(self._recent)))
-
-    def copy(self) -> Self:
-        return type(self)(self.ascending())
-
-    def write(self, writer: Writer) -> None:
-        writer.ascending(self.ascending())
-
-    @classmethod
-    def read(cls, reader: Reader, limit: int) -> Self:
-        hashes = reader.ascending()
-        require(len(hashes) <= limit, "it holds more hashes than its size allows")
-        return cls(hashes)
-
-    def _recent_limit(self) -> int:
-        # Growing with the array keeps the cost of sorting constant for each hash.
-        return len(self._sorted) // 16
+# Letting more hashes wait as the sorted array grows keeps the cost of sorting the same for each.
+_SORTED_PER_RECENT = 16
+_TOO_MANY_HASHES = "it holds more hashes than its size allows"
 
 
 class _Table(Protocol):
@@ -102,40 +50,44 @@ Table = TypeVar("Table", bound=_Table)
 
 
 class ExactFirst(GroupableSketch["HashSets"], HashSketch, Generic[Table]):
-    """Which form it has depends only on the set of keys, so equal sets give equal bytes."""
+    """Such a sketch holds its keys' hashes exactly, and moves to a table once there are too many.
 
-    def __init__(self, stored_bits: int, seed: int, secret: bytes | None) -> None:
+    Which form it has depends only on the set of keys, so equal sets give equal bytes.
+    """
+
+    _table: Table | None
+    _sorted: Hashes
+    """The hashes of an exact sketch. The array may be shared, so it is replaced, never changed."""
+    _recent: set[int]
+    """Further hashes, which wait so that `_sorted` is not sorted again for every new key."""
+
+    def __init__(self, table_bits: int, seed: int, secret: bytes | None) -> None:
         self.hasher = Hasher(seed, secret)
-        self._exact_limit = stored_bits // 64
-        self._state: HashSet | Table = HashSet()
+        self._exact_limit = table_bits // 64
+        self._hold()
 
     def estimate(self) -> float:
-        """The number of distinct keys."""
-        if isinstance(self._state, HashSet):
-            return float(len(self._state))
-        return self._estimate(self._state)
+        """Returns the number of distinct keys."""
+        if self._table is None:
+            return float(len(self._sorted) + len(self._recent))
+        return self._estimate(self._table)
 
     @property
     def exact(self) -> bool:
-        return isinstance(self._state, HashSet)
+        return self._table is None
 
     @property
     def nbytes(self) -> int:
-        return self._state.nbytes
+        if self._table is None:
+            return self._sorted.nbytes + _BYTES_PER_RECENT * len(self._recent)
+        return self._table.nbytes
 
     def as_array(self) -> "HashSets":
-        blank = self._holding(HashSet())
-        if isinstance(self._state, HashSet):
-            return HashSets(np.array([0, len(self._state)]), blank, self._state.ascending())
-        return HashSets(np.array([0, 0]), blank, NO_HASHES, {0: self._state})
+        hashes, tables = self._hashes(), {} if self._table is None else {0: self._table}
+        return HashSets(np.array([0, len(hashes)]), self._holding(), hashes, tables)
 
     def with_array(self, array: "HashSets") -> Self:
-        return self._holding(array.tables[0] if array.tables else HashSet(array.hashes))
-
-    def _holding(self, state: HashSet | Table) -> Self:
-        twin = copy.copy(self)
-        twin._state = state
-        return twin
+        return self._holding(array.hashes, array.tables.get(0))
 
     @abstractmethod
     def _estimate(self, table: Table) -> float: ...
@@ -146,80 +98,126 @@ class ExactFirst(GroupableSketch["HashSets"], HashSketch, Generic[Table]):
     @abstractmethod
     def _read_table(self, reader: Reader) -> Table: ...
 
+    def _hold(self, ascending: Hashes = NO_HASHES, table: Table | None = None) -> None:
+        """Replaces the contents with either the hashes or the table."""
+        self._sorted, self._recent, self._table = ascending, set(), table
+
+    def _holding(self, ascending: Hashes = NO_HASHES, table: Table | None = None) -> Self:
+        """Returns a sketch with these settings and either the hashes or the table."""
+        twin = copy.copy(self)
+        twin._hold(ascending, table)
+        return twin
+
+    def _hashes(self) -> Hashes:
+        """Returns the hashes of an exact sketch, ascending. A sketch with a table has none."""
+        if not self._recent:
+            return self._sorted
+        return distinct(self._sorted, np.fromiter(self._recent, np.uint64, len(self._recent)))
+
+    def _has_hash(self, value: int) -> bool:
+        """Returns whether an exact sketch holds this hash."""
+        place = self._sorted.searchsorted(np.uint64(value))
+        is_sorted_in = place < len(self._sorted) and self._sorted.item(place) == value
+        return bool(is_sorted_in) or value in self._recent
+
     def _as_table(self) -> Table:
-        if not isinstance(self._state, HashSet):
-            return self._state
+        """Returns the sketch's table, or a new one with the hashes of an exact sketch."""
+        if self._table is not None:
+            return self._table
         table = self._empty_table()
-        table.update(self._state.ascending())
+        table.update(self._hashes())
         return table
 
+    def _add_key(self, key: Key | int) -> bool | None:
+        """Adds one key, and returns whether the sketch changed. A bitmap does not say."""
+        value = self.hasher.hash(key)
+        if self._table is not None:
+            return self._table.add(value)
+        if self._has_hash(value):
+            return False
+        self._recent.add(value)
+        if len(self._recent) > len(self._sorted) // _SORTED_PER_RECENT:
+            self._hold(self._hashes())
+        self._leave_exact_if_full()
+        return True
+
     def _add_hashes(self, hashes: Hashes) -> None:
-        # A long batch nearly always ends the exact phase, so only its start is worth sorting.
-        start = max(4 * self._exact_limit, 4096) if self.exact else 0
-        for part in hashes[:start], hashes[start:]:
-            if len(part):
-                self._state.update(part)
-                self._leave_exact_if_full()
+        if self._table is None:
+            # A long batch nearly always ends the exact phase, so only its start is worth sorting.
+            start = max(4 * self._exact_limit, 4096)
+            self._update(hashes[:start])
+            hashes = hashes[start:]
+        if len(hashes):
+            self._update(hashes)
+
+    def _update(self, hashes: Hashes) -> None:
+        """Adds the hashes to whichever form the sketch has."""
+        if self._table is not None:
+            self._table.update(hashes)
+        elif len(self._recent) + len(hashes) > len(self._sorted) // _SORTED_PER_RECENT:
+            self._hold(distinct(self._hashes(), hashes))
+        else:
+            self._recent.update(hashes[~locate(self._sorted, hashes)[1]].tolist())
+        self._leave_exact_if_full()
 
     def _leave_exact_if_full(self) -> None:
-        if isinstance(self._state, HashSet) and len(self._state) > self._exact_limit:
-            self._state = self._as_table()
+        if len(self._sorted) + len(self._recent) > self._exact_limit:
+            self._hold(table=self._as_table())
 
     def _merge(self, others: list[Self]) -> None:
-        sets = []
         for other in others:
-            if isinstance(other._state, HashSet):
-                sets.append(other._state.ascending())
-            else:
-                self._state = self._as_table()
-                self._state.merge(other._state)
-        if isinstance(self._state, HashSet):
-            self._state = HashSet(distinct(self._state.ascending(), *sets))
+            if other._table is not None:
+                self._hold(table=(table := self._as_table()))
+                table.merge(other._table)
+        sets = [other._hashes() for other in others if other.exact]
+        if self._table is None:
+            self._hold(distinct(self._hashes(), *sets))
             self._leave_exact_if_full()
         elif sets:
-            self._state.update(distinct(*sets))
+            self._table.update(distinct(*sets))
 
     def _detach(self) -> None:
-        self._state = self._state.copy()
+        self._hold(self._hashes(), None if self._table is None else self._table.copy())
 
     def _write_contents(self, writer: Writer) -> None:
         self.hasher.write(writer)
         writer.uint(not self.exact)
-        self._state.write(writer)
+        if self._table is None:
+            writer.ascending(self._hashes())
+        else:
+            self._table.write(writer)
 
     def _read_contents(self, reader: Reader, secret: bytes | None) -> Self:
         self.hasher = Hasher.read(reader, secret)
         if reader.flag():
-            self._state = self._read_table(reader)
+            self._hold(table=self._read_table(reader))
         else:
-            self._state = HashSet.read(reader, self._exact_limit)
+            self._hold(reader.ascending())
+            require(len(self._sorted) <= self._exact_limit, _TOO_MANY_HASHES)
         return self
 
 
 @dataclass(frozen=True, eq=False)
 class HashSets(SketchArray):
-    """The rows are the ascending hashes of the groups that are still exact."""
+    """This array's rows are the ascending hashes of the groups that are still exact."""
 
     blank: ExactFirst[Any]
     hashes: Hashes
     tables: Mapping[int, Any] = field(default_factory=dict)
-    """Of the other groups, which have no rows."""
+    """The other groups have a table here, and no rows."""
 
     @property
     def nbytes(self) -> int:
         return self.hashes.nbytes + sum(table.nbytes for table in self.tables.values())
 
     def merge(
-        self, parts: Sequence[MergeInput[Self]], size: int, run: NewRows | None = None
+        self, inputs: Sequence[MergeInput[Self]], size: int, new: NewRows | None = None
     ) -> Self:
-        pieces = [(part.row_groups(), part.array.hashes) for part in parts]
-        if run is not None:
-            pieces.append((run.groups, hashes_of(run.keys, self.blank.hasher)))
+        pieces = [(source.row_groups(), source.array.hashes) for source in inputs]
+        if new is not None:
+            pieces.append((new.groups, hashes_of(new.keys, self.blank.hasher)))
         exact = self._union(pieces, size)
-        earlier = defaultdict(list)
-        for array, targets in parts:
-            for group, table in array.tables.items():
-                earlier[targets.item(group)].append(table)
+        earlier = collect_by_group((source.groups, source.array.tables) for source in inputs)
         sizes = np.diff(exact.bounds)
         is_table = sizes > self.blank._exact_limit
         is_table[list(earlier)] = True
@@ -234,7 +232,7 @@ class HashSets(SketchArray):
         return replace(self, bounds=bounds, hashes=hashes, tables=tables)
 
     def _union(self, pieces: list[tuple[Any, Hashes]], size: int) -> Self:
-        """However many hashes that gives a group."""
+        """Returns each group's distinct hashes, even where they are too many to stay exact."""
         if size <= 1:
             hashes = distinct(NO_HASHES, *(hashes for _, hashes in pieces))
             return replace(self, bounds=np.array([0, len(hashes)])[: size + 1], hashes=hashes)
@@ -257,6 +255,6 @@ class HashSets(SketchArray):
         hashes, bounds = reader.grouped(size)
         groups, sizes = reader.ascending(size - 1).tolist(), np.diff(bounds)
         fits = (sizes <= self.blank._exact_limit).all() and not sizes[groups].any()
-        require(fits, "it holds more hashes than its size allows")
+        require(fits, _TOO_MANY_HASHES)
         tables = {group: self.blank._read_table(reader) for group in groups}
         return replace(self, bounds=bounds, hashes=hashes, tables=tables)

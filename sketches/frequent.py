@@ -1,15 +1,17 @@
-"""Mergeable Misra-Gries summaries (Agarwal and others, 2012), one for each group.
+"""Heavy hitters: which keys weigh most? This is mergeable Misra-Gries (Agarwal and others, 2012).
+
+A summary holds at most `capacity` keys. When it has more, a cut takes the same amount from every
+counter and evicts the lightest keys. The summary's `deduction` is what all its cuts have taken from
+each counter.
 
 Each key has `seen`, the weight counted since it was last admitted, and `excess`, its Misra-Gries
-counter. A `floor` is what the cuts have taken from every counter. So a key's true weight lies
-between `seen` and `excess + floor`, and that of an absent key between 0 and `floor`. All three
-simply add up in a merge. A cut that raises the floor by t takes t from more than `capacity`
-counters, so the floor never passes total / (capacity + 1).
+counter. So a key's true weight lies between `seen` and `excess + deduction`, and that of an absent
+key between 0 and `deduction`. All three simply add up in a merge. A cut that deducts t takes t from
+more than `capacity` counters, so the deduction never passes total / (capacity + 1).
 """
 
 import math
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -28,6 +30,7 @@ from sketches.grouped import (
     MergeInput,
     NewRows,
     SketchArray,
+    collect_by_group,
     reduce_by_group,
 )
 from sketches.hashing import Hasher
@@ -47,20 +50,24 @@ from sketches.inputs import (
     whole_number,
 )
 
-# The answers that one summary gives.
+_MAX_CAPACITY = 2**32
+_NO_COUNTS = np.empty(0, np.uint8)
+_PLAIN_HASHER = Hasher()
 
 
 class _Bounds:
+    """This works out the lower and upper bounds that one summary gives for any key."""
+
     def __init__(
         self,
         keys: CodedKeys,
         seen: Array,
         excess: Array,
-        floor: float,
+        deduction: float,
         evicted: CountMinSketch | None,
     ) -> None:
-        self._keys, self._seen, self._floor, self._evicted = keys, seen, floor, evicted
-        upper = excess.astype(np.float64) + floor
+        self._keys, self._seen, self._deduction, self._evicted = keys, seen, deduction, evicted
+        upper = excess.astype(np.float64) + deduction
         if evicted is not None:
             assert isinstance(evicted.indexer, HashIndexer)
             hashes = keys.hashes(evicted.indexer.hasher)
@@ -77,12 +84,19 @@ class _Bounds:
         place = bisect_left(rows, key, key=self._keys.__getitem__)
         if place < len(rows) and self._keys[rows[place]] == key:
             return self._item(rows[place])
-        upper = min(self._floor, self._evicted.estimate(key)) if self._evicted else self._floor
+        upper = (
+            min(self._deduction, self._evicted.estimate(key)) if self._evicted else self._deduction
+        )
         return Item(key_of(key), plain_number(upper), 0)
 
     @cached_property
     def error(self) -> float:
-        absent = min(self._floor, self._evicted.largest_estimate) if self._evicted else self._floor
+        """Returns the widest gap between the bounds of any key, held or not."""
+        absent = (
+            min(self._deduction, self._evicted.largest_estimate)
+            if self._evicted
+            else self._deduction
+        )
         return plain_number(float((self._upper - self._seen).max(initial=absent)))
 
     @cached_property
@@ -94,24 +108,20 @@ class _Bounds:
         return Item(key_of(self._keys[row]), plain_number(upper), plain_number(lower))
 
 
-_NO_COUNTS = np.empty(0, np.uint8)
-_PLAIN_HASHER = Hasher()
-
-
 @dataclass(frozen=True, eq=False)
 class Summaries(SketchArray):
-    """Within a group, the keys' codes ascend."""
+    """This array holds a Misra-Gries summary for each group, with its keys' codes ascending."""
 
     capacity: int
     indexer: HashIndexer | None
-    """Of the Count-Min that takes what a cut evicts. Without one, only the floor remains of it."""
+    """It places keys in the Count-Min that takes what a cut evicts. `HeavyHitters` has none."""
     keys: CodedKeys
     seen: Array
     excess: Array
-    floors: Array
+    deductions: Array
     totals: Array
     evicted: Mapping[int, CountMinSketch] = field(default_factory=dict)
-    """For each group with a floor, all the weight that `seen` lacks."""
+    """Each group that has been cut has a Count-Min here, with all the weight that `seen` lacks."""
 
     @classmethod
     def empty(cls, capacity: int, indexer: HashIndexer | None = None) -> Self:
@@ -125,22 +135,31 @@ class Summaries(SketchArray):
 
     @cached_property
     def answers(self) -> _Bounds:
-        """Of an array of one group."""
-        return _Bounds(self.keys, self.seen, self.excess, self.floors.item(), self.evicted.get(0))
+        """Returns the bounds that an array of one group gives."""
+        return _Bounds(
+            self.keys, self.seen, self.excess, self.deductions.item(), self.evicted.get(0)
+        )
 
     def merge(
-        self, parts: Sequence[MergeInput[Self]], size: int, run: NewRows | None = None
+        self, inputs: Sequence[MergeInput[Self]], size: int, new: NewRows | None = None
     ) -> Self:
-        pieces = [(p.array.keys, p.row_groups(), p.array.seen, p.array.excess) for p in parts]
-        floors = reduce_by_group(np.add, 0.0, size, ((p.groups, p.array.floors) for p in parts))
-        totals = reduce_by_group(np.add, 0.0, size, ((p.groups, p.array.totals) for p in parts))
-        if run is not None:
-            pieces.append((run.keys, run.groups, amounts := run.amounts(), amounts))
-            totals += np.bincount(run.groups, amounts, size)
+        pieces = [
+            (each.array.keys, each.row_groups(), each.array.seen, each.array.excess)
+            for each in inputs
+        ]
+        deductions = reduce_by_group(
+            np.add, 0.0, size, ((each.groups, each.array.deductions) for each in inputs)
+        )
+        totals = reduce_by_group(
+            np.add, 0.0, size, ((each.groups, each.array.totals) for each in inputs)
+        )
+        if new is not None:
+            pieces.append((new.keys, new.groups, amounts := new.amounts(), amounts))
+            totals += np.bincount(new.groups, amounts, size)
         hasher = _PLAIN_HASHER if self.indexer is None else self.indexer.hasher
         tally = _Tally(pieces or [(NO_KEYS, _NO_COUNTS, _NO_COUNTS, _NO_COUNTS)], size, hasher)
         for group in np.flatnonzero(np.diff(tally.bounds) > self.capacity).tolist():
-            floors[group] += tally.cut(group, self.capacity)
+            deductions[group] += tally.cut(group, self.capacity)
         kept = np.flatnonzero(tally.kept)
         seen = narrowed(tally.seen[kept])
         return replace(
@@ -148,21 +167,19 @@ class Summaries(SketchArray):
             bounds=kept.searchsorted(tally.bounds),
             keys=tally.keys.take(kept).compact(),
             seen=seen,
-            excess=narrowed(tally.excess[kept]) if floors.any() else seen,
-            floors=floors,
+            excess=narrowed(tally.excess[kept]) if deductions.any() else seen,
+            deductions=deductions,
             totals=totals,
-            evicted=self._evicted(parts, tally, np.flatnonzero(floors).tolist()),
+            evicted=self._evicted(inputs, tally, np.flatnonzero(deductions).tolist()),
         )
 
     def _evicted(
-        self, parts: Sequence[MergeInput[Self]], tally: "_Tally", groups: list[int]
+        self, inputs: Sequence[MergeInput[Self]], tally: "_Tally", groups: list[int]
     ) -> dict[int, CountMinSketch]:
+        """Returns each cut group's Count-Min: those of its inputs, plus this merge's evictions."""
         if self.indexer is None:
             return {}
-        earlier = defaultdict(list)
-        for array, targets in parts:
-            for group, counts in array.evicted.items():
-                earlier[targets.item(group)].append(counts)
+        earlier = collect_by_group((source.groups, source.array.evicted) for source in inputs)
         evicted = {}
         for group in groups:
             hashes, weights = tally.evictions(group)
@@ -183,13 +200,13 @@ class Summaries(SketchArray):
             keys=self.keys.take(rows),
             seen=self.seen[rows],
             excess=self.excess[rows],
-            floors=self.floors[one],
+            deductions=self.deductions[one],
             totals=self.totals[one],
             evicted={0: self.evicted[group]} if group in self.evicted else {},
         )
 
-    def in_key_order(self) -> Self:
-        """Of an array of one group. Equal contents then give equal bytes."""
+    def canonical(self) -> Self:
+        """Returns this one summary in key order, in which equal contents give equal bytes."""
         keys = self.keys.in_key_order()
         order = np.argsort(keys.codes)
         return replace(
@@ -198,36 +215,38 @@ class Summaries(SketchArray):
 
     def write(self, writer: Writer) -> None:
         writer.numbers(self.totals)
-        writer.numbers(self.floors)
+        writer.numbers(self.deductions)
         writer.names(self.keys.dictionary.names)
         writer.grouped(self.keys.codes, self.bounds)
         writer.numbers(self.seen)
-        if self.floors.any():
+        if self.deductions.any():
             writer.numbers(self.excess)
         for group in sorted(self.evicted):
             writer.numbers(self.evicted[group].counters())
 
     def read(self, reader: Reader, size: int) -> Self:
-        totals, floors = (reader.numbers(size).astype(np.float64) for _ in range(2))
+        totals, deductions = (reader.numbers(size).astype(np.float64) for _ in range(2))
         names = reader.names()
         codes, bounds = reader.grouped(size, len(names) - 1)
         array = self._read_counts(reader, bounds, CodedKeys(Dictionary(names), narrowed(codes)))
-        if floors.any():
+        if deductions.any():
             array = replace(array, excess=reader.numbers(len(codes)))
         evicted = {}
         if (indexer := self.indexer) is not None:
-            for group in np.flatnonzero(floors).tolist():
+            for group in np.flatnonzero(deductions).tolist():
                 counters = reader.numbers(indexer.width * indexer.depth)
                 evicted[group] = CountMinSketch.of_counters(indexer, counters)
-        return replace(array, floors=floors, totals=totals, evicted=evicted)
+        return replace(array, deductions=deductions, totals=totals, evicted=evicted)
 
     def read_version_1(self, reader: Reader) -> Self:
-        """One summary, without its Count-Min."""
+        """Reads one summary of format 1, up to where its Count-Min begins."""
         total, names = reader.real(), reader.names()
         keys = CodedKeys(Dictionary(names), narrowed(np.arange(len(names))))
-        array, floor = self._read_counts(reader, np.array([0, len(keys)]), keys), reader.real()
-        excess = reader.numbers(len(keys)) if floor else array.seen
-        return replace(array, excess=excess, floors=np.array([floor]), totals=np.array([total]))
+        array, deduction = self._read_counts(reader, np.array([0, len(keys)]), keys), reader.real()
+        excess = reader.numbers(len(keys)) if deduction else array.seen
+        return replace(
+            array, excess=excess, deductions=np.array([deduction]), totals=np.array([total])
+        )
 
     def _read_counts(self, reader: Reader, bounds: Array, keys: CodedKeys) -> Self:
         require((np.diff(bounds) <= self.capacity).all(), "it holds more keys than its capacity")
@@ -236,7 +255,7 @@ class Summaries(SketchArray):
 
 
 class _Tally:
-    """The work of one merge: a row for each group and key, of which `kept` marks those to stay."""
+    """A tally sums a merge's inputs into a row for each group and key. `kept` marks what stays."""
 
     def __init__(
         self, pieces: list[tuple[CodedKeys, Array, Array, Array]], size: int, hasher: Hasher
@@ -254,7 +273,10 @@ class _Tally:
         self._hasher = hasher
 
     def cut(self, group: int, capacity: int) -> float:
-        """Keeps the heaviest keys, and of those that tie the first by name. Gives what it took."""
+        """Keeps a group's `capacity` heaviest keys, and returns what it deducted from each.
+
+        Of keys that tie, the first by name are kept.
+        """
         rows = slice(*self.bounds[group : group + 2])
         excess, kept = self.excess[rows], self.kept[rows]
         step = float(np.sort(excess)[-capacity - 1])
@@ -268,29 +290,25 @@ class _Tally:
         return step
 
     def evictions(self, group: int) -> tuple[Hashes, Array]:
-        """The hash and weight of each key that the group does not keep."""
+        """Returns the hash and weight of each key that the group does not keep."""
         start, stop = self.bounds[group : group + 2]
         gone = start + np.flatnonzero(~self.kept[start:stop])
         return self.keys.take(gone).hashes(self._hasher), self.seen.take(gone)
 
 
-# Heavy hitters (Misra and Gries, 1982): which keys weigh most?
-#
-# lower_bound <= truth <= estimate always holds, and they differ by at most total / (capacity + 1).
-# With no more than `capacity` distinct keys they are equal. Unlike the paper, a run of keys is
-# counted exactly and cut in bulk, and the lower bound is the weight actually seen, so a key that
-# survives every cut stays exact.
-#
-# Bytes: capacity, then the summary.
-
-MAX_CAPACITY = 2**32
-
-
 class HeavyHitters(BufferedSketch[Summaries]):
+    """Heavy hitters (Misra and Gries, 1982) are the `capacity` heaviest keys, with their bounds.
+
+    lower_bound <= truth <= estimate always holds, and they differ by at most total / (capacity +
+    1). With no more than `capacity` distinct keys they are equal. Unlike in the paper, a buffer of
+    keys is counted exactly and cut in bulk, and the lower bound is the weight actually seen, so a
+    key that survives every cut stays exact.
+    """
+
     _CODE = SketchCode.HeavyHitters
 
     def __init__(self, capacity: int = 1000) -> None:
-        self.capacity = whole_number("capacity", capacity, 1, MAX_CAPACITY)
+        self.capacity = whole_number("capacity", capacity, 1, _MAX_CAPACITY)
         self._restart(Summaries.empty(self.capacity))
 
     def add(self, key: Key | int, weight: float = 1) -> None:
@@ -298,36 +316,33 @@ class HeavyHitters(BufferedSketch[Summaries]):
 
     def add_many(self, keys: Keys, weights: Weights | None = None) -> None:
         column = key_column(keys)
-        count = len(column)
-        self._add_columns(
-            column, np.ones(count) if weights is None else real_weights(weights, count)
-        )
+        self._add_columns(column, real_weights(weights, len(column)))
 
     def top(self, k: int = 10) -> list[Item]:
-        """Up to `k` keys by falling estimate, then falling lower bound, then key."""
+        """Returns up to `k` keys by falling estimate, then falling lower bound, then key."""
         return self.as_array().answers.top(whole_number("k", k, 0))
 
     def bounds(self, key: Key | int) -> Item:
-        """The bounds of any key, held or not."""
+        """Returns the bounds of any key, whether or not it is held."""
         return self.as_array().answers.of(key_bytes(key))
 
     @property
     def error(self) -> float:
-        """No key's bounds are further apart than this; 0 while exact."""
+        """Returns the widest gap between any key's bounds, which is 0 while they are exact."""
         return self.as_array().answers.error
 
     @property
     def least_keys(self) -> int:
-        """The number of distinct keys, or one more than the capacity if there are more."""
+        """Returns the number of distinct keys, or one more than the capacity if there are more."""
         summary = self.as_array()
-        return self.capacity + 1 if summary.floors.item() else len(summary.keys)
+        return self.capacity + 1 if summary.deductions.item() else len(summary.keys)
 
     @property
     def total(self) -> float:
         return plain_number(self.as_array().totals.item())
 
     def _coded(self, keys: KeyColumn) -> tuple[Summaries, CodedKeys]:
-        """The held keys are few. Under one dictionary with the run's, no join is needed."""
+        """Encodes the few held keys together with the new ones, which spares the merge a join."""
         held = self._array.keys
         both = CodedKeys.of(held.column(), keys)
         summary = replace(self._array, keys=both.take(slice(len(held))))
@@ -338,7 +353,7 @@ class HeavyHitters(BufferedSketch[Summaries]):
 
     def _write(self, writer: Writer) -> None:
         writer.uint(self.capacity)
-        self.as_array().in_key_order().write(writer)
+        self.as_array().canonical().write(writer)
 
     @classmethod
     def _read(cls, reader: Reader, secret: bytes | None) -> Self:
@@ -349,18 +364,16 @@ class HeavyHitters(BufferedSketch[Summaries]):
         )
 
 
-# Heavy hitters backed by a Count-Min: the top keys, and tight bounds for every other key.
-#
-# The Count-Min takes only what the cuts evict. So it does not exist while the summary is exact,
-# and heavy keys add no noise to it. A key's weight is at most what the
-# summary has seen of it plus the Count-Min's estimate, and the lesser of that and the summary's own
-# upper bound is reported. The bounds differ by at most epsilon times the total.
-#
-# Bytes: epsilon, confidence, capacity, hasher, then the summary, with its Count-Min if inexact.
-
-
 class FrequencySketch(HeavyHitters):
-    """`capacity` is how many keys are held by name; it is raised to 1 / epsilon if below that."""
+    """A frequency sketch backs heavy hitters with a Count-Min, for tight bounds on every key.
+
+    It holds `capacity` keys by name, and at least 1 / epsilon, so the bounds differ by at most
+    epsilon times the total.
+
+    The Count-Min takes only what the cuts evict. So it does not exist while the summary is exact,
+    and heavy keys add no noise to it. A key's weight is at most its `seen` plus the Count-Min's
+    estimate, and the lesser of that and the summary's own upper bound is reported.
+    """
 
     _CODE = SketchCode.FrequencySketch
 
@@ -373,11 +386,11 @@ class FrequencySketch(HeavyHitters):
         seed: int = 0,
         secret: bytes | None = None,
     ) -> None:
-        self.epsilon = fraction("epsilon", epsilon, 1 / MAX_CAPACITY)
+        self.epsilon = fraction("epsilon", epsilon, 1 / _MAX_CAPACITY)
         self.confidence = fraction("confidence", confidence)
         self.width, self.depth = dimensions(epsilon, confidence)
         self.hasher = Hasher(seed, secret)
-        asked = 1 if capacity is None else whole_number("capacity", capacity, 1, MAX_CAPACITY)
+        asked = 1 if capacity is None else whole_number("capacity", capacity, 1, _MAX_CAPACITY)
         self.capacity = max(asked, math.ceil(1 / self.epsilon))
         self._restart(Summaries.empty(self.capacity, self._indexer()))
 
@@ -393,7 +406,7 @@ class FrequencySketch(HeavyHitters):
         writer.real(self.confidence)
         writer.uint(self.capacity)
         self.hasher.write(writer)
-        self.as_array().in_key_order().write(writer)
+        self.as_array().canonical().write(writer)
 
     @classmethod
     def _read(cls, reader: Reader, secret: bytes | None) -> Self:
@@ -402,7 +415,7 @@ class FrequencySketch(HeavyHitters):
         if reader.version > 1:
             return sketch.with_array(sketch.as_array().read(reader, 1))
         summary = sketch.as_array().read_version_1(reader)
-        if summary.floors.any():
+        if summary.deductions.any():
             evicted = CountMinSketch._read(reader, secret)
             expected = CountMinSketch.with_indexer(sketch._indexer())._merge_settings()
             require(evicted._merge_settings() == expected, "its Count-Min has the wrong shape")

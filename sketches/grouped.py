@@ -1,13 +1,18 @@
-"""Many sketches of one shape in shared arrays, so that one pass counts, merges or stores them all.
+"""This module keeps many sketches in shared arrays, so one pass counts, merges or stores them all.
 
-A sketch's contents are rows, such as a key and its counters. An array holds its groups' rows end
-to end. Python loops over a group only once it is past its exact phase, and has many rows to show
-for the call.
+Each sketch of a `SketchArray` is called a group. A group's contents are rows, such as a key and its
+counters, and an array holds its groups' rows end to end. Python loops over single groups only once
+they are no longer exact, when each has enough rows to be worth the call.
+
+Every step has a fixed cost for each call, so new rows wait in a `RowBuffer` and are counted
+together. A buffer is full after a number of rows, wherever the caller's batches end, so batching
+changes no result.
 """
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Generic, NamedTuple, Self, TypeVar
@@ -21,24 +26,32 @@ from sketches.dictionary import CodedKeys
 from sketches.inputs import BINARY, KeyColumn
 from sketches.sketch import Sketch
 
-# Rows wait until they make a long run, because every step has a fixed cost for each call.
-#
-# A run ends after a number of rows and never where a batch does, so batching changes no result.
-
 BUFFER_ROWS = 32_768
-"""Arrow's table of this many distinct keys still fits in the processor's cache."""
+"""A full buffer has this many rows, so that Arrow's table of its keys fits in the CPU cache."""
 
 Columns = Sequence[Any]
-"""Arrays of Arrow or NumPy of one length. The first is always there, and others may be None."""
+"""Columns are Arrow or NumPy arrays of one length. Any but the first may be None."""
+
+
+T = TypeVar("T")
+A = TypeVar("A", bound="SketchArray")
+
+ONE_EMPTY_GROUP = np.zeros(2, np.intp)
+_FIRST_GROUP = np.zeros(1, np.uint8)
+_BAND_ROWS = 2**17
+_LEAST_BUFFER_ROWS = 4096
+_BUFFER_ROWS_PER_CAPACITY = 32
+_MOST_SINGLES = 1024
+_BYTES_PER_SINGLE = 150
 
 
 class NewRows(NamedTuple):
-    """Rows to be counted, whose values are known to be good."""
+    """New rows are checked records that are yet to be counted into a `SketchArray`."""
 
     keys: Any
-    """`CodedKeys`, or an array of hashes or numbers for a sketch that takes those."""
+    """The keys are `CodedKeys`, or an array of hashes or numbers for sketches of those."""
     groups: Array
-    """Which sketch of an array each row is for."""
+    """Each row goes to the group with this number."""
     weights: Array | None = None
     partners: Any = None
 
@@ -46,10 +59,13 @@ class NewRows(NamedTuple):
         return NewRows._make(None if column is None else column.take(rows) for column in self)
 
     def amounts(self) -> Array:
+        """Returns each row's weight, which is 1 if the rows have no weights."""
         return np.ones(len(self.groups)) if self.weights is None else self.weights
 
 
 class RowBuffer:
+    """A row buffer takes batches of any length, and gives them back cut to a chosen length."""
+
     def __init__(self) -> None:
         self.pieces: list[Columns] = []
         self.rows = 0
@@ -58,30 +74,34 @@ class RowBuffer:
     def nbytes(self) -> int:
         return sum(column.nbytes for piece in self.pieces for column in piece if column is not None)
 
-    def add(self, columns: Columns, run_rows: Callable[[], int]) -> Iterator[Columns]:
-        """Yields the runs that are now full. `run_rows` may change only when one is yielded."""
+    def add(self, columns: Columns, full_rows: Callable[[], int]) -> Iterator[Columns]:
+        """Adds the rows, and yields the buffer's contents each time that it fills.
+
+        `full_rows` gives the number of rows that fill it, and may change only after a yield.
+        """
         start, count = 0, len(columns[0])
-        while (stop := start + run_rows() - self.rows) <= count:
+        while (stop := start + full_rows() - self.rows) <= count:
             self.pieces.append(_sliced(columns, start, stop))
             yield from self.drain()
             start = stop
         if start < count:
             # A copy, since a slice would keep all of a large batch in memory.
-            self.pieces.append(joined([_sliced(columns, start, count)]) if start else columns)
+            self.pieces.append(concatenated([_sliced(columns, start, count)]) if start else columns)
             self.rows += count - start
 
     def drain(self) -> Iterator[Columns]:
-        """Yields all that waits as one run, if anything does."""
+        """Empties the buffer and yields its contents, if it has any."""
         if self.pieces:
-            run, self.pieces, self.rows = joined(self.pieces), [], 0
-            yield run
+            new, self.pieces, self.rows = concatenated(self.pieces), [], 0
+            yield new
 
 
-def joined(pieces: Sequence[Columns]) -> Columns:
-    return [_joined(column) for column in zip(*pieces, strict=True)]
+def concatenated(pieces: Sequence[Columns]) -> Columns:
+    """Returns the rows of all the pieces as one set of columns."""
+    return [_concatenated_column(column) for column in zip(*pieces, strict=True)]
 
 
-def _joined(arrays: Sequence[Any]) -> Any:
+def _concatenated_column(arrays: Sequence[Any]) -> Any:
     if arrays[0] is None:
         return None
     return np.concatenate(arrays) if isinstance(arrays[0], np.ndarray) else pa.concat_arrays(arrays)
@@ -91,33 +111,31 @@ def _sliced(columns: Columns, start: int, stop: int) -> Columns:
     return [None if column is None else column[start:stop] for column in columns]
 
 
-A = TypeVar("A", bound="SketchArray")
-
-ONE_EMPTY_GROUP = np.zeros(2, np.intp)
-_FIRST_GROUP = np.zeros(1, np.uint8)
-_BAND_ROWS = 2**17
-
-
 class MergeInput(NamedTuple, Generic[A]):
-    """One input of a merge."""
+    """A merge input is an array, and the group of the result that each of its groups goes into."""
 
     array: A
     groups: Array = _FIRST_GROUP
-    """For each of its groups, the one of the result that it goes into."""
+    """By default the array has one group, which goes into the result's first."""
 
     def row_groups(self) -> Array:
+        """Returns the group of the result that each of the array's rows goes into."""
         return np.repeat(self.groups, np.diff(self.array.bounds))
 
 
 @dataclass(frozen=True, eq=False)
 class SketchArray(ABC):
-    """Immutable. Each carries its sketches' settings, and so can make others of its kind."""
+    """A sketch array holds one sketch for each group, and is immutable.
+
+    It also carries the sketches' settings, so any array can make others of its kind.
+    """
 
     bounds: Array
     """Group g has the rows from `bounds[g]` up to `bounds[g + 1]`."""
 
     @property
     def size(self) -> int:
+        """Returns the number of groups."""
         return len(self.bounds) - 1
 
     @property
@@ -126,21 +144,24 @@ class SketchArray(ABC):
 
     @abstractmethod
     def merge(
-        self, parts: Sequence[MergeInput[Self]], size: int, run: NewRows | None = None
+        self, inputs: Sequence[MergeInput[Self]], size: int, new: NewRows | None = None
     ) -> Self:
-        """`size` groups, made of the parts and the run. This array gives only the settings."""
+        """Returns `size` groups, made of the inputs and the new rows.
+
+        This array gives only the settings. Its contents count only if it is among the inputs.
+        """
 
     @abstractmethod
     def select(self, group: int) -> Self:
-        """That group alone, sharing this array's memory."""
+        """Returns an array of that group alone, which shares this array's memory."""
 
     @abstractmethod
     def write(self, writer: Writer) -> None:
-        """The contents, without the settings and the size."""
+        """Writes the contents, without the settings and the number of groups."""
 
     @abstractmethod
     def read(self, reader: Reader, size: int) -> Self:
-        """What `write` wrote for an array with this one's settings."""
+        """Returns the `size` groups that `write` wrote for an array with these settings."""
 
     def rows(self, group: int) -> slice:
         return slice(self.bounds.item(group), self.bounds.item(group + 1))
@@ -158,33 +179,36 @@ class SketchArray(ABC):
 
 
 class GroupableSketch(Sketch, Generic[A]):
-    """A sketch that can be a group of an array. The two share memory, so nobody adds to either."""
+    """A groupable sketch can become a group of a `SketchArray`, and be made from one.
+
+    The sketch and the array then share memory, so nobody may add to the sketch.
+    """
 
     @abstractmethod
     def as_array(self) -> A:
-        """This sketch as an array of one group."""
+        """Returns this sketch as an array of one group."""
 
     @abstractmethod
     def with_array(self, array: A) -> Self:
-        """A sketch with these settings and the contents of an array of one group."""
+        """Returns a sketch with these settings and the contents of an array of one group."""
 
     def array_of(self, sketches: Sequence[Self]) -> A:
-        """A group for each of the sketches, which must have this one's shape."""
+        """Returns an array with a group for each sketch. All must have this one's settings."""
         for sketch in sketches:
             self._require_mergeable(sketch)
-        parts = [MergeInput(sketch.as_array(), np.array([n])) for n, sketch in enumerate(sketches)]
-        return self.as_array().merge(parts, len(parts))
+        inputs = [MergeInput(sketch.as_array(), np.array([n])) for n, sketch in enumerate(sketches)]
+        return self.as_array().merge(inputs, len(inputs))
 
 
 def bounds_of(groups: Array, size: int) -> Array:
-    """For rows in the order of their groups."""
+    """Returns the `SketchArray.bounds` of rows that are sorted by their groups."""
     return groups.searchsorted(np.arange(size + 1).astype(np.min_scalar_type(size)))
 
 
 def in_bands(pieces: Sequence[Sequence[Array]], size: int) -> Iterator[Sequence[Sequence[Array]]]:
-    """The pieces' rows for one range of groups after another. Their first column is the group.
+    """Yields the pieces' rows a range of groups at a time. Their first column is the group.
 
-    A band's temporaries stay in the processor's cache, and use the memory of the band before.
+    A large merge is faster this way, as each range is worked on in the processor's cache.
     """
     if size == 1 or sum(len(piece[0]) for piece in pieces) <= _BAND_ROWS:
         yield pieces
@@ -193,22 +217,27 @@ def in_bands(pieces: Sequence[Sequence[Array]], size: int) -> Iterator[Sequence[
     firsts = np.flatnonzero(run_starts((np.cumsum(counts) - counts) // _BAND_ROWS)).tolist()
     for start, stop in pairwise([*firsts, size]):
         rows = (np.flatnonzero((piece[0] >= start) & (piece[0] < stop)) for piece in pieces)
-        yield [[column.take(own) for column in p] for p, own in zip(pieces, rows, strict=True)]
+        yield [
+            [column.take(own) for column in each] for each, own in zip(pieces, rows, strict=True)
+        ]
 
 
 class SortedRows(NamedTuple):
+    """Sorted rows give the order of some (group, hash) rows, and the distinct ones among them."""
+
     order: Array
-    """The rows' indexes, by group and then by hash."""
+    """These are the rows' indexes, sorted by group and then by hash."""
     starts: Array
-    """Where in `order` each distinct row begins."""
+    """Each distinct row begins at this place in `order`."""
     groups: Array
-    """Of each distinct row, as are the hashes."""
+    """This and `hashes` have a value for each distinct row."""
     hashes: Hashes
 
 
 def sorted_rows(groups: Array, hashes: Hashes, size: int) -> SortedRows:
-    # Group, leading bits and index make one word, and sorting words is several times quicker
-    # than `argsort`. The few rows that only their further bits tell apart are put right after.
+    """Sorts rows by group and then by hash, and finds the distinct ones."""
+    # A row's group, leading hash bits and index are packed into one word, since sorting words is
+    # several times quicker than `argsort`. Rows that differ only in later bits are sorted after.
     group_bits, index_bits = (size - 1).bit_length(), len(hashes).bit_length()
     unused_bits = 64 - int(hashes.max(initial=1)).bit_length()
     words = hashes << np.uint64(unused_bits)
@@ -231,40 +260,52 @@ def sorted_rows(groups: Array, hashes: Hashes, size: int) -> SortedRows:
 
 
 def reduce_by_group(
-    ufunc: np.ufunc, start: Any, size: int, figures: Iterable[tuple[Array, Array]]
+    ufunc: np.ufunc, start: Any, size: int, pairs: Iterable[tuple[Array, Array]]
 ) -> Array:
-    """One figure for each group, reduced from (groups, figures) pairs. `start` sets the type."""
+    """Returns one value for each of `size` groups, reduced from pairs of (groups, values).
+
+    Each group's value begins as `start`, which also sets the result's type.
+    """
     result = np.full(size, start)
-    for groups, values in figures:
+    for groups, values in pairs:
         ufunc.at(result, groups, values)
     return result
 
 
-# Sketches that are an array of one group, and a buffer of rows that it has yet to count.
+def collect_by_group(inputs: Iterable[tuple[Array, Mapping[int, T]]]) -> defaultdict[int, list[T]]:
+    """Returns, for each group of a merge's result, the objects that its inputs bring to it.
 
-_LEAST_RUN_ROWS = 4096
-_RUN_ROWS_PER_CAPACITY = 32
-_MOST_SINGLES = 1024
-_BYTES_PER_SINGLE = 150
+    Each input is a pair: where its groups go, and the objects that some of its groups have.
+    """
+    collected = defaultdict(list)
+    for targets, objects in inputs:
+        for group, each in objects.items():
+            collected[targets.item(group)].append(each)
+    return collected
 
 
 class BufferedSketch(GroupableSketch[A]):
-    """Reads, copies and bytes all show the buffer as if it were counted, but leave it in place."""
+    """A buffered sketch is an array of one group, and a buffer of rows that are yet to be counted.
+
+    Reads, copies and bytes all show the buffer as if it were counted, but leave it in place. Rows
+    that come one at a time, called singles, gather in a list before they join the buffer.
+    """
 
     capacity: int
     _array: A
-    _view: A | None
-    _backlog: RowBuffer
+    _with_buffer: A | None
+    """This caches the array with the buffer counted in, until the next write."""
+    _buffer: RowBuffer
 
     @property
     def nbytes(self) -> int:
-        return self._array.nbytes + self._backlog.nbytes + _BYTES_PER_SINGLE * len(self._singles)
+        return self._array.nbytes + self._buffer.nbytes + _BYTES_PER_SINGLE * len(self._singles)
 
     def as_array(self) -> A:
-        if self._view is None:
-            pieces = [*self._backlog.pieces, *self._single_columns()]
-            self._view = self._counted(joined(pieces)) if pieces else self._array
-        return self._view
+        if self._with_buffer is None:
+            pieces = [*self._buffer.pieces, *self._single_columns()]
+            self._with_buffer = self._counted(concatenated(pieces)) if pieces else self._array
+        return self._with_buffer
 
     def with_array(self, array: A) -> Self:
         twin = copy.copy(self)
@@ -272,16 +313,17 @@ class BufferedSketch(GroupableSketch[A]):
         return twin
 
     def _restart(self, array: A) -> None:
+        """Replaces the contents with the array, and empties the buffer."""
         self._array = array
-        self._view = array
-        self._backlog = RowBuffer()
+        self._with_buffer = array
+        self._buffer = RowBuffer()
         self._singles: list[tuple[Any, ...]] = []
         self._room_for_singles = _MOST_SINGLES
 
     def _add_row(self, key: Any, weight: Any = None, partner: bytes | None = None) -> None:
-        """Bytes, and numbers of the types that `_add_columns` is given."""
+        """Adds one checked row, whose values have the types that `_add_columns` takes."""
         self._singles.append((key, weight, partner))
-        self._view = None
+        self._with_buffer = None
         if len(self._singles) == self._room_for_singles:
             self._take_in([])
 
@@ -291,46 +333,52 @@ class BufferedSketch(GroupableSketch[A]):
         weights: Array | None = None,
         partners: KeyColumn | None = None,
     ) -> None:
-        """The columns are kept as they are, so they must not be the caller's to change."""
+        """Adds checked rows. The columns are not copied, so nobody else may change them."""
         self._take_in([(keys, weights, partners)])
 
     def _take_in(self, pieces: list[Columns]) -> None:
-        pieces, self._singles, self._view = [*self._single_columns(), *pieces], [], None
+        """Moves the singles and the pieces into the buffer, and counts it whenever it fills."""
+        pieces, self._singles, self._with_buffer = [*self._single_columns(), *pieces], [], None
         for piece in pieces:
-            for columns in self._backlog.add(piece, self._run_rows):
+            for columns in self._buffer.add(piece, self._buffer_rows):
                 self._array = self._counted(columns)
-        self._room_for_singles = min(_MOST_SINGLES, self._run_rows() - self._backlog.rows)
+        self._room_for_singles = min(_MOST_SINGLES, self._buffer_rows() - self._buffer.rows)
 
     def _single_columns(self) -> list[Columns]:
         if not self._singles:
             return []
         return [[_column(values) for values in zip(*self._singles, strict=True)]]
 
-    def _run_rows(self) -> int:
-        """Counting a run takes time for each row that is held, so runs grow with those."""
-        usual = min(max(_RUN_ROWS_PER_CAPACITY * self.capacity, _LEAST_RUN_ROWS), BUFFER_ROWS)
+    def _buffer_rows(self) -> int:
+        """Returns the rows that fill the buffer.
+
+        Counting it takes time for each row that the array holds, so it grows with the array.
+        """
+        usual = min(max(_BUFFER_ROWS_PER_CAPACITY * self.capacity, _LEAST_BUFFER_ROWS), BUFFER_ROWS)
         return max(usual, int(self._array.bounds[-1]))
 
     def _counted(self, columns: Columns) -> A:
+        """Returns the array with these rows counted in, and changes nothing."""
         keys, weights, partners = columns
         held, keys = (self._array, keys) if isinstance(keys, np.ndarray) else self._coded(keys)
         partners = None if partners is None else CodedKeys.of(partners)
-        run = NewRows(keys, np.zeros(len(keys), np.uint8), weights, partners)
-        return held.merge([MergeInput(held)], 1, run)
+        new = NewRows(keys, np.zeros(len(keys), np.uint8), weights, partners)
+        return held.merge([MergeInput(held)], 1, new)
 
     def _coded(self, keys: KeyColumn) -> tuple[A, CodedKeys]:
-        """What is held, and the keys of a run."""
+        """Returns the array and the encoded keys. A subclass may give both one dictionary."""
         return self._array, CodedKeys.of(keys)
 
     def _merge(self, others: list[Self]) -> None:
-        parts = [MergeInput(sketch.as_array()) for sketch in (self, *others)]
-        self._restart(self._array.merge(parts, 1))
+        inputs = [MergeInput(sketch.as_array()) for sketch in (self, *others)]
+        self._restart(self._array.merge(inputs, 1))
 
     def _detach(self) -> None:
         self._restart(self.as_array())
 
 
 def _column(values: tuple[Any, ...]) -> Any:
+    """Returns the values that the singles have in one place as a column."""
     if values[0] is None:
         return None
     return pa.array(values, BINARY) if isinstance(values[0], bytes) else np.array(values)

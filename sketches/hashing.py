@@ -1,7 +1,7 @@
-"""Keys to 64-bit hashes, and hashes to positions.
+"""This module turns keys into 64-bit hashes, and hashes into positions in a table.
 
-The default is the first word of MurmurHash3 x64-128. It has collisions that hold for every seed,
-so keys that an outsider chooses call for a secret, which switches to keyed BLAKE2b.
+The default is the first word of MurmurHash3 x64-128. It has collisions that hold for every seed, so
+keys that an outsider chooses call for a secret, which switches to keyed BLAKE2b.
 """
 
 from functools import cache
@@ -21,7 +21,7 @@ _CHECK_BYTES = 8
 
 
 def scramble(value: Any) -> Any:
-    """SplitMix64's output function, one-to-one on an `int` or an array of uint64."""
+    """Mixes the bits of an `int` or an array of uint64 one-to-one, as SplitMix64 does."""
     value = (value + _GOLDEN_GAMMA) & MAX_UINT64
     value = ((value ^ (value >> 30)) * 0xBF58476D1CE4E5B9) & MAX_UINT64
     value = ((value ^ (value >> 27)) * 0x94D049BB133111EB) & MAX_UINT64
@@ -29,7 +29,7 @@ def scramble(value: Any) -> Any:
 
 
 def choose(population: int, count: int, seed: int) -> list[int]:
-    """`count` distinct numbers below `population`, ascending, the same in every release."""
+    """Returns `count` distinct numbers below `population`, the same in every release."""
     state, chosen = whole_number("seed", seed, 0), set()
     for top in range(population - count, population):  # Floyd's sampling
         state = scramble(state)
@@ -39,7 +39,7 @@ def choose(population: int, count: int, seed: int) -> list[int]:
 
 
 class Hasher:
-    """Hashes keys as every sketch with this seed and secret does. Immutable.
+    """A hasher hashes keys as every sketch with its seed and secret does. It is immutable.
 
     Hash a batch once with `hash_many` and give the result to each sketch's `add_hashes`.
     """
@@ -67,7 +67,7 @@ class Hasher:
 
     def hash_many(self, keys: Keys) -> Hashes:
         # A list of text would only go into a column and out again, which costs as much as hashing.
-        batch: Any = keys if not self._key and _is_sound_text(keys) else key_column(keys)
+        batch: Any = keys if not self._key and _is_ascii_list(keys) else key_column(keys)
         digest = self._blake if self._key else self._murmur
         hashes = np.empty(len(batch), np.uint64)
         for chunk in chunks(len(batch)):
@@ -116,6 +116,7 @@ class Hasher:
 
     @classmethod
     def read(cls, reader: Reader, secret: bytes | None) -> Self:
+        """Returns the stored hasher, if `secret` is the one that it was made with."""
         hasher = cls(reader.uint(), secret)
         check = reader.raw(_CHECK_BYTES if reader.flag() else 0)
         if check == hasher._check:
@@ -127,15 +128,16 @@ class Hasher:
         raise ValueError("the sketch was made with another secret")
 
 
-def _is_sound_text(keys: Any) -> bool:
-    """mmh3 reads text in place, but takes the interpreter down on a lone surrogate."""
+def _is_ascii_list(keys: Any) -> bool:
+    """Returns whether mmh3 can safely read the keys in place. It crashes on a lone surrogate."""
     try:
         return isinstance(keys, list) and "".join(keys).isascii()
     except TypeError:
         return False
 
 
-def ready_hashes(hashes: Hashes) -> Hashes:
+def checked_hashes(hashes: Hashes) -> Hashes:
+    """Returns the hashes that a caller passed, if they have the right type and dimension."""
     if not isinstance(hashes, np.ndarray) or hashes.dtype != np.uint64 or hashes.ndim != 1:
         raise ValueError("hashes must be a flat uint64 array, as Hasher.hash_many returns")
     return hashes
@@ -143,15 +145,16 @@ def ready_hashes(hashes: Hashes) -> Hashes:
 
 @cache
 def _multipliers(count: int) -> tuple[tuple[int, ...], Hashes]:
+    """Returns an odd multiplier for each of `count` rows, as a tuple and as a column."""
     odd = tuple(scramble(row) | 1 for row in range(count))
     return odd, np.array(odd, np.uint64)[:, None]
 
 
 def positions(hashes: Hashes, count: int, size: int) -> Array:
-    """`count` rows of positions below `size`, a column for each hash.
+    """Returns `count` rows of positions below `size`, with a column for each hash.
 
-    Each row has its own multiplier. Deriving rows as a + i * b instead would make two keys
-    that meet in two rows likely to meet in all.
+    Each row has its own multiplier. Deriving rows as a + i * b instead would make two keys that
+    meet in two rows likely to meet in all.
     """
     products = _multipliers(count)[1] * hashes
     products >>= np.uint64(1)
@@ -160,6 +163,6 @@ def positions(hashes: Hashes, count: int, size: int) -> Array:
 
 
 def positions_of_one(value: int, count: int, size: int) -> list[int]:
-    """`positions` for one hash, without NumPy's cost for each call."""
+    """Returns the `positions` of one hash, without NumPy's cost for each call."""
     stride = 2 * -(-(2**63) // size)
     return [(value * multiplier & MAX_UINT64) // stride for multiplier in _multipliers(count)[0]]

@@ -1,4 +1,9 @@
-"""How a key chooses one column in each row, and the two families that do it by hashing."""
+"""This module holds Count-Min's hash families, which choose a key's column in each row.
+
+`HashIndexer` and `IntegerIndexer` scatter keys by hashing. The others read parts of a key, so
+similar keys share cells and an estimate also says how common a key's parts are. It is still never
+below the truth, but the epsilon guarantee does not apply.
+"""
 
 import math
 import re
@@ -15,26 +20,27 @@ from sketches.codec import Reader, Writer
 from sketches.hashing import Hasher, choose, positions, positions_of_one, scramble
 from sketches.inputs import BINARY, Key, as_list, key_bytes, real_weight, whole_keys, whole_number
 
-MAX_WIDTH = 2**48
-MAX_DEPTH = 2**14
+_MAX_WIDTH = 2**48
+_MAX_DEPTH = 2**14
+_MAX_SYMBOL_BITS = 2**14
 
 
 class Indexer(ABC):
-    """A hash family. Immutable. A family of your own needs only `encode` and `shape`."""
+    """An indexer is an immutable hash family. One of your own needs only `encode` and `shape`."""
 
     def __init__(self, width: int, depth: int) -> None:
-        self.width = whole_number("width", width, 1, MAX_WIDTH)
-        self.depth = whole_number("depth", depth, 1, MAX_DEPTH)
+        self.width = whole_number("width", width, 1, _MAX_WIDTH)
+        self.depth = whole_number("depth", depth, 1, _MAX_DEPTH)
 
     @abstractmethod
     def encode(self, keys: Iterable[Any]) -> Array:
-        """Check a whole batch, raising `ValueError`, and give each key's `depth` columns.
+        """Returns the `depth` columns of each key, or raises `ValueError` for a bad key.
 
-        A family that overrides `columns` may give anything smaller, with the keys on axis 0.
+        A family that overrides `columns` may return anything smaller, with the keys on axis 0.
         """
 
     def columns(self, encoded: Array) -> Array:
-        """For a slice of `encode`'s result, a new int64 array of shape (depth, keys)."""
+        """Returns a new int64 array of shape (depth, keys) for a slice of `encode`'s result."""
         if encoded.size and not 0 <= encoded.min() <= encoded.max() < self.width:
             raise ValueError(f"{type(self).__name__} gave a column outside 0 to {self.width - 1}")
         return encoded.T.astype(np.int64, order="C")
@@ -44,11 +50,11 @@ class Indexer(ABC):
 
     @abstractmethod
     def shape(self) -> dict[str, object]:
-        """All that decides the columns, beside the class, the width and the depth."""
+        """Returns all that decides the columns, beside the class, the width and the depth."""
 
 
-class StoredIndexer(Indexer):
-    """A family that the byte format knows."""
+class _StoredIndexer(Indexer):
+    """A stored indexer is a family that the byte format knows."""
 
     @abstractmethod
     def write(self, writer: Writer) -> None: ...
@@ -58,8 +64,8 @@ class StoredIndexer(Indexer):
     def read(cls, reader: Reader, secret: bytes | None) -> Self: ...
 
 
-class HashIndexer(StoredIndexer):
-    """The default family, for `str` and `bytes` keys; keyed when the hasher has a secret."""
+class HashIndexer(_StoredIndexer):
+    """This default family hashes `str` and `bytes` keys with a `Hasher`."""
 
     def __init__(self, width: int, depth: int, hasher: Hasher) -> None:
         super().__init__(width, depth)
@@ -86,8 +92,8 @@ class HashIndexer(StoredIndexer):
         return cls(reader.uint(), reader.uint(), Hasher.read(reader, secret))
 
 
-class IntegerIndexer(StoredIndexer):
-    """Hashes whole numbers below 2^64, without leaving NumPy."""
+class IntegerIndexer(_StoredIndexer):
+    """This family hashes whole numbers below 2^64, without leaving NumPy."""
 
     def __init__(self, width: int, depth: int, seed: int = 0) -> None:
         super().__init__(width, depth)
@@ -110,26 +116,18 @@ class IntegerIndexer(StoredIndexer):
         return cls(reader.uint(), reader.uint(), reader.uint())
 
 
-# Hash families that read parts of a symbol instead of scattering it.
-#
-# Similar symbols share cells, so an estimate also says how common a symbol's parts are. It is still
-# never below the truth, but the epsilon guarantee does not apply.
-
-MAX_SYMBOL_BITS = 2**14
-
-
-class DigitIndexer(StoredIndexer):
+class DigitIndexer(_StoredIndexer):
     """Keys are whole numbers of `digits` digits. Row i reads digit i, from the left."""
 
     def __init__(self, base: int, digits: int) -> None:
         super().__init__(
-            whole_number("base", base, 2, MAX_WIDTH), whole_number("digits", digits, 1, MAX_DEPTH)
+            whole_number("base", base, 2, _MAX_WIDTH), whole_number("digits", digits, 1, _MAX_DEPTH)
         )
 
     @classmethod
     def for_chunks(cls, bits: int, chunks: int) -> Self:
-        """Cut symbols of `bits` bits into equal chunks, one for each row."""
-        bits = whole_number("bits", bits, 1, MAX_SYMBOL_BITS)
+        """Returns the family that cuts keys of `bits` bits into equal chunks, one for each row."""
+        bits = whole_number("bits", bits, 1, _MAX_SYMBOL_BITS)
         if bits % whole_number("chunks", chunks, 1, bits):
             raise ValueError(f"{bits} bits cannot be cut into {chunks} equal chunks")
         return cls(1 << bits // chunks, chunks)
@@ -155,21 +153,21 @@ class DigitIndexer(StoredIndexer):
         return cls(reader.uint(), reader.uint())
 
 
-class MaskIndexer(StoredIndexer):
-    """Keys are whole numbers of `bits` bits. Row i reads the bits under mask i, closed up."""
+class MaskIndexer(_StoredIndexer):
+    """Keys are whole numbers of `bits` bits. Row i reads the bits under mask i as one number."""
 
     def __init__(self, bits: int, masks: Iterable[int]) -> None:
-        self.bits = whole_number("bits", bits, 1, MAX_SYMBOL_BITS)
+        self.bits = whole_number("bits", bits, 1, _MAX_SYMBOL_BITS)
         self.masks = tuple(whole_number("a mask", mask, 1, 2**self.bits - 1) for mask in masks)
         ones = max((mask.bit_count() for mask in self.masks), default=0)
         super().__init__(1 << whole_number("the ones in a mask", ones, 1, 48), len(self.masks))
 
     @classmethod
     def random(cls, bits: int, ones: int, depth: int, *, seed: int = 0) -> Self:
-        bits = whole_number("bits", bits, 1, MAX_SYMBOL_BITS)
+        bits = whole_number("bits", bits, 1, _MAX_SYMBOL_BITS)
         ones = whole_number("ones", ones, 1, bits)
         start = scramble(whole_number("seed", seed, 0))
-        rows = range(whole_number("depth", depth, 1, MAX_DEPTH))
+        rows = range(whole_number("depth", depth, 1, _MAX_DEPTH))
         return cls(bits, [sum(1 << bit for bit in choose(bits, ones, start ^ row)) for row in rows])
 
     def encode(self, keys: Iterable[Any]) -> Array:
@@ -192,17 +190,17 @@ class MaskIndexer(StoredIndexer):
 
     @classmethod
     def read(cls, reader: Reader, secret: bytes | None) -> Self:
-        bits, depth = reader.uint(MAX_SYMBOL_BITS), reader.uint(MAX_DEPTH)
+        bits, depth = reader.uint(_MAX_SYMBOL_BITS), reader.uint(_MAX_DEPTH)
         return cls(bits, [reader.uint(2**bits - 1) for _ in range(depth)])
 
 
-class ComponentIndexer(StoredIndexer):
+class ComponentIndexer(_StoredIndexer):
     """Keys are vectors of `length` whole numbers below `levels`. Each row reads one component."""
 
     def __init__(self, length: int, components: Iterable[int], levels: int = 2) -> None:
         self.length = whole_number("length", length, 1, 2**32)
         self.components = [whole_number("a component", at, 0, self.length - 1) for at in components]
-        super().__init__(whole_number("levels", levels, 2, MAX_WIDTH), len(self.components))
+        super().__init__(whole_number("levels", levels, 2, _MAX_WIDTH), len(self.components))
 
     @classmethod
     def random(cls, length: int, depth: int, levels: int = 2, *, seed: int = 0) -> Self:
@@ -224,14 +222,9 @@ class ComponentIndexer(StoredIndexer):
 
     @classmethod
     def read(cls, reader: Reader, secret: bytes | None) -> Self:
-        length, depth = reader.uint(), reader.uint(MAX_DEPTH)
+        length, depth = reader.uint(), reader.uint(_MAX_DEPTH)
         return cls(length, [reader.uint() for _ in range(depth)], reader.uint())
 
-
-# Documents as symbols: a text is a vector over a lexicon, and each row reads one term of it.
-#
-# A term's value is its count in the text times its weight, rounded, and at most `levels` - 1.
-# Presence, term frequency and TF-IDF differ only in those weights and levels.
 
 Document = Key | Iterable[Key]
 
@@ -239,21 +232,23 @@ _WORD = re.compile(r"\w+")
 
 
 def _text(key: Key) -> str:
-    """Bytes that are not UTF-8 become surrogate escapes, which no caller's text may hold."""
+    """Returns a key as text. Bytes that are not UTF-8 become surrogate escapes."""
     return key_bytes(key).decode(errors="surrogateescape")
 
 
 def _terms(document: Document) -> list[str]:
-    """A text is split into words; a collection is taken as its terms. Case is ignored."""
+    """Returns the words of a text, or the items of a collection, with their case folded."""
     if isinstance(document, Key):
         return [word.casefold() for word in _WORD.findall(_text(document))]
     return [_text(term).casefold() for term in as_list(document)]
 
 
-class DocumentIndexer(StoredIndexer):
-    """Keys are texts or collections of terms. Terms outside the lexicon are ignored.
+class DocumentIndexer(_StoredIndexer):
+    """Keys are texts or collections of terms. Each row reads one term of a lexicon.
 
-    There is a row for each term, in sorted order, or for a random `depth` of them.
+    There is a row for each term, in sorted order, or for a random `depth` of them. A term's value
+    is its count in the text times its weight, rounded, and at most `levels` - 1. Presence, term
+    frequency and TF-IDF differ only in those weights and levels.
     """
 
     def __init__(
@@ -264,8 +259,8 @@ class DocumentIndexer(StoredIndexer):
         if depth is not None:
             chosen = choose(len(folded), whole_number("depth", depth, 1, len(folded)), seed)
             self.terms = [self.terms[index] for index in chosen]
-        rows = whole_number("the number of terms in use", len(self.terms), 1, MAX_DEPTH)
-        super().__init__(whole_number("levels", levels, 2, MAX_WIDTH), rows)
+        rows = whole_number("the number of terms in use", len(self.terms), 1, _MAX_DEPTH)
+        super().__init__(whole_number("levels", levels, 2, _MAX_WIDTH), rows)
         self.weights = [folded[term] for term in self.terms]
         self._rows = {term: row for row, term in enumerate(self.terms)}
 
@@ -281,7 +276,7 @@ class DocumentIndexer(StoredIndexer):
     def tf_idf(
         cls, lexicon: Iterable[str], corpus: Iterable[Document], levels: int = 64, **sampling: Any
     ) -> Self:
-        """Weigh a term by log2((1 + documents) / (1 + documents with it)), taken from `corpus`."""
+        """Weighs each term by log2((1 + documents) / (1 + documents with it)) in `corpus`."""
         documents = as_list(corpus)
         holders = Counter(term for document in documents for term in set(_terms(document)))
         weights = {
@@ -315,8 +310,7 @@ class DocumentIndexer(StoredIndexer):
 
 
 # The hash families that can be stored. A family's code is its place here, so only append.
-
-_FAMILIES: tuple[type[StoredIndexer], ...] = (
+_FAMILIES: tuple[type[_StoredIndexer], ...] = (
     HashIndexer,
     IntegerIndexer,
     DigitIndexer,
@@ -327,6 +321,7 @@ _FAMILIES: tuple[type[StoredIndexer], ...] = (
 
 
 def write_indexer(writer: Writer, indexer: Indexer) -> None:
+    """Writes the code of the indexer's family, and then its settings."""
     for code, family in enumerate(_FAMILIES):
         if isinstance(indexer, family) and type(indexer) is family:
             writer.uint(code)

@@ -1,4 +1,8 @@
-"""Keys. Text is the same key as its UTF-8, and an integer the same as its decimal digits."""
+"""This module checks and converts what callers pass to a sketch: keys, weights and sizes.
+
+Text is the same key as its UTF-8, and an integer is the same key as its decimal digits. Every check
+raises a `ValueError` that names what is wrong.
+"""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -12,9 +16,14 @@ from sketches.arrays import MAX_UINT64, Array
 
 Key = str | bytes
 Keys = Iterable[Key | int]
-"""Any iterable of keys, or a column of Arrow, NumPy or pandas."""
+"""Several keys are any iterable of them, or a column of Arrow, NumPy or pandas."""
 KeyColumn: TypeAlias = pa.LargeBinaryArray
-"""Keys as bytes, without nulls."""
+"""A key column holds keys as bytes, and has no nulls."""
+
+Weights = Sequence[float] | Array
+
+# No sum of fewer than 2^63 such weights reaches infinity.
+_MAX_WEIGHT = 2.0**960
 
 BINARY = pa.large_binary()
 _BYTE_TYPES = {BINARY, pa.binary(), pa.binary_view()}
@@ -23,7 +32,7 @@ _NULL = "a key is null; drop the nulls first, or fill them with a key of their o
 
 
 class Item(NamedTuple):
-    """What is known of one key. `key` is `str` when it is valid UTF-8, else `bytes`."""
+    """An item is what a sketch knows of one key. The key is `bytes` only if it is not UTF-8."""
 
     key: Key
     estimate: float
@@ -31,13 +40,15 @@ class Item(NamedTuple):
 
 
 def as_list(keys: Iterable[Any]) -> list[Any]:
+    """Returns the values of any iterable or column as a list."""
     if isinstance(keys, list):
         return keys
-    require_sequence(keys)
+    _require_sequence(keys)
     return list(keys.to_pylist() if isinstance(keys, pa.Array | pa.ChunkedArray) else keys)
 
 
 def key_bytes(key: Key | int) -> bytes:
+    """Returns the bytes under which a key is hashed and stored."""
     if isinstance(key, bytes):
         return key
     if isinstance(key, str):
@@ -51,6 +62,7 @@ def key_bytes(key: Key | int) -> bytes:
 
 
 def key_of(data: bytes) -> Key:
+    """Returns a stored key as callers see it: as text if it is UTF-8, and else as bytes."""
     try:
         return data.decode()
     except UnicodeDecodeError:
@@ -58,8 +70,8 @@ def key_of(data: bytes) -> Key:
 
 
 def key_column(keys: Keys) -> KeyColumn:
-    """Raises `ValueError` unless every key is good."""
-    require_sequence(keys)
+    """Returns the keys as one Arrow column of bytes, if every one of them is valid."""
+    _require_sequence(keys)
     column = _arrow_column(keys)
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
@@ -76,6 +88,7 @@ def key_column(keys: Keys) -> KeyColumn:
 
 
 def _arrow_column(keys: Any) -> pa.Array:
+    """Returns the keys as an Arrow array of any type, without a copy where that is possible."""
     if isinstance(keys, pa.Array):
         return keys
     # What Arrow cannot take whole goes key by key, which also names the key that is at fault.
@@ -90,7 +103,8 @@ def _arrow_column(keys: Any) -> pa.Array:
     return pa.array(list(map(key_bytes, batch)), BINARY)
 
 
-def require_sequence(keys: object, of: str = "keys") -> None:
+def _require_sequence(keys: object, of: str = "keys") -> None:
+    """Refuses a single value or a table, where one column of values is expected."""
     name = type(keys).__name__
     if hasattr(type(keys), "columns"):  # iterating would give its columns, or their names
         raise ValueError(f"expected one column of {of}, found a whole {name}; pass a column of it")
@@ -102,13 +116,8 @@ def _wrong_type(name: str) -> str:
     return f"a key must be str, bytes or an integer, not {name}"
 
 
-Weights = Sequence[float] | Array
-
-# No sum of fewer than 2^63 such weights reaches infinity.
-MAX_WEIGHT = 2.0**960
-
-
 def whole_number(name: str, value: object, least: int, most: int = MAX_UINT64) -> int:
+    """Returns the argument called `name` as an `int`, if it is from `least` to `most`."""
     whole = type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
     if whole and least <= (number := int(value)) <= most:  # type: ignore[call-overload]
         return int(number)
@@ -116,13 +125,19 @@ def whole_number(name: str, value: object, least: int, most: int = MAX_UINT64) -
 
 
 def fraction(name: str, value: object, least: float = 1e-18) -> float:
+    """Returns the argument called `name` as a `float`, if it is from `least` to below 1."""
     if isinstance(value, float | Real) and least <= float(value) < 1:
         return float(value)
     raise ValueError(f"{name} must be at least {least:g} and below 1, not {value!r}")
 
 
+def require_quantile(q: object) -> None:
+    if not isinstance(q, float | Real) or not 0 <= float(q) <= 1:
+        raise ValueError(f"q must be from 0 to 1, not {q!r}")
+
+
 def whole_keys(keys: Iterable[int] | Array, most: int, name: str = "a key") -> Array:
-    """Whole numbers from 0 to `most`, as uint64 if that holds them all and else as `int`."""
+    """Returns keys from 0 to `most` as an array of uint64, or of `int` if they may not fit."""
     dtype = np.uint64 if most <= MAX_UINT64 else object
     if isinstance(keys, np.ndarray) and keys.dtype.kind in "biu" and keys.ndim == 1:
         extremes = [int(keys.min(initial=0)), int(keys.max(initial=0))]
@@ -137,8 +152,8 @@ def whole_keys(keys: Iterable[int] | Array, most: int, name: str = "a key") -> A
 
 
 def finite_numbers(numbers: Iterable[float]) -> Array:
-    """A new array of float64."""
-    require_sequence(numbers, "numbers")
+    """Returns the numbers as a new array of float64, if all of them are finite."""
+    _require_sequence(numbers, "numbers")
     try:
         values = np.array(numbers if hasattr(numbers, "__array__") else list(numbers), np.float64)
     except (TypeError, ValueError, OverflowError) as error:
@@ -150,8 +165,10 @@ def finite_numbers(numbers: Iterable[float]) -> Array:
     return values
 
 
-def real_weights(weights: Weights, count: int) -> Array:
-    """One float64 for each of `count` keys."""
+def real_weights(weights: Weights | None, count: int) -> Array:
+    """Returns a float64 weight for each of `count` keys. Without weights, each is 1."""
+    if weights is None:
+        return np.ones(count)
     try:
         values = np.asarray(weights, np.float64)
     except (TypeError, ValueError, OverflowError) as error:
@@ -161,17 +178,18 @@ def real_weights(weights: Weights, count: int) -> Array:
     valid = (values >= 0) & (values < np.inf)
     if not valid.all():
         raise ValueError(f"a weight must be finite and not negative, not {values[~valid][0]}")
-    return np.minimum(values, MAX_WEIGHT)
+    return np.minimum(values, _MAX_WEIGHT)
 
 
 def real_weight(weight: float) -> float:
-    if type(weight) in (int, float) and 0 <= weight <= MAX_WEIGHT:
+    """Returns one checked weight, and spares an ordinary number the cost of NumPy."""
+    if type(weight) in (int, float) and 0 <= weight <= _MAX_WEIGHT:
         return float(weight)
     return float(real_weights([weight], 1)[0])
 
 
 def whole_weights(weights: Weights, count: int) -> Array:
-    """One uint64 for each of `count` keys, stopping at 2^64 - 1."""
+    """Returns a uint64 weight for each of `count` keys. Larger ones count as 2^64 - 1."""
     values = real_weights(weights, count)
     if (values != np.floor(values)).any():
         raise ValueError("with counter_bits, weights must be whole; leave it out for fractions")

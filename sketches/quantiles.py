@@ -5,15 +5,12 @@ quantile is within `error` of the true one, relative to it. Negative numbers hav
 own, and so has zero. Only buckets in use are kept. Should they pass `capacity`, neighbours are
 joined in pairs throughout, as in UDDSketch (Epicoco and others, 2020): the error about doubles,
 and is still known. The state depends only on the numbers, never on their order or on merges.
-
-Bytes: error, capacity, then the histogram.
 """
 
 import math
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -34,6 +31,7 @@ from sketches.inputs import (
     fraction,
     real_weight,
     real_weights,
+    require_quantile,
     whole_number,
 )
 
@@ -46,20 +44,20 @@ _DEFAULT_SPAN = 80
 _BIAS = 2**30
 _MOST_JOINS = 30
 _ZERO = 2 * _BIAS
-"""Added to the signed number, so that buckets are stored and sorted as unsigned ones."""
+"""This is added to the signed number, so that buckets are stored and sorted as unsigned ones."""
 _LARGEST_LOG = math.log(sys.float_info.max)
 
 
 @dataclass(frozen=True, eq=False)
 class Histograms(SketchArray):
-    """Within a group, the buckets ascend."""
+    """This array holds each group's buckets, ascending, with the weight in each."""
 
     log_gamma: float
     capacity: int
     buckets: Array
     counts: Array
     joins: Array
-    """How often each group's buckets have been joined in pairs."""
+    """This says how often each group's buckets have been joined in pairs."""
     least: Array
     greatest: Array
 
@@ -73,23 +71,25 @@ class Histograms(SketchArray):
         return self.buckets.nbytes + self.counts.nbytes
 
     def merge(
-        self, parts: Sequence[MergeInput[Self]], size: int, run: NewRows | None = None
+        self, inputs: Sequence[MergeInput[Self]], size: int, new: NewRows | None = None
     ) -> Self:
-        joins = reduce_by_group(np.maximum, 0, size, ((p.groups, p.array.joins) for p in parts))
-        least = [(p.groups, p.array.least) for p in parts]
-        greatest = [(p.groups, p.array.greatest) for p in parts]
+        joins = reduce_by_group(
+            np.maximum, 0, size, ((each.groups, each.array.joins) for each in inputs)
+        )
+        least = [(each.groups, each.array.least) for each in inputs]
+        greatest = [(each.groups, each.array.greatest) for each in inputs]
         pieces = [(np.empty(0, np.intp),) * 3]
-        for part in parts:
-            array = part.array
-            behind = np.repeat(joins[part.groups] - array.joins, np.diff(array.bounds))
-            pieces.append((part.row_groups(), _joined(array.buckets, behind), array.counts))
-        if run is not None:
-            if run.weights is not None:  # a number of no weight is not the least or the greatest
-                run = run.take(np.flatnonzero(run.weights))
-            buckets = _joined(self._buckets_of(run.keys), joins[run.groups])
-            pieces.append((run.groups, buckets, run.amounts()))
+        for source in inputs:
+            array = source.array
+            behind = np.repeat(joins[source.groups] - array.joins, np.diff(array.bounds))
+            pieces.append((source.row_groups(), _after_joins(array.buckets, behind), array.counts))
+        if new is not None:
+            if new.weights is not None:  # a number of no weight is not the least or the greatest
+                new = new.take(np.flatnonzero(new.weights))
+            buckets = _after_joins(self._buckets_of(new.keys), joins[new.groups])
+            pieces.append((new.groups, buckets, new.amounts()))
             for extremes in least, greatest:
-                extremes.append((run.groups, run.keys))
+                extremes.append((new.groups, new.keys))
         groups, buckets, counts = map(np.concatenate, zip(*pieces, strict=True))
         while True:
             low = int(buckets.min(initial=2 * _ZERO))
@@ -101,7 +101,7 @@ class Histograms(SketchArray):
             if not (full := np.diff(bounds) > self.capacity).any():
                 break
             joins += full
-            buckets = _joined(buckets, full[groups])
+            buckets = _after_joins(buckets, full[groups])
         return replace(
             self,
             bounds=bounds,
@@ -114,12 +114,16 @@ class Histograms(SketchArray):
         )
 
     def _buckets_of(self, numbers: Array) -> Array:
+        """Returns the bucket of each number, before any joins."""
         logs = np.log(np.abs(numbers), out=np.zeros(len(numbers)), where=numbers != 0)
         signed = (np.ceil(logs / self.log_gamma) + _BIAS) * np.sign(numbers)
         return np.asarray(signed + _ZERO, np.int64)
 
     def number_at(self, row: int) -> float:
-        """Of an array of one group: the number that is nearest to all of a bucket, relatively."""
+        """Returns the number that stands for a bucket with the least relative error.
+
+        The array must have one group.
+        """
         signed, joins = self.buckets.item(row) - _ZERO, self.joins.item()
         if not signed:
             return 0.0
@@ -166,8 +170,8 @@ class Histograms(SketchArray):
         )
 
 
-def _joined(buckets: Array, times: Array) -> Array:
-    """Where each bucket is after neighbours have been joined that many times."""
+def _after_joins(buckets: Array, times: Array) -> Array:
+    """Returns where each bucket is after neighbours have been joined that many times."""
     buckets = buckets.astype(np.int64, copy=False)
     if not times.any():
         return buckets
@@ -176,7 +180,7 @@ def _joined(buckets: Array, times: Array) -> Array:
 
 
 class DDSketch(BufferedSketch[Histograms]):
-    """`capacity` is the most buckets that it keeps; by default 40 / error."""
+    """A DDSketch gives quantiles from at most `capacity` buckets, by default 40 / error."""
 
     _CODE = SketchCode.DDSketch
 
@@ -194,17 +198,14 @@ class DDSketch(BufferedSketch[Histograms]):
 
     def add_many(self, numbers: Iterable[float], weights: Weights | None = None) -> None:
         values = finite_numbers(numbers)
-        count = len(values)
-        self._add_columns(
-            values, np.ones(count) if weights is None else real_weights(weights, count)
-        )
+        self._add_columns(values, real_weights(weights, len(values)))
 
     def quantile(self, q: float) -> float:
-        """The least number that has at least the share `q` of the weight at or below it."""
+        """Returns the least number that has at least the share `q` of the weight at or below it."""
         return self.quantiles([q])[0]
 
     def quantiles(self, qs: Iterable[float]) -> list[float]:
-        """`quantile` of each. Those at 0 and 1 are exact."""
+        """Returns the `quantile` for each share. Those at 0 and 1 are exact."""
         histogram = self.as_array()
         answers: list[float] = []
         if not len(histogram.counts):
@@ -212,17 +213,17 @@ class DDSketch(BufferedSketch[Histograms]):
         running = np.cumsum(histogram.counts, dtype=np.float64)
         least, greatest = histogram.least.item(), histogram.greatest.item()
         for q in qs:
-            if not isinstance(q, Real) or not 0 <= float(q) <= 1:
-                raise ValueError(f"q must be from 0 to 1, not {q!r}")
+            require_quantile(q)
             # Without the allowance, 0.07 of 100 would round to just past the seventh number.
             row = int(running.searchsorted(q * running[-1] * (1 - sys.float_info.epsilon)))
-            number = {0: least, 1: greatest}.get(q, histogram.number_at(row))
+            extremes: dict[float, float] = {0: least, 1: greatest}
+            number = extremes.get(q, histogram.number_at(row))
             answers.append(min(max(number, least), greatest))
         return answers
 
     @property
     def error(self) -> float:
-        """The guarantee at present: as it was set, unless buckets had to be joined."""
+        """Returns the present guarantee, which is as it was set unless buckets were joined."""
         histogram = self.as_array()
         joins = histogram.joins.item()
         return math.tanh(histogram.log_gamma * 2**joins / 2) if joins else self._error

@@ -1,34 +1,38 @@
-"""Hash-threshold samples (bottom-k): every distinct hash up to a ceiling, and none above it.
+"""This module samples hashes by threshold (bottom-k), for the spread and duplicate sketches.
 
-The ceiling sits just below the first hash that did not fit. So a sample depends only on the set
-of hashes, never on their order or on how the stream was split.
+A sample holds every distinct hash up to a ceiling, and none above it. The ceiling sits just below
+the first hash that did not fit. So a sample depends only on the set of hashes, never on their order
+or on how the stream was split.
 """
 
-from collections.abc import Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from sketches.arrays import MAX_UINT64, NO_HASHES, Array, Hashes, distinct
 from sketches.codec import Reader, Writer, require
 from sketches.grouped import (
+    BufferedSketch,
     MergeInput,
     SketchArray,
     bounds_of,
+    concatenated,
     in_bands,
-    joined,
     reduce_by_group,
     sorted_rows,
 )
 from sketches.hashing import Hasher
+from sketches.inputs import whole_number
 
-MAX_CAPACITY = 2**32
+_MAX_CAPACITY = 2**32
 NO_CEILING = np.array([MAX_UINT64], np.uint64)
 
 
 class Candidates(NamedTuple):
-    """Hashes on their way into the samples, each with its group and a number."""
+    """Candidates are hashes on their way into the samples, each with its group and a value."""
 
     groups: Array
     hashes: Hashes
@@ -38,6 +42,7 @@ class Candidates(NamedTuple):
         return Candidates._make(column.take(rows) for column in self)
 
     def up_to(self, ceilings: Hashes) -> "Candidates":
+        """Returns the candidates that are not above their group's ceiling."""
         if ceilings.min(initial=MAX_UINT64) == MAX_UINT64:
             return self
         each = ceilings if len(ceilings) == 1 else ceilings.take(self.groups)
@@ -45,11 +50,15 @@ class Candidates(NamedTuple):
 
     @staticmethod
     def union(pieces: Sequence["Candidates"], size: int, *, summed: bool) -> "Candidates":
-        """In order of group and hash. Of equal hashes, the values are summed or one is kept."""
+        """Returns the distinct candidates of all the pieces, sorted by group and hash.
+
+        The values of equal candidates are added up if `summed`, and otherwise one is kept.
+        """
         united = [
-            Candidates(*joined(band))._distinct(size, summed) for band in in_bands(pieces, size)
+            Candidates(*concatenated(band))._distinct(size, summed)
+            for band in in_bands(pieces, size)
         ]
-        return Candidates(*joined(united))
+        return Candidates(*concatenated(united))
 
     def _distinct(self, size: int, summed: bool) -> "Candidates":
         order, starts, groups, hashes = sorted_rows(self.groups, self.hashes, size)
@@ -64,7 +73,10 @@ _NO_CANDIDATES = Candidates(np.empty(0, np.uint8), NO_HASHES, np.empty(0, np.uin
 
 @dataclass(frozen=True, eq=False)
 class Samples(SketchArray):
-    """Within a group, the hashes ascend. Subclasses keep something beside each."""
+    """This array holds each group's sampled hashes, ascending. Subclasses add a value to each.
+
+    `exact`, `rate` and `count_up_to` are for an array of one group.
+    """
 
     capacity: int
     hasher: Hasher
@@ -73,50 +85,51 @@ class Samples(SketchArray):
 
     @property
     def exact(self) -> bool:
-        """Of an array of one group, as are `rate`, `count_up_to` and `unions_after`."""
         return bool(self.ceilings.item() == MAX_UINT64)
 
     @property
     def rate(self) -> float:
-        """The chance that a hash is in the sample."""
+        """Returns the chance that a hash is in the sample."""
         return float(self.ceilings.item() + 1) / 2**64
 
     def count_up_to(self, ceiling: int) -> int:
         return int(self.hashes.searchsorted(np.uint64(ceiling), "right"))
 
-    @staticmethod
-    def unions_after(series: Sequence["Samples"]) -> Iterator[tuple[Hashes, int]]:
-        """From the last sample to the first, the hashes and the ceiling of those after it."""
-        hashes, ceiling = NO_HASHES, MAX_UINT64
-        for sample in series[::-1]:
-            yield hashes, ceiling
-            ceiling = min(ceiling, sample.ceilings.item())
-            hashes = distinct(hashes, sample.hashes[: sample.count_up_to(ceiling)])
-            if len(hashes) > sample.capacity:
-                ceiling = min(ceiling, hashes.item(sample.capacity) - 1)
-            hashes = hashes[: hashes.searchsorted(np.uint64(ceiling), "right")]
+    @classmethod
+    @abstractmethod
+    def empty(cls, capacity: int, hasher: Hasher) -> Self:
+        """Returns an array of one group without rows."""
 
-    def require_full(self) -> None:
-        """Only a part that leans on others may have a ceiling and room to spare."""
+    @abstractmethod
+    def beyond(self, known: Hashes, ceiling: int) -> Self:
+        """Returns this one sample, less what a merge with the known sample does not need."""
+
+    def canonical(self) -> Self:
+        """Returns this one sample in the form in which equal contents give equal bytes."""
+        return self
+
+    def require_sound(self) -> None:
+        """Raises `ValueError` unless this one sample could be a sketch by itself."""
+        # Only a thinned sample may have both a ceiling and room to spare.
         require(self.exact or len(self.hashes) == self.capacity, "its sample is mis-sized")
 
     def _union(
         self,
-        parts: Sequence[MergeInput[Any]],
-        draws: Sequence[Candidates],
+        inputs: Sequence[MergeInput[Any]],
+        candidates: Sequence[Candidates],
         size: int,
         *,
         summed: bool,
     ) -> tuple[Self, Array]:
-        """The samples of all the draws, under the parts' ceilings, and the value of each hash."""
-        known = ((part.groups, part.array.ceilings) for part in parts)
+        """Returns the samples of the candidates under the inputs' ceilings, and their values."""
+        known = ((source.groups, source.array.ceilings) for source in inputs)
         ceilings = reduce_by_group(np.minimum, np.uint64(MAX_UINT64), size, known)
         waiting, count = [_NO_CANDIDATES], 0
-        for index, piece in enumerate(draws, 1):
+        for index, piece in enumerate(candidates, 1):
             waiting.append(piece.up_to(ceilings))
             count += len(waiting[-1].hashes)
             # Lowering the ceilings as we go spares sorting most of the later pieces.
-            if count > 2 * self.capacity * size or index == len(draws):
+            if count > 2 * self.capacity * size or index == len(candidates):
                 held = Candidates.union(waiting, size, summed=summed)
                 bounds = bounds_of(held.groups, size)
                 if len(full := np.flatnonzero(np.diff(bounds) > self.capacity)):
@@ -124,9 +137,8 @@ class Samples(SketchArray):
                     held = held.up_to(ceilings)
                 waiting, count = [held], 0
         groups, hashes, values = waiting[0]
-        return replace(
-            self, bounds=bounds_of(groups, size), hashes=hashes, ceilings=ceilings
-        ), values
+        samples = replace(self, bounds=bounds_of(groups, size), hashes=hashes, ceilings=ceilings)
+        return samples, values
 
     def select(self, group: int) -> Self:
         hashes, ceilings = self.hashes[self.rows(group)], self.ceilings[group : group + 1]
@@ -148,3 +160,57 @@ class Samples(SketchArray):
         largest = hashes[bounds[1:][sizes > 0] - 1]
         require((largest <= ceilings[sizes > 0]).all(), "a hash is above its sample's ceiling")
         return replace(self, bounds=bounds, hashes=hashes, ceilings=ceilings)
+
+
+S = TypeVar("S", bound=Samples)
+
+
+class SamplingSketch(BufferedSketch[S]):
+    """A sampling sketch keeps the `capacity` lowest hashes, and something about each."""
+
+    _SAMPLES: type[S]
+
+    def __init__(
+        self, capacity: int = 65536, *, seed: int = 0, secret: bytes | None = None
+    ) -> None:
+        self.capacity = whole_number("capacity", capacity, 1, _MAX_CAPACITY)
+        self.hasher = Hasher(seed, secret)
+        self._restart(self._SAMPLES.empty(self.capacity, self.hasher))
+
+    def beyond(self, known: Self) -> Self:
+        """Returns what this sketch adds to `known`. It is of use only in a merge with `known`."""
+        sample = known.as_array()
+        return self.with_array(self.as_array().beyond(sample.hashes, sample.ceilings.item()))
+
+    @classmethod
+    def thinned(cls, series: Sequence[Self]) -> list[Self]:
+        """Returns each sketch with only what it adds to the later ones, for use in merges.
+
+        For any n, the merge of the last n sketches is the same as before.
+        """
+        thinned = []
+        later, ceiling = NO_HASHES, MAX_UINT64
+        for sketch in series[::-1]:
+            sample = sketch.as_array()
+            thinned.append(sketch.with_array(sample.beyond(later, ceiling)))
+            ceiling = min(ceiling, sample.ceilings.item())
+            later = distinct(later, sample.hashes[: sample.count_up_to(ceiling)])
+            if len(later) > sample.capacity:
+                ceiling = min(ceiling, later.item(sample.capacity) - 1)
+            later = later[: later.searchsorted(np.uint64(ceiling), "right")]
+        return thinned[::-1]
+
+    def _merge_settings(self) -> dict[str, object]:
+        return {"capacity": self.capacity, **self.hasher.merge_settings()}
+
+    def _write(self, writer: Writer) -> None:
+        writer.uint(self.capacity)
+        self.hasher.write(writer)
+        self.as_array().canonical().write(writer)
+
+    @classmethod
+    def _read(cls, reader: Reader, secret: bytes | None) -> Self:
+        sketch = cls(reader.uint(), seed=Hasher.read(reader, secret).seed, secret=secret)
+        sample = sketch.as_array().read(reader, 1)
+        sample.require_sound()
+        return sketch.with_array(sample)

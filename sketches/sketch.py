@@ -1,4 +1,4 @@
-"""What every sketch can do."""
+"""This module holds the base classes, with what every sketch can do."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -7,15 +7,15 @@ from typing import ClassVar, Self
 
 from sketches.arrays import Hashes
 from sketches.codec import Reader, SketchCode, Writer
-from sketches.hashing import Hasher, ready_hashes
+from sketches.hashing import Hasher, checked_hashes
 from sketches.inputs import Keys
 
 
 class Sketch(ABC):
-    """A mergeable summary of a stream.
+    """A sketch is a summary of a stream that can be merged, copied and stored.
 
-    A call that raises `ValueError` has changed nothing. One thread may write at a time; any
-    number may read, copy, store or merge from a sketch that nobody is writing to.
+    A call that raises `ValueError` has changed nothing. One thread may write at a time; any number
+    may read, copy, store or merge from a sketch that nobody is writing to.
     """
 
     _CODE: ClassVar[SketchCode]
@@ -23,23 +23,23 @@ class Sketch(ABC):
     @property
     @abstractmethod
     def nbytes(self) -> int:
-        """Bytes that the contents take in memory now, without the fixed cost of the objects."""
+        """Returns the memory that the contents take now, without the objects' fixed cost."""
 
     def merge(self, other: Self) -> None:
-        """Take in all that `other` has seen, leaving it as it is."""
+        """Takes in all that `other` has seen, and leaves `other` as it is."""
         self.merge_many([other])
 
     def merge_many(self, others: Iterable[Self]) -> None:
-        """Merge several at once, which is faster and no less exact than one by one."""
+        """Merges several sketches at once, which is faster and no less exact than one by one."""
         if not isinstance(others, Iterable):
             raise ValueError(f"expected several sketches, found a single {type(others).__name__}")
-        parts = list(others)
-        for other in parts:
+        inputs = list(others)
+        for other in inputs:
             self._require_mergeable(other)
-        self._merge([self.copy() if other is self else other for other in parts])
+        self._merge([self.copy() if other is self else other for other in inputs])
 
     def copy(self) -> Self:
-        """An independent sketch with the same answers, in its most compact form."""
+        """Returns an independent sketch with the same answers, in its most compact form."""
         twin = copy.copy(self)
         twin._detach()
         return twin
@@ -51,7 +51,7 @@ class Sketch(ABC):
 
     @classmethod
     def from_bytes(cls, data: bytes, secret: bytes | None = None) -> Self:
-        """Raises `ValueError` for damaged bytes, another kind of sketch or a wrong secret."""
+        """Returns the stored sketch. Damage, another class or a wrong secret is refused."""
         reader = Reader(data, cls._CODE)
         sketch = cls._read(reader, secret)
         reader.finish()
@@ -80,15 +80,15 @@ class Sketch(ABC):
 
     @abstractmethod
     def _merge_settings(self) -> dict[str, object]:
-        """The settings in which two sketches must agree to be merged."""
+        """Returns the settings in which two sketches must agree to be merged."""
 
     @abstractmethod
     def _merge(self, others: list[Self]) -> None:
-        """Merge sketches of the same shape, none of which is this one."""
+        """Merges sketches that have the same settings, none of which is this one."""
 
     @abstractmethod
     def _detach(self) -> None:
-        """Give a shallow copy its own mutable parts."""
+        """Gives a shallow copy its own mutable contents."""
 
     @abstractmethod
     def _write(self, writer: Writer) -> None: ...
@@ -99,7 +99,7 @@ class Sketch(ABC):
 
 
 class HashSketch(Sketch):
-    """A sketch that needs nothing of a key but its hash."""
+    """A hash sketch needs nothing of a key but its hash."""
 
     hasher: Hasher
 
@@ -107,8 +107,8 @@ class HashSketch(Sketch):
         self._add_hashes(self.hasher.hash_many(keys))
 
     def add_hashes(self, hashes: Hashes) -> None:
-        """Add keys that a `Hasher` with this sketch's seed and secret has hashed."""
-        self._add_hashes(ready_hashes(hashes))
+        """Adds keys that a `Hasher` with this sketch's seed and secret has hashed."""
+        self._add_hashes(checked_hashes(hashes))
 
     @abstractmethod
     def _add_hashes(self, hashes: Hashes) -> None: ...
