@@ -202,7 +202,7 @@ def _question_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _stream_settings(flags: dict[str, Any]) -> dict[str, Any] | None:
+def _stream_settings(flags: dict[str, Any], top: int | None) -> dict[str, Any] | None:
     """Returns the settings of the stream that the flags describe, or None if none is given."""
     if not any(flags.values()):
         return None
@@ -213,12 +213,14 @@ def _stream_settings(flags: dict[str, Any]) -> dict[str, Any] | None:
     }
     shared = {name: setting for name, setting in shared.items() if setting}
     weight = {"weight": flags["weight"]} if flags["weight"] else {}
+    # A sketch holds 1 / epsilon keys by name, and --top may ask for more than the default 1,000.
+    size = {"epsilon": str(max(1 / top, 1e-6))} if top and top > 1000 else {}
     encoding = {name: flags[name] for name in _ENCODING_FLAGS if flags[name]}
     return {
         **({"format": "text"} if flags["pattern"] else {}),
         **encoding,
         "sketches": {
-            "top": {"type": "frequency", **shared, **weight},
+            "top": {"type": "frequency", **shared, **weight, **size},
             "distinct": {"type": "cardinality", **shared},
         },
     }
@@ -369,7 +371,7 @@ def scan(
     Either -c FILE or --field says what to count.
     """
     start_logging(level="warning")
-    settings = _stream_settings(question)
+    settings = _stream_settings(question, top)
     if settings is not None:
         if is_typed("config"):
             raise UsageError("With -c, the file says what to count. Leave out -c, or --field etc.")

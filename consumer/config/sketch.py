@@ -157,6 +157,9 @@ def read_sketch(name: str, node: Node, stream: StreamContext) -> SketchSpec | No
         windows=in_timezone(values.get("windows", stream.windows), stream.timezone),
         masks=redact is not False,
     )
+    for conflict in sketch.aggregator.conflicts():
+        if conflict.setting in values:
+            node.at(conflict.setting).report(conflict.expected, conflict.remedy)
     return with_alerts(sketch, node.at("alerts"), alerts, stream.topics)
 
 

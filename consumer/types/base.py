@@ -152,6 +152,14 @@ class Inputs(NamedTuple):
     """It must have an `of`."""
 
 
+class Conflict(NamedTuple):
+    """A conflict names a setting, the values of it that could work, and what to do about it."""
+
+    setting: str
+    expected: str
+    remedy: str
+
+
 @dataclass(frozen=True)
 class Setup:
     """A setup holds what an aggregator takes from the deployment, beside its own settings."""
@@ -294,6 +302,10 @@ class Aggregator(ABC, Generic[S]):
     def durations(self) -> Mapping[str, int]:
         """Returns the settings that reach back before the window, in milliseconds by name."""
         return {}
+
+    def conflicts(self) -> Iterable[Conflict]:
+        """Returns the settings that other settings keep from working. The file may not set them."""
+        return ()
 
     def query(self, state: GroupState[S], key: Key) -> Answer | None:
         """Returns what the sketch knows of one key, or None if it keeps nothing about keys."""

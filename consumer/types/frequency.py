@@ -1,8 +1,9 @@
 """Heavy hitters, and the count of any key."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import MISSING, dataclass, replace
+from decimal import ROUND_DOWN, Context
 
 from consumer.keys import Key, is_masked
 from consumer.metric import MetricSpec
@@ -14,6 +15,7 @@ from consumer.types.base import (
     MIN_COUNT,
     TOP,
     Aggregator,
+    Conflict,
     Cost,
     GroupState,
     Inputs,
@@ -28,6 +30,8 @@ from consumer.types.base import (
     watch_setting,
 )
 from sketches import CountMinSketch, FrequencySketch, Item
+
+_DEFAULT_MIN_SHARE = 0.001
 
 
 @dataclass(frozen=True)
@@ -89,8 +93,12 @@ class Frequency(Aggregator[FrequencySketch]):
     answers_keys = True
 
     top: int = setting(10, TOP)
-    min_share: float = setting(
-        0.001, share(0, 1).doc("Keys below this share of the volume are not exported.")
+    min_share: float | None = setting(
+        None,
+        share(0, 1).doc(
+            "Keys below this share of the volume are not exported. Default: 0.001, or 0 with a "
+            "top above 1,000."
+        ),
     )
     min_count: float | None = setting(None, MIN_COUNT)
     watch: tuple[str, ...] = watch_setting()
@@ -115,6 +123,20 @@ class Frequency(Aggregator[FrequencySketch]):
     def durations(self) -> Mapping[str, int]:
         return {"baseline": self.baseline} if self.baseline else {}
 
+    def conflicts(self) -> Iterator[Conflict]:
+        if self.top > self.blank.capacity:
+            enough = Context(prec=2, rounding=ROUND_DOWN).divide(1, self.top)
+            yield Conflict(
+                "top",
+                f"at most {self.blank.capacity:,}, as only 1 / epsilon keys are held by name",
+                f"Lower it, or set `epsilon: {enough}`.",
+            )
+
+    def caveats(self, results: Sequence[FrequencyResult]) -> Iterator[str]:
+        held = self.blank.capacity
+        if any(len(result.top or ()) >= held and (result.keys or 0) > held for result in results):
+            yield f"Only {held:,} keys are held by name. Lower epsilon to see more."
+
     def has_series(self, result: FrequencyResult, item: FrequencyKeyResult) -> bool:
         """A key seen once is no heavy hitter, and may well be a token.
 
@@ -134,10 +156,8 @@ class Frequency(Aggregator[FrequencySketch]):
         leaders = state.sketch.top(self.top if top is None else top)
         if top is None:
             # Judged by the lower bound, so that sketch error alone never makes a series.
-            floor = max(
-                1 if self.min_count is None else self.min_count, self.min_share * state.volume
-            )
-            leaders = [item for item in leaders if item.lower_bound >= floor]
+            least = max(self.min_count or 0, self._least_share * state.volume)
+            leaders = [item for item in leaders if item.lower_bound >= least]
         gap, most = state.sketch.error + state.missed, state.volume + state.missed
         return FrequencyResult(
             volume=state.volume,
@@ -156,6 +176,13 @@ class Frequency(Aggregator[FrequencySketch]):
             most = max(reading.estimate, state.sketch.error + state.missed)
             return replace(reading, estimate=most, baseline=None)
         return reading
+
+    @property
+    def _least_share(self) -> float:
+        """Returns `min_share`. Its default gives way to a `top` that so few keys could not fill."""
+        if self.min_share is not None:
+            return self.min_share
+        return _DEFAULT_MIN_SHARE if self.top <= 1 / _DEFAULT_MIN_SHARE else 0
 
     def _reading(self, state: GroupState[FrequencySketch], item: Item) -> FrequencyKeyResult:
         key, estimate = item.key, item.estimate

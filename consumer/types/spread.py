@@ -12,6 +12,7 @@ from consumer.types.base import (
     MIN_COUNT,
     TOP,
     Aggregator,
+    Conflict,
     Cost,
     GroupState,
     Inputs,
@@ -85,6 +86,11 @@ class Spread(Aggregator[SpreadSketch]):
     @property
     def watched(self) -> tuple[str, ...]:
         return self.watch
+
+    def conflicts(self) -> Iterator[Conflict]:
+        if self.top > self.capacity:
+            expected = f"at most {self.capacity:,}, as only that many pairs are held"
+            yield Conflict("top", expected, "Lower it, or raise `capacity`.")
 
     def caveats(self, results: Sequence[SpreadResult]) -> Iterator[str]:
         if (floor := max((result.floor or 1 for result in results), default=1)) > 1:

@@ -64,7 +64,7 @@ def traffic() -> dashboard.Dashboard:
         graph(
             "Growth",
             "How many times its baseline a key has at least reached. Needs `baseline`.",
-            f"{LOWER_BOUND} / clamp_min({BASELINE}, 1)",
+            f"{LOWER_BOUND} / ({BASELINE} > 0 or {BASELINE} + 1)",
             "suffix:x",
             threshold=threshold_of("spike"),
         ),

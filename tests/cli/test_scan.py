@@ -197,3 +197,18 @@ def test_progress_shows_on_a_terminal(tmp_path):
     with os.fdopen(screen, "rb") as shown:
         assert b"standard input: 4 records" in shown.read1()
     assert json.loads(done.stdout)["records"] == 4
+
+
+MANY_USERS = b"".join(b'{"user": "u%d", "site": "a"}\n' % n for n in range(2500))
+
+
+def test_top_gives_as_many_keys_as_it_asks_for(tmp_path):
+    arguments = ["scan", "--field", "value.user", "--top", "2000", "--json", "-"]
+    done = run_command(arguments, tmp_path, stdin=MANY_USERS)
+    assert len(json.loads(done.stdout)["results"][0]["top"]) == 2000
+
+
+def test_a_files_sketch_that_holds_fewer_keys_than_top_says_so(scan):
+    config = CONFIG.replace("type: frequency", "type: frequency, epsilon: 0.05")
+    _, out, _ = scan("--top", "30", "-", config=config, stdin=MANY_USERS)
+    assert "Only 20 keys are held by name. Lower epsilon" in out

@@ -40,6 +40,8 @@ def test_thresholds_gaps_and_backfills_are_drawn_once_for_a_pair(tmp_path):
         of_window("window_backfill_remaining_seconds", "5m"): 90,
         of_window("share_lower_bound", "5m", key="7"): 0.25,
         of_window("frequency_keys", "5m"): 24,
+        of_window("frequency_lower_bound", "5m", key="7"): 0.5,
+        of_window("frequency_baseline", "5m", key="7"): 0.125,
         of_window("alert_partition_skew", "5m", partition="7"): 6,
         of_window("alert_hot_key", "5m", key="k"): 0.5,
         **{of_window("alert_threshold", "5m", threshold=n): v for n, v in thresholds.items()},
@@ -49,6 +51,7 @@ def test_thresholds_gaps_and_backfills_are_drawn_once_for_a_pair(tmp_path):
     sums[firsts["Past a threshold"]] = 2
     drawn = ("Share over time", "Partition skew", "Growth", "Spread", "Top keys over time")
     sums |= {lasts[title]: each for title, each in zip(drawn, thresholds.values(), strict=True)}
+    sums[firsts["Growth"]] = 4
     sums[lasts["Distinct keys"]] = 9000 + 1000
     checks = [
         {
