@@ -1,4 +1,8 @@
-"""librdkafka's mock broker, and a thread that sends it the traffic."""
+"""`sketchwatch demo`: the service, reading made-up traffic from librdkafka's mock broker.
+
+The traffic is a web shop's request log, in which the same four things go wrong again and again.
+Its seconds count from the demo's start, and all its addresses are reserved ones.
+"""
 
 import random
 import signal
@@ -23,16 +27,12 @@ from consumer.config.load import load_text, parse_listen
 from consumer.config.specs import HttpSpec
 from consumer.runtime import SECOND, wall_clock
 
-# A web shop's request log, in which the same four things go wrong again and again.
-#
-# Seconds count from the demo's start; those before it are its past. Addresses are reserved ones.
-
 FLOODER = "203.0.113.66"
-"""The first one. Each later flood has another address, or it would be in its own baseline."""
+"""The first flood comes from here. Later ones move on, or they would be in their own baseline."""
 SCANNER = "198.51.100.23"
 
 CYCLE = 150
-"""Seconds after which the incidents come again."""
+"""The incidents come again after this many seconds."""
 
 _FIRST_INCIDENT = -20
 _FLOOD = range(-15, 25)
@@ -51,7 +51,7 @@ _PROBED = ("admin", "backup", "config", "debug", "old", "private", "test", "wp-c
 
 
 @dataclass(frozen=True)
-class Visitor:
+class _Visitor:
     ip: str
     user: str | None
     device: str
@@ -60,8 +60,10 @@ class Visitor:
 
 @dataclass(frozen=True)
 class Hit:
+    """A hit is one request to the shop, and becomes one record."""
+
     id: str
-    visitor: Visitor
+    visitor: _Visitor
     path: str
     status: int
     size: int
@@ -74,6 +76,8 @@ class Hit:
 
 
 class Traffic:
+    """The traffic makes up the shop's requests, the same ones for the same seed."""
+
     def __init__(self, seed: int = 1) -> None:
         self._random = random.Random(seed)
         self._regulars = [self._regular(number) for number in range(_VISITORS)]
@@ -81,15 +85,16 @@ class Traffic:
         self._popularity = list(accumulate(1 / (rank + 1) for rank in range(len(_PAGES))))
 
     def during(self, second: int) -> list[Hit]:
+        """Returns the requests of one second, with those of any incident that is under way."""
         hits = list(self._usual(second))
         if _happens(_REDELIVERY, second):
             hits += hits[: len(hits) // 2]
         if _happens(_FLOOD, second):
             address = ip_address(FLOODER) + (second - _FLOOD.start) // CYCLE % 100
-            flooder = Visitor(str(address), None, "flooder", "us-east")
+            flooder = _Visitor(str(address), None, "flooder", "us-east")
             hits += [self._hit(flooder, "/login", 429, 900) for _ in range(self._about(70))]
         if _happens(_SCAN, second):
-            scanner = Visitor(SCANNER, None, "scanner", "eu-north")
+            scanner = _Visitor(SCANNER, None, "scanner", "eu-north")
             hits += [self._hit(scanner, self._probe(), 404, 300) for _ in range(self._about(7))]
         if _happens(_SIGN_UPS, second):
             hits += [self._hit(self._bot(), "/sign-up", 200, 2000) for _ in range(self._about(15))]
@@ -97,6 +102,7 @@ class Traffic:
         return hits
 
     def _usual(self, second: int) -> Iterator[Hit]:
+        """Yields one second's requests from regular visitors."""
         choices = self._random.choices
         count = self._about(_USUAL_RATE * (1 + 0.15 * sin(second / 25)))
         visitors = choices(self._regulars, cum_weights=self._activity, k=count)
@@ -105,39 +111,42 @@ class Traffic:
         for visitor, path, status in zip(visitors, paths, statuses, strict=True):
             yield self._hit(visitor, path, status, 6000)
 
-    def _hit(self, visitor: Visitor, path: str, status: int, usual_size: int) -> Hit:
+    def _hit(self, visitor: _Visitor, path: str, status: int, usual_size: int) -> Hit:
         size = int(usual_size * self._random.lognormvariate(0, 0.6))
         millis = (400 if status == 429 else 40) * self._random.lognormvariate(0, 0.5)
         return Hit(self._token(), visitor, path, status, size, round(millis, 1))
 
-    def _regular(self, number: int) -> Visitor:
+    def _regular(self, number: int) -> _Visitor:
         ip = f"198.18.{self._random.randrange(40)}.{self._random.randrange(1, 255)}"
         [region] = self._random.choices(list(_REGIONS), list(_REGIONS.values()))
-        return Visitor(ip, f"user-{number}", f"device-{number}", region)
+        return _Visitor(ip, f"user-{number}", f"device-{number}", region)
 
-    def _bot(self) -> Visitor:
+    def _bot(self) -> _Visitor:
         ip, name = f"192.0.2.{self._random.randrange(1, 255)}", self._token()
-        return Visitor(ip, f"user-{name}", f"device-{name}", "ap-south")
+        return _Visitor(ip, f"user-{name}", f"device-{name}", "ap-south")
 
     def _probe(self) -> str:
+        """Returns a path that a scanner might try."""
         return f"/{self._random.choice(_PROBED)}/{self._token()[:4]}.php"
 
     def _token(self) -> str:
         return self._random.randbytes(8).hex()
 
     def _about(self, rate: float) -> int:
+        """Returns a random count around `rate`, spread as independent arrivals are."""
         return max(0, round(self._random.gauss(rate, rate**0.5)))
 
 
 def _happens(seconds: range, second: int) -> bool:
+    """Returns whether an incident that takes these seconds of each cycle is under way."""
     return second >= _FIRST_INCIDENT and (second - seconds.start) % CYCLE < len(seconds)
 
 
-PAST_SECONDS = 570
-"""A little less than every sketch looks back, so that no record of the past is late."""
+_PAST_SECONDS = 570
+"""The traffic starts this long ago. Every sketch looks back further, so no record is late."""
 
 
-class DemoBroker:
+class _DemoBroker:
     """The broker lives inside the producer, and listens on loopback for as long as that does."""
 
     def __init__(self, topic: str) -> None:
@@ -161,11 +170,12 @@ class DemoBroker:
         self._producer.flush(2)
 
     def start_traffic(self) -> None:
-        """Call it once the service reads: the mock cannot seek by time, so the past is sent now."""
+        """Starts sending. The mock cannot seek by time, so the service must be reading already."""
         self._sender.start()
 
     def _send(self) -> None:
-        traffic, start, second = Traffic(), wall_clock(), -PAST_SECONDS
+        """Sends the past at once, and then each second's requests as that second ends."""
+        traffic, start, second = Traffic(), wall_clock(), -_PAST_SECONDS
         while not self._stopping.wait((start + (second + 1) * SECOND - wall_clock()) / SECOND):
             hits = traffic.during(second)
             for index, hit in enumerate(hits):
@@ -178,10 +188,8 @@ class DemoBroker:
                 )
             self._producer.poll(0)
             # After a sleeping laptop wakes, only what a window can hold is made up for.
-            second = max(second + 1, (wall_clock() - start) // SECOND - PAST_SECONDS)
+            second = max(second + 1, (wall_clock() - start) // SECOND - _PAST_SECONDS)
 
-
-# The command, and what it tells the user to look for.
 
 _GUIDE = f"""
 A web shop's requests are flowing. Every {CYCLE} seconds, starting now:
@@ -205,7 +213,7 @@ def demo(listen: str | None) -> None:
     config = load_text(text, "demo.yaml", needs_kafka=False)
     [topic] = config.streams[0].topics
 
-    with TemporaryDirectory(prefix="sketchwatch-demo-") as folder, DemoBroker(topic) as broker:
+    with TemporaryDirectory(prefix="sketchwatch-demo-") as folder, _DemoBroker(topic) as broker:
 
         def begin(url: str) -> None:
             # A demo has nothing to reload, and must not outlive its terminal.

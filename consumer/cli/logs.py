@@ -13,47 +13,47 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 _REPEAT_AFTER_SECONDS = 60
-_REMEMBERED = 1000
+_MAX_REMEMBERED = 1000
 _MAX_QUEUED_CHARACTERS = 2**20
 _DRAIN_SECONDS = 2
 
 
-class _Repeats(logging.Filter):
-    """Loops retry many times a second, and the same trouble need be told only now and then."""
+class _RepeatFilter(logging.Filter):
+    """This filter lets the same warning through once a minute, since loops retry far more often."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._told: dict[str, float] = {}
+        self._logged_at: dict[str, float] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
         if record.levelno < logging.WARNING or getattr(record, "always", False):
             return True
         message = record.getMessage()
-        if record.created - self._told.get(message, 0) < _REPEAT_AFTER_SECONDS:
+        if record.created - self._logged_at.get(message, 0) < _REPEAT_AFTER_SECONDS:
             return False
-        if len(self._told) >= _REMEMBERED:
-            self._told.clear()
-        self._told[message] = record.created
+        if len(self._logged_at) >= _MAX_REMEMBERED:
+            self._logged_at.clear()
+        self._logged_at[message] = record.created
         return True
 
 
-class _Text(logging.Formatter):
+class _TextFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         # Messages can quote a broker or a record, so nothing in one may pose as a line of its own.
         lines = map(printable, super().format(record).split("\n"))
         return f"{_time(record)} {record.levelname:<7} " + "\n    ".join(lines)
 
 
-class _Json(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         level, message = record.levelname.lower(), super().format(record)
         return json.dumps({"time": _time(record), "level": level, "message": message})
 
 
 class _QueuedStderr(io.TextIOBase):
-    """Standard error that never blocks. A thread writes it; a full queue loses its oldest lines.
+    """This stream never blocks: a thread writes it out, and a full queue loses its oldest lines.
 
-    It stands in for the stream, so a fatal error or a traceback keeps its place after the last log
+    It replaces `sys.stderr`, so a fatal error or a traceback keeps its place after the last log
     line and cannot hang the exit either.
     """
 
@@ -90,6 +90,7 @@ class _QueuedStderr(io.TextIOBase):
         return not (self._queue or self._is_writing)
 
     def _run(self) -> None:
+        """Writes out whatever is queued, for as long as the process lives."""
         while True:
             with self._changed:
                 self._is_writing = False
@@ -109,20 +110,21 @@ class _QueuedStderr(io.TextIOBase):
                         select.select([], [self._descriptor], [])
 
     def _notice(self, dropped: int) -> str:
+        """Returns the log line that stands in for those that were dropped."""
         message = f"Dropped {dropped} log lines, because standard error was not read in time."
         record = logging.makeLogRecord({"levelname": "WARNING", "msg": message})
         return self._formatter.format(record) + "\n"
 
 
 def start_logging(log_format: str = "text", level: str = "info", *, queued: bool = False) -> None:
-    """`queued` is for the service, which must go on when nobody reads its log."""
-    formatter = _Json() if log_format == "json" else _Text()
+    """Sends logs to standard error. With `queued`, the process goes on even if nobody reads it."""
+    formatter = _JsonFormatter() if log_format == "json" else _TextFormatter()
     if queued and sys.stderr:
         sys.stderr = _QueuedStderr(sys.stderr.fileno(), sys.stderr.encoding, formatter)
         atexit.register(sys.stderr.close)
     handler = logging.StreamHandler()
     handler.setFormatter(formatter)
-    handler.addFilter(_Repeats())
+    handler.addFilter(_RepeatFilter())
     # Other libraries log request addresses and bodies below this level.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     for name in ("consumer", "librdkafka"):
@@ -130,6 +132,7 @@ def start_logging(log_format: str = "text", level: str = "info", *, queued: bool
 
 
 def printable(text: str) -> str:
+    """Returns the text with control characters escaped, so that it cannot steer a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 

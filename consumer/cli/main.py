@@ -6,15 +6,19 @@ import signal
 import sys
 from contextlib import suppress
 from io import TextIOWrapper
+from typing import TYPE_CHECKING
 
 from consumer.cli.logs import printable
 from consumer.runtime import SketchwatchError
+
+if TYPE_CHECKING:
+    import click
 
 _INTERRUPTED = 130
 
 
 def program() -> None:
-    """`main`, in a process that ends before the interpreter is torn down.
+    """Runs `main`, and ends the process before the interpreter is torn down.
 
     librdkafka's threads may still be calling into Python or OpenSSL, and would crash on that.
     """
@@ -35,6 +39,7 @@ def program() -> None:
 
 
 def main() -> None:
+    """Runs the command that the arguments name, and exits with its status."""
     if sys.argv[1:2] == ["run"]:
         # A request to reload would end a service that is still starting. `serve` lets it in.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP})
@@ -43,10 +48,7 @@ def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may lack a key's letters
     try:
-        # Here, because it takes long enough for Ctrl-C to fall into it.
-        from consumer.cli.commands import commands
-
-        commands(prog_name="sketchwatch")
+        commands()(prog_name="sketchwatch")
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
     except SketchwatchError as error:
@@ -56,3 +58,30 @@ def main() -> None:
         print(f"sketchwatch: {printable(str(error))}", file=sys.stderr)
         sys.stdout = open(os.devnull, "w")  # noqa: PTH123, SIM115 - or exiting fails to flush again
         sys.exit(1)
+
+
+def commands() -> "click.Group":
+    """Returns `sketchwatch` with all its commands.
+
+    They are imported only now, because that takes long enough for a signal to fall into it.
+    """
+    import click
+
+    from consumer.cli.check import check
+    from consumer.cli.demo import demo
+    from consumer.cli.inspect import explain, init
+    from consumer.cli.options import with_variables
+    from consumer.cli.run import run, state
+    from consumer.cli.scan import scan
+
+    @click.group(context_settings={"help_option_names": ["-h", "--help"]})
+    @click.version_option(package_name="sketchwatch")
+    def sketchwatch() -> None:
+        """Hot keys, distinct counts and other sketches of Kafka topics, as Prometheus gauges.
+
+        A variable can stand for a flag: SKETCHWATCH_BROKERS for --brokers, and so on.
+        """
+
+    for command in (check, demo, explain, init, run, scan, state):
+        sketchwatch.add_command(with_variables(command))
+    return sketchwatch

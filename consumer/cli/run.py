@@ -1,4 +1,4 @@
-"""`sketchwatch run`."""
+"""`sketchwatch run`, which is the service, and `sketchwatch state`, which shows what it stored."""
 
 import gc
 import logging
@@ -43,13 +43,7 @@ log = logging.getLogger(__name__)
 )
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
 @click.option("--log-level", type=click.Choice(["debug", "info", "warning"]), default="info")
-def run(
-    source: Source,
-    listen: str | None,
-    role: Role,
-    log_format: str,
-    log_level: str,
-) -> None:
+def run(source: Source, listen: str | None, role: Role, log_format: str, log_level: str) -> None:
     """Run the service, from a file or from -b and -t alone."""
 
     def load() -> Config:
@@ -71,7 +65,7 @@ def serve(
     on_ready: Callable[[str], None] | None = None,
     log_format: str = "text",
 ) -> None:
-    """Blocks until SIGINT or SIGTERM. `on_ready` is given the address to open."""
+    """Runs the service until SIGINT or SIGTERM. `on_ready` is given the URL of its page."""
     if role != "all" and config.state.topic is None:
         raise UsageError(f"--role {role} is for replicas. Set state.topic, or leave --role out.")
     requests, published = Requests(), PublishedState(config)
@@ -80,7 +74,7 @@ def serve(
         signal.signal(number, lambda *_: setattr(requests, "stop", True))
     signal.signal(signal.SIGHUP, lambda *_: setattr(requests, "reload", True))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGHUP})
-    # A batch is thousands of short-lived objects, none in a cycle.
+    # A batch is thousands of short-lived objects, none in a cycle, so collecting often is waste.
     gc.freeze()
     gc.set_threshold(50_000)
 
@@ -96,19 +90,16 @@ def serve(
     log.info("Stopped.")
 
 
-# `sketchwatch state`.
-
-
 @click.command()
 @source_options()
 @click.option(
     "--delete",
-    "doomed",
+    "to_delete",
     multiple=True,
     metavar="ID",
     help="Delete this state, which is set aside, or `all` that is. Stop a single instance first.",
 )
-def state(source: Source, doomed: tuple[str, ...]) -> None:
+def state(source: Source, to_delete: tuple[str, ...]) -> None:
     """Describe the stored checkpoint, and what is set aside. Safe while the service runs."""
     config, clocks = source.load(), Clocks()
     kafka = ConfluentKafka(config)
@@ -119,8 +110,8 @@ def state(source: Source, doomed: tuple[str, ...]) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 200
-    if doomed:
-        ids = set(set_aside if "all" in doomed else doomed)
+    if to_delete:
+        ids = set(set_aside if "all" in to_delete else to_delete)
         if unknown := sorted(ids - set_aside.keys()):
             raise UsageError(
                 f"No state {unknown[0]} is set aside. Without --delete, all is listed."
@@ -132,13 +123,14 @@ def state(source: Source, doomed: tuple[str, ...]) -> None:
     size = decimal(sum(stored.index.sizes.values()))
     console.print(f"The state in {stored.place} has {size} of panes.")
     console.print(f"This release writes format version {FORMAT_VERSION}.")
-    console.print(_sketches(stored))
+    console.print(_sketch_table(stored))
     if set_aside:
-        console.print(_set_aside(stored, set_aside))
-    console.print(_offsets(stored))
+        console.print(_set_aside_table(stored, set_aside))
+    console.print(_offset_table(stored))
 
 
-def _sketches(stored: Inspection) -> Table:
+def _sketch_table(stored: Inspection) -> Table:
+    """Returns a table of the configured sketches, with how much each has stored."""
     table = _table("stream", "sketch", "type", "windows end", "id", "panes", "bytes")
     for stream in stored.streams:
         for sketch in stream.sketches:
@@ -150,7 +142,8 @@ def _sketches(stored: Inspection) -> Table:
     return table
 
 
-def _set_aside(stored: Inspection, rings: dict[str, list[RingId]]) -> Table:
+def _set_aside_table(stored: Inspection, rings: dict[str, list[RingId]]) -> Table:
+    """Returns a table of the stored state that the file no longer uses, given by sketch id."""
     table = _table("set aside", "last used", "kept until", "id", "panes", "bytes")
     for id, own in rings.items():
         last = max((stored.index.sketches[id].rings[r.ring] for r in own), key=lambda r: r.used_at)
@@ -161,7 +154,8 @@ def _set_aside(stored: Inspection, rings: dict[str, list[RingId]]) -> Table:
     return table
 
 
-def _offsets(stored: Inspection) -> Table:
+def _offset_table(stored: Inspection) -> Table:
+    """Returns a table of how far each partition has been read."""
     table = _table("topic", "partition", "next offset", "read up to", "to backfill")
     for (topic, number), at in sorted(stored.index.partitions.items()):
         reached = min((s.watermark for s in at.streams.values() if not s.is_idle), default=0)
@@ -173,6 +167,7 @@ def _offsets(stored: Inspection) -> Table:
 
 
 def _size(stored: Inspection, rings: Iterable[RingId]) -> tuple[str, str]:
+    """Returns the number of panes in these rings and their bytes, as two cells of a table."""
     wanted = set(rings)
     sizes = {key: size for key, size in stored.index.sizes.items() if key[:2] in wanted}
     return f"{len({key[:3] for key in sizes}):,}", f"{sum(sizes.values()):,}"

@@ -23,7 +23,7 @@ STOP_SECONDS = 25
 
 
 def enforce_stop_deadline(log_format: str) -> None:
-    """Holds until the process ends, and for the signals that have a handler."""
+    """Starts the process that keeps the deadline. It hears only of signals that have a handler."""
     # SIGALRM now exits with its own number as the status, and runs no Python. SIGKILL would not
     # do: a container's first process is immune to it from within.
     libc = ctypes.CDLL(None)
@@ -47,7 +47,10 @@ def enforce_stop_deadline(log_format: str) -> None:
 
 
 def watch(service: int, seconds: float, log_format: str) -> None:
-    """Standard input has a byte for each signal that the service gets, and ends when it does."""
+    """Ends the process `service` if it still runs that many seconds after a signal to stop.
+
+    Standard input has a byte for each signal that the service gets, and ends when the service does.
+    """
     stopping = False
     while not stopping and (received := os.read(0, 1)):
         stopping = received[0] in STOP_SIGNALS

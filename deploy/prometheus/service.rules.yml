@@ -13,7 +13,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: No copy of {{ or $labels.job "sketchwatch" }} answers Prometheus.
+          summary: No instance of {{ or $labels.job "sketchwatch" }} answers Prometheus.
           tuning: Lengthen the wait if restoring the state at a restart takes over five minutes.
           runbook_url: docs/runbook.md#sketchwatchdown
 
@@ -46,8 +46,8 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.instance }} is down or behind; another copy is doing the work."
-          tuning: Lengthen the wait if a new copy needs over 15 minutes to read its history.
+          summary: "{{ $labels.instance }} is down or behind; another instance is doing the work."
+          tuning: Lengthen the wait if a new instance needs over 15 minutes to read its history.
           runbook_url: docs/runbook.md#sketchwatchcopyfailing
 
       # A backfill shows as lag too, but it is no outage: WindowIncomplete tells if it drags on.
@@ -86,7 +86,7 @@ groups:
             The windows of {{ $labels.stream }} have a gap ({{ $labels.reason }}), so its counts
             are too low and most of its traffic alerts are off.
           tuning: >-
-            Raise the 900 seconds if longer windows must be whole too, as for billing, or if a
+            Raise the 900 seconds if longer windows must be complete too, as for billing, or if a
             stream has no window that short.
           runbook_url: docs/runbook.md#sketchwatchwindowincomplete
 

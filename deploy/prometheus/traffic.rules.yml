@@ -1,7 +1,7 @@
 # Alerts on what is in the records. Thresholds are set in sketchwatch's own file, under `alerts`:
-# the service exports a figure only while it is past its threshold, and these rules do the waiting.
+# the service exports a value only while it is past its threshold, and these rules do the waiting.
 #
-# Every serving copy exports the whole answer, so each rule first drops the copies whose window is
+# Every serving instance exports the entire answer, so each rule first drops those whose window is
 # stale (a frozen window would fire for ever) and then takes `max without (instance, pod)`.
 # `keep_firing_for`, which needs Prometheus 2.42, holds an alert through a bad scrape or a dip.
 groups:
@@ -117,7 +117,7 @@ groups:
 
   - name: sketchwatch-distinct
     rules:
-      # Recorded without the copy's labels, so that its history outlives a pod.
+      # Recorded without the instance's labels, so that its history outlives a pod.
       - record: sketch:sketchwatch_alert_distinct_keys:fresh
         expr: |
           max without (instance, pod) (
@@ -156,7 +156,7 @@ groups:
             alerts.floor where a few hundred keys are already many.
           runbook_url: docs/runbook.md#sketchwatchdistinctsurge
 
-      # A group with no records has no series, so absence from a whole window stands for 0.
+      # A group with no records has no series, so absence from a complete window stands for 0.
       - alert: SketchwatchDistinctCollapse
         expr: |
           (

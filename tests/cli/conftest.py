@@ -5,7 +5,7 @@ import logging
 import pytest
 from click.testing import CliRunner
 
-from consumer.cli.commands import commands
+from consumer.cli.main import commands
 from consumer.kafka import reader as recent
 from tests.support.memory_kafka import MemoryKafka
 
@@ -21,7 +21,7 @@ def sketchwatch(memory, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments, env=None, stdin=None):
-        done = CliRunner().invoke(commands, arguments, stdin, env, catch_exceptions=False)
+        done = CliRunner().invoke(commands(), arguments, stdin, env, catch_exceptions=False)
         assert done.exit_code == 0, done.output
         run.stderr = done.stderr
         return json.loads(done.stdout) if "--json" in arguments else done.stdout

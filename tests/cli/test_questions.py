@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from consumer.cli.commands import state
+from consumer.cli.main import commands
 from consumer.cli.options import parse_time_range
 from consumer.runtime import MINUTE, UsageError
 from tests.support.service import record
@@ -161,5 +161,5 @@ def test_variables_stand_for_flags(sketchwatch, memory):
 
 
 def test_no_variable_deletes_state():
-    variables = {option.name: option.envvar for option in state.params}
-    assert (variables["doomed"], variables["config"]) == (None, ["SKETCHWATCH_CONFIG"])
+    variables = {option.name: option.envvar for option in commands().commands["state"].params}
+    assert (variables["to_delete"], variables["config"]) == (None, ["SKETCHWATCH_CONFIG"])

@@ -11,7 +11,9 @@ from consumer.cli.main import main
 from tests.support.rig.waiting import TIMEOUT
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["consumer.cli.commands"])
+_CONTEXT.set_forkserver_preload(
+    [f"consumer.cli.{name}" for name in ("main", "check", "demo", "inspect", "scan")]
+)
 
 
 def run_command(arguments, folder, *, stdin=b"", env=None):

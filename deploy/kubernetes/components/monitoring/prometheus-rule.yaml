@@ -14,7 +14,7 @@ spec:
       labels:
         severity: critical
       annotations:
-        summary: No copy of {{ or $labels.job "sketchwatch" }} answers Prometheus.
+        summary: No instance of {{ or $labels.job "sketchwatch" }} answers Prometheus.
         tuning: Lengthen the wait if restoring the state at a restart takes over five minutes.
         runbook_url: docs/runbook.md#sketchwatchdown
     - alert: SketchwatchNotReady
@@ -36,8 +36,8 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: '{{ $labels.instance }} is down or behind; another copy is doing the work.'
-        tuning: Lengthen the wait if a new copy needs over 15 minutes to read its history.
+        summary: '{{ $labels.instance }} is down or behind; another instance is doing the work.'
+        tuning: Lengthen the wait if a new instance needs over 15 minutes to read its history.
         runbook_url: docs/runbook.md#sketchwatchcopyfailing
     - alert: SketchwatchWindowStale
       expr: max without (sketch, window) ( min without (instance, pod) (sketchwatch_window_lag_seconds{window!~"previous_.*"})
@@ -61,8 +61,8 @@ spec:
       annotations:
         summary: The windows of {{ $labels.stream }} have a gap ({{ $labels.reason }}), so its counts
           are too low and most of its traffic alerts are off.
-        tuning: Raise the 900 seconds if longer windows must be whole too, as for billing, or if a stream
-          has no window that short.
+        tuning: Raise the 900 seconds if longer windows must be complete too, as for billing, or if a
+          stream has no window that short.
         runbook_url: docs/runbook.md#sketchwatchwindowincomplete
     - alert: SketchwatchOverCapacity
       expr: max without (instance, pod, window) ( sketchwatch_alert_over_capacity{window!~"previous_.*"}
