@@ -223,6 +223,8 @@ def _bytes(column: Column, start: int, stop: int | None = None) -> Column:
 
 @_step("int", binary=True)
 def _int(column: Column) -> Column:
+    """Reads 1 to 8 raw bytes as a signed, big-endian number."""
+
     def number(value: Any) -> int:
         if type(value) is not bytes or column.is_text or not 1 <= len(value) <= 8:
             raise ValueError("no packed number")
@@ -233,6 +235,8 @@ def _int(column: Column) -> Column:
 
 @_step("decimal(2)", binary=True)
 def _decimal(column: Column, scale: int | None = None) -> Column:
+    """Reads a decimal from the raw bytes of its digits, as Kafka Connect writes it."""
+
     def number(value: Any) -> Decimal:
         digits, places = value, scale
         if type(value) is dict:  # Debezium's VariableScaleDecimal

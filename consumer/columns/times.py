@@ -39,7 +39,7 @@ _COMPACT = re.compile(r"(20\d{6})(?:(\d{4})(?:(\d\d)(?:(\d{3})|[.,](\d+))?)?)?")
 _OFFSET = re.compile(r"(?:UTC|GMT)?([-+])(\d\d?):?(\d\d)?")
 _ZONE = re.compile(r"(?:UTC|GMT)?[-+]\d\d?:?(?:\d\d)?|[A-Za-z]+(?:/[A-Z][\w+-]*)*")
 _ZONES_AT_END = re.compile(
-    rf"""(?: \d:\d\d | \d{{12}} | T\d{{4}} | \d[-/.]\d\d(?=[ ]) ) [\d.,]*  # the end of the time
+    rf"""(?: \d:\d\d | \d{{12}} | T\d{{4}} | \d[-/. ]\d\d(?=[ ]) ) [\d.,]*  # the end of the time
     (?P<all>
         [ ]? (?: [A-Z]+[ ](?=[-+]) )?  # an offset outranks a name before it
         \[? (?P<name>{_ZONE.pattern}) \]?

@@ -46,6 +46,8 @@ _MARK_FIELD = {"name": _MARK_NAME, "type": {"type": "fixed", "size": len(_MARK)}
 
 
 class AvroDecoder(SchemaDecoder):
+    """Decodes Avro to dicts, lists and scalars."""
+
     registry_type = "AVRO"
 
     def local_reader(self, schema: LocalSchema) -> SchemaReader:

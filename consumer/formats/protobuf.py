@@ -59,6 +59,8 @@ _Convert = Callable[[Any], Any]
 
 
 class ProtobufDecoder(SchemaDecoder):
+    """Decodes Protobuf to messages, whose fields become Python objects only when asked for."""
+
     registry_type = "PROTOBUF"
     # Karapace's descriptors can be wrong. Confluent's text can hold what protoc refuses.
     registry_formats = (None, "serialized")

@@ -45,6 +45,7 @@ def times(values, time="value.t", **more):
         ("2016-06-27 06:00:00 Mars/Olympus", NO_TIME),
         ("2016-06-27 04:00:00 PM", NO_TIME),
         ("2016-06-27 06:00:00 UTC +0200", WHOLE_SECOND),
+        ("2016-06-27 04 UTC", WHOLE_SECOND),
         ("2016-06-27 JST", WHOLE_SECOND - 13 * 3_600_000),
         ("20160627040000", WHOLE_SECOND),
         (20160627040000, WHOLE_SECOND),

@@ -139,6 +139,12 @@ def test_protobuf_of_another_message_is_not_read(tmp_path, framing, frame):
     assert (taken.keys, taken.skips) == (["Created"], {"unknown_schema": 4})
 
 
+def test_the_hint_for_a_key_takes_off_all_of_apicurios_frame():
+    key = in_apicurio("Ping") + BODIES["protobuf"]
+    [hint] = hints(extractor_of({"it": {}}), batch_of([{}], [key]))
+    assert "`key_format: protobuf`" in hint and "write `key | bytes(12)`" in hint
+
+
 def test_each_line_is_a_record_with_its_own_time():
     sketches = {"it": {"field": "value.u", "by": {"k": "key"}}}
     first = b'{"u": "a", "t": 9}\r\n\n{bad\n{"u": "b", "t": 5}\n'
