@@ -149,9 +149,8 @@ class Rows:
         return Rows.of(None if column is None else column.take(indexes) for column in self.columns)
 
 
+# These say why a sketch did not take a record in. The values are the `reason` label.
 class Skip(StrEnum):
-    """This says why a sketch did not take a record in. The values are the `reason` label."""
-
     MISSING = "missing"
     """The field is absent or null, or its list is empty."""
     TOMBSTONE = "tombstone"

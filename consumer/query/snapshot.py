@@ -5,18 +5,27 @@ The loop gives each stored checkpoint to a `SnapshotBuilder`, and puts what that
 """
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cache, partial
+from typing import Any
 
 from consumer.config.specs import Config, SketchSpec
 from consumer.keys import Masker
-from consumer.metric import Breach
+from consumer.metric import Breach, MetricSpec
 from consumer.query.alerts import find_breaches, last_minute
 from consumer.query.panes import PaneStore
 from consumer.query.window import BackfillProgress, Span, WindowResult
 from consumer.runtime import MINUTE, SECOND, Clock, StartOverError, steady_clock
-from consumer.state.checkpoint import Backfill, CheckpointIndex, GapReason, Part, StreamCheckpoint
+from consumer.state.checkpoint import (
+    Backfill,
+    CheckpointIndex,
+    GapReason,
+    Part,
+    Partition,
+    StreamCheckpoint,
+)
 from consumer.types.base import Output
 from consumer.windows.completeness import Completeness
 from consumer.windows.layout import Stretch
@@ -27,6 +36,7 @@ log = logging.getLogger(__name__)
 
 MAX_POINTS = 120
 MAX_GROUPS = 12
+_PARTITION = ("topic", "partition")
 _LEAST_TIME_BETWEEN_POINTS = 2 * SECOND
 _STALLED_AFTER = 2 * MINUTE
 
@@ -220,31 +230,71 @@ def _extended(
     return extended
 
 
-@dataclass(frozen=True)
-class IngestMetrics:
-    """One ingesting process since it started. Record counts hold only what is checkpointed."""
+def _metric(name: str, meaning: str, *labels: str) -> Any:
+    """Declares a field and its metric. With labels, the field holds a value for each series."""
+    spec = MetricSpec(name, meaning, labels)
+    return field(default_factory=Counter if labels else int, metadata={"spec": spec})
 
-    records: Mapping[str, int] = field(default_factory=dict)
-    """By stream."""
-    skipped: Mapping[tuple[str, str, str], int] = field(default_factory=dict)
-    """By stream, sketch and reason."""
-    timestamps_replaced: Mapping[str, int] = field(default_factory=dict)
-    """By stream: records counted at arrival time, their own being missing or in the future."""
-    lag: Mapping[tuple[str, int], int] = field(default_factory=dict)
-    """By topic and partition: offsets between the checkpoint and the end."""
-    offsets_lost: Mapping[tuple[str, int], int] = field(default_factory=dict)
-    """By topic and partition: offsets that Kafka dropped before they were read."""
-    offsets_outdated: Mapping[tuple[str, int], int] = field(default_factory=dict)
-    """By topic and partition: offsets passed over after an outage, too old for any window."""
-    missing_topics: tuple[tuple[str, str], ...] = ()
-    """Stream and topic: named in the configuration, and absent or not permitted."""
-    checkpoints: int = 0
-    checkpoint_failures: int = 0
-    written_bytes: int = 0
-    stored_bytes: int = 0
-    checkpoint_time: int | None = None
-    """When the last checkpoint was stored, or until then when the process started."""
-    checkpoint_duration: int = 0
+
+@dataclass
+class IngestMetrics:
+    """These are an ingesting process's own metrics. Each is declared here and nowhere else."""
+
+    records: Counter[str] = _metric("records_total", "Records read and checkpointed.", "stream")
+    skipped: Counter[tuple[str, str, str]] = _metric(
+        "records_skipped_total",
+        "Records that a sketch did not take in.",
+        "stream",
+        "sketch",
+        "reason",
+    )
+    timestamps_replaced: Counter[str] = _metric(
+        "timestamps_replaced_total",
+        "Records counted at their arrival time, their own being missing or in the future.",
+        "stream",
+    )
+    lag: Mapping[Partition, int] = _metric(
+        "consumer_lag_records",
+        "Offsets between the last checkpoint and the end of the partition.",
+        *_PARTITION,
+    )
+    offsets_lost: Counter[Partition] = _metric(
+        "offsets_lost_total", "Offsets that Kafka dropped before they were read.", *_PARTITION
+    )
+    offsets_outdated: Counter[Partition] = _metric(
+        "offsets_outdated_total",
+        "Offsets passed over after an outage, being too old for any window.",
+        *_PARTITION,
+    )
+    missing_topics: Mapping[tuple[str, str], int] = _metric(
+        "topic_missing",
+        "1 if a topic that the configuration names is absent or not permitted, else 0.",
+        "stream",
+        "topic",
+    )
+    checkpoints: int = _metric("checkpoints_total", "Checkpoints stored.")
+    checkpoint_failures: int = _metric(
+        "checkpoint_failures_total", "Checkpoints that could not be stored."
+    )
+    written_bytes: int = _metric("checkpoint_written_bytes_total", "Bytes written by checkpoints.")
+    checkpoint_time: int = _metric(
+        "checkpoint_age_seconds",
+        "Time since the last checkpoint was stored, or since the start if none was.",
+    )
+    checkpoint_seconds: float = _metric(
+        "checkpoint_duration_seconds", "How long the last checkpoint took."
+    )
+    stored_bytes: int = _metric("checkpoint_size_bytes", "Size of the stored state.")
+
+    @classmethod
+    def specs(cls) -> dict[str, MetricSpec]:
+        """Returns each field's metric, by the field's name."""
+        return {each.name: each.metadata["spec"] for each in fields(cls)}
+
+    def plus(self, gains: "IngestMetrics") -> "IngestMetrics":
+        """Returns these metrics with the other's counters added."""
+        counters = [name for name, spec in self.specs().items() if spec.kind == "counter"]
+        return replace(self, **{n: getattr(self, n) + getattr(gains, n) for n in counters})
 
 
 @dataclass

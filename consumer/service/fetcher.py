@@ -14,7 +14,6 @@ from msgspec.structs import replace
 
 from consumer.kafka.interface import Admin, Consumer, DeniedError, Fetched, Kafka, MessageBatch
 from consumer.runtime import MINUTE, PRESENT, Clock, Clocks, Timer, UnavailableError
-from consumer.service.metrics import IngestCounts
 from consumer.service.partitions import ActivePartition
 from consumer.service.start import OutOfRange
 from consumer.service.task import StreamTask
@@ -142,22 +141,40 @@ class Fetcher:
         self._live.unassign(partitions)
         self._backfill.unassign(partitions)
 
-    def poll(self, counts: IngestCounts) -> None:
-        """Blocks briefly when there are no records."""
+    def poll(self) -> Iterator[Fetched]:
+        """Yields a batch from each consumer that has one. It blocks briefly if neither has.
+
+        The caller counts each batch and passes it to `advance`, before it takes the next.
+        """
         if not self._backfill.positions:
-            self._take(self._live, _POLL_MS / 1000, counts)
+            yield from self._fetch(self._live, _POLL_MS / 1000)
             return
         # A trickle of live records is taken only now and then, since each batch has a fixed cost.
-        is_busy = self._live_timer.is_due and self._take(self._live, 0, counts) >= _BACKLOG_RECORDS
-        if self._live_timer.is_due and not is_busy:
-            self._live_timer.set(_POLL_MS)
-        self._take(self._backfill, 0 if is_busy else _POLL_MS / 1000, counts)
+        is_busy = False
+        if self._live_timer.is_due:
+            for fetched in self._fetch(self._live, 0):
+                is_busy = len(fetched.records) >= _BACKLOG_RECORDS
+                yield fetched
+            if not is_busy:
+                self._live_timer.set(_POLL_MS)
+        yield from self._fetch(self._backfill, 0 if is_busy else _POLL_MS / 1000)
+
+    def advance(self, fetched: Fetched) -> None:
+        """Moves the partitions past a batch, except those whose streams all wait for a schema."""
+        if fetched.is_backfill:
+            return
+        for partition in fetched.starts:
+            state, position = self._active[partition], self._live.positions[partition]
+            state.is_confirmed = True
+            if not all(task.is_waiting for task in state.tasks):
+                state.position = replace(position, topic_id=state.position.topic_id)
 
     def close(self) -> None:
         self._live.close()
         self._backfill.close()
 
-    def _take(self, consumer: Consumer, timeout: float, counts: IngestCounts) -> int:
+    def _fetch(self, consumer: Consumer, timeout: float) -> Iterator[Fetched]:
+        """Polls a consumer, notes what is wrong with its partitions, and yields any batch."""
         is_live = consumer is self._live
         fetched = consumer.poll(timeout)._replace(is_backfill=not is_live)
         starts, now = fetched.starts, self._clock()
@@ -166,29 +183,14 @@ class Fetcher:
         for partition, diverged_at in fetched.out_of_range.items():
             self._active[partition].out_of_range = OutOfRange(diverged_at if is_live else None)
         if not starts:
-            return 0
+            return
         try:
             self._note_compaction(fetched, starts, is_live, now)
         except UnavailableError as error:
             log.warning("%s", error)
             self.seek()  # back to where the batch began
-            return 0
-        readers = (task for partition in starts for task in self._active[partition].tasks)
-        tasks = [task for task in dict.fromkeys(readers) if not task.is_waiting]
-        for task in tasks:
-            task.process(fetched, now, counts)
-        if is_live:
-            self._move_positions(starts)
-        if any(task.is_waiting for task in tasks):
-            self.seek()
-        return len(fetched.records)
-
-    def _move_positions(self, partitions: Collection[Partition]) -> None:
-        for partition in partitions:
-            state, position = self._active[partition], self._live.positions[partition]
-            state.is_confirmed = True
-            if not all(task.is_waiting for task in state.tasks):
-                state.position = replace(position, topic_id=state.position.topic_id)
+            return
+        yield fetched
 
     def _note_compaction(
         self, fetched: Fetched, starts: Mapping[Partition, Position], is_live: bool, now: int

@@ -1,4 +1,4 @@
-"""The partitions that this process owns, from their assignment to their revocation."""
+"""Keeps the partitions that this process owns, from their assignment to their revocation."""
 
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from consumer.config.specs import Config
 from consumer.kafka.interface import NO_TOPIC_ID, Kafka, Topics, same_id
 from consumer.kafka.metadata import ClusterMetadata, EndOffset
+from consumer.query.snapshot import IngestMetrics
 from consumer.runtime import NEVER, SECOND, Clocks, PolledCall, Timer, UnavailableError
 from consumer.service.inspection import backfill_lines
 from consumer.service.log_bounds import LogBounds, LogLocator
-from consumer.service.metrics import IngestCounts
 from consumer.service.start import OutOfRange, Subscriber, seek_request, start_position
 from consumer.service.task import StreamTask
 from consumer.state.checkpoint import (
@@ -35,7 +35,7 @@ _RETRY = SECOND // 2
 
 @dataclass
 class StartingPartition:
-    """It waits for its last owner's last checkpoint, and then for its leader."""
+    """This partition waits for its last owner's last checkpoint, and then for its leader."""
 
     retry_timer: Timer
     out_of_range: OutOfRange | None = None
@@ -46,24 +46,28 @@ class StartingPartition:
 
 @dataclass
 class ActivePartition:
+    """This partition is being read, by the streams in `tasks`."""
+
     start: PartitionCheckpoint
     tasks: Sequence[StreamTask]
     position: Position
-    """Of the live consumer."""
+    """Every live record before this has been given to the streams."""
     is_confirmed: bool = False
     """Whether the consumer has found its position in the log."""
     out_of_range: OutOfRange | None = None
     latest_end: int = 0
     awaited: EndOffset | None = None
+    """An end that Kafka has reported, and that reading has yet to reach."""
     caught_up_at: int = 0
     """A time by which all that the partition then held has been read."""
 
     @property
     def unread(self) -> int:
-        """At least."""
+        """Returns the number of offsets between the position and the last end that is known."""
         return max(self.latest_end - self.position.offset, 0)
 
     def compare_with(self, end: EndOffset, now: int) -> None:
+        """Takes an end that Kafka has reported, and moves `caught_up_at` if one is reached."""
         if self.caught_up_at > now:  # the clock has gone back
             self.caught_up_at, self.awaited = 0, None
         offset, self.latest_end = self.position.offset, end.offset
@@ -77,6 +81,8 @@ class ActivePartition:
 
 
 class PartitionManager:
+    """The manager finds where each assigned partition goes on, and hands it to the streams."""
+
     def __init__(
         self,
         config: Config,
@@ -96,7 +102,7 @@ class PartitionManager:
         """Whether the leaders of the first partitions have all answered or timed out."""
 
     def tasks_behind(self) -> set[StreamTask]:
-        """Those with a backfill, or with a partition that has yet to be read to its end."""
+        """Returns the streams with a backfill, or a partition not yet read to its end."""
         if not self.has_looked_up:
             return set(self._tasks)
         behind = {task for partition in self.starting for task in self._readers(partition.topic)}
@@ -107,9 +113,9 @@ class PartitionManager:
         return behind
 
     def assign(
-        self, owned: Collection[Partition], metadata: ClusterMetadata, counts: IngestCounts
+        self, owned: Collection[Partition], metadata: ClusterMetadata, counts: IngestMetrics
     ) -> None:
-        """Takes each of these a step further towards being read."""
+        """Takes each of the owned partitions a step further towards being read."""
         if not self._initial:
             self._note_initial_partitions(metadata)
         self.starting = {p: state for p, state in self.starting.items() if p in owned}
@@ -128,18 +134,20 @@ class PartitionManager:
                     task.revoke(partition)
 
     def restart(self, partitions: Collection[Partition]) -> None:
-        """They start again from what is stored."""
+        """Makes these partitions start again from what is stored."""
         for partition in partitions:
             out_of_range = self.active[partition].out_of_range
             self.revoke([partition])
             self._begin(partition, out_of_range)
 
     def compare_with(self, ends: Mapping[Partition, EndOffset], now: int) -> None:
+        """Notes for each partition whether it has been read to the end that Kafka reported."""
         for partition, state in self.active.items():
             if (end := ends.get(partition)) and same_id(end.topic_id, state.position.topic_id):
                 state.compare_with(end, now)
 
     def were_replaced(self, topics: Topics) -> bool:
+        """Returns whether a topic that is being read has been deleted and made again."""
         found = topics.found
         return any(
             p.topic in found and not same_id(found[p.topic].id, state.position.topic_id)
@@ -152,6 +160,7 @@ class PartitionManager:
     def _checkpoint(
         self, partition: Partition, state: ActivePartition, topics: Topics, now: int
     ) -> PartitionCheckpoint:
+        """Returns what to store of a partition, with a gap if it was deleted before its end."""
         found = topics.found.get(partition.topic)
         gone = found is None and partition.topic not in topics.denied
         if gone and state.unread:
@@ -168,6 +177,7 @@ class PartitionManager:
         self._store.catch_up()  # its last owner's last checkpoint must be known
 
     def _look_up(self, metadata: ClusterMetadata) -> None:
+        """Asks the leaders of starting partitions, in the background, for their logs' bounds."""
         due = [p for p, s in self.starting.items() if s.look_up is None and s.retry_timer.is_due]
         for partitions in metadata.by_leader(due).values():
             requests = {}
@@ -184,7 +194,8 @@ class PartitionManager:
             for partition in partitions:
                 self.starting[partition].look_up = look_up
 
-    def _activate(self, counts: IngestCounts) -> None:
+    def _activate(self, counts: IngestMetrics) -> None:
+        """Starts reading the partitions whose leaders have answered."""
         started: dict[Partition, PartitionCheckpoint] = {}
         rings = cache(lambda: stored_rings(self._index))
 
@@ -201,7 +212,8 @@ class PartitionManager:
             started[partition] = start.checkpoint
             self._start(partition, start.checkpoint, bounds)
             _count_passed_over(partition, start.lost, start.outdated, counts)
-        self.has_looked_up |= not any(state.look_up for state in self.starting.values())
+        if not any(state.look_up for state in self.starting.values()):
+            self.has_looked_up = True
         if started:
             behind = sum(self.active[partition].unread for partition in started)
             log.info("Reading %d partitions, %d offsets from their ends.", len(started), behind)
@@ -235,6 +247,7 @@ class PartitionManager:
         )
 
     def _subscribers(self, partition: Partition, metadata: ClusterMetadata) -> list[Subscriber]:
+        """Returns the streams that read a partition, each with where its windows will end."""
         return [
             Subscriber.of(
                 task.plan,
@@ -246,7 +259,7 @@ class PartitionManager:
         ]
 
     def _note_initial_partitions(self, metadata: ClusterMetadata) -> None:
-        """Those that there were when a stream last ran, and those that an edit has added."""
+        """Notes which partitions are not new: those of a stream's last run, or of an edit."""
         for task in self._tasks:
             stored, topics = task.watermarks.stored, metadata.streams[task.plan.spec.name]
             if stored is not None:
@@ -256,8 +269,9 @@ class PartitionManager:
 
 
 def _count_passed_over(
-    partition: Partition, lost: int, outdated: int, counts: IngestCounts
+    partition: Partition, lost: int, outdated: int, counts: IngestMetrics
 ) -> None:
+    """Logs and counts the offsets of a partition that will never be read."""
     if lost:
         log.warning("Kafka dropped %d offsets of %s before they were read.", lost, partition)
     if outdated:

@@ -1,4 +1,4 @@
-"""The loop's ingesting half: it reads records and checkpoints them.
+"""Does the ingesting steps of the loop: it counts batches, and stores them in checkpoints.
 
 A checkpoint has these steps, in this order:
 
@@ -13,16 +13,16 @@ stored is discarded, and reading goes on from what the store says.
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from enum import Enum, auto
 from typing import Protocol
 
 from consumer.config.specs import Config
-from consumer.kafka.interface import GroupMember, Kafka, RebalanceListener
+from consumer.kafka.interface import Fetched, GroupMember, Kafka, RebalanceListener
 from consumer.kafka.metadata import ClusterMetadata, MetadataPoller
 from consumer.query.snapshot import IngestMetrics, backfill_progress
 from consumer.runtime import CLOCK_SLACK, SECOND, Clocks, Timer, UnavailableError
 from consumer.service.fetcher import Fetcher
-from consumer.service.metrics import MetricsRecorder
 from consumer.service.partitions import PartitionManager
 from consumer.service.task import StreamTask
 from consumer.state.checkpoint import Checkpoint, CheckpointIndex, Partition
@@ -30,23 +30,29 @@ from consumer.state.cleanup import Cleaner
 from consumer.state.store import Store
 from consumer.windows.plan import StreamPlan
 
-# Which partitions this process reads.
+log = logging.getLogger(__name__)
+
+_TICK = 200
+_METADATA_STALE = 30 * SECOND
+_REPORT_EVERY = 30 * SECOND
 
 
 class Assignor(Protocol):
+    """An assignor says which partitions this process reads."""
+
     def poll(
         self, metadata: ClusterMetadata, listener: RebalanceListener
     ) -> frozenset[Partition] | None:
-        """What to read now. None until that is first known."""
+        """Returns the partitions to read now, or None until that is first known."""
 
     def committed(self, offsets: Mapping[Partition, int]) -> None:
-        """Called after each checkpoint. Neither blocks nor raises."""
+        """Takes the offsets of a checkpoint that was stored. It neither blocks nor raises."""
 
     def close(self) -> None: ...
 
 
 class StandaloneAssignor:
-    """Reads everything, and joins no group."""
+    """A single instance reads every partition, and joins no group."""
 
     def __init__(self, kafka: Kafka) -> None:
         # Never the group itself, whose offsets may be those of replicas or of another program.
@@ -64,6 +70,8 @@ class StandaloneAssignor:
 
 
 class GroupAssignor:
+    """A replica reads the partitions that its consumer group gives it."""
+
     def __init__(self, member: GroupMember) -> None:
         self._member = member
 
@@ -73,26 +81,21 @@ class GroupAssignor:
         return self._member.poll(metadata.topics, listener)
 
     def committed(self, offsets: Mapping[Partition, int]) -> None:
-        """They were part of the checkpoint's transaction."""
+        """Does nothing, since the offsets were part of the checkpoint's transaction."""
 
     def close(self) -> None:
         self._member.close()
 
 
-log = logging.getLogger(__name__)
-
-_TICK = 200
-_METADATA_STALE = 30 * SECOND
-_REPORT_EVERY = 30 * SECOND
-
-
-class CommitResult(Enum):
+class _CommitResult(Enum):
     STORED = auto()
     POSTPONED = auto()
     ABORTED = auto()
 
 
 class StreamProcessor:
+    """The processor holds all that has been read and is not stored yet, for every stream."""
+
     def __init__(
         self,
         config: Config,
@@ -101,15 +104,15 @@ class StreamProcessor:
         assignor: Assignor,
         store: Store,
         index: CheckpointIndex,
-        recorder: MetricsRecorder,
+        metrics: IngestMetrics,
         clocks: Clocks,
     ) -> None:
         self._config, self._kafka, self._assignor = config, kafka, assignor
-        self._store, self._index, self._recorder, self._now = store, index, recorder, clocks.wall
+        self._store, self._index, self._now = store, index, clocks.wall
         self._tasks = tasks = [StreamTask(plan, config, index) for plan in plans]
         self._poller = MetadataPoller(config, kafka, clocks)
         self._partitions = PartitionManager(config, tasks, kafka, store, index, clocks)
-        self._fetcher = Fetcher(tasks, self._partitions.active, kafka, clocks)
+        self.fetcher = Fetcher(tasks, self._partitions.active, kafka, clocks)
         self._cleaner = Cleaner(config, plans, index, clocks, store.is_shared)
         self._tick_timer, self._commit_timer = Timer(0, clocks.steady), Timer(0, clocks.steady)
         self._report_timer = Timer(_REPORT_EVERY, clocks.steady)
@@ -120,35 +123,54 @@ class StreamProcessor:
         self._has_aborted = False
         self._has_started = False
         self.is_ready = False
-        self.metrics: IngestMetrics = recorder.metrics({}, {}, 0)
+        """Whether the first partitions have started, and a checkpoint of them is stored."""
+        self.metrics = replace(metrics, lag={}, missing_topics={})
+        """The counters hold only what is checkpointed. This is replaced, and never edited."""
+        self._unstored = IngestMetrics()
+        self._committed_offsets: Mapping[Partition, int] = {}
 
-    def step(self) -> None:
-        """One batch, and whatever is due. The index must have all the store's changes so far."""
+    def tick_and_commit_if_due(self) -> None:
+        """Follows Kafka's metadata, moves the watermarks and takes a checkpoint, as each is due.
+
+        The index must have all of the store's changes so far.
+        """
         if self._tick_timer.is_due or self._commit_timer.is_due or not self.is_ready:
             # With thousands of partitions a tick is slow, and then comes round less often.
             with self._tick_timer.turn(_TICK, rest=9):
                 self._tick()
             self._commit_if_due()
-        self._fetcher.poll(self._recorder.unstored)
+
+    def count(self, fetched: Fetched) -> None:
+        """Has each stream that reads a batch's partitions count it."""
+        now, active = self._now(), self._partitions.active
+        readers = (task for partition in fetched.starts for task in active[partition].tasks)
+        tasks = [task for task in dict.fromkeys(readers) if not task.is_waiting]
+        for task in tasks:
+            task.process(fetched, now, self._unstored)
+        self.fetcher.advance(fetched)
+        if any(task.is_waiting for task in tasks):
+            self.fetcher.seek()
 
     def finish(self) -> bool:
-        """The last checkpoint. Whether nothing that was read is left unstored."""
-        return self._commit(seal=True) is CommitResult.STORED
+        """Takes the last checkpoint, and returns whether all that was read is stored."""
+        return self._commit(seal=True) is _CommitResult.STORED
 
     def close(self) -> None:
-        self._fetcher.close()
-        self._recorder.aborted()
+        self.fetcher.close()
 
     def on_revoke(self, partitions: Collection[Partition]) -> None:
+        """Stores what was read of these partitions, and lets go of them."""
         self._commit_before_leaving(partitions)
-        self._fetcher.drop(partitions)
+        self.fetcher.drop(partitions)
         self._partitions.revoke(partitions)
 
     def on_lost(self) -> None:
+        """Discards all that is not stored, since other replicas may be reading it already."""
         self._abort()
         self._partitions.revoke(list(self._partitions.starting))
 
     def _tick(self) -> None:
+        """Starts and stops partitions as Kafka's metadata says, and moves the watermarks."""
         partitions = self._partitions
         stored = (task.watermarks.stored for task in self._tasks)
         expected = {topic for each in stored if each for topic in each.topics}
@@ -159,29 +181,30 @@ class StreamProcessor:
         self._leave_vanished(partitions.active.keys() - existing)
         self._restart([p for p, state in partitions.active.items() if state.out_of_range])
         assigned = self._assignor.poll(metadata, self)
-        partitions.assign(existing & (assigned or frozenset()), metadata, self._recorder.unstored)
+        partitions.assign(existing & (assigned or frozenset()), metadata, self._unstored)
         self._advance_watermarks(metadata)
-        self._fetcher.seek()
+        self.fetcher.seek()
         self._has_started = assigned is not None and partitions.has_looked_up
         self._hurry_if_caught_up()
 
     def _hurry_if_caught_up(self) -> None:
-        """Windows that are now whole show at once. But a store that fails is not pressed."""
+        """Brings the checkpoint forward when a stream has caught up, unless the last one failed."""
         before, self._behind = self._behind, self._partitions.tasks_behind()
         if before - self._behind and not self._has_aborted:
             self._commit_timer.set(0)
 
     def _leave_vanished(self, vanished: Collection[Partition]) -> None:
-        """Their topics were deleted, or may no longer be seen."""
+        """Lets go of partitions whose topics were deleted, or may no longer be seen."""
         for partition in vanished:
             if unread := self._partitions.active[partition].unread:
                 log.warning("%s is gone, with %d offsets unread.", partition, unread)
-                self._recorder.unstored.offsets_lost[partition] += unread
+                self._unstored.offsets_lost[partition] += unread
         self.on_revoke(vanished)
 
     def _restart(self, partitions: Collection[Partition]) -> None:
+        """Stores what was read of these partitions, and looks up anew where to go on."""
         self._commit_before_leaving(partitions)
-        self._fetcher.drop(partitions)
+        self.fetcher.drop(partitions)
         self._partitions.restart([p for p in partitions if p in self._partitions.active])
 
     def _advance_watermarks(self, metadata: ClusterMetadata) -> None:
@@ -211,6 +234,7 @@ class StreamProcessor:
             task.feeds.drop_outdated_backfills(watermarks.watermark)
 
     def _commit_if_due(self) -> None:
+        """Takes a checkpoint once an interval, and at every tick until the process is ready."""
         metadata, partitions = self._poller.metadata, self._partitions
         has_begun = self.is_ready or self._has_started or partitions.active
         if metadata is None or not has_begun or not self._commit_timer.is_due:
@@ -218,35 +242,51 @@ class StreamProcessor:
         has_started = self._has_started and (bool(partitions.active) or not partitions.starting)
         with self._commit_timer.turn(self._config.state.interval, rest=2):
             result = self._commit(seal=False)
-        self.is_ready |= result is CommitResult.STORED and has_started
+        if result is _CommitResult.STORED and has_started:
+            self.is_ready = True
         if not self.is_ready:
             self._commit_timer.set(_TICK)
-        ends = {partition: end.offset for partition, end in self._poller.ends.items()}
-        self.metrics = self._recorder.metrics(
-            ends, metadata.streams, sum(self._index.sizes.values())
-        )
+        self._update_gauges(metadata)
         if self._report_timer.is_due:
             self._report_timer.set(_REPORT_EVERY)
             self._report_backfills()
 
+    def _update_gauges(self, metadata: ClusterMetadata) -> None:
+        """Renews lags and sizes. A partition whose end is not known has no lag, rather than 0."""
+        ends, offsets = self._poller.ends, self._committed_offsets
+        self.metrics = replace(
+            self.metrics,
+            lag={p: max(ends[p].offset - offset, 0) for p, offset in offsets.items() if p in ends},
+            missing_topics={
+                (stream, topic): 1
+                for stream, topics in metadata.streams.items()
+                for topic, partitions in topics.items()
+                if not partitions
+            },
+            stored_bytes=sum(self._index.sizes.values()),
+        )
+
     def _commit_before_leaving(self, partitions: Collection[Partition]) -> None:
+        """Stores what was read of these partitions, or else discards it."""
         is_reading = any(partition in self._partitions.active for partition in partitions)
-        if is_reading and self._commit(seal=True) is CommitResult.POSTPONED:
+        if is_reading and self._commit(seal=True) is _CommitResult.POSTPONED:
             self._abort()
 
-    def _commit(self, *, seal: bool) -> CommitResult:
+    def _commit(self, *, seal: bool) -> _CommitResult:
+        """Takes a checkpoint. With `seal` it leaves no part that a later one has to replace."""
         began, partitions = self._now(), self._partitions
         if not partitions.active and (partitions.starting or self._store.is_shared):
-            if not partitions.starting:
-                self._recorder.idle(began)
-            return CommitResult.STORED
+            if not partitions.starting:  # a replica without partitions is not behind
+                self._committed_offsets = {}
+                self.metrics = replace(self.metrics, checkpoint_time=began)
+            return _CommitResult.STORED
         try:
             if self._poller.is_failing:
                 raise UnavailableError("Kafka does not answer.")
             topics = self._kafka.admin.describe_topics({p.topic for p in partitions.active})
         except UnavailableError as error:
             log.warning("The checkpoint has to wait. %s", error)
-            return CommitResult.POSTPONED
+            return _CommitResult.POSTPONED
         if partitions.were_replaced(topics):
             return self._abort()
         checkpoint = Checkpoint(partitions=partitions.checkpoints(topics, began))
@@ -258,33 +298,42 @@ class StreamProcessor:
             self._store.commit(checkpoint)
         except UnavailableError as error:
             log.error("A checkpoint failed, so reading goes back to the last one. %s", error)
-            self._recorder.failed()
+            self.metrics = self.metrics.plus(IngestMetrics(checkpoint_failures=1))
             return self._abort()
         self._has_aborted = False
-        self._recorder.committed(checkpoint, began, self._now())
-        self._assignor.committed(checkpoint.committed_offsets())
+        self._note_stored(checkpoint, began)
         if has_purged:
             self._store.scrub()
-        return CommitResult.STORED
+        return _CommitResult.STORED
 
-    def _abort(self) -> CommitResult:
+    def _note_stored(self, checkpoint: Checkpoint, began: int) -> None:
+        """Counts a checkpoint's records as done, and gives its offsets to the assignor."""
+        gains, self._unstored, now = self._unstored, IngestMetrics(), self._now()
+        gains.checkpoints = 1
+        gains.written_bytes = sum(len(part.data) for part in checkpoint.parts)
+        self.metrics = replace(
+            self.metrics.plus(gains), checkpoint_time=now, checkpoint_seconds=(now - began) / SECOND
+        )
+        self._committed_offsets = checkpoint.committed_offsets()
+        self._assignor.committed(self._committed_offsets)
+
+    def _abort(self) -> _CommitResult:
+        """Discards all that is not stored. The partitions start again from what is."""
         partitions, self._has_aborted = list(self._partitions.active), True
-        self._fetcher.drop(partitions)
+        self.fetcher.drop(partitions)
         self._partitions.restart(partitions)
         for task in self._tasks:
             task.abort()
-        self._recorder.aborted()
-        return CommitResult.ABORTED
+        self._unstored = IngestMetrics()
+        return _CommitResult.ABORTED
 
     def _report_backfills(self) -> None:
         for task in self._tasks:
             backfills = (b for p in task.watermarks.partitions for b in task.feeds.backfills(p))
             if progress := backfill_progress(backfills, self._now()):
-                left = (
-                    ""
-                    if progress.time_left is None
-                    else f", about {progress.time_left // SECOND:,} s"
-                )
+                left = ""
+                if progress.time_left is not None:
+                    left = f", about {progress.time_left // SECOND:,} s"
                 log.info(
                     "Backfilling stream %s: %.0f%% done, %s offsets%s to go.",
                     *(task.plan.spec.name, 100 * progress.done, f"{progress.remaining:,}", left),

@@ -1,10 +1,14 @@
-"""The service from start to stop, through reloads."""
+"""The service's loop, from start to stop and through reloads.
+
+`Runner.step` is one turn of it, and shows the whole path of a record: it is fetched, counted and
+stored, and on a later turn read back from the store and published.
+"""
 
 import ctypes
 import logging
 import mmap
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,7 +21,7 @@ from consumer.config.specs import Config
 from consumer.extract.extractor import Extractor
 from consumer.kafka.confluent import ConfluentKafka
 from consumer.kafka.interface import Kafka
-from consumer.query.snapshot import PublishedState, SnapshotBuilder
+from consumer.query.snapshot import IngestMetrics, PublishedState, SnapshotBuilder
 from consumer.runtime import (
     MINUTE,
     SECOND,
@@ -29,213 +33,22 @@ from consumer.runtime import (
     UnavailableError,
 )
 from consumer.service.inspection import change_lines
-from consumer.service.metrics import MetricsRecorder
 from consumer.service.processor import Assignor, GroupAssignor, StandaloneAssignor, StreamProcessor
 from consumer.state.checkpoint import CheckpointIndex, PartKey
 from consumer.state.identity import plan_on_state
 from consumer.state.sqlite import FolderStore
-from consumer.state.store import Store, StoredState
+from consumer.state.store import Store
 from consumer.state.topic import TopicStore
 from consumer.state.topic_settings import prepare
 from consumer.windows.plan import RingId, StreamPlan, reach
-
-# Gives freed memory back to the system.
-
-# Arrow's own allocator keeps tens of megabytes that `malloc_trim` cannot see.
-pa.set_memory_pool(pa.system_memory_pool())
-_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
-
-_LOOK_EVERY = 200
-_TOLERATED_GROWTH = 64 * 2**20
-
-
-def release_free_memory() -> None:
-    """glibc keeps the holes between live panes, and all that a backlog once took."""
-    if _trim is not None:
-        _trim(0)
-
-
-class GrowthWatch:
-    """Large records leave holes so fast that releasing them at each refresh is not enough."""
-
-    def __init__(self, clock: Clock) -> None:
-        self._timer = Timer(0, clock)
-        self._least = 0
-
-    def release_if_grown(self) -> None:
-        if _trim is None or not self._timer.is_due:
-            return
-        self._timer.set(_LOOK_EVERY)
-        self._least = min(self._least, resident := _resident_bytes())
-        if resident > self._least + _TOLERATED_GROWTH:
-            release_free_memory()
-            self._least = _resident_bytes()
-
-
-def _resident_bytes() -> int:
-    return int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE
-
-
-# One configuration at work: records go to the store, and what is stored is published.
 
 log = logging.getLogger(__name__)
 
 Role = Literal["all", "ingest", "serve"]
 
 _IDLE_SECONDS = 0.05
-_REPLAN_EVERY = 5 * SECOND
-
-
-class Pipeline:
-    def __init__(
-        self,
-        config: Config,
-        role: Role,
-        kafka: Kafka,
-        published: PublishedState,
-        recorder: MetricsRecorder,
-        clocks: Clocks,
-    ) -> None:
-        """Raises UnavailableError while the state topic cannot be had."""
-        self._config, self._role, self._kafka = config, role, kafka
-        self._published, self._recorder, self._clocks = published, recorder, clocks
-        with ExitStack() as opened:
-            self._store, self._assignor = _open(config, role, kafka, clocks, opened)
-            self._opened = opened.pop_all()
-        self._processor: StreamProcessor | None = None
-        self._steps = self._run()
-        self.is_ready = False
-
-    def step(self) -> None:
-        """Blocks briefly when there is nothing to do."""
-        next(self._steps)
-
-    def finish(self) -> bool:
-        """Whether all that was read is stored."""
-        return self._processor is None or self._processor.finish()
-
-    def close(self) -> None:
-        self._opened.close()
-
-    def _run(self) -> Iterator[None]:
-        """The pipeline's life from top to bottom. It yields between steps."""
-        config, store, clocks = self._config, self._store, self._clocks
-        while (state := store.restore(_IDLE_SECONDS)) is None:
-            yield
-        index, seed = state.index, state.seed
-        plans = plan_on_state(config, seed, index, clocks.wall())
-        if index.partitions:
-            log.info("\n".join(["Compared with the stored state:", *change_lines(plans, index)]))
-        builder = None
-        if self._role != "ingest":
-            builder = SnapshotBuilder(plans, index, state.intact_since, config.secret)
-            yield from _load(state, builder)
-        del state
-        log.info("Restored %d stored parts of panes.", len(index.sizes))
-        self._published.config = config
-        if self._assignor is not None:
-            self._processor = StreamProcessor(
-                config, plans, self._kafka, self._assignor, store, index, self._recorder, clocks
-            )
-            self._opened.callback(self._processor.close)
-        yield from self._follow(_PlanWatch(config, seed, plans, index, clocks), index, builder)
-
-    def _follow(
-        self, plans: "_PlanWatch", index: CheckpointIndex, builder: SnapshotBuilder | None
-    ) -> Iterator[None]:
-        processor, has_news = self._processor, True
-        refresh_timer, growth = Timer(0, self._clocks.steady), GrowthWatch(self._clocks.steady)
-        # Many writers commit at different moments, and one refresh can serve several.
-        period = min(self._config.state.interval // 4, SECOND)
-        while True:
-            for checkpoint in self._store.changes(0 if processor else _IDLE_SECONDS):
-                index.apply(checkpoint)
-                if builder is not None:
-                    builder.add(checkpoint.parts)
-                has_news = True
-            if processor is not None:
-                # First, so that no scrape has windows that are ahead of its counters.
-                self._published.health = processor.metrics
-            is_ready = processor is None or processor.is_ready
-            if has_news and (is_ready > self.is_ready or refresh_timer.is_due):
-                has_news = False
-                plans.check()
-                with refresh_timer.turn(period, rest=3 if processor else 0):
-                    if builder is not None:
-                        self._published.publish(builder.build(self._clocks.wall()))
-                release_free_memory()
-            self.is_ready = is_ready
-            if processor is not None:
-                processor.step()
-                growth.release_if_grown()
-            yield
-
-
-class _PlanWatch:
-    """Notices when another replica's file has changed which state this one should use."""
-
-    def __init__(
-        self,
-        config: Config,
-        seed: int,
-        plans: Sequence[StreamPlan],
-        index: CheckpointIndex,
-        clocks: Clocks,
-    ) -> None:
-        self._replan, self._now = partial(plan_on_state, config, seed, index), clocks.wall
-        self._rings = _rings(plans)
-        self._timer = Timer(_REPLAN_EVERY, clocks.steady)
-        # A replica with shorter windows raises floors for as long as it runs.
-        self._patience = Timer(MINUTE, clocks.steady)
-
-    def check(self) -> None:
-        if not self._timer.is_due:
-            return
-        self._timer.set(_REPLAN_EVERY)
-        new = _rings(self._replan(self._now())) - self._rings
-        has_moved = not {(s, r.sketch) for s, r in new} <= {(s, r.sketch) for s, r in self._rings}
-        if has_moved or (new and self._patience.is_due):
-            raise StartOverError("Another configuration has changed the stored state")
-
-
-def _rings(plans: Sequence[StreamPlan]) -> set[tuple[str, RingId]]:
-    return {(plan.fingerprint, ring) for plan in plans for ring in plan.rings}
-
-
-def _open(
-    config: Config, role: Role, kafka: Kafka, clocks: Clocks, opened: ExitStack
-) -> tuple[Store, Assignor | None]:
-    if config.state.topic is None:
-        folder = opened.enter_context(closing(FolderStore(config.state.path, clocks.wall)))
-        return folder, opened.enter_context(closing(StandaloneAssignor(kafka)))
-    topic = prepare(kafka.admin, config.state.topic, reach(config), create=role != "serve")
-    assignor = fence = None
-    if role != "serve":
-        member = kafka.group_member()
-        assignor, fence = (
-            opened.enter_context(closing(GroupAssignor(member))),
-            member.group_metadata,
-        )
-    store = TopicStore(kafka, topic, config, clocks, fence, keeps_parts=role != "ingest")
-    return opened.enter_context(closing(store)), assignor
-
-
-def _load(state: StoredState, builder: SnapshotBuilder) -> Iterator[None]:
-    """A ring at a time and the largest first, since each can shrink before the next is read."""
-    rings: defaultdict[tuple[str, str], list[PartKey]] = defaultdict(list)
-    for key in state.index.sizes:
-        if key[:2] in builder.rings:
-            rings[key.sketch, key.ring].append(key)
-    for keys in sorted(
-        rings.values(), key=lambda keys: -sum(map(state.index.sizes.__getitem__, keys))
-    ):
-        builder.add(state.parts(keys))
-        builder.thin()
-        release_free_memory()
-        yield
-
-
 _RETRY_SECONDS = 0.3
+_REPLAN_EVERY = 5 * SECOND
 _REAL_TIME = Clocks()
 
 
@@ -248,6 +61,8 @@ class Requests:
 
 
 class Runner:
+    """The runner drives one instance: it ingests records, serves the stored state, or does both."""
+
     def __init__(
         self,
         published: PublishedState,
@@ -261,12 +76,23 @@ class Runner:
         self._published, self._role, self._requests = published, role, requests
         self._reload, self._on_ready = reload, on_ready
         self._clocks, self._connect = clocks, connect
-        self._recorder = MetricsRecorder(clocks.wall())
         self._config = published.config
         self._kafka = connect(self._config)
-        self._pipeline: Pipeline | None = None
+        self._metrics = IngestMetrics(checkpoint_time=clocks.wall())
+        self._growth_watch = GrowthWatch(clocks.steady)
+        # `restore` fills these in, and `close` clears them again.
+        self._opened = ExitStack()
+        self._store: Store | None = None
+        self._assignor: Assignor | None = None
+        self._index = CheckpointIndex()
+        self._plan_watch: _PlanWatch | None = None
+        self._builder: SnapshotBuilder | None = None
+        self._processor: StreamProcessor | None = None
+        self._refresh_timer = Timer(0, clocks.steady)
+        self._has_changes = self._is_ready = False
 
     def run(self) -> None:
+        """Turns the loop until a stop is requested, and then takes a last checkpoint."""
         try:
             while not self._requests.stop:
                 self.step()
@@ -275,16 +101,20 @@ class Runner:
             self.close()
 
     def step(self) -> None:
-        published = self._published
-        published.beat()
+        """Does one turn of the loop. It blocks briefly when there is nothing to do."""
+        self._published.beat()
         if self._requests.reload:
             self._requests.reload = False
             self._try_reload()
         try:
-            self._pipeline = self._pipeline or Pipeline(
-                self._config, self._role, self._kafka, published, self._recorder, self._clocks
-            )
-            self._pipeline.step()
+            if self._plan_watch is not None or self.restore():
+                self._read_back()
+                self._publish_if_due()
+            if processor := self._processor:
+                processor.tick_and_commit_if_due()
+                for fetched in processor.fetcher.poll():
+                    processor.count(fetched)
+                self._growth_watch.release_if_grown()
             self._kafka.check_connections()
         except StartOverError as error:
             log.warning("%s. Starting again from the stored state.", error)
@@ -294,27 +124,110 @@ class Runner:
             log.warning("%s", error)
             self.close()
             self._clocks.sleep(_RETRY_SECONDS)
-        if not published.ready:  # later on, a refusal may well pass, and is only logged
+        if not self._published.ready:  # later on, a refusal may well pass, and is only logged
             self._kafka.check_login()
-            if self._pipeline is not None and self._pipeline.is_ready:
-                published.ready = True
+            if self._is_ready:
+                self._published.ready = True
                 self._on_ready()
+
+    def restore(self) -> bool:
+        """Loads the stored state and sets the configuration to work on it.
+
+        Returns False while the store is still being read, or if a stop is requested meanwhile.
+        Raises UnavailableError while the state topic cannot be had.
+        """
+        config, clocks = self._config, self._clocks
+        store = self._store = self._store or self._open_store()
+        if (state := store.restore(_IDLE_SECONDS)) is None:
+            return False
+        index = self._index = state.index
+        plans = plan_on_state(config, state.seed, index, clocks.wall())
+        if index.partitions:
+            log.info("\n".join(["Compared with the stored state:", *change_lines(plans, index)]))
+        if self._role != "ingest":
+            self._builder = SnapshotBuilder(plans, index, state.intact_since, config.secret)
+            for keys in _parts_by_ring(index, self._builder.rings):
+                self._builder.add(state.parts(keys))
+                self._builder.thin()
+                release_free_memory()
+                self._published.beat()
+                if self._requests.stop:
+                    return False
+        log.info("Restored %d stored parts of panes.", len(index.sizes))
+        self._published.config = config
+        if self._assignor is not None:
+            self._processor = StreamProcessor(
+                config, plans, self._kafka, self._assignor, store, index, self._metrics, clocks
+            )
+            self._opened.callback(self._processor.close)
+        self._plan_watch = _PlanWatch(config, state.seed, plans, index, clocks)
+        self._has_changes = True
+        self._refresh_timer.set(0)
+        return True
 
     def finish(self) -> None:
         """Takes a last checkpoint."""
         try:
-            is_stored = self._pipeline is None or self._pipeline.finish()
+            is_stored = self._processor is None or self._processor.finish()
         except StartOverError:
             is_stored = False
         if not is_stored:
             log.warning("The last records are not in a checkpoint. They will be read again.")
 
     def close(self) -> None:
-        pipeline, self._pipeline = self._pipeline, None
-        if pipeline is not None:
-            pipeline.close()
+        """Lets go of the store and the partitions. The next step restores the state anew."""
+        if self._processor is not None:
+            self._metrics = self._processor.metrics
+        self._store = self._assignor = self._plan_watch = self._builder = self._processor = None
+        self._index, self._is_ready = CheckpointIndex(), False
+        self._opened.close()
+
+    def _open_store(self) -> Store:
+        """Opens the folder or the state topic, and an assignor if this instance ingests."""
+        config, kafka, keep = self._config, self._kafka, self._opened.enter_context
+        if config.state.topic is None:
+            folder = keep(closing(FolderStore(config.state.path, self._clocks.wall)))
+            self._assignor = keep(closing(StandaloneAssignor(kafka)))
+            return folder
+        ingests, serves = self._role != "serve", self._role != "ingest"
+        topic = prepare(kafka.admin, config.state.topic, reach(config), create=ingests)
+        fence = None
+        if ingests:
+            member = kafka.group_member()
+            self._assignor, fence = keep(closing(GroupAssignor(member))), member.group_metadata
+        store = TopicStore(kafka, topic, config, self._clocks, fence, keeps_parts=serves)
+        return keep(closing(store))
+
+    def _read_back(self) -> None:
+        """Takes in the checkpoints that this instance or another has stored since the last turn."""
+        assert self._store is not None
+        for checkpoint in self._store.changes(0 if self._processor else _IDLE_SECONDS):
+            self._index.apply(checkpoint)
+            if self._builder is not None:
+                self._builder.add(checkpoint.parts)
+            self._has_changes = True
+
+    def _publish_if_due(self) -> None:
+        """Gives the HTTP threads the counters, and a new snapshot if the stored state changed."""
+        assert self._plan_watch is not None
+        processor = self._processor
+        if processor is not None:  # first, so that no scrape has windows ahead of its counters
+            self._published.health = processor.metrics
+        is_ready = processor is None or processor.is_ready
+        has_become_ready = is_ready and not self._is_ready
+        if self._has_changes and (has_become_ready or self._refresh_timer.is_due):
+            self._has_changes = False
+            self._plan_watch.check()
+            # Many replicas commit at different moments, and one refresh can serve several.
+            period = min(self._config.state.interval // 4, SECOND)
+            with self._refresh_timer.turn(period, rest=3 if processor else 0):
+                if self._builder is not None:
+                    self._published.publish(self._builder.build(self._clocks.wall()))
+            release_free_memory()
+        self._is_ready = is_ready
 
     def _try_reload(self) -> None:
+        """Changes to the file as it is now, or logs why not and goes on with the old one."""
         if self._reload is None:
             log.warning("There is no file to reload.")
             return
@@ -338,7 +251,7 @@ class Runner:
         self._config, self._kafka = new, kafka
 
     def _try_out(self, config: Config) -> Kafka:
-        """Raises what would keep this configuration from starting, and changes nothing."""
+        """Connects with a configuration, or raises what would keep it from starting."""
         for stream in config.streams:
             Extractor(stream, config)
         kafka = self._connect(config)
@@ -349,3 +262,92 @@ class Runner:
         if config.state.topic is not None:
             prepare(kafka.admin, config.state.topic, reach(config), create=False)
         return kafka
+
+
+def _parts_by_ring(index: CheckpointIndex, wanted: Collection[RingId]) -> list[list[PartKey]]:
+    """Returns each ring's stored parts. The largest ring is first, to shrink before the next."""
+    rings: defaultdict[RingId, list[PartKey]] = defaultdict(list)
+    for key in index.sizes:
+        if (ring := RingId(key.sketch, key.ring)) in wanted:
+            rings[ring].append(key)
+    return sorted(rings.values(), key=lambda keys: -sum(index.sizes[key] for key in keys))
+
+
+class _PlanWatch:
+    """This notices when another replica's file has changed which state this one should use."""
+
+    def __init__(
+        self,
+        config: Config,
+        seed: int,
+        plans: Sequence[StreamPlan],
+        index: CheckpointIndex,
+        clocks: Clocks,
+    ) -> None:
+        self._replan, self._now = partial(plan_on_state, config, seed, index), clocks.wall
+        self._rings = _rings_of(plans)
+        self._sketches = {(stream, ring.sketch) for stream, ring in self._rings}
+        self._timer = Timer(_REPLAN_EVERY, clocks.steady)
+        # A replica with shorter windows raises floors for as long as it runs. Each time that
+        # calls for a new ring, so those alone start this one over only once a minute.
+        self._new_rings_timer = Timer(MINUTE, clocks.steady)
+
+    def check(self) -> None:
+        """Raises StartOverError if a start would now use other stored sketches or rings."""
+        if not self._timer.is_due:
+            return
+        self._timer.set(_REPLAN_EVERY)
+        new = _rings_of(self._replan(self._now())) - self._rings
+        has_new_sketch = any((stream, ring.sketch) not in self._sketches for stream, ring in new)
+        if has_new_sketch or (new and self._new_rings_timer.is_due):
+            raise StartOverError("Another configuration has changed the stored state")
+
+
+def _rings_of(plans: Sequence[StreamPlan]) -> set[tuple[str, RingId]]:
+    return {(plan.fingerprint, ring) for plan in plans for ring in plan.rings}
+
+
+# Arrow's own allocator keeps tens of megabytes that `malloc_trim` cannot see.
+pa.set_memory_pool(pa.system_memory_pool())
+_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+
+_MEASURE_EVERY = 200
+_TOLERATED_GROWTH = 64 * 2**20
+
+
+def release_free_memory() -> None:
+    """Gives freed memory back to the system. glibc would keep all that a backlog once took."""
+    if _trim is not None:
+        _trim(0)
+
+
+def _resident_bytes() -> int:
+    """Returns the memory that the process holds, or 0 where it cannot be released anyway."""
+    if _trim is None:
+        return 0
+    return int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE
+
+
+class GrowthWatch:
+    """This releases memory between two refreshes, since large records leave holes so fast."""
+
+    def __init__(
+        self,
+        clock: Clock,
+        measure: Callable[[], int] = _resident_bytes,
+        release: Callable[[], None] = release_free_memory,
+    ) -> None:
+        self._timer = Timer(0, clock)
+        self._measure, self._release = measure, release
+        self._least = 0
+
+    def release_if_grown(self) -> None:
+        """Releases freed memory if the process has grown much since it was smallest."""
+        if not self._timer.is_due:
+            return
+        self._timer.set(_MEASURE_EVERY)
+        resident = self._measure()
+        self._least = min(self._least, resident)
+        if resident > self._least + _TOLERATED_GROWTH:
+            self._release()
+            self._least = self._measure()

@@ -20,9 +20,9 @@ from numpy.typing import NDArray
 from consumer.config.specs import Config
 from consumer.extract.extractor import Extracted, Extractor
 from consumer.kafka.interface import Fetched, MessageBatch, Run
+from consumer.query.snapshot import IngestMetrics
 from consumer.records import ColumnCache, Skip, Times
 from consumer.runtime import CLOCK_SLACK, NEVER, PRESENT, SECOND, PendingError, UnavailableError
-from consumer.service.metrics import IngestCounts
 from consumer.state.checkpoint import (
     Backfill,
     Checkpoint,
@@ -92,7 +92,7 @@ class StreamTask:
         self._undecoded: tuple[Extractor, MessageBatch] | None = None
         self._waiting_since = NEVER
 
-    def process(self, fetched: Fetched, now: int, counts: IngestCounts) -> None:
+    def process(self, fetched: Fetched, now: int, counts: IngestMetrics) -> None:
         """Counts the records that the stream still needs, up to any that it cannot decode yet."""
         batch = fetched.records
         batch = batch.select([run for run in batch.runs if run.partition in self.feeds])
@@ -119,7 +119,7 @@ class StreamTask:
         extracted: Extracted,
         is_backfill: bool,
         now: int,
-        counts: IngestCounts,
+        counts: IngestMetrics,
     ) -> None:
         """Gives each row its time, skips those too old for any window, and buffers the rest."""
         route, watermark = self._route_to(rings), self.watermarks.watermark
@@ -338,7 +338,7 @@ class StreamTask:
         batch: MessageBatch,
         extracted: Extracted,
         untimed: int,
-        counts: IngestCounts,
+        counts: IngestMetrics,
     ) -> None:
         """Adds a batch to the service's counters and hints, except where it is read again."""
         stream = self.plan.spec.name

@@ -1,6 +1,7 @@
 """Every metric's name, meaning and labels. The scrape and docs/metrics.md are made from these."""
 
 from consumer.metric import MetricSpec
+from consumer.query.snapshot import IngestMetrics
 from consumer.types import SKETCH_TYPES
 from consumer.types.base import ERROR, VOLUME
 
@@ -47,9 +48,6 @@ OF_ALERTS = (
 TAKEN_LABELS = {"alertname", "alertstate", "severity", "namespace", "by", "limit", "threshold"}
 
 
-_PARTITION = ("topic", "partition")
-
-
 def _of_sketch_types() -> list[MetricSpec]:
     """Returns the gauges that the sketch types declare. One that several share comes once."""
     outputs = [each for kind in SKETCH_TYPES for each in kind.key_outputs + kind.outputs]
@@ -93,46 +91,7 @@ OF_WINDOWS = (
     MetricSpec("window_backfill_remaining_seconds", "How long it will take at its rate so far."),
 )
 
-OF_INGESTION = (
-    MetricSpec("records_total", "Records read and checkpointed.", ("stream",)),
-    MetricSpec(
-        "records_skipped_total",
-        "Records that a sketch did not take in.",
-        ("stream", "sketch", "reason"),
-    ),
-    MetricSpec(
-        "timestamps_replaced_total",
-        "Records counted at their arrival time, their own being missing or in the future.",
-        ("stream",),
-    ),
-    MetricSpec(
-        "consumer_lag_records",
-        "Offsets between the last checkpoint and the end of the partition.",
-        _PARTITION,
-    ),
-    MetricSpec(
-        "offsets_lost_total", "Offsets that Kafka dropped before they were read.", _PARTITION
-    ),
-    MetricSpec(
-        "offsets_outdated_total",
-        "Offsets passed over after an outage, being too old for any window.",
-        _PARTITION,
-    ),
-    MetricSpec(
-        "topic_missing",
-        "1 if a topic that the configuration names is absent or not permitted, else 0.",
-        ("stream", "topic"),
-    ),
-    MetricSpec("checkpoints_total", "Checkpoints stored."),
-    MetricSpec("checkpoint_failures_total", "Checkpoints that could not be stored."),
-    MetricSpec("checkpoint_written_bytes_total", "Bytes written by checkpoints."),
-    MetricSpec(
-        "checkpoint_age_seconds",
-        "Time since the last checkpoint was stored, or since the start if none was.",
-    ),
-    MetricSpec("checkpoint_duration_seconds", "How long the last checkpoint took."),
-    MetricSpec("checkpoint_size_bytes", "Size of the stored state."),
-)
+OF_INGESTION = tuple(IngestMetrics.specs().values())
 
 OF_PROCESS = (
     MetricSpec("sketch_memory_bytes", "Memory held by a sketch's panes.", ("stream", "sketch")),

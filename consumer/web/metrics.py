@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from importlib.metadata import version
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from prometheus_client import Metric, ProcessCollector
@@ -76,33 +77,26 @@ def _lag_samples(snapshot: Snapshot, config: Config, now: int) -> Iterator[Sampl
 
 
 def health_samples(health: IngestMetrics, config: Config, now: int) -> Iterator[Sample]:
-    """Counters that alerts watch start at 0: increase() cannot see a series' first value."""
-    for stream in config.streams:
-        named = {"stream": stream.name}
-        yield "records_total", named, health.records.get(stream.name, 0)
-        yield "timestamps_replaced_total", named, health.timestamps_replaced.get(stream.name, 0)
-        for sketch in stream.sketches:
-            for reason in Skip:
-                labels = {**named, "sketch": sketch.name, "reason": reason.value}
-                skipped = health.skipped.get((stream.name, sketch.name, reason), 0)
-                yield "records_skipped_total", labels, skipped
-        for topic in dict.fromkeys(stream.named_topics):
-            missing = (stream.name, topic) in health.missing_topics
-            yield "topic_missing", {**named, "topic": topic}, missing
-    for name, counts in (
-        ("consumer_lag_records", health.lag),
-        ("offsets_lost_total", {**dict.fromkeys(health.lag, 0), **health.offsets_lost}),
-        ("offsets_outdated_total", health.offsets_outdated),
-    ):
-        for (topic, partition), count in sorted(counts.items()):
-            yield name, {"topic": topic, "partition": str(partition)}, count
-    yield "checkpoints_total", {}, health.checkpoints
-    yield "checkpoint_failures_total", {}, health.checkpoint_failures
-    yield "checkpoint_written_bytes_total", {}, health.written_bytes
-    yield "checkpoint_duration_seconds", {}, health.checkpoint_duration / SECOND
-    yield "checkpoint_size_bytes", {}, health.stored_bytes
-    if health.checkpoint_time is not None:
-        yield "checkpoint_age_seconds", {}, max(0, now - health.checkpoint_time) / SECOND
+    """Yields the ingesting process's own metrics."""
+    # Counters that alerts watch start at 0, because increase() cannot see a series' first value.
+    streams = config.streams
+    series: dict[str, Iterable[Any]] = {
+        "records": [s.name for s in streams],
+        "timestamps_replaced": [s.name for s in streams],
+        "skipped": [(s.name, k.name, why) for s in streams for k in s.sketches for why in Skip],
+        "missing_topics": [(s.name, t) for s in streams for t in dict.fromkeys(s.named_topics)],
+        "offsets_lost": sorted({*health.lag, *health.offsets_lost}),
+    }
+    for name, spec in health.specs().items():
+        value = getattr(health, name)
+        if name == "checkpoint_time":
+            yield spec.name, {}, max(0, now - value) / SECOND if value else None
+        elif not spec.labels:
+            yield spec.name, {}, value
+        else:
+            for key in series.get(name, sorted(value)):
+                texts = map(str, key if isinstance(key, tuple) else [key])
+                yield spec.name, dict(zip(spec.labels, texts, strict=True)), value.get(key, 0)
 
 
 def _span_samples(span: Span, names: dict[str, str]) -> Iterator[Sample]:

@@ -11,10 +11,9 @@ from confluent_kafka import Message
 from consumer.config.load import load_text
 from consumer.extract.extractor import Extracted, Extractor
 from consumer.kafka.interface import MessageBatch
-from consumer.query.snapshot import SnapshotBuilder
+from consumer.query.snapshot import IngestMetrics, SnapshotBuilder
 from consumer.records import Rows
 from consumer.runtime import StartOverError
-from consumer.service.metrics import IngestCounts
 from consumer.service.task import StreamTask
 from consumer.state.checkpoint import (
     Checkpoint,
@@ -49,7 +48,7 @@ class Workbench:
         self.partitions = [Partition("t", number) for number in range(partitions)]
         self.now = now
         self._backfill = backfill
-        self.counts = IngestCounts()
+        self.counts = IngestMetrics()
         self.log = []
         self.start_overs = 0
         self.restart()
