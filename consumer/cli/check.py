@@ -1,4 +1,4 @@
-"""`sketchwatch check`."""
+"""The command `sketchwatch check`, which validates a file and can try it on the cluster."""
 
 import math
 from collections.abc import Collection, Iterator
@@ -27,163 +27,15 @@ from consumer.types.base import figure_text
 from consumer.windows.cost import SketchCost, sketch_cost
 from consumer.windows.plan import plan_streams
 
-# For `check --connect`: the topics and permissions that the service would miss.
-
+# The interpreter and libraries, the Kafka client's queue, and the work in hand during a backlog.
+_PROCESS_BYTES = 400_000_000
+_ALERTS_HEADING = "  alerts:    "
 _TIMEOUT = 10.0
 _STATE_TOPIC_NEEDS = {
     AclOperation.READ: "Read",
     AclOperation.WRITE: "Write",
     AclOperation.DESCRIBE_CONFIGS: "DescribeConfigs",
 }
-
-
-class AccessCheck:
-    """Raises SketchwatchError if Kafka refuses the login or does not answer. Creates no topic."""
-
-    def __init__(self, config: Config, kafka: ConfluentKafka) -> None:
-        self._config = config
-        self._kafka = kafka
-        self._clients = kafka.clients
-        self._admin = kafka.clients.admin()  # the service itself never asks for permissions
-        self.problems: list[str] = []
-        try:
-            self._listed = patiently(kafka, kafka.admin.list_topics).names
-        except UnavailableError as error:
-            raise UnavailableError(
-                f"{error}. Check bootstrap.servers ({config.kafka['bootstrap.servers']}), and "
-                "that security.protocol is the one of that port."
-            ) from error
-
-    def readable_topics(self, stream: StreamSpec) -> tuple[str, ...]:
-        names = self._config.topics_of(stream, self._listed)
-        topics = self._describe(names)
-        # Asked, not tried: reading an empty topic would prove nothing.
-        allowed = self._operations(topics.found)
-        unreadable = {name for name, granted in allowed.items() if AclOperation.READ not in granted}
-        for name in names:
-            if name in topics.denied:
-                self.problems.append(
-                    f"Not permitted to see topic {name}. Grant Describe and Read on it."
-                )
-            elif name in unreadable:
-                self.problems.append(f"Not permitted to read topic {name}. Grant Read on it.")
-            elif name not in topics.found:
-                remedy = did_you_mean(name, self._listed, likeness=0.8)
-                self.problems.append(f"Topic {name} does not exist. {remedy}".rstrip())
-        if not names:
-            self.problems.append(
-                f"No topic matches {', '.join(stream.topics)} of stream {stream.name}. "
-                "A pattern finds only topics that may be described."
-            )
-        return tuple(sorted(topics.found.keys() - unreadable))
-
-    def check_replicas(self) -> None:
-        """A single instance needs nothing beyond its topics."""
-        if (state := self._config.state).topic is not None:
-            self._check_state_topic(state.topic)
-            self._check_group(self._clients.group_id)
-            self._check_transactions(state.transactional_id_prefix or self._clients.group_id)
-
-    def _describe(self, names: Collection[str]) -> Topics:
-        return patiently(self._kafka, lambda: self._kafka.admin.describe_topics(names))
-
-    def _check_state_topic(self, name: str) -> None:
-        topics = self._describe([name])
-        granted = [] if topics.denied else self._operations(topics.found).get(name)
-        if granted is None:  # the first ingesting replica will create it
-            return
-        if lacking := [word for need, word in _STATE_TOPIC_NEEDS.items() if need not in granted]:
-            self.problems.append(
-                f"Not permitted to use state topic {name}. Grant {', '.join(lacking)} on it."
-            )
-
-    def _check_group(self, group: str) -> None:
-        answers = self._admin.describe_consumer_groups(
-            [group], include_authorized_operations=True, request_timeout=_TIMEOUT
-        )
-        try:
-            granted = answers[group].result().authorized_operations
-            refused = bool(granted) and AclOperation.READ not in granted
-        except KafkaException as error:
-            refused = self._is_refusal(error, KafkaError.GROUP_AUTHORIZATION_FAILED)
-        if refused:
-            self.problems.append(f"Not permitted to join group {group}. Grant Read on it.")
-
-    def _check_transactions(self, prefix: str) -> None:
-        """Kafka cannot be asked about this permission. No replica has the id that is tried."""
-        producer = self._clients.producer({"transactional.id": f"{prefix}-check"})
-        try:
-            producer.init_transactions(_TIMEOUT)
-        except KafkaException as error:
-            if self._is_refusal(error, KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED):
-                self.problems.append(
-                    "Not permitted to write checkpoints. "
-                    f"Grant Write on the transactional ids {prefix}-*."
-                )
-
-    def _is_refusal(self, error: KafkaException, code: int) -> bool:
-        if error_of(error).code() not in (code, KafkaError.GROUP_ID_NOT_FOUND):
-            self.problems.append(f"A permission of replicas was not checked: {describe(error)}")
-        return error_of(error).code() == code
-
-    def _operations(self, topics: Collection[str]) -> dict[str, list[AclOperation]]:
-        """What may be done to each topic, if the broker says."""
-        if not topics:
-            return {}
-        answers = self._admin.describe_topics(
-            TopicCollection(list(topics)),
-            include_authorized_operations=True,
-            request_timeout=_TIMEOUT,
-        )
-        return {
-            name: granted
-            for name, answer in answers.items()
-            if answer.exception() is None and (granted := answer.result().authorized_operations)
-        }
-
-
-# For `check`: the alerts that a sketch can raise.
-
-_HEADING = "  alerts:    "
-
-
-def alert_lines(sketch: SketchSpec) -> list[str]:
-    alerts = sketch.alerts
-    if alerts.window is None:
-        return [f"{_HEADING}none"]
-    lines = [f"{line}, in {alerts.window}" for line in _by_threshold(alerts)]
-    if sketch.labels or sketch.aggregator.answers_keys:
-        lines.append("OverCapacity, if the sketch is too small for its traffic")
-    first, *others = lines or ["none"]
-    return [_HEADING + first, *(" " * len(_HEADING) + line for line in others)]
-
-
-def _by_threshold(alerts: AlertSpec) -> Iterator[str]:
-    if alerts.share:
-        crowd = "" if "share" in alerts.chosen else f" among {MANY_KEYS} or more"
-        yield f"HotKey, if a key{crowd} holds over {alerts.share * 100:g}%"
-    if alerts.skew:
-        yield f"PartitionSkew, if a partition has over {alerts.skew:g} times its fair share"
-    if alerts.spike:
-        yield f"KeySpike, if a key is at {alerts.spike:g} times its baseline"
-    if alerts.limit:
-        yield f"OverLimit, if a key is over {_limits(alerts.limit)}"
-    if alerts.spread:
-        yield f"Scanner, if a key has {figure_text(alerts.spread)} partners"
-    if alerts.surge:
-        yield f"DistinctSurge, if distinct keys are over {alerts.surge:g} times the usual"
-    if alerts.collapse:
-        yield f"DistinctCollapse, if distinct keys are under {1 / alerts.collapse:.0%} of the usual"
-
-
-def _limits(limits: Limits) -> str:
-    """The keys are not named: they may be personal."""
-    own = [f"its own limit ({len(limits.keys):,} set)"] if limits.keys else []
-    return " or else ".join(own + ([] if limits.default is None else [figure_text(limits.default)]))
-
-
-# The interpreter and libraries, the Kafka client's queue, and the work in hand during a backlog.
-_PROCESS_BYTES = 400_000_000
 
 
 @click.command()
@@ -230,7 +82,7 @@ def check(
 
 
 def _compare_with_state(config: Config, kafka: ConfluentKafka, *, connect: bool) -> None:
-    """The file is valid whatever the state is, so trouble with that is only told."""
+    """Prints what the file changes in the stored state. Trouble with that is no error."""
     clocks = Clocks()
     try:
         if has_state(config, kafka):
@@ -245,6 +97,7 @@ def _compare_with_state(config: Config, kafka: ConfluentKafka, *, connect: bool)
 
 
 def _print_costs(config: Config, rate: int | None, groups_met: int | None) -> None:
+    """Prints each sketch's guarantee, cost and alerts, and the cost of them all."""
     costs = []
     for stream in plan_streams(config, seed=0):
         for plan in stream.sketches:
@@ -261,17 +114,17 @@ def _print_costs(config: Config, rate: int | None, groups_met: int | None) -> No
                 "",
                 f"{stream.spec.name}/{sketch.name}: {subject} over {windows}{groups}",
                 f"  guarantee: {cost.guarantee}",
-                f"  {'about:' if rate else 'at worst:':10} {_sum([cost])}",
-                *alert_lines(sketch),
+                f"  {'about:' if rate else 'at worst:':10} {_cost_text([cost])}",
+                *_alert_lines(sketch),
             )
             costs.append(cost)
     traffic = f"at {rate:,} records a second" if rate else "with every pane and group full"
-    _say("", f"All sketches, {traffic}: {_sum(costs)}")
+    _say("", f"All sketches, {traffic}: {_cost_text(costs)}")
     _say(f"Allow {decimal(_PROCESS_BYTES)} more for the process itself.")
 
 
 def _known_groups(stream: StreamSpec, sketch: SketchSpec, met: int | None) -> int | None:
-    """Split by topic alone, as by default, a sketch has a group for each named topic."""
+    """Returns how many groups a sketch will have, if its topics or `--groups` tell."""
     by_topic = [field for _, field in sketch.selection.by] == [FieldPath("topic")]
     named = stream.topics == stream.named_topics and len(stream.topics) <= sketch.max_groups
     if by_topic and named:
@@ -279,7 +132,7 @@ def _known_groups(stream: StreamSpec, sketch: SketchSpec, met: int | None) -> in
     return met if sketch.labels and met and met <= sketch.max_groups else None
 
 
-def _sum(costs: list[SketchCost]) -> str:
+def _cost_text(costs: list[SketchCost]) -> str:
     return (
         f"{decimal(sum(cost.memory_bytes for cost in costs))} of memory, "
         f"{decimal(sum(cost.written_bytes_a_day for cost in costs))} written a day, "
@@ -288,7 +141,8 @@ def _sum(costs: list[SketchCost]) -> str:
 
 
 def _try_cluster(config: Config, kafka: ConfluentKafka, sample_size: int) -> None:
-    access = AccessCheck(config, kafka)
+    """Prints what recent records hold, and raises if a topic or a permission is missing."""
+    access = _AccessCheck(config, kafka)
     readable = [(stream, access.readable_topics(stream)) for stream in config.streams]
     access.check_replicas()
     _say("", f"Connected to {config.kafka['bootstrap.servers']}.")
@@ -310,3 +164,151 @@ def _try_cluster(config: Config, kafka: ConfluentKafka, sample_size: int) -> Non
 def _say(*lines: str) -> None:
     for line in lines:
         click.echo(printable(line))
+
+
+def _alert_lines(sketch: SketchSpec) -> list[str]:
+    """Returns a line for each alert that a sketch can raise."""
+    alerts = sketch.alerts
+    if alerts.window is None:
+        return [f"{_ALERTS_HEADING}none"]
+    lines = [f"{line}, in {alerts.window}" for line in _threshold_alerts(alerts)]
+    if sketch.labels or sketch.aggregator.answers_keys:
+        lines.append("OverCapacity, if the sketch is too small for its traffic")
+    first, *others = lines or ["none"]
+    return [_ALERTS_HEADING + first, *(" " * len(_ALERTS_HEADING) + line for line in others)]
+
+
+def _threshold_alerts(alerts: AlertSpec) -> Iterator[str]:
+    if alerts.share:
+        crowd = "" if "share" in alerts.chosen else f" among {MANY_KEYS} or more"
+        yield f"HotKey, if a key{crowd} holds over {alerts.share * 100:g}%"
+    if alerts.skew:
+        yield f"PartitionSkew, if a partition has over {alerts.skew:g} times its fair share"
+    if alerts.spike:
+        yield f"KeySpike, if a key is at {alerts.spike:g} times its baseline"
+    if alerts.limit:
+        yield f"OverLimit, if a key is over {_limits_text(alerts.limit)}"
+    if alerts.spread:
+        yield f"Scanner, if a key has {figure_text(alerts.spread)} partners"
+    if alerts.surge:
+        yield f"DistinctSurge, if distinct keys are over {alerts.surge:g} times the usual"
+    if alerts.collapse:
+        yield f"DistinctCollapse, if distinct keys are under {1 / alerts.collapse:.0%} of the usual"
+
+
+def _limits_text(limits: Limits) -> str:
+    """Describes the limits of a sketch without naming keys, which may be personal."""
+    texts = [f"its own limit ({len(limits.keys):,} set)"] if limits.keys else []
+    if limits.default is not None:
+        texts.append(figure_text(limits.default))
+    return " or else ".join(texts)
+
+
+class _AccessCheck:
+    """This collects the topics and permissions that the service would miss. It creates no topic.
+
+    It raises SketchwatchError if Kafka refuses the login or does not answer.
+    """
+
+    def __init__(self, config: Config, kafka: ConfluentKafka) -> None:
+        self._config = config
+        self._kafka = kafka
+        self._clients = kafka.clients
+        self._admin = kafka.clients.admin()  # the service itself never asks for permissions
+        self.problems: list[str] = []
+        try:
+            self._listed = patiently(kafka, kafka.admin.list_topics).names
+        except UnavailableError as error:
+            raise UnavailableError(
+                f"{error}. Check bootstrap.servers ({config.kafka['bootstrap.servers']}), and "
+                "that security.protocol is the one of that port."
+            ) from error
+
+    def readable_topics(self, stream: StreamSpec) -> tuple[str, ...]:
+        """Returns the stream's topics that may be read, and notes a problem for each other."""
+        names = self._config.topics_of(stream, self._listed)
+        topics = self._describe(names)
+        # The broker is asked, because reading an empty topic would prove nothing.
+        allowed = self._operations(topics.found)
+        unreadable = {name for name, granted in allowed.items() if AclOperation.READ not in granted}
+        for name in names:
+            if name in topics.denied:
+                self.problems.append(
+                    f"Not permitted to see topic {name}. Grant Describe and Read on it."
+                )
+            elif name in unreadable:
+                self.problems.append(f"Not permitted to read topic {name}. Grant Read on it.")
+            elif name not in topics.found:
+                remedy = did_you_mean(name, self._listed, likeness=0.8)
+                self.problems.append(f"Topic {name} does not exist. {remedy}".rstrip())
+        if not names:
+            self.problems.append(
+                f"No topic matches {', '.join(stream.topics)} of stream {stream.name}. "
+                "A pattern finds only topics that may be described."
+            )
+        return tuple(sorted(topics.found.keys() - unreadable))
+
+    def check_replicas(self) -> None:
+        """Checks what replicas need. A single instance needs nothing beyond its topics."""
+        if (state := self._config.state).topic is not None:
+            self._check_state_topic(state.topic)
+            self._check_group(self._clients.group_id)
+            self._check_transactions(state.transactional_id_prefix or self._clients.group_id)
+
+    def _describe(self, names: Collection[str]) -> Topics:
+        return patiently(self._kafka, lambda: self._kafka.admin.describe_topics(names))
+
+    def _check_state_topic(self, name: str) -> None:
+        topics = self._describe([name])
+        granted = [] if topics.denied else self._operations(topics.found).get(name)
+        if granted is None:  # the first ingesting replica will create it
+            return
+        if lacking := [word for need, word in _STATE_TOPIC_NEEDS.items() if need not in granted]:
+            self.problems.append(
+                f"Not permitted to use state topic {name}. Grant {', '.join(lacking)} on it."
+            )
+
+    def _check_group(self, group: str) -> None:
+        answers = self._admin.describe_consumer_groups(
+            [group], include_authorized_operations=True, request_timeout=_TIMEOUT
+        )
+        try:
+            granted = answers[group].result().authorized_operations
+            refused = bool(granted) and AclOperation.READ not in granted
+        except KafkaException as error:
+            refused = self._is_refusal(error, KafkaError.GROUP_AUTHORIZATION_FAILED)
+        if refused:
+            self.problems.append(f"Not permitted to join group {group}. Grant Read on it.")
+
+    def _check_transactions(self, prefix: str) -> None:
+        """Tries a transactional id that no replica has, as Kafka cannot be asked about this."""
+        producer = self._clients.producer({"transactional.id": f"{prefix}-check"})
+        try:
+            producer.init_transactions(_TIMEOUT)
+        except KafkaException as error:
+            if self._is_refusal(error, KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED):
+                self.problems.append(
+                    "Not permitted to write checkpoints. "
+                    f"Grant Write on the transactional ids {prefix}-*."
+                )
+
+    def _is_refusal(self, error: KafkaException, code: int) -> bool:
+        """Tells whether an error is the refusal with this code, and notes an unexpected one."""
+        if error_of(error).code() not in (code, KafkaError.GROUP_ID_NOT_FOUND):
+            self.problems.append(f"A permission of replicas was not checked: {describe(error)}")
+        return error_of(error).code() == code
+
+    def _operations(self, topics: Collection[str]) -> dict[str, list[AclOperation]]:
+        """Returns what may be done to each topic, if the broker says."""
+        if not topics:
+            return {}
+        answers = self._admin.describe_topics(
+            TopicCollection(list(topics)),
+            include_authorized_operations=True,
+            request_timeout=_TIMEOUT,
+        )
+        return {
+            name: granted
+            for name, answer in answers.items()
+            if answer.exception() is None and (granted := answer.result().authorized_operations)
+        }

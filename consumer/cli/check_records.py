@@ -1,9 +1,8 @@
-"""For `check --connect`: what each field resolves to in recent records."""
+"""Tells, for `check --connect`, what each field of a sketch holds in recent records."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 
 import numpy as np
 
@@ -14,26 +13,24 @@ from consumer.fields import Field
 from consumer.kafka.reader import RecentRecords
 from consumer.keys import CLEAR, Masker, label_of
 from consumer.records import Batch, PickedBatch
-from consumer.runtime import NO_TIME, SECOND, wall_clock
-from consumer.settings.fields import field_text, overlap, paths_of
-from consumer.survey.profile import Secrets, sources
+from consumer.runtime import NO_TIME, wall_clock
+from consumer.settings.fields import field_text, paths_of
+from consumer.survey.explain_report import abridged, first_few, iso_time
+from consumer.survey.profile import ExamplePolicy, stages_of
 from consumer.survey.skip_log import Tally
 from consumer.windows.plan import plan_stream
 
 _EXAMPLES = 3
-_EXAMPLE_LENGTH = 60
-_TOPICS_NAMED = 8
 _VALUES_COUNTED = 200_000
 
 
 class RecordSample:
-    """The last records of a stream's topics. Raises SketchwatchError if they cannot be read."""
+    """This reads the last records of a stream's topics, or raises SketchwatchError."""
 
     def __init__(
         self, stream: StreamSpec, topics: tuple[str, ...], config: Config, size: int
     ) -> None:
-        self.stream = stream
-        self.topics = topics
+        self.stream, self.topics, self.secret = stream, topics, config.secret
         records = RecentRecords(replace(stream, topics=topics), config)
         self.batch = records.last(size)
         self.findings: list[str] = []
@@ -43,9 +40,9 @@ class RecordSample:
         self.masker = Masker.of(config.secret, records.cluster_id) if masks else CLEAR
         fields = [field for sketch in stream.sketches for _, field in _roles(sketch)]
         self.texts: dict[Field, Counter[bytes]] = {
-            each: Counter() for field in fields for each in (field, *sources(field))
+            each: Counter() for field in fields for each in (field, *stages_of(field))
         }
-        """The values of each field in clear text, before `where`."""
+        """This has the values of each field in clear text, before `where`."""
         self._extractor = Extractor(stream, config)
         self.tally = Tally(self._extractor, judges_times=stream.time != "arrival")
         paths = [path for field in self.texts for path in paths_of(field)]
@@ -60,7 +57,7 @@ class RecordSample:
             self._read(PickedBatch(self.batch, by_topic[topic]))
 
     def _read(self, batch: Batch) -> None:
-        """One topic's records, which are judged by themselves."""
+        """Counts one topic's records, and judges them apart from the other topics."""
         for piece, extracted in self.tally.extract(batch):
             self.times = np.append(self.times, extracted.times)
             table, _ = self._extractor.tabulate(piece, self._decoders)
@@ -73,68 +70,53 @@ class RecordSample:
             self.findings.append(watch.too_old(piece))
 
 
-class _Examples:
-    """Shows values, but none that is redacted, by whichever sketch or field it is reached."""
-
-    def __init__(self, samples: Sequence[RecordSample], secret: bytes | None) -> None:
-        self._secret = secret
-        self._samples = samples
-        self._secrets = Secrets()
-        for sample in samples:
-            self._secrets.add(sample.redacted, sample.texts.__getitem__)
-
-    def line(self, sample: RecordSample, role: str, field: Field, form: Selection) -> str:
-        texts = sample.texts[field]
-        start = f"    {role} {field_text(field)}: "
-        if not texts:
-            return start + "never present"
-        shown = [self._shown(sample, field, text, form) for text, _ in texts.most_common(_EXAMPLES)]
-        examples = ", ".join(dict.fromkeys(shown))
-        start += "at least " * (len(texts) >= _VALUES_COUNTED)
-        return f"{start}{texts.total():,} values, {len(texts):,} distinct, such as {examples}"
-
-    def _shown(self, sample: RecordSample, field: Field, text: bytes, form: Selection) -> str:
-        if not form.redact and (
-            self._is_redacted(sample, field)
-            or self._secrets.told_by(field, text, sample.texts.__getitem__)
-        ):
-            return "(redacted)"
-        label = label_of(sample.masker(stored_key(text, form, self._secret)))
-        return f'"{label[:_EXAMPLE_LENGTH]}{"…" * (len(label) > _EXAMPLE_LENGTH)}"'
-
-    def _is_redacted(self, sample: RecordSample, field: Field) -> bool:
-        alike = (other for other in self._samples if set(other.topics) & set(sample.topics))
-        return any(overlap(field, key) for other in alike for key in other.redacted)
-
-
 def describe_samples(samples: Sequence[RecordSample], config: Config) -> Iterator[str]:
-    examples = _Examples(samples, config.secret)
+    """Yields, for each stream, its times, each sketch's skips and fields, and any hints."""
+    policy = ExamplePolicy(config)
     for sample in samples:
-        topics = _named(sample.topics)
+        policy.note_redacted(sample.redacted, sample.texts.__getitem__)
+    for sample in samples:
+        topics = first_few(sample.topics)
         yield ""
         if not len(sample.batch):
             yield f"Stream {sample.stream.name}: no records to sample in {topics}"
             continue
         yield f"Stream {sample.stream.name}: {len(sample.batch):,} recent records of {topics}"
         if sample.unsampled:
-            yield f"  no records to sample in {_named(sample.unsampled)}"
+            yield f"  no records to sample in {first_few(sample.unsampled)}"
         yield from _times(sample)
         for sketch in sample.stream.sketches:
             skips = sample.tally.skips_of(sketch.name)
             skipped = ", ".join(f"{count:,} {reason}" for reason, count in skips.items())
             yield f"  {sketch.name}: skips {skipped or 'none'}"
             for role, field in _roles(sketch):
-                form = sketch.selection if role == "field" else Selection()
-                yield examples.line(sample, role, field, form)
+                summary = _field_summary(sample, sketch, role, field, policy)
+                yield f"    {role} {field_text(field)}: {summary}"
         yield from (f"  Warning: {finding}" for finding in dict.fromkeys(sample.findings))
 
 
-def _named(topics: Sequence[str]) -> str:
-    more = len(topics) - _TOPICS_NAMED
-    return ", ".join(topics[:_TOPICS_NAMED]) + f" and {more:,} more" * (more > 0)
+def _field_summary(
+    sample: RecordSample, sketch: SketchSpec, role: str, field: Field, policy: ExamplePolicy
+) -> str:
+    """Returns how many values a field has in the sample, and its commonest ones."""
+    texts = sample.texts[field]
+    if not texts:
+        return "never present"
+    form = sketch.selection if role == "field" else Selection()
+
+    def shown(text: bytes) -> str:
+        texts_of = sample.texts.__getitem__
+        if not form.redact and policy.hides_value(sample.stream, sketch, field, text, texts_of):
+            return "(redacted)"
+        return f'"{abridged(label_of(sample.masker(stored_key(text, form, sample.secret))))}"'
+
+    examples = ", ".join(dict.fromkeys(shown(text) for text, _ in texts.most_common(_EXAMPLES)))
+    counts = f"{texts.total():,} values, {len(texts):,} distinct, such as {examples}"
+    return f"at least {counts}" if len(texts) >= _VALUES_COUNTED else counts
 
 
 def _roles(sketch: SketchSpec) -> list[tuple[str, Field]]:
+    """Returns each field that a sketch reads, with the setting that names it."""
     selection = sketch.selection
     roles = [
         *(("field", selection.key), ("weight", selection.weight), ("of", selection.partner)),
@@ -145,6 +127,7 @@ def _roles(sketch: SketchSpec) -> list[tuple[str, Field]]:
 
 
 def _times(sample: RecordSample) -> Iterator[str]:
+    """Yields the range of the sample's times, and how many records have none."""
     source = sample.stream.time
     if source == "arrival":
         return
@@ -157,6 +140,4 @@ def _times(sample: RecordSample) -> Iterator[str]:
 
 
 def _moment(time: int) -> str:
-    latest = datetime.max.replace(tzinfo=UTC, microsecond=0).timestamp()
-    seconds = min(max(int(time) // SECOND, 0), latest)
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S")
+    return iso_time(int(time))[:19].replace("T", " ")

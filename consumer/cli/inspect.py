@@ -1,4 +1,4 @@
-"""`sketchwatch init`."""
+"""The commands `sketchwatch init` and `sketchwatch explain`."""
 
 import json
 import re
@@ -25,7 +25,7 @@ from consumer.keys import CLEAR, Masker
 from consumer.records import Batch, PickedBatch
 from consumer.runtime import UsageError
 from consumer.settings.nodes import did_you_mean, listed
-from consumer.survey.explain import Activity, Target, contrast
+from consumer.survey.explain import Activity, contrast
 from consumer.survey.explain_report import document, lines
 from consumer.survey.init import draft
 from consumer.survey.profile import SAMPLE_BYTES, SAMPLE_RECORDS
@@ -59,7 +59,7 @@ def init(source: Source, paths: tuple[str, ...]) -> None:
 
 
 def _first_lines(paths: Sequence[str]) -> dict[str, Batch]:
-    """Each file stands for the topic of its name."""
+    """Returns the first lines of each file, as a sample of the topic of the file's name."""
     batches: dict[str, Batch] = {}
     for path in paths:
         stem = "input" if path == STANDARD_INPUT else Path(path).name.partition(".")[0]
@@ -69,9 +69,6 @@ def _first_lines(paths: Sequence[str]) -> dict[str, Batch]:
             raise UsageError(f"{path}: the file has no records.")
         batches[topic] = PickedBatch(batch, range(min(len(batch), SAMPLE_RECORDS)))
     return batches
-
-
-# `sketchwatch explain`.
 
 
 @click.command()
@@ -96,33 +93,35 @@ def explain(
     until: str | None,
     as_json: bool,
 ) -> None:
-    """Read a stretch of the topics once, and tell what one key was doing."""
+    """Read a time range of the topics once, and tell what one key was doing."""
     start_logging(level="warning")
     period = parse_time_range(since, until)
     config = source.load()
-    stream, sketch = _chosen(config, stream_name, sketch_name)
+    stream, sketch = _chosen_sketch(config, stream_name, sketch_name)
     records = RecentRecords(stream, config)
     records.require_topics()
     masker = Masker.of(config.secret, records.cluster_id) if sketch.masks else CLEAR
-    target = Target(key, sketch, config.secret, masker)
-    activity = Activity(stream, sketch, config, target, period.span)
+    activity = Activity(stream, sketch, config, key, masker, period.span)
     for batch in with_progress(records.since(period.start, period.stop), records, stream.name):
         activity.add(batch)
-    told = document(activity, contrast(activity, config, masker), masker)
+    report = document(activity, contrast(activity, config))
     if as_json:
-        click.echo(json.dumps(told, indent=2))
+        click.echo(json.dumps(report, indent=2))
     else:
-        click.echo("\n".join(map(printable, lines(told, config.kafka["bootstrap.servers"]))))
+        click.echo("\n".join(map(printable, lines(report, config.kafka["bootstrap.servers"]))))
 
 
-def _chosen(config: Config, stream_name: str | None, name: str) -> tuple[StreamSpec, SketchSpec]:
+def _chosen_sketch(
+    config: Config, stream_name: str | None, name: str
+) -> tuple[StreamSpec, SketchSpec]:
+    """Returns the one sketch that the flags name, with its stream."""
     pairs = [(s, sketch) for s in chosen_streams(config, stream_name) for sketch in s.sketches]
     named = [(stream, sketch) for stream, sketch in pairs if sketch.name == name]
     if not named:
         names = list(dict.fromkeys(sketch.name for _, sketch in pairs))
         remedy = did_you_mean(name, names, likeness=0.8) or f"Choose {listed(names)}."
         raise UsageError(f"--sketch: there is no sketch {name!r}. {remedy}")
-    if named[1:]:
+    if len(named) > 1:
         streams = listed(stream.name for stream, _ in named)
         raise UsageError(f"Several streams have the sketch {name}. Add --stream {streams}.")
     if named[0][1].selection.numeric:

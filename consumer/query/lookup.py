@@ -1,149 +1,163 @@
-"""Which key a person means, and what each sketch of the same field calls it.
+"""From the text that a person gives to the stored key that they mean.
 
-People type a key as records have it or paste it as it is shown, and often with a stray space. To
-ask about the wrong one of these gives a false zero, so each is tried.
+People type a key as records have it, or paste it as it is shown: escaped, masked, cut or redacted.
+Asking about the wrong one would give a false zero. The API and `explain` both use `meanings`.
 """
 
 import re
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
 
 from consumer.config.sketch import is_counted_network
 from consumer.config.specs import SketchSpec
 from consumer.extract.table import Form, stored_key
-from consumer.keys import (
-    MAX_STORED_BYTES,
-    Key,
-    as_bytes,
-    is_masked,
-    key_of,
-    label_of,
-    split_shortened,
-)
-from consumer.query.snapshot import Snapshot
+from consumer.keys import Key, Masker, as_bytes, is_masked, key_of, label_of, split_shortened
 from consumer.query.window import EVERY_KEY, WindowResult
+from consumer.runtime import UsageError
 
-_REDACTED = re.compile("[0-9a-f]{24}")
+Spelling = Literal["record", "label", "either"]
+"""A text is a key as records have it, a key as it is shown, or may be either."""
+Trace = Callable[[str], Key | None]
+"""Such a function returns the stored key behind a masked or cut label, if it knows that key."""
+
+_DIGEST = re.compile("[0-9a-f]{24}")
+_UNKNOWN_LABEL = "No key is shown with this label. Give the key's own text."
 
 
-class NoSuchKeyError(Exception):
-    """The message never repeats the key."""
+class NoSuchKeyError(UsageError):
+    """The text can be no key of the sketch. The message never repeats the text."""
 
 
-class Candidate(NamedTuple):
-    """One key that a text may stand for."""
+@dataclass(frozen=True)
+class Meaning:
+    """A meaning is one key of a sketch that a text may stand for."""
 
     label: str
-    stored: Mapping[str, Key]
-    """By sketch. One is left out if the label does not tell what the key is called there."""
+    """This is the key as it may be shown."""
+    stored: bytes
+    form: Form
+    """This is how the sketch turns the key of a record into a stored key."""
+    clear: bytes | None
+    """This is the key as records have it, if that is known."""
+    is_untraced: bool
+    """If this is true, `stored` is a mask, and the key behind it is not known."""
+
+    def key_in(self, sketch: SketchSpec, secret: bytes | None) -> Key | None:
+        """Returns what a sketch of the same field calls this key, or None if that is not known."""
+        if Form.of(sketch.selection, secret) == self.form:
+            # A sketch that names its keys can still say how light any other key must be.
+            has_bound = sketch.masks and sketch.aggregator.key_result
+            return self.stored if has_bound or not self.is_untraced else None
+        if self.clear is not None and _can_count(sketch, self.clear, secret):
+            return stored_key(self.clear, sketch.selection, secret)
+        return None
 
 
-def key_labelled(label: str, views: Iterable[WindowResult]) -> Key:
-    key = key_of(label)
-    if label_of(key) == label:
-        return key
-    # A label that had to be cut no longer holds its key.
-    for view in views:
-        for group in view.each_result(EVERY_KEY):
-            for item in group.result.top or ():
-                if label_of(item.key) == label:
-                    return item.key
-    raise NoSuchKeyError("No key is shown with this label. Give the key's own text.")
+def meanings(
+    text: str,
+    spelling: Spelling,
+    sketch: SketchSpec,
+    secret: bytes | None,
+    masker: Masker,
+    trace: Trace,
+) -> list[Meaning]:
+    """Returns the keys of a sketch that a text may stand for, the likeliest first.
 
+    Raises NoSuchKeyError if there is none.
+    """
+    form, selection = Form.of(sketch.selection, secret), sketch.selection
 
-def key_written(text: str, sketch: SketchSpec, secret: bytes | None) -> Key:
-    if not _fits(text, sketch, secret):
+    def meaning(key: Key, clear: bytes | None) -> Meaning:
+        label, stored = label_of(masker.given(key)), as_bytes(key)
+        is_untraced = sketch.masks and is_masked(stored)
+        if is_untraced and (traced := trace(label)) is not None:
+            stored, is_untraced = as_bytes(traced), False
+        if is_masked(key) or clear is None:
+            is_clear = form == Form() and not is_untraced and not split_shortened(stored)[1]
+            clear = stored if is_clear else None
+        return Meaning(label, stored, form, clear, is_untraced)
+
+    found = []
+    if spelling != "record" and (shown := _key_shown_as(text, sketch, masker, trace)) is not None:
+        found.append(meaning(shown, None))
+        if spelling == "label":
+            return found
+    written = text.encode(errors="surrogateescape")  # which is how a command line has stray bytes
+    if spelling == "label" and label_of(written) != text:
+        raise NoSuchKeyError(_UNKNOWN_LABEL)
+    if _can_count(sketch, written, secret):
+        is_network = form.takes_addresses and "/" in text
+        as_written = meaning(
+            stored_key(written, selection, secret), None if is_network else written
+        )
+        # An id can read like a digest, and must not then be shown in clear text.
+        found.insert(0 if selection.redact else len(found), as_written)
+    if not found:
         raise NoSuchKeyError(
             "This sketch counts networks. Give an address, or a network of its prefix length."
         )
-    return stored_key(text, sketch.selection, secret)
+    return found
 
 
-class KeyLookup:
-    """Of a key of one sketch, in all the stream's sketches that answer for the same field."""
-
-    def __init__(self, origin: WindowResult, snapshot: Snapshot, secret: bytes | None) -> None:
-        self._sketch, self._masker, self._secret = origin.sketch, origin.masker, secret
-        self._form = Form.of(origin.sketch.selection, secret)
-        self.views = [
-            view
-            for view in snapshot.windows
-            if (view.stream, view.sketch.selection.key)
-            == (origin.stream, origin.sketch.selection.key)
-            and view.sketch.aggregator.answers_keys
-        ]
-
-    def labelled(self, label: str) -> Candidate:
-        return self._as_shown(label) or self._as_written(label)
-
-    def typed(self, text: str) -> list[Candidate]:
-        """The one candidate that the sketches hold. Failing that, all, the likeliest first."""
-        trimmed = text.strip()
-        likely = self._candidates(trimmed)
-        spaced = self._candidates(text) if text != trimmed and self._takes(text) else []
-        if len(candidates := [*spaced, *likely]) > 1:
-            # A Bloom filter may be wrong, so it decides only where nothing else does.
-            for evidence in ("lower_bound", "seen"):
-                for candidate in candidates:
-                    if self._has(candidate, evidence):
-                        return [candidate]
-        return [*likely, *spaced]
-
-    def _has(self, candidate: Candidate, evidence: str) -> bool:
-        return any(
-            getattr(view.query(key, {}), evidence, False)
-            for view in self.views
-            if (key := candidate.stored.get(view.sketch.name)) is not None
-        )
-
-    def _takes(self, text: str) -> bool:
-        return _fits(text, self._sketch, self._secret)
-
-    def _candidates(self, text: str) -> list[Candidate]:
-        if (shown := self._as_shown(text)) is None:
-            return [self._as_written(text)]
-        written = [self._as_written(text)] if self._takes(text) else []
-        # An id can read like a digest, and must not then be shown in clear text.
-        return [*written, shown] if self._sketch.selection.redact else [shown, *written]
-
-    def _as_written(self, text: str) -> Candidate:
-        key = key_written(text, self._sketch, self._secret)
-        is_network = self._form.takes_addresses and "/" in text
-        label = label_of(self._masker.given(key))
-        return Candidate(label, self._in_each(key, None if is_network else text))
-
-    def _as_shown(self, label: str) -> Candidate | None:
-        """None unless it reads like a digest, a mask, or a shortened or escaped key."""
-        if self._sketch.selection.redact:
-            is_digest = _REDACTED.fullmatch(label)
-            return Candidate(label, self._in_each(label, None)) if is_digest else None
-        key: Key = key_of(label)
-        if split_shortened(label.encode())[1]:
-            key = key_labelled(label, self.views)
-        elif label_of(key) != label or (key == label.encode() and not is_masked(key)):
-            return None
-        label = label_of(self._masker.given(key))
-        if self._sketch.masks and is_masked(key):
-            found = (view.unmasked(key) for view in self.views)
-            key = next((clear for clear in found if clear is not key), key)
-        is_whole = len(as_bytes(key)) <= MAX_STORED_BYTES and self._form == Form()
-        return Candidate(label, self._in_each(key, key if is_whole else None))
-
-    def _in_each(self, key: Key, text: Key | None) -> dict[str, Key]:
-        stored = {}
-        for sketch in {view.sketch.name: view.sketch for view in self.views}.values():
-            is_alike = Form.of(sketch.selection, self._secret) == self._form
-            if self._sketch.masks and is_masked(key):
-                # No sketch names it. Those that name keys can still say how light it must be.
-                if is_alike and sketch.masks and sketch.aggregator.key_result:
-                    stored[sketch.name] = key
-            elif is_alike:
-                stored[sketch.name] = key
-            elif text is not None and _fits(label_of(text), sketch, self._secret):
-                stored[sketch.name] = stored_key(text, sketch.selection, self._secret)
-        return stored
+def _key_shown_as(label: str, sketch: SketchSpec, masker: Masker, trace: Trace) -> Key | None:
+    """Returns the key, still masked, if the text is a digest or an escaped, masked or cut key."""
+    if sketch.selection.redact:
+        return label if _DIGEST.fullmatch(label) else None
+    if not label.isprintable():
+        return None
+    key, is_cut = key_of(label), bool(split_shortened(label.encode())[1])
+    if label_of(key) != label:  # so `C:\build\x64` is no label, as `d` is never escaped
+        traced = trace(label) if is_cut else None
+        return None if traced is None else masker(traced)
+    return key if is_cut or is_masked(key) or key != label.encode() else None
 
 
-def _fits(text: str, sketch: SketchSpec, secret: bytes | None) -> bool:
-    selection = sketch.selection
-    return not Form.of(selection, secret).takes_addresses or is_counted_network(text, selection)
+def _can_count(sketch: SketchSpec, key: bytes, secret: bytes | None) -> bool:
+    """Tells whether a sketch can have such a key. One with a `prefix` takes only addresses."""
+    takes_addresses = Form.of(sketch.selection, secret).takes_addresses
+    return not takes_addresses or is_counted_network(label_of(key), sketch.selection)
+
+
+def meanings_in(
+    text: str,
+    spelling: Spelling,
+    origin: WindowResult,
+    windows: Sequence[WindowResult],
+    secret: bytes | None,
+) -> list[Meaning]:
+    """Returns the `meanings` of a text for the sketch of `origin`, as far as windows can tell.
+
+    Text that may be spelled either way was typed, so it is also tried without the spaces around
+    it. If the windows hold one of several meanings, only that one is returned.
+    """
+    trace = partial(_traced, windows)
+    find = partial(meanings, sketch=origin.sketch, secret=secret, masker=origin.masker, trace=trace)
+    if spelling != "either":
+        return find(text, spelling)
+    trimmed, spaced = find(text.strip(), spelling), []
+    if text != text.strip() and _can_count(origin.sketch, text.encode(), secret):
+        spaced = find(text, spelling)
+    # A Bloom filter may be wrong, so it decides only where nothing else does.
+    for evidence in ("lower_bound", "seen") if len(trimmed + spaced) > 1 else ():
+        for meaning in spaced + trimmed:
+            for window in windows:
+                key = meaning.key_in(window.sketch, secret)
+                if key is not None and getattr(window.query(key, {}), evidence, False):
+                    return [meaning]
+    return trimmed + spaced
+
+
+def _traced(windows: Sequence[WindowResult], label: str) -> Key | None:
+    """Returns the stored key that a window shows with this label. A cut label must be found."""
+    key = key_of(label)
+    if label_of(key) == label:
+        unmasked = (window.unmasked(key) for window in windows)
+        return next((each for each in unmasked if each is not key), None)
+    for window in windows:
+        for group in window.each_result(EVERY_KEY):
+            for item in group.result.top or ():
+                if label_of(item.key) == label:
+                    return window.unmasked(item.key)
+    raise NoSuchKeyError(_UNKNOWN_LABEL)

@@ -272,14 +272,3 @@ def _select_several(names: Sequence[GroupName], pane: Pane) -> _Selected:
     """Selects groups that share some labels, and `__other__`, which may hold more like them."""
     own = [pane.groups[name] for name in names if name in pane.groups]
     return _Selected(own, [pane.other], pane.other.volume) if pane.other else _Selected(own)
-
-
-def key_behind(key: Key, window: WindowResult, windows: Sequence[WindowResult]) -> Key | None:
-    """Returns what to ask `window` about for a key that may be masked, or None if that is unknown.
-
-    A Bloom filter names no keys, so the stream's other windows are searched for the clear text.
-    """
-    if not is_masked(key) or window.sketch.aggregator.key_result:
-        return key
-    found = (other.unmasked(key) for other in windows if other.stream == window.stream)
-    return next((clear for clear in found if clear is not key), None)

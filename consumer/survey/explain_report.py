@@ -1,11 +1,12 @@
-"""An explanation as a document, and that document in words."""
+"""Writes what `explain` found as a JSON document, and that document as text for a terminal."""
 
+import math
 import shlex
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from consumer.keys import OTHER, Masker, label_of
+from consumer.keys import OTHER, label_of
 from consumer.runtime import DAY, HOUR, MINUTE, SECOND
 from consumer.settings.fields import field_text
 from consumer.survey.explain import Activity, Finding, place_of
@@ -17,7 +18,8 @@ _LISTED = 6
 _LONGEST_VALUE = 80
 
 
-def document(activity: Activity, findings: Sequence[Finding], masker: Masker) -> Document:
+def document(activity: Activity, findings: Sequence[Finding]) -> Document:
+    """Returns the document that `explain --json` prints."""
     own, others, sketch = activity.own, activity.others, activity.sketch
     is_weighted = sketch.selection.weight is not None
     sample = own.sample.batch()
@@ -25,9 +27,9 @@ def document(activity: Activity, findings: Sequence[Finding], masker: Masker) ->
     return {
         "stream": activity.stream.name,
         "sketch": sketch.name,
-        "key": activity.target.label,
-        "since": _iso(activity.period.start),
-        "until": _iso(activity.period.stop),
+        "key": activity.label,
+        "since": iso_time(activity.period.start),
+        "until": iso_time(activity.period.stop),
         "records": activity.tally.records,
         "skipped": {
             str(why): n for why, n in activity.tally.skips_of(activity.sketch.name).items()
@@ -48,7 +50,7 @@ def document(activity: Activity, findings: Sequence[Finding], masker: Masker) ->
         "groups": [
             {
                 "labels": {
-                    name: label_of(masker(group[at])) if group else OTHER
+                    name: label_of(activity.masker(group[at])) if group else OTHER
                     for at, name in enumerate(sketch.labels)
                 },
                 "count": count,
@@ -56,7 +58,7 @@ def document(activity: Activity, findings: Sequence[Finding], masker: Masker) ->
             for group, count in activity.groups.most_common()
         ],
         "examples": [
-            {"time": _iso(time), "topic": topic, "partition": number, "offset": offset}
+            {"time": iso_time(time), "topic": topic, "partition": number, "offset": offset}
             for time, (topic, number), offset in sorted(places)
         ],
         "sampled": not (own.sample.is_complete and others.sample.is_complete),
@@ -74,58 +76,60 @@ def document(activity: Activity, findings: Sequence[Finding], masker: Masker) ->
     }
 
 
-def lines(told: Document, brokers: str) -> Iterator[str]:
-    since, until = _local(told["since"]), _local(told["until"])
+def lines(report: Document, brokers: str) -> Iterator[str]:
+    """Yields a document as text. `brokers` goes into the commands that open example records."""
+    since, until = _local(report["since"]), _local(report["until"])
     end = f"{until:%H:%M:%S}" if since.date() == until.date() else f"{until:%Y-%m-%d %H:%M:%S}"
     yield (
-        f"{told['key']} in {told['stream']}/{told['sketch']}, "
+        f"{report['key']} in {report['stream']}/{report['sketch']}, "
         f"from {since:%Y-%m-%d %H:%M:%S} to {end} {until:%Z}"
     )
     yield ""
-    yield from _totals(told)
-    if not told["count"]:
+    yield from _totals(report)
+    if not report["count"]:
         return
     yield ""
-    yield from _chart(told["course"], since, until)
+    yield from _chart(report["course"], since, until)
     yield ""
-    yield "What sets it apart" + ", judged by a sample" * told["sampled"] + ":"
-    width = max((len(each["field"]) for each in told["findings"]), default=0)
-    yield from (f"  {each['field']:{width}}  {_finding(each)}" for each in told["findings"])
-    if not told["findings"]:
+    yield "What sets it apart, judged by a sample:" if report["sampled"] else "What sets it apart:"
+    width = max((len(each["field"]) for each in report["findings"]), default=0)
+    yield from (f"  {each['field']:{width}}  {_finding(each)}" for each in report["findings"])
+    if not report["findings"]:
         yield "  Nothing in its other fields."
     yield ""
-    partitions = [(f"{p['topic']}[{p['partition']}]", p["count"]) for p in told["partitions"]]
-    yield f"Partitions: {_counted(partitions)}"
-    if groups := [(_labels(each["labels"]), each["count"]) for each in told["groups"]]:
-        yield f"Groups: {_counted(groups)}"
+    partitions = [f"{p['count']:,} in {p['topic']}[{p['partition']}]" for p in report["partitions"]]
+    yield f"Partitions: {first_few(partitions)}"
+    if groups := [f"{each['count']:,} in {_labels(each['labels'])}" for each in report["groups"]]:
+        yield f"Groups: {first_few(groups)}"
     yield "Records to open, from its first to its last:"
-    for each in told["examples"]:
+    for each in report["examples"]:
         place = f"-t {each['topic']} -p {each['partition']} -o {each['offset']}"
         yield f"  kcat -C -b {shlex.quote(brokers)} {place} -c 1  # {_local(each['time']):%H:%M:%S}"
 
 
-def _totals(told: Document) -> Iterator[str]:
-    count, total = told["count"], told["total"]
+def _totals(report: Document) -> Iterator[str]:
+    """Yields the key's count and weight, and what the sketch skipped."""
+    count, total = report["count"], report["total"]
     if count:
         yield f"Count: {count:,} of {total:,} ({_percent(count / total)})"
     else:
-        yield f"The key is not among the {total:,} that the sketch counts in this stretch."
-    if count and told["total_weight"]:
-        weight, whole = told["weight"], told["total_weight"]
-        yield f"Weight: {_number(weight)} of {_number(whole)} ({_percent(weight / whole)})"
-    if told["skipped"]:
-        yield "Skipped: " + ", ".join(f"{n:,} {reason}" for reason, n in told["skipped"].items())
+        yield f"The key is not among the {total:,} that the sketch counts in this time range."
+    if count and report["total_weight"]:
+        weight, total = report["weight"], report["total_weight"]
+        yield f"Weight: {_number(weight)} of {_number(total)} ({_percent(weight / total)})"
+    if report["skipped"]:
+        yield "Skipped: " + ", ".join(f"{n:,} {reason}" for reason, n in report["skipped"].items())
 
 
 def _chart(course: Document, since: datetime, until: datetime) -> Iterator[str]:
-    """Each row has its own scale."""
+    """Yields a bar chart of the key and one of the others, each with its own scale."""
     step = course["step_seconds"] * SECOND
     units = ((DAY, "d"), (HOUR, "h"), (MINUTE, "m"), (SECOND, "s"))
     span = next(f"{step // unit}{name}" for unit, name in units if step % unit == 0)
     for name in ("key", "others"):
         peak = max(course[name])
         bars = "".join(
-            _BARS[-(-count * (len(_BARS) - 1) // max(peak, 1))] for count in course[name]
+            _BARS[math.ceil(count * (len(_BARS) - 1) / max(peak, 1))] for count in course[name]
         )
         yield f"  {name:6}  {bars}  peak {peak:,} in {span}"
     layout = "%H:%M" if step < 30 * MINUTE else "%m-%d %H:%M"
@@ -134,21 +138,26 @@ def _chart(course: Document, since: datetime, until: datetime) -> Iterator[str]:
 
 
 def _finding(found: Document) -> str:
+    """Returns one finding in words."""
     own, others = found["key"], found["others"]
     if found["measure"] == "distinct":
         return f"{own:,} different values in {found['among']:,}, against {others:,} for the others"
     if found["measure"] == "median":
         return f"median {_number(own)}, against {_number(others)} for the others"
     value = "absent" if found["measure"] == "absent" else found["value"] or "(redacted)"
-    value = value[:_LONGEST_VALUE] + "…" * (len(value) > _LONGEST_VALUE)
     against = "" if others is None else f", against {_percent(others)} of the others"
-    return f"{_percent(own)} {value}{against}"
+    return f"{_percent(own)} {abridged(value)}{against}"
 
 
-def _counted(counts: Sequence[tuple[str, int]]) -> str:
-    more = len(counts) - _LISTED
-    listed = ", ".join(f"{count:,} in {name}" for name, count in counts[:_LISTED])
-    return listed + f", and {more:,} more" * (more > 0)
+def abridged(label: str) -> str:
+    """Returns a label, or its start if it is too long for a line of a report."""
+    return label if len(label) <= _LONGEST_VALUE else f"{label[:_LONGEST_VALUE]}…"
+
+
+def first_few(items: Sequence[str]) -> str:
+    """Returns the first few items of a list, and how many more there are."""
+    listed, more = ", ".join(items[:_LISTED]), len(items) - _LISTED
+    return f"{listed}, and {more:,} more" if more > 0 else listed
 
 
 def _labels(labels: dict[str, str]) -> str:
@@ -156,15 +165,18 @@ def _labels(labels: dict[str, str]) -> str:
 
 
 def _percent(share: float) -> str:
-    """Only none reads 0%, and only all 100%."""
-    return "under 1%" if 0 < share < 0.01 else "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
+    """Returns a share as a percentage, in which only none reads 0% and only all reads 100%."""
+    if 0 < share < 0.01:
+        return "under 1%"
+    return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def _number(number: float) -> str:
     return f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.4g}"
 
 
-def _iso(time: int) -> str:
+def iso_time(time: int) -> str:
+    """Returns a time in milliseconds as ISO 8601 in UTC, moved into the years that it can write."""
     latest = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
     moment = datetime.fromtimestamp(min(max(time, 0) / SECOND, latest), UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

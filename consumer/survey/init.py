@@ -1,4 +1,8 @@
-"""Writes the file. It quotes no value from a record, and no credential."""
+"""Drafts a configuration file from a sample of each topic.
+
+Topics whose records are alike become one stream. The file quotes no value from a record, and no
+credential. `init_picks` chooses the sketches.
+"""
 
 import os
 import re
@@ -20,12 +24,10 @@ from consumer.formats.catalog import FORMATS
 from consumer.records import Batch, ColumnBatch, PickedBatch
 from consumer.settings.fields import field_text, paths_of
 from consumer.settings.nodes import is_private
-from consumer.survey.encoding import Encoding, detect
+from consumer.survey.encoding import Encoding, detect, encoding_advice
 from consumer.survey.init_picks import Pick, choose, unused
 from consumer.survey.profile import SAMPLE_RECORDS, Kind, Profile, Sample
 from consumer.types.cardinality import Cardinality
-
-# How a topic's records are written, as the settings of a stream that can read them.
 
 # The common and combined formats. Scanners send requests with neither a method nor a path.
 # No sketch needs the agent, but it is the first thing to ask `explain` about a crawler.
@@ -38,17 +40,19 @@ _TRIED_BYTES = 4096
 
 
 @dataclass(frozen=True)
-class Layout:
+class _Decoding:
+    """A decoding is how a stream has to be set up to read a topic's records."""
+
     settings: tuple[tuple[str, str], ...]
-    """Those that are not at their default."""
+    """These are the stream's settings that are not at their default."""
     key: FieldPath
     value: FieldPath
-    """With the steps that unwrap them."""
+    """Both paths have the steps that unwrap them."""
     notes: tuple[str, ...]
-    """What could not be read, and what it would take."""
+    """These say what could not be read, and what it would take."""
 
     def stream(self) -> StreamSpec:
-        """One that reads the keys and the values whole."""
+        """Returns a stream that decodes the keys and the values completely."""
         sketches = tuple(
             SketchSpec(path.root, Cardinality.from_values({}), Selection(path))
             for path in (self.key, self.value)
@@ -56,14 +60,15 @@ class Layout:
         return StreamSpec("sample", sketches, **dict(self.settings))  # type: ignore[arg-type]
 
 
-def layout_of(batch: Batch, *, has_registry: bool) -> Layout:
+def _decoding_of(batch: Batch, config: Config) -> _Decoding:
+    """Returns the decoding that reads most of a topic's records, or as much of them as it can."""
     key, value = detect("key", batch), detect("value", batch)
     notes = ["The records have no keys."] if len(batch) and key is None else []
-    if key and (lack := _lack(key, has_registry, "key_")):
-        notes.append(f"The keys are counted as hex digits. {lack}")
+    if key and (advice := _schema_advice(FieldPath("key"), key, config)):
+        notes.append(f"The keys are counted as hex digits. {advice}")
         key = Encoding("hex")
-    if value and (lack := _lack(value, has_registry, "")):
-        notes.append(f"The values were not read. {lack}")
+    if value and (advice := _schema_advice(FieldPath("value"), value, config)):
+        notes.append(f"The values were not read. {advice}")
         value = None
     key, value = key or Encoding(StreamSpec.key_format), value or Encoding(StreamSpec.format)
     settings = {
@@ -74,7 +79,7 @@ def layout_of(batch: Batch, *, has_registry: bool) -> Layout:
     }
     if value.format == "text" and (lines := _access_log_lines(batch)):
         settings |= {"pattern": _ACCESS_LOG, "split": "lines" if lines > 1 else None}
-    return Layout(
+    return _Decoding(
         tuple((n, text) for n, text in settings.items() if text and text != getattr(StreamSpec, n)),
         FieldPath("key", key.steps),
         FieldPath("value", value.steps),
@@ -82,73 +87,72 @@ def layout_of(batch: Batch, *, has_registry: bool) -> Layout:
     )
 
 
-def _lack(found: Encoding, has_registry: bool, prefix: str) -> str | None:
-    if found.format is None:
-        return f"They are binary; for Avro or Protobuf, set `{prefix}format` and `{prefix}schema`."
-    if not FORMATS[found.format].needs_schema or (found.registry and has_registry):
+def _schema_advice(path: FieldPath, found: Encoding, config: Config) -> str | None:
+    """Returns what to do if the keys or values need a schema that `init` does not have."""
+    needs_schema = found.format is None or FORMATS[found.format].needs_schema
+    if not needs_schema or (found.registry and config.schema_registry):
         return None
-    if found.registry:
-        return f"They look like {found.format}; run init again with --schema-registry URL."
-    framing = f", `framing: {found.framing}`" if found.framing else ""
-    return (
-        f"They look like {found.format}; set `{prefix}format: {found.format}`{framing} "
-        f"and `{prefix}schema: FILE`."
-    )
+    advice = f"They {encoding_advice(path, found, StreamSpec('sample', ()), config)}."
+    return f"{advice} Or run init again with --schema-registry URL." if found.registry else advice
 
 
 def _access_log_lines(batch: Batch) -> int:
-    """The most lines in a value, if nearly all values are access logs. Otherwise 0."""
+    """Returns the most lines in a value if nearly all values are access logs, and else 0."""
     values = [value[:_TRIED_BYTES] for value in batch.values[:_TRIED] if value]
     matches = [len(re.findall(_ACCESS_LOG.encode(), value, re.MULTILINE)) for value in values]
     return max(matches, default=0) if sum(map(bool, matches)) >= 0.8 * len(matches) else 0
 
 
-# Puts topics of one shape together, and describes their fields.
-
-_ALIKE = 0.8
-_OF_A_CHANGE = ("before", "after")
+_SHARED_FIELDS = 0.8
+_ROW_IMAGES = ("before", "after")
 
 
 @dataclass
-class Shape:
-    layout: Layout
+class _TopicGroup:
+    """A topic group is the topics of one stream, which have the same decoding and like fields."""
+
+    decoding: _Decoding
     fields: list[FieldPath]
     batches: dict[str, Batch] = field(default_factory=dict)
-    """By topic."""
+    """This has the sample of each topic."""
 
     @property
     def name(self) -> str:
-        """What the topics' names start with, if that is a whole word."""
+        """Returns the words that all the topics' names start with, or else the first name."""
         first, *others = self.batches
         starts = (first[: end.start()] for end in re.finditer(r"(?<=.)[._-]", first))
         shared = [start for start in starts if all(each.startswith(start) for each in others)]
         return shared[-1] if others and shared else first
 
-    def takes(self, layout: Layout, fields: Sequence[FieldPath]) -> bool:
+    def is_like(self, decoding: _Decoding, fields: Sequence[FieldPath]) -> bool:
         shared, either = set(fields) & set(self.fields), {*fields, *self.fields}
-        return layout == self.layout and len(shared) >= _ALIKE * len(either)
+        return decoding == self.decoding and len(shared) >= _SHARED_FIELDS * len(either)
 
     def profiles(self, config: Config) -> list[Profile]:
-        sample = Sample(self.layout.stream(), config, _mixed(list(self.batches.values())))
+        """Returns a profile of each field that has values in the group's topics."""
+        sample = Sample(self.decoding.stream(), config, _one_sample(list(self.batches.values())))
         table = sample.table(sample.fields)
-        profiles = (Profile(field, table.column(field)) for field in _with_rows(sample.fields))
+        profiles = (
+            Profile(field, table.column(field)) for field in _merging_changes(sample.fields)
+        )
         return [profile for profile in profiles if profile.distinct]
 
 
-def shapes_of(batches: Mapping[str, Batch], config: Config) -> list[Shape]:
-    shapes: list[Shape] = []
+def _grouped(batches: Mapping[str, Batch], config: Config) -> list[_TopicGroup]:
+    """Puts the topics whose records are alike into one group."""
+    groups: list[_TopicGroup] = []
     for topic, batch in batches.items():
-        layout = layout_of(batch, has_registry=config.schema_registry is not None)
-        fields = Sample(layout.stream(), config, batch).fields
-        shape = next((each for each in shapes if each.takes(layout, fields)), None)
-        if shape is None:
-            shapes.append(shape := Shape(layout, fields))
-        shape.batches[topic] = batch
-    return shapes
+        decoding = _decoding_of(batch, config)
+        fields = Sample(decoding.stream(), config, batch).fields
+        group = next((each for each in groups if each.is_like(decoding, fields)), None)
+        if group is None:
+            groups.append(group := _TopicGroup(decoding, fields))
+        group.batches[topic] = batch
+    return groups
 
 
-def _mixed(batches: Sequence[Batch]) -> Batch:
-    """An even part of each, so that together they are one sample's worth."""
+def _one_sample(batches: Sequence[Batch]) -> Batch:
+    """Returns an even part of each batch, so that together they make one sample."""
     step = min(len(batches), sum(map(len, batches)) // (SAMPLE_RECORDS // 4) + 1)
     parts = [PickedBatch(batch, range(0, len(batch), step)) for batch in batches]
     keys, values, headers, topics, partitions = (
@@ -159,18 +163,19 @@ def _mixed(batches: Sequence[Batch]) -> Batch:
     return ColumnBatch(keys, values, headers, topics, partitions, times)
 
 
-def _with_rows(paths: Sequence[FieldPath]) -> list[Field]:
-    """In Debezium's envelope a column is `after` the change, or for a delete `before` it."""
+def _merging_changes(paths: Sequence[FieldPath]) -> list[Field]:
+    """Returns the fields of a sample, with those of a Debezium change as columns of its row."""
     starts = [path.until(-1) for path in paths if path.steps[-1:] == ("op",)]
-    return list(dict.fromkeys(_of_changes(paths, starts[0]))) if starts else list(paths)
+    return list(dict.fromkeys(_change_fields(paths, starts[0]))) if starts else list(paths)
 
 
-def _of_changes(paths: Sequence[FieldPath], start: FieldPath) -> Iterator[Field]:
+def _change_fields(paths: Sequence[FieldPath], start: FieldPath) -> Iterator[Field]:
+    """Yields each column `after` the change or else `before` it, and no field of the source."""
     at = len(start.steps)
     rests = [path.steps[at:] if path.until(at) == start else () for path in paths]
-    is_envelope = any(rest[:1] and rest[0] in _OF_A_CHANGE for rest in rests)
+    is_envelope = any(rest[:1] and rest[0] in _ROW_IMAGES for rest in rests)
     for path, rest in zip(paths, rests, strict=True):
-        if rest[1:] and rest[0] in _OF_A_CHANGE and all(type(step) is str for step in rest):
+        if rest[1:] and rest[0] in _ROW_IMAGES and all(type(step) is str for step in rest):
             yield First((start.then("after", *rest[1:]), start.then("before", *rest[1:])))
         elif not (is_envelope and rest[:1] in (("source",), ("transaction",))):
             yield path
@@ -190,25 +195,26 @@ _WITHOUT_FIELDS = (
 
 @dataclass
 class Draft:
-    lines: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    """What the user should know before running it."""
+    """A draft is the lines of a configuration file, and what to know before running it."""
+
+    lines: list[str]
+    notes: list[str]
 
 
 def draft(batches: Mapping[str, Batch], config: Config) -> Draft:
-    """`batches` has a sample of each topic, and `config` the connection that they came through."""
+    """Drafts a file from a sample of each topic, and the connection in `config`."""
     notes: list[str] = []
     streams: list[str] = []
     names: set[str] = set()
     redacts = False
-    for shape in shapes_of(batches, config):
-        names.add(name := unused(shape.name, names))
-        profiles = shape.profiles(config)
-        picks = choose(profiles, by_topic=len(shape.batches) > 1)
+    for group in _grouped(batches, config):
+        names.add(name := unused(group.name, names))
+        profiles = group.profiles(config)
+        picks = choose(profiles, by_topic=len(group.batches) > 1)
         redacts |= any("redact" in pick.settings for pick in picks.sketches)
         others = [each for each in profiles if each.field not in picks.used]
-        notes += (f"{name}: {note}" for note in _notes(shape))
-        streams += ["", f"  {_yaml(name)}:", *_indented(4, _stream(shape, picks.sketches, others))]
+        notes += (f"{name}: {note}" for note in _notes(group))
+        streams += ["", f"  {_yaml(name)}:", *_indented(4, _stream(group, picks.sketches, others))]
     variables: list[str] = []
     lines = [_HEAD, *_connection(config, variables), *(_secret() if redacts else ())]
     if variables:
@@ -217,6 +223,7 @@ def draft(batches: Mapping[str, Batch], config: Config) -> Draft:
 
 
 def _connection(config: Config, variables: list[str]) -> Iterator[str]:
+    """Yields the connection's sections. It adds a name to `variables` for each credential."""
     kafka: dict[str, Any] = dict(config.kafka)
     for member, name in MSK_PROPERTIES.items():
         if setting := getattr(config.msk, member, None):
@@ -236,6 +243,7 @@ def _connection(config: Config, variables: list[str]) -> Iterator[str]:
 
 
 def _secret() -> Iterator[str]:
+    """Yields the `secret` setting, with a new secret unless the environment has one."""
     if os.environ.get(_SECRET):
         yield f"secret: ${{{_SECRET}}}  # for `redact`"
     else:
@@ -243,16 +251,17 @@ def _secret() -> Iterator[str]:
         yield f"secret: ${{{_SECRET}:-{secrets.token_hex(16)}}}"
 
 
-def _notes(shape: Shape) -> tuple[str, ...]:
-    if not any(map(len, shape.batches.values())):
+def _notes(group: _TopicGroup) -> tuple[str, ...]:
+    if not any(map(len, group.batches.values())):
         return ("There are no records yet, so this counts the record keys.",)
-    return shape.layout.notes
+    return group.decoding.notes
 
 
-def _stream(shape: Shape, picks: list[Pick], others: list[Profile]) -> Iterator[str]:
-    for note in _notes(shape):
+def _stream(group: _TopicGroup, picks: list[Pick], others: list[Profile]) -> Iterator[str]:
+    """Yields a stream's settings and sketches, and a comment on the fields that none uses."""
+    for note in _notes(group):
         yield from _comment(note)
-    topics = _yaml(list(shape.batches))
+    topics = _yaml(list(group.batches))
     yield from textwrap.wrap(
         f"topics: {topics}",
         _WIDTH - 4,
@@ -260,11 +269,11 @@ def _stream(shape: Shape, picks: list[Pick], others: list[Profile]) -> Iterator[
         break_on_hyphens=False,
         break_long_words=False,
     )
-    yield from (f"{name}: {_yaml(text)}" for name, text in shape.layout.settings)
+    yield from (f"{name}: {_yaml(text)}" for name, text in group.decoding.settings)
     yield "windows: [1m, 5m, 1h]"
-    if any(map(len, shape.batches.values())):
+    if any(map(len, group.batches.values())):
         yield "sketches:"
-        by = {"by": "topic"} if len(shape.batches) > 1 else {}
+        by = {"by": "topic"} if len(group.batches) > 1 else {}
         for pick in picks or _WITHOUT_FIELDS:
             yield from _indented(2, _sketch(pick, pick.settings if picks else pick.settings | by))
     if others:
@@ -275,6 +284,7 @@ def _stream(shape: Shape, picks: list[Pick], others: list[Profile]) -> Iterator[
 
 
 def _sketch(pick: Pick, settings: Mapping[str, Any]) -> Iterator[str]:
+    """Yields a sketch's reason and its settings, on one line if they fit."""
     yield from _comment(pick.reason)
     line = f"{_yaml(pick.name)}: {_yaml(settings)}"
     if len(line) <= _WIDTH - 6:
@@ -285,6 +295,7 @@ def _sketch(pick: Pick, settings: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _described(profile: Profile) -> str:
+    """Returns a field and what it holds, for the list of other fields."""
     facts = f"{profile.distinct} values" if profile.kind is Kind.CATEGORY else profile.kind.value
     if profile.present < 0.99:
         facts += f", present in {profile.present:.0%}"
@@ -300,7 +311,7 @@ def _indented(width: int, lines: Iterator[str]) -> Iterator[str]:
 
 
 def _yaml(value: Any) -> str:
-    """On one line, and safe within brackets."""
+    """Returns a value as YAML on one line, safe within brackets and from variable expansion."""
     dumped = yaml.safe_dump(
         [_plain(value)], default_flow_style=True, width=sys.maxsize, sort_keys=False
     )
@@ -308,6 +319,7 @@ def _yaml(value: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
+    """Returns a setting with each field in it written as in a file."""
     match value:
         case FieldPath():
             return field_text(value)

@@ -1,4 +1,7 @@
-"""What kind of thing a field holds, judged by its name and by a sample of its values."""
+"""The profile of a sample: which fields it has, what each one holds, and which may be shown.
+
+Hints, `init`, `check` and `explain` all look at records through this module.
+"""
 
 import re
 from collections import Counter
@@ -9,7 +12,7 @@ from decimal import Decimal
 from enum import Enum
 from functools import cached_property, partial
 from itertools import chain, islice
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -18,33 +21,147 @@ from consumer.columns.column import Column
 from consumer.columns.patterns import group_names
 from consumer.columns.steps import apply, networks_of, wrappers
 from consumer.columns.times import written_time
-from consumer.config.specs import Config, StreamSpec
+from consumer.config.specs import Config, SketchSpec, StreamSpec
 from consumer.extract.extractor import Extractor, patiently
 from consumer.extract.paths import stream_paths
 from consumer.extract.table import Table, decoders_for
 from consumer.fields import Call, Each, Field, FieldPath, Lookup, Step
-from consumer.keys import private_kinds
+from consumer.keys import PASSWORD_NAME, private_kinds, words_of
 from consumer.records import Batch, PickedBatch
-from consumer.settings.fields import paths_of
+from consumer.settings.fields import overlap, paths_of
 from consumer.survey.encoding import is_text
 
+SAMPLE_RECORDS = 2000
+SAMPLE_BYTES = 4 * 2**20
+"""A sample is kept this small because decoded records take many times their size."""
 FEW = 50
-"""So many values make good groups."""
+"""A field with up to this many distinct values makes good groups."""
 
-_LOOKED_AT = 200
-_LONG_TEXT = 60
-_SAYS_NOTHING = re.compile(
-    r"value|payload|after|before|string|int|long|double|(string|int|double|bool|bytes)Value"
-)
-_NEEDS_ITS_PARENT = ("id", "name", "code", "number", "key", "address")
+_MAX_PIECES = 8
+_MAX_FIELDS = 300
+_MAX_DEPTH = 16
+_MAX_ELEMENTS = 10_000
+_MEMBER_NAME = re.compile(r"(?!.*\d{4})(?!\d)[\w$@#][\w .:/-]{0,59}")
+
+
+class Sample:
+    """A sample is some records, decoded completely and not only as far as the sketches need.
+
+    Its methods raise UnavailableError if the Schema Registry does not answer.
+    """
+
+    def __init__(self, stream: StreamSpec, config: Config, batch: Batch) -> None:
+        self._stream, self._config = stream, config
+        self._extractor = Extractor(stream, config)
+        *_, (_, stop) = islice(self._extractor.pieces(batch), _MAX_PIECES)  # they may unpack
+        self._batch = PickedBatch(batch, range(stop))
+        used = {path.root: path.until(wrappers(path)) for path in reversed(stream_paths(stream))}
+        self._key = used.get("key", FieldPath("key"))
+        self._value = used.get("value", FieldPath("value"))
+
+    @cached_property
+    def fields(self) -> list[FieldPath]:
+        """Returns the fields of the value, the key and the headers that hold single values."""
+        table = self.table([])
+
+        def leaves(root: FieldPath) -> Iterator[FieldPath]:
+            found = walk(root, table.column(root).objects)
+            return islice((path for path, is_leaf in found if is_leaf), _MAX_FIELDS)
+
+        if self._stream.pattern:
+            values = [self._value.then(name) for name in group_names(self._stream.pattern) if name]
+        else:
+            values = list(leaves(self._value))
+        names = member_names([dict(each or ()) for each in self._batch.headers])
+        headers = (FieldPath("header", (name,)) for name in names if not name.startswith("__"))
+        return [*values, *leaves(self._key), *headers]
+
+    def table(self, paths: Iterable[FieldPath]) -> Table:
+        """Returns a table that has these paths, and those of the stream's sketches."""
+        stream, extractor = self._stream, self._extractor
+        wanted = [self._key, self._value, *stream_paths(stream), *paths]
+        decoders = decoders_for(wanted, stream, self._config, extractor.decoders)
+        table, _ = extractor.tabulate(self._batch, decoders)
+        for path in decoders:
+            patiently(partial(table.column, path))
+        return table
+
+
+def walk(
+    path: FieldPath, values: Sequence[Any], least_share: float = 0.01
+) -> Iterator[tuple[FieldPath, bool]]:
+    """Yields a path and each one within its values, and whether that holds single values.
+
+    It follows what most of the values are: objects, lists, or text that holds JSON. It enters the
+    members that over `least_share` of the objects have.
+    """
+    values = [value for value in values if value is not None]
+    if not values or len(path.steps) > _MAX_DEPTH:
+        return
+
+    def if_most(found: list[Any]) -> list[Any]:
+        return found if 2 * len(found) > len(values) else []
+
+    children: Iterable[tuple[FieldPath, list[Any]]]
+    if objects := if_most([value for value in values if type(value) is dict]):
+        names = member_names(objects, least_share)
+        if "schema" in names and "payload" in names:  # Kafka Connect's envelope
+            names.remove("schema")
+        children = ((path.then(name), [each.get(name) for each in objects]) for name in names)
+    elif lists := if_most([value for value in values if type(value) is list]):
+        children = _within_lists(path, lists, least_share)
+    elif documents := if_most(list(filter(None, map(_parsed_json, values)))):
+        children = [(path.then(Call("json")), documents)]
+    else:
+        yield path, True
+        return
+    yield path, False
+    for child, child_values in children:
+        yield from walk(child, child_values, least_share)
+
+
+def _within_lists(
+    path: FieldPath, lists: list[list[Any]], least_share: float
+) -> Iterator[tuple[FieldPath, list[Any]]]:
+    """Yields the elements of lists, or each attribute if they are pairs as in OpenTelemetry."""
+
+    def is_attribute(element: Any, member: str) -> bool:
+        return type(element) is dict and type(element.get(member)) is str and "value" in element
+
+    elements = list(islice(chain.from_iterable(lists), _MAX_ELEMENTS))
+    for member in ("key", "name"):
+        if elements and all(is_attribute(each, member) for each in elements):
+            maps = [
+                {e[member]: e["value"] for e in some if is_attribute(e, member)} for some in lists
+            ]
+            for name in member_names(maps, least_share):
+                yield path.then(Lookup(member, name), "value"), [each.get(name) for each in maps]
+            return
+    yield path.then(Each.ELEMENT), elements
+
+
+def _parsed_json(value: Any) -> Any:
+    with suppress(ValueError, RecursionError):
+        if isinstance(value, str | bytes) and value[:1] in ("{", b"{"):
+            return msgspec.json.decode(value)
+    return None
+
+
+def member_names(objects: Sequence[dict[Any, Any]], least_share: float = 0.01) -> list[str]:
+    """Returns the members that read as names of fields. Those of a map are data, maybe private."""
+    counts = Counter(chain.from_iterable(objects))
+    is_map = len(counts) > 10 + 3 * max(map(len, objects), default=0)
+    least = len(objects) * (0.5 if is_map else least_share)
+    common = (name for name, count in counts.items() if count > least and type(name) is str)
+    return [name for name in common if _MEMBER_NAME.fullmatch(name) and not private_kinds(name)]
 
 
 def _ending(words: str) -> re.Pattern[str]:
-    """For names that end in one of these words, or in the id of such a thing."""
+    """Returns a pattern for names that end in one of these words, or in the id of such a thing."""
     return re.compile(rf"(?:^|_)(?:{words})s?(?:_?(?:id|number|num|no|hash|value)|_?\d)?$")
 
 
-_PASSWORD = _ending("password|passwd|pwd|passphrase|secret|pin|otp|cvv|cvc|private_key|secret_key")
+_SECRET = _ending("password|secret|pin|otp|cvv|cvc")
 _PRIVATE = _ending(
     "token|jwt|authorization|auth|cookie|credential|session|sid|api_?key|access_key|signature"
     "|e_?mail|mail|phone|telephone|mobile|msisdn|imei|imsi|ssn|social_security|passport|tax_id"
@@ -52,7 +169,7 @@ _PRIVATE = _ending(
     "|(?:first|last|middle|full|given|family|display|real|customer|patient|contact)_?name|surname"
     "|address|address_line|street|zip|zip_?code|post_?code|postal_code|lat|latitude|lon|lng|longitude"
 )
-_IP = re.compile(r"(?:^|_)(?:ip|addr|address)(?:_|$)")
+_IP = re.compile(r"addr|(?:^|_)ip")
 _TIME = _ending("time|timestamp|ts|at|date|ms|us|ns|nano|millis|created|updated")
 _ID = _ending("id|uuid|key|port|code|status|level|version|offset|partition|number|seq|lsn|pos")
 ENTITY = _ending(
@@ -62,15 +179,38 @@ ENTITY = _ending(
 DURATION = _ending("ms|millis|micros|nanos|us|ns|sec|second|latency|duration|elapsed|took|time")
 SIZE = _ending("byte|bytes_sent|bytes_out|bytes_in|size|length")
 AMOUNT = _ending("amount|total|price|cost|cent|quantity|qty")
+_SAYS_NOTHING = re.compile(
+    r"value|payload|after|before|string|int|long|double|(string|int|double|bool|bytes)Value"
+)
+_NEEDS_ITS_PARENT = ("id", "name", "code", "number", "key", "address")
 
+_VALUES_LOOKED_AT = 200
+_LONG_TEXT = 60
 _URL = re.compile(rb"/|https?://")
-_PHONE = re.compile(rb"\(?\d{3}\)?[ -]\d{3}-\d{4}")
-_ACCOUNT = re.compile(rb"\d{3}-\d\d-\d{4}|[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){3,7} ?[A-Z0-9]{0,3}")
+_PERSONAL_NUMBER = re.compile(  # a North American phone, a social security number or an IBAN
+    rb"\(?\d{3}\)?[ -]\d{3}-\d{4}|\d{3}-\d\d-\d{4}"
+    rb"|[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){3,7} ?[A-Z0-9]{0,3}"
+)
 _FULL_NAME = re.compile(r"[^\W\da-z][^\W\dA-Z]+( [^\W\da-z][^\W\d]+){1,2}")
+# These are the branches of a union in Avro's JSON, OpenTelemetry's AnyValue, and MongoDB's types.
+_WRAPPER = re.compile(r"(string|int|long|float|double|boolean|bool|bytes)(Value)?|\$\w+")
+
+
+def name_of(field: Field) -> str:
+    """Returns what a person would call a field: `value.user.id` is `user_id`."""
+    path = next(paths_of(field))
+    names = [name for name in _names_in(path) if not _SAYS_NOTHING.fullmatch(name)]
+    name = "_".join(names[-2:] if names and names[-1] in _NEEDS_ITS_PARENT else names[-1:])
+    return words_of(name) or path.root
+
+
+def _names_in(path: FieldPath) -> list[str]:
+    steps = (step.text if isinstance(step, Lookup) else step for step in path.steps)
+    return [step for step in steps if isinstance(step, str)]
 
 
 class Kind(Enum):
-    """The values are how `init` words them."""
+    """A kind says what a field holds. Its value is how `init` describes the field."""
 
     PASSWORD = "looks secret"
     PRIVATE = "looks personal or secret"
@@ -87,35 +227,52 @@ class Kind(Enum):
     BINARY = "binary data"
 
 
-def name_of(field: Field) -> str:
-    """As a person would call it: value.user.id is user_id, and so is [key=user.id].value."""
-    path = next(paths_of(field))
-    steps = (step.text if isinstance(step, Lookup) else step for step in path.steps)
-    names = [step for step in steps if isinstance(step, str) and not _SAYS_NOTHING.fullmatch(step)]
-    name = "_".join(names[-2:] if names and names[-1] in _NEEDS_ITS_PARENT else names[-1:])
-    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
-    return "_".join(re.findall("[a-z0-9]+", words)) or path.root
+Wanted = Literal["key", "number", "address"]
+
+
+class Conversion(NamedTuple):
+    """A conversion describes some values, and has the steps that make them fit to be counted."""
+
+    description: str
+    steps: tuple[Step, ...]
+
+
+_WITH_PORTS = Conversion("addresses with ports", (Call("address"),))
+_FROM_TEXT_TO_NUMBER = {
+    rb"-?[\d.]+(?:, [-\d.]+)+": Conversion(
+        "lists of numbers", (Call("split", (",",)), Each.ELEMENT)
+    ),
+    rb"-?\d{1,3}(?:,\d{3})+(?:\.\d+)?": Conversion(
+        "numbers with commas, perhaps between thousands", (Call("replace", (",", "")),)
+    ),
+    rb"-?\d+,\d+": Conversion("numbers with a decimal comma", (Call("replace", (",", ".")),)),
+    rb"(?![-+]?[\d.]+\Z)[^\w.]{0,3}\d[\d.]* ?[^\d\s=]{0,5}": Conversion(
+        "numbers with a unit or other text (make sure that it is always the same unit)",
+        (Call("match", ("-?[0-9.]+",)),),
+    ),
+    rb"(?=.*[A-Z=])(?:[\w+/]{4})*(?:[\w+/]{4}|[\w+/]{3}=|[\w+/]{2}==)": Conversion(
+        "base64, as Debezium writes decimals (put their scale for the 2)",
+        (Call("base64"), Call("decimal", (2,))),
+    ),
+}
 
 
 class Profile:
+    """A profile judges what one field holds, by its name and by its values in a sample."""
+
     def __init__(self, field: Field, column: Column) -> None:
         self.field, self.column, self.name = field, column, name_of(field)
         self.counts: Counter[bytes] = Counter(column.keys.drop_null().tolist())
+        self.distinct = len(self.counts)
+        self.most = max(self.counts.values(), default=0)
+        """This is how often the most common value occurs."""
         self.present = self.counts.total() / max(int(np.count_nonzero(column.faults == 0)), 1)
-        """Of the records that could be read, or of the elements of its list."""
+        """This is the share of the readable records, or of a list's elements, that have a value."""
         places = np.flatnonzero(~column.keyed.absent)
-        places = places[:: len(places) // _LOOKED_AT + 1].tolist()
-        self._values = [column.objects[at] for at in places]
-        self._texts: list[bytes] = column.keys.take(np.array(places, np.intp)).tolist()
-
-    @property
-    def distinct(self) -> int:
-        return len(self.counts)
-
-    @property
-    def most(self) -> int:
-        """How often the most common value occurs."""
-        return max(self.counts.values(), default=0)
+        places = places[:: len(places) // _VALUES_LOOKED_AT + 1]
+        self.values = [column.objects[at] for at in places.tolist()]
+        """These are some of the values, taken evenly from the sample."""
+        self._texts: list[bytes] = column.keys.take(places).tolist()
 
     @property
     def is_private(self) -> bool:
@@ -126,9 +283,9 @@ class Profile:
 
     @cached_property
     def kind(self) -> Kind:
-        if self._values and all(type(value) is bool for value in self._values):
+        if self.counts and self.counts.keys() <= {b"true", b"false"}:
             return Kind.FLAG
-        if self.is_named(_PASSWORD):
+        if self.is_named(PASSWORD_NAME, _SECRET):
             return Kind.PASSWORD
         if self.address_steps is not None:
             return Kind.ADDRESS
@@ -139,9 +296,9 @@ class Profile:
             return Kind.PATH
         if self.distinct <= 1:
             return Kind.CONSTANT
-        if _share(self._is_time, self._values) > 0.9:
+        if _share(self._is_time, self.values) > 0.9:
             return Kind.TIME
-        if self._is_measured():
+        if self._is_measurement():
             return Kind.NUMBER
         if _share(is_text, self._texts) < 0.5:
             return Kind.BINARY
@@ -153,20 +310,60 @@ class Profile:
 
     @cached_property
     def address_steps(self) -> tuple[Step, ...] | None:
-        """What makes IP addresses of the values. None if they are something else."""
+        """Returns the steps that make IP addresses of the values, or None if they are none."""
+        conversion = self._to_addresses(0.95, may_be_packed=self.is_named(_IP))
+        return conversion.steps if conversion else None
+
+    def conversion(self, wanted: Wanted) -> Conversion | None:
+        """Returns the steps that most values need in order to be what is wanted, if any."""
+        if wanted != "number":
+            may_be_packed = wanted == "address" or self.is_named(_IP)
+            if addresses := self._to_addresses(0.5, may_be_packed=may_be_packed):
+                # An address with its port is a good key as it is.
+                is_needed = wanted == "address" or addresses is not _WITH_PORTS
+                return addresses if addresses.steps and is_needed else None
+        votes = Counter(filter(None, (self._conversion_of(each, wanted) for each in self.values)))
+        return votes.most_common(1)[0][0] if 2 * votes.total() > len(self.values) else None
+
+    def _to_addresses(self, least_share: float, *, may_be_packed: bool) -> Conversion | None:
+        """Returns how the values become IP addresses, if over this share of them can."""
         texts = [text for text in self._texts if text not in (b"", b"-")]
-        if texts and not networks_of(Column.of(texts), None, None).absent.any():
-            return ()
-        firsts = [text.partition(b",")[0].strip() for text in texts]
-        column = Column.of(
-            firsts
-            if self.is_named(_IP) and not all(map(is_text, texts))
-            else [first.decode(errors="replace") for first in firsts]
-        )
-        if not texts or apply(Call("address"), column).absent.mean() > 0.05:
+        if not texts:
             return None
-        has_lists = firsts != texts and all(map(is_text, texts))
-        return (Call("split", (",",)), 0, Call("address")) if has_lists else (Call("address"),)
+        is_plain = ~networks_of(Column.of(texts), None, None).absent
+        is_packed = may_be_packed and not self.column.is_text and not all(map(is_text, texts))
+        firsts = [text.partition(b",")[0].decode(errors="replace") for text in texts]
+        is_address = ~apply(Call("address"), Column.of(texts if is_packed else firsts)).absent
+        if is_address.mean() <= least_share:
+            return None
+        converted = [texts[at] for at in np.flatnonzero(is_address & ~is_plain)]
+        if not converted:
+            return Conversion("addresses", ())
+        if is_packed:
+            return Conversion("addresses as raw bytes", (Call("address"),))
+        if any(b"," in text for text in converted):
+            return Conversion("lists of addresses", (Call("split", (",",)), 0, Call("address")))
+        return _WITH_PORTS
+
+    def _conversion_of(self, value: Any, wanted: Wanted) -> Conversion | None:
+        """Returns the steps that get at a key or a number within one value, if it needs any."""
+        if type(value) is dict:
+            if value.keys() == {"scale", "value"}:
+                return Conversion("decimals with a scale of their own", (Call("decimal"),))
+            if len(value) == 1 and _WRAPPER.fullmatch(name := str(next(iter(value)))):
+                return Conversion("objects around the value", (name,))
+        if type(value) is list and wanted == "number":
+            return Conversion("lists", (Each.ELEMENT,))
+        if type(value) is bytes and not self.column.is_text and not is_text(value):
+            is_number = len(value) in (1, 2, 4, 8)
+            return Conversion("binary numbers", (Call("int"),)) if is_number else None
+        if not isinstance(value, str | bytes):
+            return None
+        text = value if isinstance(value, bytes) else value.encode(errors="replace")
+        if len(text) > 1 and text[:1] == text[-1:] == b'"':
+            return Conversion("JSON strings, quotes and all", (Call("json"),))
+        forms = _FROM_TEXT_TO_NUMBER.items() if wanted == "number" and len(text) < 100 else ()
+        return next((each for form, each in forms if re.fullmatch(form, text)), None)
 
     def _is_time(self, value: Any) -> bool:
         time = written_time(value)
@@ -174,31 +371,25 @@ class Profile:
             return True
         return time is not None and time >= 10**9 and self.is_named(_TIME)
 
-    def _is_measured(self) -> bool:
-        """Whole numbers may as well be ids or codes, which only their name or spread can tell."""
+    def _is_measurement(self) -> bool:
+        """Tells measured numbers from ids and codes, by the field's name and by their variety."""
         numbers = self.column.numbers[np.isfinite(self.column.numbers)]
         if len(numbers) < 0.99 * (self.counts.total() - self.counts[b"-"]) or not len(numbers):
             return False
         if self.is_named(_ID, ENTITY) or next(paths_of(self.field)).root == "key":
             return False
-        has_fractions = any(type(value) in (float, Decimal) for value in self._values)
+        has_fractions = any(type(value) in (float, Decimal) for value in self.values)
         return self.is_named(DURATION, SIZE, AMOUNT) or has_fractions or self.distinct > FEW
 
     def _looks_private(self) -> bool:
-        def is_private(text: bytes) -> bool:
-            return bool(
-                private_kinds(text[:1000]) - {"card"}
-                or _PHONE.fullmatch(text)
-                or _ACCOUNT.fullmatch(text)
-            )
-
-        names = (text.decode(errors="replace") for text in self._texts)
-        is_person = self.name.endswith("name") and _share(_FULL_NAME.fullmatch, list(names)) > 0.5
-        # One number in ten passes for a card by chance.
+        """Tells whether many values are what masks hide, personal numbers or people's names."""
+        kinds = [private_kinds(text[:1000]) for text in self._texts]
+        names = [text.decode(errors="replace") for text in self._texts]
         return (
-            is_person
-            or _share(is_private, self._texts) > 0.1
-            or _share(lambda text: "card" in private_kinds(text[:1000]), self._texts) > 0.5
+            _share(lambda found: found - {"card"}, kinds) > 0.1
+            or _share(lambda found: "card" in found, kinds) > 0.5  # one in ten passes by chance
+            or _share(_PERSONAL_NUMBER.fullmatch, self._texts) > 0.1
+            or (self.name.endswith("name") and _share(_FULL_NAME.fullmatch, names) > 0.5)
         )
 
 
@@ -206,125 +397,12 @@ def _share(test: Callable[[Any], object], values: Sequence[Any]) -> float:
     return sum(bool(test(value)) for value in values) / max(len(values), 1)
 
 
-# Finds every field of some records, with no schema to go by.
-
-SAMPLE_RECORDS = 2000
-SAMPLE_BYTES = 4 * 2**20
-"""Decoded whole, records take many times their size."""
-
-_MAX_PIECES = 8
-_MAX_FIELDS = 300
-_MAX_DEPTH = 16
-_MAX_ELEMENTS = 10_000
-_NAME = re.compile(r"(?!.*\d{4})(?!\d)[\w$@#][\w .:/-]{0,59}")
-
-
-class Sample:
-    """Raises UnavailableError if the Schema Registry does not answer."""
-
-    def __init__(self, stream: StreamSpec, config: Config, batch: Batch) -> None:
-        self._stream, self._config = stream, config
-        self._extractor = Extractor(stream, config)
-        *_, (_, stop) = islice(self._extractor.pieces(batch), _MAX_PIECES)  # they may unpack
-        self._batch = PickedBatch(batch, range(stop))
-        used = {path.root: path.until(wrappers(path)) for path in reversed(stream_paths(stream))}
-        self._key = used.get("key", FieldPath("key"))
-        self._value = used.get("value", FieldPath("value"))
-
-    @cached_property
-    def fields(self) -> list[FieldPath]:
-        """Those that hold single values."""
-        table = self.table([])
-        if self._stream.pattern:
-            values = [self._value.then(name) for name in group_names(self._stream.pattern) if name]
-        else:
-            values = list(islice(_leaves(self._value, _objects(table, self._value)), _MAX_FIELDS))
-        keys = islice(_leaves(self._key, _objects(table, self._key)), _MAX_FIELDS)
-        headers = _names([dict(each or ()) for each in self._batch.headers])
-        return [*values, *keys, *(FieldPath("header", (n,)) for n in headers if n[:2] != "__")]
-
-    def table(self, paths: Iterable[FieldPath]) -> Table:
-        """It can give these paths, and those of the stream's sketches."""
-        stream, extractor = self._stream, self._extractor
-        wanted = [self._key, self._value, *stream_paths(stream), *paths]
-        decoders = decoders_for(wanted, stream, self._config, extractor.decoders)
-        table, _ = extractor.tabulate(self._batch, decoders)
-        for path in decoders:
-            patiently(partial(table.column, path))
-        return table
-
-
-def _objects(table: Table, path: FieldPath) -> Sequence[Any]:
-    return table.column(path).objects
-
-
-def _leaves(path: FieldPath, values: Sequence[Any]) -> Iterator[FieldPath]:
-    values = [value for value in values if value is not None]
-    if not values or len(path.steps) > _MAX_DEPTH:
-        return
-
-    def most(found: list[Any]) -> list[Any]:
-        return found if 2 * len(found) > len(values) else []
-
-    if objects := most([value for value in values if type(value) is dict]):
-        names = _names(objects)
-        for name in names:
-            if name != "schema" or "payload" not in names:  # Kafka Connect's envelope
-                yield from _leaves(path.then(name), [each.get(name) for each in objects])
-    elif lists := most([value for value in values if type(value) is list]):
-        yield from _within_lists(path, lists)
-    elif documents := most(list(filter(None, map(_document, values)))):
-        yield from _leaves(path.then(Call("json")), documents)
-    else:
-        yield path
-
-
-def _within_lists(path: FieldPath, lists: list[list[Any]]) -> Iterator[FieldPath]:
-    elements = list(islice(chain.from_iterable(lists), _MAX_ELEMENTS))
-    for member in ("key", "name"):
-        if elements and all(_is_attribute(each, member) for each in elements):
-            maps = [
-                {e[member]: e["value"] for e in some if _is_attribute(e, member)} for some in lists
-            ]
-            for name in _names(maps):
-                values = [each.get(name) for each in maps]
-                yield from _leaves(path.then(Lookup(member, name), "value"), values)
-            return
-    yield from _leaves(path.then(Each.ELEMENT), elements)
-
-
-def _is_attribute(element: Any, member: str) -> bool:
-    """As OpenTelemetry writes them: {key: NAME, value: …}."""
-    return type(element) is dict and type(element.get(member)) is str and "value" in element
-
-
-def _document(value: Any) -> Any:
-    with suppress(ValueError, RecursionError):
-        if isinstance(value, str | bytes) and value[:1] in ("{", b"{"):
-            return msgspec.json.decode(value)
-    return None
-
-
-def _names(objects: Sequence[dict[Any, Any]]) -> list[str]:
-    """Those that read as names of fields. The names in a map are data, and may be private."""
-    counts = Counter(chain.from_iterable(objects))
-    is_map = len(counts) > 10 + 3 * max(map(len, objects), default=0)
-    least = len(objects) / (2 if is_map else 100)
-    return [
-        name
-        for name, count in counts.items()
-        if count > least and type(name) is str and _NAME.fullmatch(name) and not private_kinds(name)
-    ]
-
-
-# Keeps a redacted value from showing through another field that holds a copy of it.
-
 Texts = Callable[[Field], Iterable[bytes]]
-"""The values that a field has in a sample."""
+"""Such a function returns the distinct values that a field has in a sample."""
 
 
-def sources(field: Field) -> list[Field]:
-    """The field's paths, and what their steps work on."""
+def stages_of(field: Field) -> list[Field]:
+    """Returns a field's paths, and each of them as it is before each of its steps."""
     return [
         path.until(stop)
         for path in paths_of(field)
@@ -332,24 +410,57 @@ def sources(field: Field) -> list[Field]:
     ]
 
 
-class Secrets:
-    """The clear texts of redacted fields in some samples."""
+class ExamplePolicy:
+    """This decides which values of sampled records `check` and `explain` may print.
 
-    def __init__(self) -> None:
-        self._texts: set[bytes] = set()
+    A redacted value must not show through another field that overlaps it or holds a copy of it.
+    """
 
-    def add(self, redacted: Iterable[Field], texts_of: Texts) -> None:
-        fields = (source for field in redacted for source in sources(field))
-        self._texts.update(text.lower() for field in fields for text in texts_of(field) if text)
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._redacted_texts: set[bytes] = set()
 
-    def named_in(self, path: FieldPath) -> bool:
-        """In a map, the name of a member can be one."""
-        names = (step.text if isinstance(step, Lookup) else step for step in path.steps)
-        return any(isinstance(n, str) and n.encode().lower() in self._texts for n in names)
+    def redacted_fields(self, stream: StreamSpec, *, same_format: bool = False) -> list[Field]:
+        """Returns the redacted keys of all streams that may read the same records as this one."""
 
-    def told_by(self, field: Field, text: bytes, texts_of: Texts) -> bool:
-        """Steps can turn a copy of a redacted value into text that no longer looks like it."""
-        before_steps = set(sources(field)).difference(paths_of(field))
-        texts = [text, *(each for source in before_steps for each in texts_of(source))]
+        def may_share_topics(other: StreamSpec) -> bool:
+            by_pattern = stream.topics != stream.named_topics and other.topics != other.named_topics
+            named = (*stream.named_topics, *other.named_topics)
+            return by_pattern or any(stream.reads(name) and other.reads(name) for name in named)
+
+        def formats(each: StreamSpec) -> tuple[str | None, ...]:
+            return each.format, each.key_format, each.pattern
+
+        return [
+            sketch.selection.key
+            for other in filter(may_share_topics, self._config.streams)
+            for sketch in other.sketches
+            if sketch.selection.redact and (not same_format or formats(other) == formats(stream))
+        ]
+
+    def note_redacted(self, fields: Iterable[Field], texts_of: Texts) -> None:
+        """Remembers the values of redacted fields, so that copies of them are recognised."""
+        stages = (stage for field in fields for stage in stages_of(field))
+        self._redacted_texts.update(text.lower() for at in stages for text in texts_of(at) if text)
+
+    def hides_path(self, path: FieldPath) -> bool:
+        """Tells whether a path names a redacted value, as the member of a map can."""
+        return any(name.encode().lower() in self._redacted_texts for name in _names_in(path))
+
+    def hides_value(
+        self, stream: StreamSpec, sketch: SketchSpec, field: Field, text: bytes, texts_of: Texts
+    ) -> bool:
+        """Tells whether a value of a field has to read `(redacted)` in what is said of a sketch."""
+        if any(overlap(field, key) for key in self.redacted_fields(stream)):
+            return True
+        # Steps can turn a copy of a redacted value into text that no longer looks like it.
+        before_steps = set(stages_of(field)).difference(paths_of(field))
+        texts = [text, *(each for stage in before_steps for each in texts_of(stage))]
         together = b"\0".join(texts).lower()
-        return any(clear in together for clear in self._texts)
+        if any(clear in together for clear in self._redacted_texts):
+            return True
+        selection = sketch.selection
+        if field == selection.key or field in dict(selection.by).values():
+            return False  # the metrics show it too
+        is_private = sketch.masks and Profile(field, Column.of(list(texts_of(field)))).is_private
+        return bool(stream.redact) or is_private

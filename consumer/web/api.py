@@ -16,9 +16,9 @@ from tornado.web import HTTPError
 
 from consumer.config.specs import Selection, SketchSpec, StreamSpec
 from consumer.keys import Key, label_of
-from consumer.query.lookup import KeyLookup, NoSuchKeyError, key_labelled, key_written
+from consumer.query.lookup import Meaning, NoSuchKeyError, Spelling, meanings_in
 from consumer.query.snapshot import MAX_GROUPS, IngestMetrics, PublishedState, Snapshot
-from consumer.query.window import Span, WindowResult, key_behind
+from consumer.query.window import Span, WindowResult
 from consumer.runtime import SECOND
 from consumer.settings.fields import field_text
 from consumer.types import SKETCH_TYPES
@@ -143,17 +143,14 @@ def query(published: PublishedState, parameters: Mapping[str, str], now: int) ->
             "Give either key= (the text as records have it) or label= (a key as results show it)."
         )
     labels = {name: parameters[given] for given, name in by.items() if given in parameters}
-    try:
-        if "key" in parameters:
-            key = key_written(parameters["key"], view.sketch, published.config.secret)
-            shown = {"key": label_of(view.masker.given(key))}
-        else:
-            key, shown = key_labelled(parameters["label"], [view]), {}
-    except NoSuchKeyError as error:
-        raise bad_request(str(error)) from None
-    if (clear := key_behind(key, view, snapshot.windows)) is None:
+    secret = published.config.secret
+    # A Bloom filter names no keys, so a mask is traced through the stream's other sketches too.
+    others = [other for other in snapshot.windows if other.stream == view.stream]
+    [meaning] = _meanings(parameters, view, [view, *others], secret)
+    if (stored := meaning.key_in(view.sketch, secret)) is None:
         raise bad_request("No key is shown with this label. Give the key's own text as key=.")
-    answer = view.query(clear, labels)
+    shown = {"key": meaning.label} if "key" in parameters else {}
+    answer = view.query(stored, labels)
     if answer is None:
         raise bad_request(
             f"A {view.sketch.aggregator.type} sketch keeps nothing about single keys. "
@@ -171,26 +168,41 @@ def key(published: PublishedState, parameters: Mapping[str, str], now: int) -> D
     snapshot = published.snapshot
     views = _matching(snapshot.windows, {**parameters, "window": ""})
     origin = _only(list({(view.stream, view.sketch.name): view for view in views}.values()))
-    lookup = KeyLookup(origin, snapshot, published.config.secret)
-    if not lookup.views:
+    views = [
+        view
+        for view in snapshot.windows
+        if (view.stream, view.sketch.selection.key) == (origin.stream, origin.sketch.selection.key)
+        and view.sketch.aggregator.answers_keys
+    ]
+    if not views:
         raise bad_request("No sketch of this field keeps anything about single keys.")
+    secret = published.config.secret
+    found = _meanings(parameters, origin, views, secret)
+    sketches = []
+    for name, group in groupby(views, lambda view: view.sketch.name):
+        windows = list(group)
+        document: Document = {"sketch": name}
+        keys = [meaning.key_in(windows[0].sketch, secret) for meaning in found]
+        if keys[0] is not None:
+            known = [each for each in keys if each is not None]
+            document |= _answers(snapshot, windows, known, origin, parameters.get("window"), now)
+        sketches.append(document)
+    return {"key": found[0].label, "stream": origin.stream, "sketches": sketches}
+
+
+def _meanings(
+    parameters: Mapping[str, str],
+    origin: WindowResult,
+    views: Sequence[WindowResult],
+    secret: bytes | None,
+) -> list[Meaning]:
+    """Returns the keys that a request may mean by its one `key`, `label` or `text` parameter."""
+    spellings: dict[str, Spelling] = {"key": "record", "label": "label", "text": "either"}
+    [name] = spellings.keys() & parameters.keys()
     try:
-        if "text" in parameters:
-            candidates = lookup.typed(parameters["text"])
-        else:
-            candidates = [lookup.labelled(parameters["label"])]
+        return meanings_in(parameters[name], spellings[name], origin, views, secret)
     except NoSuchKeyError as error:
         raise bad_request(str(error)) from None
-    sketches = []
-    for name, windows in groupby(lookup.views, lambda view: view.sketch.name):
-        document: Document = {"sketch": name}
-        if name in candidates[0].stored:
-            keys = [each.stored[name] for each in candidates if name in each.stored]
-            document |= _answers(
-                snapshot, list(windows), keys, origin, parameters.get("window"), now
-            )
-        sketches.append(document)
-    return {"key": candidates[0].label, "stream": origin.stream, "sketches": sketches}
 
 
 def _answers(

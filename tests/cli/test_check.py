@@ -148,3 +148,12 @@ def test_connect_names_a_broker_that_does_not_answer(tmp_path):
     result = check("streams: {s: {topics: t}}", tmp_path, "--connect", "-b", address)
     assert result.returncode == 1
     assert f"Check bootstrap.servers ({address})" in result.stdout
+
+
+def test_connect_hides_a_private_field_that_the_metrics_do_not_show(kafka, tmp_path):
+    topic = kafka.create_topic()
+    kafka.produce(topic, records(3, value={"user": "ann", "surname": "Lovelace"}))
+    sketch = {"type": "frequency", "field": "value.user", "where": {"value.surname": {"ne": "x"}}}
+    result = check(config_for(kafka, [topic], sketches={"users": sketch}), tmp_path, "--connect")
+    assert 'value.user: 3 values, 1 distinct, such as "ann"' in result.stdout
+    assert "value.surname: 3 values, 1 distinct, such as (redacted)" in result.stdout

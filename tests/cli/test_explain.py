@@ -8,7 +8,6 @@ import yaml
 
 from consumer.cli.demo import FLOODER, SCANNER, Traffic
 from consumer.runtime import MINUTE, SECOND, UsageError
-from consumer.survey.explain import Reservoir
 from consumer.survey.profile import SAMPLE_BYTES
 from tests.support.service import record
 
@@ -75,7 +74,7 @@ def test_an_ordinary_client_has_no_telling_path_or_size(explain, hits):
     assert {"value.user"} <= found <= {f"value.{n}" for n in ("user", "device", "region", "status")}
 
 
-def test_only_the_stretch_and_what_the_sketch_counts(explain, memory):
+def test_only_the_time_range_and_what_the_sketch_counts(explain, memory):
     def at(minutes, count, status=500):
         return [
             record("k", {"status": status}, timestamp=memory.clock.now - minutes * MINUTE)
@@ -116,7 +115,7 @@ def test_a_key_is_found_by_the_label_that_it_is_shown_with(
     explain, sketchwatch, memory, key, settings
 ):
     memory.produce("t", [record(key)] * 5 + [record("10.0.0.1")] * 2)
-    explain("x", **settings)
+    explain("10.0.0.1", **settings)
     label = sketchwatch("scan", "-c", "c.yaml", "--since=1h", "--json")["results"][0]["top"][0][
         "key"
     ]
@@ -159,16 +158,24 @@ def test_text_from_records_cannot_act_on_the_terminal(explain, memory):
     assert r"100% \x1b[2J" in explain("k")
 
 
-def test_a_sample_of_large_records_stays_small(explain, memory, monkeypatch):
-    sizes, batch = [], Reservoir.batch
-    monkeypatch.setattr(Reservoir, "batch", lambda r: sizes.append(len(batch(r))) or batch(r))
-    memory.produce("t", [{"key": "k", "value": json.dumps("x" * (SAMPLE_BYTES // 5))}] * 30)
-    assert explain("k", "--json")["count"] == 30
-    assert max(sizes) == 4
+def test_large_records_are_sampled_and_still_counted_exactly(explain, memory):
+    large = [{"key": "k", "value": json.dumps("x" * (SAMPLE_BYTES // 5))}]
+    memory.produce("t", large * 4)
+    assert explain("k", "--json").items() >= {"count": 4, "sampled": False}.items()
+    memory.produce("t", large * 2)
+    assert explain("k", "--json").items() >= {"count": 6, "sampled": True}.items()
+
+
+@pytest.mark.parametrize("settings", [{}, {"redact": True}])
+def test_a_backslash_in_a_key_is_no_escape(explain, memory, settings):
+    memory.produce("t", [record(r"C:\buildd")] * 2 + [record(r"C:\build\x64")] * 3)
+    assert explain(r"C:\build\x64", "--json", **settings)["count"] == 3
 
 
 def test_a_wrong_sketch_is_explained(explain):
     with pytest.raises(UsageError, match="no keys"):
         explain("k", type="quantile", field="value.ms")
+    with pytest.raises(UsageError, match="counts networks"):
+        explain("k", prefix=24)
     with pytest.raises(UsageError, match="Choose s"):
         explain("k", "--sketch", "nope")
