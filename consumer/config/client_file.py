@@ -225,6 +225,9 @@ def _translate_registry(written: Entries, registry: _Translation, kafka: _Transl
     }
     basic = own.pop("basic.auth.credentials.source", None)
     own.pop("ssl.endpoint.identification.algorithm", None)  # the name is always verified
+    if "proxy.host" in own and "proxy.port" in own:
+        host, port = own.pop("proxy.host"), own.pop("proxy.port")
+        registry.put("proxy", host, f"http://{host.text()}:{port.text()}")
     for name, node in _translate_stores(own, registry).items():
         if name in REGISTRY.settings and name.startswith(_REGISTRY_CONNECTION):
             registry.put(name, node)
@@ -311,8 +314,8 @@ def _read_properties(path: Path, problems: Problems) -> Entries:
         except UnicodeError:
             node.report("four hex digits", "Double a plain backslash.", found="a broken \\u escape")
             continue
-        is_in_doubt = not (is_kcat or is_java) and "\\" in _kcat_value(first_line)
-        if is_in_doubt and _CREDENTIAL.search(name):
+        could_be_either = not (is_kcat or is_java) and _CREDENTIAL.search(name)
+        if could_be_either and _kcat_value(first_line) != _java_value(line):
             remedy = (
                 "Java reads it as an escape, and kcat does not. Add a property that only one of "
                 "them has, such as `ssl.keystore.type=PKCS12` or `ssl.ca.location=probe`."

@@ -220,10 +220,12 @@ def test_the_registry_inherits_the_login_also_when_a_flag_names_it(tmp_path):
     (ca := tmp_path / "ca.pem").touch()
     (path := tmp_path / "client.properties").write_text(
         f"{PLAIN}{JAAS}password=p;\nbasic.auth.credentials.source=SASL_INHERIT\n"
+        "schema.registry.proxy.host=proxy\nschema.registry.proxy.port=3128\n"
         f"schema.registry.ssl.truststore.type=PEM\nschema.registry.ssl.truststore.location={ca}"
     )
     assert from_flags(Connection("a:1", (), path, "https://r"), ["t"]).schema_registry == {
         "url": "https://r",
+        "proxy": "http://proxy:3128",
         "basic.auth.user.info": "ann:p",
         "ssl.ca.location": str(ca),
     }
