@@ -104,6 +104,7 @@ class Limits:
 
     @property
     def least(self) -> float:
+        """Returns the lowest of the limits."""
         limits = [limit for _, limit in self.keys]
         return min(limits if self.default is None else [*limits, self.default])
 
@@ -128,12 +129,12 @@ class AlertSpec:
 
     @property
     def thresholds(self) -> dict[str, float]:
-        """Those that are on and are one number."""
+        """Returns the thresholds that are on, by name, except `limit`, which is no one number."""
         names = ("share", "skew", "spike", "spread", "surge", "collapse")
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     def floor_of(self, threshold: str) -> float:
-        """The least traffic that is judged. Whoever sets a threshold means it for less."""
+        """Returns the least traffic that a threshold judges. It is less if the file sets it."""
         if self.floor is not None:
             return self.floor
         return 100 if threshold in self.chosen else 1000

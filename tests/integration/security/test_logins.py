@@ -3,10 +3,12 @@ import time
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from click.testing import CliRunner
 
+from consumer.cli.scan import scan
 from consumer.config.specs import MskSpec
 from consumer.kafka.clients import MskLogin
-from tests.integration.security.broker import PASSWORD
+from tests.integration.security.broker import PASSWORD, USER
 from tests.support.checking import check
 from tests.support.service import config_for, records, wait_for_gauge
 
@@ -63,6 +65,21 @@ def test_a_java_clients_properties_log_in(secure, topic, service, tmp_path):
     variables = {"COMMAND_CONFIG": str(tmp_path / "client.properties"), "TOPIC": topic}
     running = service(None, env={f"SKETCHWATCH_{n}": value for n, value in variables.items()})
     wait_for_gauge(running, "volume", 25, sketch="keys")
+
+
+def test_strimzis_oauth_properties_log_in(secure, topic, tmp_path):
+    login = secure.login("OIDC")
+    (path := tmp_path / "client.properties").write_text(
+        f"bootstrap.servers={login['bootstrap.servers']}\n".replace(":", "\\:")
+        + "security.protocol=SASL_SSL\nsasl.mechanism=OAUTHBEARER\nretries=0\n"
+        f"ssl.truststore.type=PEM\nssl.truststore.location={secure.certificate}\n"
+        "sasl.login.callback.handler.class=io.strimzi.JaasClientOauthLoginCallbackHandler\n"
+        "sasl.jaas.config=org.apache.kafka.OAuthBearerLoginModule required \\\n"
+        f'  oauth.client.id="{USER}" oauth.client.secret="{PASSWORD}" \\\n'
+        f'  oauth.token.endpoint.uri="{secure.provider.url}";\n'
+    )
+    scanned = CliRunner().invoke(scan, ["-F", str(path), "-t", topic, "--since", "1h"])
+    assert f"{topic}: 25 records" in scanned.output, scanned.exception
 
 
 @pytest.mark.parametrize("method", ["SCRAM-SHA-512", "PLAIN", "OIDC", "certificate"])
