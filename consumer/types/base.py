@@ -16,10 +16,8 @@ from consumer.keys import Key, as_bytes
 from consumer.metric import MetricSpec
 from consumer.settings.parsers import (
     ANY_TEXT,
-    Parser,
     Values,
     build,
-    declared_settings,
     distinct_texts,
     duration,
     integer,
@@ -362,11 +360,6 @@ class Aggregator(ABC, Generic[S]):
     def load(self, data: bytes) -> S:
         """Returns the sketch that `to_bytes` stored."""
         return self.blank.from_bytes(data, secret=self.setup.secret)
-
-    @classmethod
-    def settings(cls) -> dict[str, Parser[Any]]:
-        """Returns the type's own settings, by their names in the YAML file."""
-        return declared_settings(cls)
 
     @classmethod
     def from_values(cls, values: Values) -> Self:
