@@ -15,7 +15,7 @@ def folder_place(tmp_path):
 @pytest.fixture
 def topic_place(cluster, monkeypatch):
     # These tests do not retry as the service does, and a broker's first transaction is slow.
-    monkeypatch.setattr("consumer.kafka.group._STEP_TIMEOUT", 30)
+    monkeypatch.setattr("consumer.kafka.confluent._STEP_TIMEOUT", 30)
     monkeypatch.setattr("consumer.kafka.admin.LEAST_TIMEOUT", 30)
     with ExitStack() as stack:
         yield TopicPlace(stack, cluster)
@@ -23,7 +23,7 @@ def topic_place(cluster, monkeypatch):
 
 @pytest.fixture(params=["folder", "memory", pytest.param("real", marks=pytest.mark.server)])
 def place(request, tmp_path, monkeypatch):
-    monkeypatch.setattr("consumer.kafka.group._STEP_TIMEOUT", 30)
+    monkeypatch.setattr("consumer.kafka.confluent._STEP_TIMEOUT", 30)
     with ExitStack() as stack:
         if request.param == "folder":
             yield FolderPlace(stack, tmp_path / "state")
