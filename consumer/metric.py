@@ -1,4 +1,4 @@
-"""The declaration of one Prometheus metric."""
+"""This module declares Prometheus metrics, and the alert conditions that some of them report."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,16 +8,18 @@ from typing import Literal
 from consumer.keys import Key
 
 Sample = tuple[str, dict[str, str], float | None]
-"""A declared name, labels and a value. Without a value there is no series."""
+"""A sample is a metric's name, labels and value. With None as its value there is no series."""
 
 
 @dataclass(frozen=True)
 class MetricSpec:
+    """A metric spec gives one Prometheus metric's name, help text and labels."""
+
     name: str
-    """Without the prefix."""
+    """The name lacks the prefix `sketchwatch_`."""
     meaning: str
     labels: tuple[str, ...] = ()
-    """Those beyond the labels that its whole table has."""
+    """These come on top of the labels that its whole family has, such as `stream`."""
 
     @property
     def full_name(self) -> str:
@@ -28,11 +30,11 @@ class MetricSpec:
         return "counter" if self.name.endswith("_total") else "gauge"
 
 
-# The alerts that the service finds the grounds for. Prometheus raises them.
-
-
 class Alert(StrEnum):
-    """The value names the gauge, after `sketchwatch_alert_`."""
+    """The service finds these conditions, and Prometheus raises the alerts.
+
+    Each value ends the name of a gauge that starts with `sketchwatch_alert_`.
+    """
 
     HOT_KEY = "hot_key"
     PARTITION_SKEW = "partition_skew"
@@ -44,16 +46,16 @@ class Alert(StrEnum):
 
 @dataclass(frozen=True)
 class Breach:
-    """A figure that is past its threshold now."""
+    """A breach is a value that is past its threshold now."""
 
     alert: Alert
     labels: Mapping[str, str]
-    """Its group's, as in `GroupResult`."""
+    """These are the `by` labels of the group."""
     key: Key | None
-    """As it is shown. None if the whole sketch is meant."""
+    """The key is as it is shown, so perhaps masked. It is None if the whole sketch is meant."""
     value: float
     threshold: float
     about: Mapping[str, str] = field(default_factory=dict)
-    """Further labels that say what is meant, such as the topic."""
+    """These further labels say what is meant, such as the topic."""
     leader: str | None = None
-    """The label of a skewed partition's heaviest key."""
+    """This names the heaviest key of a skewed partition."""

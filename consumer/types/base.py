@@ -1,4 +1,4 @@
-"""`Aggregator`, the base class of every sketch type, and the parts that a type is declared with.
+"""This module holds `Aggregator`, the base of every sketch type, and what a type is declared with.
 
 A type is one subclass. Its dataclass fields are its settings in the YAML file, and its `report`
 returns a result whose fields are declared with `output`. The configuration schema, the gauges,
@@ -8,7 +8,7 @@ the API, `scan` and the page all follow from those. `cardinality.py` is a short 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import MISSING, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
@@ -76,23 +76,19 @@ class Output(NamedTuple):
             yield from (({label: text}, number) for text, number in value.items())
 
 
-def output(
-    gauge: MetricSpec,
-    column: TableColumn | None = None,
-    tile: Tile | None = None,
-    *,
-    default: Any = None,
-) -> Any:
-    """Declares a field of a result class. Pass `default=MISSING` if it is never absent."""
-    return field(default=default, metadata={Output: (gauge, column, tile)})
+def output(gauge: MetricSpec, column: TableColumn | None = None, tile: Tile | None = None) -> Any:
+    """Declares a field of a result class, and how it is shown. Its default is None."""
+    return field(default=None, metadata={Output: (gauge, column, tile)})
 
 
-def _outputs_of(result_class: type) -> tuple[Output, ...]:
-    """Returns a result class's outputs. Any other field is an error, as nothing would show it."""
-    shown = [each for each in fields(result_class) if each.name not in ("key", "top")]
-    if undeclared := ", ".join(each.name for each in shown if Output not in each.metadata):
-        raise TypeError(f"{result_class.__name__} must declare {undeclared} with output()")
-    return tuple(Output(each.name, *each.metadata[Output]) for each in shown)
+def _outputs_of(result_class: type, *labels: str) -> Iterator[Output]:
+    """Yields a result class's outputs, with these labels added to their gauges."""
+    for each in fields(result_class):
+        if Output in each.metadata:
+            gauge, column, tile = each.metadata[Output]
+            yield Output(each.name, replace(gauge, labels=labels + gauge.labels), column, tile)
+        elif each.name not in ("key", "top"):  # nothing would show it
+            raise TypeError(f"{result_class.__name__} must declare {each.name} with output()")
 
 
 def figure_text(number: float) -> str:
@@ -100,7 +96,6 @@ def figure_text(number: float) -> str:
     return f"{number:,.3f}".rstrip("0").rstrip(".") if abs(number) >= 1000 else f"{number:g}"
 
 
-KEY = ("key",)
 VOLUME = MetricSpec("volume", "Exact count or weight of all that the sketch took in.")
 ERROR = MetricSpec(
     "error",
@@ -122,7 +117,7 @@ class KeyResult:
 class SketchResult:
     """A result is what a sketch says about one group in one window. None means no value."""
 
-    volume: float = output(VOLUME, TableColumn("volume", figure_text), default=MISSING)
+    volume: float = output(VOLUME, TableColumn("volume", figure_text))
     top: tuple[KeyResult, ...] | None = field(default=None, kw_only=True)
     """The top and watched keys, heaviest first, if the type names keys."""
 
@@ -214,7 +209,7 @@ class Cost:
 
 
 TOP = integer(1, 10_000).doc("How many keys to export for each group and window.")
-MIN_COUNT = number(0).doc("Keys below this figure are not exported.")
+MIN_COUNT = number(0).doc("Keys below this value are not exported.")
 LOOKBACK = duration("1s", "400d")
 
 
@@ -242,8 +237,6 @@ class Aggregator(ABC, Generic[S]):
     result: ClassVar[_ResultClass]
     key_result: ClassVar[_KeyResultClass | None] = None
     """The class of the items in a result's `top`, if the type names keys."""
-    answers_keys: ClassVar[bool] = False
-    """Whether the type has a `query`."""
     merges_in_any_order: ClassVar[bool] = False
     """Whether a merge depends only on the records, and not on how they were split."""
     beyond: ClassVar[Callable[..., Any] | None] = None
@@ -254,6 +247,8 @@ class Aggregator(ABC, Generic[S]):
     Every window and lookback reads the same afterwards. The results are only ever merged.
     """
 
+    # These four follow from the rest.
+    answers_keys: ClassVar[bool]
     outputs: ClassVar[tuple[Output, ...]]
     key_outputs: ClassVar[tuple[Output, ...]]
     headline: ClassVar[Output | None]
@@ -263,8 +258,9 @@ class Aggregator(ABC, Generic[S]):
 
     def __init_subclass__(cls) -> None:
         """Reads the outputs off the result classes, so that a mistake stops the import."""
-        cls.outputs = _outputs_of(cls.result)
-        cls.key_outputs = _outputs_of(cls.key_result) if cls.key_result else ()
+        cls.answers_keys = cls.query is not Aggregator.query
+        cls.outputs = tuple(_outputs_of(cls.result))
+        cls.key_outputs = tuple(_outputs_of(cls.key_result, "key")) if cls.key_result else ()
         cls.headline = None if cls.key_result else next((o for o in cls.outputs if o.tile), None)
 
     # Every type defines these four.

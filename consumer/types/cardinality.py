@@ -1,4 +1,4 @@
-"""Distinct keys."""
+"""The `cardinality` type counts distinct keys."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,10 +43,6 @@ class Cardinality(Aggregator[HyperLogLog]):
         0.01, share(0.001, 0.25).doc("The relative standard error."), with_groups=0.02
     )
 
-    @cached_property
-    def _precision(self) -> int:
-        return HyperLogLog.for_error(self.error).precision
-
     @property
     def merge_settings(self) -> tuple[float, ...]:
         return (self._precision,)
@@ -69,3 +65,7 @@ class Cardinality(Aggregator[HyperLogLog]):
             stored=Size(7, registers * 5 // 8),
             series=3,
         )
+
+    @cached_property
+    def _precision(self) -> int:
+        return HyperLogLog.for_error(self.error).precision

@@ -1,4 +1,4 @@
-"""The share of records whose id came before."""
+"""The `duplicates` type gives the share of records whose id came before."""
 
 from dataclasses import dataclass
 
@@ -54,9 +54,6 @@ class Duplicates(Aggregator[DuplicateSketch]):
             volume=state.volume, error=sketch.standard_error, ratio=sketch.ratio()
         )
 
-    def thinned_bytes(self, size: Size, count: float, each: float) -> float:
-        return count * each if each < size.full else size.of_thinned_samples(count * each)
-
     def cost(self) -> Cost:
         return Cost(
             guarantee=f"exactly 0 without repeats; exact up to {self.capacity:,} ids, then a true "
@@ -65,3 +62,6 @@ class Duplicates(Aggregator[DuplicateSketch]):
             stored=Size(7, 7 * self.capacity),
             series=3,
         )
+
+    def thinned_bytes(self, size: Size, count: float, each: float) -> float:
+        return count * each if each < size.full else size.of_thinned_samples(count * each)

@@ -1,8 +1,7 @@
-"""Heavy hitters, and the count of any key."""
+"""The `frequency` type names the heaviest keys, and bounds the count or weight of any key."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import MISSING, dataclass, replace
+from dataclasses import dataclass, replace
 from decimal import ROUND_DOWN, Context
 
 from consumer.keys import Key, is_masked
@@ -10,7 +9,6 @@ from consumer.metric import MetricSpec
 from consumer.settings.parsers import setting, share
 from consumer.types.base import (
     ERROR,
-    KEY,
     LOOKBACK,
     MIN_COUNT,
     TOP,
@@ -29,7 +27,7 @@ from consumer.types.base import (
     ranked,
     watch_setting,
 )
-from sketches import CountMinSketch, FrequencySketch, Item
+from sketches import FrequencySketch, Item
 
 _DEFAULT_MIN_SHARE = 0.001
 
@@ -37,33 +35,27 @@ _DEFAULT_MIN_SHARE = 0.001
 @dataclass(frozen=True)
 class FrequencyKeyResult(KeyResult):
     estimate: float = output(
-        MetricSpec(
-            "frequency", "Count or weight of a top or watched key. Never below the truth.", KEY
-        ),
+        MetricSpec("frequency", "Count or weight of a top or watched key. Never below the truth."),
         TableColumn("estimate", figure_text),
         Tile("Count"),
-        default=MISSING,
     )
     lower_bound: float = output(
         MetricSpec(
             "frequency_lower_bound",
             "Count or weight of a top or watched key. Never above the truth.",
-            KEY,
         ),
         TableColumn("at least", figure_text),
-        default=MISSING,
     )
     share_lower_bound: float | None = output(
-        MetricSpec("share_lower_bound", "A key's lower bound over the volume, from 0 to 1.", KEY),
+        MetricSpec("share_lower_bound", "A key's lower bound over the volume, from 0 to 1."),
         TableColumn("share", "{:.1%}".format),
         Tile("Share", "percent"),
     )
     baseline: float | None = output(
         MetricSpec(
             "frequency_baseline",
-            "Upper bound on a key's count in the baseline stretch before the window, scaled to the "
-            "window's length. Absent until that stretch is covered.",
-            KEY,
+            "Upper bound on a key's count in the baseline's time range before the window, scaled "
+            "to the window's length. Absent until that range is covered.",
         )
     )
 
@@ -90,7 +82,6 @@ class Frequency(Aggregator[FrequencySketch]):
     inputs = Inputs(weight=True)
     result = FrequencyResult
     key_result = FrequencyKeyResult
-    answers_keys = True
 
     top: int = setting(10, TOP)
     min_share: float | None = setting(
@@ -103,7 +94,7 @@ class Frequency(Aggregator[FrequencySketch]):
     min_count: float | None = setting(None, MIN_COUNT)
     watch: tuple[str, ...] = watch_setting()
     baseline: int | None = setting(
-        None, LOOKBACK.doc("Also export each key's level in this stretch before the window.")
+        None, LOOKBACK.doc("Also export each key's level in this much time before the window.")
     )
     epsilon: float = setting(
         0.001, share(1e-6, 0.5).doc("The largest overestimate, as a share of the volume.")
@@ -114,6 +105,43 @@ class Frequency(Aggregator[FrequencySketch]):
             "Higher values tighten upper bounds. The bounds hold at any value."
         ),
     )
+
+    @property
+    def merge_settings(self) -> tuple[float, ...]:
+        return (self.epsilon, self.confidence)
+
+    def empty(self) -> FrequencySketch:
+        setup = self.setup
+        return FrequencySketch(self.epsilon, self.confidence, seed=setup.seed, secret=setup.secret)
+
+    def report(self, state: GroupState[FrequencySketch], top: int | None) -> FrequencyResult:
+        leaders = state.sketch.top(self.top if top is None else top)
+        if top is None:
+            # The lower bound decides, so that sketch error alone never makes a series.
+            least = max(self.min_count or 0, self._least_share * state.volume)
+            leaders = [item for item in leaders if item.lower_bound >= least]
+        gap, most = state.sketch.error + state.missed, state.volume + state.missed
+        return FrequencyResult(
+            volume=state.volume,
+            error=gap / most if most else 0,
+            keys=state.sketch.least_keys,
+            largest_weight=None if state.largest_weight in (0, 1) else state.largest_weight,
+            top=ranked(
+                (self._key_result(state, item) for item in leaders),
+                (self.query(state, key) for key in self.setup.watched),
+            ),
+        )
+
+    def cost(self) -> Cost:
+        cells, entries = self.blank.width * self.blank.depth, self.blank.capacity
+        gauges_per_key = 3 if self.baseline is None else 4
+        return Cost(
+            guarantee=f"the true count is always between the bounds, which are at most "
+            f"{self.epsilon * 100:g}% of the volume apart",
+            memory=Size(28, 4 * cells + 44 * entries),
+            stored=Size(8, cells + 12 * entries),
+            series=4 + gauges_per_key * (self.top + len(self.watch)),
+        )
 
     @property
     def watched(self) -> tuple[str, ...]:
@@ -132,50 +160,24 @@ class Frequency(Aggregator[FrequencySketch]):
                 f"Lower it, or set `epsilon: {enough}`.",
             )
 
+    def query(self, state: GroupState[FrequencySketch], key: Key) -> FrequencyKeyResult:
+        result = self._key_result(state, state.sketch.bounds(key))
+        if is_masked(key):  # a mask may stand for any key that the sketch does not name
+            most = max(result.estimate, state.sketch.error + state.missed)
+            return replace(result, estimate=most, baseline=None)
+        return result
+
+    def has_series(self, result: FrequencyResult, item: FrequencyKeyResult) -> bool:
+        """Returns False for a key seen only once, which is no heavy hitter and may be a token.
+
+        A weighted sketch does not count records, so there a key must outweigh any one record.
+        """
+        return self.min_count is not None or item.lower_bound > (result.largest_weight or 1)
+
     def caveats(self, results: Sequence[FrequencyResult]) -> Iterator[str]:
         held = self.blank.capacity
         if any(len(result.top or ()) >= held and (result.keys or 0) > held for result in results):
             yield f"Only {held:,} keys are held by name. Lower epsilon to see more."
-
-    def has_series(self, result: FrequencyResult, item: FrequencyKeyResult) -> bool:
-        """A key seen once is no heavy hitter, and may well be a token.
-
-        Records are not counted beside their weights, so a key has to outweigh any one of them.
-        """
-        return self.min_count is not None or item.lower_bound > (result.largest_weight or 1)
-
-    @property
-    def merge_settings(self) -> tuple[float, ...]:
-        return (self.epsilon, self.confidence)
-
-    def empty(self) -> FrequencySketch:
-        setup = self.setup
-        return FrequencySketch(self.epsilon, self.confidence, seed=setup.seed, secret=setup.secret)
-
-    def report(self, state: GroupState[FrequencySketch], top: int | None) -> FrequencyResult:
-        leaders = state.sketch.top(self.top if top is None else top)
-        if top is None:
-            # Judged by the lower bound, so that sketch error alone never makes a series.
-            least = max(self.min_count or 0, self._least_share * state.volume)
-            leaders = [item for item in leaders if item.lower_bound >= least]
-        gap, most = state.sketch.error + state.missed, state.volume + state.missed
-        return FrequencyResult(
-            volume=state.volume,
-            error=gap / most if most else 0,
-            keys=state.sketch.least_keys,
-            largest_weight=None if state.largest_weight in (0, 1) else state.largest_weight,
-            top=ranked(
-                (self._reading(state, item) for item in leaders),
-                (self.query(state, key) for key in self.setup.watched),
-            ),
-        )
-
-    def query(self, state: GroupState[FrequencySketch], key: Key) -> FrequencyKeyResult:
-        reading = self._reading(state, state.sketch.bounds(key))
-        if is_masked(key):  # it may stand for any key that the sketch does not name
-            most = max(reading.estimate, state.sketch.error + state.missed)
-            return replace(reading, estimate=most, baseline=None)
-        return reading
 
     @property
     def _least_share(self) -> float:
@@ -184,7 +186,8 @@ class Frequency(Aggregator[FrequencySketch]):
             return self.min_share
         return _DEFAULT_MIN_SHARE if self.top <= 1 / _DEFAULT_MIN_SHARE else 0
 
-    def _reading(self, state: GroupState[FrequencySketch], item: Item) -> FrequencyKeyResult:
+    def _key_result(self, state: GroupState[FrequencySketch], item: Item) -> FrequencyKeyResult:
+        """Returns one key's values. Its estimate allows for records that went to `__other__`."""
         key, estimate = item.key, item.estimate
         if state.folded is not None:
             estimate += min(state.missed, state.folded.bounds(key).estimate)
@@ -195,15 +198,3 @@ class Frequency(Aggregator[FrequencySketch]):
         most = state.volume + state.missed
         share = min(1.0, item.lower_bound / most) if most else 0.0
         return FrequencyKeyResult(key, estimate, item.lower_bound, share, baseline)
-
-    def cost(self) -> Cost:
-        counts = CountMinSketch.for_error(self.epsilon, self.confidence)
-        cells, entries = counts.width * counts.depth, math.ceil(1 / self.epsilon)
-        gauges_per_key = 3 if self.baseline is None else 4
-        return Cost(
-            guarantee=f"the true count is always between the bounds, which are at most "
-            f"{self.epsilon * 100:g}% of the volume apart",
-            memory=Size(28, 4 * cells + 44 * entries),
-            stored=Size(8, cells + 12 * entries),
-            series=4 + gauges_per_key * (self.top + len(self.watch)),
-        )

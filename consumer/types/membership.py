@@ -1,4 +1,4 @@
-"""Whether a key was seen before, and how many keys are new."""
+"""The `membership` type says whether a key was seen before, and how many keys are new."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -64,29 +64,32 @@ class MembershipResult(SketchResult):
 
 @dataclass(frozen=True)
 class Seen:
-    """The answer for one key."""
+    """This is the answer to whether one key was seen."""
 
     seen: bool
-    """In the window, or in the history before it."""
+    """The key is in the window, or in the history before it."""
     in_window: bool
     history_complete: bool
-    """Otherwise a key of the history may read as not seen."""
+    """Without a complete history, a key that came during it may read as not seen."""
     false_positive_rate: float
     partial: bool = False
     """The key was found only among the records of `__other__`, so perhaps in another group."""
 
 
 class _Count(NamedTuple):
+    """A count is an estimated number of keys, with its error in keys."""
+
     keys: float
     error: float
 
     @staticmethod
-    def beyond(known: BloomFilter, sketch: BloomFilter) -> "_Count":
+    def of_new_keys(known: BloomFilter, sketch: BloomFilter) -> "_Count":
+        """Returns the count of the keys in `sketch` that `known` does not hold."""
         return _Count(*known.estimate_new_with_error(sketch))
 
     @property
     def is_precise(self) -> bool:
-        """A small count varies by its square root by chance alone, so it may be off by that."""
+        """Returns whether the error is within 10%, or within the noise of a small count."""
         return self.error <= max(_LARGEST_ERROR * self.keys, math.sqrt(self.keys + 1))
 
 
@@ -96,7 +99,6 @@ class Membership(Aggregator[BloomFilter]):
     question = "How many keys are new?"
     subject = "New and distinct {field}"
     result = MembershipResult
-    answers_keys = True
     merges_in_any_order = True
     beyond = staticmethod(BloomFilter.beyond)
     thinned = BloomFilter.thinned
@@ -110,14 +112,6 @@ class Membership(Aggregator[BloomFilter]):
     false_positive_rate: float = setting(
         0.01, share(1e-9, 0.5).doc("How often an unseen key may read as seen.")
     )
-
-    @property
-    def durations(self) -> Mapping[str, int]:
-        return {"history": self.history}
-
-    def caveats(self, results: Sequence[MembershipResult]) -> Iterator[str]:
-        if any(result.saturated for result in results):
-            yield "There are far more keys than capacity, too many to count. Raise capacity."
 
     @property
     def merge_settings(self) -> tuple[float, ...]:
@@ -134,45 +128,40 @@ class Membership(Aggregator[BloomFilter]):
         history = self.merge([own, *state.shared_past]) if state.shared_past else own
         rate = self.merge([history, window]).current_false_positive_rate
 
-        def is_lost(count: _Count) -> bool:
-            """Within its capacity a filter is as precise as the user asked for."""
+        def is_unusable(count: _Count) -> bool:
+            # Within its capacity a filter is as precise as the user asked for.
             overfull = rate > self.false_positive_rate or math.isinf(count.error)
             return overfull and not count.is_precise
 
         result = MembershipResult(state.volume, saturated=False, false_positive_rate=rate)
-        distinct = _Count.beyond(self.empty(), window)
-        if is_lost(distinct):
+        distinct = _Count.of_new_keys(self.empty(), window)
+        if is_unusable(distinct):
             return replace(result, saturated=True)
         estimate = min(round(distinct.keys), state.volume)
         result = replace(result, estimate=estimate, error=distinct.error / max(distinct.keys, 1))
         if state.past_scale is None:
             return result
-        new = _Count.beyond(own, window)
-        if is_lost(new):
+        new = _Count.of_new_keys(own, window)
+        if is_unusable(new):
             return replace(result, saturated=True)
         bound = self._upper_bound(state, own, history, new._replace(keys=min(new.keys, estimate)))
         if not bound.is_precise:
             return result
         return replace(result, new_keys=round(bound.keys), new_keys_error=new.error + bound.error)
 
-    def _upper_bound(
-        self, state: GroupState[BloomFilter], own: BloomFilter, history: BloomFilter, new: "_Count"
-    ) -> "_Count":
-        """The most keys that can be new, and by how many folding may have made that too high.
+    def cost(self) -> Cost:
+        size = math.ceil(-self.capacity * math.log(self.false_positive_rate) / math.log(2) ** 2 / 8)
+        return Cost(
+            guarantee=f"a seen key always reads as seen; {self.false_positive_rate * 100:g}% of "
+            f"unseen ones do too, at {self.capacity:,} keys in history and window",
+            memory=Size(8, size),
+            stored=Size(7, size),
+            series=7,
+        )
 
-        Keys in the window's `__other__` may be the group's, and so may those in the history's.
-        """
-        most = least = new.keys
-        if state.folded is not None:
-            hidden = _Count.beyond(own, state.folded)
-            most += min(state.missed, hidden.keys + hidden.error)
-        if state.shared_past:
-            surely = _Count.beyond(history, state.sketch)
-            least = min(least, max(0, surely.keys - max(0, surely.error - new.error)))
-        return _Count(most, most - least)
-
-    def is_partial(self, state: GroupState[BloomFilter]) -> bool:
-        return state.folded is not None or bool(state.shared_past)
+    @property
+    def durations(self) -> Mapping[str, int]:
+        return {"history": self.history}
 
     def query(self, state: GroupState[BloomFilter], key: Key) -> Seen:
         folded = [] if state.folded is None else [state.folded]
@@ -186,16 +175,29 @@ class Membership(Aggregator[BloomFilter]):
             partial=key in everything and key not in own,
         )
 
+    def is_partial(self, state: GroupState[BloomFilter]) -> bool:
+        return state.folded is not None or bool(state.shared_past)
+
+    def caveats(self, results: Sequence[MembershipResult]) -> Iterator[str]:
+        if any(result.saturated for result in results):
+            yield "There are far more keys than capacity, too many to count. Raise capacity."
+
     def thinned_bytes(self, size: Size, count: float, each: float) -> float:
-        """Each key of a full filter stays where it is first seen, and where it is last seen."""
+        """Allows for each key twice: in the pane where it is first seen, and where it is last."""
         return min(count * each, 2 * self.capacity * size.per_record)
 
-    def cost(self) -> Cost:
-        size = math.ceil(-self.capacity * math.log(self.false_positive_rate) / math.log(2) ** 2 / 8)
-        return Cost(
-            guarantee=f"a seen key always reads as seen; {self.false_positive_rate * 100:g}% of "
-            f"unseen ones do too, at {self.capacity:,} keys in history and window",
-            memory=Size(8, size),
-            stored=Size(7, size),
-            series=7,
-        )
+    def _upper_bound(
+        self, state: GroupState[BloomFilter], own: BloomFilter, history: BloomFilter, new: _Count
+    ) -> _Count:
+        """Returns the most keys that can be new, and by how many that may be too high.
+
+        Keys in the window's `__other__` may be the group's, and so may those in the history's.
+        """
+        most = least = new.keys
+        if state.folded is not None:
+            hidden = _Count.of_new_keys(own, state.folded)
+            most += min(state.missed, hidden.keys + hidden.error)
+        if state.shared_past:
+            surely = _Count.of_new_keys(history, state.sketch)
+            least = min(least, max(0, surely.keys - max(0, surely.error - new.error)))
+        return _Count(most, most - least)

@@ -1,4 +1,4 @@
-"""The median and other quantiles of a number, such as a latency or a size."""
+"""The `quantile` type gives the median and other quantiles of a number, such as a latency."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,6 +25,7 @@ from sketches import DDSketch
 
 
 def _ascending(elements: Iterable[tuple[Node, float]]) -> tuple[float, ...]:
+    """Returns the distinct numbers of a list in the YAML file, in ascending order."""
     return tuple(sorted({value for _, value in elements}))
 
 
@@ -65,10 +66,6 @@ class Quantile(Aggregator[DDSketch]):
         0.01, share(0.0001, 0.25).doc("The largest error of a quantile, relative to it.")
     )
 
-    def caveats(self, results: Sequence[QuantileResult]) -> Iterator[str]:
-        if any((result.error or 0) > self.error for result in results):
-            yield "The numbers cover so many powers of ten that the error is above its setting."
-
     @property
     def merge_settings(self) -> tuple[float, ...]:
         return (self.error,)
@@ -92,3 +89,7 @@ class Quantile(Aggregator[DDSketch]):
             stored=Size(2, 3 * buckets),
             series=2 + len(self.quantiles),
         )
+
+    def caveats(self, results: Sequence[QuantileResult]) -> Iterator[str]:
+        if any((result.error or 0) > self.error for result in results):
+            yield "The numbers cover so many powers of ten that the error is above its setting."

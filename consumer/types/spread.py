@@ -1,14 +1,13 @@
-"""The keys with the most distinct partners."""
+"""The `spread` type names the keys with the most distinct partners."""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import MISSING, dataclass
+from dataclasses import dataclass
 
 from consumer.keys import Key, is_masked
 from consumer.metric import MetricSpec
 from consumer.settings.parsers import integer, setting
 from consumer.types.base import (
-    KEY,
     MIN_COUNT,
     TOP,
     Aggregator,
@@ -32,23 +31,19 @@ from sketches.spread import MIN_SAMPLES
 @dataclass(frozen=True)
 class SpreadKeyResult(KeyResult):
     estimate: float = output(
-        MetricSpec("spread", "Estimated distinct partners of a top or watched key.", KEY),
+        MetricSpec("spread", "Estimated distinct partners of a top or watched key."),
         TableColumn("estimate", "{:,.0f}".format),
         Tile("Partners"),
-        default=MISSING,
     )
     lower_bound: float = output(
-        MetricSpec(
-            "spread_lower_bound", "Lower confidence bound on a key's distinct partners.", KEY
-        ),
+        MetricSpec("spread_lower_bound", "Lower confidence bound on a key's distinct partners."),
         TableColumn("at least", "{:,.0f}".format),
-        default=MISSING,
     )
 
 
 @dataclass(frozen=True)
-class BelowFloor(SpreadKeyResult):
-    """The answer for a key with so few sampled pairs that its estimate says little, even at 0."""
+class _BelowFloor(SpreadKeyResult):
+    """This answer is for a key with too few sampled pairs to estimate. It gives a ceiling."""
 
     fewer_than: float | None = None
 
@@ -73,7 +68,6 @@ class Spread(Aggregator[SpreadSketch]):
     inputs = Inputs(partner=True)
     result = SpreadResult
     key_result = SpreadKeyResult
-    answers_keys = True
     merges_in_any_order = True
     beyond = staticmethod(SpreadSketch.beyond)
     thinned = SpreadSketch.thinned
@@ -82,22 +76,6 @@ class Spread(Aggregator[SpreadSketch]):
     min_count: float = setting(2, MIN_COUNT)
     watch: tuple[str, ...] = watch_setting()
     capacity: int = setting(65_536, integer(16, 2**24).doc("How many distinct pairs are sampled."))
-
-    @property
-    def watched(self) -> tuple[str, ...]:
-        return self.watch
-
-    def conflicts(self) -> Iterator[Conflict]:
-        if self.top > self.capacity:
-            expected = f"at most {self.capacity:,}, as only that many pairs are held"
-            yield Conflict("top", expected, "Lower it, or raise `capacity`.")
-
-    def caveats(self, results: Sequence[SpreadResult]) -> Iterator[str]:
-        if (floor := max((result.floor or 1 for result in results), default=1)) > 1:
-            yield (
-                f"From a sample: no key under {floor:,.0f} is named, and estimates near that read "
-                "high. Raise capacity to see further."
-            )
 
     @property
     def merge_settings(self) -> tuple[float, ...]:
@@ -113,26 +91,7 @@ class Spread(Aggregator[SpreadSketch]):
             if top is not None or item.lower_bound >= self.min_count
         ]
         watched = (_key_result(state.sketch.bounds(key)) for key in self.setup.watched)
-        return SpreadResult(
-            volume=state.volume,
-            top=ranked(leaders, watched),
-            floor=state.sketch.floor,
-        )
-
-    def query(self, state: GroupState[SpreadSketch], key: Key) -> SpreadKeyResult:
-        result, floor = _key_result(state.sketch.bounds(key)), state.sketch.floor
-        if floor == 1 or result.estimate >= floor:
-            return result
-        each = floor / MIN_SAMPLES
-        # A mask may stand for any key that the sketch does not name.
-        samples = MIN_SAMPLES - 1 if is_masked(key) else result.estimate / each
-        most = (math.sqrt(samples + 1) + 1.17) ** 2  # a Poisson mean's upper limit, at 99%
-        return BelowFloor(
-            result.key, result.estimate, result.lower_bound, max(floor, math.ceil(most * each))
-        )
-
-    def thinned_bytes(self, size: Size, count: float, each: float) -> float:
-        return size.of_thinned_samples(count * each)
+        return SpreadResult(state.volume, state.sketch.floor, top=ranked(leaders, watched))
 
     def cost(self) -> Cost:
         return Cost(
@@ -142,3 +101,33 @@ class Spread(Aggregator[SpreadSketch]):
             stored=Size(10, 10 * self.capacity),
             series=2 + 2 * (self.top + len(self.watch)),
         )
+
+    @property
+    def watched(self) -> tuple[str, ...]:
+        return self.watch
+
+    def conflicts(self) -> Iterator[Conflict]:
+        if self.top > self.capacity:
+            expected = f"at most {self.capacity:,}, as only that many pairs are held"
+            yield Conflict("top", expected, "Lower it, or raise `capacity`.")
+
+    def query(self, state: GroupState[SpreadSketch], key: Key) -> SpreadKeyResult:
+        result, floor = _key_result(state.sketch.bounds(key)), state.sketch.floor
+        if floor == 1 or result.estimate >= floor:
+            return result
+        partners_per_sample = floor / MIN_SAMPLES
+        # A mask may stand for any key that the sketch does not name.
+        samples = MIN_SAMPLES - 1 if is_masked(key) else result.estimate / partners_per_sample
+        most = (math.sqrt(samples + 1) + 1.17) ** 2  # a Poisson mean's upper limit, at 99%
+        fewer_than = max(floor, math.ceil(most * partners_per_sample))
+        return _BelowFloor(result.key, result.estimate, result.lower_bound, fewer_than)
+
+    def caveats(self, results: Sequence[SpreadResult]) -> Iterator[str]:
+        if (floor := max((result.floor or 1 for result in results), default=1)) > 1:
+            yield (
+                f"From a sample: no key under {floor:,.0f} is named, and estimates near that read "
+                "high. Raise capacity to see further."
+            )
+
+    def thinned_bytes(self, size: Size, count: float, each: float) -> float:
+        return size.of_thinned_samples(count * each)
