@@ -1,4 +1,4 @@
-"""When a ring is thinned: once it has grown enough, so that the work follows what came in."""
+"""This module predicts a sketch's memory, checkpoint bytes and series, which `check` prints."""
 
 import math
 from dataclasses import dataclass
@@ -11,16 +11,13 @@ from consumer.windows.writer import MAX_OPEN_PARTS, is_brief
 
 _GROWTH = 1.2
 LEAST_GROWTH_BYTES = 2**21
+_WINDOW_SERIES = 6
+_ANY_WATERMARK = 365 * DAY
 
 
 def bytes_when_due(bytes_when_thinned: float) -> float:
+    """Returns the size at which a ring is thinned again, so that the work follows its growth."""
     return bytes_when_thinned * _GROWTH + LEAST_GROWTH_BYTES
-
-
-# What a sketch costs when every record is new and every group is in use.
-
-_WINDOW_SERIES = 6
-_SOME_TIME = 365 * DAY
 
 
 @dataclass(frozen=True)
@@ -38,51 +35,65 @@ def sketch_cost(
     groups: int | None = None,
     rate: float = math.inf,
 ) -> SketchCost:
-    """For one instance. `groups` if fewer are sure to occur.
+    """Returns the cost on one instance if every record is new and every group is in use.
 
+    `interval` is the time between checkpoints. Pass `groups` if fewer than `max_groups` can occur.
     With a `rate` in records a second, traffic is taken as steady, which lets panes be thinned.
+    Without one, every pane is full.
     """
     aggregator, cost, spec = plan.aggregator, plan.aggregator.cost(), plan.spec
     groups = groups or (spec.max_groups + 1 if spec.labels else 1)
     thins = plan.is_thinned and rate < math.inf
-    runs = {run.ring: run for run in plan.layout.runs(_SOME_TIME) if thins}
+    thinnable = {each.ring: each for each in plan.layout.runs(_ANY_WATERMARK) if thins}
 
-    def pane(size: Size, duration: float) -> float:
+    def pane_bytes(size: Size, duration: float) -> float:
+        """Returns the size of a pane with the records of this much time."""
         return min(groups * size.full, size.per_record * rate * duration / SECOND)
 
-    def held(ring: Ring) -> float:
-        each, run = pane(cost.memory, ring.length), runs.get(ring.name)
-        count = min((run.stop - run.start) // ring.length, ring.pane_count) if run else 0
-        if count <= 0:
+    def ring_bytes(ring: Ring) -> float:
+        """Returns the memory of a ring's panes, halfway between two thinnings."""
+        each, segment = pane_bytes(cost.memory, ring.length), thinnable.get(ring.name)
+        count = (segment.stop - segment.start) // ring.length if segment else 0
+        if (count := min(count, ring.pane_count)) <= 0:
             return ring.pane_count * each
         least = aggregator.thinned_bytes(cost.memory, count, each)
         usual = min(count * each, (least + bytes_when_due(least)) / 2)
         return usual * ring.pane_count / count  # older panes stay as they were thinned
 
-    def deltas(duration: float, every: float) -> float:
-        count, each = duration / every, pane(cost.stored, every)
+    def delta_bytes(duration: float, every: float) -> float:
+        """Returns the size of the deltas that one pane stores in `duration`, one per `every`."""
+        count, each = duration / every, pane_bytes(cost.stored, every)
         if thins and aggregator.beyond is not None:
             return aggregator.thinned_bytes(cost.stored, count, each)
         return count * each
 
-    stretches = list(plan.layout.stretches(_SOME_TIME))
-    # The merges that are cached: two of each window, and one of each segment of its past.
-    memory = pane(cost.memory, DAY) * sum(2 + len(stretch.past) for stretch in stretches)
+    windows = list(plan.layout.stretches(_ANY_WATERMARK))
+    # A reader caches two merges of each window, and one of each segment of its lookback.
+    memory = pane_bytes(cost.memory, DAY) * sum(2 + len(window.past) for window in windows)
     written = 0.0
     for ring in plan.layout.rings:
         length = ring.length
-        memory += held(ring)
+        memory += ring_bytes(ring)
         if block := plan.block_length(ring.name):
-            memory += ring.keep // block * pane(cost.memory, block)
-        memory += lateness / length * pane(cost.stored, length)  # waiting, compressed
+            memory += ring.keep // block * pane_bytes(cost.memory, block)
+        memory += lateness / length * pane_bytes(cost.stored, length)  # past the watermark
         # Checkpoints and the edges of panes both cut time into parts.
-        every, period = 1 / (1 / interval + 1 / length), min(length, MAX_OPEN_PARTS * interval)
-        written += DAY / period * deltas(period, every)
+        every = 1 / (1 / interval + 1 / length)
+        period = min(length, MAX_OPEN_PARTS * interval)  # then one part replaces the deltas
+        written += DAY / period * delta_bytes(period, every)
         if not is_brief(ring, interval):
-            memory += deltas(period, interval)
-            written += DAY / period * pane(cost.stored, length)
-    series = len(stretches) * (_WINDOW_SERIES + groups * (cost.series + bool(spec.labels)))
-    series += len(spec.alerts.thresholds)
-    if spec.alerts.surge or spec.alerts.collapse:
-        series += groups + 2  # each group's distinct keys, and the two floors
+            memory += delta_bytes(period, interval)
+            written += DAY / period * pane_bytes(cost.stored, length)
+    series = _series(plan, groups, len(windows))
     return SketchCost(cost.guarantee, round(memory), round(written), series)
+
+
+def _series(plan: SketchPlan, groups: int, windows: int) -> int:
+    """Returns the most Prometheus series that the sketch exports while no alert is raised."""
+    alerts, per_group = plan.spec.alerts, plan.aggregator.cost().series
+    if plan.spec.labels:
+        per_group += 1  # the gauge that says whether the group is partial
+    series = windows * (_WINDOW_SERIES + groups * per_group) + len(alerts.thresholds)
+    if alerts.surge or alerts.collapse:
+        series += groups + 2  # each group's distinct keys, and the least traffic of both alerts
+    return series
