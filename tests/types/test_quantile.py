@@ -89,4 +89,4 @@ def test_scan_shows_them(tmp_path):
         [sys.executable, "-m", "consumer", *command], input="\n".join(lines), text=True
     )
     assert "100 49.9 89.13 98.5 ±1%" in " ".join(out.split())
-    assert "1 missing" in out
+    assert "1 bad_number" in out
