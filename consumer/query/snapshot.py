@@ -106,6 +106,7 @@ class SnapshotBuilder:
         for stream, stored in self._started():
             completeness = Completeness(stream, self._index, self._intact_since)
             for sketch in stream.sketches:
+                sketch.check_panes(self._index)
                 store = self._stores[sketch.fingerprint]
                 read = partial(_window, stream, store, completeness, masker, stored.watermark, now)
                 with store.refreshing():
@@ -150,7 +151,9 @@ def _window(
     stretch: Stretch,
 ) -> WindowResult:
     """Merges the panes of one window, and finds the time range and the gaps that it reports."""
-    sketch, start = store.plan, stretch.panes.start
+    sketch = store.plan
+    stretch = completeness.most_complete(sketch, stretch)
+    start = stretch.panes.start
     segments = sketch.layout.split(stretch.panes)
     pane = Pane.merged(sketch, [store.window(segment) for segment in segments])
     coverage = completeness.of(sketch.fingerprint, segments)

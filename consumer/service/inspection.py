@@ -1,4 +1,7 @@
-"""Reads and deletes stored state without taking part in it."""
+"""Tells what a configuration does to the stored state, and deletes what is set aside.
+
+The commands `check` and `state` use this without running the loop. The log has the same lines.
+"""
 
 import os
 from collections import Counter
@@ -12,6 +15,7 @@ from consumer.kafka.metadata import MetadataPoller
 from consumer.runtime import MINUTE, Clocks, SketchwatchError, Timer, UnavailableError
 from consumer.service.log_bounds import LogLocator
 from consumer.service.start import Subscriber, seek_request, start_position
+from consumer.state import v1
 from consumer.state.checkpoint import Checkpoint, CheckpointIndex, PartitionCheckpoint
 from consumer.state.cleanup import delete, retire_expired, unused_rings
 from consumer.state.identity import plan_on_state
@@ -19,40 +23,36 @@ from consumer.state.sqlite import FILE_NAME, Database, FolderStore
 from consumer.state.store import Store, StoredState
 from consumer.state.topic import TopicStore
 from consumer.state.topic_settings import prepare
-from consumer.state.v1 import describe_sketches
 from consumer.windows.plan import SketchPlan, StreamPlan
 
-# Says what a configuration does to the stored state, for the log and for `check`.
+_RESTORE_TIMEOUT = MINUTE
 
 
 def change_lines(plans: Sequence[StreamPlan], index: CheckpointIndex) -> Iterator[str]:
+    """Yields a line for each sketch, each changed topic and each state that is set aside."""
     for stream in plans:
         for sketch in stream.sketches:
             yield f"{stream.spec.name}/{sketch.spec.name}: {_fate(stream, sketch, index)}."
-        if stored := index.streams.get(stream.fingerprint):
-            before = stream.as_subscribed(stored)
-            for topic in (topic for topic in stream.spec.topics if topic not in before.topics):
-                yield f"{stream.spec.name}: {topic} is added, and read back as far as it goes."
-            for topic in (topic for topic in before.topics if topic not in stream.spec.topics):
-                yield f"{stream.spec.name}: {topic} is no longer read. Its counts stay and age out."
+        yield from _topic_lines(stream, index)
     in_use = {sketch.fingerprint for stream in plans for sketch in stream.sketches}
     for id in sorted({ring.sketch for ring in unused_rings(index, plans)}):
-        what = (
-            "the panes of windows that it no longer has are" if id in in_use else f"state {id} is"
-        )
-        yield f"{stored_name(index, id)}: {what} set aside."
+        name = stored_name(index, id)
+        if id in in_use:
+            yield f"{name}: the panes of windows that it no longer has are set aside."
+        else:
+            yield f"{name}: state {id} is set aside, and no sketch shows its counts."
 
 
 def backfill_lines(
     plans: Sequence[StreamPlan], starts: Iterable[PartitionCheckpoint]
 ) -> Iterator[str]:
+    """Yields a line for each sketch that has to read records back from these partitions."""
     offsets: Counter[str] = Counter()
     for start in starts:
-        most: Counter[str] = Counter()
+        most: Counter[str] = Counter()  # a sketch's rings may be in several feeds
         for feed in start.active_feeds():
-            most |= Counter(
-                dict.fromkeys(dict(feed.rings), sum(b.remaining for b in feed.backfills))
-            )
+            for id, _ in feed.rings:
+                most[id] = max(most[id], sum(backfill.remaining for backfill in feed.backfills))
         offsets += most
     for stream in plans:
         for sketch in stream.sketches:
@@ -61,38 +61,69 @@ def backfill_lines(
 
 
 def stored_name(index: CheckpointIndex, id: str) -> str:
-    sketch = index.sketches.get(id)
-    if sketch is None or not sketch.name:
-        return "A sketch of release 0.2.0"
+    """Returns `stream/sketch` as the state with this id was last called."""
+    sketch = index.sketches[id]
+    if not sketch.name or sketch.stream not in index.streams:
+        return "An unnamed sketch"
     return f"{index.streams[sketch.stream].name}/{sketch.name}"
 
 
 def _fate(stream: StreamPlan, sketch: SketchPlan, index: CheckpointIndex) -> str:
-    stored = index.sketches.get(sketch.fingerprint)
+    """Returns in words what becomes of a sketch's counts."""
+    stored, layout = index.sketches.get(sketch.fingerprint), sketch.layout
     if stored is None:
-        return "new, and " + (
-            "counted from now on" if stream.by_arrival else "backfilled from Kafka"
+        return (
+            "new, and counted from now on"
+            if stream.by_arrival
+            else "new, and backfilled from Kafka"
         )
-    if not stored.definition:
-        return "kept"
-    rings = [stored.rings.get(ring.name) for ring in sketch.layout.rings]
     notes = ["kept"]
     name = stored_name(index, sketch.fingerprint)
     if name != f"{stream.spec.name}/{sketch.spec.name}":
         notes.append(f"renamed from {name}")
-    if any(ring and ring.is_set_aside for ring in rings):
+    kept = [ring for ring in layout.rings if ring.name in stored.rings]
+    if any(stored.rings[ring.name].is_set_aside for ring in kept):
         notes.append("catching up since it was set aside")
-    if not all(rings):
-        notes.append("with longer or new windows to fill")
+    for window in sketch.spec.windows:
+        own = [ring for ring in layout.rings if ring.pane_name == layout.ring_of(window).pane_name]
+        if all(ring in kept for ring in own):
+            continue
+        if _has_stand_in(stream, sketch, window.name, index):
+            notes.append(f"{window.name} uses longer panes for what Kafka no longer has")
+        elif own[0] in kept:
+            notes.append(f"{window.name} gets its earlier time only from Kafka")
+        else:
+            notes.append(f"{window.name} starts empty and gets only what Kafka still has")
     return ", ".join(notes)
 
 
-_PATIENCE = MINUTE
+def _has_stand_in(
+    stream: StreamPlan, sketch: SketchPlan, window: str, index: CheckpointIndex
+) -> bool:
+    """Returns whether a stored ring with longer panes can show this window."""
+    stored = index.sketches[sketch.fingerprint]
+    now = max(ring.used_at for ring in stored.rings.values()) - stream.spec.lateness
+    [panes] = [each for each in sketch.layout.stretches(now) if each.name == window]
+    stand_ins = (sketch.layout.split(each.panes) for each in sketch.stand_ins(panes, now, index))
+    return any(segments[-1].ring in stored.rings for segments in stand_ins)
+
+
+def _topic_lines(stream: StreamPlan, index: CheckpointIndex) -> Iterator[str]:
+    """Yields a line for each topic or pattern that is added, and each topic that is dropped."""
+    if (stored := index.streams.get(stream.fingerprint)) is None:
+        return
+    spec, before = stream.spec, stream.as_subscribed(stored)
+    for topic in spec.topics:
+        if topic not in before.topics and not before.reads(topic):
+            yield f"{spec.name}: {topic} is added, and read back as far as it goes."
+    for topic in stored.topics:
+        if not spec.reads(topic):
+            yield f"{spec.name}: {topic} is no longer read. Its counts stay and age out."
 
 
 @dataclass(frozen=True)
 class Inspection:
-    """The stored state, and what a configuration would make of it."""
+    """This is the stored state, with the plans that a configuration would make of it."""
 
     place: str
     streams: tuple[StreamPlan, ...]
@@ -107,7 +138,7 @@ def has_state(config: Config, kafka: Kafka) -> bool:
 
 
 def inspect(config: Config, kafka: Kafka, clocks: Clocks) -> Inspection:
-    """Safe while the service runs."""
+    """Reads the stored state without changing it, which is safe while the service runs."""
     if config.state.topic is not None:
         with _restored(config, kafka, clocks) as (_, state):
             place, seed, index = f"topic {config.state.topic}", state.seed, state.index
@@ -118,7 +149,7 @@ def inspect(config: Config, kafka: Kafka, clocks: Clocks) -> Inspection:
         with closing(Database(path)) as database:
             contents = database.read()
         place, seed, index = str(path), contents.seed, contents.index
-        describe_sketches(index, clocks.wall())
+        v1.upgrade(index, config, seed, clocks.wall())
     return Inspection(place, plan_on_state(config, seed, index, clocks.wall()), index)
 
 
@@ -142,7 +173,7 @@ def delete_set_aside(config: Config, kafka: Kafka, clocks: Clocks, ids: Collecti
 
 
 def backfills(config: Config, kafka: Kafka, clocks: Clocks, stored: Inspection) -> list[str]:
-    """How much each sketch would read back if the service started now."""
+    """Returns lines that say how much each sketch would read back if the service started now."""
     metadata = MetadataPoller(config, kafka, clocks).describe(())
 
     def subscriber(plan: StreamPlan) -> Subscriber:
@@ -165,15 +196,17 @@ def backfills(config: Config, kafka: Kafka, clocks: Clocks, stored: Inspection) 
 
 @contextmanager
 def _restored(config: Config, kafka: Kafka, clocks: Clocks) -> Iterator[tuple[Store, StoredState]]:
+    """Opens the store for writing, and reads all of it."""
     store: Store
     if (name := config.state.topic) is None:
-        store = FolderStore(config.state.path, clocks.wall)
+        store = FolderStore(config.state.path)
     else:
         topic = prepare(kafka.admin, name, reach=0, create=False)
         store = TopicStore(kafka, topic, config, clocks, keeps_parts=False)
     with closing(store):
-        patience = Timer(_PATIENCE, clocks.steady)
+        deadline = Timer(_RESTORE_TIMEOUT, clocks.steady)
         while (state := store.restore(0.1)) is None:
-            if patience.is_due:
+            if deadline.is_due:
                 raise UnavailableError(f"State topic {name} could not be read to its end.")
+        v1.upgrade(state.index, config, state.seed, clocks.wall())
         yield store, state

@@ -200,9 +200,7 @@ class PartitionManager:
         rings = cache(lambda: stored_rings(self._index))
 
         def has_parts(ring: RingId) -> bool:
-            return any(
-                each.sketch == ring.sketch and ring.ring in ("", each.ring) for each in rings()
-            )
+            return ring in rings()
 
         for partition, bounds in list(self._located()):
             state, stored = self.starting[partition], self._index.partitions.get(partition)

@@ -34,6 +34,7 @@ from consumer.runtime import (
 )
 from consumer.service.inspection import change_lines
 from consumer.service.processor import Assignor, GroupAssignor, StandaloneAssignor, StreamProcessor
+from consumer.state import v1
 from consumer.state.checkpoint import CheckpointIndex, PartKey
 from consumer.state.identity import plan_on_state
 from consumer.state.sqlite import FolderStore
@@ -141,6 +142,7 @@ class Runner:
         if (state := store.restore(_IDLE_SECONDS)) is None:
             return False
         index = self._index = state.index
+        v1.upgrade(index, config, state.seed, clocks.wall())
         plans = plan_on_state(config, state.seed, index, clocks.wall())
         if index.partitions:
             log.info("\n".join(["Compared with the stored state:", *change_lines(plans, index)]))
@@ -186,7 +188,7 @@ class Runner:
         """Opens the folder or the state topic, and an assignor if this instance ingests."""
         config, kafka, keep = self._config, self._kafka, self._opened.enter_context
         if config.state.topic is None:
-            folder = keep(closing(FolderStore(config.state.path, self._clocks.wall)))
+            folder = keep(closing(FolderStore(config.state.path)))
             self._assignor = keep(closing(StandaloneAssignor(kafka)))
             return folder
         ingests, serves = self._role != "serve", self._role != "ingest"

@@ -1,13 +1,14 @@
-"""Where reading a partition starts, and what each ring has to catch up on. Pure functions.
+"""Decides where reading a partition starts, and what each ring has to catch up on.
 
-A ring that is level with the stored position goes on from there. Any other one, be it new, back
-after an edit or outdated, starts at the end of the log and gets a backfill for what lies between.
+`seek_request` says what to ask Kafka about the log, and `start_position` decides from the answer.
+Neither does any I/O. A feed that is level with the stored position goes on from there. Any other
+one, be it new, back after an edit or long out of date, starts at the end of the log, and gets a
+backfill for the offsets in between.
 """
 
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from enum import Enum, auto
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -30,27 +31,21 @@ from consumer.windows.plan import SET_ASIDE_FOR, RingId, StreamPlan, as_stored
 log = logging.getLogger(__name__)
 
 
-class StartReason(Enum):
-    FIRST_START = auto()
-    RESUME = auto()
-    RECREATED = auto()
-    TRUNCATED = auto()
-    OTHER_CLUSTER = auto()
-    OFFSET_UNKNOWN = auto()
-
-
 class Subscriber(NamedTuple):
-    """A stream that reads the partition."""
+    """A subscriber is a stream that reads the partition."""
 
     plan: StreamPlan
     watermark: int
     """Where its windows will end once it has started."""
     appeared: bool = False
-    """The partition came into being after the stream first started."""
+    """Whether the partition came into being after the stream first started."""
 
     @classmethod
     def of(cls, plan: StreamPlan, watermark: int, now: int, appeared: bool) -> "Subscriber":
-        """If its windows could hold nothing of the present, they go straight there and fill up."""
+        """Returns a subscriber that goes on from its stored watermark, if that is recent.
+
+        If windows that end there have nothing in common with those of now, it starts from now.
+        """
         present = now - plan.spec.lateness
         is_outdated = watermark < plan.horizon(present) - plan.margin
         return cls(plan, present if is_outdated else min(watermark, present), appeared)
@@ -60,56 +55,39 @@ class Subscriber(NamedTuple):
 
 
 class OutOfRange(NamedTuple):
-    """The consumer was told that the log does not have its position."""
+    """The broker has told the consumer that the log does not have its position."""
 
     diverged_at: int | None
+    """The offset from which the log differs from what was read, if the broker said so."""
 
 
 class StartPosition(NamedTuple):
     checkpoint: PartitionCheckpoint
     lost: int
+    """The number of offsets that Kafka deleted before they were read."""
     outdated: int
+    """The number of offsets that are passed over as too old for any window."""
 
 
 def seek_request(
     subscribers: Sequence[Subscriber], stored: PartitionCheckpoint | None, cluster_id: str, now: int
 ) -> SeekRequest:
+    """Returns what `start_position` needs to know of the log, besides its start and end."""
     timed = [each for each in subscribers if not each.plan.by_arrival]
     if stored and not same_id(stored.position.cluster_id, cluster_id):
         oldest = min((each.horizon() - each.plan.margin for each in timed), default=now)
         return SeekRequest(max(oldest, min(stored.position.stamp + 1, now)))
-    horizons = tuple(
-        (each.plan, each.horizon(rings))
-        for each in timed
-        if (rings := _seeking_rings(each, stored))
-    )
-    own = [feed for each in subscribers for _, feed in _own_feeds(each, stored)]
+    horizons = []
+    for each in timed:
+        current = (own.rings for own in _stored_feeds(each, stored) if not own.is_outdated)
+        if rings := each.plan.rings.difference(*current):
+            horizons.append((each.plan, each.horizon(rings)))
+    feeds = [own.feed for each in subscribers for own in _stored_feeds(each, stored)]
     return SeekRequest(
         min((horizon - plan.margin for plan, horizon in horizons), default=None),
-        horizons,
-        min((f.backfills[0].offset if f.backfills else f.offset for f in own), default=None),
+        tuple(horizons),
+        min((f.backfills[0].offset if f.backfills else f.offset for f in feeds), default=None),
     )
-
-
-def start_reason(
-    stored: PartitionCheckpoint | None, bounds: LogBounds, out_of_range: OutOfRange | None
-) -> StartReason:
-    if stored is None:
-        return StartReason.FIRST_START
-    position = stored.position
-    if position.offset < 0:
-        return StartReason.OFFSET_UNKNOWN
-    if not same_id(position.cluster_id, bounds.cluster_id):
-        return StartReason.OTHER_CLUSTER
-    if not same_id(position.topic_id, bounds.topic_id):
-        return StartReason.RECREATED
-    # A new leader may give an end that is too low, so only the consumer is believed.
-    if out_of_range and out_of_range.diverged_at is not None:
-        return StartReason.TRUNCATED
-    if out_of_range and position.offset > bounds.end:
-        has_ids = NO_TOPIC_ID not in (position.topic_id, bounds.topic_id)
-        return StartReason.TRUNCATED if has_ids else StartReason.RECREATED
-    return StartReason.RESUME
 
 
 def start_position(
@@ -120,15 +98,29 @@ def start_position(
     out_of_range: OutOfRange | None = None,
     has_parts: Callable[[RingId], bool] = lambda _: True,
 ) -> StartPosition:
-    base = _on_this_log(partition, stored, bounds, out_of_range)
+    """Returns the partition's checkpoint to read on from.
+
+    Each subscriber gets the feeds of its rings, whichever stream had them before. The feeds of all
+    other rings are set aside, so that those can catch up if they come back.
+    """
+    if stored is None:
+        base = PartitionCheckpoint(Position(bounds.cluster_id, bounds.topic_id, bounds.end), {})
+    else:
+        base = _on_this_log(partition, stored, bounds, out_of_range)
+    in_use = frozenset().union(*(each.plan.rings for each in subscribers))
+    streams = {
+        id: replace(progress, feeds=tuple(_set_aside(progress, in_use, bounds.time, has_parts)))
+        for id, progress in base.streams.items()
+    }
     lost = outdated = 0
-    streams = {id: _set_aside(progress) for id, progress in base.streams.items()}
     for subscriber in subscribers:
         placer = _FeedPlacer(subscriber, base, bounds, is_first=stored is None)
-        streams[subscriber.plan.fingerprint] = placer.progress()
+        watermark, feeds = placer.place()
+        idle = streams.get(subscriber.plan.fingerprint) or PartitionProgress(0, ())
+        streams[subscriber.plan.fingerprint] = replace(
+            idle, watermark=watermark, feeds=(*feeds, *idle.feeds)
+        )
         lost, outdated = max(lost, placer.lost), max(outdated, placer.outdated)
-    forget_before = bounds.time - SET_ASIDE_FOR
-    streams = {id: _pruned(each, forget_before, has_parts) for id, each in streams.items()}
     placed = replace(base, streams={id: each for id, each in streams.items() if each.feeds})
     offset = min(feed.offset for feed in placed.active_feeds())
     if offset != base.position.offset:
@@ -138,50 +130,88 @@ def start_position(
 
 def _on_this_log(
     partition: Partition,
-    stored: PartitionCheckpoint | None,
+    stored: PartitionCheckpoint,
     bounds: LogBounds,
     out_of_range: OutOfRange | None,
 ) -> PartitionCheckpoint:
-    """The stored checkpoint, with offsets that mean something in the log as it is now."""
-    reason = start_reason(stored, bounds, out_of_range)
-    if stored is None:
-        return PartitionCheckpoint(Position(bounds.cluster_id, bounds.topic_id, bounds.end), {})
+    """Returns the stored checkpoint, with offsets that mean something in the log as it is now."""
+    position = stored.position
 
     def moved(offset: int, why: GapReason, move: Callable[[Feed], Feed]) -> PartitionCheckpoint:
         streams = {
             id: replace(s, feeds=tuple(map(move, s.feeds))) for id, s in stored.streams.items()
         }
-        position = Position(bounds.cluster_id, bounds.topic_id, offset)
-        return PartitionCheckpoint(position, streams, Gap(bounds.time, why))
+        moved_to = Position(bounds.cluster_id, bounds.topic_id, offset)
+        return PartitionCheckpoint(moved_to, streams, Gap(bounds.time, why))
 
     def restarted_at(offset: int, why: GapReason) -> PartitionCheckpoint:
         return moved(offset, why, lambda feed: replace(feed, offset=offset, backfills=()))
 
-    match reason:
-        case StartReason.OFFSET_UNKNOWN:
-            log.warning("The stored offset of %s is not valid. Going on at its end.", partition)
-            return restarted_at(bounds.end, GapReason.UNKNOWN)
-        case StartReason.OTHER_CLUSTER:
-            log.warning("%s is on another cluster now. Going on by timestamp.", partition)
-            first = bounds.first_wanted
-            return restarted_at(first.offset if first else bounds.end, GapReason.OTHER_CLUSTER)
-        case StartReason.RECREATED:
-            log.warning("%s was deleted and made again. Reading it from its start.", partition)
-            return restarted_at(bounds.start, GapReason.TOPIC_RECREATED)
-        case StartReason.TRUNCATED:
-            diverged_at = out_of_range.diverged_at if out_of_range else None
-            cut = min(stored.position.offset, bounds.end if diverged_at is None else diverged_at)
-            log.warning("%s was cut back. Going on at offset %d.", partition, cut)
-            return moved(cut, GapReason.TRUNCATED, lambda feed: _until(feed, cut))
+    if position.offset < 0:
+        log.warning("The stored offset of %s is not valid. Going on at its end.", partition)
+        return restarted_at(bounds.end, GapReason.UNKNOWN)
+    if not same_id(position.cluster_id, bounds.cluster_id):
+        log.warning("%s is on another cluster now. Going on by timestamp.", partition)
+        first = bounds.first_wanted
+        return restarted_at(first.offset if first else bounds.end, GapReason.OTHER_CLUSTER)
+    # A new leader may give an end that is too low, so only the consumer is believed.
+    is_past_end = out_of_range is not None and position.offset > bounds.end
+    diverged_at = out_of_range.diverged_at if out_of_range else None
+    lacks_id = NO_TOPIC_ID in (position.topic_id, bounds.topic_id)
+    seems_recreated = lacks_id and is_past_end and diverged_at is None
+    if seems_recreated or not same_id(position.topic_id, bounds.topic_id):
+        log.warning("%s was deleted and made again. Reading it from its start.", partition)
+        return restarted_at(bounds.start, GapReason.TOPIC_RECREATED)
+    if is_past_end or diverged_at is not None:
+        cut = min(position.offset, bounds.end if diverged_at is None else diverged_at)
+        log.warning("%s was cut back. Going on at offset %d.", partition, cut)
+        return moved(cut, GapReason.TRUNCATED, lambda feed: _cut_back_to(feed, cut))
     # An upgrade may have given the topic or the cluster its id.
-    topic_id = stored.position.topic_id if bounds.topic_id == NO_TOPIC_ID else bounds.topic_id
-    cluster_id = bounds.cluster_id or stored.position.cluster_id
-    position = replace(stored.position, cluster_id=cluster_id, topic_id=topic_id)
+    topic_id = position.topic_id if bounds.topic_id == NO_TOPIC_ID else bounds.topic_id
+    cluster_id = bounds.cluster_id or position.cluster_id
+    position = replace(position, cluster_id=cluster_id, topic_id=topic_id)
     return replace(stored, position=position, gone=False)
 
 
+class _StoredFeed(NamedTuple):
+    """This is a stored feed, as far as it concerns one subscriber."""
+
+    rings: frozenset[RingId]
+    feed: Feed
+    reached: int
+    """The time up to which it has had the partition's records."""
+    is_outdated: bool
+    """Whether it stopped so long ago that none of its windows could hold what came next."""
+
+
+def _stored_feeds(
+    subscriber: Subscriber, stored: PartitionCheckpoint | None
+) -> Iterator[_StoredFeed]:
+    """Yields the feeds of the subscriber's rings, under whichever stream they are stored."""
+    plan = subscriber.plan
+    for progress in stored.streams.values() if stored else ():
+        for feed in progress.feeds:
+            if rings := RingId.all_of(feed.rings) & plan.rings:
+                reached = _time_reached(feed, progress)
+                is_old = reached < subscriber.horizon(rings) - plan.margin
+                yield _StoredFeed(rings, feed, reached, is_old and not plan.by_arrival)
+
+
+def _set_aside(
+    progress: PartitionProgress,
+    in_use: frozenset[RingId],
+    now: int,
+    has_parts: Callable[[RingId], bool],
+) -> Iterator[Feed]:
+    """Yields the feeds of unused rings as idle ones, until nothing that they fed is left."""
+    for feed in progress.feeds:
+        rings, idle_since = RingId.all_of(feed.rings) - in_use, _time_reached(feed, progress)
+        if rings and (idle_since >= now - SET_ASIDE_FOR or any(map(has_parts, rings))):
+            yield replace(feed, rings=as_stored(rings), idle_since=idle_since)
+
+
 class _FeedPlacer:
-    """Places the feeds of one stream."""
+    """This decides where each feed of one stream goes on in one partition."""
 
     def __init__(
         self,
@@ -196,24 +226,20 @@ class _FeedPlacer:
         self.lost = self.outdated = 0
         self._end = max(bounds.end, base.position.offset)
 
-    def progress(self) -> PartitionProgress:
-        plan, own = self._plan, list(_own_feeds(self._subscriber, self._base))
-        stored = self._base.streams.get(plan.fingerprint) or PartitionProgress(0, ())
-        placed = [(rings, self._resumed(rings, feed), feed) for rings, feed in own]
-        # The stream has come as far as those feeds that take the backlog in order.
-        reached = [_reached(was, stored) for _, feed, was in placed if feed.offset < self._end]
-        feeds = [(rings, feed) for rings, feed, _ in placed]
-        if new := plan.rings.difference(*(rings for rings, _ in own)):
+    def place(self) -> tuple[int, list[Feed]]:
+        """Returns the partition's watermark for this stream, and feeds for all of its rings."""
+        feeds, reached = [], []
+        for stored in _stored_feeds(self._subscriber, self._base):
+            feed = self._resumed(stored)
+            feeds.append((stored.rings, feed))
+            if feed.offset < self._end:  # it reads the backlog in order, so the stream waits
+                reached.append(stored.reached)
+        if new := self._plan.rings.difference(*(rings for rings, _ in feeds)):
             feeds.append((new, self._new(new)))
-        idle = [
-            replace(feed, rings=as_stored(rings))
-            for feed in _set_aside(stored).feeds
-            if (rings := plan.rings_of(feed.rings) - plan.rings)
-        ]
-        watermark = min(reached, default=self._bounds.time)
-        return PartitionProgress(watermark, (*self._merged(feeds), *idle), stored.arrivals)
+        return min(reached, default=self._bounds.time), self._joined(feeds)
 
     def _new(self, rings: frozenset[RingId]) -> Feed:
+        """Returns a feed for rings that have had no record of this partition."""
         bounds, feed = self._bounds, Feed((), self._end)
         if self._has_appeared and not bounds.start:
             return self._with_backfill(feed, rings, 0)
@@ -221,57 +247,62 @@ class _FeedPlacer:
             return replace(feed, gap=Gap(bounds.time, GapReason.START))
         # Deleted records may have been wanted, unless enough too old ones have outlived them.
         first = bounds.first_wanted
-        if bounds.start and (
-            first.offset < bounds.start + PROBE if first else bounds.start == bounds.end
-        ):
+        wants_first = first.offset < bounds.start + PROBE if first else bounds.start == bounds.end
+        if bounds.start and wants_first:
             # Producers' stamps interleave, so a deleted record may be later than the first.
             until = self._latest_time(first.timestamp + PRESENT if first else None)
             feed = replace(feed, gap=Gap(until, GapReason.RETENTION))
         return self._with_backfill(self._passing_over(feed, rings), rings, self._first_wanted)
 
-    def _resumed(self, rings: frozenset[RingId], stored: Feed) -> Feed:
-        is_outdated = _is_outdated(self._subscriber, rings, stored, self._base)
-        feed = self._without_deleted(replace(stored, idle_since=None))
-        if is_outdated:
-            feed = self._without_outdated(feed, rings)
-        feed = replace(feed, backfills=tuple(map(self._taken_over, feed.backfills)))
-        if is_outdated or self._is_left_behind(stored):
+    def _resumed(self, stored: _StoredFeed) -> Feed:
+        """Returns the feed as it goes on. One that is behind gets a backfill up to the end."""
+        feed = self._without_deleted(replace(stored.feed, idle_since=None))
+        if stored.is_outdated:
+            feed = self._without_outdated(feed, stored.rings)
+        taken_over = (replace(b, size=b.remaining, began=self._bounds.time) for b in feed.backfills)
+        feed = replace(feed, backfills=tuple(taken_over))
+        if stored.is_outdated or self._is_left_behind(stored):
             level = replace(feed, offset=max(feed.offset, self._end))
-            return self._with_backfill(level, rings, feed.offset)
+            return self._with_backfill(level, stored.rings, feed.offset)
         return feed
 
     def _without_deleted(self, feed: Feed) -> Feed:
+        """Moves the feed past what Kafka has deleted, with a gap if it had not read all that."""
         bounds = self._bounds
         if not (lost := _unread_before(feed, bounds.start)):
             return feed
         self.lost = max(self.lost, lost)
         until = bounds.time if self._plan.by_arrival else self._latest_time(bounds.lost_until)
         gap = feed.gap.merged(Gap(until, GapReason.RETENTION))
-        return _from(replace(feed, gap=gap), bounds.start)
+        return _skipped_to(replace(feed, gap=gap), bounds.start)
 
     def _without_outdated(self, feed: Feed, rings: frozenset[RingId]) -> Feed:
+        """Moves the feed past the records that are too old for any window."""
         if not (outdated := _unread_before(feed, self._first_wanted)):
             return feed
         self.outdated = max(self.outdated, outdated)
-        return _from(self._passing_over(feed, rings), self._first_wanted)
+        return _skipped_to(self._passing_over(feed, rings), self._first_wanted)
 
-    def _is_left_behind(self, feed: Feed) -> bool:
-        """By the partition's other feeds, or by the stream's other partitions."""
-        reached = _reached(feed, self._base.streams[self._plan.fingerprint])
-        is_late = reached - self._plan.spec.lateness < self._subscriber.watermark - CLOCK_SLACK
-        return is_late or feed.offset < self._base.position.offset
+    def _is_left_behind(self, stored: _StoredFeed) -> bool:
+        """Returns whether the partition's other feeds, or the stream's windows, are further on."""
+        reached = stored.reached - self._plan.spec.lateness
+        is_late = reached < self._subscriber.watermark - CLOCK_SLACK
+        return is_late or stored.feed.offset < self._base.position.offset
 
     @property
     def _first_wanted(self) -> int:
+        """Returns the first offset whose record may be recent enough for a window."""
         return self._bounds.unwanted_until if self._bounds.first_wanted else self._bounds.end
 
     def _passing_over(self, feed: Feed, rings: frozenset[RingId]) -> Feed:
+        """Returns the feed with a gap for the older records, which it will never get."""
         gap = Gap(self._subscriber.horizon(rings), GapReason.START)
         if self._plan.fingerprint in self._bounds.untimed:
             gap = Gap(self._bounds.time, GapReason.TIMESTAMPS)
         return replace(feed, gap=feed.gap.merged(gap))
 
     def _with_backfill(self, feed: Feed, rings: frozenset[RingId], offset: int) -> Feed:
+        """Returns the feed with a backfill from this offset up to its own."""
         if offset >= feed.offset:
             return feed
         now, reached = self._bounds.time, self._subscriber.horizon(rings)
@@ -280,93 +311,44 @@ class _FeedPlacer:
         backfill = Backfill(offset, feed.offset, now, reached, feed.offset - offset, now)
         return replace(feed, backfills=(*feed.backfills, backfill))
 
-    def _taken_over(self, backfill: Backfill) -> Backfill:
-        return replace(backfill, size=backfill.remaining, began=self._bounds.time)
-
     def _latest_time(self, stamp: int | None) -> int:
-        """Of a record that Kafka stamped before this."""
+        """Returns the latest time that a record can have if Kafka stamped it before `stamp`."""
         bounds = self._bounds
         return min(stamp or NEVER, bounds.time) + self._plan.margin + bounds.skew
 
-    def _merged(self, feeds: Sequence[tuple[frozenset[RingId], Feed]]) -> Iterator[Feed]:
-        """Feeds that have become level are one again."""
+    def _joined(self, feeds: Sequence[tuple[frozenset[RingId], Feed]]) -> list[Feed]:
+        """Returns the feeds with their rings named, and those that have become level as one."""
         alike: defaultdict[Feed, set[RingId]] = defaultdict(set)
         for rings, feed in feeds:
             is_past = len(feeds) > 1 and feed.gap.until <= self._subscriber.horizon(rings)
             gap = Gap(self._subscriber.horizon(), GapReason.START) if is_past else feed.gap
             alike[replace(feed, rings=(), gap=gap)] |= rings
-        return (replace(feed, rings=as_stored(rings)) for feed, rings in alike.items())
+        return [replace(feed, rings=as_stored(rings)) for feed, rings in alike.items()]
 
 
-def _own_feeds(
-    subscriber: Subscriber, stored: PartitionCheckpoint | None
-) -> Iterator[tuple[frozenset[RingId], Feed]]:
-    plan = subscriber.plan
-    progress = stored.streams.get(plan.fingerprint) if stored else None
-    for feed in progress.feeds if progress else ():
-        if rings := plan.rings_of(feed.rings) & plan.rings:
-            yield rings, feed
-
-
-def _seeking_rings(subscriber: Subscriber, stored: PartitionCheckpoint | None) -> frozenset[RingId]:
-    """Those that are new or outdated."""
-    return subscriber.plan.rings.difference(
-        *(
-            rings
-            for rings, feed in _own_feeds(subscriber, stored)
-            if stored and not _is_outdated(subscriber, rings, feed, stored)
-        )
-    )
-
-
-def _is_outdated(
-    subscriber: Subscriber, rings: frozenset[RingId], feed: Feed, stored: PartitionCheckpoint
-) -> bool:
-    """Whether it stopped so long ago that none of its windows could hold what came next."""
-    plan = subscriber.plan
-    reached = _reached(feed, stored.streams[plan.fingerprint])
-    return not plan.by_arrival and reached < subscriber.horizon(rings) - plan.margin
-
-
-def _reached(feed: Feed, progress: PartitionProgress) -> int:
+def _time_reached(feed: Feed, progress: PartitionProgress) -> int:
     return progress.watermark if feed.idle_since is None else feed.idle_since
 
 
 def _unread_before(feed: Feed, offset: int) -> int:
-    backfills = _within(feed.backfills, 0, offset)
+    """Returns how many of the offsets before this one the feed has yet to get."""
+    backfills = _clipped(feed.backfills, 0, offset)
     return max(offset - feed.offset, 0) + sum(backfill.remaining for backfill in backfills)
 
 
-def _from(feed: Feed, offset: int) -> Feed:
-    backfills = tuple(_within(feed.backfills, offset, NEVER))
+def _skipped_to(feed: Feed, offset: int) -> Feed:
+    """Returns the feed as one that wants nothing from before this offset."""
+    backfills = _clipped(feed.backfills, offset, NEVER)
     return replace(feed, offset=max(feed.offset, offset), backfills=backfills)
 
 
-def _until(feed: Feed, offset: int) -> Feed:
-    backfills = tuple(_within(feed.backfills, 0, offset))
+def _cut_back_to(feed: Feed, offset: int) -> Feed:
+    """Returns the feed as one that has had nothing from this offset on."""
+    backfills = _clipped(feed.backfills, 0, offset)
     return replace(feed, offset=min(feed.offset, offset), backfills=backfills)
 
 
-def _within(backfills: Sequence[Backfill], start: int, stop: int) -> Iterator[Backfill]:
+def _clipped(backfills: Sequence[Backfill], start: int, stop: int) -> tuple[Backfill, ...]:
+    """Returns what lies of the backfills within the offsets [start, stop)."""
     clipped = (replace(b, offset=max(b.offset, start), stop=min(b.stop, stop)) for b in backfills)
-    return (backfill for backfill in clipped if backfill.remaining > 0)
-
-
-def _set_aside(progress: PartitionProgress) -> PartitionProgress:
-    feeds = (replace(feed, idle_since=_reached(feed, progress)) for feed in progress.feeds)
-    return replace(progress, feeds=tuple(feeds))
-
-
-def _pruned(
-    progress: PartitionProgress, before: int, has_parts: Callable[[RingId], bool]
-) -> PartitionProgress:
-    """A feed may be forgotten only when nothing that it fed is left."""
-
-    def is_needed(feed: Feed) -> bool:
-        if feed.idle_since is None or feed.idle_since >= before:
-            return True
-        return any(
-            has_parts(RingId(id, ring)) for id, rings in feed.rings for ring in rings or [""]
-        )
-
-    return replace(progress, feeds=tuple(filter(is_needed, progress.feeds)))
+    return tuple(backfill for backfill in clipped if backfill.remaining > 0)

@@ -203,51 +203,80 @@ class StreamCheckpoint(Struct, frozen=True, omit_defaults=True):
         return replace(self, clock_epoch=epoch, watermark=watermark, began_at=began_at)
 
 
+class Panes(NamedTuple):
+    """These are the panes that a ring is written in. An edit may widen them, but never narrow."""
+
+    length: int = 0
+    name: str = ""
+    """Empty if they are those that the ring's own name tells."""
+    since: int = 0
+
+
 class RingCheckpoint(Struct, frozen=True, array_like=True):
+    """This says which times a ring still holds, and when it was in use."""
+
     floor: int
     """Panes that start earlier may have been deleted, or not been fed."""
     clock_epoch: int
     used_at: int
     keep: int = 0
-    """How far back it reaches. That is shortened only some time after its windows were."""
+    """How far back it goes. That is shortened only a week after its windows were."""
     shortened_at: int = 0
     set_aside_at: int = 0
+    fed_since: int = 0
+    """When it was begun, or last came back from being set aside."""
+    panes: Panes = Panes()
+    first_widened_at: int = 0
+    """All panes before this time have the length that the ring was begun with."""
 
     @property
     def is_set_aside(self) -> bool:
         return self.set_aside_at > self.used_at
 
     def after(self, earlier: "RingCheckpoint | None") -> "RingCheckpoint":
+        """Returns this entry joined with the stored one, which its writer may not have seen."""
         if earlier is None:
             return self
         if earlier.clock_epoch != self.clock_epoch:
-            return max(self, earlier, key=lambda ring: ring.clock_epoch)
-        return replace(
-            self if self.used_at >= earlier.used_at else earlier,
-            floor=max(self.floor, earlier.floor),
-            set_aside_at=max(self.set_aside_at, earlier.set_aside_at),
-        )
+            joined = max(self, earlier, key=lambda ring: ring.clock_epoch)
+        else:
+            joined = replace(
+                self if self.used_at >= earlier.used_at else earlier,
+                floor=max(self.floor, earlier.floor),
+                set_aside_at=max(self.set_aside_at, earlier.set_aside_at),
+            )
+        widened = filter(None, (self.first_widened_at, earlier.first_widened_at))
+        panes = max(self.panes, earlier.panes)
+        return replace(joined, panes=panes, first_widened_at=min(widened, default=0))
+
+
+PlainPath = tuple[str | int | None, ...]
+"""A place in a record, such as `("value", "user")`. None stands for `[*]`."""
 
 
 class SketchCheckpoint(Struct, frozen=True, omit_defaults=True):
-    """What a sketch's state holds, so that a configuration can find it under any name."""
+    """This says what a sketch's state holds, so that a configuration finds it under any name."""
 
     stream: str
+    """The id of the stream that last had it."""
     rings: dict[str, RingCheckpoint]
     name: str = ""
     definition: str = ""
     by: tuple[str, ...] = ()
     """Digests of its `by` fields, in the order that its groups have them."""
-    clear_paths: tuple[tuple[str | int | None, ...], ...] = ()
-    """The paths whose text it may hold. None stands for `[*]`."""
+    clear_paths: tuple[PlainPath, ...] = ()
+    """The paths whose text it may hold."""
     first_rings: tuple[str, ...] = ()
-    """Those that are meant by a feed of format 1, which names only the sketch."""
+    """The rings that it had in format 1. Only `v1.py` uses them."""
+    max_groups: int = 0
+    """The value that went into `definition`. It is 0 without `by`, and from release 0.3."""
 
     def after(self, earlier: "SketchCheckpoint | None") -> "SketchCheckpoint":
+        """Returns this entry joined with the stored one, whose other rings stay."""
         if earlier is None:
             return self
         rings = {name: ring.after(earlier.rings.get(name)) for name, ring in self.rings.items()}
-        return replace(self if self.definition else earlier, rings=earlier.rings | rings)
+        return replace(self, rings=earlier.rings | rings)
 
 
 class PartKey(NamedTuple):
@@ -332,6 +361,10 @@ class CheckpointIndex:
         stored = self.partitions.get(partition)
         return None if stored is None else stored.streams.get(stream)
 
-    def floor(self, sketch: str, ring: str) -> int:
+    def ring(self, sketch: str, ring: str) -> RingCheckpoint | None:
         stored = self.sketches.get(sketch)
-        return stored.rings[ring].floor if stored and ring in stored.rings else 0
+        return None if stored is None else stored.rings.get(ring)
+
+    def floor(self, sketch: str, ring: str) -> int:
+        stored = self.ring(sketch, ring)
+        return 0 if stored is None else stored.floor

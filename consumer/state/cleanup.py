@@ -6,15 +6,20 @@ expired, and a ring that comes back finds the floor and is backfilled up to it.
 
 import logging
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace as replace_spec
 
 from msgspec.structs import replace
 
 from consumer.config.specs import Config
 from consumer.runtime import CLOCK_SLACK, HOUR, NEVER, Clocks, Timer
-from consumer.state.checkpoint import Checkpoint, CheckpointIndex, Partition, RingCheckpoint
-from consumer.state.identity import PlainPath, plain_paths, shares_topics
-from consumer.windows.plan import SET_ASIDE_FOR, RingId, StreamPlan, plan_stream
+from consumer.state.checkpoint import (
+    Checkpoint,
+    CheckpointIndex,
+    Partition,
+    PlainPath,
+    RingCheckpoint,
+)
+from consumer.state.identity import plain_paths, shares_topics
+from consumer.windows.plan import SET_ASIDE_FOR, RingId, StreamPlan
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +33,7 @@ def stored_rings(index: CheckpointIndex) -> set[RingId]:
 
 def unused_rings(index: CheckpointIndex, plans: Sequence[StreamPlan]) -> set[RingId]:
     unused = stored_rings(index).difference(*(plan.rings for plan in plans))
-    # A replica of release 0.2.0 may still be writing parts that no entry describes.
-    return {
-        r for r in unused if r.sketch in index.sketches and r.ring in index.sketches[r.sketch].rings
-    }
+    return {ring for ring in unused if index.ring(*ring)}
 
 
 def delete(checkpoint: Checkpoint, index: CheckpointIndex, rings: Collection[RingId]) -> None:
@@ -58,7 +60,7 @@ class Cleaner:
         clocks: Clocks,
         is_shared: bool,
     ) -> None:
-        self._config, self._plans, self._index, self._clocks = config, plans, index, clocks
+        self._plans, self._index, self._clocks = plans, index, clocks
         # A ring that was used more recently may still be another replica's.
         self._grace = 3 * config.state.interval if is_shared else 0
         self._doubt = Timer(0, clocks.steady)
@@ -114,9 +116,8 @@ class Cleaner:
         sketch = self._index.sketches[ring.sketch]
         if now - sketch.rings[ring.ring].used_at < self._grace:
             return False
-        if not sketch.definition:  # format 1 does not say what a sketch holds
-            return ring.sketch in self._fingerprints_without_redact()
-        stream = self._index.streams[sketch.stream]
+        if (stream := self._index.streams.get(sketch.stream)) is None:
+            return False
         return any(
             _overlap(path, clear)
             for plan in self._plans
@@ -125,16 +126,6 @@ class Cleaner:
             for path in plain_paths(spec.selection.key)
             for clear in sketch.clear_paths
         )
-
-    def _fingerprints_without_redact(self) -> Iterator[str]:
-        for plan in self._plans:
-            for sketch in (each for each in plan.sketches if each.spec.selection.redact):
-                selection = replace_spec(sketch.spec.selection, redact=False)
-                stream = replace_spec(
-                    plan.spec, sketches=(replace_spec(sketch.spec, selection=selection),)
-                )
-                clear = plan_stream(stream, sketch.aggregator.setup.seed, self._config.secret)
-                yield clear.sketches[0].fingerprint
 
     def _forgettable(self, checkpoint: Checkpoint, now: int) -> Iterator[Partition]:
         """Partitions long unread, once no pane can hold a record of theirs."""

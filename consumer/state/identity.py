@@ -1,251 +1,371 @@
-"""Finds the stored state that each stream and sketch of a configuration goes on with.
+"""Finds the stored state that each sketch of a configuration goes on with.
 
-State is recognised by its *definition*: the settings that say what it holds, without names, topics
-or windows. Its id is the fingerprint that it was begun with, and stays through any later edit.
+State is recognised by its *definition*: a digest of the settings that say what is counted. Names,
+topics, windows and `max_groups` do not decide that, so an edit to them keeps the state. Its id is
+the one that it was begun with. Three things are matched, each by itself:
+
+- A stream takes over a watermark. It holds no counts, so any related stream will do.
+- A sketch takes over the related state that holds the most, from whichever stream had it.
+- A ring takes over a stored ring of that state whose panes fit into its own. A stored ring with
+  longer panes stays as a *stand-in*, from which windows are read while their own ring lacks more.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import count, product, takewhile
-from typing import NamedTuple, TypeVar
+from itertools import count, takewhile
+from typing import NamedTuple
 
-from consumer.config.specs import Config, SketchSpec, StreamSpec
+from consumer.config.specs import Config, StreamSpec
 from consumer.fields import Call, Field
+from consumer.runtime import NEVER
 from consumer.settings.fields import paths_of
 from consumer.state.checkpoint import (
     CheckpointIndex,
+    Panes,
+    PlainPath,
     RingCheckpoint,
+    Rings,
     SketchCheckpoint,
     StreamCheckpoint,
 )
-from consumer.windows.layout import Ring
+from consumer.windows.layout import Layout, Ring, base_name, ring_named
 from consumer.windows.plan import (
     SET_ASIDE_FOR,
+    RingId,
     SketchPlan,
     StreamPlan,
-    field_digest,
-    plan_stream,
+    by_digests,
+    digest,
+    find_max_groups,
     plan_streams,
-    sketch_fingerprint,
-    stream_fingerprint,
+    with_by_order,
 )
-
-Plan = TypeVar("Plan", StreamPlan, SketchPlan)
-Stored = TypeVar("Stored", StreamCheckpoint, SketchCheckpoint)
-PlainPath = tuple[str | int | None, ...]
-
-
-class _StreamLikeness(NamedTuple):
-    """Compared in this order, and higher is better."""
-
-    same_name: bool
-    same_topics: bool
-    same_exclusions: bool
-    shared_sketches: int
-    same_fingerprint: bool
-    seniority: int
-
-
-class _SketchLikeness(NamedTuple):
-    same_name: bool
-    shared_rings: int
-    same_fingerprint: bool
 
 
 def plan_on_state(
     config: Config, seed: int, index: CheckpointIndex, now: int
 ) -> tuple[StreamPlan, ...]:
-    """Every replica that has the same file and the same stored state gets the same plans."""
-    plans = (_with_former_ids(p, seed, config.secret, index) for p in plan_streams(config, seed))
-    streams = [_defined(plan, seed, config.secret) for plan in plans]
-    definitions: defaultdict[str, set[str]] = defaultdict(set)
-    for sketch in index.sketches.values():
-        definitions[sketch.stream].add(sketch.definition)
-    ids = _match(streams, index.streams, partial(_stream_likeness, definitions), set())
-    taken: set[str] = set()
-    return tuple(
-        _on_state(replace(stream, fingerprint=id), index, now, taken)
-        for stream, id in zip(streams, ids, strict=True)
+    """Returns the configuration's plans, with the ids and rings of the state that they take over.
+
+    Every replica that has the same file and the same stored state gets the same plans.
+    """
+    plans = plan_streams(config, seed)
+    fed = _fed_ranges(index)
+    sketches = [(stream, sketch) for stream in plans for sketch in stream.sketches]
+    sketch_ids = _assign(
+        [list(_sketch_matches(stream, sketch, index, fed, now)) for stream, sketch in sketches],
+        [sketch.fingerprint for _, sketch in sketches],
+        index.sketches,
     )
+    stream_ids = _assign(
+        [list(_stream_matches(stream, index)) for stream in plans],
+        [stream.fingerprint for stream in plans],
+        index.streams,
+    )
+    pane_starts: defaultdict[RingId, set[int]] = defaultdict(set)
+    for sketch_id, ring, start in {key[:3] for key in index.sizes}:
+        pane_starts[RingId(sketch_id, base_name(ring))].add(start)
+
+    def on_state(stream: StreamPlan) -> StreamPlan:
+        stored = index.streams.get(id := next(stream_ids))
+        watermark = max(now - stream.spec.lateness, stored.watermark if stored else 0)
+        own = []
+        for sketch in stream.sketches:
+            sketch = replace(sketch, fingerprint=next(sketch_ids))
+            if known := index.sketches.get(sketch.fingerprint):
+                starts = {
+                    name: pane_starts[RingId(sketch.fingerprint, name)] for name in known.rings
+                }
+                layout = _StoredRings(known.rings, starts, watermark).layout_for(sketch.layout)
+                sketch = replace(sketch, spec=with_by_order(sketch.spec, known.by), layout=layout)
+            own.append(sketch)
+        spec = replace(stream.spec, sketches=tuple(sketch.spec for sketch in own))
+        return replace(stream, fingerprint=id, spec=spec, sketches=tuple(own))
+
+    return tuple(map(on_state, plans))
 
 
 def sketch_checkpoint(
     stream: StreamPlan,
     sketch: SketchPlan,
-    stored: StreamCheckpoint,
+    mark: StreamCheckpoint,
     index: CheckpointIndex,
     now: int,
 ) -> SketchCheckpoint:
-    earlier, needed = index.sketches.get(sketch.fingerprint), dict(sketch.needed_keeps)
+    """Returns the entry that describes a sketch's state, as of the stream's watermark in `mark`."""
+    sketch.check_panes(index)
+    earlier = index.sketches.get(sketch.fingerprint) or SketchCheckpoint("", {})
+    went_back = mark.clock_epoch > index.streams.get(stream.fingerprint, mark).clock_epoch
 
-    def ring_checkpoint(ring: Ring) -> RingCheckpoint:
-        before = earlier.rings.get(ring.name) if earlier else None
-        is_shortened = needed[ring.pane_name] < ring.keep
-        shortened_at = ((before and before.shortened_at) or now) if is_shortened else 0
-        floor = ring.horizon(stored.watermark)
-        return RingCheckpoint(floor, stored.clock_epoch, now, ring.keep, shortened_at)
+    def entry_of(ring: Ring) -> RingCheckpoint:
+        before = earlier.rings.get(ring.name) or RingCheckpoint(0, 0, now, fed_since=now)
+        epoch = before.clock_epoch + 1 if went_back else before.clock_epoch
+        is_shortened = sketch.layout.needed_keep(ring) < ring.keep
+        return RingCheckpoint(
+            floor=ring.horizon(mark.watermark),
+            clock_epoch=max(epoch, mark.clock_epoch),  # its last stream may have had a higher one
+            used_at=now,
+            keep=ring.keep,
+            shortened_at=(before.shortened_at or now) if is_shortened else 0,
+            fed_since=now if before.is_set_aside else before.fed_since,
+            panes=Panes(ring.length, ring.pane_name, ring.widened_at),
+            first_widened_at=ring.widened_at,
+        )
 
+    rings = {ring.name: entry_of(ring) for ring in sketch.layout.rings}
+    return described(sketch, stream.fingerprint, rings, earlier.first_rings).after(earlier)
+
+
+def described(
+    sketch: SketchPlan, stream: str, rings: dict[str, RingCheckpoint], first_rings: tuple[str, ...]
+) -> SketchCheckpoint:
+    """Returns a sketch's entry, with all by which a later configuration recognises its state."""
     spec = sketch.spec
     clear = [field for _, field in spec.selection.by]
     if spec.aggregator.key_result and not spec.selection.redact:
         clear.append(spec.selection.key)
     return SketchCheckpoint(
-        stream.fingerprint,
-        {ring.name: ring_checkpoint(ring) for ring in sketch.layout.rings},
-        spec.name,
-        sketch.definition,
-        _by(spec),
-        tuple(path for field in clear for path in plain_paths(field)),
-        sketch.first_rings,
-    ).after(earlier)
+        stream,
+        rings,
+        name=spec.name,
+        definition=digest(sketch.definition),
+        by=by_digests(spec),
+        clear_paths=tuple(path for field in clear for path in plain_paths(field)),
+        first_rings=first_rings,
+        max_groups=spec.max_groups if spec.labels else 0,
+    )
 
 
 def plain_paths(field: Field) -> Iterator[PlainPath]:
-    """The places in a record that a field reads, before any of its steps work on them."""
+    """Yields the places in a record that a field reads, before any of its steps work on them."""
     for path in paths_of(field):
         steps = takewhile(lambda step: not isinstance(step, Call), path.steps)
         yield path.root, *(step if isinstance(step, str | int) else None for step in steps)
 
 
 def shares_topics(stream: StreamSpec, stored: StreamCheckpoint) -> bool:
+    """Returns whether the stream reads a topic, or has a pattern, that the stored one had."""
     return any(map(stream.reads, stored.topics)) or bool({*stream.topics} & {*stored.subscription})
 
 
-def _with_former_ids(
-    stream: StreamPlan, seed: int, secret: bytes | None, index: CheckpointIndex
-) -> StreamPlan:
-    """Format 1 may have been begun without the `message` that a file of several now needs."""
-    spec = stream.spec
-    choices = (
-        (each, each and replace(each, message=None)) for each in (spec.schema, spec.key_schema)
-    )
-    for schema, key_schema in product(*choices):
-        former = replace(spec, schema=schema, key_schema=key_schema)
-        stored = index.streams.get(stream_fingerprint(former))
-        if stored and not stored.definition and stream.fingerprint not in index.streams:
-            return replace(plan_stream(former, seed, secret), spec=spec)
-    return stream
+class _Match(NamedTuple):
+    """This is stored state that a stream or sketch could take over. Higher is better."""
+
+    is_unedited: bool
+    """It is in use under the same names and topics, so no edit elsewhere may take it away."""
+    held: int
+    """The time for which it has each partition's records, added up. Busy partitions weigh more."""
+    likeness: tuple[int, ...]
+    id: str
 
 
-def _defined(stream: StreamPlan, seed: int, secret: bytes | None) -> StreamPlan:
-    bare = replace(stream.spec, name="", topics=(), exclude_topics=())
+def _assign(
+    matches: Sequence[Sequence[_Match]], first_ids: Sequence[str], stored: Collection[str]
+) -> Iterator[str]:
+    """Yields an id for each list of matches, and no id twice.
 
-    def defined(sketch: SketchPlan) -> SketchPlan:
-        spec = replace(_with_by(sketch.spec, sorted(_by(sketch.spec))), name="")
-        definition = sketch_fingerprint(
-            bare, spec, sketch.aggregator.merge_settings, (), seed, secret
-        )
-        rings = tuple(ring.name for ring in sketch.layout.rings)
-        keeps = tuple((ring.name, ring.keep) for ring in sketch.layout.rings)
-        return replace(sketch, definition=definition, first_rings=rings, needed_keeps=keeps)
-
-    sketches = tuple(map(defined, stream.sketches))
-    return replace(stream, sketches=sketches, definition=stream_fingerprint(bare))
-
-
-def _on_state(stream: StreamPlan, index: CheckpointIndex, now: int, taken: set[str]) -> StreamPlan:
-    stored = index.streams.get(stream.fingerprint)
-    watermark = max(now - stream.spec.lateness, stored.watermark if stored else 0)
-
-    def on_state(sketch: SketchPlan, id: str) -> SketchPlan:
-        known = index.sketches.get(id)
-        rings = (_kept_as_before(ring, known, now) for ring in sketch.layout.rings)
-        layout = sketch.layout.with_rings(rings).extended(partial(index.floor, id), watermark)
-        sketch = replace(sketch, fingerprint=id, layout=layout)
-        if known and known.definition:
-            spec = _with_by(sketch.spec, known.by)
-            return replace(sketch, spec=spec, first_rings=known.first_rings)
-        return sketch
-
-    ids = _match(stream.sketches, index.sketches, partial(_sketch_likeness, stream), taken)
-    sketches = tuple(map(on_state, stream.sketches, ids))
-    spec = replace(stream.spec, sketches=tuple(sketch.spec for sketch in sketches))
-    return replace(stream, spec=spec, sketches=sketches)
-
-
-def _kept_as_before(ring: Ring, sketch: SketchCheckpoint | None, now: int) -> Ring:
-    """A longer window that is removed may come back, so its panes stay for a while."""
-    stored = sketch.rings.get(ring.name) if sketch else None
-    if stored is None or 0 < stored.shortened_at < now - SET_ASIDE_FOR:
-        return ring
-    return ring.keeping(max(ring.keep, stored.keep))
-
-
-def _match(
-    plans: Sequence[Plan],
-    stored: Mapping[str, Stored],
-    likeness: Callable[[Plan, str, Stored], tuple[int, ...] | None],
-    taken: set[str],
-) -> list[str]:
-    """An id for each plan. The best pairs go first, and no state is given twice."""
-    pairs = [
-        (score, id, number)
-        for number, plan in enumerate(plans)
-        for id, state in stored.items()
-        if (score := likeness(plan, id, state)) is not None
-    ]
+    Each wants its match that holds the most. Where two want the same, the more alike one gets it.
+    One that is left without gets an unused id, made from its entry in `first_ids`.
+    """
     ids: dict[int, str] = {}
-    for _, id, number in sorted(pairs, reverse=True):
-        if number not in ids and id not in taken:
-            ids[number] = id
-            taken.add(id)
-    for number, plan in enumerate(plans):
+    while True:
+        taken = set(ids.values())
+        free = {n: [m for m in own if m.id not in taken] for n, own in enumerate(matches)}
+        wishes = {n: max(own) for n, own in free.items() if own and n not in ids}
+        if not wishes:
+            break
+        winner = max(wishes, key=lambda n: (wishes[n].is_unedited, wishes[n].likeness))
+        ids[winner] = wishes[winner].id
+    for number, first_id in enumerate(first_ids):
         if number not in ids:
-            fresh = (f"{plan.fingerprint}-{n}" if n else plan.fingerprint for n in count())
-            ids[number] = next(id for id in fresh if id not in stored and id not in taken)
-            taken.add(ids[number])
-    return [ids[number] for number in range(len(plans))]
+            ids[number] = _unused(first_id, "-", {*stored, *ids.values()})
+        yield ids[number]
 
 
-def _stream_likeness(
-    definitions: Mapping[str, set[str]], plan: StreamPlan, id: str, stored: StreamCheckpoint
-) -> _StreamLikeness | None:
-    """None for another stream. One with another name and other topics too must not mix with it."""
-    spec, same_fingerprint = plan.spec, id == plan.fingerprint
-    if not stored.definition:  # format 1 has only the fingerprint, which covers all the rest
-        return (
-            _StreamLikeness(True, True, True, len(plan.sketches), True, 0)
-            if same_fingerprint
-            else None
-        )
-    if stored.definition != plan.definition:
-        return None
-    same_topics = {*spec.topics} == {*stored.subscription}
-    same_name = spec.name == stored.name and shares_topics(spec, stored)
-    if not (same_name or same_topics or same_fingerprint):
-        return None
-    return _StreamLikeness(
-        same_name,
-        same_topics,
-        same_exclusions={*spec.exclude_topics} == {*stored.exclusions},
-        shared_sketches=sum(sketch.definition in definitions[id] for sketch in plan.sketches),
-        same_fingerprint=same_fingerprint,
-        seniority=-stored.began_at,
-    )
+def _unused(name: str, separator: str, taken: Collection[str]) -> str:
+    """Returns the name, with a number after it if that is needed to make it a new one."""
+    names = (f"{name}{separator}{number}" if number else name for number in count())
+    return next(each for each in names if each not in taken)
 
 
-def _sketch_likeness(
-    stream: StreamPlan, plan: SketchPlan, id: str, stored: SketchCheckpoint
-) -> _SketchLikeness | None:
-    """None for another sketch. Its feeds are kept under its stream, so it cannot leave that."""
-    if stored.stream not in (stream.fingerprint, ""):
-        return None
-    same_fingerprint = id == plan.fingerprint
-    if not stored.definition:
-        return _SketchLikeness(True, len(plan.layout.rings), True) if same_fingerprint else None
-    if stored.definition != plan.definition:
-        return None
-    shared_rings = sum(ring.name in stored.rings for ring in plan.layout.rings)
-    return _SketchLikeness(stored.name == plan.spec.name, shared_rings, same_fingerprint)
+def _stream_matches(stream: StreamPlan, index: CheckpointIndex) -> Iterator[_Match]:
+    """Yields the stored streams that decode alike, and have its name or one of its topics."""
+    spec = stream.spec
+    for id, stored in index.streams.items():
+        same_name, same_topics = spec.name == stored.name, _has_same_topics(spec, stored)
+        if stored.definition == stream.definition and (same_name or shares_topics(spec, stored)):
+            likeness = (same_topics, same_name, -stored.began_at)
+            yield _Match(same_name and same_topics, 0, likeness, id)
 
 
-def _by(sketch: SketchSpec) -> tuple[str, ...]:
-    return tuple(field_digest(field) for _, field in sketch.selection.by)
+def _has_same_topics(stream: StreamSpec, stored: StreamCheckpoint) -> bool:
+    same_exclusions = {*stream.exclude_topics} == {*stored.exclusions}
+    return same_exclusions and {*stream.topics} == {*stored.subscription}
 
 
-def _with_by(sketch: SketchSpec, order: Sequence[str]) -> SketchSpec:
-    left = list(zip(_by(sketch), sketch.selection.by, strict=True))
-    by = [left.pop([digest for digest, _ in left].index(wanted))[1] for wanted in order]
-    return replace(sketch, selection=replace(sketch.selection, by=tuple(by)))
+class _FedRange(NamedTuple):
+    """A ring has had a partition's records of this time range."""
+
+    topic: str
+    since: int
+    until: int
+
+
+def _fed_ranges(index: CheckpointIndex) -> defaultdict[RingId, Counter[_FedRange]]:
+    """Returns each ring's ranges, weighted by how many records their partitions have ever had."""
+    feeds: Counter[tuple[Rings, _FedRange]] = Counter()
+    for partition, stored in index.partitions.items():
+        for feed in (feed for progress in stored.streams.values() for feed in progress.feeds):
+            fed = _FedRange(partition.topic, feed.gap.until, feed.idle_since or NEVER)
+            feeds[feed.rings, fed] += stored.position.offset + 1
+    ranges: defaultdict[RingId, Counter[_FedRange]] = defaultdict(Counter)
+    for (rings, fed), weight in feeds.items():
+        for ring in RingId.all_of(rings):
+            ranges[ring][fed] += weight
+    return ranges
+
+
+def _sketch_matches(
+    stream: StreamPlan,
+    sketch: SketchPlan,
+    index: CheckpointIndex,
+    fed: Mapping[RingId, Counter[_FedRange]],
+    now: int,
+) -> Iterator[_Match]:
+    """Yields the states that count the same thing, under its stream's name or from its topics."""
+    spec, horizon = stream.spec, sketch.layout.horizon(now)
+    for id in _counting_the_same(sketch, index.sketches):
+        stored = index.sketches[id]
+        last_stream = index.streams.get(stored.stream) or StreamCheckpoint(0, {})
+        same_stream, same_name = spec.name == last_stream.name, sketch.spec.name == stored.name
+        held: Counter[str] = Counter()
+        for name, ring in stored.rings.items():
+            for (topic, since, until), weight in fed[RingId(id, name)].items():
+                if same_stream or spec.reads(topic):
+                    time = min(until, now) - max(since, ring.floor, horizon)
+                    held[name] += weight * max(time, 0)
+        if held or same_stream or shares_topics(spec, last_stream):
+            same_topics = _has_same_topics(spec, last_stream)
+            is_in_use = not all(ring.is_set_aside for ring in stored.rings.values())
+            shared_rings = sum(ring.name in stored.rings for ring in sketch.layout.rings)
+            yield _Match(
+                is_unedited=is_in_use and same_topics and same_stream and same_name,
+                held=max(held.values(), default=0),
+                likeness=(same_topics, same_stream, same_name, shared_rings, is_in_use),
+                id=id,
+            )
+
+
+def _counting_the_same(sketch: SketchPlan, stored: Mapping[str, SketchCheckpoint]) -> list[str]:
+    """Returns the ids of the states that have the sketch's definition, but for `max_groups`.
+
+    The digest covers `max_groups`, so it is made with each stored value in turn. Release 0.3 did
+    not store that value, which then has to be searched for.
+    """
+
+    def with_max_groups(values: Collection[int]) -> list[str]:
+        digests = {digest(sketch.definition | {"max_groups": value}) for value in values if value}
+        digests.add(digest(sketch.definition))
+        return [id for id, each in stored.items() if each.definition in digests]
+
+    if not sketch.spec.labels:
+        return with_max_groups(())
+    if found := with_max_groups({each.max_groups for each in stored.values()}):
+        return found
+    by = sorted(by_digests(sketch.spec))
+    unknown = {s.definition for s in stored.values() if not s.max_groups and sorted(s.by) == by}
+    return with_max_groups(find_max_groups(sketch.definition, unknown).values())
+
+
+class _StoredRings:
+    """This fits the rings that a sketch's windows need to the rings that its state has."""
+
+    def __init__(
+        self,
+        entries: Mapping[str, RingCheckpoint],
+        pane_starts: Mapping[str, Collection[int]],
+        watermark: int,
+    ) -> None:
+        self._entries, self._pane_starts, self._watermark = entries, pane_starts, watermark
+        self._free = {
+            name: replace(ring_named(entry.panes.name or name), base=name)
+            for name, entry in sorted(entries.items())
+            if name == base_name(name)
+        }
+        """The stored rings that nothing has taken yet, without their extensions."""
+
+    def layout_for(self, layout: Layout) -> Layout:
+        """Returns the layout with its rings under their stored names, and with any stand-ins."""
+        needed = {ring.pane_name for ring in layout.rings}
+        rings: dict[str, list[Ring]] = {}
+        for ring in sorted(layout.rings, key=lambda ring: -ring.length):
+            rings[ring.pane_name] = self._in_use(replace(ring, base=self._take(ring, needed)))
+        for window in layout.sliding_windows:
+            own = rings[layout.ring_of(window).pane_name]
+            oldest = self._watermark - window.length
+            if max(map(self._fed_since, own)) > oldest:
+                for ring in self._free.values():
+                    if ring.pane_name not in rings and self._can_stand_in(ring, own[0], oldest):
+                        rings[ring.pane_name] = self._in_use(layout.as_stand_in(ring))
+        return layout.with_rings(ring for same_panes in rings.values() for ring in same_panes)
+
+    def _take(self, ring: Ring, needed: Collection[str]) -> str:
+        """Returns the name of the stored ring that this one goes on with, or else a new name.
+
+        Besides one with the same panes, that may be one whose shorter panes no window needs any
+        more. The one whose records go furthest back wins.
+        """
+        choices = []
+        for name, stored in self._free.items():
+            starts = [s for s in self._pane_starts[name] if s >= ring.horizon(self._watermark)]
+            oldest = ring.start_of(min(starts)) if starts else NEVER
+            can_widen = stored.pane_name not in needed and stored.fits_into(ring, self._watermark)
+            if stored.pane_name == ring.pane_name or (starts and can_widen):
+                choices.append((oldest, -stored.length, name))
+        if not choices:
+            return _unused(ring.pane_name, "#", self._entries)
+        *_, name = min(choices)
+        del self._free[name]
+        return name
+
+    def _can_stand_in(self, ring: Ring, own: Ring, oldest: int) -> bool:
+        """Returns whether a stored ring has records for a window that starts at `oldest`."""
+        entry = self._entries[ring.name]
+        panes = ring.panes_at(oldest, entry.first_widened_at)
+        has_records = any(start >= panes.start_of(oldest) for start in self._pane_starts[ring.name])
+        is_fine_enough = panes.is_fine_enough_for(self._watermark - oldest)
+        return has_records and is_fine_enough and ring.length > own.length
+
+    def _fed_since(self, ring: Ring) -> int:
+        entry = self._entries.get(ring.name)
+        return NEVER if entry is None or entry.is_set_aside else entry.fed_since
+
+    def _in_use(self, ring: Ring) -> list[Ring]:
+        """Returns the ring and its extensions, newest first.
+
+        A longer window that was removed may come back, so a ring keeps its old panes for a week.
+        """
+        entry = self._entries.get(ring.name)
+        if entry and not 0 < entry.shortened_at < self._watermark - SET_ASIDE_FOR:
+            ring = replace(ring, keep=max(ring.keep, entry.keep))
+        return self._extended(ring)
+
+    def _extended(self, ring: Ring) -> list[Ring]:
+        """Adds extensions for the time that windows need from before the stored ring's floor.
+
+        An extension is a ring of its own, and so is backfilled by itself.
+        """
+        if (entry := self._entries.get(ring.name)) is None:
+            return [ring]
+        widened_at = entry.panes.since
+        if (entry.panes.name or ring.first_panes.pane_name) != ring.pane_name:
+            widened_at = ring.first_panes.start_of(self._watermark)
+        horizon = ring.horizon(self._watermark)
+        own = replace(ring, widened_at=widened_at) if widened_at > horizon else ring
+        if entry.floor <= horizon:
+            return [own]
+        floor = ring.panes_at(entry.floor - 1, widened_at).end_of(entry.floor - 1)
+        if floor >= ring.until:  # this extension was deleted, so its name is spent
+            return self._extended(replace(ring, generation=ring.generation + 1))
+        return [replace(own, floor=floor), *self._extended(replace(ring, until=floor))]

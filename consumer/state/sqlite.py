@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from consumer.runtime import Clock, SketchwatchError, UnavailableError, wall_clock
+from consumer.runtime import SketchwatchError, UnavailableError
 from consumer.state.checkpoint import Checkpoint, CheckpointIndex, Part, PartKey
 from consumer.state.store import (
     FORMAT_VERSION,
@@ -23,7 +23,6 @@ from consumer.state.store import (
     entries_of,
     part_key,
 )
-from consumer.state.v1 import describe_sketches
 
 FILE_NAME = "checkpoint.db"
 _APPLICATION_ID = int.from_bytes(b"skwt")
@@ -160,8 +159,8 @@ log = logging.getLogger(__name__)
 class FolderStore:
     is_shared = False
 
-    def __init__(self, folder: Path, clock: Clock = wall_clock) -> None:
-        self._path, self._clock = folder / FILE_NAME, clock
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / FILE_NAME
         with ExitStack() as opened:
             try:
                 folder.mkdir(parents=True, exist_ok=True)
@@ -192,7 +191,6 @@ class FolderStore:
         return not self._unread and self._in_doubt is None
 
     def restore(self, timeout: float) -> StoredState:
-        describe_sketches(self._stored.index, self._clock())
         return StoredState(self._stored.seed, self._stored.index, self._database.parts)
 
     def changes(self, timeout: float) -> list[Checkpoint]:

@@ -28,6 +28,7 @@ from consumer.runtime import (
     Timer,
     UnavailableError,
 )
+from consumer.state import v1
 from consumer.state.checkpoint import (
     Checkpoint,
     CheckpointIndex,
@@ -38,8 +39,6 @@ from consumer.state.checkpoint import (
 )
 from consumer.state.store import StoredState, UnreadableStateError
 from consumer.state.topic_settings import Chunk, CommitRecord, RecordCodec, StateTopic
-from consumer.state.v1 import describe_sketches
-from consumer.windows.plan import plan_streams
 
 # Follows the state topic.
 
@@ -246,7 +245,7 @@ class TopicStore:
     def restore(self, timeout: float) -> StoredState | None:
         """Compacts the log as it reads, since much of it may have been replaced."""
         index, parts = self._index, self._parts
-        for checkpoint in self.changes(timeout):
+        for checkpoint in self._read(timeout):
             index.apply(checkpoint)
             if self._keeps_parts:
                 parts.update((part.key, part) for part in checkpoint.parts)
@@ -255,13 +254,18 @@ class TopicStore:
         if not self._reader.restored:
             return None
         self._parts = {}
-        describe_sketches(index, self._clocks.wall())
         self._seed = self._find_seed(index)
         return StoredState(
             self._seed, index, lambda keys: [*map(parts.pop, keys)], self._intact_since()
         )
 
     def changes(self, timeout: float) -> list[Checkpoint]:
+        changes = self._read(timeout)
+        for checkpoint in changes:
+            v1.upgrade_change(checkpoint, self._index)
+        return changes
+
+    def _read(self, timeout: float) -> list[Checkpoint]:
         try:
             self._check_now_and_then()
             if self._writer.in_doubt:
@@ -298,8 +302,7 @@ class TopicStore:
             return stored
         topic = self._topic
         without_id = _seed(NO_TOPIC_ID)
-        plans = plan_streams(self._config, without_id)
-        if any(sketch.fingerprint in _sketch_ids(index) for p in plans for sketch in p.sketches):
+        if v1.was_begun_with(without_id, index, self._config):
             return without_id
         return _seed(f"{topic.cluster_id}/{topic.name}" if topic.id == NO_TOPIC_ID else topic.id)
 
@@ -340,8 +343,3 @@ class TopicStore:
 
 def _seed(text: str) -> int:
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:7])
-
-
-def _sketch_ids(index: CheckpointIndex) -> set[str]:
-    feeds = (feed for stored in index.partitions.values() for feed in stored.active_feeds())
-    return {id for feed in feeds for id, _ in feed.rings}

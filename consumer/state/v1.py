@@ -1,26 +1,46 @@
-"""Reads the entries of format 1 as those of the present format.
+"""Upgrades state of format 1, which release 0.2.0 wrote. No other module knows of that format.
 
-Its parts are used as they are, and each other entry is replaced when it is next written. So there
-is no moment of migration at which a crash could lose anything.
+Its entries are decoded into those of the present format. What it did not store, such as names and
+definitions, is filled in from the configuration. All that happens in memory: its parts are used as
+they are, and each other entry is replaced when it is next written. So there is no moment of
+migration at which a crash could lose anything.
 """
 
+import dataclasses
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import product
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
+from consumer.config.specs import Config, StreamSpec
+from consumer.runtime import StartOverError
 from consumer.state.checkpoint import (
+    Checkpoint,
     CheckpointIndex,
     Departure,
     Feed,
     Gap,
     GapReason,
+    Partition,
     PartitionCheckpoint,
     PartitionProgress,
     Position,
     RingCheckpoint,
     SketchCheckpoint,
     StreamCheckpoint,
+)
+from consumer.state.identity import described
+from consumer.windows.plan import (
+    SketchPlan,
+    digest,
+    find_max_groups,
+    first_settings,
+    plan_stream,
+    plan_streams,
+    stream_digest,
 )
 
 
@@ -45,6 +65,7 @@ class _Mark(Struct):
 
 
 def read_cursor(body: memoryview) -> PartitionCheckpoint | None:
+    """Decodes a partition's entry. Returns None if the partition was never really read."""
     cursor = msgspec.msgpack.decode(body, type=_Cursor)
     # A leader that did not answer could leave offset -1001.
     if cursor.position.offset < 0 and not any(feed.newest for feed in cursor.feeds.values()):
@@ -54,45 +75,172 @@ def read_cursor(body: memoryview) -> PartitionCheckpoint | None:
 
 
 def read_mark(body: memoryview) -> StreamCheckpoint:
+    """Decodes a stream's entry."""
     mark = msgspec.msgpack.decode(body, type=_Mark)
     return StreamCheckpoint(mark.watermark, mark.topics, mark.era, mark.departed)
 
 
-def describe_sketches(index: CheckpointIndex, now: int) -> None:
-    """Adds an entry for each sketch that has parts and none yet.
+def upgrade(index: CheckpointIndex, config: Config, seed: int, now: int) -> None:
+    """Fills in what format 1 did not store. Call it once, on an index that was just restored.
 
-    A sketch that a partition's reader had dropped cannot be told how far it was fed. It counts as
-    deleted, so that a backfill adds nothing twice.
+    State that the configuration does not recognise stays without a definition. It then matches
+    nothing, and is set aside until a start with the old file recognises it.
     """
-    newest: defaultdict[str, dict[str, int]] = defaultdict(dict)
-    for sketch, ring, start, *_ in index.sizes:
-        if sketch not in index.sketches:
-            newest[sketch][ring] = max(start, newest[sketch].get(ring, 0))
-    for sketch, starts in newest.items():
-        stream, is_whole = _stream_of(index, sketch)
-        epoch = index.streams[stream].clock_epoch if stream in index.streams else 0
+    _add_sketch_entries(index, now)
+    if not all(sketch.definition for sketch in index.sketches.values()):
+        for stream, id in product(config.streams, list(index.streams)):
+            for former in _former_specs(stream, index.streams[id]):
+                if stream_digest(former) == id:
+                    _recognise(index, id, stream, former, config, seed, now)
+                    break
+    for partition, stored in index.partitions.items():
+        index.partitions[partition] = _with_ring_names(stored, index)
+
+
+def upgrade_change(checkpoint: Checkpoint, index: CheckpointIndex) -> None:
+    """Fills in a checkpoint that a replica of release 0.2.0 wrote after the index was restored."""
+    for partition, stored in checkpoint.partitions.items():
+        checkpoint.partitions[partition] = stored and _with_ring_names(stored, index)
+    for id, mark in checkpoint.streams.items():
+        if not mark.definition and (known := index.streams.get(id)):
+            checkpoint.streams[id] = replace(
+                known,
+                watermark=mark.watermark,
+                topics=mark.topics,
+                clock_epoch=mark.clock_epoch,
+                departed=mark.departed,
+            )
+
+
+def was_begun_with(seed: int, index: CheckpointIndex, config: Config) -> bool:
+    """Returns whether the state has a sketch with this seed, which format 1 did not store."""
+    stored = {id for id, _ in _feeds_without_ring_names(index)}
+    return any(s.fingerprint in stored for p in plan_streams(config, seed) for s in p.sketches)
+
+
+def _feeds_without_ring_names(
+    index: CheckpointIndex,
+) -> Iterator[tuple[str, tuple[str, Partition]]]:
+    """Yields each sketch id that a feed of format 1 names, with the feed's stream and partition."""
+    for partition, stored in index.partitions.items():
+        for stream, progress in stored.streams.items():
+            for feed in progress.feeds:
+                yield from ((id, (stream, partition)) for id, rings in feed.rings if not rings)
+
+
+def _add_sketch_entries(index: CheckpointIndex, now: int) -> None:
+    """Adds an entry for each sketch that has parts or feeds, and no entry yet.
+
+    If a partition's reader had dropped a sketch, nothing tells how far that was fed. It then
+    counts as deleted, so that a backfill adds nothing twice.
+    """
+    feeds: defaultdict[str, set[tuple[str, Partition]]] = defaultdict(set)
+    for id, feed in _feeds_without_ring_names(index):
+        feeds[id].add(feed)
+    newest_panes: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for id, ring, start, *_ in index.sizes:
+        if id not in index.sketches:
+            newest_panes[id][ring] = max(start, newest_panes[id].get(ring, 0))
+    for id in sorted({*feeds, *newest_panes} - index.sketches.keys()):
+        stream = min((stream for stream, _ in feeds[id]), default="")
+        mark = index.streams.get(stream) or StreamCheckpoint(0, {})
+        read = {(stream, p) for p in mark.partitions() if p in index.partitions}
+        is_fed = bool(stream) and read <= feeds[id]
         rings = {
-            r: RingCheckpoint(0 if is_whole else at + 1, epoch, now) for r, at in starts.items()
+            ring: RingCheckpoint(0 if is_fed else newest + 1, mark.clock_epoch, now)
+            for ring, newest in newest_panes[id].items()
         }
-        index.sketches[sketch] = SketchCheckpoint(stream, rings)
+        index.sketches[id] = SketchCheckpoint(stream, rings)
 
 
-def _stream_of(index: CheckpointIndex, sketch: str) -> tuple[str, bool]:
-    """Its stream, and whether each partition that the stream now has says how far it was fed."""
-    naming = {
-        (stream, partition)
-        for partition, stored in index.partitions.items()
-        for stream, progress in stored.streams.items()
-        if any(id == sketch for feed in progress.feeds for id, _ in feed.rings)
+def _former_specs(stream: StreamSpec, stored: StreamCheckpoint) -> Iterator[StreamSpec]:
+    """Yields what the stream may have been, since format 1 kept only a digest of its settings.
+
+    It may have had other topics, and no `message`, which a schema file of several now needs.
+    """
+    schemas, key_schemas = (
+        (each, each and dataclasses.replace(each, message=None))
+        for each in (stream.schema, stream.key_schema)
+    )
+    topic_lists = stream.topics, tuple(stored.topics)
+    for topics, schema, key_schema in product(topic_lists, schemas, key_schemas):
+        yield dataclasses.replace(stream, topics=topics, schema=schema, key_schema=key_schema)
+
+
+def _recognise(
+    index: CheckpointIndex,
+    id: str,
+    stream: StreamSpec,
+    former: StreamSpec,
+    config: Config,
+    seed: int,
+    now: int,
+) -> None:
+    """Describes a stored stream that was begun as `former`, and those sketches that it still has.
+
+    A redacted sketch is also looked for without `redact`, so that its clear keys get deleted.
+    """
+    clear = tuple(
+        dataclasses.replace(each, selection=dataclasses.replace(each.selection, redact=False))
+        for each in stream.sketches
+        if each.selection.redact
+    )
+    sketches = (*stream.sketches, *clear)
+    plan = plan_stream(dataclasses.replace(stream, sketches=sketches), seed, config.secret)
+    if not (mark := index.streams[id]).definition:
+        index.streams[id] = replace(
+            mark,
+            name=stream.name,
+            definition=plan.definition,
+            subscription=former.topics,
+            exclusions=former.exclude_topics,
+        )
+    for sketch in plan.sketches:
+        for sketch_id, as_it_was in _stored_as(sketch, id, index):
+            names = tuple(ring.name for ring in sketch.layout.rings)
+            rings = dict.fromkeys(names, RingCheckpoint(0, mark.clock_epoch, now))
+            rings |= index.sketches[sketch_id].rings
+            index.sketches[sketch_id] = described(as_it_was, id, rings, names)
+
+
+def _stored_as(
+    sketch: SketchPlan, stream_id: str, index: CheckpointIndex
+) -> Iterator[tuple[str, SketchPlan]]:
+    """Yields the id that a sketch had in format 1, and its plan with the `max_groups` of then."""
+    unknown = {id for id, stored in index.sketches.items() if not stored.definition}
+    settings = first_settings(sketch, stream_id)
+    if (id := digest(settings)) in unknown:
+        yield id, sketch
+    elif sketch.spec.labels and id not in index.sketches:
+        for id, value in find_max_groups(settings, unknown).items():
+            spec = dataclasses.replace(sketch.spec, max_groups=value)
+            definition = sketch.definition | {"max_groups": value}
+            yield id, dataclasses.replace(sketch, spec=spec, definition=definition)
+
+
+def _with_ring_names(stored: PartitionCheckpoint, index: CheckpointIndex) -> PartitionCheckpoint:
+    """Returns the checkpoint with rings in every feed. One of format 1 names only sketches."""
+
+    def rings_of(id: str) -> tuple[str, ...]:
+        if (sketch := index.sketches.get(id)) is None:
+            raise StartOverError("A replica of release 0.2.0 has begun a sketch")
+        return sketch.first_rings or tuple(sketch.rings)
+
+    def named(feed: Feed) -> Feed:
+        return replace(feed, rings=tuple((id, rings or rings_of(id)) for id, rings in feed.rings))
+
+    feeds = (feed for progress in stored.streams.values() for feed in progress.feeds)
+    if all(rings for feed in feeds for _, rings in feed.rings):
+        return stored
+    streams = {
+        id: replace(progress, feeds=tuple(map(named, progress.feeds)))
+        for id, progress in stored.streams.items()
     }
-    if not naming:
-        return "", False
-    stream, _ = min(naming)
-    partitions = index.streams[stream].partitions() if stream in index.streams else ()
-    return stream, all((stream, p) in naming for p in partitions if p in index.partitions)
+    return replace(stored, streams=streams)
 
 
 def _progress(old: _Feed, offset: int) -> PartitionProgress:
+    """Returns one feed for each time from which some of the sketches were fed."""
     sketches: defaultdict[int, list[str]] = defaultdict(list)
     for sketch, since in sorted(old.since.items()):
         sketches[since].append(sketch)

@@ -22,8 +22,8 @@ from consumer.state.checkpoint import (
     Rings,
     partitions_of,
 )
-from consumer.windows.layout import Segment
-from consumer.windows.plan import RingId, StreamPlan
+from consumer.windows.layout import Segment, Stretch
+from consumer.windows.plan import RingId, SketchPlan, StreamPlan
 from consumer.windows.watermark import ARRIVALS_HALF_LIFE, ENOUGH_ARRIVALS
 
 _TOLERATED_LATE_SHARE = 0.1
@@ -115,6 +115,16 @@ class Completeness:
             coverage.gaps.add(GapReason.LATE)
         return coverage
 
+    def most_complete(self, sketch: SketchPlan, window: Stretch) -> Stretch:
+        """Returns the window in its own panes, unless a ring with longer ones lacks less of it.
+
+        That happens after an edit to the windows, where Kafka cannot fill the new ring, or not yet.
+        """
+        if not self._lacks_until(sketch, window):
+            return window
+        choices = [window, *sketch.stand_ins(window, self._stored.watermark, self._index)]
+        return min(choices, key=lambda choice: self._lacks_until(sketch, choice))
+
     @cached_property
     def delay(self) -> int:
         """Returns the delay within which 95% of recent records arrived, or 0 if that is short."""
@@ -125,6 +135,17 @@ class Completeness:
             if beyond > _SHARE_BEYOND_DELAY:
                 return delay
         return 0
+
+    def _lacks_until(self, sketch: SketchPlan, window: Stretch) -> int:
+        """Returns the time up to which a window lacks records that another ring may have, or 0."""
+        latest = 0
+        for segment in sketch.layout.split(window.panes):
+            ring = RingId(sketch.fingerprint, segment.ring)
+            ends = [m.until for m in self._missing_from(ring) if m not in self._missing_everywhere]
+            ends += [b.until + CLOCK_SLACK for feed in self._feeds[ring] for _, b in feed.backfills]
+            if (end := max(ends, default=0)) > segment.start:
+                latest = max(latest, min(end, segment.stop))
+        return latest
 
     def _feeds_by_ring(self) -> defaultdict[RingId, Counter[_FeedState]]:
         """Returns how many partitions feed each ring in each state."""
@@ -137,7 +158,7 @@ class Completeness:
                 by_rings[feed.rings][state] += 1
         by_ring: defaultdict[RingId, Counter[_FeedState]] = defaultdict(Counter)
         for rings, states in by_rings.items():
-            for ring in self._stream.rings_of(rings):
+            for ring in RingId.all_of(rings):
                 by_ring[ring] += states
         return by_ring
 
@@ -156,7 +177,7 @@ class Completeness:
     def _missing_topics(self) -> Iterator[_Missing]:
         """Yields a gap if a topic that the file asks for is absent, or is not being read."""
         spec, stored = self._stream.spec, self._stored
-        if stored.definition and not (
+        if not (
             {*spec.topics} <= {*stored.subscription}
             and {*stored.exclusions} <= {*spec.exclude_topics}
         ):
@@ -186,7 +207,7 @@ class Completeness:
         stored = self._index.partitions[partition]
         for feed in progress.feeds:
             is_level = stored.gone and feed.idle_since is None and not feed.backfills
-            if is_level and ring in self._stream.rings_of(feed.rings):
+            if is_level and ring in RingId.all_of(feed.rings):
                 return feed.gap.merged(stored.gap)
         return None
 

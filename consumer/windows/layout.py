@@ -1,12 +1,17 @@
-"""Which rings a sketch keeps, and which of their panes make up each window."""
+"""Which rings a sketch keeps, and which of their panes make up each window.
+
+A pane holds a few seconds or minutes of records, and a ring is a sketch's panes of one length.
+Times are in milliseconds since the epoch.
+"""
 
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
 from itertools import pairwise
+from typing import cast
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -15,58 +20,114 @@ from consumer.config.specs import CalendarWindow, Period, SlidingWindow, WindowS
 from consumer.records import Times
 from consumer.runtime import DAY, HOUR, MINUTE, NEVER, SECOND
 
-# How time is cut into panes, and how long panes are kept.
+# Each length divides the next, so panes of different rings fit together without gap or overlap.
+_PANE_LENGTHS = (
+    *(1, 20, 100, 200),
+    *(SECOND, 2 * SECOND, 10 * SECOND, 30 * SECOND),
+    *(MINUTE, 2 * MINUTE, 10 * MINUTE, 30 * MINUTE),
+    *(HOUR, 2 * HOUR, 6 * HOUR, 12 * HOUR, DAY),
+)
+_LEAST_PANES = 30
+_SHORTEST_PERIOD = {"day": DAY, "week": 7 * DAY, "month": 28 * DAY}
+_LONGEST_PERIOD = {"day": DAY + HOUR, "week": 7 * DAY + HOUR, "month": 31 * DAY + HOUR}
 
 
 @dataclass(frozen=True)
-class _Ring(ABC):
-    """It holds the panes that start in [floor, until): all, unless a longer window extended it."""
+class Ring(ABC):
+    """A ring holds the records whose time is in [floor, until), in panes of one length.
 
+    The keyword fields come from the stored state, and matter only after an edit to the windows.
+    """
+
+    pane_name: str
+    """Its kind of panes as text, such as `10000ms` or `day UTC`."""
+    length: int
+    """The most time that one pane covers."""
+    grain: int
+    """Every edge of a pane is a multiple of this."""
+    keep: int
+    """How far back from the watermark it keeps panes."""
     floor: int = field(default=0, kw_only=True)
     until: int = field(default=NEVER, kw_only=True)
+    """It is set in an *extension*, which holds the time before another ring's floor."""
     generation: int = field(default=0, kw_only=True)
-    """Tells an extension from a deleted one of the same reach."""
+    """This tells an extension from a deleted one that ended at the same time."""
+    base: str = field(default="", kw_only=True)
+    """The name that it is stored under, which tells the panes that it was begun with."""
+    widened_at: int = field(default=0, kw_only=True)
+    """Records from before this time go into the shorter panes that it was begun with."""
 
     @property
     def name(self) -> str:
-        if self.until == NEVER:
-            return self.pane_name
-        return f"{self.pane_name}<{self.until}.{self.generation}"
+        base = self.base or self.pane_name
+        return base if self.until == NEVER else f"{base}<{self.until}.{self.generation}"
+
+    @property
+    def first_panes(self) -> "Ring":
+        return ring_named(self.base or self.pane_name)
 
     def horizon(self, watermark: int) -> int:
-        """The start of the oldest pane that is still needed."""
+        """Returns the start of the oldest pane that is still needed."""
         return max(self._oldest(watermark), self.floor)
+
+    def panes_at(self, moment: int, widened_at: int) -> "Ring":
+        """Returns a ring with the panes that this one has at a moment, if widened at that time."""
+        return self.first_panes if moment < widened_at else self
+
+    def pane_of(self, moment: int) -> int:
+        """Returns the start of the pane that a record of this time is stored in.
+
+        That is `start_of`, unless the ring was widened. The first wide pane then starts at that
+        time, so that a replica with the old windows cannot take it for an expired one.
+        """
+        if moment < self.widened_at:
+            return self.first_panes.start_of(moment)
+        return max(self.start_of(moment), self.widened_at)
+
+    def fits_into(self, other: "Ring", watermark: int) -> bool:
+        """Returns whether no pane of this ring lies across an edge of the other's longer panes."""
+        edge = other.horizon(watermark)
+        while edge <= watermark and self.start_of(edge) == edge:
+            edge = other.end_of(edge)
+        return edge > watermark and self.length < other.length
+
+    def rolls_up_into(self, other: "Ring") -> bool:
+        """Returns whether the other ring's panes can always be merged from this one's."""
+        is_plain = self.until == other.until == NEVER and not other.widened_at
+        return is_plain and other.grain % self.length == 0
+
+    def is_fine_enough_for(self, window_length: int) -> bool:
+        """Returns whether a window of this length still means something when read in its panes."""
+        return 2 * self.length <= window_length
 
     @property
     @abstractmethod
-    def pane_name(self) -> str: ...
+    def pane_count(self) -> int:
+        """Returns the most panes that it holds at once."""
+
+    @abstractmethod
+    def start_of(self, moment: int) -> int:
+        """Returns the last edge of a pane at or before the moment."""
+
+    @abstractmethod
+    def end_of(self, moment: int) -> int:
+        """Returns the first edge of a pane after the moment."""
 
     @abstractmethod
     def _oldest(self, watermark: int) -> int: ...
 
 
 @dataclass(frozen=True)
-class FixedRing(_Ring):
-    """Panes of one length, aligned to the epoch."""
+class FixedRing(Ring):
+    """Its panes all have the same length, and are aligned to the epoch."""
 
-    length: int
-    keep: int
-
-    @property
-    def pane_name(self) -> str:
-        return f"{self.length}ms"
-
-    @property
-    def grain(self) -> int:
-        """Every edge of a pane is a multiple of this."""
-        return self.length
+    @classmethod
+    def of(cls, length: int, keep: int = 0) -> "FixedRing":
+        return cls(f"{length}ms", length, length, keep)
 
     @property
     def pane_count(self) -> int:
         return self.keep // self.length + 1
-
-    def keeping(self, keep: int) -> "FixedRing":
-        return replace(self, keep=keep)
 
     def start_of(self, moment: int) -> int:
         return moment - moment % self.length
@@ -79,32 +140,21 @@ class FixedRing(_Ring):
 
 
 @dataclass(frozen=True)
-class CalendarRing(_Ring):
-    """One pane for each day, week or month of a time zone."""
+class CalendarRing(Ring):
+    """It has one pane for each day, week or month of a time zone."""
 
     period: Period
     timezone: str
-    pane_count: int
+
+    @classmethod
+    def of(cls, period: Period, timezone: str, pane_count: int = 0) -> "CalendarRing":
+        length = _LONGEST_PERIOD[period]
+        grain = 15 * MINUTE  # every zone's offset is a multiple
+        return cls(f"{period} {timezone}", length, grain, pane_count * length, period, timezone)
 
     @property
-    def pane_name(self) -> str:
-        return f"{self.period} {self.timezone}"
-
-    @property
-    def grain(self) -> int:
-        return 15 * MINUTE  # every zone's offset is a multiple
-
-    @property
-    def length(self) -> int:
-        """At most: periods differ in length."""
-        return {"day": 1, "week": 7, "month": 31}[self.period] * DAY + HOUR
-
-    @property
-    def keep(self) -> int:
-        return self.pane_count * self.length
-
-    def keeping(self, keep: int) -> "CalendarRing":
-        return replace(self, pane_count=keep // self.length)
+    def pane_count(self) -> int:
+        return self.keep // self.length
 
     def start_of(self, moment: int, periods_back: int = 0) -> int:
         zone = ZoneInfo(self.timezone)
@@ -127,23 +177,22 @@ class CalendarRing(_Ring):
         return date(year, month + 1, 1)
 
 
-Ring = FixedRing | CalendarRing
+def base_name(ring: str) -> str:
+    """Returns the name of the ring that an extension extends. Any other name is returned as is."""
+    return ring.partition("<")[0]
 
 
-# Each length divides the next, so panes of different rings fit together without gap or overlap.
-_PANE_LENGTHS = (
-    *(1, 20, 100, 200),
-    *(SECOND, 2 * SECOND, 10 * SECOND, 30 * SECOND),
-    *(MINUTE, 2 * MINUTE, 10 * MINUTE, 30 * MINUTE),
-    *(HOUR, 2 * HOUR, 6 * HOUR, 12 * HOUR, DAY),
-)
-_LEAST_PANES = 30
-_SHORTEST_PERIOD = {"day": DAY, "week": 7 * DAY, "month": 28 * DAY}
+def ring_named(name: str) -> Ring:
+    """Returns a ring with the panes that a stored name tells, such as `10000ms#1`."""
+    period, _, timezone = name.partition("#")[0].partition(" ")
+    if timezone:
+        return CalendarRing.of(cast("Period", period), timezone)
+    return FixedRing.of(int(period.removesuffix("ms")))
 
 
 @dataclass(frozen=True)
 class Segment:
-    """The panes of one ring that start in [start, stop)."""
+    """A segment is the panes of one ring that start in [start, stop)."""
 
     ring: str
     start: int
@@ -152,7 +201,10 @@ class Segment:
 
 @dataclass(frozen=True)
 class Stretch:
-    """One window at one moment."""
+    """These are the panes that make up one window at one watermark.
+
+    Its segments name their rings by `pane_name`. `Layout.split` gives the stored names.
+    """
 
     name: str
     panes: Segment
@@ -161,20 +213,24 @@ class Stretch:
 
 
 class Layout:
+    """A layout has the rings for a sketch's windows, and says which panes each window takes.
+
+    The *lookback* is the time before each window that the sketch's `history` or `baseline` needs.
+    """
+
     def __init__(self, windows: Sequence[WindowSpec], lookback: int | None) -> None:
         self._windows = windows
         self._lookback = lookback
-        sliding = [window for window in windows if isinstance(window, SlidingWindow)]
-        self._lengths = self._pane_lengths(sliding)
-        self._fixed = {
-            length: FixedRing(length, keep) for length, keep in self._keeps(sliding).items()
-        }
+        self.sliding_windows = [window for window in windows if isinstance(window, SlidingWindow)]
+        self._lengths = self._pane_lengths()
+        self._fixed = {length: FixedRing.of(length, keep) for length, keep in self._keeps().items()}
         self._calendar = {
-            window: CalendarRing(window.name, window.timezone, 2 + self._past_periods(window))
+            window: CalendarRing.of(window.name, window.timezone, 2 + self._past_periods(window))
             for window in windows
             if isinstance(window, CalendarWindow)
         }
         self.rings: tuple[Ring, ...] = (*self._fixed.values(), *self._calendar.values())
+        self._needed_keeps = {ring.pane_name: ring.keep for ring in self.rings}
 
     @property
     def grain(self) -> int:
@@ -185,18 +241,23 @@ class Layout:
         twin.rings = tuple(rings)
         return twin
 
-    def extended(self, floor_of: Callable[[str], int], watermark: int) -> "Layout":
-        """For rings that were stored with a shorter reach than their windows have now.
+    def ring_of(self, window: WindowSpec) -> Ring:
+        """Returns the ring that a window is normally read from."""
+        if isinstance(window, SlidingWindow):
+            return self._fixed[_pane_length(window.length)]
+        return self._calendar[window]
 
-        The panes before a stored ring's floor go to an extension, which is a ring of its own and
-        so is backfilled by itself. It is of no more use once the windows have passed the floor.
-        """
-        return self.with_rings(
-            each for ring in self.rings for each in _extended(ring, floor_of, watermark)
-        )
+    def needed_keep(self, ring: Ring) -> int:
+        """Returns how far back the windows need this ring to go, or 0 for a stand-in."""
+        return self._needed_keeps.get(ring.pane_name, 0)
+
+    def as_stand_in(self, ring: Ring) -> Ring:
+        """Returns the ring with a `keep` that covers every window that has shorter panes."""
+        shorter = (each.keep for each in self._fixed.values() if each.length < ring.length)
+        return replace(ring, keep=max(shorter) + (self._lookback or 0) + 3 * ring.length)
 
     def split(self, segment: Segment) -> list[Segment]:
-        """The segment, cut where its ring's extensions take over, oldest first."""
+        """Returns the segment under stored names, cut where extensions take over, oldest first."""
         return [
             Segment(ring.name, max(segment.start, ring.floor), min(segment.stop, ring.until))
             for ring in reversed(self.rings)
@@ -206,20 +267,28 @@ class Layout:
         ]
 
     def horizon(self, watermark: int) -> int:
-        """Older records are of no use to any window."""
+        """Returns the time before which records are of no use to any window."""
         return min(ring.horizon(watermark) for ring in self.rings)
 
     def finest_starts(self, times: Times, watermark: int) -> Times:
-        """Each time rounded down as far as all the rings that still hold it allow."""
+        """Rounds each time down as far as it can go without changing its pane in any ring."""
         (_, grain), *shorter = sorted((r.horizon(watermark), r.grain) for r in self.rings)
         grains: int | Times = grain
         oldest = times.min()
         for horizon, ring_grain in shorter:
             grain = math.gcd(grain, ring_grain)
             grains = grain if oldest >= horizon else np.where(times >= horizon, grain, grains)
-        return times - times % grains
+        starts = times - times % grains
+        for ring in self.rings:
+            if ring.widened_at:
+                edges = np.minimum(times - times % ring.first_panes.grain, ring.widened_at)
+                starts = np.where(times >= ring.floor, np.maximum(starts, edges), starts)
+            if ring.until != NEVER:
+                starts = np.where(times >= ring.until, np.maximum(starts, ring.until), starts)
+        return starts
 
     def stretches(self, watermark: int) -> Iterator[Stretch]:
+        """Yields the panes of every window. A calendar window also has its previous period."""
         for window in self._windows:
             if isinstance(window, SlidingWindow):
                 yield self._sliding(window, watermark)
@@ -227,50 +296,74 @@ class Layout:
                 yield self._period(window, window.name, watermark, 0)
                 yield self._period(window, f"previous_{window.name}", watermark, 1)
 
+    def stand_ins(
+        self, window: Stretch, watermark: int, first_widened_at: Mapping[str, int]
+    ) -> Iterator[Stretch]:
+        """Yields a sliding window as each ring with longer panes has it, the finest first.
+
+        It then starts at that ring's edge before its own start, so that it leaves no record out.
+        """
+        own, (start, stop) = ring_named(window.panes.ring), (window.panes.start, window.panes.stop)
+        for ring in sorted(self.rings, key=lambda ring: ring.length):
+            panes = ring.panes_at(start, first_widened_at.get(ring.name, 0))
+            edge = panes.start_of(start)
+            is_coarser = isinstance(own, FixedRing) and ring.length > own.length
+            holds_start = ring.horizon(watermark) <= edge and start < ring.until
+            if is_coarser and holds_start and panes.is_fine_enough_for(stop - start):
+                past = Segment(ring.pane_name, ring.start_of(edge - (self._lookback or 0)), edge)
+                present = Segment(ring.pane_name, edge, ring.end_of(watermark))
+                yield Stretch(window.name, present, (past,) if window.past else ())
+
     def tail(self, window: SlidingWindow, length: int, watermark: int) -> Stretch:
-        """The fewest of a window's panes that cover its last stretch of this length."""
-        ring = self._fixed[_pane_length(window.length)]
-        panes = Segment(ring.name, ring.start_of(watermark - length), ring.end_of(watermark))
+        """Returns the fewest of a window's panes that cover its last `length` milliseconds."""
+        ring = self.ring_of(window)
+        panes = Segment(ring.pane_name, ring.start_of(watermark - length), ring.end_of(watermark))
         return Stretch(window.name, panes, ())
 
     def runs(self, watermark: int) -> Iterator[Segment]:
-        """The newest panes of each ring, so few that no stretch to come lies within them.
+        """Yields, for each ring, the newest panes, among which repeated keys may be dropped.
 
-        A window that takes one of them takes all the later ones. A lookback that does covers
-        the time of all the earlier ones, or takes all the later ones. That holds for as long as
-        the watermark does not go back.
+        That is safe because a window that takes one of these panes takes all the later ones. A
+        lookback that takes one covers all the earlier ones, or takes all the later ones. Both
+        hold only for as long as the watermark does not go back.
         """
+        names = {ring.pane_name: ring.name for ring in self.rings if ring.until == NEVER}
         for ring in self._fixed.values():
             start, stop = ring.horizon(watermark), ring.end_of(watermark)
             if self._lookback is not None:
                 # Finer rings reach up to one of the lookback's own panes into it.
                 start = max(start, stop - self._lookback + _pane_length(self._lookback))
-            yield Segment(ring.name, start, stop)
+            yield Segment(names[ring.pane_name], start, stop)
 
     def _sliding(self, window: SlidingWindow, watermark: int) -> Stretch:
+        """Returns a window's panes. Its lookback goes on in ever coarser rings."""
         chain = [self._fixed[length] for length in self._chain(window)]
         start = edge = chain[0].end_of(watermark - window.length - 1)
         past = []
         if self._lookback is not None:
             for finer, coarser in pairwise(chain):
-                past.append(Segment(finer.name, coarser.start_of(edge), edge))
+                past.append(Segment(finer.pane_name, coarser.start_of(edge), edge))
                 edge = coarser.start_of(edge)
-            past.append(Segment(chain[-1].name, chain[-1].start_of(start - self._lookback), edge))
-        panes = Segment(chain[0].name, start, chain[0].end_of(watermark))
+            past.append(
+                Segment(chain[-1].pane_name, chain[-1].start_of(start - self._lookback), edge)
+            )
+        panes = Segment(chain[0].pane_name, start, chain[0].end_of(watermark))
         return Stretch(window.name, panes, tuple(past))
 
     def _period(self, window: CalendarWindow, name: str, watermark: int, back: int) -> Stretch:
+        """Returns the pane of the day, week or month that lies `back` periods in the past."""
         ring = self._calendar[window]
         start = ring.start_of(watermark, back)
         periods = self._past_periods(window)
-        past = (Segment(ring.name, ring.start_of(start, periods), start),) if periods else ()
-        return Stretch(name, Segment(ring.name, start, ring.end_of(start)), past)
+        past = (Segment(ring.pane_name, ring.start_of(start, periods), start),) if periods else ()
+        return Stretch(name, Segment(ring.pane_name, start, ring.end_of(start)), past)
 
     def _past_periods(self, window: CalendarWindow) -> int:
         return math.ceil((self._lookback or 0) / _SHORTEST_PERIOD[window.name])
 
-    def _pane_lengths(self, sliding: Sequence[SlidingWindow]) -> list[int]:
-        lengths = {_pane_length(window.length) for window in sliding}
+    def _pane_lengths(self) -> list[int]:
+        """Returns the pane lengths of all sliding windows and of the lookback, shortest first."""
+        lengths = {_pane_length(window.length) for window in self.sliding_windows}
         if self._lookback is None or not lengths:
             return sorted(lengths)
         coarsest = _pane_length(self._lookback)
@@ -284,14 +377,15 @@ class Layout:
         return sorted(lengths)
 
     def _chain(self, window: SlidingWindow) -> list[int]:
-        """The window's pane length, then the coarser ones that its lookback uses."""
+        """Returns the window's pane length, then the coarser ones that its lookback uses."""
         own = _pane_length(window.length)
         coarsest = max(own, _pane_length(self._lookback or 0))
         return [length for length in self._lengths if own <= length <= coarsest]
 
-    def _keeps(self, sliding: Sequence[SlidingWindow]) -> dict[int, int]:
+    def _keeps(self) -> dict[int, int]:
+        """Returns, for each pane length, how far back its ring has to go."""
         keeps = dict.fromkeys(self._lengths, 0)
-        for window in sliding:
+        for window in self.sliding_windows:
             chain = self._chain(window)
             beyond = 0 if self._lookback is None else self._lookback + chain[-1]
             for length, extra in zip(chain, [*chain[1:], beyond], strict=True):
@@ -299,15 +393,6 @@ class Layout:
         return keeps
 
 
-def _extended(ring: Ring, floor_of: Callable[[str], int], watermark: int) -> list[Ring]:
-    """The ring and its extensions, newest first."""
-    if floor_of(ring.name) <= ring.horizon(watermark):
-        return [ring]
-    floor = ring.end_of(floor_of(ring.name) - 1)
-    if floor >= ring.until:  # this extension was deleted, so its name is spent
-        return _extended(replace(ring, generation=ring.generation + 1), floor_of, watermark)
-    return [replace(ring, floor=floor), *_extended(replace(ring, until=floor), floor_of, watermark)]
-
-
-def _pane_length(stretch: int) -> int:
-    return max((n for n in _PANE_LENGTHS if n * _LEAST_PANES <= stretch), default=1)
+def _pane_length(window: int) -> int:
+    """Returns the longest pane length that cuts a window into at least 30 panes."""
+    return max((n for n in _PANE_LENGTHS if n * _LEAST_PANES <= window), default=1)

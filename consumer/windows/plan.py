@@ -1,87 +1,282 @@
-"""Digests of the settings that give stored state its meaning.
+"""Plans, which are all that is needed to keep and read a configuration's sketches.
 
-A change to what is hashed here makes every deployment start afresh. A new setting must
-therefore join only when it is not at its default.
+A plan joins a spec with the seed, a layout, and the digests that identify its stored state. A
+change to what is digested here makes every deployment start afresh, so a new setting may join a
+digest only when it is not at its default.
 """
 
+import dataclasses
 import hashlib
 import json
 import re
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from consumer.config.specs import Condition, Config, SketchSpec, StreamSpec
 from consumer.extract.table import stored_key
 from consumer.fields import Call, Composite, Each, Field, FieldPath, Lookup, Step
-from consumer.runtime import DAY, MINUTE
-from consumer.state.checkpoint import Rings, StreamCheckpoint
+from consumer.runtime import DAY, MINUTE, StartOverError
+from consumer.state.checkpoint import CheckpointIndex, Rings, StreamCheckpoint
 from consumer.types.base import Aggregator, Setup
-from consumer.windows.layout import Layout, Ring
+from consumer.windows.layout import Layout, Stretch
+
+SET_ASIDE_FOR = 7 * DAY
+_FIELD_TIME_MARGIN = 5 * MINUTE
+_BLOCK_PANES = 5
+_MOST_GROUPS = 100_000  # the highest `max_groups` that release 0.3 allowed
 
 
-def stream_fingerprint(stream: StreamSpec) -> str:
-    return _digest(
-        name=stream.name,
-        topics=sorted(stream.topics),
-        exclude_topics=sorted(stream.exclude_topics),
-        format=stream.format,
-        key_format=stream.key_format,
-        message=stream.schema and stream.schema.message,
-        key_message=stream.key_schema and stream.key_schema.message,
-        framing=stream.framing,
-        split=stream.split,
-        pattern=stream.pattern,
-        time=stream.time if isinstance(stream.time, str) else _plain(stream.time),
+class RingId(NamedTuple):
+    sketch: str
+    ring: str
+
+    @classmethod
+    def all_of(cls, stored: Rings) -> frozenset["RingId"]:
+        """Returns the rings that a stored feed names. `as_stored` does the opposite."""
+        return frozenset(cls(sketch, ring) for sketch, rings in stored for ring in rings)
+
+
+def as_stored(rings: Collection[RingId]) -> Rings:
+    """Returns the rings grouped by sketch, as a feed names them."""
+    names = defaultdict(list)
+    for sketch, ring in sorted(rings):
+        names[sketch].append(ring)
+    return tuple((sketch, tuple(own)) for sketch, own in names.items())
+
+
+@dataclass(frozen=True)
+class SketchPlan:
+    spec: SketchSpec
+    aggregator: Aggregator[Any]
+    layout: Layout
+    fingerprint: str
+    """The id of its state, which is a digest of the settings that the state was begun with."""
+    definition: dict[str, object] = dataclasses.field(compare=False)
+    """The settings that say what it counts, without names, topics or windows."""
+
+    def with_rings(self, rings: Collection[RingId]) -> "SketchPlan":
+        own = [ring for ring in self.layout.rings if (self.fingerprint, ring.name) in rings]
+        return replace(self, layout=self.layout.with_rings(own))
+
+    def with_every_group(self) -> "SketchPlan":
+        return replace(self, spec=replace(self.spec, max_groups=sys.maxsize))
+
+    def stand_ins(self, window: Stretch, watermark: int, index: CheckpointIndex) -> list[Stretch]:
+        """Returns a window as each of the sketch's rings with longer panes has it."""
+        stored = index.sketches.get(self.fingerprint)
+        widened_at = (
+            {n: ring.first_widened_at for n, ring in stored.rings.items()} if stored else {}
+        )
+        return list(self.layout.stand_ins(window, watermark, widened_at))
+
+    def check_panes(self, index: CheckpointIndex) -> None:
+        """Raises StartOverError if another replica has given one of its rings longer panes."""
+        for ring in self.layout.rings:
+            stored = index.ring(self.fingerprint, ring.name)
+            if stored and (stored.panes.length, stored.panes.name) > (ring.length, ring.pane_name):
+                raise StartOverError("Another configuration has changed the stored state")
+
+    @property
+    def merges_in_any_order(self) -> bool:
+        """Returns false if there are groups, since the order decides which are folded away."""
+        return self.aggregator.merges_in_any_order and not self.spec.labels
+
+    @property
+    def is_thinned(self) -> bool:
+        """Returns whether keys that neighbouring panes repeat are dropped.
+
+        They are not if there are groups, since the group that kept a key may be folded away.
+        """
+        return self.aggregator.thinned is not None and not self.spec.labels
+
+    def block_length(self, ring: str) -> int:
+        """Returns the time that a block of panes covers whose merge is cached, or 0 for none.
+
+        The merge of some samples is mostly as large as all of them, and so would save nothing.
+        """
+        if not self.spec.labels or self.aggregator.thinned is not None:
+            return 0
+        return _BLOCK_PANES * next(each.length for each in self.layout.rings if each.name == ring)
+
+
+@dataclass(frozen=True)
+class StreamPlan:
+    spec: StreamSpec
+    sketches: tuple[SketchPlan, ...]
+    fingerprint: str
+    """The id under which its watermark and its feeds are stored."""
+    definition: str
+    """A digest of how it decodes records and finds their time."""
+
+    @cached_property
+    def rings(self) -> frozenset[RingId]:
+        return frozenset(
+            RingId(sketch.fingerprint, ring.name)
+            for sketch in self.sketches
+            for ring in sketch.layout.rings
+        )
+
+    def as_subscribed(self, stored: StreamCheckpoint) -> StreamSpec:
+        """Returns the spec with the topics that the stored stream's last writer had."""
+        return replace(self.spec, topics=stored.subscription, exclude_topics=stored.exclusions)
+
+    @property
+    def by_arrival(self) -> bool:
+        return self.spec.time == "arrival"
+
+    @property
+    def margin(self) -> int:
+        """Returns how far a record's time field may run ahead of Kafka's timestamp for it."""
+        return 0 if isinstance(self.spec.time, str) else _FIELD_TIME_MARGIN
+
+    def horizon(self, watermark: int, rings: Collection[RingId] | None = None) -> int:
+        """Returns the time before which records are of no use to these rings, or to any."""
+        return min(
+            ring.horizon(watermark)
+            for sketch in self.sketches
+            for ring in sketch.layout.rings
+            if rings is None or (sketch.fingerprint, ring.name) in rings
+        )
+
+
+def plan_streams(config: Config, seed: int) -> tuple[StreamPlan, ...]:
+    """Returns the plans for a start with no stored state."""
+    return tuple(plan_stream(stream, seed, config.secret) for stream in config.streams)
+
+
+def plan_stream(stream: StreamSpec, seed: int, secret: bytes | None) -> StreamPlan:
+    id = stream_digest(stream)
+    definition = stream_digest(replace(stream, name="", topics=(), exclude_topics=()))
+    sketches = tuple(_plan_sketch(each, id, definition, seed, secret) for each in stream.sketches)
+    return StreamPlan(stream, sketches, id, definition)
+
+
+def _plan_sketch(
+    sketch: SketchSpec, stream_id: str, stream_definition: str, seed: int, secret: bytes | None
+) -> SketchPlan:
+    spec = sketch.aggregator
+    watched = tuple(stored_key(text, sketch.selection, secret) for text in spec.watched)
+    aggregator = spec.build(Setup(seed, secret if sketch.keyed else None, watched))
+    layout = Layout(sketch.windows, aggregator.lookback)
+    settings = _sketch_settings(sketch, aggregator.merge_settings, seed, secret)
+    by = [_plain(field) for field in sorted(dict(sketch.selection.by).values(), key=_field_digest)]
+    definition = settings | {"stream": stream_definition, "name": "", "rings": [], "by": by}
+    plan = SketchPlan(sketch, aggregator, layout, "", definition)
+    return replace(plan, fingerprint=digest(first_settings(plan, stream_id)))
+
+
+def reach(config: Config) -> int:
+    """Returns the longest time for which any pane is needed after it starts."""
+    return max(
+        stream.spec.lateness + ring.keep
+        for stream in plan_streams(config, seed=0)
+        for sketch in stream.sketches
+        for ring in sketch.layout.rings
     )
 
 
-def sketch_fingerprint(
-    stream: StreamSpec,
-    sketch: SketchSpec,
-    shape: Sequence[float],
-    rings: Sequence[Ring],
-    seed: int,
-    secret: bytes | None,
-) -> str:
+def digest(settings: Mapping[str, object]) -> str:
+    """Returns 16 hex digits that identify the settings. Those that are None do not count."""
+    return _hash(_as_json(settings))
+
+
+def stream_digest(stream: StreamSpec) -> str:
+    return digest(
+        {
+            "name": stream.name,
+            "topics": sorted(stream.topics),
+            "exclude_topics": sorted(stream.exclude_topics),
+            "format": stream.format,
+            "key_format": stream.key_format,
+            "message": stream.schema and stream.schema.message,
+            "key_message": stream.key_schema and stream.key_schema.message,
+            "framing": stream.framing,
+            "split": stream.split,
+            "pattern": stream.pattern,
+            "time": stream.time if isinstance(stream.time, str) else _plain(stream.time),
+        }
+    )
+
+
+def first_settings(sketch: SketchPlan, stream_id: str) -> dict[str, object]:
+    """Returns the settings whose digest is the id of state that this sketch begins."""
+    return sketch.definition | {
+        "stream": stream_id,
+        "name": sketch.spec.name,
+        "rings": sorted([ring.name, ring.keep] for ring in sketch.layout.rings),
+        "by": [_plain(field) for _, field in sketch.spec.selection.by],
+    }
+
+
+def find_max_groups(settings: Mapping[str, object], digests: Collection[str]) -> dict[str, int]:
+    """Returns those digests that the settings have with some `max_groups`, each with that value."""
+    if not digests:
+        return {}
+    return _try_every_max_groups(_as_json({**settings, "max_groups": -1}), frozenset(digests))
+
+
+@lru_cache(maxsize=256)  # a search takes a tenth of a second, and plans are made again and again
+def _try_every_max_groups(text: str, digests: frozenset[str]) -> dict[str, int]:
+    before, _, after = text.partition('"max_groups": -1')
+    tried = ((_hash(f'{before}"max_groups": {n}{after}'), n) for n in range(1, _MOST_GROUPS + 1))
+    return {found: value for found, value in tried if found in digests}
+
+
+def by_digests(sketch: SketchSpec) -> tuple[str, ...]:
+    """Returns a digest of each `by` field, in the order that the sketch's groups have them."""
+    return tuple(_field_digest(field) for _, field in sketch.selection.by)
+
+
+def with_by_order(sketch: SketchSpec, order: Sequence[str]) -> SketchSpec:
+    """Returns the sketch with its `by` labels in the order of these digests of their fields."""
+    unplaced = list(sketch.selection.by)
+    by = []
+    for wanted in order:
+        by.append(next(label for label in unplaced if _field_digest(label[1]) == wanted))
+        unplaced.remove(by[-1])
+    return replace(sketch, selection=replace(sketch.selection, by=tuple(by)))
+
+
+def _sketch_settings(
+    sketch: SketchSpec, shape: Sequence[float], seed: int, secret: bytes | None
+) -> dict[str, object]:
     selection = sketch.selection
     uses_secret = sketch.keyed or selection.redact
-    return _digest(
-        stream=stream_fingerprint(stream),
-        name=sketch.name,
-        type=sketch.aggregator.type,
-        shape=[float(number) for number in shape],
-        rings=sorted([ring.name, ring.keep] for ring in rings),
-        seed=seed,
-        secret=hashlib.sha256(secret).hexdigest() if secret and uses_secret else None,
-        keyed=sketch.keyed or None,
-        redact=selection.redact or None,
-        key=_plain(selection.key),
-        weight=selection.weight and _plain(selection.weight),
-        partner=selection.partner and _plain(selection.partner),
-        by=[_plain(field) for _, field in selection.by],
-        max_groups=sketch.max_groups if selection.by else None,
-        where=sorted(map(_condition, selection.where)),
-        count_missing=selection.count_missing or None,
-        prefix=selection.prefix,
-        prefix6=selection.prefix6,
-    )
+    return {
+        "type": sketch.aggregator.type,
+        "shape": [float(number) for number in shape],
+        "seed": seed,
+        "secret": hashlib.sha256(secret).hexdigest() if secret and uses_secret else None,
+        "keyed": sketch.keyed or None,
+        "redact": selection.redact or None,
+        "key": _plain(selection.key),
+        "weight": selection.weight and _plain(selection.weight),
+        "partner": selection.partner and _plain(selection.partner),
+        "max_groups": sketch.max_groups if selection.by else None,
+        "where": sorted(map(_condition, selection.where)),
+        "count_missing": selection.count_missing or None,
+        "prefix": selection.prefix,
+        "prefix6": selection.prefix6,
+    }
 
 
-def field_digest(field: Field) -> str:
-    return _digest(field=_plain(field))
+def _field_digest(field: Field) -> str:
+    return digest({"field": _plain(field)})
 
 
 def _condition(condition: Condition) -> str:
-    """Bounds count as floats, and only plain decimals as numbers, as in all stored state."""
+    """Returns a `where` test as text. Bounds are floats, and only plain decimals are numbers."""
     operand = float(condition.operand) if type(condition.operand) is int else condition.operand
     decimals = (text for text in condition.numbers if re.fullmatch(r"[-.0-9]+", text))
     return json.dumps([_plain(condition.field), condition.operator, operand, *decimals])
 
 
 def _plain(field: Field) -> object:
+    """Returns a field as lists and dictionaries, for JSON."""
     if isinstance(field, FieldPath):
         return [field.root, *map(_plain_step, field.steps)]
     if isinstance(field, Composite):
@@ -97,145 +292,10 @@ def _plain_step(step: Step) -> object:
     return None if isinstance(step, Each) else step
 
 
-def _digest(**settings: object) -> str:
+def _as_json(settings: Mapping[str, object]) -> str:
     given = {name: value for name, value in settings.items() if value is not None}
-    return hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()[:16]
+    return json.dumps(given, sort_keys=True)
 
 
-# Specs joined with the seed and the stored state: all that is needed to keep and read a sketch.
-
-SET_ASIDE_FOR = 7 * DAY
-_FIELD_TIME_MARGIN = 5 * MINUTE
-_BLOCK_PANES = 5
-
-
-class RingId(NamedTuple):
-    sketch: str
-    ring: str
-
-
-@dataclass(frozen=True)
-class SketchPlan:
-    spec: SketchSpec
-    aggregator: Aggregator[Any]
-    layout: Layout
-    fingerprint: str
-    """The id of its state: the fingerprint of the settings with which that was begun."""
-    definition: str = ""
-    first_rings: tuple[str, ...] = ()
-    needed_keeps: tuple[tuple[str, int], ...] = ()
-    """By pane name: what its windows need. `identity.py` sets these three."""
-
-    def with_rings(self, rings: Collection[RingId]) -> "SketchPlan":
-        own = [ring for ring in self.layout.rings if (self.fingerprint, ring.name) in rings]
-        return replace(self, layout=self.layout.with_rings(own))
-
-    def with_every_group(self) -> "SketchPlan":
-        return replace(self, spec=replace(self.spec, max_groups=sys.maxsize))
-
-    @property
-    def merges_in_any_order(self) -> bool:
-        """Which groups are folded away depends on the order."""
-        return self.aggregator.merges_in_any_order and not self.spec.labels
-
-    @property
-    def is_thinned(self) -> bool:
-        """Not with groups: one may be folded away, and then could not stand in for another."""
-        return self.aggregator.thinned is not None and not self.spec.labels
-
-    def block_length(self, ring: str) -> int:
-        """The time of the neighbouring panes whose merge a reader may keep, or 0 for none.
-
-        The merge of some samples is mostly as large as all of them, and so would save nothing.
-        """
-        if not self.spec.labels or self.aggregator.thinned is not None:
-            return 0
-        return _BLOCK_PANES * next(each.length for each in self.layout.rings if each.name == ring)
-
-
-@dataclass(frozen=True)
-class StreamPlan:
-    spec: StreamSpec
-    sketches: tuple[SketchPlan, ...]
-    fingerprint: str
-    definition: str = ""
-
-    @cached_property
-    def rings(self) -> frozenset[RingId]:
-        return frozenset(
-            RingId(sketch.fingerprint, ring.name)
-            for sketch in self.sketches
-            for ring in sketch.layout.rings
-        )
-
-    def as_subscribed(self, stored: StreamCheckpoint) -> StreamSpec:
-        """The spec, with the topics that its last writer had."""
-        if not stored.definition:  # in format 1, other topics made it another stream
-            return self.spec
-        return replace(self.spec, topics=stored.subscription, exclude_topics=stored.exclusions)
-
-    def rings_of(self, stored: Rings) -> frozenset[RingId]:
-        """A feed of format 1 names only its sketches."""
-        first = {sketch.fingerprint: sketch.first_rings for sketch in self.sketches}
-        return frozenset(
-            RingId(sketch, ring)
-            for sketch, rings in stored
-            for ring in rings or first.get(sketch) or ("",)
-        )
-
-    @property
-    def by_arrival(self) -> bool:
-        return self.spec.time == "arrival"
-
-    @property
-    def margin(self) -> int:
-        """Kafka seeks by its own timestamps, and a time field may run ahead of them."""
-        return 0 if isinstance(self.spec.time, str) else _FIELD_TIME_MARGIN
-
-    def horizon(self, watermark: int, rings: Collection[RingId] | None = None) -> int:
-        """Older records are of no use to these rings, or to any."""
-        return min(
-            ring.horizon(watermark)
-            for sketch in self.sketches
-            for ring in sketch.layout.rings
-            if rings is None or (sketch.fingerprint, ring.name) in rings
-        )
-
-
-def as_stored(rings: Collection[RingId]) -> Rings:
-    def names(sketch: str) -> Iterator[str]:
-        return (ring.ring for ring in sorted(rings) if ring.sketch == sketch and ring.ring)
-
-    return tuple((sketch, tuple(names(sketch))) for sketch in sorted({r.sketch for r in rings}))
-
-
-def plan_streams(config: Config, seed: int) -> tuple[StreamPlan, ...]:
-    return tuple(plan_stream(stream, seed, config.secret) for stream in config.streams)
-
-
-def plan_stream(stream: StreamSpec, seed: int, secret: bytes | None) -> StreamPlan:
-    sketches = tuple(_plan_sketch(stream, sketch, seed, secret) for sketch in stream.sketches)
-    return StreamPlan(stream, sketches, stream_fingerprint(stream))
-
-
-def _plan_sketch(
-    stream: StreamSpec, sketch: SketchSpec, seed: int, secret: bytes | None
-) -> SketchPlan:
-    spec = sketch.aggregator
-    watched = tuple(stored_key(text, sketch.selection, secret) for text in spec.watched)
-    aggregator = spec.build(Setup(seed, secret if sketch.keyed else None, watched))
-    layout = Layout(sketch.windows, aggregator.lookback)
-    fingerprint = sketch_fingerprint(
-        stream, sketch, aggregator.merge_settings, layout.rings, seed, secret
-    )
-    return SketchPlan(sketch, aggregator, layout, fingerprint)
-
-
-def reach(config: Config) -> int:
-    """The longest that any pane is needed after it starts."""
-    return max(
-        stream.spec.lateness + ring.keep
-        for stream in plan_streams(config, seed=0)
-        for sketch in stream.sketches
-        for ring in sketch.layout.rings
-    )
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -83,14 +83,14 @@ class PaneBuffer:
         for index, ring in enumerate(rings):
             members: defaultdict[int, list[Pane]] = defaultdict(list)
             for start, pane in sources:
-                if start >= horizons[ring]:
-                    members[ring.start_of(start)].append(pane)
+                if horizons[ring] <= start < ring.until:
+                    members[ring.pane_of(start)].append(pane)
             gains = [(start, Pane.merged(self._plan, panes)) for start, panes in members.items()]
             for start, gain in gains:
                 earlier = [changed[ring, start]] if (ring, start) in changed else []
                 changed[ring, start] = Pane.merged(self._plan, [*earlier, gain])
             # The coarser rings are made from this one's fewer panes, where those fit into theirs.
-            if all(coarser.grain % ring.length == 0 for coarser in rings[index + 1 :]):
+            if all(ring.rolls_up_into(coarser) for coarser in rings[index + 1 :]):
                 sources = [each for each in sources if each[0] < horizons[ring]] + gains
 
 
@@ -156,8 +156,7 @@ class PartWriter:
 
     def fill(self, checkpoint: Checkpoint, watermark: int, *, seal: bool) -> None:
         """Add this sketch's changes. With `seal`, leave no part that is still to be replaced."""
-        drained = self.buffer.drain(watermark).items()
-        gains = {(ring, start): pane for (ring, start), pane in drained if start < ring.until}
+        gains = self.buffer.drain(watermark)
         horizons = {ring: ring.horizon(watermark) for ring in self.plan.layout.rings}
         for by_pane in self._open, self._seals:
             for ring, start in [(r, start) for r, start in by_pane if start < horizons[r]]:

@@ -128,9 +128,8 @@ def test_a_new_sketch_backfills_while_the_others_stay_live(memory, start):
         {"streams": file(keys=KEYS | {"redact": True}), "secret": "another long secret"},
         {"streams": file(other=USERS), "secret": SECRET},
         {"streams": file("trial", topics="b"), "secret": SECRET},
-        {"streams": file("trial", topics="ab", keys=KEYS | {"redact": True}), "secret": SECRET},
     ],
-    ids=["field", "secret", "removed", "another file", "another file on more topics"],
+    ids=["field", "secret", "removed", "another file"],
 )
 def test_going_back_to_the_old_file_makes_it_whole_again(memory, start, mistake):
     right = file(keys=KEYS | {"redact": True})
@@ -249,3 +248,140 @@ def test_an_added_sketch_counts_and_explains_the_records_that_its_backfill_skips
     deployment.edit(file(windows=["1h", "day"], keys=KEYS, users=misspelt))
     assert deployment.counted("skipped") == 30
     assert "as missing. No record has value.usr; the fields of value are: app" in caplog.text
+
+
+def lines_of_check(deployment, streams):
+    node = deployment.nodes[0]
+    running, node.config = node.config, deployment.config(streams)
+    config, node.config = node.load(), running
+    stored = inspection.inspect(config, *inspect(deployment)[1:])
+    return list(change_lines(stored.streams, stored.index))
+
+
+@pytest.fixture
+def counted(memory, deployment):
+    """Starts a file on 1,000 records of topic `a`, which Kafka then deletes."""
+
+    def started(streams, age=MINUTE):
+        for topic in "ab":
+            memory.create_topic(2, name=topic)
+        produce(memory, "a", 1000, age)
+        deployment.start(streams)
+        for partition in range(2):
+            memory.delete_records("a", 500, partition)
+        return deployment
+
+    return started
+
+
+def hour(name="s", topics="a", **sketches):
+    return file(name, topics, ["1h"], **sketches)
+
+
+def over(*windows, **sketches):
+    return file(windows=windows, **sketches)
+
+
+BOTH = hour(keys=KEYS, users=USERS)
+APART = hour(users=USERS) | hour("t", keys=KEYS)
+EDITS = {
+    "rename and add a topic": [hour(), hour("t", "ab")],
+    "then revert and rename": [hour(), hour("t", "ab"), hour(), hour("u")],
+    "another topic": [hour(), hour(topics="b")],
+    "more groups": [hour(), hour(keys=KEYS | {"max_groups": 500})],
+    "fewer groups and back": [hour(), hour(keys=KEYS | {"max_groups": 1}), hour()],
+    "split": [BOTH, APART],
+    "join": [APART, BOTH],
+    "move and back": [APART, hour(keys=KEYS) | hour("t", users=USERS), APART],
+    "30d to 7d": [over("30d"), over("7d")],
+    "30d to 7d and back": [over("30d"), over("7d"), over("30d")],
+    "7d beside 30d": [over("30d"), over("30d", "7d"), over("7d")],
+    "1h to 45m": [over("1h"), over("45m")],
+    "1h to 30d and back": [over("1h"), over("30d"), over("1h")],
+    "all at once": [over("30d"), file("t", "ab", ["7d"], keys=KEYS | {"max_groups": 9})],
+}
+
+
+@pytest.mark.parametrize("files", EDITS.values(), ids=EDITS)
+def test_an_edit_keeps_what_kafka_no_longer_has(memory, counted, files):
+    deployment = counted(files[0])
+    for streams in files[1:]:
+        assert not any(
+            "new" in line or "empty" in line for line in lines_of_check(deployment, streams)
+        )
+        deployment.edit(streams)
+    [topics] = {stream["topics"][0] for stream in files[-1].values()}
+    produce(memory, topics, 5)
+    assert deployment.run(3).shows(sketch="keys") == (1005,)
+    deployment.stop()
+    assert deployment.start().shows(sketch="keys") == (1005,)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "age"),
+    [("7d", "30d", 6 * DAY), ("5m", "30d", MINUTE), ("1h", "week", 0), ("day", "7d", 0)],
+)
+def test_a_longer_window_keeps_the_counts_and_says_what_it_lacks(
+    memory, counted, before, after, age
+):
+    memory.produce(memory.create_topic(1, name="c"), [record("k", {}, timestamp=1)])
+    memory.delete_records("c", 1)
+    deployment = counted(file(topics="ac", windows=[before]), age)
+    deployment.edit(file(topics="ac", windows=[after]))
+    produce(memory, "a", 5)
+    assert deployment.run(3).shows(after) == (1005, "retention")
+
+
+def test_a_longer_window_adds_the_earlier_time_from_kafka(memory, deployment):
+    memory.create_topic(2, name="a")
+    for age in (3 * DAY, 70 * MINUTE, 50 * MINUTE):
+        produce(memory, "a", 10, age)
+    assert deployment.start(over("1h")).shows() == (10,)
+    assert deployment.edit(over("7d")).shows() == (30,)
+
+
+def test_a_shorter_window_uses_its_own_panes_where_kafka_can_fill_them(memory, deployment):
+    memory.create_topic(2, name="a")
+    for age in (7 * DAY + 4 * HOUR, DAY):
+        produce(memory, "a", 10, age)
+    assert deployment.start(over("30d")).edit(over("7d")).shows() == (10,)
+
+
+def test_panes_that_are_too_long_for_the_new_window_are_announced_and_leave_a_gap(counted):
+    deployment = counted(over("30d"))
+    assert lines_of_check(deployment, over("1h")) == [
+        "s/keys: kept, 1h starts empty and gets only what Kafka still has.",
+        "s/keys: the panes of windows that it no longer has are set aside.",
+    ]
+    assert deployment.edit(over("1h")).shows() == (0, "retention")
+
+
+def test_fewer_groups_fold_the_stored_ones(memory, counted):
+    deployment = counted(hour())
+    memory.produce("a", [record("k", {"app": "job", "zone": "eu"})])
+    deployment.run(3).stop()
+    view = deployment.start(hour(keys=KEYS | {"max_groups": 1})).view()
+    volumes = {group.labels["app"]: group.result.volume for group in view.results()}
+    assert volumes == {"web": 1000, "__other__": 1}
+
+
+def test_of_two_joined_states_the_one_that_holds_more_goes_on(memory, counted):
+    deployment = counted(hour("full"))
+    deployment.edit(hour("full") | hour("both", "ab"))
+    assert deployment.edit(hour("both", "ab", hot=KEYS)).shows() == (1000,)
+
+
+def test_a_sketch_that_is_not_edited_keeps_its_own_state(memory, counted):
+    deployment = counted(hour("both", "ab"))
+    produce(memory, "b", 7)
+    deployment.edit(hour("both", "ab") | hour("one"))
+    assert deployment.edit(hour("one")).shows() == (0, "retention")
+
+
+def test_a_topic_that_a_pattern_still_matches_is_not_called_unread(counted):
+    deployment = counted(hour(topics="ab"))
+    assert lines_of_check(deployment, hour(topics=["^a"])) == [
+        "s/keys: kept.",
+        "s: ^a is added, and read back as far as it goes.",
+        "s: b is no longer read. Its counts stay and age out.",
+    ]

@@ -6,7 +6,8 @@ import pytest
 
 from consumer.config.load import load_text
 from consumer.state import store as entries
-from consumer.state.checkpoint import CheckpointIndex, StreamCheckpoint
+from consumer.state import v1
+from consumer.state.checkpoint import CheckpointIndex, PartKey, StreamCheckpoint
 from consumer.state.identity import plan_on_state
 from consumer.state.sqlite import FILE_NAME, Database, create
 from consumer.windows.plan import plan_streams
@@ -73,8 +74,10 @@ def test_naming_the_message_at_the_upgrade_keeps_the_state(tmp_path):
 
     [before], index = plan_streams(config(""), 7), CheckpointIndex()
     index.streams[before.fingerprint] = StreamCheckpoint(NOON, {"t": 1})
+    index.sizes |= {PartKey(*ring, NOON, "writer", 0): 1 for ring in before.rings}
+    v1.upgrade(index, config("message: A"), 7, NOON)
     [after] = plan_on_state(config("message: A"), 7, index, NOON)
-    assert after.rings == before.rings
+    assert after.sketches[0].fingerprint == before.sketches[0].fingerprint
     assert after.spec.schema.message == "A"
 
 

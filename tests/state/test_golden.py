@@ -112,6 +112,15 @@ def test_it_can_be_edited_like_any_other(deployment, version):
     assert deployment.shows("1h", "keys") == (3600,)
 
 
+def test_it_is_found_when_the_upgrade_comes_with_an_edit(deployment, version):
+    settings = settings_of(version)
+    deployment.cluster.create_topic(name="u")
+    stream = settings["streams"]["s"] | {"topics": ["t", "u"]}
+    stream["sketches"]["users"]["max_groups"] = 50
+    deployment.start({"s": stream}, secret=settings["secret"])
+    assert deployment.shows("1h", "keys") == deployment.shows("1h", "users") == (3600,)
+
+
 @pytest.mark.parametrize("lands", [False, True])
 def test_a_crash_at_the_first_checkpoint_after_an_upgrade_loses_nothing(
     tmp_path, monkeypatch, lands

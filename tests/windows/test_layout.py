@@ -47,7 +47,7 @@ def test_windows_and_lookbacks_fit_their_rings(windows, lookback, watermark):
     ],
 )
 def test_calendar_periods(period, zone, moment, start, end):
-    ring = CalendarRing(period, zone, 2)
+    ring = CalendarRing.of(period, zone, 2)
     assert ring.start_of(instant(moment)) == instant(start)
     assert ring.end_of(instant(moment)) == instant(end)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from consumer.keys import as_bytes
 from consumer.state.checkpoint import GapReason, Partition
+from consumer.windows.plan import RingId
 from tests.support.memory_kafka.cluster import StoredRecord
 
 MEMORY_OF_A_SKETCH = 1_500_000
@@ -125,5 +126,5 @@ def _was_fed(record, stream, ring, index):
     return any(
         offset < feed.offset and not any(b.offset <= offset < b.stop for b in feed.backfills)
         for feed in feeds
-        if ring in stream.rings_of(feed.rings)
+        if ring in RingId.all_of(feed.rings)
     )
