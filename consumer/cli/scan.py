@@ -4,7 +4,7 @@ import gc
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -43,9 +43,8 @@ from consumer.survey.profile import name_of
 from consumer.survey.skip_log import Tally
 from consumer.types.base import Aggregator, Output, SketchResult
 from consumer.web.api import results_document
-from consumer.windows.pane import Pane
 from consumer.windows.plan import plan_stream
-from consumer.windows.runs import CodedRows, RunBuilder
+from consumer.windows.writer import PaneBuffer
 
 # It is fixed, so that the same input gives the same answer. `keyed` is for crafted input.
 _SEED = 1
@@ -61,8 +60,7 @@ class _StreamScan:
         """With the id of the records' cluster, keys are masked as the service masks them."""
         self._secret = config.secret
         plan = plan_stream(stream, _SEED, config.secret)
-        self._panes = {sketch.spec.name: Pane.merged(sketch, []) for sketch in plan.sketches}
-        self._runs = {s.spec.name: RunBuilder(s.aggregator.hasher) for s in plan.sketches}
+        self._buffers = {sketch.spec.name: PaneBuffer(sketch) for sketch in plan.sketches}
 
     def add(self, batch: Batch) -> set[Skip]:
         """Counts a batch, and returns the reasons for which any of its records were skipped."""
@@ -70,7 +68,7 @@ class _StreamScan:
         for _, extracted in self.tally.extract(batch):
             cache: ColumnCache = {}
             for name, rows in extracted.rows.items():
-                self._count(name, self._runs[name].add(rows, None, cache))
+                self._buffers[name].add(rows, None, 0, cache)
             reasons.update(reason for _, reason in extracted.skips)
         return reasons
 
@@ -85,19 +83,11 @@ class _StreamScan:
 
     def windows(self) -> tuple[WindowResult, ...]:
         """Returns each sketch's result for all that was added."""
-        for name, runs in self._runs.items():
-            self._count(name, runs.drain())
         masker = Masker.of(self._secret, self.cluster_id)
         return tuple(
-            WindowResult(self.stream.name, "all", None, pane, masker)
-            for pane in self._panes.values()
+            WindowResult(self.stream.name, "all", None, buffer.total(), masker)
+            for buffer in self._buffers.values()
         )
-
-    def _count(self, name: str, runs: Iterable[CodedRows]) -> None:
-        for run in runs:
-            pane = self._panes[name]
-            pane = self._panes[name] = Pane.merged(pane.plan, [pane], run)
-            self._runs[name].fit(pane.nbytes)
 
 
 def _scan_lines(scans: Sequence[_StreamScan], files: Sequence[InputFile]) -> None:

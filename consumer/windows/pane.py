@@ -1,4 +1,7 @@
-"""One sketch's records over some stretch of time, split into a bounded number of groups."""
+"""A pane holds one sketch's records of one time range, split into a bounded number of groups.
+
+This module merges panes, and turns them into their stored bytes and back.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,9 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import zstandard
 
+from consumer.records import Rows
 from consumer.runtime import NEVER, SketchwatchError
 from consumer.windows.plan import SketchPlan
-from consumer.windows.runs import CodedRows
 from sketches.arrays import Array, renumbered
 from sketches.dictionary import CodedKeys
 from sketches.grouped import MergeInput, NewRows, SketchArray, reduce_by_group
@@ -21,41 +24,41 @@ from sketches.inputs import key_column
 
 GroupName = tuple[bytes, ...]
 Labels = tuple[CodedKeys, ...]
-"""A column for each `by` label."""
+"""There is a column for each `by` label."""
 
 
 @dataclass(frozen=True)
 class Group:
+    """A group is the records of a pane that have the same `by` labels."""
+
     sketch: Any
     volume: float
     largest_weight: float
-    """Of any one record. Panes of layout 1 did not note it, and give 0."""
+    """This is the weight of its heaviest record, or 0 in a pane of format 1."""
     missed: float | None
-    """The most volume that it may have lost to `other`. None if it lost no record."""
+    """This is the most volume that it may have lost to `other`, or None if it lost no record."""
 
 
 @dataclass(frozen=True, eq=False)
 class Pane:
-    """Keeps the heaviest `max_groups` groups, and folds the rest into one more, `other`."""
+    """A pane keeps its heaviest `max_groups` groups, and folds the rest into one more, `other`."""
 
     plan: SketchPlan
     labels: Labels
-    """A row for each named group."""
+    """There is a row for each named group."""
     missed: Array
-    """`Group.missed` of each named group, with NaN for None."""
+    """This has `Group.missed` for each named group, with NaN for None."""
     volumes: Array
-    """Of the named groups, and then of `other` if any group was folded. So are the next two."""
+    """This and the next two cover the named groups, and then `other` if any was folded."""
     largest_weights: Array
     sketches: SketchArray
     folded: float | None
-    """The most volume that any one group without a name has in `other`."""
+    """This is the most volume that any one unnamed group has in `other`, if there is one."""
     oldest: int
     newest: int
 
     @classmethod
-    def merged(
-        cls, plan: SketchPlan, panes: Sequence["Pane"], rows: CodedRows | None = None
-    ) -> "Pane":
+    def merged(cls, plan: SketchPlan, panes: Sequence["Pane"], rows: Rows | None = None) -> "Pane":
         """The records of the panes and the rows. The result may be one of the panes."""
         if len(panes) == 1 and rows is None and len(panes[0].missed) <= plan.spec.max_groups:
             return panes[0]
@@ -69,22 +72,21 @@ class Pane:
         groups = _Grouping(plan, panes, members)
         parts = [MergeInput(p.sketches, groups.targets(n, p)) for n, p in enumerate(panes)]
         largest = [(part.groups, p.largest_weights) for part, p in zip(parts, panes, strict=True)]
-        size, run = len(groups.volumes), None
+        size, new = len(groups.volumes), None
         if rows is not None:
-            run = NewRows(
-                rows.keys, groups.targets(-1).take(row_members), rows.weights, rows.partners
-            )
-            if run.weights is None:
-                largest.append((groups.targets(-1), np.ones(count)))
+            targets = groups.targets(-1)
+            new = NewRows(rows.keys, targets.take(row_members), rows.weights, rows.partners)
+            if new.weights is None:
+                largest.append((targets, np.ones(count)))
             else:
-                largest.append((run.groups, run.weights))
+                largest.append((new.groups, new.weights))
         return cls(
             plan,
             groups.labels,
             groups.missed,
             groups.volumes,
             reduce_by_group(np.maximum, 0.0, size, largest),
-            plan.aggregator.empty_array.merge(parts, size, run),
+            plan.aggregator.empty_array.merge(parts, size, new),
             groups.folded,
             min((oldest for oldest, _ in moments), default=NEVER),
             max((newest for _, newest in moments), default=-NEVER),
@@ -96,7 +98,7 @@ class Pane:
 
     @property
     def sketch(self) -> Any:
-        """Of a pane that has records, and whose sketch is not split by labels."""
+        """Returns the one sketch of a pane that has records and no `by` labels."""
         return self.plan.aggregator.blank.with_array(self.sketches)
 
     def with_sketch(self, sketch: Any) -> "Pane":
@@ -104,7 +106,7 @@ class Pane:
 
     @cached_property
     def groups(self) -> dict[GroupName, Group]:
-        """The named groups one by one, for reading."""
+        """Returns the named groups by their labels."""
         columns = [labels.column().to_pylist() for labels in self.labels]
         return {
             tuple(column[n] for column in columns): self._group(n, None if np.isnan(lost) else lost)
@@ -121,6 +123,7 @@ class Pane:
             yield self.other
 
     def missed_by(self, name: GroupName) -> float | None:
+        """Returns the most volume that a group may have in `other`, or None if it has none."""
         return self.groups[name].missed if name in self.groups else self.folded
 
     def _group(self, number: int, missed: float | None) -> Group:
@@ -130,14 +133,14 @@ class Pane:
 
 @dataclass(frozen=True)
 class _Members:
-    """The named groups of one input of a merge."""
+    """These are the named groups of one input of a merge."""
 
     labels: Labels
     volumes: Array
 
 
 class _Grouping:
-    """Which groups a merge keeps, and where each group of its inputs goes."""
+    """This decides which groups a merge keeps, and where each group of its inputs goes."""
 
     def __init__(self, plan: SketchPlan, panes: Sequence[Pane], inputs: Sequence[_Members]) -> None:
         """The first inputs are those of the panes."""
@@ -168,7 +171,7 @@ class _Grouping:
             self.volumes = np.append(self.volumes, other)
 
     def targets(self, index: int, pane: Pane | None = None) -> Array:
-        """For each group of that input, its number in the result."""
+        """Returns for each group of one input its number in the result."""
         targets: Array = self._numbers[self._places[index]]
         if pane is None or pane.folded is None:
             return targets
@@ -176,7 +179,7 @@ class _Grouping:
 
 
 def _distinct(labels: Labels, rows: int) -> tuple[Labels, Array, int]:
-    """The distinct rows, the place of each row among them, and their number."""
+    """Returns the distinct rows of labels, each row's place among them, and their number."""
     places, count = np.zeros(rows, np.intp), min(rows, 1)
     for column in labels:
         width = len(column.dictionary)
@@ -189,7 +192,7 @@ def _distinct(labels: Labels, rows: int) -> tuple[Labels, Array, int]:
 
 
 def _heaviest(labels: Labels, volumes: Array, most: int) -> Array:
-    """Of groups that tie, the first by name."""
+    """Returns the indexes of the heaviest groups. Of those that tie, the first by name wins."""
     if len(volumes) <= most:
         return np.arange(len(volumes))
     names = [str(n) for n in range(1 + len(labels))]
@@ -197,10 +200,8 @@ def _heaviest(labels: Labels, volumes: Array, most: int) -> Array:
     return np.sort(pc.bottom_k_unstable(table, most, names).to_numpy().astype(np.intp))
 
 
-# The stored form of a pane: one Zstandard frame around its layout's number and MessagePack.
-
-# Layout 1 has no number. It starts with the header of a MessagePack array, which is never this.
-_LAYOUT_2 = b"\x02"
+# Format 1 has no such byte. It starts with the header of a MessagePack array, which is never this.
+_FORMAT_2 = b"\x02"
 
 
 class _StoredPane(msgspec.Struct, array_like=True):
@@ -229,6 +230,7 @@ class _StoredPane1(msgspec.Struct, array_like=True):
 
 
 def dump_pane(pane: Pane) -> bytes:
+    """Returns a pane as stored: a Zstandard frame of the format's number and MessagePack."""
     stored = _StoredPane(
         pane.oldest,
         pane.newest,
@@ -239,16 +241,18 @@ def dump_pane(pane: Pane) -> bytes:
         pane.folded,
         memoryview(pane.sketches.to_bytes()),
     )
-    msgspec.msgpack.Encoder().encode_into(stored, body := bytearray(_LAYOUT_2), -1)
+    body = bytearray(_FORMAT_2)
+    msgspec.msgpack.Encoder().encode_into(stored, body, -1)
     frame = zstandard.compress(body, level=1)
     return bytes(memoryview(frame))  # the frame still holds a buffer as large as its input
 
 
 def load_pane(plan: SketchPlan, data: bytes) -> Pane:
+    """Reads a stored pane of either format."""
     try:
         body = zstandard.decompress(data)
-        if not body.startswith(_LAYOUT_2):
-            return _load_layout_1(plan, body)
+        if not body.startswith(_FORMAT_2):
+            return _load_format_1(plan, body)
         stored = msgspec.msgpack.decode(memoryview(body)[1:], type=_StoredPane)
         sketches = plan.aggregator.empty_array.from_bytes(stored.sketches, len(stored.volumes))
     except (ValueError, msgspec.DecodeError, zstandard.ZstdError) as error:
@@ -268,8 +272,8 @@ def load_pane(plan: SketchPlan, data: bytes) -> Pane:
     )
 
 
-def _load_layout_1(plan: SketchPlan, body: bytes) -> Pane:
-    """Each group had a whole sketch of its own."""
+def _load_format_1(plan: SketchPlan, body: bytes) -> Pane:
+    """Reads a pane of format 1, in which each group had a sketch of its own."""
     stored, aggregator = msgspec.msgpack.decode(body, type=_StoredPane1), plan.aggregator
     named = [group for _, group in stored.groups]
     groups = named if stored.other is None else [*named, stored.other]

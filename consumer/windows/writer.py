@@ -1,9 +1,13 @@
-"""Turns what a sketch has taken in into the parts of a checkpoint."""
+"""Takes one sketch's rows into panes, and turns what those gained into a checkpoint's parts.
+
+`PaneBuffer` holds what has come since the last checkpoint. `PartWriter` decides for each pane
+whether to store only its gain, or all that this writer has put into it.
+"""
 
 import itertools
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,65 +17,110 @@ from consumer.state.checkpoint import Checkpoint, Part, PartKey, PartKind
 from consumer.windows.layout import Ring
 from consumer.windows.pane import Pane, dump_pane, load_pane
 from consumer.windows.plan import SketchPlan
-from consumer.windows.runs import CodedRows, RunBuilder
 from sketches.arrays import run_starts
-
-# Records that one sketch has taken in since the last checkpoint.
+from sketches.dictionary import CodedKeys
+from sketches.grouped import BUFFER_ROWS, RowBuffer
 
 PaneId = tuple[Ring, int]
+"""A pane is identified by its ring and its start."""
 
+MAX_OPEN_PARTS = 24
+# A past pane is sealed when its records pause, which frees a backfill's memory. But only so
+# often: stragglers would otherwise pile up parts.
+_MAX_SEALS = 4
 # A backlog opens many of the finest panes between two checkpoints, which the rings hold in fewer.
 _ROLL_UP_ROWS = 200_000
 _ROLL_UP_PANES = 8
+_BYTES_PER_ROW = 32
 
 
 class PaneBuffer:
-    """Updates only the finest panes, and rolls them up into the rings now and then."""
+    """This holds what one sketch has taken in since the last checkpoint.
+
+    Rows wait until many have gathered, since each merge has a fixed cost. They are then merged
+    into the finest panes only, which are rolled up into the rings now and then.
+    """
 
     def __init__(self, plan: SketchPlan) -> None:
         self._plan = plan
-        self._runs = RunBuilder(plan.aggregator.hasher)
+        self._waiting = RowBuffer()
+        self._chunks: list[Rows] = []
+        """The waiting rows are dictionary-encoded in chunks of a fixed size, which saves memory."""
+        self._chunks_per_merge = 1
         self._finest: dict[int, Pane] = {}
         self._finest_rows = 0
         self._changed: dict[PaneId, Pane] = {}
 
-    def add(self, rows: Rows, times: Times, watermark: int, cache: ColumnCache) -> None:
-        """`times` has one for each row, and none before the layout's horizon."""
-        for run in self._runs.add(rows, times, cache):
-            self._count(run, watermark)
-            if self._finest_rows >= _ROLL_UP_ROWS and len(self._finest) >= _ROLL_UP_PANES:
-                self._roll_up(watermark)
+    def add(self, rows: Rows, times: Times | None, watermark: int, cache: ColumnCache) -> None:
+        """Takes rows with their times, none of which is too old for the sketch's rings.
+
+        Without times, all rows go into a single pane, for `total`.
+        """
+        columns = Rows(rows.keys, rows.weights, rows.partners, rows.by, times).columns
+        for chunk in self._waiting.add(columns, lambda: BUFFER_ROWS):
+            self._chunks.append(Rows.of(_encoded(column, cache) for column in chunk))
+            if len(self._chunks) >= self._chunks_per_merge:
+                self._merge_chunks(watermark)
+                if self._finest_rows >= _ROLL_UP_ROWS and len(self._finest) >= _ROLL_UP_PANES:
+                    self._roll_up(watermark)
 
     def drain(self, watermark: int) -> dict[PaneId, Pane]:
-        """What each unexpired pane of each ring has gained. The buffer is then empty."""
-        for run in self._runs.drain():
-            self._count(run, watermark)
+        """Returns what each unexpired pane of each ring has gained, and empties the buffer."""
+        self._merge_all(watermark)
         self._roll_up(watermark)
         changed, self._changed = self._changed, {}
         return changed
 
-    def _count(self, run: CodedRows, watermark: int) -> None:
-        held = 0
-        for start, rows in self._by_pane(run, watermark):
-            earlier = [self._finest[start]] if start in self._finest else []
-            self._finest[start] = pane = Pane.merged(self._plan, earlier, rows)
-            held += pane.nbytes
-        self._finest_rows += len(run.keys)
-        self._runs.fit(held)
+    def total(self) -> Pane:
+        """Returns one pane of all the rows that were added without times, as in a scan."""
+        self._merge_all(0)
+        return Pane.merged(self._plan, list(self._finest.values()))
 
-    def _by_pane(self, run: CodedRows, watermark: int) -> Iterator[tuple[int, CodedRows]]:
-        assert run.times is not None
-        layout = self._plan.layout
-        first, last = layout.finest_starts(np.array([run.times.min(), run.times.max()]), watermark)
-        if first == last:
-            yield int(first), run
+    def _merge_all(self, watermark: int) -> None:
+        """Merges every waiting row into the finest panes, although the last chunk is not full."""
+        for chunk in self._waiting.drain():
+            self._chunks.append(Rows.of(_encoded(column, {}) for column in chunk))
+        if self._chunks:
+            self._merge_chunks(watermark)
+
+    def _merge_chunks(self, watermark: int) -> None:
+        """Merges the encoded chunks into the finest panes."""
+        rows = Rows.of(map(self._joined, zip(*(c.columns for c in self._chunks), strict=True)))
+        self._chunks, pane_bytes = [], 0
+        for start, own in self._by_pane(rows, watermark):
+            earlier = [self._finest[start]] if start in self._finest else []
+            self._finest[start] = Pane.merged(self._plan, earlier, own)
+            pane_bytes += self._finest[start].nbytes
+        self._finest_rows += len(rows)
+        # A merge takes time for all that the panes hold, so large panes wait for more rows.
+        self._chunks_per_merge = 1 + pane_bytes // (BUFFER_ROWS * _BYTES_PER_ROW)
+
+    def _joined(self, columns: Sequence[Any]) -> Any:
+        """Returns the chunks of one column end to end."""
+        if len(columns) == 1 or columns[0] is None:
+            return columns[0]
+        if isinstance(columns[0], np.ndarray):
+            return np.concatenate(columns)
+        dictionary, codes = CodedKeys.aligned(columns, self._plan.aggregator.hasher)
+        return CodedKeys(dictionary, np.concatenate(codes))
+
+    def _by_pane(self, rows: Rows, watermark: int) -> Iterator[tuple[int, Rows]]:
+        """Yields the start of each finest pane that the rows fall into, with its rows."""
+        if rows.times is None:
+            yield 0, rows
             return
-        starts = layout.finest_starts(run.times, watermark)
+        layout, extremes = self._plan.layout, np.array([rows.times.min(), rows.times.max()])
+        first, last = layout.finest_starts(extremes, watermark)
+        if first == last:
+            yield int(first), rows
+            return
+        starts = layout.finest_starts(rows.times, watermark)
         order = np.argsort(starts, kind="stable")
-        for rows in np.split(order, np.flatnonzero(run_starts(starts[order]))[1:]):
-            yield starts.item(rows[0]), run.take(rows)
+        for indexes in np.split(order, np.flatnonzero(run_starts(starts[order]))[1:]):
+            yield starts.item(indexes[0]), rows.take(indexes)
 
     def _roll_up(self, watermark: int) -> None:
+        """Merges the finest panes into the gains of every ring, and drops expired gains."""
         rings = sorted(self._plan.layout.rings, key=lambda ring: ring.length)
         horizons = {ring: ring.horizon(watermark) for ring in rings}
         sources, self._finest, self._finest_rows = sorted(self._finest.items()), {}, 0
@@ -94,19 +143,32 @@ class PaneBuffer:
                 sources = [each for each in sources if each[0] < horizons[ring]] + gains
 
 
-# What one writer remembers of the parts that it has stored for one pane.
+def _encoded(column: Any, cache: ColumnCache) -> Any:
+    """Returns a column of keys dictionary-encoded, and any other column as it is."""
+    if column is None or isinstance(column, np.ndarray):
+        return column
+    # Sketches of one field fill their chunks together, and so share codes and hashes.
+    known = cache.setdefault((CodedKeys, len(column)), [])
+    for other, keys in known:
+        if column.equals(other):
+            return keys
+    keys = CodedKeys.of(column)
+    known.append((column, keys))
+    return keys
 
 
-class Contribution:
+class _Contribution:
+    """This is what one writer remembers of the parts that it has stored for one pane."""
+
     def __init__(self, plan: SketchPlan) -> None:
         self._plan = plan
         self.parts: list[Part] = []
-        """Those that a later part is to replace."""
+        """These are the parts that a later one is to replace."""
         self._known: list[Any] = []
-        """Sketches of recent parts, sealed ones too."""
+        """These are the sketches of its recent parts, sealed ones too."""
 
     def news(self, gain: Pane) -> Pane:
-        """The gain, less what readers have from the earlier ones."""
+        """Returns a gain without the keys that readers already have from the earlier parts."""
         aggregator = self._plan.aggregator
         if not self._plan.is_thinned or aggregator.beyond is None:
             return gain
@@ -118,27 +180,22 @@ class Contribution:
         return gain
 
     def forget_known(self) -> None:
-        """Frees memory. The next part may be larger for it."""
+        """Frees the memory of the known sketches. The next part may be larger for it."""
         self._known = []
 
-    def whole(self, gain: Pane | None) -> Pane:
+    def merged_with(self, gain: Pane | None) -> Pane:
+        """Returns the stored parts and the gain as one pane."""
         panes = [load_pane(self._plan, part.data) for part in self.parts]
         return Pane.merged(self._plan, [*panes, gain] if gain else panes)
 
 
-MAX_OPEN_PARTS = 24
-# A past pane is sealed when its records pause, which frees a backfill's memory. But only so
-# often: stragglers would otherwise pile up parts.
-_MAX_SEALS = 4
-
-
 def is_brief(ring: Ring, interval: int) -> bool:
-    """Whether a pane sees so few checkpoints that joining its parts is not worth the writing."""
+    """Returns whether a ring's panes see too few checkpoints to be worth joining their parts."""
     return ring.length <= 2 * interval
 
 
 class PartWriter:
-    """Stores only what changed, and a pane whole when it closes or has many parts.
+    """A writer stores each pane's gain, and joins its parts when it closes or has many.
 
     It assumes that each checkpoint it filled was stored. If one may not have been, the writer
     must be thrown away: its successor has another id, and so replaces none of its parts.
@@ -150,7 +207,7 @@ class PartWriter:
         self._interval = interval
         self._id = secrets.token_hex(8)
         self._numbers = itertools.count()
-        self._open: dict[PaneId, Contribution] = defaultdict(lambda: Contribution(plan))
+        self._open: dict[PaneId, _Contribution] = defaultdict(lambda: _Contribution(plan))
         self._seals: Counter[PaneId] = Counter()
         self._last_watermark = 0
 
@@ -181,6 +238,7 @@ class PartWriter:
         self._last_watermark = watermark
 
     def _closes(self, pane_id: PaneId, watermark: int, is_idle: bool) -> bool:
+        """Returns whether the watermark has just passed a pane, or a past one has gone idle."""
         ring, start = pane_id
         end = ring.end_of(start)
         if end > self._last_watermark:
@@ -190,14 +248,16 @@ class PartWriter:
     def _replace(
         self, checkpoint: Checkpoint, pane_id: PaneId, gain: Pane | None, kind: PartKind
     ) -> None:
+        """Stores all that this writer has put into a pane as one part, and retires the others."""
         own = self._open.pop(pane_id)
         checkpoint.retired += [part.key for part in own.parts]
-        pane = own.whole(gain)
+        pane = own.merged_with(gain)
         if kind == PartKind.WHOLE:  # it starts a new contribution, to which all of it is news
             pane = self._open[pane_id].news(pane)
         self._add(checkpoint, pane_id, pane, kind)
 
     def _add(self, checkpoint: Checkpoint, pane_id: PaneId, pane: Pane, kind: PartKind) -> None:
+        """Adds a part under a key that has never been used."""
         ring, start = pane_id
         key = PartKey(self.plan.fingerprint, ring.name, start, self._id, next(self._numbers))
         part = Part(key, kind, dump_pane(pane))

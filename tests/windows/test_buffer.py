@@ -5,11 +5,10 @@ import pyarrow as pa
 import pytest
 
 from consumer.records import Rows
-from consumer.windows import runs
+from consumer.windows import writer
 from consumer.windows.pane import dump_pane
 from consumer.windows.plan import plan_streams
 from consumer.windows.writer import PaneBuffer
-from sketches import Hasher
 from tests.support.records import config_of
 from tests.windows.pane_cases import CASES
 
@@ -22,8 +21,8 @@ WEIGHTS, TIMES = _random.random(COUNT), NOON + _random.integers(5000, size=COUNT
 
 
 @pytest.fixture(autouse=True)
-def short_runs(monkeypatch):
-    monkeypatch.setattr(runs, "RUN_ROWS", 1000)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(writer, "BUFFER_ROWS", 1000)
 
 
 def drained(sketches, batch, windows=("1m", "5m"), times=TIMES):
@@ -48,16 +47,11 @@ def test_batching_changes_no_byte():
     assert others == [first] * 3
 
 
-def test_each_distinct_key_of_a_run_is_hashed_once_for_all_panes_and_sketches(monkeypatch):
-    hashed, hash_many = [], Hasher.hash_many
-
-    def counted(hasher, keys):
-        hashed.append(len(keys))
-        return hash_many(hasher, keys)
-
-    monkeypatch.setattr(Hasher, "hash_many", counted)
-    drained({name: CASES[name] for name in ("cardinality", "duplicates", "membership-by")}, 500)
-    assert hashed == [len(KEYS[n : n + 1000].unique()) for n in range(0, COUNT, 1000)]
+def test_sketches_that_share_a_field_store_what_each_would_alone():
+    sketches = {name: CASES[name] for name in ("cardinality", "duplicates", "membership-by")}
+    for (name, sketch), together in zip(sketches.items(), drained(sketches, 500), strict=True):
+        (alone,) = drained({name: sketch}, 500)
+        assert list(map(dump_pane, together.values())) == list(map(dump_pane, alone.values()))
 
 
 def test_every_ring_gains_just_the_records_of_each_pane():
