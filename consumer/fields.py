@@ -1,5 +1,6 @@
 """Describes the places in a record that a sketch can look at, such as `value.user | lower`."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from typing import Literal
@@ -67,3 +68,38 @@ class First:
 
 
 Field = FieldPath | Composite | First
+Scope = FieldPath | None
+"""A column has an entry for each element at a path that ends in `[*]`, or else for each record."""
+
+
+def paths_of(field: Field) -> Iterator[FieldPath]:
+    """Yields every path within a field, which may be a list of fields or a choice among them."""
+    if isinstance(field, FieldPath):
+        yield field
+    else:
+        for inner in field.parts if isinstance(field, Composite) else field.choices:
+            yield from paths_of(inner)
+
+
+def outer_scope(scope: FieldPath) -> Scope:
+    """Returns the list that holds this one, or None if the record itself does."""
+    return scope_of([scope.until(-1)])
+
+
+def scope_of(fields: Iterable[Field]) -> Scope:
+    """Returns the innermost list that these fields walk, or None if they walk none."""
+    lists = [
+        path.until(number + 1)
+        for field in fields
+        for path in paths_of(field)
+        for number, step in enumerate(path.steps)
+        if step is Each.ELEMENT
+    ]
+    return max(lists, key=lambda path: len(path.steps), default=None)
+
+
+def encloses(outer: Scope, inner: Scope) -> bool:
+    """Returns whether `inner` is the same scope as `outer`, or a list within its entries."""
+    if outer is None or inner is None:
+        return outer is None
+    return outer.root == inner.root and inner.steps[: len(outer.steps)] == outer.steps

@@ -9,12 +9,12 @@ import numpy as np
 from consumer.config.specs import Config, Selection, SketchSpec, StreamSpec
 from consumer.extract.extractor import Extractor
 from consumer.extract.table import decoders_for, stored_key
-from consumer.fields import Field
+from consumer.fields import Field, paths_of
 from consumer.kafka.reader import RecentRecords
 from consumer.keys import CLEAR, Masker, label_of
 from consumer.records import Batch, PickedBatch
 from consumer.runtime import NO_TIME, wall_clock
-from consumer.settings.fields import field_text, paths_of
+from consumer.settings.fields import field_text
 from consumer.survey.explain_report import abridged, first_few, iso_time
 from consumer.survey.profile import ExamplePolicy, stages_of
 from consumer.survey.skip_log import Tally

@@ -10,7 +10,7 @@ from consumer.columns.steps import wrappers
 from consumer.config.alerts import ALERTS, SPIKE_BASELINE, with_alerts
 from consumer.config.specs import Selection, SketchSpec
 from consumer.config.values import WindowSpec, in_timezone
-from consumer.fields import Call, Each, Field, FieldPath
+from consumer.fields import Call, Each, Field, FieldPath, paths_of
 from consumer.formats.catalog import FORMATS
 from consumer.settings.fields import (
     SINGLE_FIELD,
@@ -19,7 +19,6 @@ from consumer.settings.fields import (
     is_metadata,
     lists_walked,
     overlap,
-    paths_of,
 )
 from consumer.settings.nodes import Node, did_you_mean, listed, quoted
 from consumer.settings.parsers import (

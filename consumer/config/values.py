@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple, cast, get_args
 
-from consumer.fields import Composite, Field
+from consumer.fields import Composite, Field, paths_of
 from consumer.runtime import DAY, SECOND
-from consumer.settings.fields import FIELD, field_text, parse_path, paths_of
+from consumer.settings.fields import FIELD, field_text, parse_path
 from consumer.settings.nodes import Node, SettingError, did_you_mean, quoted
 from consumer.settings.parsers import (
     ANY_SCALAR,

@@ -14,9 +14,9 @@ from consumer.columns.column import CODES, faults_at
 from consumer.columns.steps import unpacked_size
 from consumer.columns.times import times_of
 from consumer.config.specs import Config, StreamSpec
-from consumer.extract.paths import scope_of, stream_paths
-from consumer.extract.selector import Selector
+from consumer.extract.selector import Selector, stream_paths
 from consumer.extract.table import Decoders, Table, decoders_for, lengths_of
+from consumer.fields import scope_of
 from consumer.formats.framing import VALUE, envelope_of, open_values, records_in
 from consumer.records import Batch, Indexes, PickedBatch, Rows, Skip, Times
 from consumer.runtime import NEVER, NO_TIME, PendingError, UnavailableError

@@ -7,16 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from consumer.columns.column import CODES, Column, Faults, faults_at, first_faults
-from consumer.config.specs import Selection
-from consumer.extract.paths import row_fields, scope_of
-from consumer.extract.table import Form, Table
+from consumer.config.specs import Selection, StreamSpec
+from consumer.extract.table import KeyTransform, Table
 from consumer.extract.where import Where
-from consumer.fields import Field
+from consumer.fields import Field, FieldPath, paths_of, scope_of
 from consumer.records import Indexes, Rows, Skip
 
 MAX_WEIGHT = 2.0**53
 """Past this whole weights are no longer exact, and one record would drown all others for good."""
-_AS_IT_IS = Form()
+_AS_IT_IS = KeyTransform()
 
 
 class Selector:
@@ -27,11 +26,11 @@ class Selector:
 
     def __init__(self, selection: Selection, secret: bytes | None) -> None:
         self._selection = selection
-        self._transform = Form.of(selection, secret)
-        self._fields = row_fields(selection)
+        self._transform = KeyTransform.of(selection, secret)
+        self._fields = _row_fields(selection)
         self.scope = scope_of(self._fields)
         self._where = Where(selection.where, self.scope) if selection.where else None
-        self._key_fields: list[tuple[Field, Form, bool]] = []
+        self._key_fields: list[tuple[Field, KeyTransform, bool]] = []
         """The fields that are read as keys, each with whether an entry needs it to give a row."""
         if not selection.numeric:
             self._key_fields.append((selection.key, self._transform, not selection.count_missing))
@@ -74,7 +73,7 @@ class Selector:
             flags = keep.tobytes()
             origins = np.flatnonzero(keep) if origins is None else origins[keep]
 
-        def keys(field: Field, transform: Form = _AS_IT_IS) -> Any:
+        def keys(field: Field, transform: KeyTransform = _AS_IT_IS) -> Any:
             return table.rows(field, transform, self.scope, flags)
 
         def numbers(field: Field) -> NDArray[np.float64]:
@@ -112,6 +111,26 @@ class Selector:
         """Returns a field's values by entry: one outside the list is repeated for each element."""
         owners = None if self.scope is None else table.owners(self.scope, scope_of([field]))
         return own if owners is None else own[owners]
+
+
+def _row_fields(selection: Selection) -> list[Field]:
+    """Returns the fields that give a sketch's rows their columns."""
+    fields = (selection.key, selection.weight, selection.partner, *dict(selection.by).values())
+    return [field for field in fields if field is not None]
+
+
+def selection_paths(selection: Selection) -> list[FieldPath]:
+    """Returns every path that a sketch reads, for its rows or for its conditions."""
+    fields = _row_fields(selection) + [condition.field for condition in selection.where]
+    return [path for field in fields for path in paths_of(field)]
+
+
+def stream_paths(stream: StreamSpec) -> list[FieldPath]:
+    """Returns every path that a stream reads, each once."""
+    paths = [path for sketch in stream.sketches for path in selection_paths(sketch.selection)]
+    if not isinstance(stream.time, str):
+        paths += paths_of(stream.time)
+    return list(dict.fromkeys(paths))
 
 
 def _number_faults(column: Column) -> Faults:

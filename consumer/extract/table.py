@@ -30,8 +30,19 @@ from consumer.columns.column import (
 )
 from consumer.columns.steps import STEPS, apply, networks_of, wrappers
 from consumer.config.specs import Config, Selection, StreamSpec
-from consumer.extract.paths import Scope, outer_scope, scope_of
-from consumer.fields import Call, Composite, Each, Field, FieldPath, First, Lookup
+from consumer.fields import (
+    Call,
+    Composite,
+    Each,
+    Field,
+    FieldPath,
+    First,
+    Lookup,
+    Scope,
+    outer_scope,
+    paths_of,
+    scope_of,
+)
 from consumer.formats.catalog import FORMATS, DecoderSpec, Side
 from consumer.formats.decoder import Decoder, Payloads, Steps
 from consumer.formats.framing import VALUE, Opened, header_value
@@ -47,7 +58,6 @@ from consumer.records import (
     Skip,
 )
 from consumer.runtime import UsageError
-from consumer.settings.fields import paths_of
 
 Decoders = Mapping[FieldPath, Decoder]
 """Each decodes one place: `key`, `value`, or a path that ends in a step such as `json`."""
@@ -98,7 +108,7 @@ def _paths_within(steps: Steps) -> Iterator[Steps]:
 _NONE, _LITERAL_NONE = pa.scalar(NONE, pa.binary()), pa.scalar(LITERAL_NONE, pa.binary())
 
 
-class Form(NamedTuple):
+class KeyTransform(NamedTuple):
     """This says whether keys are cut to their network or redacted before they are stored."""
 
     prefix: int | None = None
@@ -107,10 +117,12 @@ class Form(NamedTuple):
     """The keys are redacted if this is set."""
 
     @staticmethod
-    def of(selection: Selection, secret: bytes | None) -> "Form":
+    def of(selection: Selection, secret: bytes | None) -> "KeyTransform":
         if selection.redact and secret is None:
             raise UsageError("`redact` needs a `secret` at the top of the configuration")
-        return Form(selection.prefix, selection.prefix6, secret if selection.redact else None)
+        return KeyTransform(
+            selection.prefix, selection.prefix6, secret if selection.redact else None
+        )
 
     @property
     def takes_addresses(self) -> bool:
@@ -127,15 +139,15 @@ def stored_key(text: Key, selection: Selection, secret: bytes | None) -> Key:
             if isinstance(parts := json.loads(text), list) and parts:
                 texts = ("null" if part is None else part for part in parts)
                 column = composites_of([Column.of([each]) for each in texts])
-    return as_bytes(stored_column(column, Form.of(selection, secret)).objects[0])
+    return as_bytes(stored_column(column, KeyTransform.of(selection, secret)).objects[0])
 
 
-def stored_column(column: Column, form: Form) -> Column:
+def stored_column(column: Column, transform: KeyTransform) -> Column:
     """Returns a column's keys as sketches store them, with NONE for an absent one."""
-    if not form.takes_addresses and form.secret is None:
-        stored = _stored(form, column.keyed)
+    if not transform.takes_addresses and transform.secret is None:
+        stored = _stored(transform, column.keyed)
     else:
-        stored = column.map_distinct(partial(_stored, form))
+        stored = column.map_distinct(partial(_stored, transform))
     return stored.derive(stored.keys.fill_null(_NONE)) if stored.keys.null_count else stored
 
 
@@ -157,19 +169,19 @@ def _strings(column: Column) -> Sequence[str]:
     return strings
 
 
-def _stored(form: Form, column: Column) -> Column:
+def _stored(transform: KeyTransform, column: Column) -> Column:
     """Applies the transform, shortens long keys, and escapes a key that reads like NONE."""
     keys, faults = column.keys, []
-    if form.takes_addresses:
-        networks = networks_of(column, form.prefix, form.prefix6)
+    if transform.takes_addresses:
+        networks = networks_of(column, transform.prefix, transform.prefix6)
         keys = pc.coalesce(networks.keys, keys)
         faults.append(networks.faults)
     lengths = np.asarray(pc.binary_length(keys))
     long = lengths > MAX_STORED_BYTES
     if any_long := long.any():
         faults.insert(0, faults_at(lengths > MAX_KEY_BYTES, Skip.TOO_LARGE))
-    if form.secret is not None:
-        return column.derive(_digests(keys, form.secret), *faults)
+    if transform.secret is not None:
+        return column.derive(_digests(keys, transform.secret), *faults)
     if any_long:
         encoded = keys.filter(long).dictionary_encode()
         shortened = pa.array(list(map(shorten, encoded.dictionary.tolist())), pa.binary())
@@ -248,17 +260,19 @@ class Table:
         return column
 
     @_once
-    def stored(self, field: Field, form: Form) -> Column:
+    def stored(self, field: Field, transform: KeyTransform) -> Column:
         """Returns a field's keys as sketches store them."""
-        return stored_column(self.column(field), form)
+        return stored_column(self.column(field), transform)
 
     @_once
-    def rows(self, field: Field, form: Form, scope: Scope, kept: bytes | None) -> pa.BinaryArray:
+    def rows(
+        self, field: Field, transform: KeyTransform, scope: Scope, kept: bytes | None
+    ) -> pa.BinaryArray:
         """Returns the stored keys of the kept entries. `kept` has a flag for each, or is None.
 
         Sketches that keep the same entries get the same array, so that it is hashed once.
         """
-        keys = self.stored(field, form).keys
+        keys = self.stored(field, transform).keys
         owners = None if scope is None else self.owners(scope, scope_of([field]))
         if kept is not None:
             mask = np.frombuffer(kept, np.bool_)

@@ -20,10 +20,9 @@ from consumer.columns.column import CODES, Column, Faults, Mask, faults_at, firs
 from consumer.columns.patterns import Utf8Column
 from consumer.columns.steps import networks_of
 from consumer.config.specs import Condition
-from consumer.extract.paths import Scope, encloses, outer_scope, scope_of
 from consumer.extract.table import STEP_FAULTS, Table
+from consumer.fields import Scope, encloses, outer_scope, paths_of, scope_of
 from consumer.records import Skip
-from consumer.settings.fields import paths_of
 
 _FAILS = np.uint8(255)
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {"gt": gt, "gte": ge, "lt": lt, "lte": le}

@@ -12,7 +12,7 @@ from typing import Literal
 
 from consumer.config.sketch import is_counted_network
 from consumer.config.specs import SketchSpec
-from consumer.extract.table import Form, stored_key
+from consumer.extract.table import KeyTransform, stored_key
 from consumer.keys import Key, Masker, as_bytes, is_masked, key_of, label_of, split_shortened
 from consumer.query.window import EVERY_KEY, WindowResult
 from consumer.runtime import UsageError
@@ -37,7 +37,7 @@ class Meaning:
     label: str
     """This is the key as it may be shown."""
     stored: bytes
-    form: Form
+    form: KeyTransform
     """This is how the sketch turns the key of a record into a stored key."""
     clear: bytes | None
     """This is the key as records have it, if that is known."""
@@ -46,7 +46,7 @@ class Meaning:
 
     def key_in(self, sketch: SketchSpec, secret: bytes | None) -> Key | None:
         """Returns what a sketch of the same field calls this key, or None if that is not known."""
-        if Form.of(sketch.selection, secret) == self.form:
+        if KeyTransform.of(sketch.selection, secret) == self.form:
             # A sketch that names its keys can still say how light any other key must be.
             has_bound = sketch.masks and sketch.aggregator.key_result
             return self.stored if has_bound or not self.is_untraced else None
@@ -67,7 +67,7 @@ def meanings(
 
     Raises NoSuchKeyError if there is none.
     """
-    form, selection = Form.of(sketch.selection, secret), sketch.selection
+    form, selection = KeyTransform.of(sketch.selection, secret), sketch.selection
 
     def meaning(key: Key, clear: bytes | None) -> Meaning:
         label, stored = label_of(masker.given(key)), as_bytes(key)
@@ -75,7 +75,7 @@ def meanings(
         if is_untraced and (traced := trace(label)) is not None:
             stored, is_untraced = as_bytes(traced), False
         if is_masked(key) or clear is None:
-            is_clear = form == Form() and not is_untraced and not split_shortened(stored)[1]
+            is_clear = form == KeyTransform() and not is_untraced and not split_shortened(stored)[1]
             clear = stored if is_clear else None
         return Meaning(label, stored, form, clear, is_untraced)
 
@@ -116,7 +116,7 @@ def _key_shown_as(label: str, sketch: SketchSpec, masker: Masker, trace: Trace) 
 
 def _can_count(sketch: SketchSpec, key: bytes, secret: bytes | None) -> bool:
     """Tells whether a sketch can have such a key. One with a `prefix` takes only addresses."""
-    takes_addresses = Form.of(sketch.selection, secret).takes_addresses
+    takes_addresses = KeyTransform.of(sketch.selection, secret).takes_addresses
     return not takes_addresses or is_counted_network(label_of(key), sketch.selection)
 
 

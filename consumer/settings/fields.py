@@ -8,7 +8,18 @@ from typing import cast, get_args
 
 from consumer.columns.column import Column
 from consumer.columns.steps import STEPS, apply
-from consumer.fields import Call, Composite, Each, Field, FieldPath, First, Lookup, Root, Step
+from consumer.fields import (
+    Call,
+    Composite,
+    Each,
+    Field,
+    FieldPath,
+    First,
+    Lookup,
+    Root,
+    Step,
+    paths_of,
+)
 from consumer.settings.nodes import Node, SettingError, did_you_mean, listed
 from consumer.settings.parsers import Parser, Schema
 
@@ -167,15 +178,6 @@ def _argument_text(argument: str | int) -> str:
     if '"' in argument and "'" not in argument:
         return f"'{argument}'"
     return '"' + argument.replace('"', r"\"") + '"'
-
-
-def paths_of(field: Field) -> Iterator[FieldPath]:
-    """Yields every path within a field, which may be a list of fields or a choice among them."""
-    if isinstance(field, FieldPath):
-        yield field
-    else:
-        for inner in field.parts if isinstance(field, Composite) else field.choices:
-            yield from paths_of(inner)
 
 
 def _field(node: Node) -> Field:

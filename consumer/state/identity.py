@@ -17,9 +17,8 @@ from itertools import count, takewhile
 from typing import NamedTuple
 
 from consumer.config.specs import Config, StreamSpec
-from consumer.fields import Call, Field
+from consumer.fields import Call, Field, paths_of
 from consumer.runtime import NEVER
-from consumer.settings.fields import paths_of
 from consumer.state.checkpoint import (
     CheckpointIndex,
     Panes,

@@ -21,14 +21,12 @@ from confluent_kafka import Message
 from consumer.columns.column import Column, Mask, mask_of
 from consumer.config.specs import Config, SketchSpec, StreamSpec
 from consumer.extract.extractor import Extractor
-from consumer.extract.paths import encloses, outer_scope, scope_of
-from consumer.fields import Call, Field, FieldPath
+from consumer.fields import Call, Field, FieldPath, encloses, outer_scope, paths_of, scope_of
 from consumer.kafka.interface import MessageBatch, headers_of
 from consumer.keys import CUT, Masker, key_of, label_of, shorten
 from consumer.query.lookup import meanings
 from consumer.records import Indexes, KeyColumn, Rows
 from consumer.runtime import DAY, HOUR, MINUTE, SECOND
-from consumer.settings.fields import paths_of
 from consumer.state.checkpoint import Partition
 from consumer.survey.profile import (
     SAMPLE_BYTES,

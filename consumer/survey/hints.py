@@ -13,9 +13,9 @@ from consumer.columns.steps import apply, networks_of, wrappers
 from consumer.columns.times import times_of, written_time
 from consumer.config.specs import Condition, Selection
 from consumer.extract.extractor import Extractor
-from consumer.extract.paths import selection_paths, stream_paths
+from consumer.extract.selector import selection_paths, stream_paths
 from consumer.extract.table import Decoders, Table, decoders_for
-from consumer.fields import Call, Field, FieldPath
+from consumer.fields import Call, Field, FieldPath, paths_of
 from consumer.formats.catalog import Side
 from consumer.records import (
     MAX_DEPTH,
@@ -27,7 +27,7 @@ from consumer.records import (
     Times,
 )
 from consumer.runtime import HOUR, MINUTE, NO_TIME
-from consumer.settings.fields import field_text, paths_of, step_text
+from consumer.settings.fields import field_text, step_text
 from consumer.survey.encoding import Encoding, detect, encoding_advice, side_settings
 from consumer.survey.profile import Profile, Wanted, member_names, walk
 

@@ -19,10 +19,10 @@ import yaml
 
 from consumer.config.kafka import MSK_PROPERTIES
 from consumer.config.specs import Config, Selection, SketchSpec, StreamSpec
-from consumer.fields import Composite, Field, FieldPath, First
+from consumer.fields import Composite, Field, FieldPath, First, paths_of
 from consumer.formats.catalog import FORMATS
 from consumer.records import Batch, ColumnBatch, PickedBatch
-from consumer.settings.fields import field_text, paths_of
+from consumer.settings.fields import field_text
 from consumer.settings.nodes import is_private
 from consumer.survey.encoding import Encoding, detect, encoding_advice
 from consumer.survey.init_picks import Pick, choose, unused

@@ -10,9 +10,17 @@ import numpy as np
 
 from consumer.columns.steps import apply
 from consumer.config.values import label_name
-from consumer.extract.paths import encloses, scope_of
-from consumer.fields import Call, Composite, Field, FieldPath, First, Step
-from consumer.settings.fields import paths_of
+from consumer.fields import (
+    Call,
+    Composite,
+    Field,
+    FieldPath,
+    First,
+    Step,
+    encloses,
+    paths_of,
+    scope_of,
+)
 from consumer.survey.profile import AMOUNT, DURATION, ENTITY, FEW, SIZE, Kind, Profile
 
 _ALWAYS, _OFTEN = 0.995, 0.5

@@ -23,12 +23,12 @@ from consumer.columns.steps import apply, networks_of, wrappers
 from consumer.columns.times import written_time
 from consumer.config.specs import Config, SketchSpec, StreamSpec
 from consumer.extract.extractor import Extractor, patiently
-from consumer.extract.paths import stream_paths
+from consumer.extract.selector import stream_paths
 from consumer.extract.table import Table, decoders_for
-from consumer.fields import Call, Each, Field, FieldPath, Lookup, Step
+from consumer.fields import Call, Each, Field, FieldPath, Lookup, Step, paths_of
 from consumer.keys import PASSWORD_NAME, private_kinds, words_of
 from consumer.records import Batch, PickedBatch
-from consumer.settings.fields import overlap, paths_of
+from consumer.settings.fields import overlap
 from consumer.survey.encoding import is_text
 
 SAMPLE_RECORDS = 2000
