@@ -137,6 +137,7 @@ def numbers(values):
         ([7, 8], "write `value.n[*]`"),
         ("1.5s", "holds numbers with a unit or other text"),
         ("NaN", "is no finite number"),
+        ("None", "is no finite number"),
         (True, "is no finite number"),
     ],
 )
