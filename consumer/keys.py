@@ -124,8 +124,8 @@ _API_KEY_NAME = _ending(
 _PIN_NAME = _ending(r"(?:\b|_)(?:pass|pin|pin_?code|t?otp|psk)")
 """Such a name may also count passes or number pins, so a value needs four characters."""
 _TOKEN_NAME = _ending(
-    r"token|jwt|signature|credentials?|passwords|secrets|(?:\b|_)(?:sig|(?:access|account|app|auth|consumer|license"
-    r"|encryption|functions|master|session|shared|signing|storage|subscription)_?key)"
+    r"token|jwt|signature|credentials?|passwords|secrets|(?:\b|_)(?:sig|(?:access|account|app|auth"
+    r"|consumer|license|encryption|functions|master|session|shared|signing|storage|subscription)_?key)"
 )
 """Such a name also has harmless values, as in `token=USDC`."""
 _SESSION_NAME = _ending(r"sess(?:ion)?_?id|session|(?:\b|_)(?:sid|auth)")
@@ -199,10 +199,8 @@ _ENCODED = re.compile(
        | \\{1,15} (?P<letter>["'/nrt])""",
     re.VERBOSE,
 )
-_ENCODED_NAMES = {
-    **{b"quot": b'"', b"apos": b"'", b"amp": b"&", b"lt": b"<", b"gt": b">"},
-    **{b"n": b"\n", b"r": b"\r", b"t": b"\t"},
-}
+_ENTITIES = {b"quot": b'"', b"apos": b"'", b"amp": b"&", b"lt": b"<", b"gt": b">"}
+_CONTROLS = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 
 
 class _Unescaped:
@@ -220,9 +218,10 @@ class _Unescaped:
             text += key[position : escape.start()]
             if escape["hex"] or escape["decimal"]:
                 text.append(int(escape["hex"], 16) if escape["hex"] else int(escape["decimal"]))
+            elif escape["named"]:
+                text += _ENTITIES[escape["named"]]
             else:
-                name = escape["named"] or escape["letter"]
-                text += _ENCODED_NAMES.get(name, name)
+                text += _CONTROLS.get(escape["letter"], escape["letter"])
             self.offsets += range(position, escape.start() + 1)
             position = escape.end()
         self.offsets += range(position, len(key) + 1)
@@ -387,15 +386,12 @@ _CARD = rb"""(?<![A-Za-z0-9]) (?<!\d\.) (
 _PHONE = rb"""(?<![A-Za-z0-9])
     (?! \+1\d[03]0[ ] | \+\d{1,15}\.\d{1,15}+(?![.-]\d) )  # not a time zone, nor a fraction
     ( \+[1-9] (?: \d{9,14} | (?=\d{0,6}[ ().-]) (?: [ ().-]{0,2} \d ){7,14} ) ) (?![A-Za-z0-9:])"""
-_SHAPES = [
-    (kind, re.compile(pattern, re.VERBOSE))
-    for kind, pattern in (
-        ("credential", b"|".join(_CREDENTIALS)),
-        ("email", _EMAIL),
-        ("card", _CARD),
-        ("phone", _PHONE),
-    )
-]
+_SHAPES = {
+    "credential": re.compile(b"|".join(_CREDENTIALS), re.VERBOSE),
+    "email": re.compile(_EMAIL, re.VERBOSE),
+    "card": re.compile(_CARD, re.VERBOSE),
+    "phone": re.compile(_PHONE, re.VERBOSE),
+}
 _ANY_MASK = re.compile(_MASK)
 _CUT_WORD = re.compile(
     rb"(?:\+?\d[\d ()-]{4,22}|(?<![\w.%%+\\\x80-\xff-])[\w.%%+'\\\x80-\xff-]{1,64})%b" % _CUT
@@ -413,24 +409,24 @@ def _has_check_digit(number: bytes) -> bool:
 def _private_spans(key: bytes) -> list[_Span]:
     """Returns the parts of a key that have to be hidden, in order and without overlaps."""
     unescaped = _Unescaped(key)
-    found = [
-        _Span(*match.span(match.lastindex or 0), kind)
-        for kind, shape in _SHAPES
-        for match in shape.finditer(unescaped.text)
-        if kind != "card" or _has_check_digit(match[0])
-    ]
-    found = [*_named_secrets(unescaped), *found]
+    found = list(_named_secrets(unescaped))
+    for kind, shape in _SHAPES.items():
+        for match in shape.finditer(unescaped.text):
+            if kind != "card" or _has_check_digit(match[0]):
+                found.append(_Span(*match.span(match.lastindex or 0), kind))
+    found = [_Span(unescaped.offsets[at], unescaped.offsets[end], kind) for at, end, kind in found]
+    if unescaped.text != key:  # a URL's password escapes the very characters that would end it
+        for match in _SHAPES["credential"].finditer(key):
+            found.append(_Span(*match.span(match.lastindex or 0), "credential"))
     # Text that reads like a mask is hidden too, or it could pass for another key.
-    found += (_Span(*match.span(), "key") for match in _ANY_MASK.finditer(unescaped.text))
+    found += (_Span(*match.span(), "key") for match in _ANY_MASK.finditer(key))
     spans: list[_Span] = []
     for span in sorted(found, key=lambda each: (each.start, -each.end)):
         if not spans or span.start >= spans[-1].end:
             spans.append(span)
-        elif not unescaped.text.startswith(b"@", spans[-1].end):  # a URL's host stays readable
+        elif not key.startswith(b"@", spans[-1].end):  # a URL's host stays readable
             spans[-1] = spans[-1]._replace(end=max(span.end, spans[-1].end))
-    return [
-        _Span(unescaped.offsets[start], unescaped.offsets[end], kind) for start, end, kind in spans
-    ]
+    return spans
 
 
 def private_kinds(key: Key) -> set[str]:

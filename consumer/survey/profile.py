@@ -250,7 +250,8 @@ _FROM_TEXT_TO_NUMBER = {
         "numbers with a unit or other text (make sure that it is always the same unit)",
         (Call("match", ("-?[0-9.]+",)),),
     ),
-    rb"(?=.*[A-Z=])(?![A-Z]?(?:[a-z]+|[A-Z]+)\Z)(?:[\w+/]{4})*(?:[\w+/]{4}|[\w+/]{3}=|[\w+/]{2}==)": Conversion(
+    rb"(?=.*[A-Z=])(?![A-Z]?(?:[a-z]+|[A-Z]+)\Z)"  # not a word such as None
+    rb"(?:[\w+/]{4})*(?:[\w+/]{4}|[\w+/]{3}=|[\w+/]{2}==)": Conversion(
         "base64, as Debezium writes decimals (put their scale for the 2)",
         (Call("base64"), Call("decimal", (2,))),
     ),

@@ -116,8 +116,8 @@ printable UTF-8 is written byte by byte as `\\xNN`.
 
 {keys}
 
-A key of more than 200 bytes shows its start, `…` and a digest of the whole. Under `redact` the
-label is a keyed digest, and otherwise credentials and e-mail addresses are
+A key of more than 200 bytes shows its start, `…` and a digest of all of it. Under `redact` the
+label is a keyed digest, and otherwise credentials and personal details are
 [masked](security.md#safe-keys). `__none__` stands for an absent field.
 """
 

@@ -52,6 +52,7 @@ def shown(key, masker=MASKER):
         ("id=AKIA" + "EXAMPLE1" * 2, "id=CREDENTIAL"),
         ("postgres://ann:hunter2@db.example.org/shop", "postgres://CREDENTIAL@db.example.org/shop"),
         ("redis://:p@ss/word@cache:6379", "redis://CREDENTIAL@cache:6379"),
+        ("redis://ann:12%23a%20b@cache", "redis://CREDENTIAL@cache"),
         ("amqp://ann:" + "p" * 300 + "@host", "amqp://CREDENTIAL"),
         ("/reset?token=0f9e8d7c6b5a&lang=de", "/reset?token=CREDENTIAL&lang=de"),
         ('{"password":"hunter2","user":7}', '{"password":"CREDENTIAL","user":7}'),
