@@ -143,6 +143,11 @@ class Advisor:
                 "were compressed by the application, and not with gzip; let Kafka compress "
                 "instead (`compression.type`), or count only what lies outside them"
             )
+        elif has_file and reason is Skip.UNKNOWN_SCHEMA and format == "protobuf":
+            return (
+                "They hold other messages than the one that `schema` names; give each its own "
+                "stream. With Glue, the file must have the same messages as the producer's."
+            )
         elif has_file:
             advice = advice or f"do not fit `{prefix}schema`; use the very schema that wrote them"
         elif reason is Skip.UNKNOWN_SCHEMA and not (advice and found.format):

@@ -135,8 +135,11 @@ def test_protobuf_of_another_message_is_not_read(tmp_path, framing, frame):
     (path := tmp_path / "events.proto").write_text(EVENTS)
     values = [frame(name) + Ping(user=name).SerializeToString() for name in GLUE_ORDER]
     schema = {"path": str(path), "message": "Created"}
-    taken = take("value.user", values, format="protobuf", framing=framing, schema=schema)
+    stream = {"format": "protobuf", "framing": framing, "schema": schema}
+    extractor = extractor_of({"it": {"field": "value.user"}}, **stream)
+    taken = Taken(extractor.extract(batch_of(values)))
     assert (taken.keys, taken.skips) == (["Created"], {"unknown_schema": 4})
+    assert "hold other messages" in hints(extractor, batch_of(values))[0]
 
 
 def test_the_hint_for_a_key_takes_off_all_of_apicurios_frame():
