@@ -98,13 +98,15 @@ class Column:
         if isinstance(self.values, pa.BinaryArray):
             return replace(self)
         keys, too_deep = _keys_of(self.objects)
+        if not too_deep:
+            return self.derive(keys, is_text=self.is_text)
         faults = np.zeros(len(self), np.uint8)
         faults[too_deep] = CODES[Skip.TOO_LARGE]
         return self.derive(keys, faults, is_text=self.is_text)
 
     @property
     def keys(self) -> pa.BinaryArray:
-        return self.keyed.values
+        return self.values if isinstance(self.values, pa.BinaryArray) else self.keyed.values
 
     @cached_property
     def numbers(self) -> Numbers:

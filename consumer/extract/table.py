@@ -8,7 +8,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial, reduce, wraps
+from functools import lru_cache, partial, reduce, wraps
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
@@ -178,7 +178,7 @@ def _stored(transform: KeyTransform, column: Column) -> Column:
         faults.append(networks.faults)
     lengths = np.asarray(pc.binary_length(keys))
     long = lengths > MAX_STORED_BYTES
-    if any_long := long.any():
+    if any_long := np.count_nonzero(long):
         faults.insert(0, faults_at(lengths > MAX_KEY_BYTES, Skip.TOO_LARGE))
     if transform.secret is not None:
         return column.derive(_digests(keys, transform.secret), *faults)
@@ -186,8 +186,10 @@ def _stored(transform: KeyTransform, column: Column) -> Column:
         encoded = keys.filter(long).dictionary_encode()
         shortened = pa.array(list(map(shorten, encoded.dictionary.tolist())), pa.binary())
         keys = pc.replace_with_mask(keys, long, shortened.take(encoded.indices))
-    if (lengths == len(NONE)).any() and mask_of(literal := pc.equal(keys, _NONE)).any():
-        keys = pc.if_else(literal, _LITERAL_NONE, keys)
+    if np.count_nonzero(lengths == len(NONE)):
+        reads_like_none = pc.equal(keys, _NONE)
+        if reads_like_none.true_count:
+            keys = pc.if_else(reads_like_none, _LITERAL_NONE, keys)
     return column.derive(keys, *faults)
 
 
@@ -433,6 +435,7 @@ def lengths_of(payloads: Payloads) -> Indexes:
     return np.fromiter(map(len, present), np.intp, len(payloads))
 
 
+@lru_cache(1024)
 def _last_place(path: FieldPath) -> tuple[FieldPath, Steps]:
     """Splits a path after its last call, where a new document may start."""
     start = path.calls[-1][0] + 1 if path.calls else 0
