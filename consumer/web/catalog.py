@@ -34,7 +34,7 @@ OF_ALERTS = (
     MetricSpec("alert_scanner", "The distinct partners of a key that is past `spread`.", _OF_KEY),
     MetricSpec(
         "alert_distinct_keys",
-        "Estimated distinct keys in a whole window, for `surge` and `collapse`.",
+        "Estimated distinct keys in a complete window, for `surge` and `collapse`.",
         ("by",),
     ),
     MetricSpec(
@@ -69,7 +69,7 @@ OF_WINDOWS = (
     MetricSpec("window_start_timestamp_seconds", "The oldest time that the window includes."),
     MetricSpec("window_end_timestamp_seconds", "The newest time that the window includes."),
     MetricSpec("window_length_seconds", "The length of a sliding window, as it is configured."),
-    MetricSpec("window_lag_seconds", "How far behind now the window is known to be whole."),
+    MetricSpec("window_lag_seconds", "How far behind now the window is known to be complete."),
     MetricSpec(
         "window_stale",
         "1 if the lag is two minutes past the stream's lateness, else 0. With long checkpoint "

@@ -105,8 +105,8 @@ class Routes(web.Application):
         self._api_rests_until = 0.0
         super().__init__(
             [
-                ("/healthz", _Liveness),
-                ("/readyz", _Readiness),
+                ("/healthz", _Probe),
+                ("/readyz", _Probe),
                 ("/metrics", _Metrics),
                 *((path, _Api) for path in api.ENDPOINTS),
                 *_page_routes(),
@@ -245,22 +245,15 @@ def _page_routes() -> Iterator[URLSpec]:
 
 
 class _Probe(_Handler):
-    def write_verdict(self, text: str, passes: bool) -> None:
+    async def answer(self) -> None:
+        published = self.application.published
+        if self.request.path == "/healthz":
+            passes, good, bad = not published.is_stalled, "alive", "stalled"
+        else:
+            passes, good, bad = published.ready, "ready", "not ready"
         self.set_status(HTTPStatus.OK if passes else HTTPStatus.SERVICE_UNAVAILABLE)
         self.set_header("Content-Type", "text/plain; charset=utf-8")
-        self.write(f"{text}\n")
-
-
-class _Liveness(_Probe):
-    async def answer(self) -> None:
-        is_alive = not self.application.published.is_stalled
-        self.write_verdict("alive" if is_alive else "stalled", is_alive)
-
-
-class _Readiness(_Probe):
-    async def answer(self) -> None:
-        is_ready = self.application.published.ready
-        self.write_verdict("ready" if is_ready else "not ready", is_ready)
+        self.write(f"{good if passes else bad}\n")
 
 
 class _Metrics(_Handler):

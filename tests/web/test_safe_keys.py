@@ -74,6 +74,13 @@ def test_no_answer_holds_an_address():
     assert all("__email_" in json.dumps(each) and "@" not in json.dumps(each) for each in answers)
 
 
+def test_a_window_is_masked_as_soon_as_it_is_built():
+    window = Shown([ANN] * 3, [{"to": BO}] * 3, x=frequency(by="value.to")).bench.window()
+    answer = window.query(label(ANN), {"to": label(BO)})
+    assert answer.estimate == 3
+    assert "@" not in repr([answer, window.results(), window.results(5)])
+
+
 def test_redact_false_shows_them_from_the_same_stored_sketch():
     masked, clear = (Shown([ANN, ANN], x=frequency(**more)) for more in ({}, {"redact": False}))
     assert clear.series() == {ANN: 2}
