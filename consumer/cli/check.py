@@ -115,7 +115,7 @@ def _print_costs(config: Config, rate: int | None, groups_met: int | None) -> No
                 f"{stream.spec.name}/{sketch.name}: {subject} over {windows}{groups}",
                 f"  guarantee: {cost.guarantee}",
                 f"  {'about:' if rate else 'at worst:':10} {_cost_text([cost])}",
-                *_alert_lines(sketch),
+                *alert_lines(sketch),
             )
             costs.append(cost)
     traffic = f"at {rate:,} records a second" if rate else "with every pane and group full"
@@ -166,7 +166,7 @@ def _say(*lines: str) -> None:
         click.echo(printable(line))
 
 
-def _alert_lines(sketch: SketchSpec) -> list[str]:
+def alert_lines(sketch: SketchSpec) -> list[str]:
     """Returns a line for each alert that a sketch can raise."""
     alerts = sketch.alerts
     if alerts.window is None:
