@@ -20,8 +20,8 @@ from consumer.config.values import Period as Period
 from consumer.config.values import SlidingWindow as SlidingWindow
 from consumer.config.values import WindowSpec as WindowSpec
 from consumer.fields import Field, FieldPath
-from consumer.formats.catalog import FORMATS, Side
-from consumer.formats.decoder import LocalSchema
+from consumer.formats.catalog import FORMATS
+from consumer.formats.decoder import LocalSchema, Side
 from consumer.formats.framing import FRAMINGS, SPLITS
 from consumer.runtime import MINUTE, SECOND
 from consumer.settings.fields import FIELD, SINGLE_FIELD, lists_walked

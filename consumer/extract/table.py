@@ -43,8 +43,8 @@ from consumer.fields import (
     paths_of,
     scope_of,
 )
-from consumer.formats.catalog import FORMATS, DecoderSpec, Side
-from consumer.formats.decoder import Decoder, Payloads, Steps
+from consumer.formats.catalog import FORMATS
+from consumer.formats.decoder import Decoder, DecoderSpec, Payloads, Side, Steps
 from consumer.formats.framing import VALUE, Opened, header_value
 from consumer.formats.plain import TextDecoder
 from consumer.keys import LITERAL_NONE, MAX_STORED_BYTES, NONE, Key, as_bytes, shorten

@@ -11,8 +11,6 @@ from consumer.formats.decoder import Decoder, DecoderSpec, Side
 from consumer.formats.plain import FunctionDecoder, JsonDecoder, MsgpackDecoder, TextDecoder
 from consumer.runtime import UsageError
 
-__all__ = ["FORMATS", "DecoderSpec", "Format", "Side"]
-
 
 @dataclass(frozen=True)
 class Format:

@@ -15,7 +15,8 @@ from consumer.columns.steps import decode_base64, inflate, wrappers
 from consumer.config.specs import Config, StreamSpec
 from consumer.fields import Call, FieldPath
 from consumer.formats import framing as envelopes
-from consumer.formats.catalog import FORMATS, Side
+from consumer.formats.catalog import FORMATS
+from consumer.formats.decoder import Side
 from consumer.formats.framing import PREFIX_LENGTH, PREFIX_MAGIC, header_value, split_indexes
 from consumer.formats.plain import read_msgpack
 from consumer.records import Batch, SkipError

@@ -16,7 +16,7 @@ from consumer.extract.extractor import Extractor
 from consumer.extract.selector import selection_paths, stream_paths
 from consumer.extract.table import Decoders, Table, decoders_for
 from consumer.fields import Call, Field, FieldPath, paths_of
-from consumer.formats.catalog import Side
+from consumer.formats.decoder import Side
 from consumer.records import (
     MAX_DEPTH,
     MAX_KEY_BYTES,
