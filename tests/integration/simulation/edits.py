@@ -1,4 +1,4 @@
-"""Edits to the file. Each takes the only stream's name and settings, and may change both."""
+"""Edits to the file. Each takes all streams and one of them, and changes them in place."""
 
 import copy
 
@@ -13,38 +13,72 @@ FIRST_FILE = {
         },
     }
 }
-# 1m and 90s have panes of one length, so that one extends the other's ring.
-WINDOWS = [["1m"], ["90s"], ["1m", "5m"], ["5m"], ["1m", "90s", "day"]]
+# 1m and 90s have panes of one length. Those of 45s are shorter, and those of 5m longer.
+SINGLE_WINDOWS = [["45s"], ["1m"], ["90s"], ["5m"]]
+WINDOWS = [*SINGLE_WINDOWS, ["1m", "5m"], ["1m", "90s", "day"], ["day"]]
 
 
-def edited(streams, chance):
-    [(name, stream)] = copy.deepcopy(streams).items()
-    edit = chance.choice([windows, topics, rename_stream, rename_sketch, other_sketch, field])
-    return {edit(stream, chance) or name: stream}, edit.__name__
+def edited(streams, chance, choices):
+    """Returns the streams after one to three edits at once, and the names of those."""
+    streams = copy.deepcopy(streams)
+    edits = chance.choices(choices, k=chance.choice([1, 1, 2, 3]))
+    for edit in edits:
+        edit(streams, streams[chance.choice(sorted(streams))], chance)
+    return streams, ", ".join(edit.__name__ for edit in edits)
 
 
-def windows(stream, chance):
-    stream["windows"] = chance.choice(WINDOWS)
+def windows(streams, stream, chance):
+    _set_windows(stream, chance.choice(WINDOWS))
 
 
-def topics(stream, chance):
-    topic = chance.choice(["users", r"^logs\."])
-    stream["topics"] = sorted({*stream["topics"]} ^ {topic}, reverse=True)
+def one_window(streams, stream, chance):
+    _set_windows(stream, chance.choice(SINGLE_WINDOWS))
 
 
-def rename_stream(stream, chance):
-    return f"stream{chance.randrange(3)}"
+def topics(streams, stream, chance):
+    """Adds or removes one, but keeps the first."""
+    first, *others = stream["topics"]
+    topic = chance.choice([each for each in ("orders", "users", r"^logs\.") if each != first])
+    stream["topics"] = [first, *sorted({*others} ^ {topic})]
 
 
-def rename_sketch(stream, chance):
+def another_topic(streams, stream, chance):
+    stream["topics"] = ["users" if "orders" in stream["topics"] else "orders"]
+
+
+def rename_stream(streams, stream, chance):
+    [old] = [name for name in streams if streams[name] is stream]
+    streams[_unused("stream", streams, chance)] = streams.pop(old)
+
+
+def move_sketch(streams, stream, chance):
+    """Splits the only stream, or moves a sketch to the other one, which may join the two."""
+    if len(streams) == 1:
+        streams[_unused("stream", streams, chance)] = copy.deepcopy(stream) | {"sketches": {}}
+    [other] = [each for each in streams.values() if each is not stream]
+    if other["topics"][0] in stream["topics"]:
+        sketch = stream["sketches"].pop(chance.choice(sorted(stream["sketches"])))
+        sketch.setdefault("windows", stream["windows"])
+        other["sketches"][_unused("sketch", other["sketches"], chance)] = sketch
+    for name in [name for name in streams if not streams[name]["sketches"]]:
+        del streams[name]
+
+
+def max_groups(streams, stream, chance):
+    for sketch in stream["sketches"].values():
+        if "by" in sketch:
+            sketch["max_groups"] = chance.choice([1, 2, 500])
+
+
+def rename_sketch(streams, stream, chance):
     sketches = stream["sketches"]
     sketch = sketches.pop(chance.choice(sorted(sketches)))
     if "by" in sketch:
         sketch["by"] = {f"label{chance.randrange(3)}": "value.zone"}
-    sketches[f"sketch{chance.randrange(100)}"] = sketch
+    sketches[_unused("sketch", sketches, chance)] = sketch
 
 
-def other_sketch(stream, chance):
+def other_sketch(streams, stream, chance):
     """Adds one, or removes one."""
     sketches = stream["sketches"]
     if len(sketches) > 1 and chance.random() < 0.5:
@@ -55,6 +89,21 @@ def other_sketch(stream, chance):
         }
 
 
-def field(stream, chance):
+def field(streams, stream, chance):
     sketch = stream["sketches"][chance.choice(sorted(stream["sketches"]))]
     sketch["field"] = "key" if sketch.get("field", "key") != "key" else "value.user"
+
+
+def _set_windows(stream, names):
+    stream["windows"] = names
+    for sketch in stream["sketches"].values():
+        sketch.pop("windows", None)
+
+
+def _unused(prefix, taken, chance):
+    return chance.choice([name for n in range(12) if (name := f"{prefix}{n}") not in taken])
+
+
+KEEPING = [one_window, one_window, topics, rename_stream, rename_sketch, move_sketch, max_groups]
+"""The manual promises that these keep every count, alone or together."""
+ANY = [*KEEPING, windows, windows, another_topic, other_sketch, field]

@@ -2,7 +2,7 @@
 
 from consumer.runtime import SECOND, UnavailableError
 from consumer.state.checkpoint import GapReason
-from tests.integration.simulation.edits import edited
+from tests.integration.simulation import edits
 from tests.support.memory_kafka.cluster import BROKERS
 
 COMMIT_STEPS = ["send", "send_offsets", "commit", "committed"]
@@ -133,9 +133,9 @@ def reset_group_offsets(world):
     offsets |= dict.fromkeys(offsets, 0)
 
 
-def edit(world):
-    streams, name = edited(world.streams, world.chance)
-    world.story[-1] += f" ({name})"
+def edit(world, choices=edits.ANY):
+    streams, names = edits.edited(world.streams, world.chance, choices)
+    world.story[-1] += f" ({names})"
     roll_out(world, streams)
 
 

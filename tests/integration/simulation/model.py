@@ -86,14 +86,50 @@ class Model:
                 view.span.complete
                 and all(map(stream.spec.reads, ever_read))
                 and not any(ring.floor for ring in sketch.layout.rings)
+                and all(map(sketch.layout.needed_keep, sketch.layout.rings))  # no stand-in
             ):
                 held = self._within(view.span)
                 if all(record.is_owed for record in held):
                     stretches = {each.name: each for each in sketch.layout.stretches(view.span.end)}
-                    ring = sketch.fingerprint, stretches[view.window].panes.ring
+                    [segment] = sketch.layout.split(stretches[view.window].panes)
+                    ring = sketch.fingerprint, segment.ring
                     fed = sum(_was_fed(record, stream, ring, index) for record in held)
                     volume = sum(group.result.volume for group in view.results())
                     promise(volume == fed, f"{view.sketch.name} shows {volume}, its offsets {fed}")
+
+    def counted(self, snapshot, config):
+        """Returns what each sketch is sure to hold: the records of a complete sliding window."""
+        streams = {stream.name: stream for stream in config.streams}
+        shortest = {}
+        for view in sorted(snapshot.windows, key=lambda view: view.span.start):
+            shortest[view.stream, view.sketch.name] = view
+        counted = defaultdict(list)
+        for view in shortest.values():
+            if view.span.complete and "day" not in view.window:
+                counted[_what_it_counts(view)].append(
+                    [
+                        r
+                        for r in self._within(view.span)
+                        if r.is_owed
+                        and r.at < view.span.whole_until
+                        and r.partition.topic not in self.passing_topics
+                        and streams[view.stream].reads(r.partition.topic)
+                    ]
+                )
+        return counted
+
+    def check_survival(self, counted, snapshot):
+        """Some sketch that counts the same thing still shows those records, in every window."""
+        for what, holdings in counted.items():
+            sketches = defaultdict(list)
+            for view in snapshot.windows:
+                if _what_it_counts(view) == what:
+                    sketches[view.stream, view.sketch.name].append(view)
+            for records in holdings:
+                promise(
+                    any(all(_shows(v, records) for v in own) for own in sketches.values()),
+                    f"no sketch of {what} has kept its {len(records)} records through the edit",
+                )
 
     def _within(self, span):
         return [
@@ -101,6 +137,18 @@ class Model:
             for r in self.records
             if span.start <= r.stored.timestamp <= span.end and r.is_committed
         ]
+
+
+def _what_it_counts(view):
+    return view.sketch.aggregator.type, view.sketch.selection.key, bool(view.sketch.labels)
+
+
+def _shows(view, records):
+    """The time range comes from the window's name, since a view without history shortens its own."""
+    seconds = {"45s": 44, "1m": 58, "90s": 88, "5m": 290}.get(view.window)
+    owed = [r for r in records if seconds and r.stored.timestamp > view.span.end - seconds * 1000]
+    starts_in_time = all(r.stored.timestamp >= view.span.start for r in owed)
+    return starts_in_time and sum(group.result.volume for group in view.results()) >= len(owed)
 
 
 def _counts(view, records):

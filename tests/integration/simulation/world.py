@@ -10,10 +10,9 @@ from unittest import mock
 
 from consumer.query.snapshot import SnapshotBuilder
 from consumer.runtime import MINUTE, PRESENT, SECOND, UnavailableError
-from consumer.state.checkpoint import Partition
+from consumer.state.checkpoint import GapReason, Partition
 from consumer.state.sqlite import Database
-from tests.integration.simulation import faults
-from tests.integration.simulation.edits import FIRST_FILE
+from tests.integration.simulation import edits, faults
 from tests.integration.simulation.model import PASSING, Model, Produced, promise
 from tests.support.memory_kafka import MemoryCluster
 from tests.support.memory_kafka.service import Deployment
@@ -32,8 +31,8 @@ class World:
         self.deployment = Deployment(self.cluster, None if self.is_shared else folder, "2s")
         self.nodes = self.deployment.nodes
         self.model = Model()
-        self.streams = FIRST_FILE
-        self.files = [FIRST_FILE]
+        self.streams = edits.FIRST_FILE
+        self.files = [edits.FIRST_FILE]
         self.excuses = set()
         """The lasting gaps that the faults so far can explain."""
         self.traps = []
@@ -65,6 +64,8 @@ class World:
             if number == count // 2:
                 self.recover()
         self.recover()
+        if only is None:
+            self._edit_with_nothing_left_in_kafka()
         self._check_agreement()
 
     def later(self, seconds, action):
@@ -146,6 +147,23 @@ class World:
                     return f"{where} has the gaps {sorted(map(str, gaps))}"
         return None
 
+    def _edit_with_nothing_left_in_kafka(self):
+        """What a complete window showed before an edit can now survive only in the state."""
+        self.producing = False
+        self.pass_time(8 * SECOND)
+        reader = self.nodes[0]
+        counted = self.model.counted(reader.published.snapshot, reader.published.config)
+        for name, topic in self.cluster.topics.items():
+            for number, log in enumerate(topic.logs if name != "state" else ()):
+                self.cluster.delete_records(name, log.end, number)
+        self.excuses.add(GapReason.RETENTION)
+        self.producing = True
+        self.story.append(f"{self.clock.elapsed / 1000:.1f} s: edit after retention")
+        faults.edit(self, edits.KEEPING)
+        self.recover()
+        self.pass_time(4 * SECOND)
+        self.model.check_survival(counted, reader.published.snapshot)
+
     def _check_agreement(self):
         """Any serving replica has the whole answer, and the stored state has not piled up."""
         self.producing = False
@@ -196,7 +214,10 @@ class World:
         promise(len(index.sizes) <= STORED_PARTS, f"{len(index.sizes)} parts are stored")
         for sketch in (sketch for plan in plans for sketch in plan.sketches):
             panes = len(builder._stores[sketch.fingerprint]._slots)
-            most = sum(ring.pane_count + 8 for ring in sketch.layout.rings)
+            most = sum(
+                ring.pane_count + max(8, 16 * SECOND // ring.length) for ring in sketch.layout.rings
+            )
+            most += 60 * sum(bool(ring.widened_at) for ring in sketch.layout.rings)  # the old ones
             lagging = any(self.clock.now - v.span.whole_until > PRESENT for v in snapshot.windows)
             promise(lagging or panes <= most, f"{sketch.spec.name} holds {panes} panes")
         return snapshot
