@@ -1,4 +1,4 @@
-"""What one atomic step adds to the stored state.
+"""A checkpoint, which is what one atomic step adds to the stored state, and the index of all.
 
 These structures are the stored format: see docs/architecture.md before changing one.
 """
@@ -11,10 +11,10 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-# Why a window may lack records. The values are the `reason` label, and they are stored.
-
 
 class GapReason(StrEnum):
+    """This says why a window may lack records. The values are stored, and are metric labels."""
+
     BACKFILL = "backfill"
     """Earlier records are still being read from Kafka."""
     START = "start"
@@ -71,7 +71,7 @@ class Partition(NamedTuple):
 
 
 class Position(Struct, frozen=True):
-    """The next record to read, and the log that the offset belongs to."""
+    """A position is the next offset to read, with the log that it belongs to."""
 
     cluster_id: str
     topic_id: str
@@ -82,7 +82,7 @@ class Position(Struct, frozen=True):
 
 
 class Backfill(Struct, frozen=True, array_like=True):
-    """A range of offsets that is read beside the live ones."""
+    """A backfill is a range of offsets that is read beside the live ones."""
 
     offset: int
     stop: int
@@ -104,7 +104,10 @@ Rings = tuple[tuple[str, tuple[str, ...]], ...]
 
 
 class Feed(Struct, frozen=True, omit_defaults=True):
-    """Some rings have had each record of a partition before `offset`, but for their backfills."""
+    """A feed says which records of one partition some rings have had.
+
+    They have had every record before `offset`, except those of the backfills.
+    """
 
     rings: Rings
     offset: int
@@ -136,7 +139,7 @@ class Arrivals(Struct, frozen=True, array_like=True):
 
 
 class PartitionProgress(Struct, frozen=True, omit_defaults=True):
-    """How far one partition has fed one stream."""
+    """This says how far one partition has fed one stream."""
 
     watermark: int
     feeds: tuple[Feed, ...]
@@ -148,11 +151,13 @@ class PartitionProgress(Struct, frozen=True, omit_defaults=True):
 
 
 class PartitionCheckpoint(Struct, frozen=True, omit_defaults=True):
+    """This is all that is stored of one partition. Only its owner writes it."""
+
     position: Position
     streams: dict[str, PartitionProgress]
     """By stream id."""
     gap: Gap = NO_GAP
-    """Of the log itself, so it holds for sketches that come later too."""
+    """What the log itself lacks, which holds for sketches that are added later too."""
     gone: bool = False
     """Its reader found the topic deleted, and stored all that it had read."""
 
@@ -162,20 +167,20 @@ class PartitionCheckpoint(Struct, frozen=True, omit_defaults=True):
 
     @property
     def committed_offset(self) -> int:
-        """For lag: where a reader would be that had as much left, and took records in order."""
+        """Returns the offset for lag tools: that of a plain consumer with as much left to read."""
         offsets = (f.offset - sum(b.remaining for b in f.backfills) for f in self.active_feeds())
         return min(offsets, default=self.position.offset)
 
 
 class Departure(NamedTuple):
-    """Of a topic that matched a pattern."""
+    """This records that a topic which matched a pattern was found deleted."""
 
     partitions: int
     noticed_at: int
 
 
 class StreamCheckpoint(Struct, frozen=True, omit_defaults=True):
-    """Where a stream's windows end, which partitions they need, and what the stream is."""
+    """This says where a stream's windows end, and which partitions they need."""
 
     watermark: int
     topics: dict[str, int]
@@ -195,7 +200,7 @@ class StreamCheckpoint(Struct, frozen=True, omit_defaults=True):
         return partitions_of(self.topics)
 
     def after(self, earlier: "StreamCheckpoint | None") -> "StreamCheckpoint":
-        """A writer may not have seen another's later watermark, and windows never go back."""
+        """Returns this entry joined with the stored one, so that windows never go back."""
         if earlier is None:
             return self
         epoch, watermark = max((each.clock_epoch, each.watermark) for each in (self, earlier))
@@ -289,21 +294,27 @@ class PartKey(NamedTuple):
 
 
 class PartKind(IntEnum):
+    """This says how a part relates to its writer's earlier parts of the same pane."""
+
     DELTA = 0
-    """Adds to its writer's open contribution to the pane."""
+    """It adds to them."""
     WHOLE = 1
-    """Takes the place of that contribution."""
+    """It replaces those that are not sealed."""
     SEALED = 2
-    """Takes its place and closes it."""
+    """It replaces those that are not sealed, and is never replaced itself."""
 
 
 class Part(Struct, frozen=True):
+    """A part is what one writer stored of one pane at one checkpoint."""
+
     key: PartKey
     kind: PartKind
     data: bytes
 
 
 class Checkpoint(Struct):
+    """A checkpoint has new parts together with the offsets that they were counted up to."""
+
     parts: list[Part] = []
     retired: list[PartKey] = []
     """Parts that were replaced or lie below a floor. Only frees room: no reader depends on it."""
@@ -313,7 +324,7 @@ class Checkpoint(Struct):
     sketches: dict[str, SketchCheckpoint] = {}
 
     def committed_offsets(self) -> dict[Partition, int]:
-        """Kafka takes no offset for a topic that was deleted."""
+        """Returns the offsets to commit to Kafka, which takes none for a deleted topic."""
         return {p: at.committed_offset for p, at in self.partitions.items() if at and not at.gone}
 
 
@@ -326,16 +337,15 @@ def _partitions(topics: tuple[tuple[str, int], ...]) -> tuple[Partition, ...]:
     return tuple(Partition(topic, n) for topic, count in sorted(topics) for n in range(count))
 
 
-# All that is stored, by every writer, less the content of the panes.
-
-
 class CheckpointIndex:
+    """The index is all that every writer has stored, less the content of the panes."""
+
     def __init__(self) -> None:
         self.partitions: dict[Partition, PartitionCheckpoint] = {}
         self.streams: dict[str, StreamCheckpoint] = {}
         self.sketches: dict[str, SketchCheckpoint] = {}
         self.sizes: dict[PartKey, int] = {}
-        """Of each part's data, in stored order."""
+        """The bytes of each part, in stored order."""
 
     def apply(self, checkpoint: Checkpoint) -> None:
         for partition, stored in checkpoint.partitions.items():
@@ -353,7 +363,7 @@ class CheckpointIndex:
 
     @property
     def cluster_id(self) -> str | None:
-        """Of the newest record that was read."""
+        """Returns the id of the cluster from which the newest record was read."""
         positions = (stored.position for stored in self.partitions.values())
         return max(((at.stamp, at.cluster_id) for at in positions), default=(0, None))[1]
 

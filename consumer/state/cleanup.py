@@ -1,4 +1,4 @@
-"""What is deleted from the stored state, and when.
+"""Decides what is deleted from the stored state, and when.
 
 Deleting a ring only raises its floor. Parts below a floor are then retired like any that have
 expired, and a ring that comes back finds the floor and is backfilled up to it.
@@ -27,16 +27,18 @@ _DOUBT_CLOCK_FOR = HOUR
 
 
 def stored_rings(index: CheckpointIndex) -> set[RingId]:
-    """Those that have parts."""
+    """Returns the rings that have parts."""
     return {RingId(*pair) for pair in {key[:2] for key in index.sizes}}
 
 
 def unused_rings(index: CheckpointIndex, plans: Sequence[StreamPlan]) -> set[RingId]:
+    """Returns the rings that have parts and an entry, and that none of these plans uses."""
     unused = stored_rings(index).difference(*(plan.rings for plan in plans))
     return {ring for ring in unused if index.ring(*ring)}
 
 
 def delete(checkpoint: Checkpoint, index: CheckpointIndex, rings: Collection[RingId]) -> None:
+    """Raises the floors of these rings above all their panes."""
     for ring in rings:
         stored = index.sketches[ring.sketch].rings[ring.ring]
         _change(checkpoint, index, ring, replace(stored, floor=stored.used_at + 2 * CLOCK_SLACK))
@@ -52,6 +54,8 @@ def retire_expired(
 
 
 class Cleaner:
+    """This adds to each checkpoint the deletions that have become due."""
+
     def __init__(
         self,
         config: Config,
@@ -69,8 +73,9 @@ class Cleaner:
         self._clock_offset = max(reached, default=clocks.wall()) - clocks.steady()
 
     def fill(self, checkpoint: Checkpoint, streams: Sequence[StreamPlan], now: int) -> bool:
-        """Clears up after these streams, and with the first one also what no stream uses.
+        """Retires the expired parts of these streams.
 
+        Whoever does that for the file's first stream also sets aside and deletes unused state.
         Returns whether it deleted clear text that is now redacted.
         """
         trusts_clock, has_purged = self._trusts_clock(now), False
@@ -89,7 +94,7 @@ class Cleaner:
         return has_purged
 
     def _trusts_clock(self, now: int) -> bool:
-        """After a leap forward nothing is deleted for a while, since the clock may come back."""
+        """Returns false for an hour after the clock has leapt ahead, since it may come back."""
         offset = now - self._clocks.steady()
         if offset - self._clock_offset > _DOUBT_CLOCK_FOR:
             self._doubt.set(_DOUBT_CLOCK_FOR)
@@ -99,6 +104,7 @@ class Cleaner:
     def _set_aside(
         self, checkpoint: Checkpoint, rings: Sequence[RingId], now: int, may_delete: bool
     ) -> None:
+        """Marks unused rings as set aside, and deletes those that were marked a week ago."""
         for ring in rings:
             stored = self._index.sketches[ring.sketch].rings[ring.ring]
             if not stored.is_set_aside:
@@ -113,6 +119,7 @@ class Cleaner:
         delete(checkpoint, self._index, rings)
 
     def _is_leak(self, ring: RingId, now: int) -> bool:
+        """Returns whether an unused ring holds the clear text of a field that is now redacted."""
         sketch = self._index.sketches[ring.sketch]
         if now - sketch.rings[ring.ring].used_at < self._grace:
             return False
@@ -128,7 +135,7 @@ class Cleaner:
         )
 
     def _forgettable(self, checkpoint: Checkpoint, now: int) -> Iterator[Partition]:
-        """Partitions long unread, once no pane can hold a record of theirs."""
+        """Yields the partitions that were last read so long ago that no pane has their records."""
         index = self._index
         wanted = {t for each in checkpoint.streams.values() for t in (*each.topics, *each.departed)}
         oldest: int | None = None
@@ -143,9 +150,11 @@ class Cleaner:
 def _change(
     checkpoint: Checkpoint, index: CheckpointIndex, ring: RingId, changed: RingCheckpoint
 ) -> None:
+    """Puts the entry of the ring's sketch into the checkpoint, with this ring changed."""
     sketch = checkpoint.sketches.get(ring.sketch) or index.sketches[ring.sketch]
     checkpoint.sketches[ring.sketch] = replace(sketch, rings={ring.ring: changed}).after(sketch)
 
 
 def _overlap(one: PlainPath, other: PlainPath) -> bool:
+    """Returns whether one path is the other, or lies within it."""
     return all(a == b or None in (a, b) for a, b in zip(one, other, strict=False))

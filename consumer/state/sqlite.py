@@ -1,4 +1,7 @@
-"""The SQLite file: a table of entries, and one row that vouches for them all."""
+"""The store of a single instance, which is an SQLite file in a folder that it has to itself.
+
+The file has a table of entries, and one row with the seed and the sum of all their checksums.
+"""
 
 import fcntl
 import logging
@@ -24,6 +27,8 @@ from consumer.state.store import (
     part_key,
 )
 
+log = logging.getLogger(__name__)
+
 FILE_NAME = "checkpoint.db"
 _APPLICATION_ID = int.from_bytes(b"skwt")
 _SCHEMA = f"""
@@ -34,129 +39,9 @@ _SCHEMA = f"""
 """
 
 
-@dataclass(frozen=True)
-class DatabaseContents:
-    seed: int
-    commits: int
-    index: CheckpointIndex
-
-
-def create(path: Path) -> None:
-    """Under another name first, so that a file without a head is always a damaged one."""
-    draft = path.with_suffix(".new")
-    draft.unlink(missing_ok=True)
-    draft.touch(0o600)  # keys from records end up in it
-    with closing(sqlite3.connect(draft)) as connection:
-        connection.executescript(_SCHEMA)
-        seed = secrets.randbits(62)
-        connection.execute("INSERT INTO head VALUES (?, 0, ?)", (seed, seed))
-        connection.commit()
-    draft.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    os.fsync(folder)
-    os.close(folder)
-
-
-class Database:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        try:
-            self._connection = sqlite3.connect(path, timeout=5)
-        except sqlite3.Error as error:
-            raise SketchwatchError(
-                f"The checkpoint {path} cannot be opened: {error}. "
-                "Only the user that the service runs as may read it."
-            ) from error
-
-    def close(self) -> None:
-        self._connection.close()
-
-    def read(self) -> DatabaseContents:
-        """Everything, checked. Changes nothing in the file."""
-        with self._reading():
-            return self._read()
-
-    def parts(self, keys: Iterable[PartKey]) -> list[Part]:
-        found = Checkpoint()
-        with self._reading():
-            for key in map(part_key, keys):
-                query = "SELECT value FROM entries WHERE key = ?"
-                for (value,) in self._connection.execute(query, (key,)):
-                    add_entry(found, key, value)
-        return found.parts
-
-    def commits(self) -> int:
-        return self._number("SELECT commits FROM head")
-
-    def write(self, entries: Iterable[Entry]) -> None:
-        execute = self._connection.execute
-        execute("PRAGMA synchronous = EXTRA")  # FULL does not wait for the journal's removal
-        execute("PRAGMA secure_delete = FAST")  # wiping freed pages would double the writing
-        with self._transaction("BEGIN IMMEDIATE"):
-            change = 0
-            for key, value in entries:
-                change -= self._number("SELECT total(checksum) FROM entries WHERE key = ?", key)
-                execute("DELETE FROM entries WHERE key = ?", (key,))
-                if value is not None:
-                    change += checksum_of(value)
-                    execute(
-                        "INSERT INTO entries VALUES (?, ?, ?)", (key, checksum_of(value), value)
-                    )
-            execute("UPDATE head SET commits = commits + 1, checksum = checksum + ?", (change,))
-            execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-
-    def vacuum(self) -> None:
-        """Writes the file anew, without its free pages."""
-        self._connection.execute("PRAGMA temp_store = MEMORY")
-        self._connection.execute("VACUUM")
-
-    def _read(self) -> DatabaseContents:
-        execute = self._connection.execute
-        if self._number("PRAGMA application_id") != _APPLICATION_ID:
-            raise UnreadableStateError("it is empty, or not sketchwatch's")
-        check_version(self._number("PRAGMA user_version"))
-        if execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
-            raise UnreadableStateError("it is damaged")
-        seed, commits, expected = execute("SELECT seed, commits, checksum FROM head").fetchone()
-        index, total = CheckpointIndex(), seed
-        for key, checksum, value in execute("SELECT * FROM entries ORDER BY rowid"):
-            add_entry(one := Checkpoint(), key, value)
-            index.apply(one)
-            total += checksum
-        if total != expected:
-            raise UnreadableStateError("it does not match its checksum")
-        return DatabaseContents(seed, commits, index)
-
-    def _number(self, query: str, *arguments: bytes) -> int:
-        return int(self._connection.execute(query, arguments).fetchone()[0])
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            with self._transaction("BEGIN"):
-                yield
-        except (sqlite3.Error, UnreadableStateError, TypeError, ValueError) as error:
-            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
-                raise UnavailableError(f"Another program has locked {self._path}.") from error
-            raise SketchwatchError(
-                f"The checkpoint {self._path} cannot be used: {error}. It is left as it is. "
-                "Restore a copy or use the release that wrote it; or move it away, and the "
-                "windows are filled again from Kafka."
-            ) from error
-
-    @contextmanager
-    def _transaction(self, begin: str) -> Iterator[None]:
-        self._connection.execute(begin)
-        with self._connection:
-            yield
-
-
-# The store of a single instance: SQLite in a folder that it has to itself.
-
-log = logging.getLogger(__name__)
-
-
 class FolderStore:
+    """This is the `Store` of a single instance. It locks its folder, and creates the file."""
+
     is_shared = False
 
     def __init__(self, folder: Path) -> None:
@@ -200,7 +85,7 @@ class FolderStore:
         return unread
 
     def catch_up(self) -> None:
-        """Nobody else writes here."""
+        """Does nothing, since nobody else writes here."""
 
     def commit(self, checkpoint: Checkpoint) -> None:
         try:
@@ -224,9 +109,131 @@ class FolderStore:
         self._unread.append(checkpoint)
 
     def _resolve(self, checkpoint: Checkpoint) -> None:
+        """Finds out whether a write that reported an error reached the disk all the same."""
         try:
             if self._database.commits() > self._commits:
                 self._landed(checkpoint)
             self._in_doubt = None
         except sqlite3.Error as error:
             log.error("%s cannot be read: %s", self._path, error)
+
+
+@dataclass(frozen=True)
+class DatabaseContents:
+    seed: int
+    commits: int
+    index: CheckpointIndex
+
+
+def create(path: Path) -> None:
+    """Creates the file under another name and renames it, so that none is ever half made."""
+    draft = path.with_suffix(".new")
+    draft.unlink(missing_ok=True)
+    draft.touch(0o600)  # keys from records end up in it
+    with closing(sqlite3.connect(draft)) as connection:
+        connection.executescript(_SCHEMA)
+        seed = secrets.randbits(62)
+        connection.execute("INSERT INTO head VALUES (?, 0, ?)", (seed, seed))
+        connection.commit()
+    draft.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    os.fsync(folder)
+    os.close(folder)
+
+
+class Database:
+    """This reads and writes the file. It takes no lock, so it can read beside the service."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        try:
+            self._connection = sqlite3.connect(path, timeout=5)
+        except sqlite3.Error as error:
+            raise SketchwatchError(
+                f"The checkpoint {path} cannot be opened: {error}. "
+                "Only the user that the service runs as may read it."
+            ) from error
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def read(self) -> DatabaseContents:
+        """Checks the whole file and returns all but the panes' content. It changes nothing."""
+        with self._reading():
+            return self._read()
+
+    def parts(self, keys: Iterable[PartKey]) -> list[Part]:
+        found = Checkpoint()
+        with self._reading():
+            for key in map(part_key, keys):
+                query = "SELECT value FROM entries WHERE key = ?"
+                for (value,) in self._connection.execute(query, (key,)):
+                    add_entry(found, key, value)
+        return found.parts
+
+    def commits(self) -> int:
+        return self._number("SELECT commits FROM head")
+
+    def write(self, entries: Iterable[Entry]) -> None:
+        """Stores the entries in one transaction, and returns when that is on disk."""
+        execute = self._connection.execute
+        execute("PRAGMA synchronous = EXTRA")  # FULL does not wait for the journal's removal
+        execute("PRAGMA secure_delete = FAST")  # wiping freed pages would double the writing
+        with self._transaction("BEGIN IMMEDIATE"):
+            change = 0
+            for key, value in entries:
+                change -= self._number("SELECT total(checksum) FROM entries WHERE key = ?", key)
+                execute("DELETE FROM entries WHERE key = ?", (key,))
+                if value is not None:
+                    change += checksum_of(value)
+                    execute(
+                        "INSERT INTO entries VALUES (?, ?, ?)", (key, checksum_of(value), value)
+                    )
+            execute("UPDATE head SET commits = commits + 1, checksum = checksum + ?", (change,))
+            execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    def vacuum(self) -> None:
+        """Writes the file anew, without its free pages."""
+        self._connection.execute("PRAGMA temp_store = MEMORY")
+        self._connection.execute("VACUUM")
+
+    def _read(self) -> DatabaseContents:
+        execute = self._connection.execute
+        if self._number("PRAGMA application_id") != _APPLICATION_ID:
+            raise UnreadableStateError("it is empty, or not sketchwatch's")
+        check_version(self._number("PRAGMA user_version"))
+        if execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+            raise UnreadableStateError("it is damaged")
+        seed, commits, expected = execute("SELECT seed, commits, checksum FROM head").fetchone()
+        index, total = CheckpointIndex(), seed
+        for key, checksum, value in execute("SELECT * FROM entries ORDER BY rowid"):
+            add_entry(one := Checkpoint(), key, value)
+            index.apply(one)
+            total += checksum
+        if total != expected:
+            raise UnreadableStateError("it does not match its checksum")
+        return DatabaseContents(seed, commits, index)
+
+    def _number(self, query: str, *arguments: bytes) -> int:
+        return int(self._connection.execute(query, arguments).fetchone()[0])
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """Reads in one transaction, and turns any failure into advice for the operator."""
+        try:
+            with self._transaction("BEGIN"):
+                yield
+        except (sqlite3.Error, UnreadableStateError, TypeError, ValueError) as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                raise UnavailableError(f"Another program has locked {self._path}.") from error
+            raise SketchwatchError(
+                f"The checkpoint {self._path} cannot be used: {error}. It is left as it is. "
+                "Restore a copy or use the release that wrote it; or move it away, and the "
+                "windows are filled again from Kafka."
+            ) from error
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[None]:
+        self._connection.execute(begin)
+        with self._connection:
+            yield

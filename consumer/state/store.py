@@ -1,4 +1,8 @@
-"""What the service asks of a store."""
+"""What the service asks of a store, and the entries in which every store keeps a checkpoint.
+
+An entry's key is a JSON array that starts with its kind. Its value is the format version in one
+byte, a big-endian CRC-32 of key and body, and the body in MessagePack.
+"""
 
 import struct
 import zlib
@@ -9,7 +13,7 @@ from typing import Protocol
 import msgspec
 
 from consumer.runtime import SketchwatchError
-from consumer.state import v1 as format_1
+from consumer.state import v1
 from consumer.state.checkpoint import (
     Checkpoint,
     CheckpointIndex,
@@ -25,34 +29,36 @@ from consumer.state.checkpoint import (
 
 @dataclass(frozen=True)
 class StoredState:
-    """All that a store held when it was opened."""
+    """This is all that a store held when it was opened."""
 
     seed: int
     """The same for everyone who uses this state, for as long as it exists."""
     index: CheckpointIndex
     parts: Callable[[Iterable[PartKey]], list[Part]]
-    """Gives each part once, since they may not all fit in memory twice."""
+    """It returns the parts with these keys. Each can be had only once, to save memory."""
     intact_since: int = 0
     """Panes that start earlier may have been dropped by the store itself."""
 
 
 class Store(Protocol):
+    """A store keeps checkpoints atomically, and gives back each one that it has kept."""
+
     @property
     def is_shared(self) -> bool:
-        """Whether others write to it. A checkpoint without offsets is then refused."""
+        """Returns whether others write to it. A checkpoint without offsets is then refused."""
 
     @property
     def is_current(self) -> bool:
-        """Whether all that was stored up to the last `catch_up` has been given.
+        """Returns whether all that was stored up to the last `catch_up` has been given.
 
         That includes commits that were under way then, or whose outcome was not known.
         """
 
     def restore(self, timeout: float) -> StoredState | None:
-        """Call it until it gives the state, and only then the other methods."""
+        """Returns the state, or None while it is still being read. Call this first."""
 
     def changes(self, timeout: float) -> list[Checkpoint]:
-        """What has been stored since the last call, by anyone. No commit is given in part.
+        """Returns what anyone has stored since the last call. No commit is given in part.
 
         Raises StartOverError if what was read no longer describes the store.
         """
@@ -71,11 +77,6 @@ class Store(Protocol):
 
     def close(self) -> None: ...
 
-
-# A checkpoint as keys and values, the same in every store.
-#
-# A key is a JSON array that starts with the entry's kind. A value is the format version in one
-# byte, a big-endian CRC-32 of key and body, and the body in MessagePack.
 
 FORMAT_VERSION = 2
 _HEADER = struct.Struct(">BI")
@@ -102,6 +103,7 @@ def checksum_of(value: bytes) -> int:
 
 
 def entry(kind: str, *name: object, body: object) -> tuple[bytes, bytes]:
+    """Returns the key and the value of one entry."""
     key, data = _key(kind, *name), msgspec.msgpack.encode(body)
     return key, _HEADER.pack(FORMAT_VERSION, zlib.crc32(data, zlib.crc32(key))) + data
 
@@ -111,6 +113,7 @@ def part_key(key: PartKey) -> bytes:
 
 
 def body_of(key: bytes, value: bytes) -> memoryview:
+    """Returns an entry's MessagePack, after checking its checksum and version."""
     body = memoryview(value)[_HEADER.size :]
     if not body or checksum_of(value) != zlib.crc32(body, zlib.crc32(key)) or not value[0]:
         raise UnreadableStateError("an entry does not match its checksum")
@@ -119,15 +122,18 @@ def body_of(key: bytes, value: bytes) -> memoryview:
 
 
 def entries_of(checkpoint: Checkpoint, process: str = "") -> Iterator[Entry]:
-    """Streams and sketches are stored by process, so that compaction cannot drop the furthest."""
+    """Yields the checkpoint as entries.
+
+    Those of streams and sketches have a key for each process, so that compaction cannot drop the
+    latest watermark or floor in favour of one that a slower replica wrote afterwards.
+    """
     for part in checkpoint.parts:
         yield entry("part", *part.key, body=(part.kind, part.data))
     for partition, stored in checkpoint.partitions.items():
-        yield (
-            entry("cursor", *partition, body=stored)
-            if stored
-            else (_key("cursor", *partition), None)
-        )
+        if stored is None:
+            yield _key("cursor", *partition), None
+        else:
+            yield entry("cursor", *partition, body=stored)
     for id, stream in checkpoint.streams.items():
         yield entry("mark", id, process, body=stream)
     for id, sketch in checkpoint.sketches.items():
@@ -137,6 +143,7 @@ def entries_of(checkpoint: Checkpoint, process: str = "") -> Iterator[Entry]:
 
 
 def add_entry(checkpoint: Checkpoint, key: bytes, value: bytes | None) -> None:
+    """Decodes an entry of any format into the checkpoint."""
     try:
         kind, *name = msgspec.json.decode(key, type=list[str | int])
         if value is not None:
@@ -159,14 +166,10 @@ def _add(
             checkpoint.parts.append(Part(msgspec.convert(name, PartKey), *content))
         case "cursor":
             checkpoint.partitions[msgspec.convert(name, Partition)] = (
-                format_1.read_cursor(body)
-                if version == 1
-                else decode(body, type=PartitionCheckpoint)
+                v1.read_cursor(body) if version == 1 else decode(body, type=PartitionCheckpoint)
             )
         case "mark":
-            stream = (
-                format_1.read_mark(body) if version == 1 else decode(body, type=StreamCheckpoint)
-            )
+            stream = v1.read_mark(body) if version == 1 else decode(body, type=StreamCheckpoint)
             checkpoint.streams[id] = stream.after(checkpoint.streams.get(id))
         case "sketch":
             sketch = decode(body, type=SketchCheckpoint)

@@ -1,11 +1,18 @@
-"""The store of replicas: one compacted Kafka topic that all of them read."""
+"""The store of replicas, which is one compacted Kafka topic that all of them read.
+
+A checkpoint is one transaction, which a commit record ends. A record's key is its entry's key, `#`
+and a chunk number. Its headers name the process that wrote it, and say how many chunks the entry
+has.
+"""
 
 import hashlib
 import logging
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
+
+import msgspec
 
 from consumer.config.specs import Config
 from consumer.kafka.interface import (
@@ -37,15 +44,240 @@ from consumer.state.checkpoint import (
     PartKey,
     Position,
 )
-from consumer.state.store import StoredState, UnreadableStateError
-from consumer.state.topic_settings import Chunk, CommitRecord, RecordCodec, StateTopic
+from consumer.state.store import (
+    StoredState,
+    UnreadableStateError,
+    add_entry,
+    body_of,
+    entries_of,
+    entry,
+)
+from consumer.state.topic_settings import CHUNK_BYTES, StateTopic
 
-# Follows the state topic.
+log = logging.getLogger(__name__)
 
+_CHECK_EVERY = 5 * SECOND
 _LEAST_FRESH, _MOST_FRESH = 2 * SECOND, 30 * SECOND
+_COMMIT = b'["commit",'
+# An open transaction holds up every reader, so that of a killed replica must end soon.
+TRANSACTION_TIMEOUT = 10 * SECOND
+_PERMISSIONS = {
+    "transactional id": "Write on the transactional ids {prefix}-*",
+    "topic": "Write on topic {topic}, and Read on the input topics",
+    "group": "Read on group {group}",
+}
+
+Fence = Callable[[], object]
+"""A fence returns the group metadata of a present member, or raises UnavailableError."""
 
 
-class TopicReader:
+class TopicStore:
+    """This is the `Store` of replicas. It gives back the checkpoints of all of them."""
+
+    is_shared = True
+
+    def __init__(
+        self,
+        kafka: Kafka,
+        topic: StateTopic,
+        config: Config,
+        clocks: Clocks,
+        fence: Fence | None = None,
+        *,
+        keeps_parts: bool = True,
+    ) -> None:
+        """A process that counts records needs a `fence`. One that shows none can drop parts."""
+        self._kafka, self._topic, self._config, self._clocks = kafka, topic, config, clocks
+        self._fence, self._keeps_parts = fence, keeps_parts
+        self._codec = codec = RecordCodec()
+        self._reader = _TopicReader(kafka, topic.name, codec, clocks.steady)
+        self._writer = TopicWriter(kafka, topic.name, config.state.transactional_id_prefix, codec)
+        self._check_timer = Timer(_CHECK_EVERY, clocks.steady)
+        self._checking = PolledCall[None](kafka.in_background)
+        self._has_seen_own_group = False
+        self._topic_id, self._seed = topic.id, 0
+        self._index = CheckpointIndex()
+        self._parts: dict[PartKey, Part] = {}
+
+    @property
+    def is_current(self) -> bool:
+        return self._reader.is_current
+
+    def restore(self, timeout: float) -> StoredState | None:
+        """Reads on, and drops replaced parts as it goes. Returns the state at the topic's end."""
+        index, parts = self._index, self._parts
+        for checkpoint in self._read(timeout):
+            index.apply(checkpoint)
+            if self._keeps_parts:
+                parts.update((part.key, part) for part in checkpoint.parts)
+            for key in checkpoint.retired:
+                parts.pop(key, None)
+        if not self._reader.restored:
+            return None
+        self._parts = {}
+        self._seed = self._find_seed(index)
+        return StoredState(
+            self._seed, index, lambda keys: [*map(parts.pop, keys)], self._intact_since()
+        )
+
+    def changes(self, timeout: float) -> list[Checkpoint]:
+        changes = self._read(timeout)
+        for checkpoint in changes:
+            v1.upgrade_change(checkpoint, self._index)
+        return changes
+
+    def _read(self, timeout: float) -> list[Checkpoint]:
+        """Returns new checkpoints, but none until a commit in doubt has been settled."""
+        try:
+            self._check_now_and_then()
+            if self._writer.in_doubt:
+                self._reader.catch_up()
+                self._writer.connect()
+        except UnavailableError as error:
+            log.warning("%s", error)
+            if self._writer.in_doubt:
+                self._reader.catch_up()
+                return []
+        changes = self._reader.changes(timeout)
+        self._check_group()
+        return changes
+
+    def catch_up(self) -> None:
+        self._reader.catch_up()
+
+    def commit(self, checkpoint: Checkpoint) -> None:
+        self._check_identity()
+        self._writer.commit(checkpoint, self._seed, self._fence)
+
+    def scrub(self) -> None:
+        """Does nothing, since only compaction removes records from the topic."""
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def _find_seed(self, index: CheckpointIndex) -> int:
+        """Returns the stored seed, or else one that is derived from the topic.
+
+        So two replicas that start at once agree. Old state may predate the topic's id.
+        """
+        if (stored := self._codec.last_commit.seed) is not None:
+            return stored
+        topic = self._topic
+        without_id = _seed(NO_TOPIC_ID)
+        if v1.was_begun_with(without_id, index, self._config):
+            return without_id
+        return _seed(f"{topic.cluster_id}/{topic.name}" if topic.id == NO_TOPIC_ID else topic.id)
+
+    def _intact_since(self) -> int:
+        """Returns the time before which the topic's retention may have deleted panes."""
+        now, reader = self._clocks.wall(), self._reader
+        if not reader.has_lost_its_start:
+            return 0
+        if self._topic.retention is None:
+            return (reader.first_stamp or now) + MINUTE
+        return now - self._topic.retention + MINUTE
+
+    def _check_now_and_then(self) -> None:
+        if self._check_timer.is_due:
+            self._checking.start(self._check_identity)
+        self._checking.collect()
+
+    def _check_identity(self) -> None:
+        """Raises StartOverError if the topic was deleted, even if it has been made again."""
+        name = self._topic.name
+        with self._check_timer.turn(_CHECK_EVERY):
+            found = self._kafka.admin.describe_topics([name]).found.get(name)
+        if found is None or not same_id(found.id, self._topic_id):
+            raise StartOverError(f"State topic {name} was deleted")
+        if found.id != NO_TOPIC_ID:
+            self._topic_id = found.id
+
+    def _check_group(self) -> None:
+        """Refuses to go on if another group writes here too, and not merely did so before."""
+        if self._fence is None or not self._reader.restored:
+            return
+        if self._codec.last_commit.group == self._kafka.group_id:
+            self._has_seen_own_group = True
+        elif self._has_seen_own_group:
+            raise SketchwatchError(
+                f"Replicas of another group also write to state topic {self._topic.name}, so "
+                "records count twice. Give all replicas one group.id, and a new state.topic."
+            )
+
+
+class _Chunk(NamedTuple):
+    key: bytes
+    value: bytes | None
+    process: str
+    chunks: int
+
+
+class CommitRecord(msgspec.Struct, frozen=True):
+    group: str
+    seed: int | None = None
+
+
+class RecordCodec:
+    """This turns checkpoints into records, and a log of records back into checkpoints."""
+
+    def __init__(self) -> None:
+        self._chunk_counts: dict[bytes, int] = {}
+        self._unfinished: dict[str, list[_Chunk]] = {}
+        """The processes that are in mid-transaction, and the chunks of their current entry."""
+        self._read = Checkpoint()
+        self.last_commit = CommitRecord("")
+
+    @property
+    def between_transactions(self) -> bool:
+        return not self._unfinished
+
+    def encode(self, checkpoint: Checkpoint, process: str, by: CommitRecord) -> Iterator[_Chunk]:
+        commit = entry("commit", process, body=by)
+        for key, value in (*entries_of(checkpoint, process), commit):
+            if value is None:
+                chunks: list[bytes | None] = [None] * self._chunk_counts.get(key, 1)
+            else:
+                chunks = [value[at : at + CHUNK_BYTES] for at in range(0, len(value), CHUNK_BYTES)]
+                self._remember(key, len(chunks))
+            for number, chunk in enumerate(chunks):
+                yield _Chunk(b"%s#%d" % (key, number), chunk, process, len(chunks))
+
+    def feed(self, record: _Chunk) -> None:
+        """Takes the log's next record. An entry is decoded when its last chunk has come."""
+        key, _, number = record.key.rpartition(b"#")
+        if not number.isdigit():
+            raise UnreadableStateError("it holds records that are not sketchwatch's")
+        chunks = self._unfinished.setdefault(record.process, [])
+        if record.value is None:
+            self._chunk_counts.pop(key, None)
+            add_entry(self._read, key, None)
+        elif key.startswith(_COMMIT):
+            del self._unfinished[record.process]
+            self.last_commit = msgspec.msgpack.decode(body_of(key, record.value), type=CommitRecord)
+        else:
+            self._remember(key, record.chunks)
+            # Compaction may have taken some chunks of a retired entry. The rest are dropped here.
+            if not chunks or chunks[-1].key != b"%s#%d" % (key, int(number) - 1):
+                chunks.clear()
+            chunks.append(record)
+            if len(chunks) == record.chunks:
+                add_entry(self._read, key, b"".join(chunk.value or b"" for chunk in chunks))
+                chunks.clear()
+
+    def take(self) -> list[Checkpoint]:
+        """Returns all that has been read since the last call, as at most one checkpoint."""
+        read, self._read = self._read, Checkpoint()
+        return [read] if read != self._read else []
+
+    def _remember(self, key: bytes, chunks: int) -> None:
+        """Notes how many tombstones it will take to delete this entry."""
+        if chunks > 1:
+            self._chunk_counts[key] = chunks
+
+
+class _TopicReader:
+    """This follows the state topic, and knows whether it has read all that was written."""
+
     def __init__(self, kafka: Kafka, topic: str, codec: RecordCodec, clock: Clock) -> None:
         self._kafka, self._codec, self._clock = kafka, codec, clock
         self._partition = Partition(topic, 0)
@@ -53,6 +285,7 @@ class TopicReader:
         self._offset: int | None = None
         self._asking = PolledCall[range](kafka.in_background)
         self._target: int | None = None
+        """The offset up to which it must read to be current."""
         self._asked_at = 0
         self._fresh_for = _LEAST_FRESH
         self.has_lost_its_start = False
@@ -87,6 +320,7 @@ class TopicReader:
         return changes
 
     def _find_target(self) -> None:
+        """Asks the leader in the background where the topic ends, unless that is known."""
         if self.is_current or self._target is not None:
             return
         if not self._asking.is_pending:
@@ -97,7 +331,7 @@ class TopicReader:
                 self._start(bounds)
 
     def _bounds(self) -> range:
-        """Up to the high watermark, since a transaction that is still open may yet commit."""
+        """Returns the offsets up to the high watermark, as an open transaction may yet commit."""
         admin, partition = self._kafka.admin, self._partition
         starts = admin.start_offsets([partition]) if self._offset is None else {partition: 0}
         ends = admin.end_offsets(starts)
@@ -112,6 +346,7 @@ class TopicReader:
         self._target = bounds.stop
 
     def _check_target(self) -> None:
+        """Makes the reader current once it has reached its target, between two transactions."""
         if self.is_current or self._target is None or (self._offset or 0) < self._target:
             return
         if not self.restored and self._clock() - self._asked_at > self._fresh_for:
@@ -128,7 +363,7 @@ class TopicReader:
         try:
             process, chunks = headers["process"].decode(), int(headers["chunks"])
             key, value = records.keys[index] or b"", records.values[index]
-            self._codec.feed(Chunk(key, value, process, chunks))
+            self._codec.feed(_Chunk(key, value, process, chunks))
         except (KeyError, ValueError, UnreadableStateError) as error:
             foreign = not isinstance(error, UnreadableStateError)
             raise SketchwatchError(
@@ -139,21 +374,9 @@ class TopicReader:
             ) from error
 
 
-# Writes a checkpoint and its offsets in one Kafka transaction.
-
-# An open transaction holds up every reader, so that of a killed replica must end soon.
-TRANSACTION_TIMEOUT = 10 * SECOND
-_PERMISSIONS = {
-    "transactional id": "Write on the transactional ids {prefix}-*",
-    "topic": "Write on topic {topic}, and Read on the input topics",
-    "group": "Read on group {group}",
-}
-
-Fence = Callable[[], object]
-"""Gives the group metadata of a present member, or raises UnavailableError."""
-
-
 class TopicWriter:
+    """This writes a checkpoint and its offsets in one Kafka transaction."""
+
     def __init__(self, kafka: Kafka, topic: str, prefix: str | None, codec: RecordCodec) -> None:
         self._kafka = kafka
         self._topic = topic
@@ -165,7 +388,7 @@ class TopicWriter:
         """A transaction may still be open, or be committed unknown to this process."""
 
     def commit(self, checkpoint: Checkpoint, seed: int, fence: Fence | None) -> None:
-        """Only what counts no records may be written without a `fence`."""
+        """Writes the checkpoint. One that counts any record needs a `fence`."""
         offsets = checkpoint.committed_offsets()
         if fence is not None and not offsets:
             # Kafka checks group membership only for the sake of offsets.
@@ -189,7 +412,7 @@ class TopicWriter:
         self.in_doubt, self._producer = False, producer
 
     def connect(self) -> Producer:
-        """A new producer with the same id makes Kafka settle what its forerunner left open."""
+        """Returns the producer. A new one makes Kafka settle what the last one left open."""
         if self._producer is None:
             id = f"{self._prefix}-{self._process}"
             with self._naming_permissions():
@@ -199,146 +422,13 @@ class TopicWriter:
 
     @contextmanager
     def _naming_permissions(self) -> Iterator[None]:
+        """Turns a refusal by Kafka into an error that says which permission to grant."""
         try:
             yield
         except DeniedError as error:
             names = {"prefix": self._prefix, "topic": self._topic, "group": self._kafka.group_id}
             grant = _PERMISSIONS[error.resource].format_map(names)
             raise SketchwatchError(f"Not permitted to write checkpoints. Grant {grant}.") from error
-
-
-log = logging.getLogger(__name__)
-
-_CHECK_EVERY = 5 * SECOND
-
-
-class TopicStore:
-    is_shared = True
-
-    def __init__(
-        self,
-        kafka: Kafka,
-        topic: StateTopic,
-        config: Config,
-        clocks: Clocks,
-        fence: Fence | None = None,
-        *,
-        keeps_parts: bool = True,
-    ) -> None:
-        """A process that counts records has a `fence`."""
-        self._kafka, self._topic, self._config, self._clocks = kafka, topic, config, clocks
-        self._fence, self._keeps_parts = fence, keeps_parts
-        self._codec = codec = RecordCodec()
-        self._reader = TopicReader(kafka, topic.name, codec, clocks.steady)
-        self._writer = TopicWriter(kafka, topic.name, config.state.transactional_id_prefix, codec)
-        self._check_timer = Timer(_CHECK_EVERY, clocks.steady)
-        self._checking = PolledCall[None](kafka.in_background)
-        self._has_seen_own_group = False
-        self._topic_id, self._seed = topic.id, 0
-        self._index = CheckpointIndex()
-        self._parts: dict[PartKey, Part] = {}
-
-    @property
-    def is_current(self) -> bool:
-        return self._reader.is_current
-
-    def restore(self, timeout: float) -> StoredState | None:
-        """Compacts the log as it reads, since much of it may have been replaced."""
-        index, parts = self._index, self._parts
-        for checkpoint in self._read(timeout):
-            index.apply(checkpoint)
-            if self._keeps_parts:
-                parts.update((part.key, part) for part in checkpoint.parts)
-            for key in checkpoint.retired:
-                parts.pop(key, None)
-        if not self._reader.restored:
-            return None
-        self._parts = {}
-        self._seed = self._find_seed(index)
-        return StoredState(
-            self._seed, index, lambda keys: [*map(parts.pop, keys)], self._intact_since()
-        )
-
-    def changes(self, timeout: float) -> list[Checkpoint]:
-        changes = self._read(timeout)
-        for checkpoint in changes:
-            v1.upgrade_change(checkpoint, self._index)
-        return changes
-
-    def _read(self, timeout: float) -> list[Checkpoint]:
-        try:
-            self._check_now_and_then()
-            if self._writer.in_doubt:
-                self._reader.catch_up()
-                self._writer.connect()
-        except UnavailableError as error:
-            log.warning("%s", error)
-            if self._writer.in_doubt:
-                self._reader.catch_up()
-                return []
-        changes = self._reader.changes(timeout)
-        self._check_group()
-        return changes
-
-    def catch_up(self) -> None:
-        self._reader.catch_up()
-
-    def commit(self, checkpoint: Checkpoint) -> None:
-        self._check_identity()
-        self._writer.commit(checkpoint, self._seed, self._fence)
-
-    def scrub(self) -> None:
-        """That is up to compaction."""
-
-    def close(self) -> None:
-        self._reader.close()
-
-    def _find_seed(self, index: CheckpointIndex) -> int:
-        """Derived from the topic, so that two replicas that start at once agree.
-
-        Format 1 did not store it, and may have been begun before the topic had an id.
-        """
-        if (stored := self._codec.last_commit.seed) is not None:
-            return stored
-        topic = self._topic
-        without_id = _seed(NO_TOPIC_ID)
-        if v1.was_begun_with(without_id, index, self._config):
-            return without_id
-        return _seed(f"{topic.cluster_id}/{topic.name}" if topic.id == NO_TOPIC_ID else topic.id)
-
-    def _intact_since(self) -> int:
-        now, reader = self._clocks.wall(), self._reader
-        if not reader.has_lost_its_start:
-            return 0
-        if self._topic.retention is None:
-            return (reader.first_stamp or now) + MINUTE
-        return now - self._topic.retention + MINUTE
-
-    def _check_now_and_then(self) -> None:
-        if self._check_timer.is_due:
-            self._checking.start(self._check_identity)
-        self._checking.collect()
-
-    def _check_identity(self) -> None:
-        name = self._topic.name
-        with self._check_timer.turn(_CHECK_EVERY):
-            found = self._kafka.admin.describe_topics([name]).found.get(name)
-        if found is None or not same_id(found.id, self._topic_id):
-            raise StartOverError(f"State topic {name} was deleted")
-        if found.id != NO_TOPIC_ID:
-            self._topic_id = found.id
-
-    def _check_group(self) -> None:
-        """Two groups would each count every record. One that merely came before is harmless."""
-        if self._fence is None or not self._reader.restored:
-            return
-        if self._codec.last_commit.group == self._kafka.group_id:
-            self._has_seen_own_group = True
-        elif self._has_seen_own_group:
-            raise SketchwatchError(
-                f"Replicas of another group also write to state topic {self._topic.name}, so "
-                "records count twice. Give all replicas one group.id, and a new state.topic."
-            )
 
 
 def _seed(text: str) -> int:

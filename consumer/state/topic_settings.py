@@ -1,15 +1,8 @@
-"""Entries as records of the state topic.
-
-A record's key is its entry's key, `#` and a chunk number. Its headers name the process that
-wrote it and say how many chunks the entry has. A commit record ends each transaction.
-"""
+"""Creates the state topic, and refuses one whose settings would lose or garble checkpoints."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
-
-import msgspec
 
 from consumer.kafka.interface import Admin, DeniedError, PolicyError
 from consumer.runtime import (
@@ -21,86 +14,11 @@ from consumer.runtime import (
     UnavailableError,
     UsageError,
 )
-from consumer.state.checkpoint import Checkpoint
-from consumer.state.store import UnreadableStateError, add_entry, body_of, entries_of, entry
-
-CHUNK_BYTES = 512 * 1024
-_COMMIT = b'["commit",'
-
-
-class Chunk(NamedTuple):
-    key: bytes
-    value: bytes | None
-    process: str
-    chunks: int
-
-
-class CommitRecord(msgspec.Struct, frozen=True):
-    group: str
-    seed: int | None = None
-    """Absent in format 1."""
-
-
-class RecordCodec:
-    """Turns checkpoints into records, and a log of records back into checkpoints."""
-
-    def __init__(self) -> None:
-        self._chunk_counts: dict[bytes, int] = {}
-        self._unfinished: dict[str, list[Chunk]] = {}
-        """The processes that are in mid-transaction, and the chunks of their current entry."""
-        self._read = Checkpoint()
-        self.last_commit = CommitRecord("")
-
-    @property
-    def between_transactions(self) -> bool:
-        return not self._unfinished
-
-    def encode(self, checkpoint: Checkpoint, process: str, by: CommitRecord) -> Iterator[Chunk]:
-        commit = entry("commit", process, body=by)
-        for key, value in (*entries_of(checkpoint, process), commit):
-            if value is None:
-                chunks: list[bytes | None] = [None] * self._chunk_counts.get(key, 1)
-            else:
-                chunks = [value[at : at + CHUNK_BYTES] for at in range(0, len(value), CHUNK_BYTES)]
-                self._remember(key, len(chunks))
-            for number, chunk in enumerate(chunks):
-                yield Chunk(b"%s#%d" % (key, number), chunk, process, len(chunks))
-
-    def feed(self, record: Chunk) -> None:
-        key, _, number = record.key.rpartition(b"#")
-        if not number.isdigit():
-            raise UnreadableStateError("it holds records that are not sketchwatch's")
-        chunks = self._unfinished.setdefault(record.process, [])
-        if record.value is None:
-            self._chunk_counts.pop(key, None)
-            add_entry(self._read, key, None)
-        elif key.startswith(_COMMIT):
-            del self._unfinished[record.process]
-            self.last_commit = msgspec.msgpack.decode(body_of(key, record.value), type=CommitRecord)
-        else:
-            self._remember(key, record.chunks)
-            # Compaction may have taken some chunks of a retired entry. The rest are dropped here.
-            if not chunks or chunks[-1].key != b"%s#%d" % (key, int(number) - 1):
-                chunks.clear()
-            chunks.append(record)
-            if len(chunks) == record.chunks:
-                add_entry(self._read, key, b"".join(chunk.value or b"" for chunk in chunks))
-                chunks.clear()
-
-    def take(self) -> list[Checkpoint]:
-        """All that has been read since the last call."""
-        read, self._read = self._read, Checkpoint()
-        return [read] if read != self._read else []
-
-    def _remember(self, key: bytes, chunks: int) -> None:
-        if chunks > 1:
-            self._chunk_counts[key] = chunks
-
-
-# Creates the state topic, and refuses one whose settings would break a promise.
 
 log = logging.getLogger(__name__)
 
+CHUNK_BYTES = 512 * 1024
+"""The most that one record of the state topic holds."""
 _LEAST_RETENTION = 70 * DAY  # so that an edit can add any calendar window
 # All that Amazon MSK Serverless lets a topic have, of those below.
 _PORTABLE = ("cleanup.policy", "retention.", "max.message.bytes", "message.timestamp.type")
@@ -117,6 +35,8 @@ class StateTopic:
 
 @dataclass(frozen=True)
 class _TopicSetting:
+    """This is the value that a new topic gets, and the harm if an existing one has a bad value."""
+
     name: str
     value: str | int
     accepts: Callable[[str], bool] = lambda _: True
@@ -125,6 +45,7 @@ class _TopicSetting:
 
 
 def _settings(reach: int, deletes: bool = True) -> list[_TopicSetting]:
+    """Returns what the topic needs. Retention matters only if its cleanup policy `deletes`."""
     return [
         _TopicSetting(
             "cleanup.policy",
@@ -175,7 +96,10 @@ def _settings(reach: int, deletes: bool = True) -> list[_TopicSetting]:
 
 
 def prepare(admin: Admin, name: str, reach: int, *, create: bool) -> StateTopic:
-    """`reach` is how long the oldest pane is needed. Raises UnavailableError to be tried again."""
+    """Returns the state topic once it exists and its settings are safe.
+
+    `reach` is how long the oldest pane is needed. UnavailableError means: try again later.
+    """
     try:
         cluster_id = admin.list_topics().cluster_id
         topics = admin.describe_topics([name])
@@ -201,6 +125,7 @@ def prepare(admin: Admin, name: str, reach: int, *, create: bool) -> StateTopic:
 
 
 def _create(admin: Admin, name: str, reach: int) -> None:
+    """Creates the topic, with fewer settings if the cluster's policy refuses some."""
     settings = {setting.name: str(setting.value) for setting in _settings(reach)}
     portable = {name: value for name, value in settings.items() if name.startswith(_PORTABLE)}
     try:
@@ -217,7 +142,7 @@ def _create(admin: Admin, name: str, reach: int) -> None:
 
 
 def _check(name: str, actual: Mapping[str, str], reach: int) -> int | None:
-    """Returns the topic's retention."""
+    """Refuses harmful settings and warns of poor ones. Returns the retention, if it is told."""
     deletes = "delete" in _policies(actual.get("cleanup.policy", "delete"))
     wrong = [
         s for s in _settings(reach, deletes) if s.name in actual and not s.accepts(actual[s.name])
@@ -234,6 +159,7 @@ def _check(name: str, actual: Mapping[str, str], reach: int) -> int | None:
 
 
 def _advice(name: str, wrong: Sequence[_TopicSetting], actual: Mapping[str, str]) -> str:
+    """Returns what is wrong with each setting, and the command that mends them all."""
     reasons = "".join(f"\n  {s.name} is {actual[s.name]}: {s.harm}" for s in wrong)
     fix = ",".join(
         f"{s.name}=[{s.value}]" if "," in str(s.value) else f"{s.name}={s.value}" for s in wrong

@@ -15,7 +15,8 @@ from consumer.runtime import (
     steady_clock,
 )
 from consumer.state.checkpoint import Checkpoint, Partition
-from consumer.state.topic_settings import CommitRecord, RecordCodec, prepare
+from consumer.state.topic import CommitRecord, RecordCodec
+from consumer.state.topic_settings import prepare
 from tests.support.clusters import client_of
 from tests.support.rig.waiting import wait_for
 from tests.support.stores import TopicPlace, caught_up, part, summary

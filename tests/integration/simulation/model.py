@@ -144,7 +144,7 @@ def _what_it_counts(view):
 
 
 def _shows(view, records):
-    """The time range comes from the window's name, since a view without history shortens its own."""
+    """Goes by the window's name, since a view without history reports a shorter time range."""
     seconds = {"45s": 44, "1m": 58, "90s": 88, "5m": 290}.get(view.window)
     owed = [r for r in records if seconds and r.stored.timestamp > view.span.end - seconds * 1000]
     starts_in_time = all(r.stored.timestamp >= view.span.start for r in owed)

@@ -10,8 +10,6 @@ from msgspec.structs import replace
 from consumer.query.panes import PaneStore
 from consumer.service import partitions, task
 from consumer.state import topic
-from consumer.state import topic as topic_writer
-from consumer.state.topic_settings import RecordCodec
 from consumer.windows import writer
 from tests.integration.simulation import faults
 from tests.integration.simulation.edits import FIRST_FILE
@@ -82,11 +80,11 @@ def group_offsets_are_believed(patch):
 
 
 def half_read_transactions_are_shown(patch):
-    patch.setattr(RecordCodec, "between_transactions", True)
+    patch.setattr(topic.RecordCodec, "between_transactions", True)
 
 
 def transactions_time_out_after_a_minute(patch):
-    patch.setattr(topic_writer, "TRANSACTION_TIMEOUT", 60_000)
+    patch.setattr(topic, "TRANSACTION_TIMEOUT", 60_000)
 
 
 def readers_keep_old_panes(patch):
