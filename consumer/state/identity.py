@@ -300,13 +300,16 @@ class _StoredRings:
         rings: dict[str, list[Ring]] = {}
         for ring in sorted(layout.rings, key=lambda ring: -ring.length):
             rings[ring.pane_name] = self._in_use(replace(ring, base=self._take(ring, needed)))
-        for window in layout.sliding_windows:
-            own = rings[layout.ring_of(window).pane_name]
-            oldest = self._watermark - window.length
-            if max(map(self._fed_since, own)) > oldest:
-                for ring in self._free.values():
-                    if ring.pane_name not in rings and self._can_stand_in(ring, own[0], oldest):
-                        rings[ring.pane_name] = self._in_use(layout.as_stand_in(ring))
+        widened_at = {name: entry.first_widened_at for name, entry in self._entries.items()}
+        for window in layout.stretches(self._watermark):
+            if max(map(self._fed_since, rings[window.panes.ring])) <= window.panes.start:
+                continue  # its own ring has been fed for all of its time
+            for ring in map(layout.as_stand_in, self._free.values()):
+                for read in layout.with_rings([ring]).stand_ins(
+                    window, self._watermark, widened_at
+                ):
+                    if max(self._pane_starts[ring.name], default=0) >= read.panes.start:
+                        rings.setdefault(ring.pane_name, self._in_use(ring))
         return layout.with_rings(ring for same_panes in rings.values() for ring in same_panes)
 
     def _take(self, ring: Ring, needed: Collection[str]) -> str:
@@ -328,15 +331,8 @@ class _StoredRings:
         del self._free[name]
         return name
 
-    def _can_stand_in(self, ring: Ring, own: Ring, oldest: int) -> bool:
-        """Returns whether a stored ring has records for a window that starts at `oldest`."""
-        entry = self._entries[ring.name]
-        panes = ring.panes_at(oldest, entry.first_widened_at)
-        has_records = any(start >= panes.start_of(oldest) for start in self._pane_starts[ring.name])
-        is_fine_enough = panes.is_fine_enough_for(self._watermark - oldest)
-        return has_records and is_fine_enough and ring.length > own.length
-
     def _fed_since(self, ring: Ring) -> int:
+        """Returns the time since which a ring has been in use without a break, or NEVER."""
         entry = self._entries.get(ring.name)
         return NEVER if entry is None or entry.is_set_aside else entry.fed_since
 

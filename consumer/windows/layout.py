@@ -96,10 +96,6 @@ class Ring(ABC):
         is_plain = self.until == other.until == NEVER and not other.widened_at
         return is_plain and other.grain % self.length == 0
 
-    def is_fine_enough_for(self, window_length: int) -> bool:
-        """Returns whether a window of this length still means something when read in its panes."""
-        return 2 * self.length <= window_length
-
     @property
     @abstractmethod
     def pane_count(self) -> int:
@@ -221,7 +217,7 @@ class Layout:
     def __init__(self, windows: Sequence[WindowSpec], lookback: int | None) -> None:
         self._windows = windows
         self._lookback = lookback
-        self.sliding_windows = [window for window in windows if isinstance(window, SlidingWindow)]
+        self._sliding_windows = [window for window in windows if isinstance(window, SlidingWindow)]
         self._lengths = self._pane_lengths()
         self._fixed = {length: FixedRing.of(length, keep) for length, keep in self._keeps().items()}
         self._calendar = {
@@ -253,8 +249,8 @@ class Layout:
 
     def as_stand_in(self, ring: Ring) -> Ring:
         """Returns the ring with a `keep` that covers every window that has shorter panes."""
-        shorter = (each.keep for each in self._fixed.values() if each.length < ring.length)
-        return replace(ring, keep=max(shorter) + (self._lookback or 0) + 3 * ring.length)
+        keep = max((each.keep for each in self.rings if each.length < ring.length), default=0)
+        return replace(ring, keep=keep + (self._lookback or 0) + 3 * ring.length)
 
     def split(self, segment: Segment) -> list[Segment]:
         """Returns the segment under stored names, cut where extensions take over, oldest first."""
@@ -299,19 +295,25 @@ class Layout:
     def stand_ins(
         self, window: Stretch, watermark: int, first_widened_at: Mapping[str, int]
     ) -> Iterator[Stretch]:
-        """Yields a sliding window as each ring with longer panes has it, the finest first.
+        """Yields a window as each ring with longer panes has it, the finest first.
 
-        It then starts at that ring's edge before its own start, so that it leaves no record out.
+        A sliding window then starts at that ring's edge before its own start, so that it leaves no
+        record out. A calendar window needs exact edges, which a ring had until it was widened.
         """
-        own, (start, stop) = ring_named(window.panes.ring), (window.panes.start, window.panes.stop)
+        own, start, stop = ring_named(window.panes.ring), window.panes.start, window.panes.stop
         for ring in sorted(self.rings, key=lambda ring: ring.length):
-            panes = ring.panes_at(start, first_widened_at.get(ring.name, 0))
-            edge = panes.start_of(start)
-            is_coarser = isinstance(own, FixedRing) and ring.length > own.length
-            holds_start = ring.horizon(watermark) <= edge and start < ring.until
-            if is_coarser and holds_start and panes.is_fine_enough_for(stop - start):
-                past = Segment(ring.pane_name, ring.start_of(edge - (self._lookback or 0)), edge)
-                present = Segment(ring.pane_name, edge, ring.end_of(watermark))
+            widened_at = first_widened_at.get(ring.name, 0)
+            if isinstance(own, FixedRing):
+                panes = ring.panes_at(start, widened_at)
+                first, is_usable = panes.start_of(start), 2 * panes.length <= stop - start
+            else:
+                edges = [start, stop] if stop <= watermark else [start]
+                is_usable = all(ring.first_panes.start_of(e) == e <= widened_at for e in edges)
+                first = start
+            holds_start = ring.horizon(watermark) <= first < ring.until
+            if is_usable and holds_start and ring.length > own.length:
+                past = Segment(ring.pane_name, ring.start_of(first - (self._lookback or 0)), first)
+                present = Segment(ring.pane_name, first, stop)
                 yield Stretch(window.name, present, (past,) if window.past else ())
 
     def tail(self, window: SlidingWindow, length: int, watermark: int) -> Stretch:
@@ -363,7 +365,7 @@ class Layout:
 
     def _pane_lengths(self) -> list[int]:
         """Returns the pane lengths of all sliding windows and of the lookback, shortest first."""
-        lengths = {_pane_length(window.length) for window in self.sliding_windows}
+        lengths = {_pane_length(window.length) for window in self._sliding_windows}
         if self._lookback is None or not lengths:
             return sorted(lengths)
         coarsest = _pane_length(self._lookback)
@@ -385,7 +387,7 @@ class Layout:
     def _keeps(self) -> dict[int, int]:
         """Returns, for each pane length, how far back its ring has to go."""
         keeps = dict.fromkeys(self._lengths, 0)
-        for window in self.sliding_windows:
+        for window in self._sliding_windows:
             chain = self._chain(window)
             beyond = 0 if self._lookback is None else self._lookback + chain[-1]
             for length, extra in zip(chain, [*chain[1:], beyond], strict=True):

@@ -332,6 +332,20 @@ def test_a_longer_window_keeps_the_counts_and_says_what_it_lacks(
     assert deployment.run(3).shows(after) == (1005, "retention")
 
 
+def test_a_day_that_became_a_month_can_go_back(memory, deployment):
+    memory.clock.sleep(3 * 86_400)
+    memory.create_topic(2, name="a")
+    produce(memory, "a", 20, age=DAY)
+    produce(memory, "a", 10)
+    deployment.start(over("day"))
+    memory.delete_records("a", 15, 0)
+    memory.delete_records("a", 15, 1)
+    assert deployment.edit(over("month")).volume("month") == 30
+    produce(memory, "a", 4)
+    deployment.run(3).edit(over("day"))
+    assert (deployment.shows("previous_day"), deployment.shows("day")) == ((20,), (14,))
+
+
 def test_a_longer_window_adds_the_earlier_time_from_kafka(memory, deployment):
     memory.create_topic(2, name="a")
     for age in (3 * DAY, 70 * MINUTE, 50 * MINUTE):
