@@ -93,11 +93,10 @@ class CodedKeys:
     @classmethod
     def aligned(cls, columns: Sequence[Self], hasher: Hasher) -> tuple[Dictionary, list[Array]]:
         """Returns one dictionary for all the columns, and each column's codes under it."""
-        sources = list(dict.fromkeys(column.dictionary for column in columns if len(column)))
+        sources = list(dict.fromkeys(each.dictionary for each in columns if len(each)))
         if len(sources) <= 1:
-            return sources[0] if sources else NO_KEYS.dictionary, [
-                column.codes for column in columns
-            ]
+            dictionary = sources[0] if sources else NO_KEYS.dictionary
+            return dictionary, [each.codes for each in columns]
         dictionary = Dictionary.end_to_end(sources, hasher)
         shared = dictionary.shared_codes(hasher).astype(np.min_scalar_type(len(dictionary)))
         ends = np.cumsum([len(source) for source in sources])
@@ -111,16 +110,18 @@ class CodedKeys:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, row: int) -> bytes:
+    def __getitem__(self, rows: Array | slice) -> Self:
+        return type(self)(self.dictionary, self.codes[rows])
+
+    take = __getitem__
+
+    def key_at(self, row: int) -> bytes:
         key: bytes = self.dictionary.names[self.codes.item(row)].as_py()
         return key
 
     @property
     def nbytes(self) -> int:
         return self.dictionary.nbytes + self.codes.nbytes if len(self) else 0
-
-    def take(self, rows: Array | slice) -> Self:
-        return type(self)(self.dictionary, self.codes[rows])
 
     def column(self) -> KeyColumn:
         """Returns the key of each row."""

@@ -8,7 +8,7 @@ the remaining records. Up to `capacity` distinct ids the ratio is exact.
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -20,6 +20,7 @@ from sketches.dictionary import hashes_of
 from sketches.grouped import (
     ONE_EMPTY_GROUP,
     MergeInput,
+    MergeInputs,
     NewRows,
     bounds_of,
     reduce_by_group,
@@ -76,6 +77,9 @@ class _TopRepeats(NamedTuple):
 class Repeats(Samples):
     """This array samples the hashes of ids, and counts how often each came."""
 
+    _PER_ROW = ("hashes", "counts")
+    _PER_GROUP = ("ceilings", "totals", "top_repeats")
+
     counts: Array
     totals: Array
     top_repeats: Mapping[int, _TopRepeats] = field(default_factory=dict)
@@ -91,9 +95,7 @@ class Repeats(Samples):
         top_repeats = sum(column.nbytes for each in self.top_repeats.values() for column in each)
         return self.hashes.nbytes + self.counts.nbytes + top_repeats
 
-    def merge(
-        self, inputs: Sequence[MergeInput[Self]], size: int, new: NewRows | None = None
-    ) -> Self:
+    def merge(self, inputs: MergeInputs[Self], size: int, new: NewRows | None = None) -> Self:
         if new is not None:
             inputs = [*inputs, MergeInput(self._count_exactly(new, size), np.arange(size))]
         candidates = [
@@ -109,7 +111,7 @@ class Repeats(Samples):
             repeats,
             counts=narrowed(counts),
             totals=reduce_by_group(
-                np.add, np.uint64(0), size, ((each.groups, each.array.totals) for each in inputs)
+                np.add, np.uint64(0), size, ((groups, array.totals) for array, groups in inputs)
             ),
             top_repeats={group: _TopRepeats.union(some) for group, some in top_repeats.items()},
         )
@@ -132,14 +134,6 @@ class Repeats(Samples):
         if group in self.top_repeats:
             return self.top_repeats[group]
         return _TopRepeats.of(self.hashes[self.rows(group)], self.counts[self.rows(group)])
-
-    def select(self, group: int) -> Self:
-        return replace(
-            super().select(group),
-            counts=self.counts[self.rows(group)],
-            totals=self.totals[group : group + 1],
-            top_repeats={0: self.top_repeats[group]} if group in self.top_repeats else {},
-        )
 
     def beyond(self, known: Hashes, ceiling: int) -> Self:
         """Returns the sample cut to the ceiling. An exact one stays, as it has the top repeats."""

@@ -6,7 +6,7 @@ such sketch, and `HashSets` is an array of them.
 
 import copy
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -17,7 +17,7 @@ from sketches.codec import Reader, Writer, require
 from sketches.dictionary import hashes_of
 from sketches.grouped import (
     GroupableSketch,
-    MergeInput,
+    MergeInputs,
     NewRows,
     SketchArray,
     bounds_of,
@@ -201,6 +201,9 @@ class ExactFirst(GroupableSketch["HashSets"], HashSketch, Generic[Table]):
 class HashSets(SketchArray):
     """This array's rows are the ascending hashes of the groups that are still exact."""
 
+    _PER_ROW = ("hashes",)
+    _PER_GROUP = ("tables",)
+
     blank: ExactFirst[Any]
     hashes: Hashes
     tables: Mapping[int, Any] = field(default_factory=dict)
@@ -210,14 +213,12 @@ class HashSets(SketchArray):
     def nbytes(self) -> int:
         return self.hashes.nbytes + sum(table.nbytes for table in self.tables.values())
 
-    def merge(
-        self, inputs: Sequence[MergeInput[Self]], size: int, new: NewRows | None = None
-    ) -> Self:
+    def merge(self, inputs: MergeInputs[Self], size: int, new: NewRows | None = None) -> Self:
         pieces = [(source.row_groups(), source.array.hashes) for source in inputs]
         if new is not None:
             pieces.append((new.groups, hashes_of(new.keys, self.blank.hasher)))
         exact = self._union(pieces, size)
-        earlier = collect_by_group((source.groups, source.array.tables) for source in inputs)
+        earlier = collect_by_group((groups, array.tables) for array, groups in inputs)
         sizes = np.diff(exact.bounds)
         is_table = sizes > self.blank._exact_limit
         is_table[list(earlier)] = True
@@ -239,11 +240,6 @@ class HashSets(SketchArray):
         groups, hashes = map(np.concatenate, zip(*pieces, strict=True))
         *_, groups, hashes = sorted_rows(groups, hashes, size)
         return replace(self, bounds=bounds_of(groups, size), hashes=hashes)
-
-    def select(self, group: int) -> Self:
-        hashes = self.hashes[self.rows(group)]
-        tables = {0: self.tables[group]} if group in self.tables else {}
-        return replace(self, bounds=np.array([0, len(hashes)]), hashes=hashes, tables=tables)
 
     def write(self, writer: Writer) -> None:
         writer.grouped(self.hashes, self.bounds)

@@ -12,7 +12,7 @@ more than `capacity` counters, so the deduction never passes total / (capacity +
 
 import math
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -27,7 +27,7 @@ from sketches.dictionary import NO_KEYS, CodedKeys, Dictionary
 from sketches.grouped import (
     ONE_EMPTY_GROUP,
     BufferedSketch,
-    MergeInput,
+    MergeInputs,
     NewRows,
     SketchArray,
     collect_by_group,
@@ -58,16 +58,11 @@ _PLAIN_HASHER = Hasher()
 class _Bounds:
     """This works out the lower and upper bounds that one summary gives for any key."""
 
-    def __init__(
-        self,
-        keys: CodedKeys,
-        seen: Array,
-        excess: Array,
-        deduction: float,
-        evicted: CountMinSketch | None,
-    ) -> None:
-        self._keys, self._seen, self._deduction, self._evicted = keys, seen, deduction, evicted
-        upper = excess.astype(np.float64) + deduction
+    def __init__(self, summary: "Summaries") -> None:
+        keys, seen, evicted = summary.keys, summary.seen, summary.evicted.get(0)
+        self._keys, self._seen, self._evicted = keys, seen, evicted
+        self._deduction: float = summary.deductions.item()
+        upper = summary.excess.astype(np.float64) + self._deduction
         if evicted is not None:
             assert isinstance(evicted.indexer, HashIndexer)
             hashes = keys.hashes(evicted.indexer.hasher)
@@ -81,22 +76,20 @@ class _Bounds:
 
     def of(self, key: bytes) -> Item:
         rows = self._by_name
-        place = bisect_left(rows, key, key=self._keys.__getitem__)
-        if place < len(rows) and self._keys[rows[place]] == key:
+        place = bisect_left(rows, key, key=self._keys.key_at)
+        if place < len(rows) and self._keys.key_at(rows[place]) == key:
             return self._item(rows[place])
-        upper = (
-            min(self._deduction, self._evicted.estimate(key)) if self._evicted else self._deduction
-        )
+        upper = self._deduction
+        if self._evicted is not None:
+            upper = min(upper, self._evicted.estimate(key))
         return Item(key_of(key), plain_number(upper), 0)
 
     @cached_property
     def error(self) -> float:
         """Returns the widest gap between the bounds of any key, held or not."""
-        absent = (
-            min(self._deduction, self._evicted.largest_estimate)
-            if self._evicted
-            else self._deduction
-        )
+        absent = self._deduction
+        if self._evicted is not None:
+            absent = min(absent, self._evicted.largest_estimate)
         return plain_number(float((self._upper - self._seen).max(initial=absent)))
 
     @cached_property
@@ -105,12 +98,15 @@ class _Bounds:
 
     def _item(self, row: int) -> Item:
         upper, lower = self._upper.item(row), self._seen.item(row)
-        return Item(key_of(self._keys[row]), plain_number(upper), plain_number(lower))
+        return Item(key_of(self._keys.key_at(row)), plain_number(upper), plain_number(lower))
 
 
 @dataclass(frozen=True, eq=False)
 class Summaries(SketchArray):
     """This array holds a Misra-Gries summary for each group, with its keys' codes ascending."""
+
+    _PER_ROW = ("keys", "seen", "excess")
+    _PER_GROUP = ("deductions", "totals", "evicted")
 
     capacity: int
     indexer: HashIndexer | None
@@ -136,22 +132,18 @@ class Summaries(SketchArray):
     @cached_property
     def answers(self) -> _Bounds:
         """Returns the bounds that an array of one group gives."""
-        return _Bounds(
-            self.keys, self.seen, self.excess, self.deductions.item(), self.evicted.get(0)
-        )
+        return _Bounds(self)
 
-    def merge(
-        self, inputs: Sequence[MergeInput[Self]], size: int, new: NewRows | None = None
-    ) -> Self:
+    def merge(self, inputs: MergeInputs[Self], size: int, new: NewRows | None = None) -> Self:
         pieces = [
             (each.array.keys, each.row_groups(), each.array.seen, each.array.excess)
             for each in inputs
         ]
         deductions = reduce_by_group(
-            np.add, 0.0, size, ((each.groups, each.array.deductions) for each in inputs)
+            np.add, 0.0, size, ((groups, array.deductions) for array, groups in inputs)
         )
         totals = reduce_by_group(
-            np.add, 0.0, size, ((each.groups, each.array.totals) for each in inputs)
+            np.add, 0.0, size, ((groups, array.totals) for array, groups in inputs)
         )
         if new is not None:
             pieces.append((new.keys, new.groups, amounts := new.amounts(), amounts))
@@ -174,12 +166,12 @@ class Summaries(SketchArray):
         )
 
     def _evicted(
-        self, inputs: Sequence[MergeInput[Self]], tally: "_Tally", groups: list[int]
+        self, inputs: MergeInputs[Self], tally: "_Tally", groups: list[int]
     ) -> dict[int, CountMinSketch]:
         """Returns each cut group's Count-Min: those of its inputs, plus this merge's evictions."""
         if self.indexer is None:
             return {}
-        earlier = collect_by_group((source.groups, source.array.evicted) for source in inputs)
+        earlier = collect_by_group((groups, array.evicted) for array, groups in inputs)
         evicted = {}
         for group in groups:
             hashes, weights = tally.evictions(group)
@@ -191,19 +183,6 @@ class Summaries(SketchArray):
             counts.add_hashes(hashes, weights)
             evicted[group] = counts.copy()
         return evicted
-
-    def select(self, group: int) -> Self:
-        rows, one = self.rows(group), slice(group, group + 1)
-        return replace(
-            self,
-            bounds=np.array([0, rows.stop - rows.start]),
-            keys=self.keys.take(rows),
-            seen=self.seen[rows],
-            excess=self.excess[rows],
-            deductions=self.deductions[one],
-            totals=self.totals[one],
-            evicted={0: self.evicted[group]} if group in self.evicted else {},
-        )
 
     def canonical(self) -> Self:
         """Returns this one summary in key order, in which equal contents give equal bytes."""
@@ -345,8 +324,8 @@ class HeavyHitters(BufferedSketch[Summaries]):
         """Encodes the few held keys together with the new ones, which spares the merge a join."""
         held = self._array.keys
         both = CodedKeys.of(held.column(), keys)
-        summary = replace(self._array, keys=both.take(slice(len(held))))
-        return summary, both.take(slice(len(held), None))
+        summary = replace(self._array, keys=both[: len(held)])
+        return summary, both[len(held) :]
 
     def _merge_settings(self) -> dict[str, object]:
         return {"capacity": self.capacity}

@@ -13,9 +13,9 @@ import copy
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -92,8 +92,9 @@ class RowBuffer:
     def drain(self) -> Iterator[Columns]:
         """Empties the buffer and yields its contents, if it has any."""
         if self.pieces:
-            new, self.pieces, self.rows = concatenated(self.pieces), [], 0
-            yield new
+            columns = concatenated(self.pieces)
+            self.pieces, self.rows = [], 0
+            yield columns
 
 
 def concatenated(pieces: Sequence[Columns]) -> Columns:
@@ -123,12 +124,20 @@ class MergeInput(NamedTuple, Generic[A]):
         return np.repeat(self.groups, np.diff(self.array.bounds))
 
 
+MergeInputs = Sequence[MergeInput[A]]
+
+
 @dataclass(frozen=True, eq=False)
 class SketchArray(ABC):
     """A sketch array holds one sketch for each group, and is immutable.
 
     It also carries the sketches' settings, so any array can make others of its kind.
     """
+
+    _PER_ROW: ClassVar[tuple[str, ...]]
+    """These fields have a value for each row."""
+    _PER_GROUP: ClassVar[tuple[str, ...]]
+    """These fields are arrays with a value for each group, or dicts with one for some groups."""
 
     bounds: Array
     """Group g has the rows from `bounds[g]` up to `bounds[g + 1]`."""
@@ -143,17 +152,11 @@ class SketchArray(ABC):
     def nbytes(self) -> int: ...
 
     @abstractmethod
-    def merge(
-        self, inputs: Sequence[MergeInput[Self]], size: int, new: NewRows | None = None
-    ) -> Self:
+    def merge(self, inputs: MergeInputs[Self], size: int, new: NewRows | None = None) -> Self:
         """Returns `size` groups, made of the inputs and the new rows.
 
         This array gives only the settings. Its contents count only if it is among the inputs.
         """
-
-    @abstractmethod
-    def select(self, group: int) -> Self:
-        """Returns an array of that group alone, which shares this array's memory."""
 
     @abstractmethod
     def write(self, writer: Writer) -> None:
@@ -162,6 +165,18 @@ class SketchArray(ABC):
     @abstractmethod
     def read(self, reader: Reader, size: int) -> Self:
         """Returns the `size` groups that `write` wrote for an array with these settings."""
+
+    def select(self, group: int) -> Self:
+        """Returns an array of that group alone, which shares this array's memory."""
+        rows = self.rows(group)
+        own = {name: getattr(self, name)[rows] for name in self._PER_ROW}
+        for name in self._PER_GROUP:
+            values = getattr(self, name)
+            if isinstance(values, dict):
+                own[name] = {0: values[group]} if group in values else {}
+            else:
+                own[name] = values[group : group + 1]
+        return replace(self, bounds=np.array([0, rows.stop - rows.start]), **own)
 
     def rows(self, group: int) -> slice:
         return slice(self.bounds.item(group), self.bounds.item(group + 1))
@@ -217,9 +232,8 @@ def in_bands(pieces: Sequence[Sequence[Array]], size: int) -> Iterator[Sequence[
     firsts = np.flatnonzero(run_starts((np.cumsum(counts) - counts) // _BAND_ROWS)).tolist()
     for start, stop in pairwise([*firsts, size]):
         rows = (np.flatnonzero((piece[0] >= start) & (piece[0] < stop)) for piece in pieces)
-        yield [
-            [column.take(own) for column in each] for each, own in zip(pieces, rows, strict=True)
-        ]
+        pairs = zip(pieces, rows, strict=True)
+        yield [[column.take(own) for column in piece] for piece, own in pairs]
 
 
 class SortedRows(NamedTuple):

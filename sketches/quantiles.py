@@ -9,7 +9,7 @@ and is still known. The state depends only on the numbers, never on their order 
 
 import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -20,7 +20,7 @@ from sketches.codec import Reader, SketchCode, Writer, require
 from sketches.grouped import (
     ONE_EMPTY_GROUP,
     BufferedSketch,
-    MergeInput,
+    MergeInputs,
     NewRows,
     SketchArray,
     reduce_by_group,
@@ -52,6 +52,9 @@ _LARGEST_LOG = math.log(sys.float_info.max)
 class Histograms(SketchArray):
     """This array holds each group's buckets, ascending, with the weight in each."""
 
+    _PER_ROW = ("buckets", "counts")
+    _PER_GROUP = ("joins", "least", "greatest")
+
     log_gamma: float
     capacity: int
     buckets: Array
@@ -70,14 +73,12 @@ class Histograms(SketchArray):
     def nbytes(self) -> int:
         return self.buckets.nbytes + self.counts.nbytes
 
-    def merge(
-        self, inputs: Sequence[MergeInput[Self]], size: int, new: NewRows | None = None
-    ) -> Self:
+    def merge(self, inputs: MergeInputs[Self], size: int, new: NewRows | None = None) -> Self:
         joins = reduce_by_group(
-            np.maximum, 0, size, ((each.groups, each.array.joins) for each in inputs)
+            np.maximum, 0, size, ((groups, array.joins) for array, groups in inputs)
         )
-        least = [(each.groups, each.array.least) for each in inputs]
-        greatest = [(each.groups, each.array.greatest) for each in inputs]
+        least = [(groups, array.least) for array, groups in inputs]
+        greatest = [(groups, array.greatest) for array, groups in inputs]
         pieces = [(np.empty(0, np.intp),) * 3]
         for source in inputs:
             array = source.array
@@ -131,18 +132,6 @@ class Histograms(SketchArray):
         log_lower_edge = (abs(signed) - (_BIAS >> joins) - 1) * log_gamma
         log = log_lower_edge + math.log(2 / (1 + math.exp(-log_gamma)))
         return math.copysign(math.exp(min(log, _LARGEST_LOG)), signed)
-
-    def select(self, group: int) -> Self:
-        rows, one = self.rows(group), slice(group, group + 1)
-        return replace(
-            self,
-            bounds=np.array([0, rows.stop - rows.start]),
-            buckets=self.buckets[rows],
-            counts=self.counts[rows],
-            joins=self.joins[one],
-            least=self.least[one],
-            greatest=self.greatest[one],
-        )
 
     def write(self, writer: Writer) -> None:
         writer.numbers(self.joins)

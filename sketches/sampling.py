@@ -16,7 +16,7 @@ from sketches.arrays import MAX_UINT64, NO_HASHES, Array, Hashes, distinct
 from sketches.codec import Reader, Writer, require
 from sketches.grouped import (
     BufferedSketch,
-    MergeInput,
+    MergeInputs,
     SketchArray,
     bounds_of,
     concatenated,
@@ -115,14 +115,14 @@ class Samples(SketchArray):
 
     def _union(
         self,
-        inputs: Sequence[MergeInput[Any]],
+        inputs: MergeInputs[Any],
         candidates: Sequence[Candidates],
         size: int,
         *,
         summed: bool,
     ) -> tuple[Self, Array]:
         """Returns the samples of the candidates under the inputs' ceilings, and their values."""
-        known = ((source.groups, source.array.ceilings) for source in inputs)
+        known = ((groups, array.ceilings) for array, groups in inputs)
         ceilings = reduce_by_group(np.minimum, np.uint64(MAX_UINT64), size, known)
         waiting, count = [_NO_CANDIDATES], 0
         for index, piece in enumerate(candidates, 1):
@@ -139,10 +139,6 @@ class Samples(SketchArray):
         groups, hashes, values = waiting[0]
         samples = replace(self, bounds=bounds_of(groups, size), hashes=hashes, ceilings=ceilings)
         return samples, values
-
-    def select(self, group: int) -> Self:
-        hashes, ceilings = self.hashes[self.rows(group)], self.ceilings[group : group + 1]
-        return replace(self, bounds=np.array([0, len(hashes)]), hashes=hashes, ceilings=ceilings)
 
     def write(self, writer: Writer) -> None:
         writer.numbers(~self.ceilings)

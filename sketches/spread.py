@@ -6,7 +6,6 @@ is exact. Past it, a key with s sampled pairs has a relative standard error of a
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
@@ -19,7 +18,7 @@ import pyarrow.compute as pc
 from sketches.arrays import NO_HASHES, Array, Hashes, locate, narrowed, run_starts
 from sketches.codec import Reader, SketchCode, Writer
 from sketches.dictionary import NO_KEYS, CodedKeys, Dictionary
-from sketches.grouped import ONE_EMPTY_GROUP, MergeInput, NewRows
+from sketches.grouped import ONE_EMPTY_GROUP, MergeInputs, NewRows
 from sketches.hashing import Hasher, scramble
 from sketches.inputs import BINARY, Item, Key, Keys, key_bytes, key_column, key_of, whole_number
 from sketches.sampling import NO_CEILING, Candidates, Samples, SamplingSketch
@@ -46,6 +45,9 @@ class _KeyCounts(NamedTuple):
 class Pairs(Samples):
     """This array samples the hashes of (key, partner) pairs, and remembers each pair's key."""
 
+    _PER_ROW = ("hashes", "keys")
+    _PER_GROUP = ("ceilings",)
+
     keys: CodedKeys
 
     @classmethod
@@ -56,9 +58,7 @@ class Pairs(Samples):
     def nbytes(self) -> int:
         return self.hashes.nbytes + self.keys.nbytes
 
-    def merge(
-        self, inputs: Sequence[MergeInput[Self]], size: int, new: NewRows | None = None
-    ) -> Self:
+    def merge(self, inputs: MergeInputs[Self], size: int, new: NewRows | None = None) -> Self:
         pieces = [
             (source.row_groups(), source.array.hashes, source.array.keys) for source in inputs
         ]
@@ -69,9 +69,6 @@ class Pairs(Samples):
         candidates = [Candidates(*piece[:2], own) for piece, own in zip(pieces, codes, strict=True)]
         pairs, kept = self._union(inputs, candidates, size, summed=False)
         return replace(pairs, keys=CodedKeys(dictionary, kept).compact())
-
-    def select(self, group: int) -> Self:
-        return replace(super().select(group), keys=self.keys.take(self.rows(group)))
 
     def beyond(self, known: Hashes, ceiling: int) -> Self:
         """Returns the pairs that the known sample lacks and would take, as an exact sample."""
@@ -129,7 +126,7 @@ class SpreadSketch(SamplingSketch[Pairs]):
         keys, counts, _ = pairs.key_counts
         named = np.flatnonzero(counts >= (1 if pairs.exact else MIN_SAMPLES))
         rows = named[keys.take(named).leading_rows(k, counts[named])]
-        return [self._item(keys[row], counts.item(row)) for row in rows.tolist()]
+        return [self._item(keys.key_at(row), counts.item(row)) for row in rows.tolist()]
 
     def bounds(self, key: Key | int) -> Item:
         """Returns any key's estimate, and a lower bound that holds at 99% confidence."""
