@@ -23,7 +23,7 @@ from consumer.runtime import Clocks, SketchwatchError, UnavailableError
 from consumer.service.inspection import backfills, change_lines, has_state, inspect
 from consumer.settings.fields import field_text
 from consumer.settings.nodes import did_you_mean
-from consumer.types.base import figure_text
+from consumer.types.base import amount_text
 from consumer.windows.cost import SketchCost, sketch_cost
 from consumer.windows.plan import plan_streams
 
@@ -189,7 +189,7 @@ def _threshold_alerts(alerts: AlertSpec) -> Iterator[str]:
     if alerts.limit:
         yield f"OverLimit, if a key is over {_limits_text(alerts.limit)}"
     if alerts.spread:
-        yield f"Scanner, if a key has {figure_text(alerts.spread)} partners"
+        yield f"Scanner, if a key has {amount_text(alerts.spread)} partners"
     if alerts.surge:
         yield f"DistinctSurge, if distinct keys are over {alerts.surge:g} times the usual"
     if alerts.collapse:
@@ -200,7 +200,7 @@ def _limits_text(limits: Limits) -> str:
     """Describes the limits of a sketch without naming keys, which may be personal."""
     texts = [f"its own limit ({len(limits.keys):,} set)"] if limits.keys else []
     if limits.default is not None:
-        texts.append(figure_text(limits.default))
+        texts.append(amount_text(limits.default))
     return " or else ".join(texts)
 
 

@@ -91,7 +91,7 @@ def _outputs_of(result_class: type, *labels: str) -> Iterator[Output]:
             raise TypeError(f"{result_class.__name__} must declare {each.name} with output()")
 
 
-def figure_text(number: float) -> str:
+def amount_text(number: float) -> str:
     """Formats a count or weight. It keeps fractions, since a rounded bound may no longer hold."""
     return f"{number:,.3f}".rstrip("0").rstrip(".") if abs(number) >= 1000 else f"{number:g}"
 
@@ -117,7 +117,7 @@ class KeyResult:
 class SketchResult:
     """A result is what a sketch says about one group in one window. None means no value."""
 
-    volume: float = output(VOLUME, TableColumn("volume", figure_text))
+    volume: float = output(VOLUME, TableColumn("volume", amount_text))
     top: tuple[KeyResult, ...] | None = field(default=None, kw_only=True)
     """The top and watched keys, heaviest first, if the type names keys."""
 

@@ -22,7 +22,7 @@ from consumer.types.base import (
     SketchResult,
     TableColumn,
     Tile,
-    figure_text,
+    amount_text,
     output,
     ranked,
     watch_setting,
@@ -36,7 +36,7 @@ _DEFAULT_MIN_SHARE = 0.001
 class FrequencyKeyResult(KeyResult):
     estimate: float = output(
         MetricSpec("frequency", "Count or weight of a top or watched key. Never below the truth."),
-        TableColumn("estimate", figure_text),
+        TableColumn("estimate", amount_text),
         Tile("Count"),
     )
     lower_bound: float = output(
@@ -44,7 +44,7 @@ class FrequencyKeyResult(KeyResult):
             "frequency_lower_bound",
             "Count or weight of a top or watched key. Never above the truth.",
         ),
-        TableColumn("at least", figure_text),
+        TableColumn("at least", amount_text),
     )
     share_lower_bound: float | None = output(
         MetricSpec("share_lower_bound", "A key's lower bound over the volume, from 0 to 1."),

@@ -23,7 +23,7 @@ from consumer.types.base import (
     TableColumn,
     Tile,
     ValuesByLabel,
-    figure_text,
+    amount_text,
     output,
 )
 from sketches import DDSketch
@@ -33,7 +33,7 @@ from sketches import DDSketch
 class RanksResult(SketchResult):
     ranks: ValuesByLabel | None = output(
         MetricSpec("rank_value", "The number at a rank.", ("rank",)),
-        TableColumn("at", figure_text),
+        TableColumn("at", amount_text),
         Tile("Value"),
     )
 
