@@ -1,7 +1,7 @@
-"""All that the service asks of Kafka.
+"""Declares all that the service asks of Kafka, and the batch in which records arrive.
 
-`confluent.py` implements it with librdkafka, and the tests in memory. No sentinel
-passes through it: an answer that Kafka did not give is absent, or is an UnavailableError.
+`confluent.py` implements the interface with librdkafka, and the tests implement it in memory. An
+answer that Kafka did not give is absent or is an UnavailableError, and never a special number.
 """
 
 from abc import ABC, abstractmethod
@@ -22,14 +22,14 @@ from consumer.runtime import SketchwatchError
 from consumer.state.checkpoint import Partition, Position
 from sketches.arrays import run_starts
 
-# Kafka's messages as a batch.
+_Result = TypeVar("_Result")
 
-# Typed for error events too, which a batch never holds.
+# Message's methods are typed for error events too, which a batch never holds.
 _Record: Any = Message
 
 
 class Run(NamedTuple):
-    """Neighbours in a batch that come from one partition."""
+    """The records of a batch from index `start` up to `stop` all come from this partition."""
 
     partition: Partition
     start: int
@@ -37,6 +37,8 @@ class Run(NamedTuple):
 
 
 class MessageBatch:
+    """A batch holds Kafka's messages, and gives their parts as columns when first asked."""
+
     def __init__(self, messages: Sequence[Message], sole_topic: str | None = None) -> None:
         self.messages = messages
         self._sole_topic = sole_topic
@@ -73,6 +75,7 @@ class MessageBatch:
 
     @cached_property
     def runs(self) -> list[Run]:
+        """Returns the batch cut into slices, wherever the partition changes."""
         if not self.messages:
             return []
         numbers = np.fromiter(map(_Record.partition, self.messages), np.int32, len(self))
@@ -89,14 +92,15 @@ class MessageBatch:
         return offset
 
     def index_of(self, offset: int, start: int, stop: int) -> int:
-        """Where the records at or past an offset begin, within one run."""
+        """Returns the index of the first record at or past an offset, within one slice."""
         return bisect_left(self.messages, offset, start, stop, key=_Record.offset)
 
     def next_offsets(self) -> dict[Partition, int]:
+        """Returns the offset after the last record of each partition."""
         return {run.partition: self.offset(run.stop - 1) + 1 for run in self.runs}
 
     def by_partition(self) -> "MessageBatch":
-        """With one run for each partition, since every run has a fixed cost."""
+        """Returns the batch with one slice for each partition, since each has a fixed cost."""
         messages: list[Message] = []
         runs = []
         for partition, own in groupby(sorted(self.runs), itemgetter(0)):
@@ -109,20 +113,21 @@ class MessageBatch:
         return batch
 
     def select(self, runs: Sequence[Run]) -> "MessageBatch":
-        """The runs are in order, and do not overlap."""
+        """Returns a batch of only these slices, which must be in order and must not overlap."""
         if sum(run.stop - run.start for run in runs) == len(self):
             return self
         messages = [message for _, start, stop in runs for message in self.messages[start:stop]]
         return MessageBatch(messages, self._sole_topic)
 
     def part(self, start: int, stop: int) -> "MessageBatch":
+        """Returns a batch of the records from index `start` up to `stop`."""
         if stop - start == len(self):
             return self
         return MessageBatch(self.messages[start:stop], self._sole_topic)
 
 
 def headers_of(messages: Sequence[Message]) -> list[Headers | None]:
-    """A record with a header whose name is not UTF-8 reads as having no headers."""
+    """Returns each message's headers. One with a name that is not UTF-8 reads as having none."""
     headers: list[Any] = []
     # Through `map`, since a direct call can return a half-built list in place of raising.
     pending = map(Message.headers, messages)
@@ -136,14 +141,12 @@ def headers_of(messages: Sequence[Message]) -> list[Headers | None]:
     return headers
 
 
-T = TypeVar("T")
-
 NO_TOPIC_ID = "A" * 22
-"""What brokers before Kafka 2.8 report."""
+"""Brokers before Kafka 2.8 report this as the id of every topic."""
 
 
 def same_id(one: str, other: str) -> bool:
-    """Whether two ids may be one topic's, or one cluster's. An upgrade can give either its id."""
+    """Returns whether two ids may be of one topic or cluster, which has none until an upgrade."""
     return one == other or not {one, other}.isdisjoint((NO_TOPIC_ID, ""))
 
 
@@ -153,7 +156,7 @@ class DeniedError(SketchwatchError):
     def __init__(self, resource: str) -> None:
         super().__init__(f"Not permitted to use the {resource}.")
         self.resource = resource
-        """`topic`, `group` or `transactional id`."""
+        """This is `topic`, `group` or `transactional id`."""
 
 
 class PolicyError(SketchwatchError):
@@ -168,7 +171,7 @@ class TopicListing(NamedTuple):
 class Topic(NamedTuple):
     id: str
     leaders: tuple[int | None, ...]
-    """Each partition's leader, by broker id. None while it has none."""
+    """These are the broker ids of the partitions' leaders, with None where there is none."""
 
     @property
     def partitions(self) -> int:
@@ -176,7 +179,7 @@ class Topic(NamedTuple):
 
 
 class Topics(NamedTuple):
-    """A name that is in neither does not exist."""
+    """These are described topics. One that is neither found nor denied does not exist."""
 
     found: Mapping[str, Topic]
     denied: frozenset[str]
@@ -188,7 +191,7 @@ class StampedOffset(NamedTuple):
 
 
 class Admin(Protocol):
-    """Each call blocks for seconds at most, and any thread may make it.
+    """This asks about topics and offsets. A call blocks for seconds at most, on any thread.
 
     The offset look-ups leave out partitions whose leader does not answer. The other calls raise
     UnavailableError. A call that timed out is given longer the next time.
@@ -199,34 +202,35 @@ class Admin(Protocol):
     def describe_topics(self, names: Collection[str]) -> Topics: ...
 
     def topic_settings(self, name: str) -> Mapping[str, str]:
-        """Those that the cluster tells, which may be none. May raise DeniedError."""
+        """Returns the settings that the cluster tells, if any. It may raise DeniedError."""
 
     def create_topic(self, name: str, settings: Mapping[str, str]) -> None:
-        """With one partition, and up to three copies. May raise DeniedError or PolicyError."""
+        """Creates one partition with up to 3 replicas, or raises DeniedError or PolicyError."""
 
     def start_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]: ...
 
     def end_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
-        """High watermarks, so past the records of open transactions too."""
+        """Returns the high watermarks, which lie past the records of open transactions too."""
 
     def offsets_at(self, times: Mapping[Partition, int]) -> dict[Partition, StampedOffset | None]:
-        """The first record stamped at or after each time. None if there is no such record."""
+        """Returns the first record stamped at or after each time, or None if there is none."""
 
 
 class Fetched(NamedTuple):
     """This is what one poll of a consumer gave."""
 
     records: MessageBatch
+    """The records of each partition lie together, in one slice."""
     starts: Mapping[Partition, Position] = {}
-    """The position from which each partition of `records` and `ends` was read."""
+    """Each partition of `records` and `ends` was read from this position."""
     ends: Mapping[Partition, int] = {}
-    """The last stable offset of each partition that was read to its end."""
+    """These partitions were read to their end, which is this last stable offset."""
     out_of_range: Mapping[Partition, int | None] = {}
-    """The partitions whose log lacks the position, each with where it diverged if that is known."""
+    """These partitions' logs lack the position. Each has the offset where it diverged, if known."""
     denied: Collection[str] = ()
-    """The topics that may not be read."""
+    """These topics may not be read."""
     is_backfill: bool = False
-    """Whether these are old records, which a second consumer reads beside the live ones."""
+    """This marks old records, which a second consumer reads beside the live ones."""
 
 
 class Consumer(ABC):
@@ -238,7 +242,7 @@ class Consumer(ABC):
 
     def __init__(self) -> None:
         self.positions: dict[Partition, Position] = {}
-        """The next record that `poll` will return of each assigned partition."""
+        """`poll` goes on from here in each assigned partition."""
 
     def seek(self, wanted: Mapping[Partition, Position]) -> None:
         """Reads only these partitions from now on, each from the given position.
@@ -296,22 +300,22 @@ class Consumer(ABC):
 
 class RebalanceListener(Protocol):
     def on_revoke(self, partitions: Collection[Partition]) -> None:
-        """Nobody else is given these until the call returns."""
+        """Lets go of these partitions. No other member is given them until the call returns."""
 
     def on_lost(self) -> None:
-        """This member was put out of the group, and others may be reading already."""
+        """Lets go of everything, as the member was evicted and others may be reading already."""
 
 
 class GroupMember(Protocol):
-    """Takes part in a consumer group's rebalances, and fetches nothing."""
+    """A member takes part in a consumer group's rebalances, and fetches nothing."""
 
     def poll(
         self, topics: Collection[str], listener: RebalanceListener
     ) -> frozenset[Partition] | None:
-        """Its share of these topics, or None until that is first known. Calls the listener."""
+        """Returns its share of these topics, or None until it is known, and calls the listener."""
 
     def group_metadata(self) -> object:
-        """What lets Kafka refuse the transaction of a former member.
+        """Returns what lets Kafka refuse the transaction of a former member.
 
         Raises UnavailableError if it is no member now.
         """
@@ -326,7 +330,7 @@ class Record(NamedTuple):
 
 
 class Producer(Protocol):
-    """Writes one transaction at a time to the first partition of one topic.
+    """A producer writes one transaction at a time to the first partition of one topic.
 
     Calls raise UnavailableError or DeniedError. After that the outcome is unknown, and only a new
     producer with the same transactional id settles it.
@@ -335,7 +339,7 @@ class Producer(Protocol):
     def begin(self) -> None: ...
 
     def send(self, records: Iterable[Record]) -> None:
-        """Returns once they are in the log."""
+        """Writes the records, and returns once they are in the log."""
 
     def send_offsets(self, offsets: Mapping[Partition, int], group_metadata: object) -> None: ...
 
@@ -344,13 +348,13 @@ class Producer(Protocol):
 
 class OffsetReporter(Protocol):
     def report(self, offsets: Mapping[Partition, int]) -> None:
-        """Commits them to a group that has no members, if it can. Neither blocks nor raises."""
+        """Commits offsets for lag tools to see, if it can. It neither blocks nor raises."""
 
     def close(self) -> None: ...
 
 
 class Kafka(Protocol):
-    """A cluster, as one configuration reaches it."""
+    """This is a cluster as one configuration reaches it, and it makes the clients."""
 
     @property
     def group_id(self) -> str: ...
@@ -364,15 +368,15 @@ class Kafka(Protocol):
     def group_member(self) -> GroupMember: ...
 
     def producer(self, topic: str, transactional_id: str, timeout: int) -> Producer:
-        """Kafka aborts a transaction that stays open for longer than `timeout`."""
+        """Returns a new producer. Kafka aborts its transactions if they outlast `timeout`."""
 
     def offset_reporter(self, group: str) -> OffsetReporter: ...
 
-    def in_background(self, requests: Callable[[], T]) -> Future[T]:
+    def in_background(self, requests: Callable[[], _Result]) -> Future[_Result]:
         """Runs a function that waits for Kafka, while the caller goes on."""
 
     def check_login(self) -> None:
         """Raises if a broker has refused the credentials, or its certificate was refused."""
 
     def check_connections(self) -> None:
-        """Call it often. Raises StartOverError if a client has lost its brokers for good."""
+        """Raises StartOverError if a client has lost its brokers for good. Call it often."""

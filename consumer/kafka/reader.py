@@ -1,5 +1,9 @@
-"""Reads ranges of offsets once, with a consumer of its own."""
+"""Reads given ranges of offsets, or the recent records of a stream's topics, once.
 
+Nothing here joins a group or commits an offset.
+"""
+
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -16,6 +20,7 @@ from consumer.records import within
 from consumer.runtime import (
     MINUTE,
     NEVER,
+    NO_TIME,
     SECOND,
     Clock,
     SketchwatchError,
@@ -26,12 +31,17 @@ from consumer.runtime import (
 )
 from consumer.state.checkpoint import Partition, Position, partitions_of
 
+_Result = TypeVar("_Result")
+
+PROBE = 8
+"""A seek by time is checked on this many of the offsets that it passed over last."""
+
 _POLL_SECONDS = 0.05
-_RANGE_PATIENCE = 15 * SECOND
+_LONGEST_SILENCE = 15 * SECOND
 
 
 class OffsetRanges:
-    """Each range ends early at a transaction that is still open."""
+    """This reads a range of offsets in each partition. One ends early at an open transaction."""
 
     def __init__(self, kafka: Kafka, ranges: Mapping[Partition, range], clock: Clock) -> None:
         self._kafka = kafka
@@ -43,39 +53,39 @@ class OffsetRanges:
         return sum(map(len, self._unread.values()))
 
     def give_up(self, partition: Partition) -> None:
-        """At most one more record of it comes."""
+        """Stops reading the partition, after one more record at most."""
         if partition in self._unread:
             self._unread[partition] = self._unread[partition][:1]
 
     def __iter__(self) -> Iterator[MessageBatch]:
-        """Raises UnavailableError if records stop coming or are gone."""
+        """Yields batches. Raises UnavailableError if records stop coming or are gone."""
         if not self._unread:
             return
         with closing(self._kafka.consumer()) as consumer:
             consumer.seek({p: Position("", "", r.start) for p, r in self._unread.items()})
-            patience = Timer(_RANGE_PATIENCE, self._clock)
+            deadline = Timer(_LONGEST_SILENCE, self._clock)
             while before := set(self._unread):
                 fetched = consumer.poll(_POLL_SECONDS)
-                for topic in fetched.denied:
+                if topic := min(fetched.denied, default=None):
                     raise SketchwatchError(f"Not permitted to read {topic}. Grant Read on it.")
-                for partition in fetched.out_of_range:
+                if partition := min(fetched.out_of_range, default=None):
                     raise UnavailableError(
                         f"Records of {partition} were deleted before they were read."
                     )
                 batch = self._within_ranges(fetched.records)
                 for partition in fetched.ends:
                     self._unread.pop(partition, None)
-                if finished := before.difference(self._unread):
-                    consumer.unassign(finished)
+                finished = before.difference(self._unread)
+                consumer.unassign(finished)
                 if len(batch):
                     yield batch
                 if len(batch) or finished:
-                    patience.set(_RANGE_PATIENCE)
-                elif patience.is_due:
+                    deadline.set(_LONGEST_SILENCE)
+                elif deadline.is_due:
                     raise UnavailableError(f"Kafka sends no more records of {min(self._unread)}.")
 
     def _within_ranges(self, batch: MessageBatch) -> MessageBatch:
-        """Also shortens the ranges by what was read."""
+        """Returns the records that lie in the ranges, and shortens those by what was read."""
         kept: list[Message] = []
         for partition, start, stop in batch.runs:
             if offsets := self._unread.pop(partition, None):
@@ -85,20 +95,28 @@ class OffsetRanges:
         return batch if len(kept) == len(batch) else MessageBatch(kept)
 
 
-# A recent stretch of a stream's topics, read once. It joins no group and commits nothing.
+def read_ranges(
+    kafka: Kafka, ranges: Mapping[Partition, range], clock: Clock
+) -> dict[Partition, MessageBatch]:
+    """Returns the records in each of these ranges, which must be short enough to hold."""
+    messages: dict[Partition, list[Message]] = {partition: [] for partition in ranges}
+    for batch in OffsetRanges(kafka, ranges, clock):
+        for partition, start, stop in batch.runs:
+            messages[partition] += batch.messages[start:stop]
+    return {partition: MessageBatch(own) for partition, own in messages.items()}
 
-T = TypeVar("T")
 
-_PATIENCE = 8 * SECOND
+_RETRY_FOR = 8 * SECOND
 _RETRY_SECONDS = 0.3
 _LEAST_PER_PARTITION = 10  # the last few offsets may all be transaction markers
-_DISORDER, _DISORDER_RECORDS = 5 * MINUTE, 1000
+# A partition is past a time once this many records in a row are stamped this much later.
+_DISORDER_RECORDS, _DISORDER = 1000, 5 * MINUTE
 
 
 class RecentRecords:
-    """Ends where the topics ended when it was made, or at a transaction that is still open.
+    """This reads a stream's topics up to where they end now, or up to an open transaction.
 
-    Raises SketchwatchError when Kafka does not answer, or refuses the login or the reading.
+    It raises SketchwatchError when Kafka does not answer, or refuses the login or the reading.
     """
 
     def __init__(self, stream: StreamSpec, config: Config) -> None:
@@ -118,9 +136,8 @@ class RecentRecords:
         self._missing = sorted(names.difference(topics.found, topics.denied))
         self._partitions = partitions_of({n: t.partitions for n, t in topics.found.items()})
         self._ends = self._of_all(admin.end_offsets)
-        self.size = 0
-        """Offsets to read, known once reading has begun."""
-        self.position = 0
+        self.size = self.position = 0
+        """Once reading has begun, `position` of `size` offsets have been read."""
 
     def require_topics(self) -> None:
         """Raises if a named topic cannot be seen, or if there is none at all."""
@@ -132,14 +149,15 @@ class RecentRecords:
             raise UsageError(f"Kafka has no topic {names}. Check the name and the brokers.")
 
     def since(self, start: int, stop: int | None = None) -> Iterator[MessageBatch]:
-        """The records whose Kafka timestamp is `start` or later, and before `stop`.
+        """Yields the records whose Kafka timestamp is `start` or later, and before `stop`.
 
         Timestamps are in no order, so a partition is read until many in a row are well past that.
         """
-        starts, past = self._offsets_at(start), NEVER if stop is None else stop + _DISORDER
-        ranges = self._ranges(starts)
+        ranges = self._ranges(self._seek(start))
+        past = NEVER if stop is None else stop + _DISORDER
         if stop is not None:
-            self.size -= sum(self._ends[p] - at for p, at in self._offsets_at(past).items())
+            unwanted = sum(self._ends[p] - at for p, at in self._offsets_at(past).items())
+            self.size = max(self.size - unwanted, 0)
         in_a_row: Counter[Partition] = Counter()
         for batch in self._read(ranges):
             times = batch.timestamps
@@ -152,57 +170,80 @@ class RecentRecords:
             yield batch if inside.all() else MessageBatch(list(compress(batch.messages, inside)))
 
     def last(self, count: int) -> MessageBatch:
-        """About this many records from near the ends, and a few of every topic that has any."""
+        """Returns about this many records from near the ends, with a few of every topic."""
         starts = self._tails(self._of_all(self._admin.start_offsets), count)
         messages = [m for batch in self._read(self._ranges(starts)) for m in batch.messages]
         topics = {partition.topic for partition, at in starts.items() if at < self._ends[partition]}
         return MessageBatch(messages if len(topics) > 1 else messages[-count:])
 
     def last_of_each(self, count: int, most_bytes: int) -> dict[str, MessageBatch]:
-        """About this many records of each topic, or fewer if they are large."""
+        """Returns about this many records of each topic, or fewer if they are large."""
         firsts = self._of_all(self._admin.start_offsets)
         starts: dict[Partition, int] = {}
         for topic in self.topics:
             starts |= self._tails({p: at for p, at in firsts.items() if p.topic == topic}, count)
         partitions = Counter(p.topic for p, at in starts.items() if at < self._ends[p])
-        room = {p: most_bytes // max(partitions[p.topic], 1) + 1 for p in starts}
+        bytes_left = {p: most_bytes // max(partitions[p.topic], 1) + 1 for p in starts}
         kept: dict[str, list[Message]] = {topic: [] for topic in self.topics}
         ranges = self._ranges(starts)
         for batch in self._read(ranges):
             for partition, first, last in batch.runs:
                 for message in batch.messages[first:last]:
-                    if room[partition] <= 0:
+                    if bytes_left[partition] <= 0:
                         ranges.give_up(partition)
                         break
-                    room[partition] -= len(message) + len(message.key() or b"")
+                    bytes_left[partition] -= len(message) + len(message.key() or b"")
                     kept[partition.topic].append(message)
         return {topic: MessageBatch(messages, topic) for topic, messages in kept.items()}
 
     def _tails(self, firsts: Mapping[Partition, int], count: int) -> dict[Partition, int]:
-        """Where to start, so that these partitions give this many records together."""
+        """Returns where to start, so that logs that begin at `firsts` give `count` records."""
         lengths = {partition: self._ends[partition] - first for partition, first in firsts.items()}
-        left, sampled, starts = count, set(), {}
+        left = count
+        sampled_topics: set[str] = set()
+        starts = {}
+        # Short partitions come first, so that longer ones make up for what those lack.
         for rank, partition in enumerate(sorted(lengths, key=lengths.__getitem__)):
-            share = max(-(-left // (len(lengths) - rank)), _LEAST_PER_PARTITION)
-            taken = (
-                min(share, lengths[partition]) if left > 0 or partition.topic not in sampled else 0
-            )
+            taken = 0
+            if left > 0 or partition.topic not in sampled_topics:
+                share = max(math.ceil(left / (len(lengths) - rank)), _LEAST_PER_PARTITION)
+                taken = min(share, lengths[partition])
+            if taken:
+                sampled_topics.add(partition.topic)
             starts[partition] = self._ends[partition] - taken
             left -= taken
-            sampled.update([partition.topic] * bool(taken))
         return starts
 
+    def _seek(self, moment: int) -> dict[Partition, int]:
+        """Returns where to start each partition, to miss no record stamped `moment` or later.
+
+        Some brokers cannot seek by time, and do not say so. If the records just before the broker's
+        answer prove it wrong, all partitions are read from their start.
+        """
+        offsets, firsts = self._offsets_at(moment), self._of_all(self._admin.start_offsets)
+        ranges = {p: range(max(firsts[p], at - PROBE), at) for p, at in offsets.items()}
+        probes = read_ranges(self._kafka, ranges, steady_clock)
+        stamps = [stamp for probe in probes.values() for stamp in probe.timestamps.tolist()]
+        if set(stamps) == {NO_TIME} and offsets == self._ends:
+            names = ", ".join(self.topics)
+            raise SketchwatchError(f"The records of {names} have no timestamps to select them by.")
+        return firsts if any(stamp >= moment for stamp in stamps) else offsets
+
     def _offsets_at(self, moment: int) -> dict[Partition, int]:
+        """Returns the broker's first offset stamped `moment` or later, or else the log's end."""
         firsts = self._of_all(lambda some: self._admin.offsets_at(dict.fromkeys(some, moment)))
-        return {p: min(first.offset, self._ends[p]) for p, first in firsts.items() if first}
+        found = {p: min(first.offset, self._ends[p]) for p, first in firsts.items() if first}
+        return self._ends | found
 
     def _ranges(self, starts: Mapping[Partition, int]) -> OffsetRanges:
+        """Returns a reader from these offsets to the ends, and notes its size."""
         offsets = {p: range(start, self._ends[p]) for p, start in starts.items()}
         ranges = OffsetRanges(self._kafka, offsets, steady_clock)
         self.size = ranges.remaining
         return ranges
 
     def _read(self, ranges: OffsetRanges) -> Iterator[MessageBatch]:
+        """Yields the batches of the ranges, and keeps `position` up to date."""
         self.position = 0
         try:
             for batch in ranges:
@@ -213,27 +254,28 @@ class RecentRecords:
             raise
 
     def _of_all(
-        self, look_up: Callable[[Collection[Partition]], Mapping[Partition, T]]
-    ) -> dict[Partition, T]:
-        answers: dict[Partition, T] = {}
+        self, look_up: Callable[[Collection[Partition]], Mapping[Partition, _Result]]
+    ) -> dict[Partition, _Result]:
+        """Returns the answer for every partition, and asks again for those that got none."""
+        answers: dict[Partition, _Result] = {}
 
         def ask_the_rest() -> None:
             answers.update(look_up([p for p in self._partitions if p not in answers]))
-            for partition in (p for p in self._partitions if p not in answers):
-                raise UnavailableError(f"The leader of {partition} does not answer.")
+            if silent := [p for p in self._partitions if p not in answers]:
+                raise UnavailableError(f"The leader of {silent[0]} does not answer.")
 
         patiently(self._kafka, ask_the_rest)
         return answers
 
 
-def patiently(kafka: Kafka, request: Callable[[], T]) -> T:
-    """Tries for some seconds, since a broker may be slow or an election under way."""
-    patience = Timer(_PATIENCE)
+def patiently(kafka: Kafka, request: Callable[[], _Result]) -> _Result:
+    """Returns the request's result. It retries for some seconds while Kafka is unavailable."""
+    deadline = Timer(_RETRY_FOR)
     while True:
         try:
             return request()
         except UnavailableError:
             kafka.check_login()
-            if patience.is_due:
+            if deadline.is_due:
                 raise
             time.sleep(_RETRY_SECONDS)

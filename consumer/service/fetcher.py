@@ -19,90 +19,20 @@ from consumer.service.start import OutOfRange
 from consumer.service.task import StreamTask
 from consumer.state.checkpoint import GapReason, Partition, Position
 
-# Notices records that compaction took from a topic before they were read.
-
 log = logging.getLogger(__name__)
-
-# Each transaction's marker leaves a hole of one offset.
-_LEAST_HOLE = 2
-_RECORDS_THAT_DATE_A_HOLE = 8
-_SETTINGS_KEPT = 10 * MINUTE
-_TRIES = 3
-
-
-class Hole(NamedTuple):
-    partition: Partition
-    offsets: range
-    until: int
-    """Its records were stamped before this."""
-
-
-class CompactionWatch:
-    def __init__(self, admin: Admin, clock: Clock) -> None:
-        self._admin = admin
-        self._lags: dict[str, int | None] = {}
-        self._failures: Counter[str] = Counter()
-        self._forget_timer = Timer(0, clock)
-
-    def holes(
-        self, batch: MessageBatch, starts: Mapping[Partition, Position], now: int
-    ) -> Iterator[Hole]:
-        """Of the partitions in `starts`. Raises UnavailableError if it cannot tell yet."""
-        before = {partition: (at.offset, at.stamp) for partition, at in starts.items()}
-        for partition, start, stop in batch.runs:
-            if partition in before:
-                (first, stamp), next_offset = before[partition], batch.offset(stop - 1) + 1
-                before[partition] = next_offset, batch.messages[stop - 1].timestamp()[1]
-                if next_offset - first - (stop - start) >= _LEAST_HOLE:
-                    yield from self._in_run(partition, batch.part(start, stop), first, stamp, now)
-
-    def _in_run(
-        self, partition: Partition, run: MessageBatch, first: int, stamp_before: int, now: int
-    ) -> Iterator[Hole]:
-        offsets = np.array([first - 1, *map(run.offset, range(len(run)))])
-        after_holes = np.flatnonzero(np.diff(offsets) > _LEAST_HOLE)
-        if not len(after_holes) or (lag := self._compaction_lag(partition.topic)) is None:
-            return
-        stamps = run.timestamps.tolist()
-        if lag and [stamp_before, *stamps][after_holes[0]] > now - lag:
-            return
-        around = stamps[: after_holes[-1] + _RECORDS_THAT_DATE_A_HOLE]
-        until = min(max(around) + 1, now - lag) if min(around) >= 0 else now
-        missing = range(int(offsets[after_holes[0]]) + 1, int(offsets[after_holes[-1] + 1]))
-        yield Hole(partition, missing, until)
-
-    def _compaction_lag(self, topic: str) -> int | None:
-        """How old a record must be for compaction to take it. None if the topic has none."""
-        if self._forget_timer.is_due:
-            self._forget_timer.set(_SETTINGS_KEPT)
-            self._lags.clear()
-            self._failures.clear()
-        if topic not in self._lags:
-            settings = self._settings(topic)
-            compacts = "compact" in settings.get("cleanup.policy", "")
-            self._lags[topic] = int(settings.get("min.compaction.lag.ms", 0)) if compacts else None
-        return self._lags[topic]
-
-    def _settings(self, topic: str) -> Mapping[str, str]:
-        try:
-            if settings := self._admin.topic_settings(topic):
-                return settings
-        except DeniedError:
-            log.warning("Grant DescribeConfigs on %s, to tell whether it is compacted.", topic)
-            return {}
-        except UnavailableError:
-            self._failures[topic] += 1
-            if self._failures[topic] < _TRIES:
-                raise
-        log.warning("Kafka does not tell whether %s is compacted. It is taken not to be.", topic)
-        return {}
-
 
 _POLL_MS = 50
 _BACKLOG_RECORDS = 1000
 
+_LEAST_HOLE = 2  # each transaction's marker leaves a hole of one offset
+_RECORDS_THAT_DATE_A_HOLE = 8
+_SETTINGS_KEPT = 10 * MINUTE
+_SETTINGS_TRIES = 3
+
 
 class Fetcher:
+    """The fetcher reads the `active` partitions for the tasks, of which each stream has one."""
+
     def __init__(
         self,
         tasks: Sequence[StreamTask],
@@ -113,11 +43,11 @@ class Fetcher:
         self._tasks, self._active, self._clock = tasks, active, clocks.wall
         self._live, self._backfill = kafka.consumer(), kafka.consumer()
         self._live_timer = Timer(0, clocks.steady)
-        self._compaction = CompactionWatch(kafka.admin, clocks.steady)
+        self._compaction = _CompactionWatch(kafka.admin, clocks.steady)
 
     def seek(self) -> None:
         """Points both consumers at what the streams need next, and can take now."""
-        # So that two streams never wait for each other.
+        # A stream's slowest partition is read even if another has paused it, or both would wait.
         needed = {task.watermarks.slowest for task in self._tasks if not task.plan.by_arrival}
         live, backfill = {}, {}
         for partition, state in self._active.items():
@@ -138,6 +68,7 @@ class Fetcher:
             self._backfill.close()
 
     def drop(self, partitions: Collection[Partition]) -> None:
+        """Stops reading these partitions, and forgets what was fetched ahead of them."""
         self._live.unassign(partitions)
         self._backfill.unassign(partitions)
 
@@ -185,17 +116,17 @@ class Fetcher:
         if not starts:
             return
         try:
-            self._note_compaction(fetched, starts, is_live, now)
+            self._note_compaction(fetched, now)
         except UnavailableError as error:
             log.warning("%s", error)
             self.seek()  # back to where the batch began
             return
         yield fetched
 
-    def _note_compaction(
-        self, fetched: Fetched, starts: Mapping[Partition, Position], is_live: bool, now: int
-    ) -> None:
-        if is_live:  # the newest segment is never compacted
+    def _note_compaction(self, fetched: Fetched, now: int) -> None:
+        """Tells the streams of records that compaction may have taken from this batch."""
+        starts = fetched.starts
+        if not fetched.is_backfill:  # the newest segment is never compacted
             starts = {
                 p: at for p, at in starts.items() if now - self._active[p].caught_up_at > PRESENT
             }
@@ -207,3 +138,78 @@ class Fetcher:
             )
             for task in self._active[partition].tasks:
                 task.note_loss(partition, GapReason.COMPACTION, offsets, until, now)
+
+
+class _Hole(NamedTuple):
+    """These offsets have missing records among them, which were stamped before `until`."""
+
+    partition: Partition
+    offsets: range
+    until: int
+
+
+class _CompactionWatch:
+    """This notices records that compaction took from a topic before they were read."""
+
+    def __init__(self, admin: Admin, clock: Clock) -> None:
+        self._admin = admin
+        self._lags: dict[str, int | None] = {}
+        self._failures: Counter[str] = Counter()
+        self._forget_timer = Timer(0, clock)
+
+    def holes(
+        self, batch: MessageBatch, starts: Mapping[Partition, Position], now: int
+    ) -> Iterator[_Hole]:
+        """Yields a hole for each partition that skips offsets after its position in `starts`.
+
+        Raises UnavailableError while Kafka does not tell whether the topic is compacted.
+        """
+        for partition, start, stop in batch.runs:
+            if position := starts.get(partition):
+                skipped = batch.offset(stop - 1) + 1 - position.offset - (stop - start)
+                if skipped >= _LEAST_HOLE:
+                    yield from self._hole_in(batch.part(start, stop), partition, position, now)
+
+    def _hole_in(
+        self, records: MessageBatch, partition: Partition, start: Position, now: int
+    ) -> Iterator[_Hole]:
+        """Yields one hole that spans all skipped offsets, if compaction may have caused them."""
+        offsets = np.array([start.offset - 1, *map(records.offset, range(len(records)))])
+        after_holes = np.flatnonzero(np.diff(offsets) > _LEAST_HOLE)
+        if not len(after_holes) or (lag := self._compaction_lag(partition.topic)) is None:
+            return
+        stamps = records.timestamps.tolist()
+        stamp_before_hole = [start.stamp, *stamps][after_holes[0]]
+        if lag and stamp_before_hole > now - lag:
+            return
+        around = stamps[: after_holes[-1] + _RECORDS_THAT_DATE_A_HOLE]
+        until = min(max(around) + 1, now - lag) if min(around) >= 0 else now
+        missing = range(int(offsets[after_holes[0]]) + 1, int(offsets[after_holes[-1] + 1]))
+        yield _Hole(partition, missing, until)
+
+    def _compaction_lag(self, topic: str) -> int | None:
+        """Returns how old a record must be for compaction to take it, or None if none runs."""
+        if self._forget_timer.is_due:
+            self._forget_timer.set(_SETTINGS_KEPT)
+            self._lags.clear()
+            self._failures.clear()
+        if topic not in self._lags:
+            settings = self._settings(topic)
+            compacts = "compact" in settings.get("cleanup.policy", "")
+            self._lags[topic] = int(settings.get("min.compaction.lag.ms", 0)) if compacts else None
+        return self._lags[topic]
+
+    def _settings(self, topic: str) -> Mapping[str, str]:
+        """Returns the topic's settings. If Kafka will not tell, it warns and returns none."""
+        try:
+            if settings := self._admin.topic_settings(topic):
+                return settings
+        except DeniedError:
+            log.warning("Grant DescribeConfigs on %s, to tell whether it is compacted.", topic)
+            return {}
+        except UnavailableError:
+            self._failures[topic] += 1
+            if self._failures[topic] < _SETTINGS_TRIES:
+                raise
+        log.warning("Kafka does not tell whether %s is compacted. It is taken not to be.", topic)
+        return {}

@@ -1,8 +1,7 @@
 """Asks Kafka where a partition's log starts and ends, and where the wanted records begin."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -14,7 +13,7 @@ from consumer.config.specs import Config
 from consumer.extract.extractor import Extractor
 from consumer.kafka.interface import Kafka, MessageBatch, StampedOffset
 from consumer.kafka.metadata import ClusterMetadata
-from consumer.kafka.reader import OffsetRanges
+from consumer.kafka.reader import PROBE, read_ranges
 from consumer.records import Times
 from consumer.runtime import CLOCK_SLACK, MINUTE, NO_TIME, SECOND, Clocks, Timer, UnavailableError
 from consumer.state.checkpoint import Partition
@@ -22,49 +21,52 @@ from consumer.windows.plan import StreamPlan
 
 log = logging.getLogger(__name__)
 
-PROBE = 8
 # A stamp that is further past the present is a stray one, not part of a steady series.
 _FAST_CLOCK_PAUSE = 5 * MINUTE
 # Lost records are dated by so many that follow them, since a few may be stamped late.
 _AFTER_LOSS = 64
-_REGISTRY_PATIENCE = 10 * SECOND
+_REGISTRY_DEADLINE = 10 * SECOND
 
 Horizons = tuple[tuple[StreamPlan, int], ...]
 
 
 @dataclass(frozen=True)
 class SeekRequest:
+    """This says which records of a partition the streams want, and where reading stopped."""
+
     time: int | None = None
-    """The Kafka timestamp from which records are wanted. None if no reader passes any over."""
+    """Records are wanted from this Kafka timestamp on. With None, none are passed over."""
     horizons: Horizons = ()
-    """The streams that want them, each with the oldest time that it can use."""
+    """These streams want them, and each comes with the oldest event time that it can use."""
     first_unread: int | None = None
 
 
 @dataclass(frozen=True)
 class LogBounds:
+    """This says where a partition's log starts and ends, and where the wanted records begin."""
+
     cluster_id: str
     topic_id: str
     time: int
-    """Taken before asking, so every record written by then lies before `end`."""
+    """This time was taken before asking, so every record written by then lies before `end`."""
     start: int
     end: int
     first_wanted: StampedOffset | None = None
-    """None if no record is stamped at or after the time sought."""
+    """This is None if no record is stamped at or after the time sought."""
     unwanted_until: int = 0
-    """Just past the last record that was too old. Compaction may have taken what came next."""
+    """The records before this offset are too old. Compaction may have taken what came next."""
     skew: int = 0
-    """How far a time field was seen to run ahead of Kafka's timestamps."""
+    """A time field was seen to run this far ahead of Kafka's timestamps."""
     untimed: frozenset[str] = field(default_factory=frozenset)
-    """The streams that cannot tell whether the records before `unwanted_until` are too old."""
+    """These streams cannot tell whether the records before `unwanted_until` are too old."""
     has_fast_clock: bool = False
-    """Whether some producer's stamps run through the present and on into the future."""
+    """This tells whether some producer's stamps run through the present and on into the future."""
     lost_until: int | None = None
-    """A timestamp that records deleted before `start` are older than, if that can be told."""
+    """The unread records that Kafka deleted are older than this time, if that can be told."""
 
 
 class LogLocator:
-    """Blocks, so it runs in the background. It leaves out partitions whose leader is silent."""
+    """The locator finds the `LogBounds` of partitions. It blocks, so it runs in the background."""
 
     def __init__(self, config: Config, kafka: Kafka, clocks: Clocks) -> None:
         self._kafka, self._clocks = kafka, clocks
@@ -73,9 +75,10 @@ class LogLocator:
     def locate(
         self, metadata: ClusterMetadata, requests: Mapping[Partition, SeekRequest]
     ) -> dict[Partition, LogBounds]:
+        """Returns the bounds of the requested partitions, but for those whose leader is silent."""
         admin, now = self._kafka.admin, self._clocks.wall()
         starts = admin.start_offsets(requests)
-        # Ends before times: when no record is late enough, the end must not have moved past one.
+        # The ends are asked for first. If the seek then finds no record, none lies before the end.
         logs = {
             p: LogBounds(metadata.cluster_id, metadata.topics[p.topic].id, now, starts[p], end)
             for p, end in admin.end_offsets(starts).items()
@@ -83,45 +86,53 @@ class LogLocator:
         self._seek(logs, requests)
         self._date_losses(logs, requests)
         self._find_fast_clocks(logs, now)
-        for partition in sorted(requests.keys() - logs.keys())[:1]:
-            log.warning("The leader of %s does not say where its log starts and ends.", partition)
+        if silent := min(requests.keys() - logs.keys(), default=None):
+            log.warning("The leader of %s does not say where its log starts and ends.", silent)
         return logs
 
     def _seek(
         self, logs: dict[Partition, LogBounds], requests: Mapping[Partition, SeekRequest]
     ) -> None:
-        """Kafka seeks by its own timestamps, so the records that it passes over are looked at."""
+        """Notes in `logs` where the wanted records begin, and removes those that get no answer.
+
+        Kafka seeks by its own timestamps, while a stream may take its time from a field. So the
+        last records that a seek passes over are read, and if they are wanted it is repeated.
+        """
         sought = {p: time for p in logs if (time := requests[p].time) is not None}
-        patience = Timer(_REGISTRY_PATIENCE, self._clocks.steady)
+        deadline = Timer(_REGISTRY_DEADLINE, self._clocks.steady)
         while sought:
             found = self._kafka.admin.offsets_at(sought)
             for partition in sought.keys() - found:
                 del logs[partition]
-            ranges = {p: _before(first, logs[p]) for p, first in found.items()}
-            probes, asked, sought = self._read(ranges), sought, {}
+            ranges = {p: _probe_range(first, logs[p]) for p, first in found.items()}
+            probes = read_ranges(self._kafka, ranges, self._clocks.steady)
+            asked, sought = sought, {}
             for partition, first in found.items():
                 probe = probes[partition]
                 until = probe.offset(-1) + 1 if len(probe) else ranges[partition].start
                 bounds = replace(logs[partition], first_wanted=first, unwanted_until=until)
                 if len(probe):
                     horizons, time = requests[partition].horizons, asked[partition]
-                    bounds, earlier = self._judge(bounds, probe, horizons, time, patience)
+                    bounds, earlier = self._check_probe(bounds, probe, horizons, time, deadline)
                     if earlier is not None:
                         sought[partition] = earlier
                 logs[partition] = bounds
 
-    def _judge(
+    def _check_probe(
         self,
         bounds: LogBounds,
         probe: MessageBatch,
         horizons: Horizons,
         asked: int,
-        patience: Timer,
+        deadline: Timer,
     ) -> tuple[LogBounds, int | None]:
-        """Also gives an earlier time to seek, if the records that were passed over are wanted."""
+        """Checks that no stream wants `probe`, the last records that a seek to `asked` passed over.
+
+        Returns the corrected bounds, and an earlier time to seek if one does want them.
+        """
         stamps, untimed = probe.timestamps, set()
         for stream, horizon in horizons:
-            times = self._times(stream, probe, patience)
+            times = self._times(stream, probe, deadline)
             if times is not None:
                 times = np.where((times < 0) | (times > bounds.time + CLOCK_SLACK), stamps, times)
             typical = NO_TIME if times is None else median_low(times.tolist())
@@ -137,14 +148,14 @@ class LogLocator:
                 return replace(bounds, skew=skew), earlier
         return replace(bounds, untimed=frozenset(untimed)), None
 
-    def _times(self, stream: StreamPlan, records: MessageBatch, patience: Timer) -> Times | None:
-        """None if the Schema Registry does not answer, for which other streams must not wait."""
+    def _times(self, stream: StreamPlan, records: MessageBatch, deadline: Timer) -> Times | None:
+        """Returns the records' event times, or None if the Schema Registry is not in time."""
         if isinstance(stream.spec.time, str):
             return records.timestamps
         while True:
             with suppress(UnavailableError):
                 return self._extractor(stream.spec).extract(records).times
-            if patience.is_due:
+            if deadline.is_due:
                 return None
             self._clocks.sleep(0.05)
 
@@ -163,30 +174,19 @@ class LogLocator:
     def _date_losses(
         self, logs: dict[Partition, LogBounds], requests: Mapping[Partition, SeekRequest]
     ) -> None:
+        """Sets `lost_until` where Kafka has deleted unread records, from those that follow."""
         ranges = {
             p: range(bounds.start, min(bounds.start + 2 * _AFTER_LOSS, bounds.end))
             for p, bounds in logs.items()
             if (unread := requests[p].first_unread) is not None and unread < bounds.start
         }
-        stamps: defaultdict[Partition, list[int]] = defaultdict(list)
-        for partition, records in self._runs(ranges):
-            stamps[partition] += [stamp for stamp in records.timestamps.tolist() if stamp > 0]
-        for partition, known in stamps.items():
-            if len(known) >= _AFTER_LOSS:
-                logs[partition] = replace(logs[partition], lost_until=max(known[:_AFTER_LOSS]) + 1)
-
-    def _read(self, ranges: Mapping[Partition, range]) -> dict[Partition, MessageBatch]:
-        batches = dict.fromkeys(ranges, MessageBatch([]))
-        for partition, records in self._runs(ranges):
-            batches[partition] = MessageBatch([*batches[partition].messages, *records.messages])
-        return batches
-
-    def _runs(self, ranges: Mapping[Partition, range]) -> Iterator[tuple[Partition, MessageBatch]]:
-        for batch in OffsetRanges(self._kafka, ranges, self._clocks.steady):
-            for partition, start, stop in batch.runs:
-                yield partition, batch.part(start, stop)
+        for partition, records in read_ranges(self._kafka, ranges, self._clocks.steady).items():
+            stamps = [stamp for stamp in records.timestamps.tolist() if stamp > 0]
+            if len(stamps) >= _AFTER_LOSS:
+                logs[partition] = replace(logs[partition], lost_until=max(stamps[:_AFTER_LOSS]) + 1)
 
 
-def _before(first: StampedOffset | None, bounds: LogBounds) -> range:
+def _probe_range(first: StampedOffset | None, bounds: LogBounds) -> range:
+    """Returns the last offsets that a seek passed over, if it found `first` or nothing."""
     stop = min(first.offset, bounds.end) if first else bounds.end
     return range(max(bounds.start, stop - PROBE), stop)

@@ -1,0 +1,26 @@
+import pytest
+from confluent_kafka import Producer
+
+from consumer.config.load import Connection, from_flags
+from consumer.kafka.reader import RecentRecords
+from consumer.runtime import HOUR, wall_clock
+
+
+@pytest.mark.server
+def test_a_time_range_is_found_on_a_broker_that_cannot_seek_by_time():
+    """librdkafka's mock broker answers that no record is as late as any time."""
+    producer, now = Producer({"test.mock.num.brokers": 1, "log_level": 3}), wall_clock()
+    [broker] = producer.list_topics("t", timeout=10).brokers.values()
+    for hours in (3, 2, 1, 0):
+        for _ in range(20):
+            producer.produce("t", str(hours), partition=0, timestamp=now - hours * HOUR)
+    assert producer.flush(10) == 0
+    config = from_flags(Connection(f"{broker.host}:{broker.port}"), ["t"])
+    records = RecentRecords(config.streams[0], config)
+
+    def between(start, stop):
+        return [value for batch in records.since(start, stop) for value in batch.values]
+
+    assert between(now - HOUR, None) == [b"1"] * 20 + [b"0"] * 20
+    assert between(now - 2 * HOUR, now - HOUR) == [b"2"] * 20
+    assert between(now + HOUR, None) == []
