@@ -14,8 +14,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from consumer.kafka.interface import NO_TOPIC_ID, same_id
+from consumer.kafka.reader import PROBE
 from consumer.runtime import CLOCK_SLACK, NEVER, PRESENT
-from consumer.service.log_bounds import PROBE, LogBounds, SeekRequest
+from consumer.service.log_bounds import LogBounds, SeekRequest
 from consumer.state.checkpoint import (
     Backfill,
     Feed,
