@@ -96,8 +96,8 @@ def test_counters_are_shown_no_later_than_the_windows(kafka, service):
 
         def note(snapshot):
             for window in snapshot.windows:
-                (result,) = window.results()
-                shown.append((result.result.volume, published.health.records.get("s", 0)))
+                for result in window.results():
+                    shown.append((result.result.volume, published.health.records.get("s", 0)))
             publish(snapshot)
 
         published.publish = note

@@ -141,7 +141,8 @@ def test_when_the_clock_is_set_back_thinned_panes_are_read_again_once(
     config = config_for(kafka, topic, sketches=sketches, state={"path": str(tmp_path)})
 
     def volumes():
-        return [view.results()[0].result.volume for view in published.snapshot.windows]
+        windows = published.snapshot.windows
+        return [group.result.volume for window in windows for group in window.results()]
 
     kafka.produce(topic, records(3))
     with in_this_process(service(config, start=False), clock=lambda: now() + ahead[0]) as published:
