@@ -40,7 +40,7 @@ def fan_in(replicas: int) -> None:
             np.linspace(began, began + _INTERVAL, _RECORDS, dtype=np.int64),
             began + _INTERVAL,
         )
-        checkpoint = Checkpoint(streams={plan.fingerprint: StreamCheckpoint(now, {})})
+        checkpoint = Checkpoint(streams={plan.id: StreamCheckpoint(now, {})})
         for writer in writers:
             writer.buffer.add(rows[writer.plan.spec.name], times, began, {})
             writer.fill(checkpoint, now, seal=False)

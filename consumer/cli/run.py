@@ -134,7 +134,7 @@ def _sketch_table(stored: Inspection) -> Table:
     table = _table("stream", "sketch", "type", "windows end", "id", "panes", "bytes")
     for stream in stored.streams:
         for sketch in stream.sketches:
-            id, known = sketch.fingerprint, stored.index.streams.get(stream.fingerprint)
+            id, known = sketch.id, stored.index.streams.get(stream.id)
             end = _time(known.watermark) if known and id in stored.index.sketches else "not started"
             size = _size(stored, (ring for ring in stream.rings if ring.sketch == id))
             names = stream.spec.name, sketch.spec.name, sketch.spec.aggregator.type

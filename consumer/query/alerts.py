@@ -20,7 +20,7 @@ from consumer.query.window import GroupResult, WindowResult
 from consumer.runtime import MINUTE
 from consumer.state.checkpoint import GapReason
 from consumer.types.frequency import Frequency, FrequencyResult
-from consumer.windows.layout import Stretch
+from consumer.windows.layout import WindowPanes
 from consumer.windows.plan import SketchPlan
 
 # What a sketch of `[partition, key]` says about the partitions that another sketch counts.
@@ -101,7 +101,7 @@ _TOPIC, _PARTITION = FieldPath("topic"), FieldPath("partition")
 _OF_WHOLE_TOPICS = {GapReason.TOPIC_MISSING, GapReason.TOPIC_DELETED}
 
 
-def last_minute(plan: SketchPlan, watermark: int) -> Iterator[Stretch]:
+def last_minute(plan: SketchPlan, watermark: int) -> Iterator[WindowPanes]:
     """The end of the alert window, if shares are judged on that.
 
     In all of a long window, a flood would take long to show and a short burst would linger.

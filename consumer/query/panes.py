@@ -106,7 +106,7 @@ class PaneStore:
         """Drops from each pane what its neighbours repeat, in the rings that have grown enough."""
         thinned = self.plan.aggregator.thinned
         assert thinned is not None
-        for run in self.plan.layout.runs(watermark):
+        for run in self.plan.layout.thinnable(watermark):
             contents, least = self._contents(self._ids(run)), self._least_bytes[run.ring]
             if contents and _nbytes(contents) >= bytes_when_due(least):
                 sketches = thinned([content.read(self.plan).sketch for content in contents])

@@ -28,7 +28,7 @@ from consumer.state.checkpoint import (
 )
 from consumer.types.base import Output
 from consumer.windows.completeness import Completeness
-from consumer.windows.layout import Stretch
+from consumer.windows.layout import WindowPanes
 from consumer.windows.pane import Pane
 from consumer.windows.plan import StreamPlan
 
@@ -69,7 +69,7 @@ class SnapshotBuilder:
         self._streams = streams
         self._index = index
         self._intact_since = intact_since
-        self._stores = {s.fingerprint: PaneStore(s) for stream in streams for s in stream.sketches}
+        self._stores = {s.id: PaneStore(s) for stream in streams for s in stream.sketches}
         self.rings = frozenset().union(*(stream.rings for stream in streams))
         self._clock_epochs: dict[str, int] = {}
         self._logged: set[tuple[str, GapReason]] = set()
@@ -80,7 +80,7 @@ class SnapshotBuilder:
         Raises StartOverError if windows have gone back over panes that were expired or thinned.
         """
         for plan, stored in self._started():
-            first_epoch = self._clock_epochs.setdefault(plan.fingerprint, stored.clock_epoch)
+            first_epoch = self._clock_epochs.setdefault(plan.id, stored.clock_epoch)
             if stored.clock_epoch != first_epoch:
                 raise StartOverError("Windows have gone back with the clock")
         for part in parts:
@@ -88,14 +88,14 @@ class SnapshotBuilder:
                 self._stores[part.key.sketch].put(part)
         for plan, stored in self._started():
             for sketch in plan.sketches:
-                self._stores[sketch.fingerprint].expire(stored.watermark)
+                self._stores[sketch.id].expire(stored.watermark)
 
     def thin(self) -> None:
         """Frees memory by dropping from each pane what its neighbours repeat."""
         for stream, stored in self._started():
             for sketch in stream.sketches:
                 if sketch.is_thinned:
-                    self._stores[sketch.fingerprint].thin(stored.watermark)
+                    self._stores[sketch.id].thin(stored.watermark)
 
     def build(self, now: int) -> Snapshot:
         """Returns all windows as of the last checkpoint."""
@@ -107,10 +107,10 @@ class SnapshotBuilder:
             completeness = Completeness(stream, self._index, self._intact_since)
             for sketch in stream.sketches:
                 sketch.check_panes(self._index)
-                store = self._stores[sketch.fingerprint]
+                store = self._stores[sketch.id]
                 read = partial(_window, stream, store, completeness, masker, stored.watermark, now)
                 with store.refreshing():
-                    own = [read(each) for each in sketch.layout.stretches(stored.watermark)]
+                    own = [read(each) for each in sketch.layout.windows_at(stored.watermark)]
                     recent = next(map(read, last_minute(sketch, stored.watermark)), None)
                 for window in own:
                     window.last_minute = recent
@@ -122,7 +122,7 @@ class SnapshotBuilder:
     def _started(self) -> Iterator[tuple[StreamPlan, StreamCheckpoint]]:
         """Yields each stream that has been stored at least once, with what is stored of it."""
         for stream in self._streams:
-            if stored := self._index.streams.get(stream.fingerprint):
+            if stored := self._index.streams.get(stream.id):
                 yield stream, stored
 
     def _log_new_gaps(self, windows: Sequence[WindowResult]) -> None:
@@ -148,16 +148,16 @@ def _window(
     masker: Masker,
     watermark: int,
     now: int,
-    stretch: Stretch,
+    window: WindowPanes,
 ) -> WindowResult:
     """Merges the panes of one window, and finds the time range and the gaps that it reports."""
     sketch = store.plan
-    stretch = completeness.most_complete(sketch, stretch)
-    start = stretch.panes.start
-    segments = sketch.layout.split(stretch.panes)
+    window = completeness.most_complete(sketch, window)
+    start = window.panes.start
+    segments = sketch.layout.split(window.panes)
     pane = Pane.merged(sketch, [store.window(segment) for segment in segments])
-    coverage = completeness.of(sketch.fingerprint, segments)
-    end = max(min(stretch.panes.stop, watermark), pane.newest)
+    coverage = completeness.of(sketch.id, segments)
+    end = max(min(window.panes.stop, watermark), pane.newest)
     lateness = stream.spec.lateness
     span = Span(
         start=max(start, min(pane.oldest, end, coverage.fed_since)),
@@ -169,13 +169,13 @@ def _window(
         late_share=coverage.late_share,
         delay=completeness.delay,
     )
-    past = [each for segment in reversed(stretch.past) for each in sketch.layout.split(segment)]
+    past = [each for segment in reversed(window.past) for each in sketch.layout.split(segment)]
     past_scale = None
-    if past and completeness.of(sketch.fingerprint, past).gaps <= {GapReason.LATE}:
+    if past and completeness.of(sketch.id, past).gaps <= {GapReason.LATE}:
         past_scale = (end - start) / (start - past[0].start)
     past_panes = [store.past(segment) for segment in reversed(past)]
     return WindowResult(
-        stream.spec.name, stretch.name, span, pane, masker, past=past_panes, past_scale=past_scale
+        stream.spec.name, window.name, span, pane, masker, past=past_panes, past_scale=past_scale
     )
 
 

@@ -34,7 +34,7 @@ def change_lines(plans: Sequence[StreamPlan], index: CheckpointIndex) -> Iterato
         for sketch in stream.sketches:
             yield f"{stream.spec.name}/{sketch.spec.name}: {_fate(stream, sketch, index)}."
         yield from _topic_lines(stream, index)
-    in_use = {sketch.fingerprint for stream in plans for sketch in stream.sketches}
+    in_use = {sketch.id for stream in plans for sketch in stream.sketches}
     for id in sorted({ring.sketch for ring in unused_rings(index, plans)}):
         name = stored_name(index, id)
         if id in in_use:
@@ -56,7 +56,7 @@ def backfill_lines(
         offsets += most
     for stream in plans:
         for sketch in stream.sketches:
-            if count := offsets[sketch.fingerprint]:
+            if count := offsets[sketch.id]:
                 yield f"{stream.spec.name}/{sketch.spec.name}: backfills up to {count:,} records."
 
 
@@ -70,7 +70,7 @@ def stored_name(index: CheckpointIndex, id: str) -> str:
 
 def _fate(stream: StreamPlan, sketch: SketchPlan, index: CheckpointIndex) -> str:
     """Returns in words what becomes of a sketch's counts."""
-    stored, layout = index.sketches.get(sketch.fingerprint), sketch.layout
+    stored, layout = index.sketches.get(sketch.id), sketch.layout
     if stored is None:
         return (
             "new, and counted from now on"
@@ -78,7 +78,7 @@ def _fate(stream: StreamPlan, sketch: SketchPlan, index: CheckpointIndex) -> str
             else "new, and backfilled from Kafka"
         )
     notes = ["kept"]
-    name = stored_name(index, sketch.fingerprint)
+    name = stored_name(index, sketch.id)
     if name != f"{stream.spec.name}/{sketch.spec.name}":
         notes.append(f"renamed from {name}")
     kept = [ring for ring in layout.rings if ring.name in stored.rings]
@@ -101,16 +101,16 @@ def _has_stand_in(
     stream: StreamPlan, sketch: SketchPlan, window: str, index: CheckpointIndex
 ) -> bool:
     """Returns whether a stored ring with longer panes can show this window."""
-    stored = index.sketches[sketch.fingerprint]
+    stored = index.sketches[sketch.id]
     now = max(ring.used_at for ring in stored.rings.values()) - stream.spec.lateness
-    [panes] = [each for each in sketch.layout.stretches(now) if each.name == window]
+    [panes] = [each for each in sketch.layout.windows_at(now) if each.name == window]
     stand_ins = (sketch.layout.split(each.panes) for each in sketch.stand_ins(panes, now, index))
     return any(segments[-1].ring in stored.rings for segments in stand_ins)
 
 
 def _topic_lines(stream: StreamPlan, index: CheckpointIndex) -> Iterator[str]:
     """Yields a line for each topic or pattern that is added, and each topic that is dropped."""
-    if (stored := index.streams.get(stream.fingerprint)) is None:
+    if (stored := index.streams.get(stream.id)) is None:
         return
     spec, before = stream.spec, stream.as_subscribed(stored)
     for topic in spec.topics:
@@ -177,7 +177,7 @@ def backfills(config: Config, kafka: Kafka, clocks: Clocks, stored: Inspection) 
     metadata = MetadataPoller(config, kafka, clocks).describe(())
 
     def subscriber(plan: StreamPlan) -> Subscriber:
-        stream = stored.index.streams.get(plan.fingerprint)
+        stream = stored.index.streams.get(plan.id)
         return Subscriber.of(plan, stream.watermark if stream else 0, metadata.time, appeared=False)
 
     known = stored.index.partitions
@@ -201,7 +201,7 @@ def _restored(config: Config, kafka: Kafka, clocks: Clocks) -> Iterator[tuple[St
     if (name := config.state.topic) is None:
         store = FolderStore(config.state.path)
     else:
-        topic = prepare(kafka.admin, name, reach=0, create=False)
+        topic = prepare(kafka.admin, name, longest_keep=0, create=False)
         store = TopicStore(kafka, topic, config, clocks, keeps_parts=False)
     with closing(store):
         deadline = Timer(_RESTORE_TIMEOUT, clocks.steady)

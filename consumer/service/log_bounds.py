@@ -137,7 +137,7 @@ class LogLocator:
                 times = np.where((times < 0) | (times > bounds.time + CLOCK_SLACK), stamps, times)
             typical = NO_TIME if times is None else median_low(times.tolist())
             if typical == NO_TIME:
-                untimed.add(stream.fingerprint)
+                untimed.add(stream.id)
             elif typical >= horizon:
                 # Seeking again is no use with no timestamps, or if the broker disregards them.
                 if stamps.min() == NO_TIME or stamps.min() >= asked:

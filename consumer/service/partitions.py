@@ -168,7 +168,7 @@ class PartitionManager:
                 task.note_loss(partition, GapReason.TOPIC_DELETED, range(NEVER), now, now)
         if found and state.position.topic_id == NO_TOPIC_ID:  # an upgrade may have given it one
             state.position = replace(state.position, topic_id=found.id)
-        own = {task.plan.fingerprint: task.progress(partition) for task in state.tasks}
+        own = {task.plan.id: task.progress(partition) for task in state.tasks}
         gap = replace(state.start.gap, until=min(state.start.gap.until, now))
         return PartitionCheckpoint(state.position, state.start.streams | own, gap, gone)
 
@@ -239,7 +239,7 @@ class PartitionManager:
         tasks = self._readers(partition.topic)
         for task, subscriber in zip(tasks, self.starting.pop(partition).subscribers, strict=True):
             task.watermarks.move_to(subscriber.watermark)
-            task.assign(partition, start.streams[task.plan.fingerprint], bounds.has_fast_clock)
+            task.assign(partition, start.streams[task.plan.id], bounds.has_fast_clock)
         self.active[partition] = ActivePartition(
             start, tasks, start.position, latest_end=bounds.end
         )

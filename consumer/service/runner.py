@@ -41,7 +41,7 @@ from consumer.state.sqlite import FolderStore
 from consumer.state.store import Store
 from consumer.state.topic import TopicStore
 from consumer.state.topic_settings import prepare
-from consumer.windows.plan import RingId, StreamPlan, reach
+from consumer.windows.plan import RingId, StreamPlan, longest_keep
 
 log = logging.getLogger(__name__)
 
@@ -192,7 +192,7 @@ class Runner:
             self._assignor = keep(closing(StandaloneAssignor(kafka)))
             return folder
         ingests, serves = self._role != "serve", self._role != "ingest"
-        topic = prepare(kafka.admin, config.state.topic, reach(config), create=ingests)
+        topic = prepare(kafka.admin, config.state.topic, longest_keep(config), create=ingests)
         fence = None
         if ingests:
             member = kafka.group_member()
@@ -262,7 +262,7 @@ class Runner:
         finally:
             kafka.check_login()
         if config.state.topic is not None:
-            prepare(kafka.admin, config.state.topic, reach(config), create=False)
+            prepare(kafka.admin, config.state.topic, longest_keep(config), create=False)
         return kafka
 
 
@@ -306,7 +306,7 @@ class _PlanWatch:
 
 
 def _rings_of(plans: Sequence[StreamPlan]) -> set[tuple[str, RingId]]:
-    return {(plan.fingerprint, ring) for plan in plans for ring in plan.rings}
+    return {(plan.id, ring) for plan in plans for ring in plan.rings}
 
 
 # Arrow's own allocator keeps tens of megabytes that `malloc_trim` cannot see.

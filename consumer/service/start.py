@@ -117,8 +117,8 @@ def start_position(
     for subscriber in subscribers:
         placer = _FeedPlacer(subscriber, base, bounds, is_first=stored is None)
         watermark, feeds = placer.place()
-        idle = streams.get(subscriber.plan.fingerprint) or PartitionProgress(0, ())
-        streams[subscriber.plan.fingerprint] = replace(
+        idle = streams.get(subscriber.plan.id) or PartitionProgress(0, ())
+        streams[subscriber.plan.id] = replace(
             idle, watermark=watermark, feeds=(*feeds, *idle.feeds)
         )
         lost, outdated = max(lost, placer.lost), max(outdated, placer.outdated)
@@ -298,7 +298,7 @@ class _FeedPlacer:
     def _passing_over(self, feed: Feed, rings: frozenset[RingId]) -> Feed:
         """Returns the feed with a gap for the older records, which it will never get."""
         gap = Gap(self._subscriber.horizon(rings), GapReason.START)
-        if self._plan.fingerprint in self._bounds.untimed:
+        if self._plan.id in self._bounds.untimed:
             gap = Gap(self._bounds.time, GapReason.TIMESTAMPS)
         return replace(feed, gap=feed.gap.merged(gap))
 

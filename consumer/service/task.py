@@ -160,10 +160,10 @@ class StreamTask:
         self._skip_watch.review()
         if not stream.watermark:  # no partition has started
             return
-        checkpoint.streams[plan.fingerprint] = stream
+        checkpoint.streams[plan.id] = stream
         for sketch in plan.sketches:
             entry = sketch_checkpoint(plan, sketch, stream, self._index, now)
-            checkpoint.sketches[sketch.fingerprint] = entry
+            checkpoint.sketches[sketch.id] = entry
 
     def abort(self) -> None:
         """Forgets all that is not stored. New writers have new ids, so they replace no part."""
@@ -358,14 +358,14 @@ class StreamTask:
         for sketch in self.plan.sketches:
             reduced = sketch.with_rings(rings)
             if names := tuple(ring.name for ring in reduced.layout.rings):
-                sketches[sketch.fingerprint, names] = reduced
+                sketches[sketch.id, names] = reduced
             if reduced.layout.rings == sketch.layout.rings:
                 first_time.add(sketch.spec.name)
         extractor = self._extractor_for(frozenset(ring.sketch for ring in rings))
         return _Route(extractor, sketches, frozenset(first_time), rings == self.plan.rings)
 
     def _new_extractor(self, sketch_ids: Collection[str]) -> Extractor:
-        sketches = tuple(s.spec for s in self.plan.sketches if s.fingerprint in sketch_ids)
+        sketches = tuple(s.spec for s in self.plan.sketches if s.id in sketch_ids)
         return Extractor(dataclasses.replace(self.plan.spec, sketches=sketches), self._config)
 
 

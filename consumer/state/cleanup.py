@@ -68,7 +68,7 @@ class Cleaner:
         # A ring that was used more recently may still be another replica's.
         self._grace = 3 * config.state.interval if is_shared else 0
         self._doubt = Timer(0, clocks.steady)
-        stored = ((index.streams.get(plan.fingerprint), plan.spec.lateness) for plan in plans)
+        stored = ((index.streams.get(plan.id), plan.spec.lateness) for plan in plans)
         reached = (stream.watermark + lateness for stream, lateness in stored if stream)
         self._clock_offset = max(reached, default=clocks.wall()) - clocks.steady()
 
@@ -79,7 +79,7 @@ class Cleaner:
         Returns whether it deleted clear text that is now redacted.
         """
         trusts_clock, has_purged = self._trusts_clock(now), False
-        started = [plan for plan in streams if plan.fingerprint in checkpoint.streams]
+        started = [plan for plan in streams if plan.id in checkpoint.streams]
         rings = {ring for plan in started for ring in plan.rings} if trusts_clock else set()
         if streams and streams[0] is self._plans[0]:
             unused = sorted(unused_rings(self._index, self._plans))

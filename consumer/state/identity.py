@@ -54,12 +54,12 @@ def plan_on_state(
     sketches = [(stream, sketch) for stream in plans for sketch in stream.sketches]
     sketch_ids = _assign(
         [list(_sketch_matches(stream, sketch, index, fed, now)) for stream, sketch in sketches],
-        [sketch.fingerprint for _, sketch in sketches],
+        [sketch.id for _, sketch in sketches],
         index.sketches,
     )
     stream_ids = _assign(
         [list(_stream_matches(stream, index)) for stream in plans],
-        [stream.fingerprint for stream in plans],
+        [stream.id for stream in plans],
         index.streams,
     )
     pane_starts: defaultdict[RingId, set[int]] = defaultdict(set)
@@ -71,16 +71,14 @@ def plan_on_state(
         watermark = max(now - stream.spec.lateness, stored.watermark if stored else 0)
         own = []
         for sketch in stream.sketches:
-            sketch = replace(sketch, fingerprint=next(sketch_ids))
-            if known := index.sketches.get(sketch.fingerprint):
-                starts = {
-                    name: pane_starts[RingId(sketch.fingerprint, name)] for name in known.rings
-                }
+            sketch = replace(sketch, id=next(sketch_ids))
+            if known := index.sketches.get(sketch.id):
+                starts = {name: pane_starts[RingId(sketch.id, name)] for name in known.rings}
                 layout = _StoredRings(known.rings, starts, watermark).layout_for(sketch.layout)
                 sketch = replace(sketch, spec=with_by_order(sketch.spec, known.by), layout=layout)
             own.append(sketch)
         spec = replace(stream.spec, sketches=tuple(sketch.spec for sketch in own))
-        return replace(stream, fingerprint=id, spec=spec, sketches=tuple(own))
+        return replace(stream, id=id, spec=spec, sketches=tuple(own))
 
     return tuple(map(on_state, plans))
 
@@ -94,8 +92,8 @@ def sketch_checkpoint(
 ) -> SketchCheckpoint:
     """Returns the entry that describes a sketch's state, as of the stream's watermark in `mark`."""
     sketch.check_panes(index)
-    earlier = index.sketches.get(sketch.fingerprint) or SketchCheckpoint("", {})
-    went_back = mark.clock_epoch > index.streams.get(stream.fingerprint, mark).clock_epoch
+    earlier = index.sketches.get(sketch.id) or SketchCheckpoint("", {})
+    went_back = mark.clock_epoch > index.streams.get(stream.id, mark).clock_epoch
 
     def entry_of(ring: Ring) -> RingCheckpoint:
         before = earlier.rings.get(ring.name) or RingCheckpoint(0, 0, now, fed_since=now)
@@ -113,7 +111,7 @@ def sketch_checkpoint(
         )
 
     rings = {ring.name: entry_of(ring) for ring in sketch.layout.rings}
-    return described(sketch, stream.fingerprint, rings, earlier.first_rings).after(earlier)
+    return described(sketch, stream.id, rings, earlier.first_rings).after(earlier)
 
 
 def described(
@@ -301,7 +299,7 @@ class _StoredRings:
         for ring in sorted(layout.rings, key=lambda ring: -ring.length):
             rings[ring.pane_name] = self._in_use(replace(ring, base=self._take(ring, needed)))
         widened_at = {name: entry.first_widened_at for name, entry in self._entries.items()}
-        for window in layout.stretches(self._watermark):
+        for window in layout.windows_at(self._watermark):
             if max(map(self._fed_since, rings[window.panes.ring])) <= window.panes.start:
                 continue  # its own ring has been fed for all of its time
             for ring in map(layout.as_stand_in, self._free.values()):

@@ -44,7 +44,7 @@ class _TopicSetting:
     is_fatal: bool = False
 
 
-def _settings(reach: int, deletes: bool = True) -> list[_TopicSetting]:
+def _settings(longest_keep: int, deletes: bool = True) -> list[_TopicSetting]:
     """Returns what the topic needs. Retention matters only if its cleanup policy `deletes`."""
     return [
         _TopicSetting(
@@ -55,8 +55,8 @@ def _settings(reach: int, deletes: bool = True) -> list[_TopicSetting]:
         ),
         _TopicSetting(
             "retention.ms",
-            max(2 * reach, _LEAST_RETENTION),
-            lambda value: not deletes or not 0 <= int(value) < reach + HOUR,
+            max(2 * longest_keep, _LEAST_RETENTION),
+            lambda value: not deletes or not 0 <= int(value) < longest_keep + HOUR,
             "it must be an hour longer than any pane is needed",
             is_fatal=True,
         ),
@@ -95,10 +95,10 @@ def _settings(reach: int, deletes: bool = True) -> list[_TopicSetting]:
     ]
 
 
-def prepare(admin: Admin, name: str, reach: int, *, create: bool) -> StateTopic:
+def prepare(admin: Admin, name: str, longest_keep: int, *, create: bool) -> StateTopic:
     """Returns the state topic once it exists and its settings are safe.
 
-    `reach` is how long the oldest pane is needed. UnavailableError means: try again later.
+    `longest_keep` is how long the oldest pane is needed. UnavailableError means: try again later.
     """
     try:
         cluster_id = admin.list_topics().cluster_id
@@ -108,7 +108,7 @@ def prepare(admin: Admin, name: str, reach: int, *, create: bool) -> StateTopic:
         if name not in topics.found:
             if not create:
                 raise UnavailableError(f"No ingesting replica has made state topic {name} yet.")
-            _create(admin, name, reach)
+            _create(admin, name, longest_keep)
             raise UnavailableError(f"Waiting for the new state topic {name}.")
         actual = admin.topic_settings(name)
     except DeniedError as error:
@@ -121,12 +121,12 @@ def prepare(admin: Admin, name: str, reach: int, *, create: bool) -> StateTopic:
             f"State topic {name} has {partitions} partitions, and must have one, so that all "
             "replicas see checkpoints in one order. Set state.topic to a new name."
         )
-    return StateTopic(name, topics.found[name].id, cluster_id, _check(name, actual, reach))
+    return StateTopic(name, topics.found[name].id, cluster_id, _check(name, actual, longest_keep))
 
 
-def _create(admin: Admin, name: str, reach: int) -> None:
+def _create(admin: Admin, name: str, longest_keep: int) -> None:
     """Creates the topic, with fewer settings if the cluster's policy refuses some."""
-    settings = {setting.name: str(setting.value) for setting in _settings(reach)}
+    settings = {setting.name: str(setting.value) for setting in _settings(longest_keep)}
     portable = {name: value for name, value in settings.items() if name.startswith(_PORTABLE)}
     try:
         try:
@@ -141,11 +141,13 @@ def _create(admin: Admin, name: str, reach: int) -> None:
     log.info("Created state topic %s.", name)
 
 
-def _check(name: str, actual: Mapping[str, str], reach: int) -> int | None:
+def _check(name: str, actual: Mapping[str, str], longest_keep: int) -> int | None:
     """Refuses harmful settings and warns of poor ones. Returns the retention, if it is told."""
     deletes = "delete" in _policies(actual.get("cleanup.policy", "delete"))
     wrong = [
-        s for s in _settings(reach, deletes) if s.name in actual and not s.accepts(actual[s.name])
+        s
+        for s in _settings(longest_keep, deletes)
+        if s.name in actual and not s.accepts(actual[s.name])
     ]
     if fatal := [setting for setting in wrong if setting.is_fatal]:
         raise UsageError(f"State topic {name} has harmful settings:{_advice(name, fatal, actual)}")

@@ -115,7 +115,7 @@ def upgrade_change(checkpoint: Checkpoint, index: CheckpointIndex) -> None:
 def was_begun_with(seed: int, index: CheckpointIndex, config: Config) -> bool:
     """Returns whether the state has a sketch with this seed, which format 1 did not store."""
     stored = {id for id, _ in _feeds_without_ring_names(index)}
-    return any(s.fingerprint in stored for p in plan_streams(config, seed) for s in p.sketches)
+    return any(s.id in stored for p in plan_streams(config, seed) for s in p.sketches)
 
 
 def _feeds_without_ring_names(

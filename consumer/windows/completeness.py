@@ -22,7 +22,7 @@ from consumer.state.checkpoint import (
     Rings,
     partitions_of,
 )
-from consumer.windows.layout import Segment, Stretch
+from consumer.windows.layout import Segment, WindowPanes
 from consumer.windows.plan import RingId, SketchPlan, StreamPlan
 from consumer.windows.watermark import ARRIVALS_HALF_LIFE, ENOUGH_ARRIVALS
 
@@ -78,13 +78,13 @@ class Completeness:
         """The store may have dropped panes that start before `intact_since`."""
         self._stream = stream
         self._index = index
-        self._stored = index.streams[stream.fingerprint]
+        self._stored = index.streams[stream.id]
         self._topics = {t: n for t, n in self._stored.topics.items() if stream.spec.reads(t)}
         self._partitions = partitions_of(self._topics)
         self._progress = {
             partition: progress
             for partition in self._partitions
-            if (progress := index.progress(stream.fingerprint, partition))
+            if (progress := index.progress(stream.id, partition))
         }
         active = [progress for progress in self._progress.values() if not progress.is_idle]
         slowest = min((progress.watermark for progress in active), default=NEVER)
@@ -115,7 +115,7 @@ class Completeness:
             coverage.gaps.add(GapReason.LATE)
         return coverage
 
-    def most_complete(self, sketch: SketchPlan, window: Stretch) -> Stretch:
+    def most_complete(self, sketch: SketchPlan, window: WindowPanes) -> WindowPanes:
         """Returns the window in its own panes, unless a ring with longer ones lacks less of it.
 
         That happens after an edit to the windows, where Kafka cannot fill the new ring, or not yet.
@@ -136,11 +136,11 @@ class Completeness:
                 return delay
         return 0
 
-    def _lacks_until(self, sketch: SketchPlan, window: Stretch) -> int:
+    def _lacks_until(self, sketch: SketchPlan, window: WindowPanes) -> int:
         """Returns the time up to which a window lacks records that another ring may have, or 0."""
         latest = 0
         for segment in sketch.layout.split(window.panes):
-            ring = RingId(sketch.fingerprint, segment.ring)
+            ring = RingId(sketch.id, segment.ring)
             ends = [m.until for m in self._missing_from(ring) if m not in self._missing_everywhere]
             ends += [b.until + CLOCK_SLACK for feed in self._feeds[ring] for _, b in feed.backfills]
             if (end := max(ends, default=0)) > segment.start:
@@ -201,7 +201,7 @@ class Completeness:
         self, partition: Partition, ring: RingId, gone_at: int
     ) -> Gap | None:
         """Returns the gap that a deleted partition already had, or None if records were unread."""
-        progress = self._index.progress(self._stream.fingerprint, partition)
+        progress = self._index.progress(self._stream.id, partition)
         if progress is None or gone_at - progress.watermark > PRESENT:
             return None
         stored = self._index.partitions[partition]

@@ -44,7 +44,7 @@ def sketch_cost(
     aggregator, cost, spec = plan.aggregator, plan.aggregator.cost(), plan.spec
     groups = groups or (spec.max_groups + 1 if spec.labels else 1)
     thins = plan.is_thinned and rate < math.inf
-    thinnable = {each.ring: each for each in plan.layout.runs(_ANY_WATERMARK) if thins}
+    thinnable = {each.ring: each for each in plan.layout.thinnable(_ANY_WATERMARK) if thins}
 
     def pane_bytes(size: Size, duration: float) -> float:
         """Returns the size of a pane with the records of this much time."""
@@ -67,7 +67,7 @@ def sketch_cost(
             return aggregator.thinned_bytes(cost.stored, count, each)
         return count * each
 
-    windows = list(plan.layout.stretches(_ANY_WATERMARK))
+    windows = list(plan.layout.windows_at(_ANY_WATERMARK))
     # A reader caches two merges of each window, and one of each segment of its lookback.
     memory = pane_bytes(cost.memory, DAY) * sum(2 + len(window.past) for window in windows)
     written = 0.0

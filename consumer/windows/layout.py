@@ -196,7 +196,7 @@ class Segment:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class WindowPanes:
     """These are the panes that make up one window at one watermark.
 
     Its segments name their rings by `pane_name`. `Layout.split` gives the stored names.
@@ -283,7 +283,7 @@ class Layout:
                 starts = np.where(times >= ring.until, np.maximum(starts, ring.until), starts)
         return starts
 
-    def stretches(self, watermark: int) -> Iterator[Stretch]:
+    def windows_at(self, watermark: int) -> Iterator[WindowPanes]:
         """Yields the panes of every window. A calendar window also has its previous period."""
         for window in self._windows:
             if isinstance(window, SlidingWindow):
@@ -293,8 +293,8 @@ class Layout:
                 yield self._period(window, f"previous_{window.name}", watermark, 1)
 
     def stand_ins(
-        self, window: Stretch, watermark: int, first_widened_at: Mapping[str, int]
-    ) -> Iterator[Stretch]:
+        self, window: WindowPanes, watermark: int, first_widened_at: Mapping[str, int]
+    ) -> Iterator[WindowPanes]:
         """Yields a window as each ring with longer panes has it, the finest first.
 
         A sliding window then starts at that ring's edge before its own start, so that it leaves no
@@ -314,15 +314,15 @@ class Layout:
             if is_usable and holds_start and ring.length > own.length:
                 past = Segment(ring.pane_name, ring.start_of(first - (self._lookback or 0)), first)
                 present = Segment(ring.pane_name, first, stop)
-                yield Stretch(window.name, present, (past,) if window.past else ())
+                yield WindowPanes(window.name, present, (past,) if window.past else ())
 
-    def tail(self, window: SlidingWindow, length: int, watermark: int) -> Stretch:
+    def tail(self, window: SlidingWindow, length: int, watermark: int) -> WindowPanes:
         """Returns the fewest of a window's panes that cover its last `length` milliseconds."""
         ring = self.ring_of(window)
         panes = Segment(ring.pane_name, ring.start_of(watermark - length), ring.end_of(watermark))
-        return Stretch(window.name, panes, ())
+        return WindowPanes(window.name, panes, ())
 
-    def runs(self, watermark: int) -> Iterator[Segment]:
+    def thinnable(self, watermark: int) -> Iterator[Segment]:
         """Yields, for each ring, the newest panes, among which repeated keys may be dropped.
 
         That is safe because a window that takes one of these panes takes all the later ones. A
@@ -337,7 +337,7 @@ class Layout:
                 start = max(start, stop - self._lookback + _pane_length(self._lookback))
             yield Segment(names[ring.pane_name], start, stop)
 
-    def _sliding(self, window: SlidingWindow, watermark: int) -> Stretch:
+    def _sliding(self, window: SlidingWindow, watermark: int) -> WindowPanes:
         """Returns a window's panes. Its lookback goes on in ever coarser rings."""
         chain = [self._fixed[length] for length in self._chain(window)]
         start = edge = chain[0].end_of(watermark - window.length - 1)
@@ -350,15 +350,15 @@ class Layout:
                 Segment(chain[-1].pane_name, chain[-1].start_of(start - self._lookback), edge)
             )
         panes = Segment(chain[0].pane_name, start, chain[0].end_of(watermark))
-        return Stretch(window.name, panes, tuple(past))
+        return WindowPanes(window.name, panes, tuple(past))
 
-    def _period(self, window: CalendarWindow, name: str, watermark: int, back: int) -> Stretch:
+    def _period(self, window: CalendarWindow, name: str, watermark: int, back: int) -> WindowPanes:
         """Returns the pane of the day, week or month that lies `back` periods in the past."""
         ring = self._calendar[window]
         start = ring.start_of(watermark, back)
         periods = self._past_periods(window)
         past = (Segment(ring.pane_name, ring.start_of(start, periods), start),) if periods else ()
-        return Stretch(name, Segment(ring.pane_name, start, ring.end_of(start)), past)
+        return WindowPanes(name, Segment(ring.pane_name, start, ring.end_of(start)), past)
 
     def _past_periods(self, window: CalendarWindow) -> int:
         return math.ceil((self._lookback or 0) / _SHORTEST_PERIOD[window.name])

@@ -22,7 +22,7 @@ from consumer.fields import Call, Composite, Each, Field, FieldPath, Lookup, Ste
 from consumer.runtime import DAY, MINUTE, StartOverError
 from consumer.state.checkpoint import CheckpointIndex, Rings, StreamCheckpoint
 from consumer.types.base import Aggregator, Setup
-from consumer.windows.layout import Layout, Stretch
+from consumer.windows.layout import Layout, WindowPanes
 
 SET_ASIDE_FOR = 7 * DAY
 _FIELD_TIME_MARGIN = 5 * MINUTE
@@ -53,21 +53,23 @@ class SketchPlan:
     spec: SketchSpec
     aggregator: Aggregator[Any]
     layout: Layout
-    fingerprint: str
+    id: str
     """The id of its state, which is a digest of the settings that the state was begun with."""
     definition: dict[str, object] = dataclasses.field(compare=False)
     """The settings that say what it counts, without names, topics or windows."""
 
     def with_rings(self, rings: Collection[RingId]) -> "SketchPlan":
-        own = [ring for ring in self.layout.rings if (self.fingerprint, ring.name) in rings]
+        own = [ring for ring in self.layout.rings if (self.id, ring.name) in rings]
         return replace(self, layout=self.layout.with_rings(own))
 
     def with_every_group(self) -> "SketchPlan":
         return replace(self, spec=replace(self.spec, max_groups=sys.maxsize))
 
-    def stand_ins(self, window: Stretch, watermark: int, index: CheckpointIndex) -> list[Stretch]:
+    def stand_ins(
+        self, window: WindowPanes, watermark: int, index: CheckpointIndex
+    ) -> list[WindowPanes]:
         """Returns a window as each of the sketch's rings with longer panes has it."""
-        stored = index.sketches.get(self.fingerprint)
+        stored = index.sketches.get(self.id)
         widened_at = (
             {n: ring.first_widened_at for n, ring in stored.rings.items()} if stored else {}
         )
@@ -76,7 +78,7 @@ class SketchPlan:
     def check_panes(self, index: CheckpointIndex) -> None:
         """Raises StartOverError if another replica has given one of its rings longer panes."""
         for ring in self.layout.rings:
-            stored = index.ring(self.fingerprint, ring.name)
+            stored = index.ring(self.id, ring.name)
             if stored and (stored.panes.length, stored.panes.name) > (ring.length, ring.pane_name):
                 raise StartOverError("Another configuration has changed the stored state")
 
@@ -107,7 +109,7 @@ class SketchPlan:
 class StreamPlan:
     spec: StreamSpec
     sketches: tuple[SketchPlan, ...]
-    fingerprint: str
+    id: str
     """The id under which its watermark and its feeds are stored."""
     definition: str
     """A digest of how it decodes records and finds their time."""
@@ -115,9 +117,7 @@ class StreamPlan:
     @cached_property
     def rings(self) -> frozenset[RingId]:
         return frozenset(
-            RingId(sketch.fingerprint, ring.name)
-            for sketch in self.sketches
-            for ring in sketch.layout.rings
+            RingId(sketch.id, ring.name) for sketch in self.sketches for ring in sketch.layout.rings
         )
 
     def as_subscribed(self, stored: StreamCheckpoint) -> StreamSpec:
@@ -139,7 +139,7 @@ class StreamPlan:
             ring.horizon(watermark)
             for sketch in self.sketches
             for ring in sketch.layout.rings
-            if rings is None or (sketch.fingerprint, ring.name) in rings
+            if rings is None or (sketch.id, ring.name) in rings
         )
 
 
@@ -166,10 +166,10 @@ def _plan_sketch(
     by = [_plain(field) for field in sorted(dict(sketch.selection.by).values(), key=_field_digest)]
     definition = settings | {"stream": stream_definition, "name": "", "rings": [], "by": by}
     plan = SketchPlan(sketch, aggregator, layout, "", definition)
-    return replace(plan, fingerprint=digest(first_settings(plan, stream_id)))
+    return replace(plan, id=digest(first_settings(plan, stream_id)))
 
 
-def reach(config: Config) -> int:
+def longest_keep(config: Config) -> int:
     """Returns the longest time for which any pane is needed after it starts."""
     return max(
         stream.spec.lateness + ring.keep

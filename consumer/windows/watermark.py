@@ -221,7 +221,7 @@ class WatermarkTracker:
 
     @property
     def stored(self) -> StreamCheckpoint | None:
-        return self._index.streams.get(self._plan.fingerprint)
+        return self._index.streams.get(self._plan.id)
 
     @property
     def deletes_expired_parts(self) -> bool:
@@ -317,7 +317,7 @@ class WatermarkTracker:
         """Returns the watermarks of this process's partitions, and the stored ones of the rest."""
         reached = {}
         for partition in self.checkpoint.partitions():
-            stored = self._index.progress(self._plan.fingerprint, partition)
+            stored = self._index.progress(self._plan.id, partition)
             if partition in self.partitions:
                 reached[partition] = self.partitions[partition].time
             elif stored and not stored.is_idle:

@@ -259,7 +259,7 @@ class PartWriter:
     def _add(self, checkpoint: Checkpoint, pane_id: PaneId, pane: Pane, kind: PartKind) -> None:
         """Adds a part under a key that has never been used."""
         ring, start = pane_id
-        key = PartKey(self.plan.fingerprint, ring.name, start, self._id, next(self._numbers))
+        key = PartKey(self.plan.id, ring.name, start, self._id, next(self._numbers))
         part = Part(key, kind, dump_pane(pane))
         checkpoint.parts.append(part)
         if kind != PartKind.SEALED:

@@ -254,7 +254,7 @@ def test_steps_cannot_show_a_group_around_a_redacted_one():
 def test_steps_and_envelopes_part_a_sketch_from_its_stored_state():
     def fingerprint(field, **stream):
         config = config_of({"it": {"field": field}}, **stream)
-        return plan_stream(config.streams[0], 1, None).sketches[0].fingerprint
+        return plan_stream(config.streams[0], 1, None).sketches[0].id
 
     fields = ["value.a", "value.a.trim", "value.a | trim", 'value.a | trim("x")', "value.a[b=c]"]
     prints = {*map(fingerprint, fields), fingerprint("value.a", split="lines")}

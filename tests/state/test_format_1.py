@@ -36,8 +36,8 @@ def store(memory, tmp_path, monkeypatch):
     def write(offset, counted, sketch_is_fed=True):
         bench = Workbench(**STREAMS["s"])
         bench.read(["k"] * counted, NOON - MINUTE)
-        parts, stream = bench.checkpoint(seal=True).parts, bench.plan.fingerprint
-        since = {bench.plan.sketches[0].fingerprint if sketch_is_fed else "another": 0}
+        parts, stream = bench.checkpoint(seal=True).parts, bench.plan.id
+        since = {bench.plan.sketches[0].id if sketch_is_fed else "another": 0}
         position = {"cluster_id": memory.id, "topic_id": memory.topic_id("t"), "offset": offset}
         feed = {"progress": NOON, "newest": NOON - MINUTE if counted else 0, "since": since}
         cursor = {"partition": ["t", 0], "position": position, "feeds": {stream: feed}}
@@ -73,11 +73,11 @@ def test_naming_the_message_at_the_upgrade_keeps_the_state(tmp_path):
         return load_text(f"streams: {{s: {stream}}}", needs_kafka=False)
 
     [before], index = plan_streams(config(""), 7), CheckpointIndex()
-    index.streams[before.fingerprint] = StreamCheckpoint(NOON, {"t": 1})
+    index.streams[before.id] = StreamCheckpoint(NOON, {"t": 1})
     index.sizes |= {PartKey(*ring, NOON, "writer", 0): 1 for ring in before.rings}
     v1.upgrade(index, config("message: A"), 7, NOON)
     [after] = plan_on_state(config("message: A"), 7, index, NOON)
-    assert after.sketches[0].fingerprint == before.sketches[0].fingerprint
+    assert after.sketches[0].id == before.sketches[0].id
     assert after.spec.schema.message == "A"
 
 

@@ -164,4 +164,4 @@ def test_conditions_keep_their_fingerprints(monkeypatch, test, fingerprint):
     monkeypatch.setenv("V", "1.10")
     sketch = f"   x:\n    type: frequency\n    where:\n     value.n: {test}"
     config = load_text(f"streams:\n s:\n  sketches:\n{sketch}", needs_kafka=False)
-    assert plan_streams(config, SEED)[0].sketches[0].fingerprint == fingerprint
+    assert plan_streams(config, SEED)[0].sketches[0].id == fingerprint

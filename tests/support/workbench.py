@@ -68,9 +68,7 @@ class Workbench:
             since, (Feed(as_stored(self.plan.rings), 0, Gap(since, GapReason.START)),)
         )
         for partition in self.partitions:
-            self.task.assign(
-                partition, self.index.progress(self.plan.fingerprint, partition) or first
-            )
+            self.task.assign(partition, self.index.progress(self.plan.id, partition) or first)
         if self._backfill and not self.log:
             self.task.watermarks.move_to(present)
         self.tick(caught_up=())
@@ -115,7 +113,7 @@ class Workbench:
         self.tick(**tick)
         checkpoint = Checkpoint(
             partitions={
-                p: PartitionCheckpoint(_POSITION, {self.plan.fingerprint: self.task.progress(p)})
+                p: PartitionCheckpoint(_POSITION, {self.plan.id: self.task.progress(p)})
                 for p in self.partitions
             }
         )

@@ -29,7 +29,7 @@ def results(plan, parts, now):
     store = PaneStore(plan)
     for part in parts:
         store.put(part)
-    (stretch,) = plan.layout.stretches(now)
+    (stretch,) = plan.layout.windows_at(now)
     return WindowResult("s", "1h", None, store.window(stretch.panes), CLEAR).results()
 
 
@@ -74,7 +74,7 @@ def test_an_empty_window_has_no_quantiles():
 
 def test_other_quantiles_keep_the_stored_state_and_another_error_does_not():
     changes = {}, {"quantiles": 0.75}, {"error": 0.02}
-    first, second, third = (plan_of(SKETCH | change).fingerprint for change in changes)
+    first, second, third = (plan_of(SKETCH | change).id for change in changes)
     assert first == second != third
 
 

@@ -84,7 +84,7 @@ def test_a_window_is_masked_as_soon_as_it_is_built():
 def test_redact_false_shows_them_from_the_same_stored_sketch():
     masked, clear = (Shown([ANN, ANN], x=frequency(**more)) for more in ({}, {"redact": False}))
     assert clear.series() == {ANN: 2}
-    assert clear.bench.plan.sketches[0].fingerprint == masked.bench.plan.sketches[0].fingerprint
+    assert clear.bench.plan.sketches[0].id == masked.bench.plan.sketches[0].id
 
 
 @pytest.mark.parametrize("form", [str, label])

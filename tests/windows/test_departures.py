@@ -23,7 +23,7 @@ def bench_with_old_topic(gone=True, progress=NOON, since=0, partitions=1):
     """Another writer has stored a second topic, which this one's metadata lacks."""
     bench = Workbench(windows="5m", topics="^t$|^old$")
     bench.checkpoint()
-    stream = bench.plan.fingerprint
+    stream = bench.plan.id
     rings = (("another", ("ring",)),) if since is None else as_stored(bench.plan.rings)
     feed = Feed(rings, 0, Gap(since or 0, GapReason.START))
     old = PartitionCheckpoint(
@@ -60,7 +60,7 @@ def test_a_gap_outlives_its_topic_until_the_window_has_passed(flaw):
     bench.checkpoint(later=3 * MINUTE)
     assert bench.window().span.complete
     bench.checkpoint(later=HOUR)
-    assert not bench.checkpoint().streams[bench.plan.fingerprint].departed
+    assert not bench.checkpoint().streams[bench.plan.id].departed
 
 
 def test_a_topic_that_was_only_out_of_sight_is_no_departure():

@@ -21,7 +21,7 @@ def instant(text):
 def test_windows_and_lookbacks_fit_their_rings(windows, lookback, watermark):
     layout = Layout([SlidingWindow(str(length), length) for length in windows], lookback)
     rings = {ring.name: ring for ring in layout.rings}
-    for stretch in layout.stretches(watermark):
+    for stretch in layout.windows_at(watermark):
         nominal, start = int(stretch.name), stretch.panes.start
         assert nominal * 29 / 30 <= watermark - start <= nominal
         assert stretch.panes.stop > watermark

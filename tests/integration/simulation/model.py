@@ -50,8 +50,8 @@ class Model:
         streams = {plan.spec.name: plan.spec for plan in plans}
         unfound = {}
         for plan in plans:
-            stored = index.streams.get(plan.fingerprint)
-            found = self._found[index, plan.fingerprint]
+            stored = index.streams.get(plan.id)
+            found = self._found[index, plan.id]
             found.update((*stored.topics, *stored.departed) if stored else ())
             unfound[plan.spec.name] = self.passing_topics - found
         for view in snapshot.windows:
@@ -90,9 +90,11 @@ class Model:
             ):
                 held = self._within(view.span)
                 if all(record.is_owed for record in held):
-                    stretches = {each.name: each for each in sketch.layout.stretches(view.span.end)}
+                    stretches = {
+                        each.name: each for each in sketch.layout.windows_at(view.span.end)
+                    }
                     [segment] = sketch.layout.split(stretches[view.window].panes)
-                    ring = sketch.fingerprint, segment.ring
+                    ring = sketch.id, segment.ring
                     fed = sum(_was_fed(record, stream, ring, index) for record in held)
                     volume = sum(group.result.volume for group in view.results())
                     promise(volume == fed, f"{view.sketch.name} shows {volume}, its offsets {fed}")
@@ -168,7 +170,7 @@ def _bounds(view):
 
 
 def _was_fed(record, stream, ring, index):
-    progress = index.progress(stream.fingerprint, record.partition)
+    progress = index.progress(stream.id, record.partition)
     feeds = progress.feeds if progress else ()
     offset = record.stored.offset
     return any(
