@@ -2,7 +2,15 @@ import threading
 
 import pytest
 
-from consumer.runtime import PAUSE_SECONDS, BackgroundCall, PendingError, UnavailableError
+from consumer.runtime import (
+    PAUSE_SECONDS,
+    BackgroundCall,
+    PendingError,
+    PolledCall,
+    Timer,
+    UnavailableError,
+    in_thread,
+)
 from tests.support.rig.waiting import TIMEOUT
 
 
@@ -38,3 +46,31 @@ def test_calls_that_hang_are_given_up_and_take_few_threads():
     for thread in threads:
         thread.join()
     assert background.result(lambda: "up", TIMEOUT) == "up"
+
+
+@pytest.mark.parametrize(("spent", "due"), [(100, 5000), (4000, 12_000), (60_000, 70_000)])
+def test_slow_work_comes_round_less_often(spent, due):
+    now = 0
+    timer = Timer(clock=lambda: now)
+    with timer.turn(5000, rest=2):
+        now += spent
+    now = due - 1
+    assert not timer.is_due
+    now = due
+    assert timer.is_due
+
+
+def test_a_polled_call_runs_one_at_a_time_and_gives_its_outcome_once():
+    release, polled = threading.Event(), PolledCall(in_thread)
+    polled.start(lambda: release.wait() and "first")
+    polled.start(lambda: "second")
+    assert polled.collect() is None
+    release.set()
+    polled.wait()
+    assert [polled.collect(), polled.collect()] == ["first", None]
+
+    polled.start(lambda: 1 / 0)
+    polled.wait()
+    with pytest.raises(ZeroDivisionError):
+        polled.collect()
+    assert not polled.is_pending

@@ -12,10 +12,11 @@ import logging
 import re
 import time
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 
 import confluent_kafka
-from confluent_kafka import KafkaError, Message, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from consumer.kafka.clients import Clients, is_fatal, look_up
 from consumer.kafka.interface import Consumer, Fetched, MessageBatch, headers_of
@@ -98,6 +99,7 @@ class ConfluentConsumer(Consumer):
             self.seek(positions)
 
     def _connect(self) -> confluent_kafka.Consumer:
+        """Returns a client with the limits that suit the topic, the network and the traffic."""
         if self._for_state:
             response_bytes = _STATE_RESPONSE_BYTES
         elif (self._clients.round_trip_seconds or 0) > _DISTANT_SECONDS:
@@ -186,9 +188,10 @@ class ConfluentConsumer(Consumer):
         for partition, before in self._reviewed_positions.items():
             offset = self.positions.get(partition, before).offset
             if offset > before.offset:
-                _, end = client.get_watermark_offsets(TopicPartition(*partition), cached=True)
                 read += offset - before.offset
-                backlog += max(end - offset, 0)
+                with suppress(KafkaException):
+                    _, end = client.get_watermark_offsets(TopicPartition(*partition), cached=True)
+                    backlog += max(end - offset, 0)
         has_mostly_waited = self._seconds_waited * SECOND > _REVIEW_PERIOD / 2
         if backlog > read and has_mostly_waited and not self._clients.watchdog.is_throttled:
             log.warning(

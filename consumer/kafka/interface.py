@@ -28,7 +28,7 @@ _Result = TypeVar("_Result")
 _Record: Any = Message
 
 
-class Run(NamedTuple):
+class PartitionSlice(NamedTuple):
     """The records of a batch from index `start` up to `stop` all come from this partition."""
 
     partition: Partition
@@ -74,7 +74,7 @@ class MessageBatch:
         return np.fromiter(stamps, np.int64, len(self))
 
     @cached_property
-    def runs(self) -> list[Run]:
+    def slices(self) -> list[PartitionSlice]:
         """Returns the batch cut into slices, wherever the partition changes."""
         if not self.messages:
             return []
@@ -83,7 +83,9 @@ class MessageBatch:
         if self._sole_topic is None:
             edges.update(accumulate(len(list(equal)) for _, equal in groupby(self.topics)))
         return [
-            Run(Partition(_Record.topic(self.messages[start]), numbers.item(start)), start, stop)
+            PartitionSlice(
+                Partition(_Record.topic(self.messages[start]), numbers.item(start)), start, stop
+            )
             for start, stop in pairwise(sorted(edges))
         ]
 
@@ -97,29 +99,29 @@ class MessageBatch:
 
     def next_offsets(self) -> dict[Partition, int]:
         """Returns the offset after the last record of each partition."""
-        return {run.partition: self.offset(run.stop - 1) + 1 for run in self.runs}
+        return {each.partition: self.offset(each.stop - 1) + 1 for each in self.slices}
 
     def by_partition(self) -> "MessageBatch":
         """Returns the batch with one slice for each partition, since each has a fixed cost."""
         messages: list[Message] = []
-        runs = []
-        for partition, own in groupby(sorted(self.runs), itemgetter(0)):
+        slices = []
+        for partition, own in groupby(sorted(self.slices), itemgetter(0)):
             first = len(messages)
             for _, start, stop in own:
                 messages += self.messages[start:stop]
-            runs.append(Run(partition, first, len(messages)))
+            slices.append(PartitionSlice(partition, first, len(messages)))
         batch = MessageBatch(messages, self._sole_topic)
-        batch.runs = runs
+        batch.slices = slices
         return batch
 
-    def select(self, runs: Sequence[Run]) -> "MessageBatch":
+    def select(self, slices: Sequence[PartitionSlice]) -> "MessageBatch":
         """Returns a batch of only these slices, which must be in order and must not overlap."""
-        if sum(run.stop - run.start for run in runs) == len(self):
+        if sum(each.stop - each.start for each in slices) == len(self):
             return self
-        messages = [message for _, start, stop in runs for message in self.messages[start:stop]]
+        messages = [message for _, start, stop in slices for message in self.messages[start:stop]]
         return MessageBatch(messages, self._sole_topic)
 
-    def part(self, start: int, stop: int) -> "MessageBatch":
+    def between(self, start: int, stop: int) -> "MessageBatch":
         """Returns a batch of the records from index `start` up to `stop`."""
         if stop - start == len(self):
             return self
@@ -265,7 +267,7 @@ class Consumer(ABC):
     def poll(self, timeout: float) -> Fetched:
         """Returns the next batch, after `timeout` seconds at most, and moves the positions on."""
         fetched, positions = self._fetch(timeout), self.positions
-        newest = {run.partition: run.stop - 1 for run in fetched.records.runs}
+        newest = {each.partition: each.stop - 1 for each in fetched.records.slices}
         starts = {partition: positions[partition] for partition in (*newest, *fetched.ends)}
         for partition, index in newest.items():
             record: Any = fetched.records.messages[index]

@@ -66,7 +66,8 @@ class OffsetRanges:
             deadline = Timer(_LONGEST_SILENCE, self._clock)
             while before := set(self._unread):
                 fetched = consumer.poll(_POLL_SECONDS)
-                if topic := min(fetched.denied, default=None):
+                if fetched.denied:
+                    topic = min(fetched.denied)
                     raise SketchwatchError(f"Not permitted to read {topic}. Grant Read on it.")
                 if partition := min(fetched.out_of_range, default=None):
                     raise UnavailableError(
@@ -87,7 +88,7 @@ class OffsetRanges:
     def _within_ranges(self, batch: MessageBatch) -> MessageBatch:
         """Returns the records that lie in the ranges, and shortens those by what was read."""
         kept: list[Message] = []
-        for partition, start, stop in batch.runs:
+        for partition, start, stop in batch.slices:
             if offsets := self._unread.pop(partition, None):
                 if rest := range(batch.offset(stop - 1) + 1, offsets.stop):
                     self._unread[partition] = rest
@@ -101,7 +102,7 @@ def read_ranges(
     """Returns the records in each of these ranges, which must be short enough to hold."""
     messages: dict[Partition, list[Message]] = {partition: [] for partition in ranges}
     for batch in OffsetRanges(kafka, ranges, clock):
-        for partition, start, stop in batch.runs:
+        for partition, start, stop in batch.slices:
             messages[partition] += batch.messages[start:stop]
     return {partition: MessageBatch(own) for partition, own in messages.items()}
 
@@ -161,7 +162,7 @@ class RecentRecords:
         in_a_row: Counter[Partition] = Counter()
         for batch in self._read(ranges):
             times = batch.timestamps
-            for partition, first, last in batch.runs:
+            for partition, first, last in batch.slices:
                 is_past = times[first:last].min() >= past
                 in_a_row[partition] = in_a_row[partition] + last - first if is_past else 0
                 if in_a_row[partition] >= _DISORDER_RECORDS:
@@ -187,7 +188,7 @@ class RecentRecords:
         kept: dict[str, list[Message]] = {topic: [] for topic in self.topics}
         ranges = self._ranges(starts)
         for batch in self._read(ranges):
-            for partition, first, last in batch.runs:
+            for partition, first, last in batch.slices:
                 for message in batch.messages[first:last]:
                     if bytes_left[partition] <= 0:
                         ranges.give_up(partition)

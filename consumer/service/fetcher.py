@@ -164,11 +164,11 @@ class _CompactionWatch:
 
         Raises UnavailableError while Kafka does not tell whether the topic is compacted.
         """
-        for partition, start, stop in batch.runs:
+        for partition, start, stop in batch.slices:
             if position := starts.get(partition):
                 skipped = batch.offset(stop - 1) + 1 - position.offset - (stop - start)
                 if skipped >= _LEAST_HOLE:
-                    yield from self._hole_in(batch.part(start, stop), partition, position, now)
+                    yield from self._hole_in(batch.between(start, stop), partition, position, now)
 
     def _hole_in(
         self, records: MessageBatch, partition: Partition, start: Position, now: int

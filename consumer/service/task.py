@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from consumer.config.specs import Config
 from consumer.extract.extractor import Extracted, Extractor
-from consumer.kafka.interface import Fetched, MessageBatch, Run
+from consumer.kafka.interface import Fetched, MessageBatch, PartitionSlice
 from consumer.query.snapshot import IngestMetrics
 from consumer.records import ColumnCache, Skip, Times
 from consumer.runtime import CLOCK_SLACK, NEVER, PRESENT, SECOND, PendingError, UnavailableError
@@ -95,13 +95,15 @@ class StreamTask:
     def process(self, fetched: Fetched, now: int, counts: IngestMetrics) -> None:
         """Counts the records that the stream still needs, up to any that it cannot decode yet."""
         batch = fetched.records
-        batch = batch.select([run for run in batch.runs if run.partition in self.feeds])
+        batch = batch.select(
+            [batch_slice for batch_slice in batch.slices if batch_slice.partition in self.feeds]
+        )
         for start, stop in self._usual_route.extractor.pieces(batch) if len(batch) else ():
-            piece = batch.part(start, stop)
+            piece = batch.between(start, stop)
             # All are decoded before any is counted, so that the feeds can move as one.
             decoded = []
-            for rings, runs in self.feeds.share_out(piece, fetched).items():
-                route, records = self._route_to(rings), piece.select(runs)
+            for rings, slices in self.feeds.share_out(piece, fetched).items():
+                route, records = self._route_to(rings), piece.select(slices)
                 outdated = self._outdated(route, records) if fetched.is_backfill else None
                 extracted = self._extract(route.extractor, records, now, outdated)
                 if extracted is None:
@@ -217,7 +219,7 @@ class StreamTask:
         extractor, records = self._undecoded
         self._undecoded = None
         for start, stop in extractor.pieces(records):
-            if self._extract(extractor, records.part(start, stop), now) is None:
+            if self._extract(extractor, records.between(start, stop), now) is None:
                 break
 
     def catch_up(self, positions: Mapping[Partition, int], now: int) -> None:
@@ -253,7 +255,9 @@ class StreamTask:
         A backfill reads such records only for sketches with longer windows. A record that is
         older still was too old even when it came, and so is late.
         """
-        backfills = (b for run in batch.runs for b in self.feeds.backfills(run.partition))
+        backfills = (
+            b for batch_slice in batch.slices for b in self.feeds.backfills(batch_slice.partition)
+        )
         then = min(b.progress for b in backfills) - self.plan.spec.lateness
         return {
             sketch.spec.name: range(
@@ -271,49 +275,65 @@ class StreamTask:
             stamps = np.full(len(batch), now)
         times, untimed, oldest = stamps, 0, int(stamps.min())
         all_usable = oldest >= 0 and stamps.max() <= now + CLOCK_SLACK
-        for run in batch.runs:
-            own, trusted = self.watermarks.partitions[run.partition], stamps[run.start : run.stop]
+        for batch_slice in batch.slices:
+            own, trusted = (
+                self.watermarks.partitions[batch_slice.partition],
+                stamps[batch_slice.start : batch_slice.stop],
+            )
             if not all_usable or own.has_fast_clock:
-                unusable, arrived = self._arrivals(batch, run, trusted, is_backfill, now)
+                unusable, arrived = self._arrivals(batch, batch_slice, trusted, is_backfill, now)
                 times = times.copy() if times is stamps else times
-                times[run.start : run.stop] = np.where(unusable, arrived, trusted)
+                times[batch_slice.start : batch_slice.stop] = np.where(unusable, arrived, trusted)
                 untimed += int(unusable.sum())
                 trusted = np.where(unusable, 0, trusted)  # they do not move the watermark
             if is_backfill:
-                self.feeds.observe_backfill(run.partition, batch.offset(run.start), trusted)
+                self.feeds.observe_backfill(
+                    batch_slice.partition, batch.offset(batch_slice.start), trusted
+                )
             else:
                 own.observe(trusted)
-            self._measure_delays(batch, run, times, oldest, is_backfill, now)
+            self._measure_delays(batch, batch_slice, times, oldest, is_backfill, now)
         return times, untimed
 
     def _measure_delays(
-        self, batch: MessageBatch, run: Run, times: Times, oldest: int, is_backfill: bool, now: int
+        self,
+        batch: MessageBatch,
+        batch_slice: PartitionSlice,
+        times: Times,
+        oldest: int,
+        is_backfill: bool,
+        now: int,
     ) -> None:
         """Tells a partition's watermark when these records arrived at the earliest.
 
         In a backfill only a time field shows a delay, as its lag behind Kafka's timestamp.
         """
-        own = self.watermarks.partitions[run.partition]
-        first, arrival = run.start, own.time
+        own = self.watermarks.partitions[batch_slice.partition]
+        first, arrival = batch_slice.start, own.time
         if is_backfill:
-            first, arrival = max(run.start, run.stop - _BACKFILL_DELAY_SAMPLE), 0
+            first, arrival = max(batch_slice.start, batch_slice.stop - _BACKFILL_DELAY_SAMPLE), 0
         if self._has_time_field and (sent := batch.messages[first].timestamp()[1]) <= now:
             arrival = max(arrival, sent)
         if arrival:
-            own.observe_arrival(times[first : run.stop], arrival, oldest)
+            own.observe_arrival(times[first : batch_slice.stop], arrival, oldest)
 
     def _arrivals(
-        self, batch: MessageBatch, run: Run, stamps: Times, is_backfill: bool, now: int
+        self,
+        batch: MessageBatch,
+        batch_slice: PartitionSlice,
+        stamps: Times,
+        is_backfill: bool,
+        now: int,
     ) -> tuple[NDArray[np.bool_], Times | int]:
         """Returns which of one partition's stamps cannot be used, and when those records arrived.
 
         That is now if the partition is caught up. In a backlog their neighbours in the log tell.
         """
-        own, unusable = self.watermarks.partitions[run.partition], is_unusable(stamps, now)
+        own, unusable = self.watermarks.partitions[batch_slice.partition], is_unusable(stamps, now)
         since, until, unread = own.read_until, now, 0
         if is_backfill:
-            last = batch.offset(run.stop - 1)
-            backfill = next(b for b in self.feeds.backfills(run.partition) if last < b.stop)
+            last = batch.offset(batch_slice.stop - 1)
+            backfill = next(b for b in self.feeds.backfills(batch_slice.partition) if last < b.stop)
             since, until, unread = backfill.progress, backfill.until, backfill.stop - last - 1
         else:
             own.observe_future(stamps[stamps > now + CLOCK_SLACK])
@@ -322,14 +342,14 @@ class StreamTask:
         if own.has_fast_clock:
             unusable |= is_ahead_of_later_records(stamps, CLOCK_SLACK + self.plan.spec.lateness)
         if unusable.all() and self._has_time_field:
-            sent = batch.timestamps[run.start : run.stop]
+            sent = batch.timestamps[batch_slice.start : batch_slice.stop]
             arrived = times_of_neighbours(sent, ~is_unusable(sent, now))
         else:
             arrived = times_of_neighbours(stamps, ~unusable)
         if (alone := unusable & (arrived == 0)).any():
             arrived[alone] = times_by_pace(stamps[alone], unread, until)
             if alone.sum() >= ENOUGH_ARRIVALS and min(since, *arrived[alone]) < now - CLOCK_SLACK:
-                self.feeds.note_gap(run.partition, Gap(until, GapReason.TIMESTAMPS))
+                self.feeds.note_gap(batch_slice.partition, Gap(until, GapReason.TIMESTAMPS))
         return unusable, np.clip(arrived, 0 if is_backfill else min(since, now), now)
 
     def _tally(
@@ -397,10 +417,10 @@ class Feeds:
 
     def share_out(
         self, batch: MessageBatch, fetched: Fetched
-    ) -> dict[frozenset[RingId], list[Run]]:
+    ) -> dict[frozenset[RingId], list[PartitionSlice]]:
         """Returns the batch's records, grouped by the rings that have yet to get them."""
         shares = defaultdict(list)
-        for partition, start, stop in batch.runs:
+        for partition, start, stop in batch.slices:
             first, last = batch.offset(start), batch.offset(stop - 1)
             # A feed takes nothing of a poll that began past the offset that it needs next.
             wanted = [
@@ -418,7 +438,7 @@ class Feeds:
             for begin, end in pairwise(sorted({start, stop, *cuts})):
                 offset = batch.offset(begin)
                 if takers := [rings for rings, offsets in wanted if offset in offsets]:
-                    shares[self._ring_ids(*takers)].append(Run(partition, begin, end))
+                    shares[self._ring_ids(*takers)].append(PartitionSlice(partition, begin, end))
         return shares
 
     def advance(self, reached: Mapping[Partition, int], fetched: Fetched) -> None:

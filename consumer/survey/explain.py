@@ -176,10 +176,12 @@ class Activity:
 
     def _note_places(self, batch: MessageBatch, records: Indexes) -> None:
         """Counts the key's records by partition, and keeps its first and last record."""
-        counts = np.diff(np.searchsorted(records, [0, *(run.stop for run in batch.runs)]))
-        for run, count in zip(batch.runs, counts.tolist(), strict=True):
+        counts = np.diff(
+            np.searchsorted(records, [0, *(batch_slice.stop for batch_slice in batch.slices)])
+        )
+        for batch_slice, count in zip(batch.slices, counts.tolist(), strict=True):
             if count:
-                self.partitions[run.partition] += count
+                self.partitions[batch_slice.partition] += count
         times = batch.timestamps[records]
         first, last = records[times.argmin()], records[::-1][times[::-1].argmax()]
         places = [*self.ends, place_of(batch, first), place_of(batch, last)]

@@ -76,3 +76,30 @@ def test_responses_are_larger_only_from_distant_brokers_or_on_request(round_trip
     queued.batches()
     assert queued.settings["fetch.max.bytes"] == kib * 1024
     assert queued.settings["max.partition.fetch.bytes"] == kib * 1024
+
+
+@pytest.mark.parametrize("backlog", [0, 1_000_000])
+def test_the_log_names_the_limit_only_when_a_backlog_waits_for_responses(
+    backlog, monkeypatch, caplog
+):
+    clock = Mock(monotonic=lambda: now, monotonic_ns=lambda: int(now * 1e9))
+    monkeypatch.setattr("consumer.kafka.consumer.time", clock)
+    monkeypatch.setattr("consumer.runtime.time", clock)
+    now = end = 0
+
+    def consume(count, timeout):
+        """Each wait lasts to its end, and then gives one record."""
+        nonlocal now, end
+        if not timeout:
+            return []
+        now, end = now + timeout, end + 1
+        return [Message("t", 0, end - 1)]
+
+    client = Mock(consume=consume, get_watermark_offsets=lambda *_, **__: (0, end + backlog))
+    clients = Queued([])
+    clients.borrow_consumer, clients.watchdog.is_throttled = lambda _: client, False
+    consumer = ConfluentConsumer(clients)
+    consumer.seek({Partition("t", 0): Position("", "", 0)})
+    while now < 25:
+        consumer.poll(1)
+    assert ("raise fetch.max.bytes" in caplog.text) == bool(backlog)

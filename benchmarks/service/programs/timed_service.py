@@ -28,12 +28,12 @@ def watch_reading(job: dict[str, Any]) -> None:
 
     def timed(task: StreamTask, fetched: Fetched, *more: Any) -> None:
         nonlocal count
-        runs = [run for run in fetched.records.runs if run.partition.topic in topics]
-        if runs and not count:
+        slices = [each for each in fetched.records.slices if each.partition.topic in topics]
+        if slices and not count:
             stopwatch.mark("start")
-        count += sum(run.stop - run.start for run in runs)
+        count += sum(each.stop - each.start for each in slices)
         process(task, fetched, *more)
-        if runs and count >= job["records"]:
+        if slices and count >= job["records"]:
             stopwatch.mark("finish")
 
     StreamTask.process = timed
@@ -44,7 +44,7 @@ def watch_partitions(job: dict[str, Any]) -> None:
     process = StreamTask.process
 
     def marked(task: StreamTask, fetched: Fetched, *more: Any) -> None:
-        if partitions := {run.partition.number for run in fetched.records.runs}:
+        if partitions := {each.partition.number for each in fetched.records.slices}:
             stopwatch.mark("batch", partitions=sorted(partitions))
         process(task, fetched, *more)
 
