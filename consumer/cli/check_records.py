@@ -11,7 +11,8 @@ from consumer.extract.extractor import Extractor
 from consumer.extract.table import decoders_for, stored_key
 from consumer.fields import Field, paths_of
 from consumer.kafka.reader import RecentRecords
-from consumer.keys import CLEAR, Masker, label_of
+from consumer.keys import label_of
+from consumer.masking import CLEAR, Masker
 from consumer.records import Batch, PickedBatch
 from consumer.runtime import NO_TIME, wall_clock
 from consumer.settings.fields import field_text

@@ -21,7 +21,7 @@ from consumer.cli.scan import chosen_streams
 from consumer.config.load import Connection, from_flags
 from consumer.config.specs import Config, SketchSpec, StreamSpec
 from consumer.kafka.reader import RecentRecords
-from consumer.keys import CLEAR, Masker
+from consumer.masking import CLEAR, Masker
 from consumer.records import Batch, PickedBatch
 from consumer.runtime import UsageError
 from consumer.settings.nodes import did_you_mean, listed

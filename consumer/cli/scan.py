@@ -33,7 +33,8 @@ from consumer.config.values import label_name
 from consumer.extract.extractor import Extractor, extract_in_pieces
 from consumer.formats.catalog import FORMATS
 from consumer.kafka.reader import RecentRecords
-from consumer.keys import Masker, label_of
+from consumer.keys import label_of
+from consumer.masking import Masker
 from consumer.query.window import GroupResult, WindowResult
 from consumer.records import Batch, ColumnCache, PickedBatch, Skip, within
 from consumer.runtime import UsageError

@@ -13,7 +13,8 @@ from typing import Literal
 from consumer.config.sketch import is_counted_network
 from consumer.config.specs import SketchSpec
 from consumer.extract.table import KeyTransform, stored_key
-from consumer.keys import Key, Masker, as_bytes, is_masked, key_of, label_of, split_shortened
+from consumer.keys import Key, as_bytes, key_of, label_of, split_shortened
+from consumer.masking import Masker, is_masked
 from consumer.query.window import EVERY_KEY, WindowResult
 from consumer.runtime import UsageError
 

@@ -12,7 +12,7 @@ from functools import cache, partial
 from typing import Any
 
 from consumer.config.specs import Config, SketchSpec
-from consumer.keys import Masker
+from consumer.masking import Masker
 from consumer.metric import Breach, MetricSpec
 from consumer.query.alerts import find_breaches, last_minute
 from consumer.query.panes import PaneStore

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-from consumer.keys import CLEAR, OTHER, Key, Masker, as_bytes, is_masked, key_of, label_of
+from consumer.keys import OTHER, Key, as_bytes, key_of, label_of
+from consumer.masking import CLEAR, Masker, is_masked
 from consumer.state.checkpoint import GapReason
 from consumer.types.base import Answer, GroupState, KeyResult, SketchResult, ranked
 from consumer.windows.pane import Group, GroupName, Pane

@@ -23,7 +23,8 @@ from consumer.config.specs import Config, SketchSpec, StreamSpec
 from consumer.extract.extractor import Extractor
 from consumer.fields import Call, Field, FieldPath, encloses, outer_scope, paths_of, scope_of
 from consumer.kafka.interface import MessageBatch, headers_of
-from consumer.keys import CUT, Masker, key_of, label_of, shorten
+from consumer.keys import CUT, key_of, label_of, shorten
+from consumer.masking import Masker
 from consumer.query.lookup import meanings
 from consumer.records import Indexes, KeyColumn, Rows
 from consumer.runtime import DAY, HOUR, MINUTE, SECOND

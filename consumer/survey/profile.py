@@ -26,7 +26,7 @@ from consumer.extract.extractor import Extractor, patiently
 from consumer.extract.selector import stream_paths
 from consumer.extract.table import Table, decoders_for
 from consumer.fields import Call, Each, Field, FieldPath, Lookup, Step, paths_of
-from consumer.keys import PASSWORD_NAME, private_kinds, words_of
+from consumer.masking import PASSWORD_NAME, private_kinds, words_of
 from consumer.records import Batch, PickedBatch
 from consumer.settings.fields import overlap
 from consumer.survey.encoding import is_text

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import ROUND_DOWN, Context
 
-from consumer.keys import Key, is_masked
+from consumer.keys import Key
+from consumer.masking import is_masked
 from consumer.metric import MetricSpec
 from consumer.settings.parsers import setting, share
 from consumer.types.base import (

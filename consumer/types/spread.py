@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from consumer.keys import Key, is_masked
+from consumer.keys import Key
+from consumer.masking import is_masked
 from consumer.metric import MetricSpec
 from consumer.settings.parsers import integer, setting
 from consumer.types.base import (

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from consumer.config import specs
 from consumer.fields import FieldPath
-from consumer.keys import Masker, as_bytes
+from consumer.keys import as_bytes
+from consumer.masking import Masker
 from consumer.query.snapshot import IngestMetrics, PublishedState, Snapshot
 from consumer.query.window import BackfillProgress, GroupResult, Span, WindowResult
 from consumer.state.checkpoint import GapReason

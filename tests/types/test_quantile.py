@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from consumer.keys import CLEAR
+from consumer.masking import CLEAR
 from consumer.query.panes import PaneStore
 from consumer.query.window import WindowResult
 from consumer.state.checkpoint import Checkpoint

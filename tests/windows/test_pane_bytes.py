@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import zstandard
 
-from consumer.keys import CLEAR
+from consumer.masking import CLEAR
 from consumer.query.window import WindowResult
 from consumer.runtime import SketchwatchError
 from consumer.windows.pane import Pane, dump_pane, load_pane

@@ -14,7 +14,8 @@ from consumer.cli.check import check
 from consumer.cli.inspect import explain
 from consumer.cli.scan import scan
 from consumer.config.load import Connection, from_flags, load_file, load_text
-from consumer.keys import MAX_STORED_BYTES, Masker, as_bytes, is_masked, label_of, shorten
+from consumer.keys import MAX_STORED_BYTES, as_bytes, label_of, shorten
+from consumer.masking import Masker, is_masked
 from consumer.runtime import UsageError
 from tests.support.rig.waiting import wait_for
 
