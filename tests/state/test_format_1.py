@@ -104,3 +104,12 @@ def test_turning_redact_on_at_the_upgrade_deletes_the_clear_keys(single, store, 
     single.start(redacted, secret="a secret of some length").stop()
     with closing(Database(tmp_path / FILE_NAME)) as database:
         assert len({key.sketch for key in database.read().index.sizes}) == 1
+
+
+def test_an_edit_that_was_taken_back_at_the_upgrade_can_be_made_again(memory, single, store):
+    store(1000, 1000)
+    memory.delete_records("t", 1000)
+    renamed = {"renamed": STREAMS["s"]}
+    single.start(renamed)
+    memory.produce("t", records(5))
+    assert single.run(3).edit(STREAMS).edit(renamed).shows("1h") == (1005,)
