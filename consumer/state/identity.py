@@ -28,7 +28,7 @@ from consumer.state.checkpoint import (
     SketchCheckpoint,
     StreamCheckpoint,
 )
-from consumer.windows.layout import Layout, Ring, base_name, ring_named
+from consumer.windows.layout import Layout, Ring, WindowPanes, base_name, ring_named
 from consumer.windows.plan import (
     SET_ASIDE_FOR,
     RingId,
@@ -298,17 +298,20 @@ class _StoredRings:
         rings: dict[str, list[Ring]] = {}
         for ring in sorted(layout.rings, key=lambda ring: -ring.length):
             rings[ring.pane_name] = self._in_use(replace(ring, base=self._take(ring, needed)))
-        widened_at = {name: entry.first_widened_at for name, entry in self._entries.items()}
         for window in layout.windows_at(self._watermark):
-            if max(map(self._fed_since, rings[window.panes.ring])) <= window.panes.start:
-                continue  # its own ring has been fed for all of its time
-            for ring in map(layout.as_stand_in, self._free.values()):
-                for read in layout.with_rings([ring]).stand_ins(
-                    window, self._watermark, widened_at
-                ):
-                    if max(self._pane_starts[ring.name], default=0) >= read.panes.start:
-                        rings.setdefault(ring.pane_name, self._in_use(ring))
+            if max(map(self._fed_since, rings[window.panes.ring])) > window.panes.start:
+                for ring in self._stand_ins(layout, window):
+                    rings.setdefault(ring.pane_name, self._in_use(ring))
         return layout.with_rings(ring for same_panes in rings.values() for ring in same_panes)
+
+    def _stand_ins(self, layout: Layout, window: WindowPanes) -> Iterator[Ring]:
+        """Yields the free rings that can show this window, and that have records for it."""
+        widened_at = {name: entry.first_widened_at for name, entry in self._entries.items()}
+        for ring in map(layout.as_stand_in, self._free.values()):
+            newest = max(self._pane_starts[ring.name], default=0)
+            shown = layout.with_rings([ring]).stand_ins(window, self._watermark, widened_at)
+            if any(newest >= each.panes.start for each in shown):
+                yield ring
 
     def _take(self, ring: Ring, needed: Collection[str]) -> str:
         """Returns the name of the stored ring that this one goes on with, or else a new name.
