@@ -282,7 +282,6 @@ class _TopicReader:
         self._kafka, self._codec, self._clock = kafka, codec, clock
         self._partition = Partition(topic, 0)
         self._consumer = kafka.consumer(for_state=True)
-        self._offset: int | None = None
         self._asking = PolledCall[range](kafka.in_background)
         self._target: int | None = None
         """The offset up to which it must read to be current."""
@@ -314,8 +313,6 @@ class _TopicReader:
                 changes += self._codec.take()
         if not self.restored:  # nothing is shown yet, so there is no need to hold the log back
             changes += self._codec.take()
-        for end in fetched.ends.values():
-            self._offset = max(self._offset or 0, end)
         self._check_target()
         return changes
 
@@ -333,21 +330,23 @@ class _TopicReader:
     def _bounds(self) -> range:
         """Returns the offsets up to the high watermark, as an open transaction may yet commit."""
         admin, partition = self._kafka.admin, self._partition
-        starts = admin.start_offsets([partition]) if self._offset is None else {partition: 0}
+        starts = {partition: 0} if self._consumer.positions else admin.start_offsets([partition])
         ends = admin.end_offsets(starts)
         if not ends:
             raise UnavailableError(f"The leader of state topic {partition.topic} does not answer.")
         return range(starts[partition], ends[partition])
 
     def _start(self, bounds: range) -> None:
-        if self._offset is None:
+        if not self._consumer.positions:
             self._consumer.seek({self._partition: Position("", "", bounds.start)})
-            self._offset, self.has_lost_its_start = bounds.start, bounds.start > 0
+            self.has_lost_its_start = bounds.start > 0
         self._target = bounds.stop
 
     def _check_target(self) -> None:
         """Makes the reader current once it has reached its target, between two transactions."""
-        if self.is_current or self._target is None or (self._offset or 0) < self._target:
+        if self.is_current or self._target is None:
+            return
+        if self._consumer.positions[self._partition].offset < self._target:
             return
         if not self.restored and self._clock() - self._asked_at > self._fresh_for:
             # Meanwhile compaction may have dropped records in favour of ones past that end.
@@ -356,7 +355,6 @@ class _TopicReader:
             self.is_current = self.restored = True
 
     def _decode(self, records: MessageBatch, index: int) -> None:
-        self._offset = records.offset(index) + 1
         if self.first_stamp is None:
             self.first_stamp = int(records.timestamps[index])
         headers: dict[str, Any] = dict(records.headers[index] or ())
@@ -365,9 +363,10 @@ class _TopicReader:
             key, value = records.keys[index] or b"", records.values[index]
             self._codec.feed(_Chunk(key, value, process, chunks))
         except (KeyError, ValueError, UnreadableStateError) as error:
+            offset = records.offset(index)
             foreign = not isinstance(error, UnreadableStateError)
             raise SketchwatchError(
-                f"State topic {self._partition.topic} cannot be used at offset {self._offset - 1}: "
+                f"State topic {self._partition.topic} cannot be used at offset {offset}: "
                 f"{'the record is not from sketchwatch' if foreign else error}. It is left as it "
                 "is. Use the release that wrote it; or set state.topic to a new name, and the "
                 "windows are filled again from Kafka."
