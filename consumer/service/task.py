@@ -43,16 +43,15 @@ from consumer.windows.watermark import (
     RECENT,
     PartitionWatermark,
     WatermarkTracker,
-    is_ahead_of_later_records,
     is_unusable,
+    runs_ahead,
     times_by_pace,
-    times_of_neighbours,
 )
 from consumer.windows.writer import PartWriter
 
 log = logging.getLogger(__name__)
 
-_BACKFILL_DELAY_SAMPLE = 15
+_DELAY_SAMPLE = 15
 _USUAL_SCHEMA_WAIT = 2 * SECOND
 
 _WriterKey = tuple[str, tuple[str, ...]]
@@ -87,7 +86,8 @@ class StreamTask:
         self._usual_route = self._route_to(plan.rings)
         self._horizon = lru_cache(4 * len(plan.sketches))(Layout.horizon)
         self._skip_watch = SkipWatch(self._usual_route.extractor)
-        self._writers: dict[_WriterKey, PartWriter] = {}
+        self._writers = self._new_writers()
+        """There is one for each sketch, and more for those of its rings that are catching up."""
         self._recently_used: set[_WriterKey] = set()
         self._undecoded: tuple[Extractor, MessageBatch] | None = None
         self._waiting_since = NEVER
@@ -171,7 +171,7 @@ class StreamTask:
         """Forgets all that is not stored. New writers have new ids, so they replace no part."""
         self.watermarks.abort()
         self.feeds = Feeds(self.plan)
-        self._writers = {}
+        self._writers = self._new_writers()
         self._undecoded = None
 
     def assign(
@@ -275,81 +275,54 @@ class StreamTask:
             stamps = np.full(len(batch), now)
         times, untimed, oldest = stamps, 0, int(stamps.min())
         all_usable = oldest >= 0 and stamps.max() <= now + CLOCK_SLACK
-        for batch_slice in batch.slices:
-            own, trusted = (
-                self.watermarks.partitions[batch_slice.partition],
-                stamps[batch_slice.start : batch_slice.stop],
-            )
-            if not all_usable or own.has_fast_clock:
-                unusable, arrived = self._arrivals(batch, batch_slice, trusted, is_backfill, now)
+        for partition, start, stop in batch.slices:
+            own, trusted = self.watermarks.partitions[partition], stamps[start:stop]
+            # A backfill shows a delay only in a time field, as its lag behind Kafka's timestamp.
+            first = max(start, stop - _DELAY_SAMPLE) if is_backfill else start
+            arrival = 0 if is_backfill else own.time
+            is_suspect = own.has_fast_clock or not all_usable
+            if self._has_time_field:
+                if (sent := batch.messages[first].timestamp()[1]) <= now:
+                    arrival = max(arrival, sent)
+                is_suspect |= runs_ahead(trusted, batch.messages[stop - 1].timestamp()[1])
+            if is_suspect:
+                records = batch.between(start, stop)
+                unusable, arrived = self._arrivals(partition, records, trusted, is_backfill, now)
                 times = times.copy() if times is stamps else times
-                times[batch_slice.start : batch_slice.stop] = np.where(unusable, arrived, trusted)
+                times[start:stop] = np.where(unusable, arrived, trusted)
                 untimed += int(unusable.sum())
                 trusted = np.where(unusable, 0, trusted)  # they do not move the watermark
             if is_backfill:
-                self.feeds.observe_backfill(
-                    batch_slice.partition, batch.offset(batch_slice.start), trusted
-                )
+                self.feeds.observe_backfill(partition, batch.offset(start), trusted)
             else:
                 own.observe(trusted)
-            self._measure_delays(batch, batch_slice, times, oldest, is_backfill, now)
+            if arrival:
+                own.observe_arrival(times[first:stop], arrival, oldest)
         return times, untimed
 
-    def _measure_delays(
-        self,
-        batch: MessageBatch,
-        batch_slice: PartitionSlice,
-        times: Times,
-        oldest: int,
-        is_backfill: bool,
-        now: int,
-    ) -> None:
-        """Tells a partition's watermark when these records arrived at the earliest.
-
-        In a backfill only a time field shows a delay, as its lag behind Kafka's timestamp.
-        """
-        own = self.watermarks.partitions[batch_slice.partition]
-        first, arrival = batch_slice.start, own.time
-        if is_backfill:
-            first, arrival = max(batch_slice.start, batch_slice.stop - _BACKFILL_DELAY_SAMPLE), 0
-        if self._has_time_field and (sent := batch.messages[first].timestamp()[1]) <= now:
-            arrival = max(arrival, sent)
-        if arrival:
-            own.observe_arrival(times[first : batch_slice.stop], arrival, oldest)
-
     def _arrivals(
-        self,
-        batch: MessageBatch,
-        batch_slice: PartitionSlice,
-        stamps: Times,
-        is_backfill: bool,
-        now: int,
+        self, partition: Partition, batch: MessageBatch, stamps: Times, is_backfill: bool, now: int
     ) -> tuple[NDArray[np.bool_], Times | int]:
         """Returns which of one partition's stamps cannot be used, and when those records arrived.
 
         That is now if the partition is caught up. In a backlog their neighbours in the log tell.
         """
-        own, unusable = self.watermarks.partitions[batch_slice.partition], is_unusable(stamps, now)
+        own = self.watermarks.partitions[partition]
         since, until, unread = own.read_until, now, 0
         if is_backfill:
-            last = batch.offset(batch_slice.stop - 1)
-            backfill = next(b for b in self.feeds.backfills(batch_slice.partition) if last < b.stop)
+            last = batch.offset(-1)
+            backfill = next(b for b in self.feeds.backfills(partition) if last < b.stop)
             since, until, unread = backfill.progress, backfill.until, backfill.stop - last - 1
         else:
             own.observe_future(stamps[stamps > now + CLOCK_SLACK])
             if now - since <= PRESENT:
-                return unusable, now
-        if own.has_fast_clock:
-            unusable |= is_ahead_of_later_records(stamps, CLOCK_SLACK + self.plan.spec.lateness)
-        if unusable.all() and self._has_time_field:
-            sent = batch.timestamps[batch_slice.start : batch_slice.stop]
-            arrived = times_of_neighbours(sent, ~is_unusable(sent, now))
-        else:
-            arrived = times_of_neighbours(stamps, ~unusable)
+                return is_unusable(stamps, now), now
+        sent = batch.timestamps if self._has_time_field else None
+        unusable, arrived = own.date_by_neighbours(stamps, sent, self.plan.spec.lateness, now)
         if (alone := unusable & (arrived == 0)).any():
             arrived[alone] = times_by_pace(stamps[alone], unread, until)
             if alone.sum() >= ENOUGH_ARRIVALS and min(since, *arrived[alone]) < now - CLOCK_SLACK:
-                self.feeds.note_gap(batch_slice.partition, Gap(until, GapReason.TIMESTAMPS))
+                self.feeds.note_gap(partition, Gap(until, GapReason.TIMESTAMPS))
         return unusable, np.clip(arrived, 0 if is_backfill else min(since, now), now)
 
     def _tally(
@@ -372,6 +345,10 @@ class StreamTask:
         for (sketch, reason), count in extracted.skips.items():
             counts.skipped[stream, sketch, reason] += count
         self._skip_watch.note(batch, extracted, untimed)
+
+    def _new_writers(self) -> dict[_WriterKey, PartWriter]:
+        interval, sketches = self._config.state.interval, self._usual_route.sketches
+        return {key: PartWriter(sketch, interval) for key, sketch in sketches.items()}
 
     def _new_route(self, rings: frozenset[RingId]) -> _Route:
         sketches, first_time = {}, set()

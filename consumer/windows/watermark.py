@@ -94,6 +94,24 @@ class PartitionWatermark:
             self._new_ahead += len(stamps)
             self._ahead_until = int(stamps[-1])
 
+    def date_by_neighbours(
+        self, stamps: Times, sent: Times | None, lateness: int, now: int
+    ) -> tuple[NDArray[np.bool_], Times]:
+        """Returns which stamps of a backlog are wrong, and about when each record arrived, or 0.
+
+        `sent` has Kafka's timestamps, if the stamps come from a time field.
+        """
+        unusable, margin = is_unusable(stamps, now), CLOCK_SLACK + lateness
+        # A stamp ahead of the next records needs a second witness, or those were merely late.
+        if self.has_fast_clock:
+            unusable |= _is_ahead_of_later_records(stamps, margin)
+        elif sent is not None and runs_ahead(stamps, sent[-1]):
+            is_ahead_of_kafka = (sent >= 0) & (stamps > sent + margin)
+            unusable |= is_ahead_of_kafka & _is_ahead_of_later_records(stamps, margin)
+        if sent is not None and unusable.all():
+            return unusable, _times_of_neighbours(sent, ~is_unusable(sent, now))
+        return unusable, _times_of_neighbours(stamps, ~unusable)
+
     def update(self, caught_up_at: int, now: int) -> None:
         """Moves the watermark on. At `caught_up_at` the partition held no unread record."""
         self.read_until = max(self.read_until, caught_up_at)
@@ -160,11 +178,14 @@ def is_unusable(stamps: Times, now: int) -> NDArray[np.bool_]:
     return (stamps < 0) | (stamps > now + CLOCK_SLACK)
 
 
-def is_ahead_of_later_records(stamps: Times, margin: int) -> NDArray[np.bool_]:
-    """Returns which of a partition's stamps are later than those that follow them in the log.
+def runs_ahead(stamps: Times, last_sent: int) -> bool:
+    """Returns whether a time field gets ahead of both Kafka's timestamps and the last records."""
+    newest = stamps.max() - CLOCK_SLACK
+    return bool(newest > last_sent and newest > stamps[-RECENT:].min())
 
-    A fast clock stamped them, if the partition has one. Otherwise the others were merely late.
-    """
+
+def _is_ahead_of_later_records(stamps: Times, margin: int) -> NDArray[np.bool_]:
+    """Returns which of a partition's stamps are later than those that follow them in the log."""
     padded = np.append(np.where(stamps < 0, NEVER, stamps), np.full(RECENT, NEVER))
     following = sliding_window_view(padded[1:], RECENT)
     strays = RECENT // 16
@@ -172,7 +193,7 @@ def is_ahead_of_later_records(stamps: Times, margin: int) -> NDArray[np.bool_]:
     return stamps > earliest + margin
 
 
-def times_of_neighbours(stamps: Times, usable: NDArray[np.bool_]) -> Times:
+def _times_of_neighbours(stamps: Times, usable: NDArray[np.bool_]) -> Times:
     """Returns for each record of a partition the median of the usable stamps around it.
 
     That is about when it arrived. A record with no usable stamp nearby gets 0.

@@ -286,12 +286,13 @@ def test_a_sketch_does_not_look_into_records_that_are_read_for_another(
     assert re.search(r"s/short skipped (\d) of \1 records as bad_address", caplog.text)
 
 
-def produce_hour(memory, ahead, others):
+def produce_hour(memory, ahead, others, in_field_only=False):
     """Each second of the last hour has timely records, and some stamped 50 minutes ahead."""
     written = []
     for at in range(memory.clock.now - HOUR + SECOND, memory.clock.now + 1, SECOND):
         stamps = [("timely", at)] * others + [("ahead", at + 50 * MINUTE)] * ahead
-        written += [record(key, {"at": stamp}, timestamp=stamp) for key, stamp in stamps]
+        for key, stamp in stamps:
+            written.append(record(key, {"at": stamp}, timestamp=at if in_field_only else stamp))
     memory.produce("t", written)
 
 
@@ -300,14 +301,15 @@ def counts_by_key(view):
 
 
 @pytest.mark.parametrize(
-    ("ahead", "others", "stream"), [(1, 4, {}), (2, 1, {}), (1, 2, {"time": "value.at"})]
+    ("ahead", "others", "time", "in_field_only"),
+    [(1, 4, "record", 0), (2, 1, "record", 0), (1, 2, "value.at", 0), (1, 2, "value.at", 1)],
 )
 def test_a_backfill_dates_records_from_the_future_by_their_neighbours(
-    memory, tmp_path, ahead, others, stream
+    memory, tmp_path, ahead, others, time, in_field_only
 ):
     memory.create_topic(name="t")
-    produce_hour(memory, ahead, others)
-    single = Deployment(memory, tmp_path).start(file("5m", "1h", **stream), seconds=3)
+    produce_hour(memory, ahead, others, in_field_only)
+    single = Deployment(memory, tmp_path).start(file("5m", "1h", time=time), seconds=3)
     for window in "5m", "1h":
         view = single.view(window)
         timely, early = (counts_by_key(view)[key] for key in ("timely", "ahead"))

@@ -56,6 +56,22 @@ def test_a_stamp_far_ahead_counts_at_arrival(kafka, service):
     assert [volume.value for volume in scrape.series("sketchwatch_volume")] == [11, 11]
 
 
+def test_a_backfill_keeps_a_producer_that_is_ahead_out_of_the_present(kafka, service):
+    topic, written = kafka.create_topic(), []
+    for at in range(now() - HOUR, now(), SECOND):
+        written += [
+            *records(4, "timely", timestamp=at),
+            record("ahead", timestamp=at + 50 * MINUTE),
+        ]
+    kafka.produce(topic, written)
+    scrape = settle(service(config_for(kafka, topic, windows=["5m", "1h"])))
+    timely, ahead = (
+        scrape.value("sketchwatch_frequency", window="5m", key=key) for key in ("timely", "ahead")
+    )
+    assert abs(ahead - timely / 4) <= 5
+    assert scrape.value("sketchwatch_window_complete", window="5m") == 1
+
+
 def test_records_stamped_years_ago_are_late_and_the_log_says_what_to_do(kafka, service):
     topic = kafka.create_topic()
     running = service(config_for(kafka, topic, time="value.ts", format="json"))
