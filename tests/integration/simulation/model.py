@@ -86,18 +86,16 @@ class Model:
                 view.span.complete
                 and all(map(stream.spec.reads, ever_read))
                 and not any(ring.floor for ring in sketch.layout.rings)
-                and all(map(sketch.layout.needed_keep, sketch.layout.rings))  # no stand-in
             ):
                 held = self._within(view.span)
                 if all(record.is_owed for record in held):
-                    stretches = {
-                        each.name: each for each in sketch.layout.windows_at(view.span.end)
+                    # An edit may leave a window to be read from any of the sketch's rings.
+                    fed = {
+                        sum(_was_fed(r, stream, (sketch.id, ring.name), index) for r in held)
+                        for ring in sketch.layout.rings
                     }
-                    [segment] = sketch.layout.split(stretches[view.window].panes)
-                    ring = sketch.id, segment.ring
-                    fed = sum(_was_fed(record, stream, ring, index) for record in held)
                     volume = sum(group.result.volume for group in view.results())
-                    promise(volume == fed, f"{view.sketch.name} shows {volume}, its offsets {fed}")
+                    promise(volume in fed, f"{view.sketch.name} shows {volume}, its offsets {fed}")
 
     def counted(self, snapshot, config):
         """Returns what each sketch is sure to hold: the records of a complete sliding window."""
