@@ -89,9 +89,10 @@ def test_sighup_during_the_start_is_a_reload_too(kafka, service):
     wait_for_gauge(starting, "volume", 0, window="2h")
 
 
-def test_counters_are_shown_no_later_than_the_windows(kafka, service):
+def test_counters_are_shown_no_later_than_the_windows(kafka, service, tmp_path):
     topic, shown = kafka.create_topic(), []
-    with in_this_process(service(config_for(kafka, topic), start=False)) as published:
+    config = config_for(kafka, topic, state={"path": str(tmp_path)})
+    with in_this_process(service(config, start=False)) as published:
         publish = published.publish
 
         def note(snapshot):
