@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -15,20 +16,32 @@ from consumer.cli.options import (
     parse_time_range,
     source_options,
     time_range_options,
+    where_option,
+    where_setting,
     with_progress,
 )
 from consumer.cli.scan import chosen_streams
-from consumer.config.load import Connection, from_flags
-from consumer.config.specs import Config, SketchSpec, StreamSpec
+from consumer.config.load import Connection, from_flags, parse_where
+from consumer.config.specs import Selection, SketchSpec, StreamSpec
+from consumer.fields import FieldPath
 from consumer.kafka.reader import RecentRecords
+from consumer.keys import OTHER
 from consumer.masking import CLEAR, Masker
 from consumer.records import Batch, PickedBatch
 from consumer.runtime import UsageError
 from consumer.settings.nodes import did_you_mean, listed
-from consumer.survey.explain import Activity, contrast
+from consumer.survey.explain import Activity, GroupFilter, contrast
 from consumer.survey.explain_report import document, lines
 from consumer.survey.init import draft
 from consumer.survey.profile import SAMPLE_BYTES, SAMPLE_RECORDS
+from consumer.types.frequency import Frequency
+
+_TOPIC = FieldPath("topic")
+_PARTITIONS = SketchSpec(
+    "partitions",
+    Frequency.from_values({}),
+    Selection(FieldPath("partition"), by=(("topic", _TOPIC),)),
+)
 
 
 @click.command()
@@ -81,27 +94,41 @@ def _first_lines(paths: Sequence[str]) -> dict[str, Batch]:
     default="keys",
     help="The sketch that counts the key.",
 )
-@click.option("--key", required=True, help="In clear text, or as its label shows it.")
+@click.option("--key", help="In clear text, or as its label shows it.")
+@click.option("--partition", type=click.IntRange(0), help="In place of --sketch and --key.")
+@where_option
 @time_range_options
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON document.")
 def explain(
     source: Source,
     stream_name: str | None,
     sketch_name: str,
-    key: str,
+    key: str | None,
+    partition: int | None,
+    where: tuple[str, ...],
     since: str | None,
     until: str | None,
     as_json: bool,
 ) -> None:
-    """Read a time range of the topics once, and tell what one key was doing."""
+    """Read a time range of the topics once, and tell what one key or partition was doing.
+
+    --where also takes a `by` label of the sketch, with its value as the metrics show it.
+    """
     start_logging(level="warning")
+    if (key is None) == (partition is None):
+        raise UsageError("Give either --key or --partition.")
     period = parse_time_range(since, until)
     config = source.load()
-    stream, sketch = _chosen_sketch(config, stream_name, sketch_name)
-    records = RecentRecords(stream, config)
+    streams = chosen_streams(config, stream_name)
+    if key is None:
+        streams = [replace(stream, sketches=(_PARTITIONS,)) for stream in streams]
+        sketch_name, key = _PARTITIONS.name, str(partition)
+    stream, sketch = _chosen_sketch(streams, sketch_name)
+    sketch, group = _narrowed(sketch, stream, where)
+    records = RecentRecords(_of_wanted_topics(stream, sketch, group), config)
     records.require_topics()
     masker = Masker.of(config.secret, records.cluster_id) if sketch.masks else CLEAR
-    activity = Activity(stream, sketch, config, key, masker, period.span)
+    activity = Activity(stream, sketch, config, key, group, masker, period.span)
     for batch in with_progress(records.since(period.start, period.stop), records, stream.name):
         activity.add(batch)
     report = document(activity, contrast(activity, config))
@@ -111,19 +138,41 @@ def explain(
         click.echo("\n".join(map(printable, lines(report, config.kafka["bootstrap.servers"]))))
 
 
-def _chosen_sketch(
-    config: Config, stream_name: str | None, name: str
-) -> tuple[StreamSpec, SketchSpec]:
-    """Returns the one sketch that the flags name, with its stream."""
-    pairs = [(s, sketch) for s in chosen_streams(config, stream_name) for sketch in s.sketches]
+def _chosen_sketch(streams: Sequence[StreamSpec], name: str) -> tuple[StreamSpec, SketchSpec]:
+    """Returns the one sketch that has this name, with its stream."""
+    pairs = [(stream, sketch) for stream in streams for sketch in stream.sketches]
     named = [(stream, sketch) for stream, sketch in pairs if sketch.name == name]
     if not named:
         names = list(dict.fromkeys(sketch.name for _, sketch in pairs))
         remedy = did_you_mean(name, names, likeness=0.8) or f"Choose {listed(names)}."
         raise UsageError(f"--sketch: there is no sketch {name!r}. {remedy}")
     if len(named) > 1:
-        streams = listed(stream.name for stream, _ in named)
-        raise UsageError(f"Several streams have the sketch {name}. Add --stream {streams}.")
+        choices = listed(stream.name for stream, _ in named)
+        raise UsageError(f"Several streams have {name}. Add --stream {choices}.")
     if named[0][1].selection.numeric:
         raise UsageError(f"--sketch: {name} measures numbers, and has no keys to explain.")
     return named[0]
+
+
+def _narrowed(
+    sketch: SketchSpec, stream: StreamSpec, where: Sequence[str]
+) -> tuple[SketchSpec, GroupFilter]:
+    """Returns the sketch with the tests of --where added, and the labels that --where names."""
+    group: GroupFilter = {}
+    tests = []
+    for text in where:
+        label, equals, value = text.partition("=")
+        if not (equals and label in sketch.labels):
+            tests.append(text)
+        elif value != OTHER:  # the records do not tell which groups the service had no room for
+            group.setdefault(label, []).append(value)
+    conditions = (*sketch.selection.where, *parse_where(where_setting(tests), stream))
+    return replace(sketch, selection=replace(sketch.selection, where=conditions)), group
+
+
+def _of_wanted_topics(stream: StreamSpec, sketch: SketchSpec, group: GroupFilter) -> StreamSpec:
+    """Returns the stream with only the topics that a group names, so that no others are read."""
+    for label, field in sketch.selection.by:
+        if field == _TOPIC and (topics := tuple(filter(stream.reads, group.get(label, ())))):
+            return replace(stream, topics=topics)
+    return stream

@@ -1,7 +1,7 @@
 """Defines the options that several commands share, and the variables that stand for options."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
@@ -21,6 +21,8 @@ from consumer.config.specs import Config
 from consumer.kafka.reader import RecentRecords
 from consumer.records import Batch
 from consumer.runtime import HOUR, SECOND, UsageError, wall_clock
+from consumer.settings.fields import parse_path
+from consumer.settings.nodes import SettingError
 from consumer.settings.parsers import duration_remedy, parse_duration
 
 _Command = Callable[..., None]
@@ -136,6 +138,48 @@ def with_variables(command: click.Command) -> click.Command:
             names = (flag[2:].upper().replace("-", "_") for flag in option.opts if flag[1] == "-")
             option.envvar = [f"SKETCHWATCH_{name}" for name in names]
     return command
+
+
+# --where: tests such as value.status>=500.
+
+_TESTS = {"!=": "ne", ">=": "gte", "<=": "lte", "==": "eq", "=": "eq", ">": "gt", "<": "lt"}
+_TESTS |= {"~": "matches"}
+_OPERATOR = re.compile("|".join(_TESTS))
+
+where_option = click.option(
+    "--where",
+    multiple=True,
+    type=LINES,
+    metavar="FIELD=VALUE",
+    help="Only such records; also != > >= < <= and ~ for a pattern. May repeat.",
+)
+
+
+def where_setting(texts: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Returns the --where flags as the `where` of a file."""
+    where: dict[str, dict[str, Any]] = {}
+    for field, test, value in map(_condition, texts):
+        tests = where.setdefault(field, {})
+        if test in ("eq", "ne"):
+            tests.setdefault(test, []).append(value)
+        elif tests.setdefault(test, value) != value:
+            raise UsageError(f"--where: {field} has the same test twice. Leave one out.")
+    return where
+
+
+def _condition(text: str) -> tuple[str, str, str]:
+    """Splits a --where into field, test and value, at the first operator after a valid field."""
+    splits = [
+        (text[: match.start()].strip(), _TESTS[match[0]], text[match.end() :].strip())
+        for match in _OPERATOR.finditer(text)
+    ]
+    for split in splits:
+        with suppress(SettingError):
+            parse_path(split[0])
+            return split
+    if not splits:
+        raise UsageError("--where needs a test, as in value.tenant=acme or 'value.status>=500'.")
+    return splits[-1]  # refused with the other mistakes
 
 
 # --since and --until: durations, clock times and ISO 8601.

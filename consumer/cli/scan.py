@@ -2,7 +2,6 @@
 
 import gc
 import json
-import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -25,6 +24,8 @@ from consumer.cli.options import (
     parse_time_range,
     source_options,
     time_range_options,
+    where_option,
+    where_setting,
     with_progress,
 )
 from consumer.config.load import Connection, from_flags, load_file
@@ -164,9 +165,6 @@ def _of_topics(batch: Batch, topics: set[str]) -> Batch:
 
 # Without -c, flags such as --field and --where become the settings of one stream.
 
-_TESTS = {"!=": "ne", ">=": "gte", "<=": "lte", "==": "eq", "=": "eq", ">": "gt", "<": "lt"}
-_TESTS |= {"~": "matches"}
-_OPERATOR = re.compile("|".join(_TESTS))
 _ENCODING_FLAGS = ("format", "key_format", "pattern")
 
 
@@ -175,13 +173,7 @@ def _question_options(command: Callable[..., None]) -> Callable[..., None]:
     several: dict[str, Any] = {"multiple": True, "type": LINES, "metavar": "FIELD"}
     options = (
         click.option("--field", **several, help="What to count. Several make one key."),
-        click.option(
-            "--where",
-            multiple=True,
-            type=LINES,
-            metavar="FIELD=VALUE",
-            help="Only such records; also != > >= < <= and ~ for a pattern. May repeat.",
-        ),
+        where_option,
         click.option("--by", **several, help="Answer for each value of this field. May repeat."),
         click.option("--weight", metavar="FIELD", help="Add this up, in place of counting."),
         click.option("--format", metavar="NAME", help="Of the values.  [default: json]"),
@@ -199,7 +191,7 @@ def _stream_settings(flags: dict[str, Any], top: int | None) -> dict[str, Any] |
         return None
     shared = {
         "field": list(flags["field"]) or "key",
-        "where": _conditions(flags["where"]),
+        "where": where_setting(flags["where"]),
         "by": _labels(flags["by"]),
     }
     shared = {name: setting for name, setting in shared.items() if setting}
@@ -215,33 +207,6 @@ def _stream_settings(flags: dict[str, Any], top: int | None) -> dict[str, Any] |
             "distinct": {"type": "cardinality", **shared},
         },
     }
-
-
-def _conditions(texts: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """Returns the --where flags as the `where` of a file."""
-    where: dict[str, dict[str, Any]] = {}
-    for field, test, value in map(_condition, texts):
-        tests = where.setdefault(field, {})
-        if test in ("eq", "ne"):
-            tests.setdefault(test, []).append(value)
-        elif tests.setdefault(test, value) != value:
-            raise UsageError(f"--where: {field} has the same test twice. Leave one out.")
-    return where
-
-
-def _condition(text: str) -> tuple[str, str, str]:
-    """Splits a --where into field, test and value, at the first operator after a valid field."""
-    splits = [
-        (text[: match.start()].strip(), _TESTS[match[0]], text[match.end() :].strip())
-        for match in _OPERATOR.finditer(text)
-    ]
-    for split in splits:
-        with suppress(SettingError):
-            parse_path(split[0])
-            return split
-    if not splits:
-        raise UsageError("--where needs a test, as in value.tenant=acme or 'value.status>=500'.")
-    return splits[-1]  # refused with the other mistakes
 
 
 def _labels(fields: Sequence[str]) -> dict[str, str]:

@@ -15,8 +15,8 @@ from typing import Any
 from consumer.config.client_file import read_client_file
 from consumer.config.kafka import MSK_PROPERTIES, canonical
 from consumer.config.sketch import sketch_definitions
-from consumer.config.specs import LISTEN, Config, MskSpec
-from consumer.config.stream import STREAM, FileContext, read_stream
+from consumer.config.specs import LISTEN, Condition, Config, MskSpec, StreamSpec
+from consumer.config.stream import STREAM, FileContext, read_conditions, read_stream
 from consumer.config.values import split_topics
 from consumer.settings.fields import FIELD_SCHEMA
 from consumer.settings.nodes import Node, Problems, SourceLine, parse_yaml, read_limited
@@ -97,6 +97,14 @@ def from_flags(
     sections = {"kafka": _flag("-b", None, problems), "streams": _flag("-t", entries, problems)}
     root = _with_connection(_flag("-t", sections, problems), connection)
     return _read_config(root, bool(names), redact, last_secret=secrets.token_hex())
+
+
+def parse_where(where: Mapping[str, Any], stream: StreamSpec) -> tuple[Condition, ...]:
+    """Returns the conditions of --where, which are given as a file would have them."""
+    problems = Problems()
+    conditions = read_conditions(_as_nodes("--where", where, problems), stream)
+    problems.raise_any()
+    return conditions
 
 
 def parse_listen(text: str) -> tuple[str, int]:

@@ -6,7 +6,7 @@ from consumer.columns.patterns import enclosing_groups
 from consumer.config.alerts import with_alerts
 from consumer.config.sketch import RecordStructure, StreamContext, check_secret, read_sketch
 from consumer.config.specs import Selection, SketchSpec, StreamSpec
-from consumer.config.values import TIMEZONE, WINDOWS, in_timezone
+from consumer.config.values import TIMEZONE, WHERE, WINDOWS, Condition, in_timezone
 from consumer.fields import FieldPath
 from consumer.formats.catalog import FORMATS
 from consumer.formats.framing import FRAMINGS, SPLITS
@@ -93,6 +93,16 @@ def _structure(node: Node, values: Values) -> RecordStructure:
         values.get("key_format", None if node.has("key_format") else StreamSpec.key_format),
         enclosing_groups(values["pattern"]) if "pattern" in values else groups,
     )
+
+
+def read_conditions(node: Node, stream: StreamSpec) -> tuple[Condition, ...]:
+    """Returns the conditions of a `where` for a stream's records, and reports its mistakes."""
+    groups = enclosing_groups(stream.pattern) if stream.pattern else {}
+    structure = RecordStructure(stream.format, stream.key_format, groups)
+    tests = WHERE.read(node) or []
+    for entry, condition in tests:
+        structure.check(entry, condition.field)
+    return tuple(condition for _, condition in tests)
 
 
 def _check_pattern(node: Node, format: str | None) -> None:

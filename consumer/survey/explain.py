@@ -1,4 +1,4 @@
-"""Finds out what one key was doing in a time range.
+"""Finds out what one key or partition was doing in a time range.
 
 `Activity` counts the key exactly, and samples its records and the others. `contrast` then finds
 the fields whose values set the key's records apart.
@@ -23,7 +23,7 @@ from consumer.config.specs import Config, SketchSpec, StreamSpec
 from consumer.extract.extractor import Extractor
 from consumer.fields import Call, Field, FieldPath, encloses, outer_scope, paths_of, scope_of
 from consumer.kafka.interface import MessageBatch, headers_of
-from consumer.keys import CUT, key_of, label_of, shorten
+from consumer.keys import CUT, NONE, key_of, label_of, shorten
 from consumer.masking import Masker
 from consumer.query.lookup import meanings
 from consumer.records import Indexes, KeyColumn, Rows
@@ -45,6 +45,9 @@ _ROUND_STEPS = (
     *(n * HOUR for n in (1, 2, 3, 6, 12)),
 )
 _MOST_GROUPS = 1000
+
+GroupFilter = dict[str, list[str]]
+"""A filter has the values that some `by` labels must have, as the metrics show them."""
 
 
 class RecordPlace(NamedTuple):
@@ -114,11 +117,14 @@ class Activity:
         sketch: SketchSpec,
         config: Config,
         key: str,
+        group: GroupFilter,
         masker: Masker,
         period: range,
     ) -> None:
         """Takes the key as a person gave it: in clear text, or as its label shows it."""
         self.stream, self.sketch, self.masker, self.period = stream, sketch, masker, period
+        self.group = group
+        self.is_partition = sketch.selection.key == FieldPath("partition")
         self._meanings = partial(meanings, key, "either", sketch, config.secret, masker)
         self._stored: bytes | None = None
         self.label = self._meanings(lambda _: None)[0].label
@@ -141,15 +147,25 @@ class Activity:
         for piece, extracted in self.tally.extract(batch):
             rows, origins = extracted.rows[name], extracted.origins[name]
             records = start + (np.arange(len(rows)) if origins is None else origins)
-            is_own = self.is_own(rows.keys)
+            is_own, is_other = self.sides(rows)
             self._count(self.own, batch, records, rows, is_own)
-            self._count(self.others, batch, records, rows, ~is_own)
+            self._count(self.others, batch, records, rows, is_other)
             if is_own.any():
                 self._note_places(batch, records[is_own])
                 self._count_groups([column.filter(is_own).tolist() for column in rows.by])
             start += len(piece)
 
-    def is_own(self, keys: KeyColumn) -> Mask:
+    def sides(self, rows: Rows) -> tuple[Mask, Mask]:
+        """Tells which rows are the key's, and which the others', within the wanted groups."""
+        is_wanted = np.ones(len(rows), np.bool_)
+        for name, column in zip(self.sketch.labels, rows.by, strict=True):
+            if labels := self.group.get(name):
+                values = [v for v in column.unique().tolist() if label_of(self.masker(v)) in labels]
+                is_wanted &= mask_of(pc.is_in(column, pa.array(values, pa.binary())))
+        is_own = self._is_own(rows.keys)
+        return is_wanted & is_own, is_wanted & ~is_own
+
+    def _is_own(self, keys: KeyColumn) -> Mask:
         """Tells which keys are the one that was asked about. Its first meaning to occur stands."""
         if self._stored is None:
             for meaning in self._meanings(partial(self._trace, keys)):
@@ -201,6 +217,7 @@ def place_of(batch: MessageBatch, index: int) -> RecordPlace:
 
 
 _SHOWN = 8
+_HEAVIEST_KEYS = 5
 _LEAST_DIFFERENCE = 0.2
 _LEAST_RECORDS = 3
 _LEAST_SIGMAS = 4
@@ -217,7 +234,7 @@ class Finding:
     """A finding is one way in which a field differs between the key's records and the others."""
 
     field: FieldPath
-    measure: Literal["share", "absent", "distinct", "median"]
+    measure: Literal["share", "absent", "distinct", "median", "heaviest"]
     own: float
     others: float | None
     """This is None if there is no other traffic."""
@@ -239,7 +256,8 @@ class _SampledSide:
         self._scope = selector.scope
         faults = selector.faults(self.table)
         rows, _ = selector.rows(self.table, faults)
-        self._entries = np.flatnonzero(faults == 0)[activity.is_own(rows.keys) == is_own]
+        own, others = activity.sides(rows)
+        self._entries = np.flatnonzero(faults == 0)[own if is_own else others]
 
     def texts(self, field: Field) -> list[bytes]:
         """Returns the distinct values of a field."""
@@ -265,7 +283,10 @@ class _SampledSide:
 
 
 def contrast(activity: Activity, config: Config) -> list[Finding]:
-    """Returns what sets the key apart: the most telling finding first, and one for each field."""
+    """Returns what sets the key apart: the most telling finding first, and one for each field.
+
+    A partition's heaviest record keys come before those.
+    """
     if not activity.own.count:
         return []
     stream, selection, policy = activity.stream, activity.sketch.selection, ExamplePolicy(config)
@@ -281,22 +302,32 @@ def contrast(activity: Activity, config: Config) -> list[Finding]:
 
     policy.note_redacted(redacted, texts_of)
     counts_networks = selection.prefix is not None or selection.prefix6 is not None
-    findings = []
+    counted = () if counts_networks else tuple(paths_of(selection.key))
+    found = []
     for field in fields:
-        if (field in paths_of(selection.key) and not counts_networks) or policy.hides_path(field):
-            continue
-        best = max(_candidates(field, own, others), key=lambda each: each.score, default=None)
-        if best is None:
-            continue
-        value = best.value if isinstance(best.value, bytes) else b""
+        if field not in counted and not policy.hides_path(field):
+            found += heapq.nlargest(1, _candidates(field, own, others), lambda each: each.score)
+    found.sort(key=lambda each: -each.score)
+    heaviest = list(_heaviest(samples[0].key, own)) if activity.is_partition else []
+    findings = []
+    for finding in heaviest + found:
+        value = finding.value if isinstance(finding.value, bytes) else b""
         label = label_of(activity.masker(shorten(value)))
-        is_hidden = policy.hides_value(stream, activity.sketch, best.field, value, texts_of)
-        if best.measure == "share":
-            if label != activity.label:  # or else the field is a copy of the key
-                findings.append(replace(best, value=None if is_hidden else label))
-        elif best.measure != "median" or not is_hidden:
-            findings.append(best)
-    return sorted(findings, key=lambda each: -each.score)[:_SHOWN]
+        is_hidden = policy.hides_value(stream, activity.sketch, finding.field, value, texts_of)
+        if finding.value is None:
+            if finding.measure != "median" or not is_hidden:
+                findings.append(finding)
+        elif activity.is_partition or label != activity.label:  # or else it is a copy of the key
+            findings.append(replace(finding, value=None if is_hidden else label))
+    return findings[: len(heaviest) + _SHOWN]
+
+
+def _heaviest(field: FieldPath, side: _SampledSide) -> Iterator[Finding]:
+    """Yields the commonest values of a field, where NONE stands for its absence."""
+    values = side.values(field)
+    counts = Counter(value for some in values for value in some or [NONE.encode()])
+    for value, count in counts.most_common(_HEAVIEST_KEYS):
+        yield Finding(field, "heaviest", count / len(values), None, 0, value)
 
 
 def _candidates(field: FieldPath, own: _SampledSide, others: _SampledSide) -> Iterator[Finding]:

@@ -28,6 +28,8 @@ def document(activity: Activity, findings: Sequence[Finding]) -> Document:
         "stream": activity.stream.name,
         "sketch": sketch.name,
         "key": activity.label,
+        "is_partition": activity.is_partition,
+        "within": activity.group,
         "since": iso_time(activity.period.start),
         "until": iso_time(activity.period.stop),
         "records": activity.tally.records,
@@ -62,6 +64,11 @@ def document(activity: Activity, findings: Sequence[Finding]) -> Document:
             for time, (topic, number), offset in sorted(places)
         ],
         "sampled": not (own.sample.is_complete and others.sample.is_complete),
+        "record_keys": [
+            {"key": each.value, "share": each.own}
+            for each in findings
+            if each.measure == "heaviest"
+        ],
         "findings": [
             {
                 "field": field_text(each.field),
@@ -72,6 +79,7 @@ def document(activity: Activity, findings: Sequence[Finding]) -> Document:
                 "others": each.others,
             }
             for each in findings
+            if each.measure != "heaviest"
         ],
     }
 
@@ -80,8 +88,10 @@ def lines(report: Document, brokers: str) -> Iterator[str]:
     """Yields a document as text. `brokers` goes into the commands that open example records."""
     since, until = _local(report["since"]), _local(report["until"])
     end = f"{until:%H:%M:%S}" if since.date() == until.date() else f"{until:%Y-%m-%d %H:%M:%S}"
+    subject = f"Partition {report['key']}" if report["is_partition"] else report["key"]
+    within = "".join(f" {name}={v}" for name, values in report["within"].items() for v in values)
     yield (
-        f"{report['key']} in {report['stream']}/{report['sketch']}, "
+        f"{subject} in {report['stream']}/{report['sketch']}{within}, "
         f"from {since:%Y-%m-%d %H:%M:%S} to {end} {until:%Z}"
     )
     yield ""
@@ -91,6 +101,11 @@ def lines(report: Document, brokers: str) -> Iterator[str]:
     yield ""
     yield from _chart(report["course"], since, until)
     yield ""
+    if report["record_keys"]:
+        yield "Its heaviest record keys:"
+        for each in report["record_keys"]:
+            yield f"  {_percent(each['share']):>8}  {abridged(each['key'] or '(redacted)')}"
+        yield ""
     yield "What sets it apart, judged by a sample:" if report["sampled"] else "What sets it apart:"
     width = max((len(each["field"]) for each in report["findings"]), default=0)
     yield from (f"  {each['field']:{width}}  {_finding(each)}" for each in report["findings"])

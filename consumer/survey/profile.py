@@ -56,7 +56,7 @@ class Sample:
         *_, (_, stop) = islice(self._extractor.pieces(batch), _MAX_PIECES)  # they may unpack
         self._batch = PickedBatch(batch, range(stop))
         used = {path.root: path.until(wrappers(path)) for path in reversed(stream_paths(stream))}
-        self._key = used.get("key", FieldPath("key"))
+        self.key = used.get("key", FieldPath("key"))
         self._value = used.get("value", FieldPath("value"))
 
     @cached_property
@@ -74,12 +74,12 @@ class Sample:
             values = list(leaves(self._value))
         names = member_names([dict(each or ()) for each in self._batch.headers])
         headers = (FieldPath("header", (name,)) for name in names if not name.startswith("__"))
-        return [*values, *leaves(self._key), *headers]
+        return [*values, *leaves(self.key), *headers]
 
     def table(self, paths: Iterable[FieldPath]) -> Table:
         """Returns a table that has these paths, and those of the stream's sketches."""
         stream, extractor = self._stream, self._extractor
-        wanted = [self._key, self._value, *stream_paths(stream), *paths]
+        wanted = [self.key, self._value, *stream_paths(stream), *paths]
         decoders = decoders_for(wanted, stream, self._config, extractor.decoders)
         table, _ = extractor.tabulate(self._batch, decoders)
         for path in decoders:

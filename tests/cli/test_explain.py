@@ -172,6 +172,56 @@ def test_a_backslash_in_a_key_is_no_escape(explain, memory, settings):
     assert explain(r"C:\build\x64", "--json", **settings)["count"] == 3
 
 
+@pytest.mark.parametrize(
+    "by", ["value.group", ["value.group", "topic"], {"first": ["value.none", "value.group"]}]
+)
+def test_every_group_is_named_by_its_label(explain, memory, by):
+    groups = ["a", " a ", "a=b", "=a", "", None, "__none__", "__other__", "1", "1.0", "null"]
+    groups += ["\x01", r"\x01", "ann@example.org", "long" * 100, "\x01" * 100]
+    for count, group in enumerate(groups, 1):
+        memory.produce(
+            "t", [record("k", {"group": group})] * count + [record("j", {"group": group})]
+        )
+    shown = explain("k", "--json", by={"g": by})["groups"]
+    assert len(shown) == len(groups)
+    for each in shown:
+        told = explain("k", "--json", f"--where=g={each['labels']['g']}", by={"g": by})
+        assert (told["count"], told["total"]) == (each["count"], each["count"] + 1)
+
+
+def test_a_key_is_compared_only_within_what_where_picks(explain, memory):
+    def of(key, region, path, count):
+        return [record(key, {"region": region, "path": path})] * count
+
+    memory.produce(
+        "t", of("k", "eu", "/a", 80) + of("j", "eu", "/b", 20) + of("j", "us", "/a", 900)
+    )
+    for where in ("region=eu", "value.region=eu", "value.region~^e"):
+        told = explain("k", "--json", "--where", where, "--where=topic=t", by="value.region")
+        assert (told["count"], told["total"]) == (80, 100)
+        assert shares(told) == {"value.path": "/a"}
+    with pytest.raises(UsageError, match=r"--where.*has no parts"):
+        explain("k", "--where", "key.part=1")
+
+
+def test_a_partition_is_told_by_its_keys_and_fields(explain, sketchwatch, memory):
+    def on(partition, keys, build):
+        return [record(key, {"build": build}) | {"partition": partition} for key in keys]
+
+    memory.produce("t", on(1, ["hot"] * 60 + [None] * 30 + ["a"] * 10, "new"))
+    memory.produce("t", on(0, map(str, range(50)), "old"))
+    told = explain("1", "--json", "--where=topic=t", field="partition", by="topic")
+    assert [tuple(each.values()) for each in told["record_keys"]] == [
+        ("hot", 0.6),
+        ("__none__", 0.3),
+        ("a", 0.1),
+    ]
+    assert shares(told)["value.build"] == "new"
+    flags = ("explain", "-b", "memory:9092", "-t", "t", "--partition=1")
+    assert "60%  hot" in sketchwatch(*flags)
+    assert "hot" not in sketchwatch(*flags, "--redact")
+
+
 def test_a_wrong_sketch_is_explained(explain):
     with pytest.raises(UsageError, match="no keys"):
         explain("k", type="quantile", field="value.ms")
