@@ -26,6 +26,7 @@ from consumer.state.checkpoint import Partition, Position
 log = logging.getLogger(__name__)
 
 _RESPONSE_BYTES = 48 * 2**10
+_LARGE_KEY_RESPONSE_BYTES = 12 * 2**10
 _DISTANT_RESPONSE_BYTES = 192 * 2**10
 _DISTANT_SECONDS = 0.02
 _STATE_RESPONSE_BYTES = 4 * 2**20  # stored panes are compressed already, so they do not grow
@@ -71,10 +72,10 @@ class ConfluentConsumer(Consumer):
         self._seconds_waited = 0.0
 
     def poll(self, timeout: float) -> Fetched:
-        self._resize_queue()
+        self._reconnect_if_unsuitable()
         fetched = super().poll(timeout)
         if self._has_large_keys:  # a long queue must not go on filling while these are counted
-            self._resize_queue()
+            self._reconnect_if_unsuitable()
         return fetched
 
     def close(self) -> None:
@@ -84,37 +85,33 @@ class ConfluentConsumer(Consumer):
             self._clients.give_back(self._client, self._settings, is_usable=self._is_reusable)
             self._client, self._is_reusable = None, False
 
-    @property
-    def _queue_records(self) -> int:
-        return _LONG_QUEUE if self._is_busy and not self._has_large_keys else _SHORT_QUEUE
-
-    def _resize_queue(self) -> None:
-        """Changes to another client if the queue has the wrong length, twice at most in all."""
-        if (
-            self._client is not None
-            and self._settings["queued.min.messages"] != self._queue_records
-        ):
-            positions = dict(self.positions)
-            self.close()
-            self.seek(positions)
-
-    def _connect(self) -> confluent_kafka.Consumer:
-        """Returns a client with the limits that suit the topic, the network and the traffic."""
+    def _suitable_settings(self) -> dict[str, int]:
+        """Returns the limits that suit the topic, the network and the records seen so far."""
         if self._for_state:
             response_bytes = _STATE_RESPONSE_BYTES
+        elif self._has_large_keys:
+            response_bytes = _LARGE_KEY_RESPONSE_BYTES
         elif (self._clients.round_trip_seconds or 0) > _DISTANT_SECONDS:
             response_bytes = _DISTANT_RESPONSE_BYTES
         else:
             response_bytes = _RESPONSE_BYTES
         response_bytes = int(self._clients.properties.get("fetch.max.bytes", response_bytes))
-        self._settings = fetch_settings(response_bytes, self._queue_records)
+        queue = _LONG_QUEUE if self._is_busy and not self._has_large_keys else _SHORT_QUEUE
         # Before Kafka 3.8 the wait is also the deadline of a read from tiered storage.
-        self._settings["fetch.wait.max.ms"] = 100 if self._for_state else 500
-        return self._clients.borrow_consumer(self._settings)
+        wait = 100 if self._for_state else 500
+        return {**fetch_settings(response_bytes, queue), "fetch.wait.max.ms": wait}
+
+    def _reconnect_if_unsuitable(self) -> None:
+        """Changes to a client with other limits. Each reason for that arises once at most."""
+        if self._client is not None and self._settings != self._suitable_settings():
+            positions = dict(self.positions)
+            self.close()
+            self.seek(positions)
 
     def _start_fetching(self, positions: Mapping[Partition, Position]) -> None:
         if self._client is None:
-            self._client = self._connect()
+            self._settings = self._suitable_settings()
+            self._client = self._clients.borrow_consumer(self._settings)
             self._clients.watchdog.watch(self._is_connected)
         self._client.incremental_assign([_topic_partition(*each) for each in positions.items()])
         topics = {partition.topic for partition in positions}

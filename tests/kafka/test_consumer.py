@@ -64,6 +64,7 @@ def test_few_large_keys_are_fetched_ahead(ordinary):
     queued = Queued([{"key": b"user"}] * ordinary + [{"key": LARGE}] * 200)
     queued.batches()
     assert queued.settings["queued.min.messages"] * len(LARGE) < 16 * MIB
+    assert queued.settings["fetch.max.bytes"] <= 12 * 1024
 
 
 @pytest.mark.parametrize(
