@@ -59,7 +59,7 @@ class Pane:
 
     @classmethod
     def merged(cls, plan: SketchPlan, panes: Sequence["Pane"], rows: Rows | None = None) -> "Pane":
-        """The records of the panes and the rows. The result may be one of the panes."""
+        """Returns a pane with the records of the panes and the rows. It may be one of the panes."""
         if len(panes) == 1 and rows is None and len(panes[0].missed) <= plan.spec.max_groups:
             return panes[0]
         members = [_Members(p.labels, p.volumes[: len(p.missed)]) for p in panes]

@@ -212,7 +212,7 @@ class PartWriter:
         self._last_watermark = 0
 
     def fill(self, checkpoint: Checkpoint, watermark: int, *, seal: bool) -> None:
-        """Add this sketch's changes. With `seal`, leave no part that is still to be replaced."""
+        """Adds the sketch's changes. With `seal`, it leaves no part that is yet to be replaced."""
         gains = self.buffer.drain(watermark)
         horizons = {ring: ring.horizon(watermark) for ring in self.plan.layout.rings}
         for by_pane in self._open, self._seals:
