@@ -1,5 +1,7 @@
 """Writes the committed files that are made from others: `make dashboards`."""
 
+import re
+import tomllib
 from pathlib import Path
 
 import yaml
@@ -10,14 +12,33 @@ from deploy.grafana.health import health
 from deploy.grafana.traffic import traffic
 
 DEPLOY = Path(__file__).parent
+_NAME_THE_VERSION = (
+    DEPLOY / "helm/sketchwatch/Chart.yaml",
+    DEPLOY / "kubernetes/components/pod/pod.yaml",
+    DEPLOY.parent / "docs/deployment.md",
+)
 
 
 def generated_files() -> dict[Path, str]:
+    """Returns the text that each file should have. The chart links to the rules and dashboards."""
     return {
+        **{path: _with_version(path) for path in _NAME_THE_VERSION},
         DEPLOY / "grafana/dashboards/traffic.json": _json(traffic()),
         DEPLOY / "grafana/dashboards/health.json": _json(health()),
         DEPLOY / "kubernetes/components/monitoring/prometheus-rule.yaml": _prometheus_rule(),
     }
+
+
+def version() -> str:
+    """Returns the version in pyproject.toml."""
+    project = tomllib.loads((DEPLOY.parent / "pyproject.toml").read_text(encoding="utf-8"))
+    return str(project["project"]["version"])
+
+
+def _with_version(path: Path) -> str:
+    """Returns a file's text with the project's version as the chart's and as the image's tag."""
+    pattern = r"(?m)(^version: |^appVersion: |sketchwatch:)\d+\.\d+\.[\w.-]+"
+    return re.sub(pattern, rf"\g<1>{version()}", path.read_text(encoding="utf-8"))
 
 
 def _json(dashboard: Dashboard) -> str:

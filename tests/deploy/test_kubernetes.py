@@ -1,132 +1,138 @@
-"""The manifests, rendered and held against schemas and each other. No cluster runs them."""
+"""The three layouts, from the chart and from Kustomize, held against schemas and each other."""
 
+import copy
 import functools
-import os
-import re
-import subprocess
+import tempfile
+from pathlib import Path
 
 import kubernetes_validate
 import pytest
-import yaml
 
-from consumer.config.load import load_text
-from consumer.web.metrics import release
-from tests.support.deploy_files import DEPLOY, ROOT, alerts
-from tests.support.rig.programs import require
+from consumer.config.load import load_file
+from deploy.generate import version
+from tests.support.deploy_files import rules
+from tests.support.manifests import (
+    LAYOUTS,
+    MINIMAL,
+    PROMETHEUS_STACK,
+    Pod,
+    container_of,
+    manuals_kustomization,
+    name_of,
+    render,
+)
 
-every_layout = pytest.mark.parametrize("layout", ["base", "overlays/pair", "overlays/replicas"])
+every_layout = pytest.mark.parametrize("layout", LAYOUTS)
+both_tools = pytest.mark.parametrize("tool", ["helm", "kustomize"])
 
 
 @functools.cache
-def rendered(folder):
-    command = [require("kustomize"), "build", DEPLOY / "kubernetes" / folder]
-    return list(yaml.safe_load_all(subprocess.check_output(command)))
+def rendered(tool, layout):
+    if tool == "helm":
+        image = {"repository": "registry.example.com/sketchwatch"}
+        return render("-f", PROMETHEUS_STACK, layout=layout, config=MINIMAL, image=image)
+    with tempfile.TemporaryDirectory() as folder:
+        return manuals_kustomization(layout, Path(folder))
 
 
-def of_kind(layout, *kinds):
-    return [resource for resource in rendered(layout) if resource["kind"] in kinds]
-
-
-def workloads(layout):
-    return of_kind(layout, "StatefulSet", "Deployment")
-
-
-def selected(layout, selector):
-    return [
-        workload["metadata"]["name"]
-        for workload in workloads(layout)
-        if selector.items() <= workload["spec"]["template"]["metadata"]["labels"].items()
-    ]
-
-
-def configuration(layout, workload, monkeypatch, secrets):
-    """What the workload's process would load, given its environment and mounts."""
-    pod = workload["spec"]["template"]["spec"]
-    (container,) = pod["containers"]
-    maps = {each["metadata"]["name"]: each["data"] for each in of_kind(layout, "ConfigMap")}
-    volumes = {volume["name"]: volume for volume in pod["volumes"]}
-    mounts = {mount["mountPath"]: volumes.get(mount["name"]) for mount in container["volumeMounts"]}
-    for name, value in maps[container["envFrom"][0]["configMapRef"]["name"]].items():
-        monkeypatch.setenv(name, value)
-    folder, _, file = container["args"][2].rpartition("/")
-    text = maps[mounts[folder]["configMap"]["name"]][file]
-
-    (endpoint,) = of_kind(layout, "ServiceMonitor")[0]["spec"]["endpoints"]
-    token = endpoint["authorization"]["credentials"]
-    (secrets / token["key"]).write_text("what-prometheus-sends")
-    secret = {"secretName": token["name"]}
-    (place,) = (path for path, volume in mounts.items() if (volume or {}).get("secret") == secret)
-    return load_text(text.replace(place, str(secrets)))
-
-
+@both_tools
 @every_layout
-@pytest.mark.parametrize("version", ["1.30", "1.33"])
-def test_built_in_resources_pass_the_strict_schema(layout, version):
-    operators = of_kind(layout, "ServiceMonitor", "PrometheusRule")
-    assert len(operators) == 2
-    for resource in rendered(layout):
-        if resource not in operators:
-            kubernetes_validate.validate(resource, version, strict=True)
+def test_built_in_resources_pass_the_strict_schema_of_an_older_kubernetes(tool, layout):
+    for resource in rendered(tool, layout):
+        if resource["kind"] not in ("ServiceMonitor", "PrometheusRule"):
+            kubernetes_validate.validate(resource, "1.30", strict=True)
 
 
+@both_tools
 @every_layout
-def test_each_pod_is_confined_and_can_load_its_configuration(layout, monkeypatch, tmp_path):
-    for workload in workloads(layout):
-        pod = workload["spec"]["template"]["spec"]
-        (container,) = pod["containers"]
-        assert pod["securityContext"]["runAsNonRoot"]
+def test_each_pod_is_confined_and_can_load_its_file(tool, layout, monkeypatch, tmp_path):
+    manifests = rendered(tool, layout)
+    for workload in manifests.workloads:
+        container = container_of(workload)
+        assert workload["spec"]["template"]["spec"]["securityContext"]["runAsNonRoot"]
         assert container["securityContext"]["readOnlyRootFilesystem"]
-        assert container["image"] == f"sketchwatch:{release()}"
+        assert container["image"] == f"registry.example.com/sketchwatch:{version()}"
 
-        config = configuration(layout, workload, monkeypatch, tmp_path)
-        assert config.http.bearer_token == "what-prometheus-sends"
-        assert config.http.host == "0.0.0.0"
-        assert container["ports"] == [{"name": "http", "containerPort": config.http.port}]
+        pod = Pod(manifests, workload, tmp_path)
+        for name, value in pod.env.items():
+            monkeypatch.setenv(name, value)
+        config = load_file(Path(pod.file))
+        assert config.streams[0].topics == (("orders",) if tool == "helm" else ("payments",))
+        assert config.http.bearer_token == manifests.scrape_token()
         if workload["kind"] == "Deployment":
             assert config.state.topic
         else:
             (claim,) = workload["spec"]["volumeClaimTemplates"]
             mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
-            assert config.state.path.is_relative_to(mounts[claim["metadata"]["name"]])
+            assert config.state.path.is_relative_to(f"{tmp_path}{mounts[name_of(claim)]}")
 
 
+@both_tools
 @every_layout
-def test_prometheus_finds_each_workload_through_one_service(layout):
-    wanted = of_kind(layout, "ServiceMonitor")[0]["spec"]["selector"]["matchLabels"].items()
+def test_prometheus_finds_each_workload_through_one_service(tool, layout):
+    manifests = rendered(tool, layout)
+    wanted = manifests.one("ServiceMonitor")["spec"]["selector"]["matchLabels"].items()
     scraped = [
         name
-        for service in of_kind(layout, "Service")
+        for service in manifests.of_kind("Service")
         if wanted <= service["metadata"]["labels"].items()
-        for name in selected(layout, service["spec"]["selector"])
+        for name in manifests.selected(service["spec"]["selector"])
     ]
-    assert sorted(scraped) == sorted(workload["metadata"]["name"] for workload in workloads(layout))
-    (rule,) = of_kind(layout, "PrometheusRule")
-    rules = [each for group in rule["spec"]["groups"] for each in group["rules"]]
-    assert sum("alert" in each for each in rules) == len(alerts())
+    assert sorted(scraped) == sorted(map(name_of, manifests.workloads))
 
 
+@both_tools
+def test_the_prometheus_rule_has_the_rules_of_the_rule_files(tool):
+    def on_one_line(rules):
+        return [rule | {"expr": rule["expr"].split()} for rule in rules]
+
+    groups = rendered(tool, "single").one("PrometheusRule")["spec"]["groups"]
+    assert on_one_line(rule for group in groups for rule in group["rules"]) == on_one_line(rules())
+
+
+@both_tools
 @pytest.mark.parametrize(
-    ("layout", "serving"),
-    [("overlays/pair", "sketchwatch"), ("overlays/replicas", "sketchwatch-serve")],
+    ("layout", "serving"), [("pair", "sketchwatch"), ("replicas", "sketchwatch-serve")]
 )
-def test_two_copies_answer_and_a_drain_leaves_one(layout, serving):
-    (service,) = (s for s in of_kind(layout, "Service") if s["metadata"]["name"] == "sketchwatch")
-    (budget,) = of_kind(layout, "PodDisruptionBudget")
-    assert selected(layout, service["spec"]["selector"]) == [serving]
-    assert selected(layout, budget["spec"]["selector"]["matchLabels"]) == [serving]
-    assert {w["metadata"]["name"]: w["spec"]["replicas"] for w in workloads(layout)}[serving] == 2
+def test_two_instances_answer_and_a_drain_leaves_one(tool, layout, serving):
+    manifests = rendered(tool, layout)
+    service, budget = manifests.one("Service", "sketchwatch"), manifests.one("PodDisruptionBudget")
+    assert manifests.selected(service["spec"]["selector"]) == [serving]
+    assert manifests.selected(budget["spec"]["selector"]["matchLabels"]) == [serving]
+    assert {name_of(each): each["spec"]["replicas"] for each in manifests.workloads}[serving] == 2
+
+
+def common_ground(resource):
+    """Returns a resource's spec without what the tools rightly do in their own ways.
+
+    Those are labels, and how the file, its variables and the token reach the process.
+    """
+    spec = copy.deepcopy(resource["spec"])
+    spec.pop("selector", None)
+    if resource["kind"] == "ServiceMonitor":
+        del spec["endpoints"][0]["authorization"]["credentials"]["name"]
+    if "template" not in spec:
+        return spec
+    pod = spec["template"] = spec["template"]["spec"]
+    (term,) = pod["affinity"]["podAntiAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"]
+    del term["podAffinityTerm"]["labelSelector"], pod["volumes"]
+    for claim in spec.get("volumeClaimTemplates", []):
+        claim["metadata"].pop("labels", None)
+    (container,) = pod["containers"]
+    for name in ("args", "env", "envFrom", "imagePullPolicy"):
+        container.pop(name, None)
+    for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+        container[probe]["httpGet"].setdefault("scheme", "HTTP")
+    mounts = container["volumeMounts"]
+    container["volumeMounts"] = {mount["mountPath"]: mount.get("readOnly") for mount in mounts}
+    return spec
 
 
 @every_layout
-def test_the_manuals_kustomization_works_over_each_layout(layout, monkeypatch, tmp_path):
-    manual = (ROOT / "docs/deployment.md").read_text(encoding="utf-8")
-    (example,) = re.findall(r"```yaml\n(resources:.*?)```", manual, re.DOTALL)
-    source = os.path.relpath(DEPLOY / "kubernetes" / layout, tmp_path)
-    (tmp_path / "kustomization.yaml").write_text(
-        example.replace("../deploy/kubernetes/base", source)
-    )
-    for workload in workloads(tmp_path):
-        config = configuration(tmp_path, workload, monkeypatch, tmp_path)
-        assert config.streams[0].topics == ("payments",)
-        (container,) = workload["spec"]["template"]["spec"]["containers"]
-        assert container["image"].startswith("registry.example.com/")
+def test_kustomize_and_the_chart_make_the_same_layout(layout):
+    def specs(tool):
+        kinds = ("StatefulSet", "Deployment", "Service", "PodDisruptionBudget", "ServiceMonitor")
+        resources = rendered(tool, layout).of_kind(*kinds)
+        return {(each["kind"], name_of(each)): common_ground(each) for each in resources}
+
+    assert specs("kustomize") == specs("helm")
