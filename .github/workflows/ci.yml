@@ -4,6 +4,7 @@ on:
   push:
     branches: [main]
   pull_request:
+  workflow_call:
 
 permissions:
   contents: read
@@ -20,10 +21,9 @@ jobs:
         with:
           python-version: "3.11"
           cache: pip
-      - uses: actions/setup-go@v6
+      - uses: mamba-org/setup-micromamba@v2
         with:
-          go-version: stable
-          cache: false
+          init-shell: none
       - name: Install servers, then make lint and make test
         run: .ci/run
 

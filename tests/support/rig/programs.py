@@ -18,4 +18,6 @@ def require(program, *other_names):
     for name in (program, *other_names):
         if path := shutil.which(name):
             return path
+    if program in os.environ.get("UNOBTAINABLE_PROGRAMS", "").split():
+        pytest.skip(f".ci/run cannot install {program} on this machine")
     return unavailable(f"{program} is not on PATH")
