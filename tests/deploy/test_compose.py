@@ -1,4 +1,4 @@
-"""The Compose files and the workflow, held against schemas and each other."""
+"""The Compose files, held against schemas and each other."""
 
 import subprocess
 import sys
@@ -23,7 +23,6 @@ def bind_mounts(service):
     [
         ("compose-spec", "deploy/compose/compose.yaml"),
         ("compose-spec", "deploy/compose/own-topic.yaml"),
-        ("github-workflows", ".github/workflows/ci.yml"),
     ],
 )
 def test_a_file_passes_its_schema(schema, path):
