@@ -28,7 +28,7 @@ class Call:
     arguments: tuple[str | int, ...] = ()
 
 
-Root = Literal["key", "value", "topic", "partition", "size", "header"]
+Root = Literal["key", "value", "topic", "partition", "size", "header", "delay", "decode_error"]
 Step = str | int | Each | Lookup | Call
 
 

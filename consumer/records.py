@@ -166,6 +166,8 @@ class Skip(StrEnum):
     """The stream's `pattern` is not found in the value, or that of a `match` step."""
     SEVERAL_LINES = "several_lines"
     """The stream's `pattern` is found in more than one line of the value."""
+    WRONG_WIDTH = "wrong_width"
+    """The CSV row has more or fewer cells than the stream has columns."""
     BAD_STEP = "bad_step"
     """One of the field's steps cannot take the value."""
     WRONG_SHAPE = "wrong_shape"

@@ -1,24 +1,32 @@
-"""Reads records from files: one value a line, or the lines that `kcat -J` writes."""
+"""Reads records from files: one value a line, CSV, a JSON document, or the output of `kcat -J`."""
 
 import codecs
 import errno
 import gzip
 import json
+import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from io import BufferedReader
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
+from consumer.formats.flat import DELIMITERS, CsvHeader, find_header, row_pattern
 from consumer.records import MAX_RECORD_BYTES, ColumnBatch, Headers
 from consumer.runtime import NO_TIME, UsageError
 
 STANDARD_INPUT = "-"
 _CHUNK_BYTES = 2**18
+_HEADER_LINES = 100
+_MAX_ROW_BYTES = 2**21  # of a CSV row that has line breaks in its cells
+_Numbered = tuple[Sequence[int], list[bytes]]
+"""These are the line numbers on which some records start, and the records."""
 _NOT_LINES = {
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "the file is UTF-16. Save it as UTF-8",
     (b"\x1f\x8b",): "this is gzip data. Name the file .gz, or pipe it through zcat",
@@ -40,15 +48,32 @@ class InputFile:
         self.position = 0
         """This many bytes of the file have been read, counted before any unpacking."""
         self._path = None if path == STANDARD_INPUT else Path(path)
-        self._first_line = 1
-        self._latest_lines: list[bytes] = []
+        self._unread = self._chunks()
+        self._latest: _Numbered = ((), [])
         with self._usage_errors():
             self.size = (self._path.stat().st_size or None) if self._path else None
 
-    def values(self, topic: str) -> Iterator[ColumnBatch]:
-        """Yields each line that is not blank as a record with no key, headers or timestamp."""
-        for lines in self._tracked_lines():
-            if values := list(filter(bytes.strip, lines)):
+    def csv_header(
+        self, delimiter: str | None = None, wanted: Collection[str] = ()
+    ) -> CsvHeader | None:
+        """Returns the header that the file has if it is CSV. Call it before `values`."""
+        return find_header(self._head.splitlines()[:_HEADER_LINES], delimiter or DELIMITERS, wanted)
+
+    def values(
+        self, topic: str, header: CsvHeader | None = None, *, may_be_json: bool = True
+    ) -> Iterator[ColumnBatch]:
+        """Yields the file's records, which have no keys, headers or timestamps.
+
+        They are the rows of CSV if a header is given, the elements or objects of a JSON document,
+        or else the lines that are not blank.
+        """
+        numbered = self._lines()
+        if header:
+            numbered = _csv_rows(numbered, header)
+        elif may_be_json and _is_json_document(self._head.decode("latin-1")):
+            numbered = self._json_values()
+        for self._latest in numbered:
+            if values := list(filter(bytes.strip, self._latest[1])):
                 count = len(values)
                 nothing = [None] * count
                 times = np.full(count, NO_TIME, np.int64)
@@ -56,25 +81,20 @@ class InputFile:
 
     def kcat_records(self) -> Iterator[ColumnBatch]:
         """Yields the records of a `kcat -J` dump, with their keys, headers and timestamps."""
-        for lines in self._tracked_lines():
-            numbered = enumerate(lines, self._first_line)
-            if records := [
-                self._kcat_record(line, number) for number, line in numbered if line.strip()
-            ]:
+        for numbers, lines in self._lines():
+            numbered = zip(numbers, lines, strict=True)
+            if records := [self._kcat_record(line, at) for at, line in numbered if line.strip()]:
                 keys, values, headers, topics, partitions, times = zip(*records, strict=True)
                 yield ColumnBatch(keys, values, headers, topics, partitions, np.array(times))
 
     def place(self, record: int) -> str:
-        """Returns FILE:LINE for the record that has this index in the latest batch."""
-        numbered = enumerate(self._latest_lines, self._first_line)
-        return f"{self.name}:{[number for number, line in numbered if line.strip()][record]}"
+        """Returns FILE:LINE for the record that has this index in the latest batch of `values`."""
+        numbers, records = self._latest
+        return f"{self.name}:{list(compress(numbers, map(bytes.strip, records)))[record]}"
 
-    def _tracked_lines(self) -> Iterator[list[bytes]]:
-        """Yields lists of lines, and keeps the latest with its first line number for `place`."""
-        for lines in self._lines():
-            self._first_line += len(self._latest_lines)
-            self._latest_lines = lines
-            yield lines
+    @cached_property
+    def _head(self) -> bytes:
+        return next(self._unread, b"")
 
     def _kcat_record(self, line: bytes, number: int) -> tuple[Any, ...]:
         """Returns the key, value, headers, topic, partition and timestamp in a line of a dump."""
@@ -96,21 +116,44 @@ class InputFile:
                 "For a file of bare values leave out --kcat."
             ) from None
 
-    def _lines(self) -> Iterator[list[bytes]]:
+    def _lines(self) -> Iterator[_Numbered]:
         """Yields lists of lines. A line past the size limit is cut, but stays too large."""
         unfinished = bytearray()
-        ended_with_return = False
-        for chunk in self._chunks():
+        ended_with_return, first = False, 1
+        for chunk in filter(None, chain([self._head], self._unread)):
             lines = chunk.removeprefix(b"\n" if ended_with_return else b"").splitlines()
             ended_with_return = chunk.endswith(b"\r")
             tail = b"" if chunk.endswith((b"\n", b"\r")) else lines.pop()
             if lines:
                 lines[0] = bytes(unfinished) + lines[0]
                 unfinished.clear()
-                yield lines
+                yield range(first, first + len(lines)), lines
+                first += len(lines)
             unfinished += tail[: MAX_RECORD_BYTES + 1 - len(unfinished)]
         if unfinished:
-            yield [bytes(unfinished)]
+            yield [first], [bytes(unfinished)]
+
+    def _json_values(self) -> Iterator[_Numbered]:
+        """Yields the elements of JSON arrays, or the objects that follow each other."""
+        text, line = self._head.decode("latin-1"), 1  # one character for each byte
+        # After a damaged record, the next is the first that is indented as the file's first was.
+        indent = found[1] if (found := re.search(r"\{(\s*)", text)) else ""
+        next_record = re.compile(rf"[,}}\n]\s*(?=\{{{indent}\S)")
+        while text:
+            more = b"".join(islice(self._unread, 1 + len(text) // (2 * _CHUNK_BYTES)))
+            numbers, values, start, stop = [], [], 0, 0
+            for begin, stop in _json_spans(text, next_record, is_last=not more):
+                line += text.count("\n", start, start := begin)
+                numbers.append(line)
+                values.append(text[start:stop].replace("\n", " ").encode("latin-1"))
+            yield numbers, values
+            line += text.count("\n", start, stop)
+            if len(text) - stop > MAX_RECORD_BYTES:
+                raise UsageError(
+                    f"{self.name}:{line}: a JSON value is over {MAX_RECORD_BYTES >> 20} MiB. "
+                    "If it holds a list of records, pipe the file through `jq -c '.NAME[]'`."
+                )
+            text = text[stop:] + more.decode("latin-1") if more else ""
 
     def _chunks(self) -> Iterator[bytes]:
         """Yields the file's bytes, unpacked if it is named .gz. Refuses what has no lines."""
@@ -140,6 +183,67 @@ class InputFile:
             raise UsageError(f"{self.name}: the file is {cause}.") from None
         except OSError as error:
             raise UsageError(f"{self.name}: cannot read the file: {error.strerror}.") from None
+
+
+def _csv_rows(numbered: Iterable[_Numbered], header: CsvHeader) -> Iterator[_Numbered]:
+    """Yields the rows after the header, without empty ones and repeats of the header.
+
+    Lines are joined only if they make a sound row together, so an unclosed quote costs one line.
+    """
+    is_row = re.compile(row_pattern(header.delimiter, len(header.columns)).encode()).match
+    filler = f'{header.delimiter}" \t'.encode()
+    first, rows, header_line = 1, [], None
+    for numbers, lines in numbered:
+        if header.lines in numbers:
+            header_line = lines[header.lines - numbers[0]]
+        rows += [
+            line if at > header.lines and line != header_line else b""
+            for at, line in zip(numbers, lines, strict=True)
+        ]
+        opened = None
+        for at in [at for at, row in enumerate(rows) if row.count(b'"') % 2]:
+            if opened is not None and is_row(joined := b"\n".join(rows[opened : at + 1])):
+                rows[opened : at + 1], opened = [joined] + [b""] * (at - opened), None
+            else:
+                opened = at
+        is_pending = opened is not None and sum(map(len, rows[opened:]), len(rows)) < _MAX_ROW_BYTES
+        done = opened if opened is not None and is_pending else len(rows)
+        yield range(first, first + done), [row.strip(filler) and row for row in rows[:done]]
+        first, rows = first + done, rows[done:]
+    yield range(first, first + len(rows)), [row.strip(filler) and row for row in rows]
+
+
+_read_json = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode  # only the end matters
+_BETWEEN_VALUES = re.compile(r"[\s,\[\]]*", re.ASCII)
+
+
+def _is_json_document(head: str) -> bool:
+    """Returns whether a file starts as a JSON array or as objects, but not with one to a line."""
+    head = head.strip()
+    try:
+        first, stop = _read_json(head)
+    except (ValueError, RecursionError):
+        return bool(re.match(r"[\[{][ \t]*[\r\n]\s*[{\"]|\[\s*\{\s*\"", head))
+    if stop == len(head) and type(first) is list:
+        return True
+    return type(first) in (dict, list) and ("\n" in head[:stop] or head[stop : stop + 1] == "{")
+
+
+def _json_spans(
+    text: str, next_record: re.Pattern[str], is_last: bool
+) -> Iterator[tuple[int, int]]:
+    """Yields where each complete value starts and stops. A damaged one lasts up to the next."""
+    stop = 0
+    while (gap := _BETWEEN_VALUES.match(text, stop)) and (start := gap.end()) < len(text):
+        try:
+            stop = _read_json(text, start)[1]
+        except (ValueError, RecursionError) as error:
+            is_cut = getattr(error, "pos", 0) > len(text) - 10 or "Unterminated" in str(error)
+            found = None if is_cut and not is_last else next_record.search(text, start)
+            stop = found.end() if found else len(text)
+        if stop == len(text) and not is_last:
+            return
+        yield start, stop
 
 
 def _bytes(value: Any) -> bytes | None:

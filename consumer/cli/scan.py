@@ -32,7 +32,9 @@ from consumer.config.load import Connection, from_flags, load_file
 from consumer.config.specs import Config, StreamSpec
 from consumer.config.values import label_name
 from consumer.extract.extractor import Extractor, extract_in_pieces
+from consumer.extract.selector import stream_paths
 from consumer.formats.catalog import FORMATS
+from consumer.formats.flat import CsvHeader
 from consumer.kafka.reader import RecentRecords
 from consumer.keys import label_of
 from consumer.masking import Masker
@@ -50,6 +52,11 @@ from consumer.windows.writer import PaneBuffer
 
 # It is fixed, so that the same input gives the same answer. `keyed` is for crafted input.
 _SEED = 1
+_PROBLEMS = {
+    "json": "is not one whole JSON value in UTF-8",
+    "csv": "has an unclosed quote, or not one cell for each column",
+    "logfmt": "has an unclosed quote, or no name=value",
+}
 
 
 class _StreamScan:
@@ -60,9 +67,17 @@ class _StreamScan:
         self.tally = Tally(Extractor(stream, config))
         self.cluster_id: str | None = None
         """With the id of the records' cluster, keys are masked as the service masks them."""
+        self.earlier_hints: list[str] = []
         self._secret = config.secret
         plan = plan_stream(stream, _SEED, config.secret)
         self._buffers = {sketch.spec.name: PaneBuffer(sketch) for sketch in plan.sketches}
+
+    def use_header(self, header: CsvHeader) -> None:
+        """Reads the next records by this header, as each CSV file may have its own."""
+        stream = replace(self.stream, columns=header.columns, delimiter=header.delimiter)
+        if stream != self.tally.extractor.stream:
+            self.tally.extractor = Extractor(stream, self.tally.extractor.config)
+            self.earlier_hints += self.tally.hints()
 
     def add(self, batch: Batch) -> set[Skip]:
         """Counts a batch, and returns the reasons for which any of its records were skipped."""
@@ -93,7 +108,7 @@ class _StreamScan:
 
 
 def _scan_lines(scans: Sequence[_StreamScan], files: Sequence[InputFile]) -> None:
-    """Counts files that have one record value a line, and names the first bad line of each."""
+    """Counts files that hold record values, and names the first bad line of each."""
     if len(scans) > 1:
         names = listed([scanned.stream.name for scanned in scans])
         raise UsageError(f"Say which stream these files are for: --stream {names}.")
@@ -104,17 +119,38 @@ def _scan_lines(scans: Sequence[_StreamScan], files: Sequence[InputFile]) -> Non
             "lines. Use --since, or --kcat with a dump."
         )
     topic = next(iter(stream.named_topics), stream.name)
-    unreadable, problem = {Skip.MALFORMED}, "is not one whole JSON value in UTF-8"
+    unreadable = {Skip.MALFORMED, Skip.WRONG_WIDTH}
+    problem = _PROBLEMS.get(stream.format, "cannot be decoded")
     if stream.pattern:
         unreadable, problem = {Skip.MALFORMED, Skip.NO_MATCH}, "does not match the pattern"
     for file in files:
-        place = None
-        for batch in with_progress(file.values(topic), file, file.name):
+        place = header = None
+        if stream.format == "csv":
+            scans[0].use_header(header := _csv_header(file, stream))
+        batches = file.values(topic, header, may_be_json=stream.format == "json")
+        for batch in with_progress(batches, file, file.name):
             reasons = scans[0].add(batch) & unreadable
             if reasons and place is None:
                 place = printable(file.place(scans[0].first_skipped(batch, reasons)))
         if place:
             click.echo(f"{place}: the line {problem}. All such lines were skipped.", err=True)
+
+
+def _csv_header(file: InputFile, stream: StreamSpec) -> CsvHeader:
+    """Returns the header that names the stream's fields. A file without one has its `columns`."""
+    paths = [path for path in stream_paths(stream) if path.root == "value" and path.steps]
+    wanted = {path.steps[0] for path in paths if isinstance(path.steps[0], str)}
+    if header := file.csv_header(stream.delimiter, wanted or stream.columns):
+        if repeated := [name for name in wanted if header.columns.count(name) > 1]:
+            raise UsageError(f"{file.name}: the header has {repeated[0]!r} twice. Rename one.")
+        return header
+    if stream.columns:
+        return CsvHeader(stream.delimiter or ",", stream.columns, 0)
+    found = file.csv_header(stream.delimiter)
+    names = found.columns if found else ()
+    lacking = min(wanted.difference(names), default="")
+    remedy = did_you_mean(lacking, names) or "If it has no header, give `columns` or --columns."
+    raise UsageError(printable(f"{file.name}: found no header with a column {lacking!r}. {remedy}"))
 
 
 def _scan_dumps(
@@ -165,7 +201,7 @@ def _of_topics(batch: Batch, topics: set[str]) -> Batch:
 
 # Without -c, flags such as --field and --where become the settings of one stream.
 
-_ENCODING_FLAGS = ("format", "key_format", "pattern")
+_ENCODING_FLAGS = ("format", "key_format", "pattern", "delimiter")
 
 
 def _question_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -179,6 +215,8 @@ def _question_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--format", metavar="NAME", help="Of the values.  [default: json]"),
         click.option("--key-format", metavar="NAME", help="Of the keys.  [default: text]"),
         click.option("--pattern", metavar="REGEX", help="For text: its named groups are fields."),
+        click.option("--columns", metavar="A,B", help="For csv that has no header."),
+        click.option("--delimiter", metavar="CHAR", help="For csv. A file's header shows it."),
     )
     for option in reversed(options):
         command = option(command)
@@ -201,6 +239,7 @@ def _stream_settings(flags: dict[str, Any], top: int | None) -> dict[str, Any] |
     encoding = {name: flags[name] for name in _ENCODING_FLAGS if flags[name]}
     return {
         **({"format": "text"} if flags["pattern"] else {}),
+        **({"columns": flags["columns"].replace(", ", ",").split(",")} if flags["columns"] else {}),
         **encoding,
         "sketches": {
             "top": {"type": "frequency", **shared, **weight, **size},
@@ -323,7 +362,7 @@ def scan(
 ) -> None:
     """Sketch files or a time range of topics once, and print the results.
 
-    A file has one record value a line. - is standard input, and .gz is read as it is.
+    A file holds lines, CSV or JSON. - is standard input, and .gz is read as it is.
     Either -c FILE or --field says what to count.
     """
     start_logging(level="warning")
@@ -388,5 +427,5 @@ def _report(scans: Sequence[_StreamScan], top: int | None, as_json: bool) -> Non
     else:
         _print_results(scans, top)
     for scanned in scans:
-        for line in scanned.tally.hints():
+        for line in scanned.earlier_hints + scanned.tally.hints():
             click.echo(printable(line), err=True)

@@ -110,6 +110,8 @@ class Column:
 
     @cached_property
     def numbers(self) -> Numbers:
+        if isinstance(self.values, pa.DoubleArray):
+            return np.asarray(self.values)
         return _numbers_of(self.values if isinstance(self.values, pa.BinaryArray) else self.objects)
 
     def derive(self, values: Values | pa.Array, *faults: Faults, is_text: bool = False) -> "Column":

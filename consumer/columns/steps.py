@@ -258,6 +258,57 @@ def _time(column: Column, layout: str, zone: str = "UTC") -> Column:
     return column.map_distinct(lambda distinct: distinct.map(read))
 
 
+_UNIT_NAMES = {
+    1: "ns nanosecond nanoseconds",
+    10**3: "us µs μs microsecond microseconds",
+    10**6: "ms msec millis millisecond milliseconds",
+    10**9: "s sec secs second seconds",
+    60 * 10**9: "m min mins minute minutes",
+    3600 * 10**9: "h hr hrs hour hours",
+    86_400 * 10**9: "d day days",
+    604_800 * 10**9: "w week weeks",
+}
+_NANOSECONDS = {name: size for size, names in _UNIT_NAMES.items() for name in names.split()}
+_AMOUNT = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d\d?)?"
+_DURATION = rf"^[-+]?(?:{_AMOUNT} ?(?:{'|'.join(_NANOSECONDS)}),? ?)+$"
+_OTHER_SPELLINGS = {
+    # ISO 8601, without years and months, which have no fixed length
+    r"^(-?)p((?:[\d.]+[wd])*)(?:t(-?(?:[\d.]+[hms])+))?$": r"\1\2\3",
+    r"^(-?)(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)$": r"\1\2h\3m\4s",
+}
+
+
+@_step("duration")
+def _duration(column: Column, unit: str = "") -> Column:
+    """Reads 850µs, 1m30s, PT1M30S or 00:01:30 as seconds. `unit` is that of a bare number."""
+    if unit and unit not in _NANOSECONDS:
+        raise ValueError("the unit is none of ns, us, ms, s, m, h, d and w")
+    return column.map_distinct(partial(_seconds, unit))
+
+
+def _seconds(unit: str, column: Column) -> Column:
+    texts = pc.utf8_lower(pc.ascii_trim_whitespace(Utf8Column(column).texts))
+    is_empty = column.absent | mask_of(pc.is_in(texts, pa.array(["", "-"])))
+    if not (is_valid := mask_of(pc.match_substring_regex(texts, _DURATION))).all():
+        bare = {rf"^[-+]?{_AMOUNT}$": rf"\0{unit}", "^0$": "0s"}
+        for pattern, replacement in (_OTHER_SPELLINGS | bare).items():
+            texts = pc.replace_substring_regex(texts, pattern, replacement)
+        is_valid = mask_of(pc.match_substring_regex(texts, _DURATION))
+    texts = pc.if_else(is_valid, texts, "0s")
+    units = pc.split_pattern_regex(texts, f"[-+, ]*{_AMOUNT} ?")
+    amounts = pc.split_pattern_regex(pc.ascii_ltrim(texts, "+-"), " ?[a-df-zµμ][a-z]*,? ?")
+    # Both splits leave one empty text in each list, at opposite ends.
+    names, numbers = pc.list_slice(units, 1).flatten(), amounts.flatten()
+    numbers = numbers.filter(pc.not_equal(numbers, "")).cast(pa.float64())
+    unit_indexes = pc.index_in(pc.ascii_rtrim(names, ", "), pa.array(_NANOSECONDS))
+    parts = np.take(list(_NANOSECONDS.values()), unit_indexes) * np.asarray(numbers)
+    owners = pc.list_parent_indices(pc.list_slice(units, 1))
+    seconds = np.bincount(owners, parts, len(texts)).round() / 1e9
+    seconds[mask_of(pc.starts_with(texts, "-"))] *= -1
+    refused = faults_at(~is_valid & ~is_empty, Skip.BAD_STEP)
+    return column.derive(pa.array(seconds, mask=~is_valid), refused)
+
+
 # IP addresses: from text to their 4 or 16 bytes, and from those to an address or a network.
 
 _IPV4_MAPPED = bytes(10) + b"\xff\xff"

@@ -24,7 +24,10 @@ from consumer.settings.parsers import Section, build, declared_settings, named
 
 _ANCHORS_PREFIX = "x-"
 """Top-level names that start with this are not read. They hold YAML anchors."""
-_SETTINGS_WITH_FLAGS = ("format", "key_format", "pattern", "field", "where", "by", "weight")
+_SETTINGS_WITH_FLAGS = (
+    *("format", "key_format", "pattern", "columns", "delimiter"),
+    *("field", "where", "by", "weight"),
+)
 
 ROOT = Section(
     {

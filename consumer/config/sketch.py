@@ -44,10 +44,12 @@ _COMMON: dict[str, Parser[Any]] = {
 }
 _KEY_SETTINGS = ("missing", "prefix", "prefix6", "redact", "keyed")
 _STREAM_SETTINGS = (
-    *("topics", "format", "key_format", "framing", "split", "pattern"),
+    *("topics", "format", "key_format", "framing", "split", "pattern", "columns", "delimiter"),
     *("time", "lateness", "timezone"),
 )
-_STRUCTURED = [name for name, format in FORMATS.items() if format.has_parts]
+_STRUCTURED = [
+    name for name, format in FORMATS.items() if format.has_parts and "key" in format.sides
+]
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,17 @@ class RecordStructure:
     key_format: str | None
     groups: Mapping[str, set[str]] | None
     """The named groups of `pattern`, each with those that it lies in."""
+    columns: tuple[str, ...]
+    has_time_field: bool
 
     def check(self, node: Node, field: Field) -> None:
         """Reports each path of the field that leads into a part that the records cannot have."""
         for path in paths_of(field):
             if (part := _decoded_part(path)).steps and (fault := self._fault(part)):
                 node.report(*fault, found=quoted(field_text(path)))
+            if path.root == "delay" and not self.has_time_field:
+                remedy = "Say when the event happened, as in `time: value.ts` on the stream."
+                node.report("a time field to measure it from", remedy, found="delay")
 
     def groups_around(self, field: Field) -> list[FieldPath]:
         """Returns the fields of the pattern's groups that enclose this field's group."""
@@ -85,7 +92,15 @@ class RecordStructure:
                 f"key alone, as a key in the format {self.key_format} has no parts",
                 f"Set the stream's key_format to {listed(_STRUCTURED)}.",
             )
-        if path.root == "value" and self.format not in (None, "text", *_STRUCTURED):
+        if path.root == "value" and self.format in ("csv", "logfmt"):
+            if len(path.steps) > 1 or not isinstance(path.steps[0], str):
+                remedy = 'Write value["a.b"] for a name with a dot, or add a step such as `| json`.'
+                return f"one name, as the format {self.format} does not nest", remedy
+            if self.columns and path.steps[0] not in self.columns:
+                known = [field_text(FieldPath("value", (name,))) for name in self.columns]
+                remedy = did_you_mean(field_text(path), known, likeness=0.8) or "Add the column."
+                return f"one of the stream's columns: {listed(known)}", remedy
+        elif path.root == "value" and self.format not in (None, "text", *_STRUCTURED):
             return (
                 f"value alone, as a value in the format {self.format} has no parts",
                 f"Set the stream's format to {listed(_STRUCTURED)}.",

@@ -42,6 +42,7 @@ from consumer.settings.parsers import (
     distinct_texts,
     duration,
     integer,
+    many,
     setting,
 )
 from consumer.types.base import Aggregator
@@ -196,6 +197,13 @@ def _time(node: Node) -> str | Field:
     return field
 
 
+def _delimiter(node: Node) -> str:
+    text = node.text().replace(r"\t", "\t")
+    if not re.fullmatch(r"[\x01-\x7f]", text) or text.isalnum() or text in '"\r\n':
+        raise SettingError("one ASCII character between cells", r'Write ";", "|" or "\t".')
+    return text
+
+
 def _format_setting(side: Side, default: str) -> str:
     """Declares the setting that names the format of a record's key or value."""
     others = [name for name, format in FORMATS.items() if side in format.sides and name != default]
@@ -238,6 +246,14 @@ class StreamSpec:
     )
     pattern: str | None = setting(
         None, PATTERN.doc("For text: an RE2 expression whose named groups are the fields.")
+    )
+    columns: tuple[str, ...] = setting(
+        (),
+        many(TEXT).doc("For csv: the names of the cells, in their order."),
+        convert=lambda names: tuple(name for _, name in names),
+    )
+    delimiter: str | None = setting(
+        None, Parser(_delimiter, ANY_SCALAR).doc("For csv: what separates cells. Default: a comma.")
     )
     time: Literal["record", "arrival"] | Field = setting(
         "record", _TIME.doc("Which time places a record in a window. Default: record.")

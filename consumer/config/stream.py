@@ -58,6 +58,7 @@ def read_stream(name: str, node: Node, file: FileContext) -> StreamSpec | None:
     _check_schema(node, values, "format", structure.format, file.has_registry)
     _check_schema(node, values, "key_format", structure.key_format, file.has_registry)
     _check_pattern(node, structure.format)
+    _check_columns(node, structure, file.needs_topics)
     _check_envelope(node, values, structure.format)
     if not isinstance(time := values.get("time", StreamSpec.time), str):
         structure.check(node.at("time"), time)
@@ -92,13 +93,16 @@ def _structure(node: Node, values: Values) -> RecordStructure:
         values.get("format", None if node.has("format") else StreamSpec.format),
         values.get("key_format", None if node.has("key_format") else StreamSpec.key_format),
         enclosing_groups(values["pattern"]) if "pattern" in values else groups,
+        tuple(name for _, name in values.get("columns", ())),
+        node.has("time") and values.get("time") not in ("record", "arrival"),
     )
 
 
 def read_conditions(node: Node, stream: StreamSpec) -> tuple[Condition, ...]:
     """Returns the conditions of a `where` for a stream's records, and reports its mistakes."""
     groups = enclosing_groups(stream.pattern) if stream.pattern else {}
-    structure = RecordStructure(stream.format, stream.key_format, groups)
+    has_time = not isinstance(stream.time, str)
+    structure = RecordStructure(stream.format, stream.key_format, groups, stream.columns, has_time)
     tests = WHERE.read(node) or []
     for entry, condition in tests:
         structure.check(entry, condition.field)
@@ -114,6 +118,18 @@ def _check_pattern(node: Node, format: str | None) -> None:
         )
         found = f"a pattern on the format {format}"
         node.at("pattern").report("it only on text", remedy, found=found)
+
+
+def _check_columns(node: Node, structure: RecordStructure, reads_topics: bool) -> None:
+    """Reports CSV's settings on another format, and columns that are lacking or repeated."""
+    for setting in filter(node.has, ("columns", "delimiter")):
+        if structure.format not in (None, "csv"):
+            node.at(setting).report("it only on csv", "Add `format: csv`.", found=setting)
+    if structure.format == "csv" and reads_topics and not node.has("columns"):
+        remedy = "A topic has no header, so add them, as in `columns: [time, user]`."
+        node.at("format").report("the names of the cells", remedy, found="csv alone")
+    if len(set(structure.columns)) < len(structure.columns):
+        node.at("columns").report("each name once", "Rename one.", found="a name twice")
 
 
 def _check_schema(

@@ -5,21 +5,19 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import compress
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from consumer.columns.column import CODES, faults_at
+from consumer.columns.column import faults_at
 from consumer.columns.steps import unpacked_size
-from consumer.columns.times import times_of
 from consumer.config.specs import Config, StreamSpec
 from consumer.extract.selector import Selector, stream_paths
 from consumer.extract.table import Decoders, Table, decoders_for, lengths_of
 from consumer.fields import scope_of
 from consumer.formats.framing import VALUE, envelope_of, open_values, records_in
 from consumer.records import Batch, Indexes, PickedBatch, Rows, Skip, Times
-from consumer.runtime import NEVER, NO_TIME, PendingError, UnavailableError
+from consumer.runtime import NEVER, PendingError, UnavailableError
 
 _PIECE_BYTES = 4 * 2**20
 # An element takes a hundred bytes on its way into the sketches, and each byte may be an element.
@@ -83,7 +81,7 @@ class Extractor:
         It is a PendingError while a look-up is under way. Only the first try waits, and briefly.
         """
         table, sources = self.tabulate(batch)
-        times = own_times = self._times(table)
+        times = own_times = table.times()
         if sources is not None:
             times = np.maximum.reduceat(own_times, np.searchsorted(sources, np.arange(len(batch))))
         has_own_times = sources is not None and not isinstance(self.stream.time, str)
@@ -138,25 +136,10 @@ class Extractor:
         """Returns the records as a table, and each one's Kafka record if a value held several."""
         decoders = self.decoders if decoders is None else decoders
         if self._envelope is None or self._opener is None:
-            return Table(batch, decoders), None
+            return Table(batch, decoders, self.stream.time), None
         opened = open_values(batch, self._opener, self._envelope.gives)
         sources = opened.sources if len(opened.sources) > len(batch) else None
-        return Table(opened.batch, decoders, opened), sources
-
-    def _times(self, table: Table) -> Times:
-        """Returns each record's time. One that cannot be decoded keeps Kafka's timestamp."""
-        source, batch = self.stream.time, table.batch
-        if source == "record":
-            return batch.timestamps
-        if isinstance(source, str):
-            return np.full(len(batch), NO_TIME, np.int64)
-        column = table.column(source)
-        readable = (column.faults == 0) | (column.faults == CODES[Skip.BAD_STEP])
-        if readable.all():
-            return times_of(column.objects)
-        times = batch.timestamps.copy()
-        times[readable] = times_of(list(compress(column.objects, readable.tobytes())))
-        return times
+        return Table(opened.batch, decoders, self.stream.time, opened), sources
 
     def _sizes(self, batch: Batch) -> Indexes:
         """Returns each record's bytes, counting a compressed envelope as unpacked."""

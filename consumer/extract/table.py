@@ -6,10 +6,11 @@ Nothing is decoded, walked or converted twice, however many sketches use it.
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache, partial, reduce, wraps
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 import msgspec
@@ -29,6 +30,7 @@ from consumer.columns.column import (
     string_of,
 )
 from consumer.columns.steps import STEPS, apply, networks_of, wrappers
+from consumer.columns.times import times_of
 from consumer.config.specs import Config, Selection, StreamSpec
 from consumer.fields import (
     Call,
@@ -56,21 +58,24 @@ from consumer.records import (
     Batch,
     Indexes,
     Skip,
+    Times,
 )
-from consumer.runtime import UsageError
+from consumer.runtime import NO_TIME, UsageError
 
 Decoders = Mapping[FieldPath, Decoder]
 """Each decodes one place: `key`, `value`, or a path that ends in a step such as `json`."""
 
 
 def decoders_for(
-    paths: Iterable[FieldPath], stream: StreamSpec, config: Config, siblings: Decoders | None = None
+    paths: Sequence[FieldPath], stream: StreamSpec, config: Config, siblings: Decoders | None = None
 ) -> Decoders:
     """Returns decoders that keep only what the paths need. Siblings lend them their schemas."""
     wanted: dict[tuple[FieldPath, str | None], list[Steps]] = defaultdict(list)
     for path in paths:
         for start, format in _decoded_places(path):
             wanted[path.until(start), format] += _paths_within(path.steps[start:])
+    if any(path.root == "decode_error" for path in paths):  # the value as other fields unwrap it
+        wanted.setdefault((next((at for at, _ in wanted if _is_value(at)), VALUE), None), [])
     decoders = {}
     for (place, format), within in wanted.items():
         side: Side = "key" if place.root == "key" else "value"
@@ -81,8 +86,14 @@ def decoders_for(
         schema = stream.key_schema if side == "key" else stream.schema
         sibling = (siblings or {}).get(place)
         spec = DecoderSpec(side, within, stream.pattern, schema, config.schema_registry, sibling)
+        spec = replace(spec, columns=stream.columns, delimiter=stream.delimiter)
         decoders[place] = FORMATS[name].decoder(spec)
     return decoders
+
+
+def _is_value(place: FieldPath) -> bool:
+    """Returns whether the stream's format decodes this place, which is the value, unwrapped."""
+    return place.root == "value" and wrappers(place) == len(place.steps)
 
 
 def _decoded_places(path: FieldPath) -> Iterator[tuple[int, str | None]]:
@@ -212,6 +223,10 @@ _Result = TypeVar("_Result")
 STEP_FAULTS = [CODES[Skip.BAD_STEP], CODES[Skip.NO_MATCH]]
 _NO_ELEMENTS = (None,)
 _PLAIN = Decoder()
+_DECODE_ERRORS = pa.array(
+    [None, *(None if reason is Skip.TOMBSTONE else reason.value for reason in CODES)], pa.binary()
+)
+"""This is the field `decode_error` for each code of a fault."""
 
 
 def _once(
@@ -235,11 +250,14 @@ class Table:
     A list that is absent or empty gives one absent element, so every record has an entry.
     """
 
-    def __init__(self, batch: Batch, decoders: Decoders, opened: Opened | None = None) -> None:
-        """`opened` is given if the batch came out of envelopes."""
+    def __init__(
+        self, batch: Batch, decoders: Decoders, time: str | Field, opened: Opened | None = None
+    ) -> None:
+        """`time` is the stream's setting. `opened` is given if the batch came out of envelopes."""
         self.batch = batch
         self.computed: dict[Hashable, Any] = {}
         self._decoders = decoders
+        self._time = time
         self._known = {VALUE: opened.values, opened.field: opened.values} if opened else {}
         self._garbled: dict[FieldPath, Indexes] = {}
 
@@ -280,6 +298,21 @@ class Table:
             mask = np.frombuffer(kept, np.bool_)
             owners = np.flatnonzero(mask) if owners is None else owners[mask]
         return keys if owners is None else keys.take(owners)
+
+    @_once
+    def times(self) -> Times:
+        """Returns each record's time. One that cannot be decoded keeps Kafka's timestamp."""
+        if self._time == "record":
+            return self.batch.timestamps
+        if isinstance(self._time, str):
+            return np.full(len(self.batch), NO_TIME, np.int64)
+        column = self.column(self._time)
+        readable = (column.faults == 0) | (column.faults == CODES[Skip.BAD_STEP])
+        if readable.all():
+            return times_of(column.objects)
+        times = self.batch.timestamps.copy()
+        times[readable] = times_of(list(compress(column.objects, readable.tobytes())))
+        return times
 
     def owners(self, inner: Scope, outer: Scope = None) -> Indexes | None:
         """Returns each inner entry's index in the enclosing scope, or None if they are equal."""
@@ -361,6 +394,15 @@ class Table:
                 return Column.of([header_value(headers, name) for headers in batch.headers])
             case "size":
                 return Column.of((lengths_of(batch.keys) + lengths_of(batch.values)).tolist())
+            case "delay":
+                assert not isinstance(self._time, str)
+                written, times = self.column(self._time), self.times()
+                unknown = (times == NO_TIME) | (batch.timestamps == NO_TIME) | (written.faults != 0)
+                return written.derive(pa.array((batch.timestamps - times) / 1000, mask=unknown))
+            case "decode_error":
+                places = filter(_is_value, self._decoders)
+                faults = first_faults(*(self._opened(place).faults for place in places))
+                return Column.of(_DECODE_ERRORS.take(faults))
         return Column.of(batch.topics if path.root == "topic" else batch.partitions)
 
     @_once

@@ -8,6 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from consumer.formats.decoder import Decoder, DecoderSpec, Side
+from consumer.formats.flat import CsvDecoder, LogfmtDecoder
 from consumer.formats.plain import FunctionDecoder, JsonDecoder, MsgpackDecoder, TextDecoder
 from consumer.runtime import UsageError
 
@@ -69,6 +70,8 @@ def _read_uuid(key: bytes) -> str:
 FORMATS = {
     "json": Format(JsonDecoder, has_parts=True),
     "text": Format(_text),
+    "csv": Format(CsvDecoder, sides=("value",), has_parts=True),
+    "logfmt": Format(lambda _: LogfmtDecoder(), sides=("value",), has_parts=True),
     "avro": Format(_avro, has_parts=True, needs_schema=True, is_binary=True),
     "protobuf": Format(_protobuf, has_parts=True, needs_schema=True, is_binary=True),
     "msgpack": Format(MsgpackDecoder, has_parts=True, is_binary=True),

@@ -46,6 +46,8 @@ class DecoderSpec:
     registry: Mapping[str, str | int | float | bool] | None = None
     sibling: "Decoder | None" = None
     """A decoder of other paths in the same payloads, whose schemas need no second look-up."""
+    columns: tuple[str, ...] = ()
+    delimiter: str | None = None
 
 
 class Decoder:

@@ -254,7 +254,7 @@ FRAMINGS = {
     "delimited": Envelope(lambda *_: delimited, ("protobuf",), ("protobuf",)),
     "container": Envelope(_container, ("avro",), ("avro",), unpacks=True),
 }
-SPLITS = {"lines": Envelope(lambda *_: _lines, ("json", "text"), least_bytes=2)}
+SPLITS = {"lines": Envelope(lambda *_: _lines, ("json", "text", "csv", "logfmt"), least_bytes=2)}
 _GZIPPED_LINES = Envelope(
     lambda *_: lambda value: _lines(inflate(value)),
     SPLITS["lines"].formats,

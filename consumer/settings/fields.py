@@ -23,7 +23,8 @@ from consumer.fields import (
 from consumer.settings.nodes import Node, SettingError, did_you_mean, listed
 from consumer.settings.parsers import Parser, Schema
 
-_EXPECTED_ROOTS = "key, value, topic, partition, size, header.NAME or a path such as value.user.id"
+_METADATA = ("topic", "partition", "size", "delay", "decode_error")
+_EXPECTED_ROOTS = f"key, value, {', '.join(_METADATA)}, header.NAME or a path such as value.user.id"
 _NAME = r"""[^\s.,\[\]"'*|]+"""
 _JSON = r'"(?:[^"\\]|\\.)*"'
 _BARE = r"""[^\s\[\]"'=]+"""
@@ -55,7 +56,7 @@ def parse_path(text: str) -> FieldPath:
     parts = path.steps[: path.calls[0][0]] if path.calls else path.steps
     if root == "header" and [type(step) for step in parts] != [str]:
         raise SettingError("one header's name", 'Write header.NAME or header["any name"].')
-    if parts and root in ("topic", "partition", "size"):
+    if parts and root in _METADATA:
         raise SettingError(f"{root} alone, as it has no parts", f'Did you mean "value.{text}"?')
     if [call.name for _, call in path.calls].count("gzip") > 1:
         raise SettingError("one gzip step at most", "Have the producer compress only once.")
@@ -210,8 +211,8 @@ def _single(node: Node) -> Field:
 
 
 def is_metadata(field: Field) -> bool:
-    """Returns whether a field is only what Kafka says of a record, and no text of a producer."""
-    return all(path.root in ("topic", "partition", "size") for path in paths_of(field))
+    """Returns whether a field only describes a record, and holds no text of a producer."""
+    return all(path.root in _METADATA for path in paths_of(field))
 
 
 def is_composite(field: Field) -> bool:
@@ -256,7 +257,7 @@ def _diverge(one: Iterable[Step], other: Iterable[Step]) -> bool:
     return False
 
 
-_START = r"^(key|value|header)[.\[]|^(key|value|topic|partition|size)\s*($|\|)|\$\{"
+_START = rf"^(key|value|header)[.\[]|^(key|value|{'|'.join(_METADATA)})\s*($|\|)|\$\{{"
 _REFERENCE: Schema = {"$ref": "#/$defs/field"}
 _LIST: Schema = {"type": "array", "items": _REFERENCE, "minItems": 1}
 FIELD_SCHEMA: Schema = {

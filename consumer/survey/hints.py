@@ -178,7 +178,7 @@ class Advisor:
     def _new_decoders_to(self, path: FieldPath) -> Decoders:
         """Returns decoders that keep every field on the way to a path. The stream's keep few."""
         extractor = self._extractor
-        paths = map(path.until, range(wrappers(path), len(path.steps) + 1))
+        paths = list(map(path.until, range(wrappers(path), len(path.steps) + 1)))
         return decoders_for(paths, self._stream, extractor.config, extractor.decoders)
 
 
@@ -221,6 +221,8 @@ _FIXED_ADVICE = {
     "them, and write it in single quotes so that YAML keeps its backslashes.",
     Skip.SEVERAL_LINES: "The `pattern` is found in several lines of one value. To count each line, "
     r"set `split: lines`; to take only the first match, start the pattern with `\A(?s:.*?)`.",
+    Skip.WRONG_WIDTH: "The rows have more or fewer cells than there are columns; check `columns` "
+    "and `delimiter`, and that a cell which holds the delimiter is in quotes.",
     Skip.TOO_LARGE: f"The records are past a limit ({MAX_RECORD_BYTES >> 20} MiB to decode, "
     f"{MAX_KEY_BYTES >> 20} MiB a key, {MAX_LIST_LENGTH:,} elements, {MAX_DEPTH} levels); count a "
     "smaller field, or `key` and `size`.",

@@ -429,8 +429,8 @@ class ExamplePolicy:
             named = (*stream.named_topics, *other.named_topics)
             return by_pattern or any(stream.reads(name) and other.reads(name) for name in named)
 
-        def formats(each: StreamSpec) -> tuple[str | None, ...]:
-            return each.format, each.key_format, each.pattern
+        def formats(each: StreamSpec) -> tuple[object, ...]:
+            return each.format, each.key_format, each.pattern, each.columns, each.delimiter
 
         return [
             sketch.selection.key

@@ -197,6 +197,8 @@ def stream_digest(stream: StreamSpec) -> str:
             "framing": stream.framing,
             "split": stream.split,
             "pattern": stream.pattern,
+            "columns": stream.columns or None,
+            "delimiter": stream.delimiter,
             "time": stream.time if isinstance(stream.time, str) else _plain(stream.time),
         }
     )

@@ -259,3 +259,23 @@ def test_steps_and_envelopes_part_a_sketch_from_its_stored_state():
     fields = ["value.a", "value.a.trim", "value.a | trim", 'value.a | trim("x")', "value.a[b=c]"]
     prints = {*map(fingerprint, fields), fingerprint("value.a", split="lines")}
     assert len(prints | {fingerprint("value.a", framing="glue")}) == len(fields) + 2
+
+
+DURATIONS = {
+    **{"850µs": 0.00085, "850us": 0.00085, "12ms": 0.012, "0.25s": 0.25, "7ns": 7e-9, "0": 0},
+    **{"1m30s": 90, "1h2m3.5s": 3723.5, "-1m30s": -90, "1e-05s": 1e-5, ".5s": 0.5, "2d": 172_800},
+    **{"PT1M30S": 90, "P1DT1H": 90_000, "PT-0.5S": -0.5, "00:01:30.5": 90.5},
+    **{" 12 ms ": 0.012, "2 min, 3 seconds": 123, "1h 30m": 5400},
+}
+
+
+def test_durations_are_seconds():
+    taken = take("value | duration", list(DURATIONS))
+    assert list(map(float, taken.keys)) == list(DURATIONS.values())
+    assert take('value | duration("ms")', [250, "1.5", "2s"]).keys == ["0.25", "0.0015", "2"]
+
+
+def test_what_is_no_duration_is_skipped():
+    bad = [12, "12", "P1M", "P1Y", "P", "PT", "ms", "1,5s", "5 parsecs", "1.2.3s", "1:30", [], True]
+    taken = take("value | duration", [*bad, "1s", "-", "", b"null"])
+    assert (taken.keys, taken.skips) == (["1"], {"bad_step": len(bad), "missing": 3})

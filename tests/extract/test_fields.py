@@ -3,6 +3,7 @@ from collections import Counter
 import pytest
 
 from consumer.records import MAX_LIST_LENGTH
+from consumer.runtime import NO_TIME, UsageError
 from tests.support.records import Taken, batch_of, extractor_of, take
 
 ORDER = {
@@ -161,3 +162,48 @@ def test_outdated_records_are_skipped_alike_however_they_are_batched():
     singly = [extractor.extract(batch_of([value]), outdated) for value in values]
     assert sum((each.skips for each in singly), Counter()) == whole.skips
     assert ["it" in each.rows for each in singly] == [True, False, False, True, False]
+
+
+def test_delay_is_the_seconds_from_the_time_field_to_the_timestamp():
+    now = 1_700_000_000_000
+    values = [{"at": now - 2500}, {"at": now + 1000}, {}, {"at": "soon"}, b"{", {"at": now}]
+    batch = batch_of(values, timestamps=[now] * 5 + [NO_TIME])
+    extractor = extractor_of({"it": {"type": "quantile", "field": "delay"}}, time="value.at")
+    extracted = extractor.extract(batch)
+    assert extracted.rows["it"].keys.tolist() == [2.5, -1]
+    assert extracted.skips == {("it", "missing"): 3, ("it", "malformed"): 1}
+
+
+@pytest.mark.parametrize("stream", [{}, {"time": "arrival"}])
+def test_delay_needs_a_time_field(stream):
+    with pytest.raises(UsageError, match="a time field to measure it from"):
+        take("delay", [{}], **stream)
+
+
+@pytest.mark.parametrize(
+    ("stream", "good", "bad", "reason"),
+    [
+        ({}, b"{}", b'{"a": [1,}', "malformed"),
+        ({"format": "msgpack"}, b"\x80", b"\xc1", "malformed"),
+        ({"format": "csv", "columns": ["a", "b"]}, b"1,2", b"1", "wrong_width"),
+        ({"format": "logfmt"}, b"a=1", b'a="1', "malformed"),
+        ({"format": "text", "pattern": "(?P<a>a)"}, b"a", b"b", "no_match"),
+        ({"framing": "glue"}, b"\3" + bytes(17) + b"{}", b"{}", "malformed"),
+    ],
+)
+def test_records_that_cannot_be_decoded_are_counted_by_their_key(stream, good, bad, reason):
+    sketch = {"field": "key", "by": ["decode_error"], "where": {"decode_error": {"exists": True}}}
+    taken = take(sketch, [good, bad, None], [b"good", b"bad", b"deleted"], **stream)
+    assert (taken.keys, taken.by, taken.skips) == (["bad"], [[reason]], {"filtered": 2})
+
+
+def test_decode_error_unwraps_the_value_as_the_other_fields_do():
+    extractor = extractor_of(
+        {"it": {"field": "decode_error"}, "a": {"field": "value | base64 | .a"}}
+    )
+    extracted = extractor.extract(batch_of([b"e30=", b"ew==", b"?"]))
+    assert Taken(extracted).keys == ["malformed", "bad_step"]
+
+
+def test_plain_text_has_no_decode_error():
+    assert take("decode_error", [b"a", b"\xff"], format="text").skips == {"missing": 2}

@@ -1,0 +1,222 @@
+"""Decodes CSV and logfmt, whose records are flat rows of named texts, and finds a file's header.
+
+RE2 checks each record by itself before any field is read, so a bad one cannot affect the next.
+An empty cell or value is absent.
+"""
+
+import csv
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from consumer.columns.column import Column, Mask, Values, faults_at, mask_of
+from consumer.formats.decoder import Decoder, DecoderSpec, Payloads, Steps
+from consumer.records import MAX_RECORD_BYTES, Batch, Skip
+from consumer.runtime import UsageError
+
+DELIMITERS = ",;\t|"
+_QUOTED = '"[^"]*(?:""[^"]*)*"'
+_DECIMAL_COMMA = r"^[-+]?(?:\d+|\d{1,3}(?:\.\d{3})+),\d+(?:[eE][-+]?\d+)?$"
+_NO_NAME = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")  # a number, a date or an address
+_NULL = pa.scalar(None, pa.binary())
+
+
+class _FlatDecoder(Decoder):
+    """Decodes to a struct array. A complete document is a dict only where a field asks for it."""
+
+    def opened(self, documents: Column) -> Column:
+        return documents.derive(documents.values, is_text=True)
+
+    def plain(self, values: Values) -> Values:
+        if not isinstance(values, pa.StructArray):
+            return values
+        return [row and self._document(row) for row in values.tolist()]
+
+    def _document(self, row: dict[str, bytes]) -> dict[str, str]:
+        return {name: _text(cell) for name, cell in row.items() if cell}
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def _holds(texts: pa.BinaryArray, pattern: str) -> Mask:
+    return mask_of(pc.match_substring_regex(texts, pattern))
+
+
+def _checked(texts: pa.BinaryArray, pattern: str) -> Column:
+    """Returns the texts, with a fault for each that is too large or does not match."""
+    column = Column.of(texts)
+    too_large = faults_at(np.asarray(pc.binary_length(texts)) > MAX_RECORD_BYTES, Skip.TOO_LARGE)
+    malformed = faults_at(~_holds(texts, pattern) & ~column.absent, Skip.MALFORMED)
+    return column.derive(texts, too_large, malformed)
+
+
+def row_pattern(delimiter: str, width: int | None = None) -> str:
+    """Returns an expression for a CSV row of this many cells, or of any number."""
+    mark = rf"\x{ord(delimiter):02x}"
+    space = "" if delimiter == " " else " *"
+    cell = rf'{space}(?:{_QUOTED}{space}|[^ "{mark}\r\n][^{mark}\r\n]*)?'
+    others = f"(?:{mark}{cell})*" if width is None else (mark + cell) * (width - 1)
+    return rf"^{cell}{others}\r?\n?$"
+
+
+class CsvDecoder(_FlatDecoder):
+    """Decodes one row of CSV from each payload. Its members are the stream's `columns`."""
+
+    def __init__(self, spec: DecoderSpec) -> None:
+        self._columns, self._delimiter = spec.columns, spec.delimiter or ","
+        self._row = row_pattern(self._delimiter, len(spec.columns))
+        self._header = pa.scalar(self._delimiter.join(spec.columns), pa.binary())
+        used = {path[0] for path in spec.paths if path}
+        self._wanted = {
+            str(at): name
+            for at, name in enumerate(spec.columns)
+            if name in used or (name and () in spec.paths) or not at
+        }
+
+    def decode(self, payloads: Payloads, batch: Batch) -> Column:
+        if not self._columns:
+            raise UsageError("Only a file has a header, so the format csv needs `columns` here.")
+        texts = pa.array(payloads, pa.binary())
+        faults = _checked(texts, self._row).faults.copy()
+        if (bad := np.flatnonzero(faults)).size:
+            is_row = _holds(texts.take(bad), row_pattern(self._delimiter))
+            faults[bad[is_row]] = faults_at(is_row[is_row], Skip.WRONG_WIDTH)
+        rows = pc.ascii_rtrim(texts.view(pa.string()), "\r\n").view(pa.binary())
+        sound = mask_of(pc.not_equal(rows, self._header)) & (faults == 0)
+        cells = self._cells(rows if sound.all() else rows.filter(sound))
+        places = pa.array(np.cumsum(sound) - 1, mask=~sound)
+        return Column(cells if sound.all() else cells.take(places), faults, np.arange(len(texts)))
+
+    def _cells(self, rows: pa.BinaryArray) -> pa.StructArray:
+        """Reads sound rows as one file, under a header that numbers the columns."""
+        cell_start = rf"(^|\x{ord(self._delimiter):02x})"
+        if self._delimiter != " " and _holds(rows, f'{cell_start} +"').any():
+            # Arrow takes a quote after a space for text.
+            rows = pc.replace_substring_regex(rows, f"{cell_start} *({_QUOTED})", r"\1\2")
+        header = self._delimiter.join(map(str, range(len(self._columns)))).encode()
+        lines = pa.concat_arrays([pa.array([header]), rows, pa.array([b""])])
+        text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), b"\n")[
+            0
+        ].as_buffer()
+        table = pyarrow.csv.read_csv(
+            text,
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 1),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._delimiter, newlines_in_values=True, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(
+                include_columns=list(self._wanted),
+                column_types=dict.fromkeys(self._wanted, pa.binary()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+        columns = [self._tidy(column.combine_chunks()) for column in table.columns]
+        return pa.StructArray.from_arrays(columns, list(self._wanted.values()))
+
+    def _tidy(self, cells: pa.BinaryArray) -> pa.BinaryArray:
+        """Trims cells. Spreadsheets separate by semicolons where the comma is the decimal mark."""
+        cells = pc.ascii_trim_whitespace(cells.view(pa.string())).view(pa.binary())
+        if self._delimiter == ";" and (is_number := _holds(cells, _DECIMAL_COMMA)).any():
+            with_point = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")
+            cells = pc.if_else(is_number, with_point, cells)
+        return cells
+
+    def members(self, parents: pa.StructArray, steps: Steps) -> Values:
+        cells: Values = pc.struct_field(parents, [parents.type.get_field_index(steps[-1])])
+        return cells
+
+
+class CsvHeader(NamedTuple):
+    """A header tells how the rows of a CSV file are read."""
+
+    delimiter: str
+    columns: tuple[str, ...]
+    lines: int
+    """This many lines come before the first record. It is 0 if the file names no columns."""
+
+
+def find_header(
+    lines: Sequence[bytes], delimiters: str = DELIMITERS, wanted: Collection[str] = ()
+) -> CsvHeader | None:
+    """Returns the header among a file's first lines, which may follow a title or Excel's `sep=`.
+
+    It has the wanted names, or else no numbers. Of such rows it is the first that is as wide as
+    most rows are, and has the most cells filled.
+    """
+    texts = [line.decode(errors="replace") + "\n" for line in lines]
+    if stated := re.fullmatch(r'"?sep=(.)"?\n', "".join(texts[:1])):
+        delimiters, texts[0] = stated[1], "\n"
+    headers = []
+    for delimiter in delimiters:
+        reader, rows = csv.reader(texts, delimiter=delimiter, skipinitialspace=True), []
+        with suppress(csv.Error):  # a cell is too long, and the rows before it must do
+            for cells in reader:
+                names = tuple(" ".join(name.split()) for name in cells)
+                rows += [CsvHeader(delimiter, names, reader.line_num)] if any(names) else []
+        widths = Counter(len(row.columns) for row in rows)
+        for row in rows:
+            names = row.columns
+            if set(wanted) <= set(names) if wanted else not any(map(_NO_NAME.fullmatch, names)):
+                filled = sum(map(bool, names[1:]))  # pandas leaves its index without a name
+                headers.append(((filled > 0, widths[len(names)], filled), row))
+    return max(headers, key=lambda scored: scored[0])[1] if headers else None
+
+
+_NAME = r'[^\s="]+'
+_VALUE = r'(?:"(?:[^"\\]|\\[\s\S])*"|[^\s"]\S*)?'
+_WORDS = rf"^[ \t]*(?:{_NAME}(?:={_VALUE})?[ \t]+)*"
+_PAIR = re.compile(f"({_NAME})(?:=({_VALUE}))?".encode())
+LOGFMT = rf"{_WORDS}{_NAME}={_VALUE}(?:[ \t]+{_NAME})*\s*$"
+"""A line of logfmt has at least one pair. Words without a value may stand among the pairs."""
+
+
+class LogfmtDecoder(_FlatDecoder):
+    """Decodes a line such as `level=info msg="logged in"`. Of a repeated name the last counts."""
+
+    def decode(self, payloads: Payloads, batch: Batch) -> Column:
+        lines = _checked(pa.array(payloads, pa.binary()), LOGFMT)
+        unusable = (lines.faults != 0) | lines.absent
+        return lines.derive(
+            pa.StructArray.from_arrays([lines.keys], ["line"], mask=pa.array(unusable))
+        )
+
+    def members(self, parents: pa.StructArray, steps: Steps) -> Values:
+        name = "".join(rf"\x{byte:02x}" for byte in str(steps[-1]).encode())
+        [lines] = parents.flatten()
+        # Cutting off what comes before the value is much faster than to capture the value there.
+        rest = pc.replace_substring_regex(lines, f"{_WORDS}{name}=", "")
+        has_name = pc.less(pc.binary_length(rest), pc.binary_length(lines))
+        [values] = pc.extract_regex(
+            pc.if_else(has_name, rest, _NULL), f"^(?P<v>{_VALUE})"
+        ).flatten()
+        if (is_quoted := mask_of(pc.starts_with(values, '"'))).any():
+            quoted = values.filter(is_quoted).dictionary_encode()
+            texts = pa.array(map(_unquoted, quoted.dictionary.tolist()), pa.binary())
+            values = pc.replace_with_mask(values, is_quoted, texts.take(quoted.indices))
+        found: Values = pc.if_else(pc.equal(values, b""), _NULL, values)
+        return found
+
+    def _document(self, row: dict[str, bytes]) -> dict[str, str]:
+        pairs = _PAIR.findall(row["line"])
+        return super()._document({_text(name): _unquoted(value) for name, value in pairs})
+
+
+def _unquoted(value: bytes) -> bytes:
+    """Returns a logfmt value without its quotes, and with JSON's escapes read if it has those."""
+    if not value.startswith(b'"'):
+        return value
+    if b"\\" in value:
+        with suppress(ValueError):
+            return str(json.loads(_text(value), strict=False)).encode(errors="surrogateescape")
+    return value[1:-1]
