@@ -8,9 +8,9 @@ streams:
         type: frequency
         field:
           - ip
-#! streams.web.sketches.clients.field: found "ip", expected key, value, topic, partition, size, header.NAME or a path such as value.user.id. Did you mean "value.ip"?
+#! streams.web.sketches.clients.field: found "ip", expected key, value, topic, partition, size, delay, decode_error, header.NAME or a path such as value.user.id. Did you mean "value.ip"?
           - $.user.id
-#! streams.web.sketches.clients.field: found "$.user.id", expected key, value, topic, partition, size, header.NAME or a path such as value.user.id. Did you mean "value.user.id"?
+#! streams.web.sketches.clients.field: found "$.user.id", expected key, value, topic, partition, size, delay, decode_error, header.NAME or a path such as value.user.id. Did you mean "value.user.id"?
           - value..a
 #! streams.web.sketches.clients.field: found "value..a", expected a path such as value.items[0].sku. Steps read .name, [0], [*], ["any name"], [name=text] or `| lower`. For several fields, write a list: [key, topic].
           - value.a[x]

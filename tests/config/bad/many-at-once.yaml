@@ -8,7 +8,7 @@ streams:
     topic: web
 #! streams.web: found "topic", expected a setting of this section. Did you mean "topics"?
     format: jsno
-#! streams.web.format: found "jsno", expected json, text, avro, protobuf or msgpack. Did you mean "json"?
+#! streams.web.format: found "jsno", expected json, text, csv, logfmt, avro, protobuf or msgpack. Did you mean "json"?
     windows: [5min]
 #! streams.web.windows: found "5min", expected a duration from 1s to 400d, day, week or month. Did you mean "5m"?
     sketches:
@@ -16,7 +16,7 @@ streams:
         type: frequncy
 #! streams.web.sketches.clients.type: found "frequncy", expected frequency, cardinality, membership, spread, duplicates or quantile. Did you mean "frequency"?
         field: vaule.ip
-#! streams.web.sketches.clients.field: found "vaule.ip", expected key, value, topic, partition, size, header.NAME or a path such as value.user.id. Did you mean "value.ip"?
+#! streams.web.sketches.clients.field: found "vaule.ip", expected key, value, topic, partition, size, delay, decode_error, header.NAME or a path such as value.user.id. Did you mean "value.ip"?
         top: ten
 #! streams.web.sketches.clients.top: found "ten", expected a whole number from 1 to 10000. Write digits only, with no commas or units.
         redact: true

@@ -8,7 +8,7 @@ streams:
         type: frequency
         where:
           status: 200
-#! streams.web.sketches.clients.where: found "status", expected key, value, topic, partition, size, header.NAME or a path such as value.user.id. Did you mean "value.status"?
+#! streams.web.sketches.clients.where: found "status", expected key, value, topic, partition, size, delay, decode_error, header.NAME or a path such as value.user.id. Did you mean "value.status"?
           value.a: null
 #! streams.web.sketches.clients.where.value.a: found "null", expected a value. Write {exists: false} for an absent field, or "null" for text.
           value.b: {ge: 1}
