@@ -5,6 +5,7 @@ A key is text or raw bytes. Text stands for its UTF-8, so "a" and b"a" are one k
 
 import hashlib
 import re
+from collections.abc import Callable
 
 Key = str | bytes
 
@@ -23,6 +24,13 @@ _MAX_LABEL_LENGTH = 250
 _DIGEST = re.compile(rb"(?<=%b)[0-9a-f]{26}\Z" % CUT.encode())
 _ESCAPE = re.compile(rb"\\x([0-9a-f]{2})")
 _BACKSLASH_THAT_READS_AS_ESCAPE = re.compile(r"\\(?=x[0-9a-f]{2})")
+_JOINABLE = r"[^\x00-\xff\u2000-\u206f\ud800-\udfff]"
+# Python calls these unprintable: the joiner within an emoji or a word of a script such as Persian,
+# the flag of a region such as Scotland, and emoji that are newer than Python.
+_VISIBLE_OR_ANY = re.compile(
+    rf"((?<={_JOINABLE})[\u200c\u200d](?={_JOINABLE})"
+    r"|\U0001f3f4[\U000e0061-\U000e007a]{5}\U000e007f|[\U0001fa70-\U0001faff])|[^ -~]"
+)
 
 
 def as_bytes(key: Key) -> bytes:
@@ -64,12 +72,18 @@ def label_of(key: Key) -> str:
         text = NONE if data == LITERAL_NONE else text
         return _escaped(text[0]) + text[1:]
     text = _BACKSLASH_THAT_READS_AS_ESCAPE.sub(r"\\x5c", text)
-    if not text.isprintable():
-        text = "".join(c if c.isprintable() else _escaped(c) for c in text)
+    text = printable(text, _escaped)
     if len(text) > _MAX_LABEL_LENGTH:
         suffix = CUT + _digest(data)
         return text[: _MAX_LABEL_LENGTH + 1 - len(suffix)] + suffix
     return text
+
+
+def printable(text: str, escape: Callable[[str], str] = lambda c: ascii(c)[1:-1]) -> str:
+    """Returns the text with each character escaped that is invisible or could steer a terminal."""
+    if text.isprintable():
+        return text
+    return _VISIBLE_OR_ANY.sub(lambda m: m[0] if m[1] or m[0].isprintable() else escape(m[0]), text)
 
 
 def key_of(label: str) -> bytes:

@@ -12,6 +12,8 @@ from collections import deque
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from consumer.keys import printable as printable
+
 _REPEAT_AFTER_SECONDS = 60
 _MAX_REMEMBERED = 1000
 _MAX_QUEUED_CHARACTERS = 2**20
@@ -129,11 +131,6 @@ def start_logging(log_format: str = "text", level: str = "info", *, queued: bool
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     for name in ("consumer", "librdkafka"):
         logging.getLogger(name).setLevel(level.upper())
-
-
-def printable(text: str) -> str:
-    """Returns the text with control characters escaped, so that it cannot steer a terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def _time(record: logging.LogRecord) -> str:

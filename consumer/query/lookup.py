@@ -13,7 +13,7 @@ from typing import Literal
 from consumer.config.sketch import is_counted_network
 from consumer.config.specs import SketchSpec
 from consumer.extract.table import KeyTransform, stored_key
-from consumer.keys import Key, as_bytes, key_of, label_of, split_shortened
+from consumer.keys import Key, as_bytes, key_of, label_of, printable, split_shortened
 from consumer.masking import Masker, is_masked
 from consumer.query.window import EVERY_KEY, WindowResult
 from consumer.runtime import UsageError
@@ -24,6 +24,7 @@ Trace = Callable[[str], Key | None]
 """Such a function returns the stored key behind a masked or cut label, if it knows that key."""
 
 _DIGEST = re.compile("[0-9a-f]{24}")
+_MOST_FALSE_POSITIVES = 0.02
 _UNKNOWN_LABEL = "No key is shown with this label. Give the key's own text."
 
 
@@ -44,6 +45,12 @@ class Meaning:
     """This is the key as records have it, if that is known."""
     is_untraced: bool
     """If this is true, `stored` is a mask, and the key behind it is not known."""
+
+    @property
+    def fullest_label(self) -> str:
+        """Returns the label, or the address that was given if the label is only its network."""
+        is_address = self.form.takes_addresses and self.form.secret is None
+        return label_of(self.clear) if is_address and self.clear else self.label
 
     def key_in(self, sketch: SketchSpec, secret: bytes | None) -> Key | None:
         """Returns what a sketch of the same field calls this key, or None if that is not known."""
@@ -106,7 +113,7 @@ def _key_shown_as(label: str, sketch: SketchSpec, masker: Masker, trace: Trace) 
     """Returns the key, still masked, if the text is a digest or an escaped, masked or cut key."""
     if sketch.selection.redact:
         return label if _DIGEST.fullmatch(label) else None
-    if not label.isprintable():
+    if printable(label) != label:
         return None
     key, is_cut = key_of(label), bool(split_shortened(label.encode())[1])
     if label_of(key) != label:  # so `C:\build\x64` is no label, as `d` is never escaped
@@ -140,12 +147,14 @@ def meanings_in(
     trimmed, spaced = find(text.strip(), spelling), []
     if text != text.strip() and _can_count(origin.sketch, text.encode(), secret):
         spaced = find(text, spelling)
-    # A Bloom filter may be wrong, so it decides only where nothing else does.
+    # A Bloom filter may be wrong, so it decides only where nothing else does, and not if overfull.
     for evidence in ("lower_bound", "seen") if len(trimmed + spaced) > 1 else ():
         for meaning in spaced + trimmed:
             for window in windows:
                 key = meaning.key_in(window.sketch, secret)
-                if key is not None and getattr(window.query(key, {}), evidence, False):
+                answer = None if key is None else window.query(key, {})
+                is_reliable = getattr(answer, "false_positive_rate", 0) <= _MOST_FALSE_POSITIVES
+                if is_reliable and getattr(answer, evidence, False):
                     return [meaning]
     return trimmed + spaced
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import yaml
 
+from consumer.keys import printable
 from consumer.runtime import UsageError
 
 _LONGEST_QUOTE = 80
@@ -54,7 +55,7 @@ class Problems:
         where = f"{place}: {setting}" if setting else str(place)
         found = _PASTED_CREDENTIAL.sub(r"\1…", found)
         message = f"{where}: found {found}, expected {expected}. {remedy}".rstrip()
-        self._messages[_printable(message)] = place.line or 0
+        self._messages[printable(message)] = place.line or 0
 
     def error(self) -> UsageError:
         """Returns an error that has one line for each mistake, in the order of the file."""
@@ -81,10 +82,6 @@ def did_you_mean(word: str, known: Iterable[str], *, likeness: float = 0.6) -> s
     spellings = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word[:_LONGEST_QUOTE].lower(), spellings, 1, likeness)
     return f'Did you mean "{spellings[close[0]]}"?' if close else ""
-
-
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 # ${NAME}, ${NAME:-default} and ${file:PATH} in values. $${ stands for a plain ${.

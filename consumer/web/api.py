@@ -186,8 +186,10 @@ def key(published: PublishedState, parameters: Mapping[str, str], now: int) -> D
         if keys[0] is not None:
             known = [each for each in keys if each is not None]
             document |= _answers(snapshot, windows, known, origin, parameters.get("window"), now)
+        else:
+            document["unanswered"] = "label_only" if found[0].clear is None else "no_address"
         sketches.append(document)
-    return {"key": found[0].label, "stream": origin.stream, "sketches": sketches}
+    return {"key": found[0].fullest_label, "stream": origin.stream, "sketches": sketches}
 
 
 def _meanings(

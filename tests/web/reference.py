@@ -112,7 +112,8 @@ On Linux there are also the usual `process_*` metrics: CPU time, memory, open fi
 ## Keys as labels
 
 Different keys have different labels, and a label is printable and never empty. Whatever is not
-printable UTF-8 is written byte by byte as `\\xNN`.
+printable UTF-8 is written byte by byte as `\\xNN`. A joiner between two characters beyond Latin-1
+stays, since emoji and some scripts are written with it.
 
 {keys}
 

@@ -62,6 +62,7 @@ def test_a_label_gives_no_answer_where_it_does_not_tell_the_key():
     assert firsts(ask(counted, label="192.0.2.1")) == everywhere
     for name in everywhere:
         assert firsts(ask(counted, name, text="192.0.2.1 ")) == everywhere
+    assert ask(counted, "nets", text="192.0.2.1")["key"] == "192.0.2.1"
     assert firsts(ask(counted, "nets", label="192.0.2.0/24")) == {
         "x": None,
         "nets": 4,
@@ -72,6 +73,12 @@ def test_a_label_gives_no_answer_where_it_does_not_tell_the_key():
     assert firsts(ask(counted, text="banana")) == {"x": 0, "nets": None, "hidden": 0}
     with pytest.raises(ApiError, match="counts networks"):
         ask(counted, "nets", text="banana")
+
+
+def test_an_overfull_filter_does_not_decide_whether_spaces_belong_to_a_key():
+    sketches = {"x": FREQUENCY | {"epsilon": 0.1}, "seen": {"type": "membership", "capacity": 10}}
+    counted = Counted(sketches, ["a", *(f"k{n}" for n in range(3000))])
+    assert ask(counted, text=" a ")["key"] == "a"
 
 
 def test_a_mask_is_followed_into_other_sketches_and_never_given_away():

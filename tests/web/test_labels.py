@@ -2,11 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from consumer.keys import MAX_STORED_BYTES, as_bytes, key_of, label_of, shorten
+from consumer.keys import MAX_STORED_BYTES, as_bytes, key_of, label_of, printable, shorten
 from tests.support.published import HOSTILE_KEYS
 
 PIECES = [b"\\", b"x", b"5c", b"ff", b"\xff", b"\n", b"_", b"__empty__", b"__other__", b"\xe6\xbc"]
 KEYS = st.binary(max_size=40) | st.lists(st.sampled_from(PIECES), max_size=6).map(b"".join)
+SCOTLAND = "🏴" + "".join(chr(0xE0000 + ord(letter)) for letter in "gbsct\x7f")
 
 
 @pytest.mark.parametrize(
@@ -24,12 +25,22 @@ KEYS = st.binary(max_size=40) | st.lists(st.sampled_from(PIECES), max_size=6).ma
         ("a\r\n\0", r"a\x0d\x0a\x00"),
         ("\u2028", r"\xe2\x80\xa8"),
         ("\x1b[31m", r"\x1b[31m"),
+        ("ad\u200dmin", r"ad\xe2\x80\x8dmin"),
+        ("漢\u200d\u200d字", r"漢\xe2\x80\x8d\xe2\x80\x8d字"),
+        ("🏴\U000e0061", r"🏴\xf3\xa0\x81\xa1"),
         ("\udca0".encode(errors="surrogatepass"), r"\xed\xb2\xa0"),
     ],
 )
 def test_known_labels(key, label):
     assert label_of(key) == label
     assert key_of(label) == as_bytes(key)
+
+
+@pytest.mark.parametrize(
+    "key", ["👩\u200d💻", "🏳\ufe0f\u200d🌈", "می\u200cروم", "\U0001fa77", SCOTLAND]
+)
+def test_emoji_and_words_that_are_written_with_joiners_stay_as_they_are(key):
+    assert label_of(key) == printable(key) == key
 
 
 @given(KEYS)
