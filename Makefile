@@ -65,7 +65,7 @@ bench-library: $(BENCH) ## Measure the sketch library
 accuracy: $(BENCH) ## Measure each sketch's error against theory
 	$(BIN)/python -m benchmarks.accuracy $(ARGS)
 
-dashboards: $(DEV) ## Write the dashboards' JSON and the PrometheusRule from their sources
+dashboards: $(DEV) ## Renew the dashboards, the PrometheusRule and the versions under deploy/
 	$(BIN)/python -m deploy.generate
 
 $(BIN)/pip:

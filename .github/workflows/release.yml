@@ -44,7 +44,7 @@ jobs:
 
       - name: Build the wheel, and the chart with the published image as its default
         run: |
-          pipx run build
+          pipx run build --wheel
           sed -i "s|^  repository: sketchwatch$|  repository: $REGISTRY/sketchwatch|" \
             deploy/helm/sketchwatch/values.yaml
           helm package deploy/helm/sketchwatch --destination dist
@@ -65,7 +65,7 @@ jobs:
             --tag "$REGISTRY/sketchwatch:$VERSION" .
           helm push dist/*.tgz "oci://$REGISTRY/charts"
 
-      - name: Attach the wheel, the source and the chart to a release
+      - name: Attach the wheel and the chart to a release
         env:
           GH_TOKEN: ${{ github.token }}
         run: gh release create "$GITHUB_REF_NAME" dist/* --verify-tag --generate-notes

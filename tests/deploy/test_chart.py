@@ -1,12 +1,14 @@
 """What the chart makes of its values."""
 
 import json
+import re
 import tomllib
+from pathlib import Path
 
 import pytest
 import yaml
 
-from consumer.config.load import load_text
+from consumer.config.load import load_file, load_text
 from tests.support.deploy_files import ROOT, alerts, dashboards
 from tests.support.manifests import (
     CHART,
@@ -106,6 +108,15 @@ def test_files_secrets_and_variables_reach_the_pod(tmp_path):
     assert pod.env["REGION"] == "eu"
 
 
+def test_the_manuals_values_give_a_file_that_loads(tmp_path):
+    manual = (ROOT / "docs/deployment.md").read_text(encoding="utf-8")
+    (example,) = re.findall(r"```yaml\n(layout:.*?)```", manual, re.DOTALL)
+    manifests = render(**yaml.safe_load(example))
+    manifests.append(secret("kafka-login", {"password": "p"}))
+    config = load_file(Path(Pod(manifests, manifests.workloads[0], tmp_path).file))
+    assert (config.kafka["sasl.password"], config.state.topic) == ("p", "sketchwatch.default.state")
+
+
 def test_with_tls_the_probes_and_prometheus_use_https():
     tls = {"certificate": "/run/secrets/tls/tls.crt", "key": "/run/secrets/tls/tls.key"}
     monitor = {"enabled": True, "tlsConfig": {"serverName": "sketchwatch"}}
@@ -203,6 +214,7 @@ REFUSALS = {
         "config": MINIMAL | {"streams": {"s": {"topics": "^web"}}},
         "strimzi": {"cluster": "c"},
     },
+    "under `kafka`": {"env": [{"name": "SKETCHWATCH_PROPERTY", "value": "client.rack=a"}]},
     "Shorten": {"release": "a" * 45},
 }
 

@@ -1,5 +1,5 @@
 # sketchwatch's own file, as text (--set-file config=web.yaml) or as YAML under this name.
-# It needs `kafka` and `streams`. The chart adds `state` and `http.bearer_token`.
+# It needs `kafka` and `streams`. The chart adds `state`, `http.bearer_token` and a `group.id`.
 config:
 # Files to put beside it, such as schemas, as {name: text}.
 files: {}

@@ -13,6 +13,11 @@ process, and the `token` that the chart made, if any.
 
 {{- $env := .Values.env -}}
 {{- if not (get ($file.kafka | default dict) "group.id") -}}
+  {{- range $env -}}
+    {{- if eq .name "SKETCHWATCH_PROPERTY" -}}
+      {{- fail "The chart sets SKETCHWATCH_PROPERTY unless config has a group.id. Write the properties under `kafka`." -}}
+    {{- end -}}
+  {{- end -}}
   {{- $group := printf "group.id=%s" (include "sketchwatch.group" .) -}}
   {{- $env = append $env (dict "name" "SKETCHWATCH_PROPERTY" "value" $group) -}}
 {{- end -}}
