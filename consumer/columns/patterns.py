@@ -39,6 +39,11 @@ def check_pattern(pattern: str) -> None:
         ) from None
 
 
+def holds(texts: pa.Array, pattern: str) -> Mask:
+    """Returns which texts hold a match. In a binary array, each byte is one character."""
+    return mask_of(pc.match_substring_regex(texts, pattern))
+
+
 def group_names(pattern: str) -> list[str | None]:
     """Returns the name, or None, of each group that captures. The first is group 1."""
     return [token["name"] for token in _TOKEN.finditer(pattern) if _captures(token)]
@@ -74,10 +79,6 @@ class Utf8Column:
         keys = texts.view(pa.binary())
         return _map_non_ascii(_without_stand_ins, keys) if self._has_stand_ins else keys
 
-    def hold(self, pattern: str) -> Mask:
-        """Tells which texts hold a match."""
-        return mask_of(pc.match_substring_regex(self.texts, pattern))
-
     def search(self, pattern: str, groups: Collection[int]) -> tuple[Mask, list[pa.BinaryArray]]:
         """Returns which texts match, and these groups of their first match, in order of number.
 
@@ -96,7 +97,7 @@ class Utf8Column:
         # The match may end in the line feed before the next one.
         rest = self._slices(found, np.maximum(starts, stops - 1), self._offsets()[1:])
         later = rf"\n(?s:.*?)(?:{_capturing(pattern, frozenset())})"
-        return mask_of(pc.match_substring_regex(rest.view(pa.string()), later))
+        return holds(rest.view(pa.string()), later)
 
     def _offsets(self) -> _Places:
         offsets = np.frombuffer(self.texts.buffers()[1], np.int32)

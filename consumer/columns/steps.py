@@ -23,7 +23,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from consumer.columns.column import CODES, Column, faults_at, mask_of
-from consumer.columns.patterns import Utf8Column, check_pattern, group_names
+from consumer.columns.patterns import Utf8Column, check_pattern, group_names, holds
 from consumer.columns.times import time_reader, zone_named
 from consumer.fields import Call, FieldPath
 from consumer.records import MAX_DECIMAL_BYTES, MAX_RECORD_BYTES, Skip, SkipError
@@ -119,11 +119,25 @@ def _split(column: Column, separator: str) -> Column:
 
 _ID = (
     r"^-?\d+$|\d{4}|^[[:xdigit:]-]{8,}$"  # numbers, dates, UUIDs and digests
-    r"|^[[:alpha:]]+[-_]\d+$|^[[:alpha:]]\d{3}$"  # order-7, t042
-    r"|\d\.\d+\.\d+\.\d|.(@|%40).+\."  # IP and e-mail addresses
+    r"|^[[:alpha:]]+[-_:]\d+$|^[[:alpha:]]\d{3}$"  # order-7, t042
+    r"|^[[:alpha:]]+[-_:.][[:xdigit:]][[:xdigit:]-]{7,}$|\d\.\d+\.\d+\.\d"  # i-0ab12cd3, addresses
 )
-# A long run of letters and digits is a token if digits are strewn in it, and else a name.
+_EMAIL = r".(@|%40).+\."
+_SUFFIX = r"((?:\.(?:[a-z]{2,7}\d?|[a-z]\d[a-z]\d?|[A-Z]{3,4}))+|:[a-z]+(?:[A-Z][a-z]+)*)$"
+# A long run of letters and digits is a token if digits are strewn in it.
 _LONG_RUN, _STREWN_DIGITS = r"[[:alnum:]]{12}", r"\d\D+\d|\d{3}"
+# Any other token is told from a name by points, which each match of these expressions gives.
+_TOKEN = r"^[\w-]{8,}=*$"
+_PLAIN_NAME = r"^[a-z_-]*\d{0,3}[a-z_-]*$|^[A-Z_-]+$|^v\d\w*(alpha|beta|rc)\d*$"
+_RANDOM_ABOVE = 18
+_POINTS = {
+    r"[A-Z][a-z]{2,}|[a-z]+|[A-Z]+|\d+": 6,  # random text falls into many short runs
+    "[jqxzJQXZ]": 6,
+    "^[a-z]{2,8}_[[:alnum:]]{12,}$": 9,  # cus_…
+    "[A-Z][a-z]?[aeiou][a-z]|[AEIOU][a-z]{2}|[a-z][aeiou][a-z][aeiou]|By|Id|To|Of|^get": -9,
+    "[-_]": -8,
+    "[aeiouAEIOU]": -1,
+}
 _FIRST = pa.scalar(0, pa.int32())
 _SLASH, _PLACEHOLDER = pa.scalar("/", pa.string()), pa.scalar("{id}", pa.string())
 
@@ -140,13 +154,28 @@ def _routes(urls: pa.StringArray) -> pa.StringArray:
         paths = pc.list_element(pc.split_pattern(paths, mark, max_splits=1), _FIRST)
     if pc.any(pc.invert(pc.starts_with(paths, "/"))).as_py():
         paths = pc.replace_substring_regex(paths, r"^[[:alpha:]]+://[^/]*/?", "/")
+    if pc.any(pc.match_substring(paths, ";")).as_py():
+        paths = pc.replace_substring_regex(paths, r"(?i);\w*sess(ion)?_?id=[^/;]*", "")
     lists = pc.split_pattern(paths, "/")
     encoded = lists.values.dictionary_encode()
-    holds = partial(pc.match_substring_regex, encoded.dictionary)
-    is_id = pc.or_(holds(_ID), pc.and_(holds(_LONG_RUN), holds(_STREWN_DIGITS)))
-    segments = pc.if_else(is_id, _PLACEHOLDER, encoded.dictionary).take(encoded.indices)
+    segments = _without_ids(encoded.dictionary).take(encoded.indices)
     joined = pa.ListArray.from_arrays(lists.offsets, segments, mask=lists.is_null())
     return pc.binary_join(joined, _SLASH)
+
+
+def _without_ids(segments: pa.StringArray) -> pa.StringArray:
+    """Returns the segments with `{id}` for each id. A suffix such as .json or :cancel stays."""
+    stems = pc.replace_substring_regex(segments, _SUFFIX, "")
+    is_id = holds(stems, _ID) | (holds(stems, _LONG_RUN) & holds(stems, _STREWN_DIGITS))
+    if (is_open := ~is_id & holds(stems, _TOKEN) & ~holds(stems, _PLAIN_NAME)).any():
+        count = partial(pc.count_substring_regex, stems.filter(is_open))
+        points = sum(np.asarray(count(pattern)) * each for pattern, each in _POINTS.items())
+        is_id[is_open] = points > _RANDOM_ABOVE
+    is_email = holds(segments, _EMAIL)
+    has_suffix = is_id & ~is_email & mask_of(pc.not_equal(stems, segments))
+    suffixed = pc.replace_substring_regex(segments.filter(has_suffix), f"^.*?{_SUFFIX}", r"{id}\1")
+    replaced = pc.if_else(is_id | is_email, _PLACEHOLDER, segments)
+    return pc.replace_with_mask(replaced, has_suffix, suffixed)
 
 
 @_step("address", binary=True)
@@ -289,11 +318,11 @@ def _duration(column: Column, unit: str = "") -> Column:
 def _seconds(unit: str, column: Column) -> Column:
     texts = pc.utf8_lower(pc.ascii_trim_whitespace(Utf8Column(column).texts))
     is_empty = column.absent | mask_of(pc.is_in(texts, pa.array(["", "-"])))
-    if not (is_valid := mask_of(pc.match_substring_regex(texts, _DURATION))).all():
+    if not (is_valid := holds(texts, _DURATION)).all():
         bare = {rf"^[-+]?{_AMOUNT}$": rf"\0{unit}", "^0$": "0s"}
         for pattern, replacement in (_OTHER_SPELLINGS | bare).items():
             texts = pc.replace_substring_regex(texts, pattern, replacement)
-        is_valid = mask_of(pc.match_substring_regex(texts, _DURATION))
+        is_valid = holds(texts, _DURATION)
     texts = pc.if_else(is_valid, texts, "0s")
     units = pc.split_pattern_regex(texts, f"[-+, ]*{_AMOUNT} ?")
     amounts = pc.split_pattern_regex(pc.ascii_ltrim(texts, "+-"), " ?[a-df-zµμ][a-z]*,? ?")

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from consumer.columns.column import CODES, Column, Faults, Mask, faults_at, first_faults, mask_of
-from consumer.columns.patterns import Utf8Column
+from consumer.columns.patterns import Utf8Column, holds
 from consumer.columns.steps import networks_of
 from consumer.config.specs import Condition
 from consumer.extract.table import STEP_FAULTS, Table
@@ -98,7 +98,7 @@ class _Test:
         elif self._operator in _COMPARISONS:
             hits, faults = self._compared(column), column.faults
         elif self._operator == "matches":
-            hits, faults = Utf8Column(column).hold(self._operand), column.keyed.faults
+            hits, faults = holds(Utf8Column(column).texts, self._operand), column.keyed.faults
         else:
             hits, faults = self._listed(column), column.keyed.faults
             if self.negative:

@@ -17,7 +17,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from consumer.columns.column import Column, Mask, Values, faults_at, mask_of
+from consumer.columns.column import Column, Values, faults_at, mask_of
+from consumer.columns.patterns import holds
 from consumer.formats.decoder import Decoder, DecoderSpec, Payloads, Steps
 from consumer.records import MAX_RECORD_BYTES, Batch, Skip
 from consumer.runtime import UsageError
@@ -48,15 +49,11 @@ def _text(data: bytes) -> str:
     return data.decode(errors="surrogateescape")
 
 
-def _holds(texts: pa.BinaryArray, pattern: str) -> Mask:
-    return mask_of(pc.match_substring_regex(texts, pattern))
-
-
 def _checked(texts: pa.BinaryArray, pattern: str) -> Column:
     """Returns the texts, with a fault for each that is too large or does not match."""
     column = Column.of(texts)
     too_large = faults_at(np.asarray(pc.binary_length(texts)) > MAX_RECORD_BYTES, Skip.TOO_LARGE)
-    malformed = faults_at(~_holds(texts, pattern) & ~column.absent, Skip.MALFORMED)
+    malformed = faults_at(~holds(texts, pattern) & ~column.absent, Skip.MALFORMED)
     return column.derive(texts, too_large, malformed)
 
 
@@ -89,7 +86,7 @@ class CsvDecoder(_FlatDecoder):
         texts = pa.array(payloads, pa.binary())
         faults = _checked(texts, self._row).faults.copy()
         if (bad := np.flatnonzero(faults)).size:
-            is_row = _holds(texts.take(bad), row_pattern(self._delimiter))
+            is_row = holds(texts.take(bad), row_pattern(self._delimiter))
             faults[bad[is_row]] = faults_at(is_row[is_row], Skip.WRONG_WIDTH)
         rows = pc.ascii_rtrim(texts.view(pa.string()), "\r\n").view(pa.binary())
         sound = mask_of(pc.not_equal(rows, self._header)) & (faults == 0)
@@ -100,7 +97,7 @@ class CsvDecoder(_FlatDecoder):
     def _cells(self, rows: pa.BinaryArray) -> pa.StructArray:
         """Reads sound rows as one file, under a header that numbers the columns."""
         cell_start = rf"(^|\x{ord(self._delimiter):02x})"
-        if self._delimiter != " " and _holds(rows, f'{cell_start} +"').any():
+        if self._delimiter != " " and holds(rows, f'{cell_start} +"').any():
             # Arrow takes a quote after a space for text.
             rows = pc.replace_substring_regex(rows, f"{cell_start} *({_QUOTED})", r"\1\2")
         header = self._delimiter.join(map(str, range(len(self._columns)))).encode()
@@ -127,7 +124,7 @@ class CsvDecoder(_FlatDecoder):
     def _tidy(self, cells: pa.BinaryArray) -> pa.BinaryArray:
         """Trims cells. Spreadsheets separate by semicolons where the comma is the decimal mark."""
         cells = pc.ascii_trim_whitespace(cells.view(pa.string())).view(pa.binary())
-        if self._delimiter == ";" and (is_number := _holds(cells, _DECIMAL_COMMA)).any():
+        if self._delimiter == ";" and (is_number := holds(cells, _DECIMAL_COMMA)).any():
             with_point = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")
             cells = pc.if_else(is_number, with_point, cells)
         return cells

@@ -1,6 +1,8 @@
 import base64
 import gzip
 import json
+import random
+import string
 import zlib
 from datetime import UTC, datetime
 
@@ -87,7 +89,36 @@ ROUTES = {
     "/by/ann%40example.org/203.0.113.7": "/by/{id}/{id}",
     "/api/2.0/oauth2/s3/v1beta1/feed": "/api/2.0/oauth2/s3/v1beta1/feed",
     "/oauth2PermissionGrants/@me": "/oauth2PermissionGrants/@me",
+    "/orders/7.json": "/orders/{id}.json",
+    "/dumps/20260701.tar.gz": "/dumps/{id}.tar.gz",
+    "/jobs/12:batchCancel": "/jobs/{id}:batchCancel",
+    "/by/ann1999@example.org": "/by/{id}",
+    "/cart;JSESSIONID=0A1B2C3D4E5F.node1?x=1": "/cart",
+    "/hosts/i-0ab12cd3/user:7/sub_KqWmzRtbXcLpYd": "/hosts/{id}/{id}/{id}",
+    **{
+        path: path
+        for path in (
+            "/v2alpha1/v1p1beta1/1.x/v1.json/jquery-3.7.1.min.js/users:batchGet",
+            "/getUserById/OAuth2Callback/x509certs/sha256sum/phpMyAdmin/mysql2pgsql",
+            "/how-to-use-k8s-in-a-day/Main_Page/DescribeDBInstances/create_checkoutSession",
+        )
+    },
 }
+
+
+@pytest.mark.parametrize(
+    ("prefix", "alphabet", "length"),
+    [
+        ("cus_", string.ascii_letters + string.digits, 14),
+        ("", string.ascii_letters + string.digits + "-_", 21),
+        ("", string.ascii_letters, 20),
+        ("c", string.ascii_lowercase + string.digits, 24),
+    ],
+)
+def test_nearly_all_random_ids_are_found(prefix, alphabet, length):
+    rng = random.Random(1)
+    paths = [f"/a/{prefix}{''.join(rng.choices(alphabet, k=length))}" for _ in range(1000)]
+    assert take("value | route", paths).keys.count("/a/{id}") >= 980
 
 
 def test_routes():
