@@ -81,6 +81,12 @@ def paths_of(field: Field) -> Iterator[FieldPath]:
             yield from paths_of(inner)
 
 
+def with_steps(field: Field, *steps: Step) -> Field:
+    """Returns a path, or a choice among paths, with these steps added."""
+    paths = tuple(path.then(*steps) for path in paths_of(field))
+    return First(paths) if paths[1:] else paths[0]
+
+
 def outer_scope(scope: FieldPath) -> Scope:
     """Returns the list that holds this one, or None if the record itself does."""
     return scope_of([scope.until(-1)])

@@ -36,7 +36,7 @@ _NAMES_SHOWN = 20
 _PATHS_SEARCHED = 1000
 _COMMON = 0.5
 """Hints go to logs, so they name only the members that over this share of the records have."""
-_TIME_LAYOUTS = ("%Y%m%d", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%b %d %H:%M:%S", "days")
+_TIME_LAYOUTS = ("%Y%m%d%H", "%b %d %H:%M:%S", "days")
 _LIKELY_YEARS = [datetime(year, 1, 1, tzinfo=UTC).timestamp() * 1000 for year in (2001, 2100)]
 _JSON_STARTS = ("{", "[", b"{", b"[")
 _OTHER_COMPRESSION = (b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18", b"\x82SNAPPY")

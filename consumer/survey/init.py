@@ -19,22 +19,18 @@ import yaml
 
 from consumer.config.kafka import MSK_PROPERTIES
 from consumer.config.specs import Config, Selection, SketchSpec, StreamSpec
-from consumer.fields import Composite, Field, FieldPath, First, paths_of
+from consumer.fields import Call, Composite, Each, Field, FieldPath, First, paths_of, with_steps
 from consumer.formats.catalog import FORMATS
+from consumer.masking import words_of
 from consumer.records import Batch, ColumnBatch, PickedBatch
 from consumer.settings.fields import field_text
 from consumer.settings.nodes import is_private
 from consumer.survey.encoding import Encoding, detect, encoding_advice
-from consumer.survey.init_picks import Pick, choose, unused
+from consumer.survey.init_picks import Chooser, Pick, unused
 from consumer.survey.profile import SAMPLE_RECORDS, Kind, Profile, Sample
+from consumer.survey.text_logs import access_log_pattern
 from consumer.types.cardinality import Cardinality
 
-# The common and combined formats. Scanners send requests with neither a method nor a path.
-# No sketch needs the agent, but it is the first thing to ask `explain` about a crawler.
-_ACCESS_LOG = (
-    r'^(?P<ip>\S+) \S+ .*?\[[^\]]+\] "(?:(?P<method>[A-Z]+) (?P<path>(?:[^\s"\\]|\\.)+))?'
-    r'(?:[^"\\]|\\.)*" (?P<status>\d{3}) (?P<bytes>\d+|-)(?: "[^"]*" "(?P<agent>[^"]*))?'
-)
 _TRIED = 100
 _TRIED_BYTES = 4096
 
@@ -77,8 +73,11 @@ def _decoding_of(batch: Batch, config: Config) -> _Decoding:
         "split": value.split,
         "key_format": key.format,
     }
-    if value.format == "text" and (lines := _access_log_lines(batch)):
-        settings |= {"pattern": _ACCESS_LOG, "split": "lines" if lines > 1 else None}
+    if value.format == "text":
+        values = [each[:_TRIED_BYTES].splitlines() for each in batch.values[:_TRIED] if each]
+        if pattern := access_log_pattern(list(chain.from_iterable(values))):
+            has_several = any(lines[1:] for lines in values)
+            settings |= {"pattern": pattern, "split": "lines" if has_several else None}
     return _Decoding(
         tuple((n, text) for n, text in settings.items() if text and text != getattr(StreamSpec, n)),
         FieldPath("key", key.steps),
@@ -96,13 +95,6 @@ def _schema_advice(path: FieldPath, found: Encoding, config: Config) -> str | No
     return f"{advice} Or run init again with --schema-registry URL." if found.registry else advice
 
 
-def _access_log_lines(batch: Batch) -> int:
-    """Returns the most lines in a value if nearly all values are access logs, and else 0."""
-    values = [value[:_TRIED_BYTES] for value in batch.values[:_TRIED] if value]
-    matches = [len(re.findall(_ACCESS_LOG.encode(), value, re.MULTILINE)) for value in values]
-    return max(matches, default=0) if sum(map(bool, matches)) >= 0.8 * len(matches) else 0
-
-
 _SHARED_FIELDS = 0.8
 _ROW_IMAGES = ("before", "after")
 
@@ -115,6 +107,19 @@ class _TopicGroup:
     fields: list[FieldPath]
     batches: dict[str, Batch] = field(default_factory=dict)
     """This has the sample of each topic."""
+    patterns: list[str] = field(default_factory=list)
+    """The stream reads the topics that match these, now and later, apart from `excluded`."""
+    excluded: list[str] = field(default_factory=list)
+
+    @property
+    def has_records(self) -> bool:
+        return any(map(len, self.batches.values()))
+
+    @property
+    def topics(self) -> list[str]:
+        """Returns the stream's `topics`: its patterns, and the names that none of them matches."""
+        matching = StreamSpec("", (), tuple(self.patterns))
+        return [*self.patterns, *(name for name in self.batches if not matching.reads(name))]
 
     @property
     def name(self) -> str:
@@ -132,10 +137,30 @@ class _TopicGroup:
         """Returns a profile of each field that has values in the group's topics."""
         sample = Sample(self.decoding.stream(), config, _one_sample(list(self.batches.values())))
         table = sample.table(sample.fields)
-        profiles = (
-            Profile(field, table.column(field)) for field in _merging_changes(sample.fields)
-        )
+        scales = dict(_decimal_scales(table.column(self.decoding.value).objects[:1]))
+        profiles = []
+        for path in _merging_changes(sample.fields):
+            profile = Profile(path, table.column(path))
+            steps = profile.steps
+            if (scale := scales.get(profile.name)) is not None and profile.kind is not Kind.NUMBER:
+                steps = (Call("base64"), Call("decimal", (scale,)))
+            if steps:
+                readable = with_steps(path, *steps)
+                profile = Profile(readable, table.column(readable))
+            profiles.append(profile)
         return [profile for profile in profiles if profile.distinct]
+
+
+def _decimal_scales(documents: Sequence[Any]) -> Iterator[tuple[str, int]]:
+    """Yields the name and scale of each decimal in the schemas that Kafka Connect embeds."""
+    for document in documents:
+        match document:
+            case {"field": str(name), "parameters": {"scale": str(scale)}} if scale.isdecimal():
+                yield words_of(name), int(scale)
+            case {"schema": schema}:
+                yield from _decimal_scales([schema])
+            case {"fields": list(fields)}:
+                yield from _decimal_scales(fields)
 
 
 def _grouped(batches: Mapping[str, Batch], config: Config) -> list[_TopicGroup]:
@@ -148,7 +173,24 @@ def _grouped(batches: Mapping[str, Batch], config: Config) -> list[_TopicGroup]:
         if group is None:
             groups.append(group := _TopicGroup(decoding, fields))
         group.batches[topic] = batch
-    return groups
+    for pattern in (each for stream in config.streams for each in stream.topics if each[0] == "^"):
+        _keep_pattern(pattern, groups)
+    return [group for group in groups if group.batches]
+
+
+def _keep_pattern(pattern: str, groups: Sequence[_TopicGroup]) -> None:
+    """Gives a pattern to the group that has most of its topics, so that later ones are read too.
+
+    Topics with no records yet join that group, unless the pattern's other topics differ.
+    """
+    reads = StreamSpec("", (), (pattern,)).reads
+    owner = max(groups, key=lambda g: sum(reads(t) and len(b) > 0 for t, b in g.batches.items()))
+    others = [(g, topic) for g in groups if g is not owner for topic in g.batches if reads(topic)]
+    owner.patterns.append(pattern)
+    if any(len(group.batches[topic]) for group, topic in others):
+        owner.excluded += (topic for _, topic in others)
+    else:
+        owner.batches |= {topic: group.batches.pop(topic) for group, topic in others}
 
 
 def _one_sample(batches: Sequence[Batch]) -> Batch:
@@ -175,7 +217,7 @@ def _change_fields(paths: Sequence[FieldPath], start: FieldPath) -> Iterator[Fie
     rests = [path.steps[at:] if path.until(at) == start else () for path in paths]
     is_envelope = any(rest[:1] and rest[0] in _ROW_IMAGES for rest in rests)
     for path, rest in zip(paths, rests, strict=True):
-        if rest[1:] and rest[0] in _ROW_IMAGES and all(type(step) is str for step in rest):
+        if rest[1:] and rest[0] in _ROW_IMAGES and Each.ELEMENT not in rest:
             yield First((start.then("after", *rest[1:]), start.then("before", *rest[1:])))
         elif not (is_envelope and rest[:1] in (("source",), ("transaction",))):
             yield path
@@ -187,10 +229,6 @@ _SECRET = "SKETCHWATCH_SECRET"
 _HEAD = """\
 # Drafted by `sketchwatch init` from a sample of recent records. Edit it freely.
 # `sketchwatch check -c FILE` tells what each sketch guarantees and costs."""
-_WITHOUT_FIELDS = (
-    Pick("partitions", "Is the load even?", {"type": "frequency", "field": "partition"}),
-    Pick("sizes", "How large are the records?", {"type": "quantile", "field": "size"}),
-)
 
 
 @dataclass
@@ -210,11 +248,15 @@ def draft(batches: Mapping[str, Batch], config: Config) -> Draft:
     for group in _grouped(batches, config):
         names.add(name := unused(group.name, names))
         profiles = group.profiles(config)
-        picks = choose(profiles, by_topic=len(group.batches) > 1)
-        redacts |= any("redact" in pick.settings for pick in picks.sketches)
-        others = [each for each in profiles if each.field not in picks.used]
+        chooser = Chooser(profiles, by_topic=len(group.batches) > 1 or bool(group.patterns))
+        if not group.has_records:
+            chooser.add_generic("top_keys", "Which record keys are hot?", "frequency", "key")
+            chooser.add_generic("distinct_keys", "How many record keys?", "cardinality", "key")
+        chooser.choose()
+        redacts |= any("redact" in pick.settings for pick in chooser.picks)
+        others = [each for each in profiles if each.field not in chooser.used]
         notes += (f"{name}: {note}" for note in _notes(group))
-        streams += ["", f"  {_yaml(name)}:", *_indented(4, _stream(group, picks.sketches, others))]
+        streams += ["", f"  {_yaml(name)}:", *_indented(4, _stream(group, chooser.picks, others))]
     variables: list[str] = []
     lines = [_HEAD, *_connection(config, variables), *(_secret() if redacts else ())]
     if variables:
@@ -252,7 +294,7 @@ def _secret() -> Iterator[str]:
 
 
 def _notes(group: _TopicGroup) -> tuple[str, ...]:
-    if not any(map(len, group.batches.values())):
+    if not group.has_records:
         return ("There are no records yet, so this counts the record keys.",)
     return group.decoding.notes
 
@@ -261,21 +303,13 @@ def _stream(group: _TopicGroup, picks: list[Pick], others: list[Profile]) -> Ite
     """Yields a stream's settings and sketches, and a comment on the fields that none uses."""
     for note in _notes(group):
         yield from _comment(note)
-    topics = _yaml(list(group.batches))
-    yield from textwrap.wrap(
-        f"topics: {topics}",
-        _WIDTH - 4,
-        subsequent_indent="  ",
-        break_on_hyphens=False,
-        break_long_words=False,
-    )
+    yield from _list("topics", group.topics)
+    yield from _list("exclude_topics", group.excluded)
     yield from (f"{name}: {_yaml(text)}" for name, text in group.decoding.settings)
     yield "windows: [1m, 5m, 1h]"
-    if any(map(len, group.batches.values())):
-        yield "sketches:"
-        by = {"by": "topic"} if len(group.batches) > 1 else {}
-        for pick in picks or _WITHOUT_FIELDS:
-            yield from _indented(2, _sketch(pick, pick.settings if picks else pick.settings | by))
+    yield "sketches:"
+    for pick in picks:
+        yield from _indented(2, _sketch(pick))
     if others:
         yield "# Other fields:"
         yield from (f"#   {_described(each)}" for each in others[:_LISTED])
@@ -283,15 +317,23 @@ def _stream(group: _TopicGroup, picks: list[Pick], others: list[Profile]) -> Ite
         yield f"#   and {len(others) - _LISTED} more"
 
 
-def _sketch(pick: Pick, settings: Mapping[str, Any]) -> Iterator[str]:
+def _list(setting: str, items: Sequence[str]) -> list[str]:
+    """Returns the lines of a setting that lists names, or none if it has none."""
+    text = f"{setting}: {_yaml(items)}" if items else ""
+    return textwrap.wrap(
+        text, _WIDTH - 4, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
+    )
+
+
+def _sketch(pick: Pick) -> Iterator[str]:
     """Yields a sketch's reason and its settings, on one line if they fit."""
     yield from _comment(pick.reason)
-    line = f"{_yaml(pick.name)}: {_yaml(settings)}"
+    line = f"{_yaml(pick.name)}: {_yaml(pick.settings)}"
     if len(line) <= _WIDTH - 6:
         yield line
     else:
         yield f"{_yaml(pick.name)}:"
-        yield from (f"  {name}: {_yaml(value)}" for name, value in settings.items())
+        yield from (f"  {name}: {_yaml(value)}" for name, value in pick.settings.items())
 
 
 def _described(profile: Profile) -> str:
@@ -328,5 +370,5 @@ def _plain(value: Any) -> Any:
         case First(choices):
             return {"first": list(map(_plain, choices))}
         case dict():
-            return {name: _plain(each) for name, each in value.items()}
+            return {_plain(name): _plain(each) for name, each in value.items()}
     return value

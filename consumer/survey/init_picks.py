@@ -1,9 +1,14 @@
-"""Chooses a few sketches for a stream's fields, each with its reason."""
+"""Chooses the sketches that `init` drafts for a stream, each with the question that it answers.
+
+Together they can raise every default alert. An alert compares a key with its own past, so a field
+is worth counting even if one of its values always leads.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -16,172 +21,256 @@ from consumer.fields import (
     Field,
     FieldPath,
     First,
-    Step,
     encloses,
     paths_of,
     scope_of,
+    with_steps,
 )
-from consumer.survey.profile import AMOUNT, DURATION, ENTITY, FEW, SIZE, Kind, Profile
+from consumer.masking import PASSWORD_NAME, words_of
+from consumer.survey.profile import AMOUNT, DURATION, ENTITY, FEW, SIZE, Kind, Profile, ending_in
 
-_ALWAYS, _OFTEN = 0.995, 0.5
-_MOST_KEYS = 3
-_REPEATS = 3
-_USUAL_LEAD = 0.15
-_OF_ONE_REQUEST = re.compile(r"(trace|span|request|correlation)_?id$")
-# Most telling first.
-_GROUPINGS = ("service", "tenant", "region", "country", "app", "namespace", "env", "source", "type")
-_OUTCOMES = (
-    "status",
-    "severity_text",
-    "level",
-    "op",
-    "event",
-    "action",
-    "result",
-    "type",
-    "method",
+_ALWAYS, _OFTEN, _NEARLY_ALL = 0.995, 0.5, 0.9
+_MOST_ACTORS = 4
+_ENOUGH_KEYS = 2
+"""Fields that are not known to name an actor are counted only until there are this many keys."""
+_LEAST_KEYS = 10
+_MOST_ROUTES = 100
+
+_EVENT_ID = re.compile(
+    r"^(?:id|uuid|guid)$|(?:event|message|msg|request|req|idempotency|dedup\w*)_?(?:id|uuid|key)$"
 )
-_EVENT_IDS = ("id", "uuid", "event_id", "message_id", "msg_id", "idempotency_key")
+_ANY_ID = re.compile(r"(?:id|key|ref|reference|number|no)$")
+_OF_ONE_TRACE = re.compile(r"(?:trace|parent|parent_span|correlation)_?id$")
+_DESTINATION = re.compile(r"^(?:s|d)_|dst|dest|server|upstream|target|backend|local|resp|host")
+_PORT = ending_in("(?:d|dst|dest|destination|resp)_?(?:port|p)")
+_ROUTE = ending_in(
+    "route|endpoint|operation|handler|rpc|procedure|(?:span|operation|method)s?_name"
+)
+_REFERRER = re.compile("refer|origin|redirect")
+_SAMPLING = ending_in("sampl(?:e|ing|er)_?(?:rate|interval|ratio)")
+_MAY_BE_MINUS_ONE = re.compile("processing_time$")  # AWS's load balancers, if no target answers
+_CODE = ending_in("version|status|code|port|attempt|count|partition")
+_NO_KEYS = (_EVENT_ID, _OF_ONE_TRACE, _ROUTE, _CODE, DURATION, SIZE, AMOUNT)
+# In both lists, the most telling word comes first.
+_GROUPINGS = ("service", "tenant", "region", "country", "app", "namespace", "env", "source", "type")
+_OUTCOMES = ("status", "severity_text", "level", "op", "event", "action", "result", "type")
+
+_ROUTE_STEP = Call("route")
+_WITHOUT_NUMBERS = Call("replace", (r"[\w-]*\d[\w-]*", "N"))
 
 
 @dataclass(frozen=True)
 class Pick:
+    """A pick is one drafted sketch. Its settings are as in a file, with fields for their text."""
+
     name: str
     reason: str
     settings: dict[str, Any]
-    """As in a file, but with fields in place of their text."""
 
 
-@dataclass
-class Picks:
-    sketches: list[Pick] = field(default_factory=list)
-    used: set[Field] = field(default_factory=set)
+class Chooser:
+    """A chooser fills `picks` from the profiles of a stream's fields, and notes those `used`."""
 
-
-def choose(profiles: Sequence[Profile], *, by_topic: bool) -> Picks:
-    return _Chooser(profiles, by_topic).choose()
-
-
-class _Chooser:
-    def __init__(self, profiles: Sequence[Profile], by_topic: bool) -> None:
-        self._private = [each for each in profiles if each.is_private]
-        self._key_parts = [each for each in profiles if _root(each) == "key"]
-        self._fields = [
-            each for each in profiles if each.present >= _OFTEN and _root(each) != "key"
-        ]
+    def __init__(self, profiles: Sequence[Profile], *, by_topic: bool) -> None:
+        self.picks: list[Pick] = []
+        self.used: set[Field] = set()
         self._by = {"topic": FieldPath("topic")} if by_topic else {}
+        self._private = [each for each in profiles if each.is_private]
+        common = [each for each in profiles if each.present >= _OFTEN and not _has_secret(each)]
+        self._fields = [each for each in common if _root(each) != "key"]
+        self._key_parts = [p for p in common if _root(p) == "key" and not scope_of([p.field])]
+        self._twins = [each for each in self._fields if self._is_record_key(each)]
         self._is_change = any(isinstance(each.field, First) for each in profiles)
-        self._picks = Picks()
 
-    def choose(self) -> Picks:
-        keys = self._keys()
-        path = max(self._of_kind(Kind.PATH), key=lambda each: each.present, default=None)
-        self._count_record_keys(keys)
+    def choose(self) -> None:
+        """Picks the sketches, those that alerts need most first."""
+        keys, route = self._keys(), self._route()
+        self._count_record_keys()
         for key in keys:
-            self._count(key, f"Which {key.name} is busiest?")
-        if path:
-            self._count(path, "Which pages are asked for most?")
-        if outcome := self._outcome(keys):
+            if key not in self._twins:
+                self._count(key, f"Which {key.name} is busiest?")
+        self._count_networks_and_scanners(keys, route)
+        if route and route not in self._twins:
+            self._count(route, "Which routes are asked for most?")
+        if outcome := self._outcome(keys, route):
             self._count(outcome, f"How does the traffic divide by {outcome.name}?")
-        if keys:
-            self._count_distinct(keys[0])
-        if keys and path and _lines_up(keys[0], path):
-            reason = f"Which {keys[0].name} tries the most different paths?"
-            self._add("scanners", reason, "spread", keys[0], of=path.field)
-        self._measure(keys, path)
+        self._count_distinct(keys)
+        self._weigh(keys)
+        self._measure(route)
         self._count_repeats()
-        if not keys and not path and not outcome:
+        if not (keys or route or outcome):
             self._count_messages()
-        return self._picks
+        if not self.picks:
+            self.add_generic("sizes", "How large are the records?", "quantile", "size")
+        self.add_generic("partitions", "Is the load even?", "frequency", "partition")
+
+    def add_generic(self, name: str, reason: str, type: str, field: str) -> None:
+        """Picks a sketch of something that Kafka knows of any record."""
+        by = {"by": "topic"} if self._by else {}
+        self.picks.append(Pick(name, reason, {"type": type, "field": field, **by}))
 
     def _keys(self) -> list[Profile]:
-        """Who or what the records are about. Of two fields that go together, one is enough."""
-
-        def rank(each: Profile) -> tuple[bool, bool, bool, float]:
-            is_lopsided = 2 * each.most > each.counts.total()
-            merit = each.present + 1 - each.distinct / each.counts.total()
-            return each.kind is not Kind.ADDRESS, not each.is_named(ENTITY), is_lopsided, -merit
-
-        def is_key(each: Profile) -> bool:
-            if each.is_named(ENTITY):
-                return each.kind in (Kind.ID, Kind.UNIQUE, Kind.CATEGORY, Kind.PRIVATE)
-            if each.kind is Kind.UNIQUE:
-                is_key = each.most >= _REPEATS and each.name not in _EVENT_IDS
-            else:
-                is_key = each.kind in (Kind.ADDRESS, Kind.ID) and each.distinct > 1
-            return is_key and not each.is_named(_OF_ONE_REQUEST)
-
+        """Returns the fields that say who or what the records are about, the best first."""
+        clients = [each for each in self._of_kind(Kind.ADDRESS) if each.distinct > 1]
+        clients.sort(key=lambda each: (each.is_named(_DESTINATION), -each.distinct))
+        kinds = (Kind.ID, Kind.UNIQUE, Kind.CATEGORY, Kind.PRIVATE)
+        actors = [each for each in self._of_kind(*kinds) if each.is_named(ENTITY)]
+        actors.sort(key=lambda each: (each.is_private, -each.present))
         keys: list[Profile] = []
-        for candidate in sorted(filter(is_key, self._fields), key=rank):
-            if len(keys) < _MOST_KEYS and not any(_go_together(candidate, key) for key in keys):
-                keys.append(candidate)
+        for actor in actors:
+            if not any(_go_together(actor, key) for key in keys):
+                keys.append(actor)
+        keys = [*clients[:1], *keys][:_MOST_ACTORS]
+        for other in (*clients[1:], *self._of_kind(Kind.ID), *self._of_kind(Kind.CATEGORY)):
+            is_fit = other.distinct >= _LEAST_KEYS and not other.is_named(*_NO_KEYS)
+            is_new = other not in keys and not any(_go_together(other, key) for key in keys)
+            if is_fit and is_new and len(keys) < _ENOUGH_KEYS:
+                keys.append(other)
         return keys
 
-    def _count_record_keys(self, keys: Sequence[Profile]) -> None:
-        parts = [each for each in self._key_parts if not scope_of([each.field])]
-        if not parts or parts[0].present < _OFTEN:
-            return
-        if len(parts) == 1 and any(parts[0].counts == key.counts for key in keys):
-            return
-        whole = Composite(tuple(each.field for each in parts)) if parts[1:] else parts[0].field
-        more: dict[str, Any] = {"field": whole, "redact": any(map(self._is_private, parts))}
-        reason = "Which record keys are hot? Each one lands on a single partition."
-        self._add("top_keys", reason, "frequency", min(parts, key=lambda p: p.present), **more)
-        if not keys:
-            self._add("distinct_keys", "How many are there?", "cardinality", parts[0], **more)
-        self._picks.used.update(each.field for each in parts)
+    def _route(self) -> Profile | None:
+        """Returns the field that says what a request asks for, if there is one."""
+        named = [each for each in self._of_kind(Kind.CATEGORY, Kind.ID) if each.is_named(_ROUTE)]
+        paths = [each for each in self._of_kind(Kind.PATH) if not each.is_named(_REFERRER)]
+        return max(paths + named, key=lambda each: each.present, default=None)
+
+    def _is_record_key(self, field: Profile) -> bool:
+        """Tells whether a field has the same values as the record key, apart from a prefix."""
+        if len(self._key_parts) != 1 or scope_of([field.field]):
+            return False
+        [key] = self._key_parts
+        pairs = zip(key.column.keyed.objects, field.column.keyed.objects, strict=True)
+        same = sum(one in other or other in one for one, other in pairs if one and other)
+        fewer, more = sorted((field.distinct, key.distinct))
+        return fewer >= _NEARLY_ALL * more and same >= _NEARLY_ALL * key.counts.total()
+
+    def _count_record_keys(self) -> None:
+        """Picks a top list of the record keys, unless each names only one event."""
+        twins = self._twins
+        names_actor = any(each.kind is Kind.ADDRESS or each.is_named(ENTITY) for each in twins)
+        names_event = not self._is_change and any(each.is_named(_EVENT_ID) for each in twins)
+        is_unique = names_event or any(map(_never_repeats, self._key_parts))
+        if self._key_parts and (names_actor or not is_unique):
+            same = f" They are the same as {twins[0].name}." if twins else ""
+            reason = f"Which record keys are hot? Each one lands on a single partition.{same}"
+            self._add_for_record_key("top_keys", reason, "frequency")
+            self.used.update(each.field for each in twins)
+
+    def _count_distinct(self, keys: Sequence[Profile]) -> None:
+        """Picks distinct counts of the record key, and of the first other key with many values."""
+        # Counting the key's twin in its place also shows when that field goes missing.
+        twin = [key for key in keys if key in self._twins][:1]
+        varied = [key for key in keys if key not in self._twins and key.kind is not Kind.CATEGORY]
+        if self._key_parts and not twin:
+            self._add_for_record_key("distinct_keys", "How many record keys?", "cardinality")
+        for key in twin + varied[:1]:
+            reason = f"How many different values of {key.name} are there?"
+            self._add(f"distinct_{key.name}", reason, "cardinality", key)
 
     def _count(self, key: Profile, question: str) -> None:
+        """Picks a top list of a field."""
         facts = f"The sample has {key.distinct:,} different ones"
         if self._is_private(key):
             facts += ", which look personal or secret"
-        elif Call("route") in _steps(key):
+        elif _counted(key) != key.field:
             facts += "; `route` takes the ids and queries out"
-        alerts = None
-        is_somebody = key.kind is Kind.ADDRESS or key.is_named(ENTITY)
-        if not is_somebody and key.kind is not Kind.CATEGORY and _lead(key) > _USUAL_LEAD:
-            facts, alerts = f"{facts}. One leads as it is, so that is no alert", {"share": False}
-        self._add(f"top_{key.name}", f"{question} {facts}.", "frequency", key, alerts=alerts)
+        self._add(f"top_{key.name}", f"{question} {facts}.", "frequency", key)
 
-    def _count_distinct(self, key: Profile) -> None:
-        group = self._grouping(key)
-        each = f", in each {group.name}? That field has {group.distinct} values." if group else "?"
-        reason = f"How many different values of {key.name} are there{each}"
-        self._add(f"distinct_{key.name}", reason, "cardinality", key, group)
-
-    def _measure(self, keys: Sequence[Profile], path: Profile | None) -> None:
-        numbers = [each for each in self._of_kind(Kind.NUMBER) if each.present >= _ALWAYS]
-        weights = (each for each in numbers if each.is_named(SIZE, AMOUNT) and _least(each) >= 0)
-        weight = next(weights, None)
-        if keys and weight and _lines_up(keys[0], weight):
-            name, reason = keys[0].name, f"Which {keys[0].name} adds up to the most {weight.name}?"
-            self._picks.used.add(weight.field)
-            self._add(
-                f"{weight.name}_by_{name}", reason, "frequency", keys[0], weight=_read(weight)
-            )
-        timed = (each for each in numbers if each.is_named(DURATION))
-        if number := next(timed, weight or next(iter(numbers), None)):
-            has_few_routes = path and len(_routes(path)) <= FEW and _may_group(path, number)
-            group = path if has_few_routes else self._grouping(number)
-            reason = f"What is the median of {number.name}, and its 90th and 99th percentile?"
-            self._add(f"{number.name}_quantiles", reason, "quantile", number, group)
-
-    def _count_repeats(self) -> None:
-        """In a table's changes, an id comes again with every update."""
-        for each in () if self._is_change else self._of_kind(Kind.UNIQUE):
-            if each.name in _EVENT_IDS and each.present >= _ALWAYS:
-                reason = f"What share of records comes twice? Their {each.name} looks unique."
-                self._add("duplicates", reason, "duplicates", each)
+    def _count_networks_and_scanners(self, keys: Sequence[Profile], route: Profile | None) -> None:
+        """Picks the sketches that find a flood from one network, and a client that tries a lot."""
+        if not keys:
+            return
+        client, partners = keys[0], self._of_kind(Kind.PATH) if route else []
+        if client.kind is Kind.ADDRESS:
+            reason = "Which network is busiest? A flood may be spread over its addresses."
+            self._add("top_networks", reason, "frequency", client, prefix=24, prefix6=48)
+            ports = [each for each in self._fields if each.is_named(_PORT)]
+            partners += [*self._of_kind(Kind.ADDRESS), *ports, *keys]
+        partners.sort(key=lambda each: each is not route)
+        for partner in partners:
+            if partner is not client and not partner.is_private and _lines_up(client, partner):
+                reason = f"Which {client.name} tries the most different values of {partner.name}?"
+                self._add("scanners", reason, "spread", client, of=partner.field)
                 return
 
+    def _outcome(self, keys: Sequence[Profile], route: Profile | None) -> Profile | None:
+        """Returns a field with few values, such as a status, by which the traffic divides."""
+        categories = [each for each in self._categories() if each not in (*keys, route)]
+        any_other = None if keys else next(iter(categories), None)
+        return _first_named(_OUTCOMES, categories) or any_other
+
+    def _weigh(self, keys: Sequence[Profile]) -> None:
+        """Picks a top list of the first key by bytes, if nearly every record has a size."""
+        sizes = (each for each in self._of_kind(Kind.NUMBER) if each.is_named(SIZE))
+        size = next((s for s in sizes if s.present >= _ALWAYS and not _has_negatives(s)), None)
+        if not (keys and size and _lines_up(keys[0], size)):
+            return
+        reason = f"Which {keys[0].name} adds up to the most {size.name}?"
+        rate = next((each for each in self._fields if each.is_named(_SAMPLING)), None)
+        if rate:
+            reason += f" The records are samples, so multiply each sum by its {rate.name}."
+        group = rate if rate and rate.distinct <= FEW and _may_group(rate, size) else None
+        name = f"{size.name}_by_{keys[0].name}"
+        self._add(name, reason, "frequency", keys[0], group, weight=size.field)
+        self.used.add(size.field)
+
+    def _measure(self, route: Profile | None) -> None:
+        """Picks the quantiles of the most telling number, by route if there are not too many."""
+        numbers = self._of_kind(Kind.NUMBER)
+        # A whole number with no telling name may well be an id or a counter.
+        ranked = [
+            *(each for each in numbers if each.is_duration),
+            *(each for each in numbers if each.is_named(SIZE, AMOUNT)),
+            *(each for each in numbers if np.nansum(each.column.numbers % 1)),
+        ]
+        if not ranked:
+            return
+        number, where = ranked[0], None
+        reason = f"What is the median of {number.name}, and its 90th and 99th percentile?"
+        is_never_negative = number.is_duration or number.is_named(SIZE)
+        if is_never_negative and (_has_negatives(number) or number.is_named(_MAY_BE_MINUS_ONE)):
+            reason += " A negative value means that nothing was measured."
+            where = {next(paths_of(number.field)): {"gte": 0}}
+        groups = [each for each in self._categories() if _may_group(each, number)]
+        has_routes = route and _has_few_routes(route) and _may_group(route, number)
+        group = route if has_routes else _first_named(_GROUPINGS, groups)
+        self._add(f"{number.name}_quantiles", reason, "quantile", number, group, where=where)
+
+    def _count_repeats(self) -> None:
+        """Picks the share of duplicates, if the records have an id of their own."""
+        if self._is_change:  # in a table's changes, an id comes again with every update
+            return
+        ids = [
+            each
+            for each in self._of_kind(Kind.UNIQUE, Kind.ID)
+            if each.present >= _NEARLY_ALL and not each.is_named(ENTITY, _OF_ONE_TRACE)
+        ]
+        named = (p for p in ids if p.is_named(_EVENT_ID) and p.distinct > p.counts.total() / 2)
+        unique = (each for each in ids if each.is_named(_ANY_ID) and _never_repeats(each))
+        reason = "What share of records comes twice? Their {} looks unique."
+        if id := next(named, None) or next(unique, None):
+            self._add("duplicates", reason.format(id.name), "duplicates", id, missing=None)
+        elif self._key_parts and all(pick.name != "top_keys" for pick in self.picks):
+            self._add_for_record_key("duplicates", reason.format("key"), "duplicates")
+
     def _count_messages(self) -> None:
-        for each in self._of_kind(Kind.TEXT, Kind.UNIQUE)[:1]:
-            if each.kind is Kind.TEXT or not any(p.steps for p in paths_of(each.field)):
-                alike = _then(each.field, Call("replace", (r"\d+", "N")))
+        """Picks a top list of a text without its numbers, unless even then it hardly repeats."""
+        for text in self._of_kind(Kind.TEXT, Kind.UNIQUE):
+            is_message = text.kind is Kind.TEXT or _is_whole_value(text)
+            if is_message and 2 * len(_counts_after(_WITHOUT_NUMBERS, text)) < text.counts.total():
                 reason = "Which messages are most common? Those that differ in numbers are one."
-                self._add(
-                    "top_messages", reason, "frequency", each, field=alike, alerts={"share": False}
-                )
+                field = with_steps(text.field, _WITHOUT_NUMBERS)
+                self._add("top_messages", reason, "frequency", text, field=field)
+                return
+
+    def _add_for_record_key(self, name: str, reason: str, type: str) -> None:
+        """Picks a sketch of the record key, with all of its parts."""
+        parts = self._key_parts
+        field = Composite(tuple(each.field for each in parts)) if parts[1:] else parts[0].field
+        rarest = min(parts, key=lambda each: each.present)
+        is_private = any(map(self._is_private, parts + self._twins))
+        self._add(name, reason, type, rarest, field=field, redact=is_private)
+        self.used.update(each.field for each in parts)
 
     def _add(
         self,
@@ -192,44 +281,36 @@ class _Chooser:
         group: Profile | None = None,
         **more: Any,
     ) -> None:
-        by = self._by | ({label_name(group.name): _read(group)} if group else {})
-        settings: dict[str, Any] = {"type": type, "field": _read(key), "of": None, "weight": None}
-        settings["by"] = by
+        """Picks a sketch of a field. `more` has further settings, and None leaves one out."""
+        by = self._by | ({label_name(group.name): _counted(group)} if group else {})
+        settings = {"type": type, "field": _counted(key), **more, "by": by}
         if type != "quantile":
-            settings["missing"] = "count" if key.present < _ALWAYS else None
-            settings["redact"] = self._is_private(key)
-        taken = {pick.name for pick in self._picks.sketches}
-        given = {setting: value for setting, value in (settings | more).items() if value}
-        self._picks.sketches.append(Pick(unused(name, taken), reason, given))
-        self._picks.used.update(each.field for each in (key, group) if each)
+            settings.setdefault("missing", "count" if key.present < _ALWAYS else None)
+            settings.setdefault("redact", self._is_private(key))
+        given = {setting: value for setting, value in settings.items() if value}
+        self.picks.append(Pick(unused(name, {pick.name for pick in self.picks}), reason, given))
+        self.used.update(each.field for each in (key, group) if each)
 
     def _of_kind(self, *kinds: Kind) -> list[Profile]:
         return [each for each in self._fields if each.kind in kinds]
 
-    def _categories(self, apart_from: Sequence[Profile]) -> list[Profile]:
-        categories = self._of_kind(Kind.CATEGORY)
-        return [c for c in categories if c not in apart_from and not self._is_private(c)]
+    def _categories(self) -> list[Profile]:
+        return [each for each in self._of_kind(Kind.CATEGORY) if not self._is_private(each)]
 
-    def _grouping(self, measured: Profile) -> Profile | None:
-        groups = [each for each in self._categories([measured]) if _may_group(each, measured)]
-        return _first_named(_GROUPINGS, groups)
-
-    def _outcome(self, keys: Sequence[Profile]) -> Profile | None:
-        categories = self._categories(keys)
-        return _first_named(_OUTCOMES, categories) or next(iter(categories), None)
-
-    def _is_private(self, each: Profile) -> bool:
-        """A record's key, say, is often a copy of a field whose name gives it away."""
-        copies = (len(each.counts.keys() & other.counts.keys()) for other in self._private)
-        return each.is_private or any(2 * n > each.distinct for n in copies)
+    def _is_private(self, field: Profile) -> bool:
+        """Tells whether a field looks private, or mostly has the values of one that does."""
+        shared = (len(field.counts.keys() & other.counts.keys()) for other in self._private)
+        return field.is_private or any(2 * values > field.distinct for values in shared)
 
 
 def unused(name: str, taken: set[str]) -> str:
-    names: Iterator[str] = (f"{name}_{n}" if n > 1 else name for n in range(1, len(taken) + 2))
-    return next(each for each in names if each not in taken)
+    """Returns the name, with a number after it if it is taken."""
+    numbered = (f"{name}_{number}" if number > 1 else name for number in count(1))
+    return next(each for each in numbered if each not in taken)
 
 
 def _first_named(words: Sequence[str], profiles: Sequence[Profile]) -> Profile | None:
+    """Returns a field whose name has the earliest of these words."""
     return next(
         (each for word in words for each in profiles if f"_{word}_" in f"_{each.name}_"), None
     )
@@ -239,55 +320,57 @@ def _root(profile: Profile) -> str:
     return next(paths_of(profile.field)).root
 
 
-def _least(profile: Profile) -> float:
-    return float(np.nanmin(profile.column.numbers))
+def _is_whole_value(profile: Profile) -> bool:
+    return _root(profile) == "value" and profile.name == "value"
 
 
-def _routes(path: Profile) -> Counter[bytes]:
-    return Counter(apply(Call("route"), path.column).keys.drop_null().tolist())
+def _has_secret(profile: Profile) -> bool:
+    """Tells whether the values are whole lines, under a header that names a secret column."""
+    if not _is_whole_value(profile) or re.search(rb"\d", header := next(iter(profile.counts))):
+        return False
+    columns = re.split(r"[^\w-]+", header.decode(errors="replace"))
+    return any(PASSWORD_NAME.search(words_of(column)) for column in columns)
 
 
-def _lead(profile: Profile) -> float:
-    """The share of the most common key."""
-    counts = _routes(profile) if profile.kind is Kind.PATH else profile.counts
-    return max(counts.values()) / counts.total()
+def _never_repeats(profile: Profile) -> bool:
+    return profile.distinct >= _ALWAYS * profile.counts.total()
 
 
-def _steps(profile: Profile) -> tuple[Step, ...]:
-    """Those that make its values fit to be counted."""
-    if profile.kind is Kind.ADDRESS:
-        return profile.address_steps or ()
-    if profile.kind is Kind.PATH:
-        has_queries = any(b"?" in text for text in profile.counts)
-        return (
-            (Call("route"),)
-            if has_queries or len(_routes(profile)) < 0.9 * profile.distinct
-            else ()
-        )
-    if profile.kind is Kind.NUMBER and profile.counts[b"-"]:  # an access log's zero
-        return (Call("replace", ("^-$", "0")),)
-    return ()
+def _has_negatives(profile: Profile) -> bool:
+    return bool((profile.column.numbers < 0).any())
 
 
-def _read(profile: Profile) -> Field:
-    return _then(profile.field, *_steps(profile))
+def _counts_after(step: Call, profile: Profile) -> Counter[bytes]:
+    """Returns how often each value occurs in the sample, once a step has been applied."""
+    return Counter(apply(step, profile.column).keys.drop_null().tolist())
 
 
-def _then(field: Field, *steps: Step) -> Field:
-    paths = tuple(path.then(*steps) for path in paths_of(field))
-    return First(paths) if paths[1:] else paths[0]
+def _has_few_routes(route: Profile) -> bool:
+    """Tells whether nearly all requests are for so few routes that each can be a group."""
+    counts = _counts_after(_ROUTE_STEP, route)
+    commonest = sum(times for _, times in counts.most_common(_MOST_ROUTES))
+    return commonest >= _NEARLY_ALL * counts.total() and 2 * len(counts) < counts.total()
+
+
+def _counted(profile: Profile) -> Field:
+    """Returns the field as a key or a label. Paths with ids or queries in them become routes."""
+    if profile.kind is not Kind.PATH or _counts_after(_ROUTE_STEP, profile) == profile.counts:
+        return profile.field
+    return with_steps(profile.field, _ROUTE_STEP)
 
 
 def _lines_up(one: Profile, other: Profile) -> bool:
+    """Tells whether one sketch can read both fields, which it cannot from two different lists."""
     return _may_group(one, other) or _may_group(other, one)
 
 
 def _may_group(group: Profile, measured: Profile) -> bool:
+    """Tells whether each value of the measured field has just one value of the group's field."""
     return encloses(scope_of([group.field]), scope_of([measured.field]))
 
 
 def _go_together(one: Profile, other: Profile) -> bool:
-    """Whether either all but tells the other, as a user's id and address do."""
+    """Tells whether each field all but gives the other, as a user's id and name do."""
     if scope_of([one.field]) != scope_of([other.field]) or Kind.UNIQUE in (one.kind, other.kind):
         return False
     pairs = set(zip(one.column.keyed.objects, other.column.keyed.objects, strict=True))

@@ -156,13 +156,13 @@ def member_names(objects: Sequence[dict[Any, Any]], least_share: float = 0.01) -
     return [name for name in common if _MEMBER_NAME.fullmatch(name) and not private_kinds(name)]
 
 
-def _ending(words: str) -> re.Pattern[str]:
+def ending_in(words: str) -> re.Pattern[str]:
     """Returns a pattern for names that end in one of these words, or in the id of such a thing."""
     return re.compile(rf"(?:^|_)(?:{words})s?(?:_?(?:id|number|num|no|hash|value)|_?\d)?$")
 
 
-_SECRET = _ending("password|secret|pin|otp|cvv|cvc")
-_PRIVATE = _ending(
+_SECRET = ending_in("password|secret|pin|otp|cvv|cvc")
+_PRIVATE = ending_in(
     "token|jwt|authorization|auth|cookie|credential|session|sid|api_?key|access_key|signature"
     "|e_?mail|mail|phone|telephone|mobile|msisdn|imei|imsi|ssn|social_security|passport|tax_id"
     "|national_id|licen[cs]e|iban|card|pan|account_number|dob|birth|birthday|birth_?date|salary"
@@ -170,23 +170,35 @@ _PRIVATE = _ending(
     "|address|address_line|street|zip|zip_?code|post_?code|postal_code|lat|latitude|lon|lng|longitude"
 )
 _IP = re.compile(r"addr|(?:^|_)ip")
-_TIME = _ending("time|timestamp|ts|at|date|ms|us|ns|nano|millis|created|updated")
-_ID = _ending("id|uuid|key|port|code|status|level|version|offset|partition|number|seq|lsn|pos")
-ENTITY = _ending(
-    "user|user_?name|customer|client|account|tenant|org|organi[sz]ation|device|member|player"
-    "|merchant|shop|seller|visitor|actor|caller|sender|email|api_?key"
+_TIME = ending_in("time|timestamp|ts|at|date|ms|us|ns|nano|millis|created|updated")
+_ID = ending_in("id|uuid|key|port|code|status|level|version|offset|partition|number|seq|lsn|pos")
+_ACTORS = (
+    "user|customer|cust|client|account|acct|tenant|org|organi[sz]ation|company|workspace|team"
+    "|project|partner|merchant|shop|store|seller|vendor|buyer|subscriber|publisher|advertiser"
+    "|member|player|driver|visitor|author|owner|actor|caller|sender|principal|login|email|api_?key"
+    "|device|sensor|vehicle|app|application|service|site"
 )
-DURATION = _ending("ms|millis|micros|nanos|us|ns|sec|second|latency|duration|elapsed|took|time")
-SIZE = _ending("byte|bytes_sent|bytes_out|bytes_in|size|length")
-AMOUNT = _ending("amount|total|price|cost|cent|quantity|qty")
+ENTITY = ending_in(f"(?:{_ACTORS})(?:_?(?:name|slug|key|uuid|guid|code|ref))?|^uid|^sub")
+"""A field with such a name says who sent a record, or on whose behalf."""
+DURATION = ending_in(
+    "ms|msec|millis|millisecond|micros|nanos|us|ns|s|sec|second|latency|duration|dur|elapsed|took"
+    "|time|time_taken|rt|rtt|ttfb|delay|lag"
+)
+_NO_LATENCY = re.compile("uptime|timeout|ttl|interval|expir|retention|retry|(?:^|_)(?:age|per)_")
+SIZE = ending_in("byte|bytes_sent|bytes_out|octet|bytes_in|size|length")
+AMOUNT = ending_in("amount|total|price|cost|cent|quantity|qty")
 _SAYS_NOTHING = re.compile(
     r"value|payload|after|before|string|int|long|double|(string|int|double|bool|bytes)Value"
+    r"|\$\w+"
 )
 _NEEDS_ITS_PARENT = ("id", "name", "code", "number", "key", "address")
 
 _VALUES_LOOKED_AT = 200
 _LONG_TEXT = 60
 _URL = re.compile(rb"/|https?://")
+_WITH_UNIT = re.compile(r"(?:[\d.]+ ?(?:[nuµμm]?s|[mh](?=\d)))+|PT[\d.HM]+S".encode())
+_SEVERAL_NUMBERS = re.compile(rb"[-\d.]+(?:, [-\d.]+)+")
+_SHORT_BASE64 = re.compile(rb"(?:[A-Za-z0-9+/]{4}){0,2}[A-Za-z0-9+/]{2}[\w+/=]=")
 _PERSONAL_NUMBER = re.compile(  # a North American phone, a social security number or an IBAN
     rb"\(?\d{3}\)?[ -]\d{3}-\d{4}|\d{3}-\d\d-\d{4}"
     rb"|[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){3,7} ?[A-Z0-9]{0,3}"
@@ -225,6 +237,7 @@ class Kind(Enum):
     UNIQUE = "values that hardly repeat"
     TEXT = "long text"
     BINARY = "binary data"
+    BASE64 = "base64, which `| base64 | decimal(SCALE)` reads if it holds decimals"
 
 
 Wanted = Literal["key", "number", "address"]
@@ -282,13 +295,30 @@ class Profile:
     def is_named(self, *patterns: re.Pattern[str]) -> bool:
         return any(pattern.search(self.name) for pattern in patterns)
 
+    @property
+    def is_duration(self) -> bool:
+        """Tells whether the field says how long something took, if it holds numbers."""
+        has_unit = Call("duration") in next(paths_of(self.field)).steps
+        return (has_unit or self.is_named(DURATION)) and not self.is_named(_NO_LATENCY)
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """Returns the steps that get at the addresses or numbers that the values spell, if any."""
+        if self._addresses:
+            return self._addresses.steps
+        if self.is_duration and any(map(_SEVERAL_NUMBERS.fullmatch, self.counts)):
+            return Call("split", (", ",)), Each.ELEMENT  # nginx lists each try
+        if self.is_named(SIZE) and self.counts[b"-"]:  # an access log's zero
+            return (Call("replace", ("^-$", "0")),)
+        return ()
+
     @cached_property
     def kind(self) -> Kind:
         if self.counts and self.counts.keys() <= {b"true", b"false"}:
             return Kind.FLAG
         if self.is_named(PASSWORD_NAME, _SECRET):
             return Kind.PASSWORD
-        if self.address_steps is not None:
+        if self._addresses:
             return Kind.ADDRESS
         is_path = _share(_URL.match, self._texts) > 0.9
         if self.is_named(_PRIVATE) or (not is_path and self._looks_private()):
@@ -301,6 +331,8 @@ class Profile:
             return Kind.TIME
         if self._is_measurement():
             return Kind.NUMBER
+        if _share(_SHORT_BASE64.fullmatch, self._texts) > 0.2 and not self.is_named(ENTITY):
+            return Kind.BASE64
         if _share(is_text, self._texts) < 0.5:
             return Kind.BINARY
         if _share(lambda text: len(text) > _LONG_TEXT or text.count(b" ") > 3, self._texts) > 0.5:
@@ -310,10 +342,8 @@ class Profile:
         return Kind.UNIQUE if self.distinct > 0.9 * self.counts.total() else Kind.ID
 
     @cached_property
-    def address_steps(self) -> tuple[Step, ...] | None:
-        """Returns the steps that make IP addresses of the values, or None if they are none."""
-        conversion = self._to_addresses(0.95, may_be_packed=self.is_named(_IP))
-        return conversion.steps if conversion else None
+    def _addresses(self) -> Conversion | None:
+        return self._to_addresses(0.95, may_be_packed=self.is_named(_IP))
 
     def conversion(self, wanted: Wanted) -> Conversion | None:
         """Returns the steps that most values need in order to be what is wanted, if any."""
@@ -375,8 +405,11 @@ class Profile:
     def _is_measurement(self) -> bool:
         """Tells measured numbers from ids and codes, by the field's name and by their variety."""
         numbers = self.column.numbers[np.isfinite(self.column.numbers)]
-        if len(numbers) < 0.99 * (self.counts.total() - self.counts[b"-"]) or not len(numbers):
+        blanks = self.counts[b"-"] + self.counts[b""]
+        if len(numbers) < 0.95 * (self.counts.total() - blanks) or not len(numbers):
             return False
+        if self.is_duration:
+            return True
         if self.is_named(_ID, ENTITY) or next(paths_of(self.field)).root == "key":
             return False
         has_fractions = any(type(value) in (float, Decimal) for value in self.values)

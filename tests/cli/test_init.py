@@ -1,5 +1,6 @@
 """`sketchwatch init`: each file that it drafts is run, unedited, over the whole topic."""
 
+import base64
 import gzip
 import json
 import random
@@ -42,7 +43,10 @@ def drafted(sketchwatch, memory):
         assert {skip["reason"] for skip in scan["skipped"]} <= set(may_skip)
         assert sketchwatch.stderr == ""
         tops = ((each["sketch"], each["top"][0]) for each in scan["results"] if each.get("top"))
-        return text, {name: (top["key"], top["estimate"]) for name, top in tops}
+        leaders = {name: (top["key"], top["estimate"]) for name, top in tops}
+        assert leaders.pop("partitions")
+        assert "alerts:" not in text
+        return text, leaders
 
     return run
 
@@ -86,7 +90,8 @@ def test_requests(drafted, write):
     assert leaders["top_path"] == ("/users/{id}/orders", 400)
     assert leaders["top_status"] == ("200", 540)
     found = sketches(text)
-    assert found["top_path"]["alerts"] == {"share": False}
+    assert leaders["top_networks"] == ("10.0.0.0/24", RECORDS)
+    assert found["scanners"]["of"].endswith(".path")
     assert found["latency_ms_quantiles"]["by"]["path"].endswith(".path | route")
     assert found["bytes_by_forwarded_for"]["weight"].endswith(".bytes")
     assert found["duplicates"]["field"].endswith(".id")
@@ -99,6 +104,168 @@ def test_access_logs(drafted):
     line = '{} - - [01/Jan/2026:10:00:00 +0000] "GET /a?page={} HTTP/1.1" 200 {} "-" "agent"'
     _, leaders = drafted(line.format(ip, n, n % 9 or "-") for n, ip in enumerate(ips))
     assert (leaders["top_ip"], leaders["top_path"]) == (leader(ips), ("/a", RECORDS))
+
+
+TIME = "[01/Jan/2026:10:00:00 +0000]"
+COMBINED = TIME + ' "GET {path} HTTP/1.1" {status} 512 "-" "Mozilla/5.0 (X11)"'
+BALANCER = (
+    "2026-01-01T10:00:00.186641Z app/lb/50dc {ip}:2817 10.0.0.1:80 0.000 {seconds} 0.000 {status} "
+    '200 34 366 "GET http://shop.example:80{path} HTTP/1.1" "curl/8" - -'
+)
+LOGS = {
+    "common": "{ip} - Ann Lee " + TIME + ' "GET {path} HTTP/1.0" {status} 512',
+    "proxies": "{ip}, 10.0.0.1 - - " + COMBINED,
+    "virtual host": "shop.example:443 {ip} - - " + COMBINED,
+    "virtual address": "10.0.0.1 {ip} - - " + COMBINED,
+    "container": "web-1  | {ip} - - " + COMBINED,
+    "CRI": "2026-01-01T10:00:00.1Z stdout F {ip} - - " + COMBINED,
+    "syslog": "<190>1 2026-01-01T10:00:00Z 10.0.0.1 nginx - - - {ip} - - " + COMBINED,
+    "nginx": "{ip} - - " + COMBINED + ' "-" rt={seconds} urt="9.000"',
+    "ingress": "{ip} - - " + COMBINED + " 431 {seconds} [shop-80] [] 10.0.0.1:80 512 9.000 200",
+    "Envoy": '[2026-01-01T10:00:00.310Z] "GET {path} HTTP/2" {status} - 154 0 {ms} 100 "{ip}" '
+    '"curl/8" "cc21d9b0" "shop" "tcp://10.0.2.1:80"',
+    "Istio": '[2026-01-01T10:00:00.310Z] "GET {path} HTTP/1.1" {status} - via_upstream - "-" 0 135 '
+    '{ms} 4 "{ip},10.0.0.1" "curl/8" "cc21d9b0" "shop" "10.0.2.1:80" outbound|80||shop',
+    "ALB": "https " + BALANCER,
+    "ELB": BALANCER,
+    "HAProxy": "haproxy[14]: {ip}:33317 [01/Jan/2026:10:00:00.655] in web/srv1 10/0/30/69/{ms} "
+    '{status} 2750 - - ---- 1/1/1/1/0 0/0 "GET {path} HTTP/1.1"',
+    "IIS": "2026-01-01 10:00:00 10.0.0.1 GET {path} - 443 - {ip} Mozilla/5.0 - {status} 0 0 {ms}",
+    "CloudFront": "2026-01-01\t10:00:00\tLAX1\t392\t{ip}\tGET\td1.example\t{path}\t{status}\t-\t"
+    "curl/8\t-\t-\tHit\tSOX4\td1.example\thttps\t23\t{seconds}\t-",
+    "Zeek": "1767261600.1\tCab1\t{ip}\t4711\t10.0.0.1\t80\t1\tGET\tshop\t{path}\t-\t1.1\tcurl 8\t-"
+    "\t0\t512\t{status}\tOK",
+}
+
+
+def log_lines(layout):
+    for n, ip in enumerate(skewed("192.0.2.", kinds=200)):
+        ms, status = n % 5 * 100 + 100, 200 if n % 4 else 503
+        yield layout.format(ip=ip, path=f"/a/{n}", status=status, ms=ms, seconds=f"0.{ms}")
+
+
+def medians(sketchwatch, *flags):
+    results = sketchwatch("scan", "-c", "t.yaml", "--json", *(flags or ["--since=1h"]))["results"]
+    return [each["quantiles"]["0.5"] for each in results if "quantiles" in each]
+
+
+@pytest.mark.parametrize("layout", LOGS.values(), ids=LOGS)
+def test_each_group_of_an_access_log_holds_what_it_is_named(drafted, sketchwatch, layout):
+    _, leaders = drafted(log_lines(layout))
+    assert leaders["top_ip"] == leader(skewed("192.0.2.", kinds=200))
+    assert leaders["top_path"] == ("/a/{id}", RECORDS)
+    assert leaders["top_status"] == ("200", 450)
+    if "{ms}" in layout or "{seconds}" in layout:
+        assert medians(sketchwatch) == [pytest.approx(300 if "{ms}" in layout else 0.3, rel=0.02)]
+
+
+def test_a_host_name_is_not_called_an_address(drafted):
+    _, leaders = drafted(log_lines("host-{ip}.example - - " + COMBINED))
+    assert "top_client" in leaders
+    assert not {"top_ip", "top_networks"} & set(leaders)
+
+
+@pytest.mark.parametrize(
+    ("header", "layout"),
+    [
+        ("#Fields: time cs-uri-stem c-ip sc-status", "10:00:00 {path} {ip} {status}"),
+        ("#fields\tts\tnote\tid.orig_h\turi", "1767261600.1\ta b\t{ip}\t{path}"),
+    ],
+)
+def test_a_log_that_lists_its_columns(sketchwatch, header, layout):
+    Path("log").write_text("\n".join(["#Version: 1.0", header, *log_lines(layout)]))
+    Path("t.yaml").write_text(sketchwatch("init", "log"))
+    first = sketchwatch("scan", "-c", "t.yaml", "--json", "log")["results"][0]["top"][0]
+    assert (first["key"], first["estimate"]) == leader(skewed("192.0.2.", kinds=200))
+
+
+@pytest.mark.parametrize(
+    ("value", "may_skip"),
+    [
+        (lambda n, ms: {"took_ms": -1 if n % 3 else ms}, ["filtered"]),
+        (lambda n, ms: {"took_ms": ms} if n % 7 else {}, ["missing"]),
+        (lambda n, ms: {"took_ms": str(ms) if n % 3 else "-"}, ["missing"]),
+        (lambda n, ms: {"upstream_time": f"{ms}, {ms}" if n % 49 == 0 else str(ms)}, []),
+        (lambda n, ms: {"uptime_s": n, "user_id": {"$numberLong": str(n)}, "latency": ms}, []),
+    ],
+    ids=["-1", "partly present", "dash", "several tries", "beside other numbers"],
+)
+def test_the_median_is_of_real_durations(drafted, sketchwatch, value, may_skip):
+    drafted((json.dumps(value(n, n % 5 * 100 + 100)) for n in range(RECORDS)), may_skip=may_skip)
+    assert medians(sketchwatch) == [pytest.approx(300, rel=0.02)]
+
+
+def test_ids_get_no_quantiles(drafted):
+    ids = enumerate(skewed(""))
+    values = ({"owner": {"$numberLong": id}, "shard_ref": n * 7} for n, id in ids)
+    text, leaders = drafted(map(json.dumps, values))
+    assert leaders == {"top_owner": leader(skewed(""))}
+    assert "quantile" not in text
+
+
+@pytest.mark.parametrize("has_schema", [True, False])
+def test_a_decimal_is_no_key(drafted, sketchwatch, has_schema):
+    decimal = {"field": "netFee", "type": "bytes", "parameters": {"scale": "3"}}
+    schema = {"fields": [{"field": "after", "fields": [decimal]}]} if has_schema else {}
+    fees = (base64.b64encode((1000 + n % 101 * 10).to_bytes(2)).decode() for n in range(RECORDS))
+    changes = ({"before": None, "after": {"netFee": fee}, "op": "c"} for fee in fees)
+    text, leaders = drafted(json.dumps({"schema": schema, "payload": each}) for each in changes)
+    assert not leaders
+    if has_schema:
+        assert medians(sketchwatch) == [pytest.approx(1.5, rel=0.02)]
+    else:
+        assert "decimal(SCALE)" in text
+
+
+def test_sampled_flows_are_not_added_up_across_rates(drafted):
+    ips = enumerate(skewed("10.0.0.", kinds=200))
+    flows = (
+        {"src": f"{ip}:{n}", "dst_port": n, "samplingRate": 1000 ** (n % 2), "bytes": n}
+        for n, ip in ips
+    )
+    text, leaders = drafted(map(json.dumps, flows))
+    assert leaders["top_src"] == leader(skewed("10.0.0.", kinds=200))
+    assert sketches(text)["bytes_by_src"]["by"] == {"sampling_rate": "value.samplingRate"}
+    assert sketches(text)["scanners"]["of"] == "value.dst_port"
+    assert "multiply" in text
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["user passwd", *(f"ann{n % 3} tulip" for n in range(99))],
+        [f"{random.Random(n).choices('abcdefgh', k=9)} is all there is" for n in range(99)],
+    ],
+    ids=["a secret column", "no line like another"],
+)
+def test_some_lines_are_not_worth_a_top_list(sketchwatch, lines):
+    Path("log").write_text("\n".join(f"x {line}" for line in lines))
+    assert list(sketches(sketchwatch("init", "log"))) == ["sizes", "partitions"]
+
+
+def test_the_record_key_is_listed_once_and_few_tenants_are_listed_too(drafted):
+    pairs = zip(skewed("u"), skewed("w", 1, 20), strict=True)
+    text, leaders = drafted(
+        {"key": f"user:{user}", "value": json.dumps({"userId": user, "workspaceSlug": workspace})}
+        for user, workspace in pairs
+    )
+    assert set(leaders) == {"top_keys", "top_workspace_slug"}
+    assert "distinct_user_id" in sketches(text)
+
+
+def test_an_id_of_one_event_gets_duplicates_and_no_top_list(drafted):
+    ids = (str(uuid.UUID(int=n * 7919**9)) for n in range(RECORDS))
+    text, leaders = drafted({"key": id, "value": "{}"} for id in ids)
+    assert not leaders
+    assert sketches(text)["duplicates"]["field"] == "key"
+
+
+def test_a_pattern_over_unlike_topics_goes_to_most_of_them(sketchwatch, memory):
+    for name, field in (("a.1", "user"), ("a.2", "tenant"), ("a.3", "tenant")):
+        memory.produce(memory.create_topic(name=name), (f'{{"{field}": {n}}}' for n in skewed("")))
+    streams = yaml.safe_load(sketchwatch("init", "-b", "memory:9092", "-t", "^a"))["streams"]
+    topics = [(each["topics"], each.get("exclude_topics")) for each in streams.values()]
+    assert topics == [(["a.1"], None), (["^a"], ["a.1"])]
 
 
 def test_other_text(drafted):
@@ -121,7 +288,7 @@ def test_avro(drafted, avro):
     text, leaders = drafted(records, "--schema-registry", url)
     assert leaders["top_customer"] == leader(skewed("c"))
     assert leaders["top_keys"] == ("0", RECORDS / 5)
-    assert sketches(text)["amount_by_customer"]["weight"] == "value.amount"
+    assert sketches(text)["amount_quantiles"]["field"] == "value.amount"
 
 
 def test_avro_without_its_registry_still_counts_the_keys(drafted, avro):
@@ -173,8 +340,8 @@ def test_opentelemetry(drafted):
     text, leaders = drafted(
         json.dumps({"resourceLogs": resources[n : n + 2]}) for n in range(0, 60, 2)
     )
-    assert leaders == {"top_user_id": leader(users), "top_severity_text": ("INFO", 540)}
-    assert list(sketches(text)["distinct_user_id"]["by"]) == ["service_name"]
+    assert (leaders["top_user_id"], leaders["top_severity_text"]) == (leader(users), ("INFO", 540))
+    assert {"top_service_name", "distinct_user_id"} <= set(sketches(text))
 
 
 def test_nothing_private_is_quoted_or_counted_in_clear(drafted):
@@ -196,7 +363,8 @@ def test_nothing_private_is_quoted_or_counted_in_clear(drafted):
         records = (record(*pair) for pair in enumerate(skewed("ann")))
         text, leaders = drafted(records, *(f"-X{each}" for each in login))
     assert set(leaders) == {"top_keys", "top_user"}
-    assert all(sketch["redact"] and "by" not in sketch for sketch in sketches(text).values())
+    of_records = [each for each in sketches(text).values() if each["field"] != "partition"]
+    assert all(sketch["redact"] and "by" not in sketch for sketch in of_records)
     assert [word for word in ("example.org", "hunter", "491700", "pal") if word in text] == []
 
 
@@ -205,10 +373,11 @@ def test_topics_of_one_shape_share_a_stream(sketchwatch, memory):
         memory.produce(memory.create_topic(name=name), map(json.dumps, requests()[:100]))
     memory.produce(memory.create_topic(name="blobs"), [b"\xff\xfe\xfd"] * 5)
     memory.create_topic(name="empty")
+    memory.create_topic(name="api.new")
     text = sketchwatch("init", "-b", "memory:9092", "-t", "^api", "-t", "blobs,empty")
     streams = yaml.safe_load(text)["streams"]
     topics = {name: stream["topics"] for name, stream in streams.items()}
-    assert topics == {"api": ["api.eu", "api.us"], "blobs": ["blobs"], "empty": ["empty"]}
+    assert topics == {"api": ["^api"], "blobs": ["blobs"], "empty": ["empty"]}
     assert all("topic" in sketch["by"] for sketch in streams["api"]["sketches"].values())
     assert "empty: There are no records" in sketchwatch.stderr
     assert "blobs: The values were not read" in sketchwatch.stderr
