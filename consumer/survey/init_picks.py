@@ -144,17 +144,21 @@ class Chooser:
         fewer, more = sorted((field.distinct, key.distinct))
         return fewer >= _NEARLY_ALL * more and same >= _NEARLY_ALL * key.counts.total()
 
+    def _lists_record_keys(self) -> bool:
+        """Tells whether the record keys are worth a top list, which ids of events are not."""
+        if any(map(_is_actor, self._twins)):
+            return True
+        is_event_id = not self._is_change and any(each.is_named(_EVENT_ID) for each in self._twins)
+        return not is_event_id and not any(map(_never_repeats, self._key_parts))
+
     def _count_record_keys(self) -> None:
-        """Picks a top list of the record keys, unless each names only one event."""
-        twins = self._twins
-        names_actor = any(each.kind is Kind.ADDRESS or each.is_named(ENTITY) for each in twins)
-        names_event = not self._is_change and any(each.is_named(_EVENT_ID) for each in twins)
-        is_unique = names_event or any(map(_never_repeats, self._key_parts))
-        if self._key_parts and (names_actor or not is_unique):
-            same = f" They are the same as {twins[0].name}." if twins else ""
+        """Picks a top list of the record keys, named after the actor that they stand for."""
+        if self._key_parts and self._lists_record_keys():
+            name = next((each.name for each in self._twins if _is_actor(each)), "keys")
+            same = f" They are the same as {self._twins[0].name}." if self._twins else ""
             reason = f"Which record keys are hot? Each one lands on a single partition.{same}"
-            self._add_for_record_key("top_keys", reason, "frequency")
-            self.used.update(each.field for each in twins)
+            self._add_for_record_key(f"top_{name}", reason, "frequency")
+            self.used.update(each.field for each in self._twins)
 
     def _count_distinct(self, keys: Sequence[Profile]) -> None:
         """Picks distinct counts of the record key, and of the first other key with many values."""
@@ -250,7 +254,7 @@ class Chooser:
         reason = "What share of records comes twice? Their {} looks unique."
         if id := next(named, None) or next(unique, None):
             self._add("duplicates", reason.format(id.name), "duplicates", id, missing=None)
-        elif self._key_parts and all(pick.name != "top_keys" for pick in self.picks):
+        elif self._key_parts and not self._lists_record_keys():
             self._add_for_record_key("duplicates", reason.format("key"), "duplicates")
 
     def _count_messages(self) -> None:
@@ -318,6 +322,10 @@ def _first_named(words: Sequence[str], profiles: Sequence[Profile]) -> Profile |
 
 def _root(profile: Profile) -> str:
     return next(paths_of(profile.field)).root
+
+
+def _is_actor(profile: Profile) -> bool:
+    return profile.kind is Kind.ADDRESS or profile.is_named(ENTITY)
 
 
 def _is_whole_value(profile: Profile) -> bool:

@@ -249,7 +249,8 @@ def test_the_record_key_is_listed_once_and_few_tenants_are_listed_too(drafted):
         {"key": f"user:{user}", "value": json.dumps({"userId": user, "workspaceSlug": workspace})}
         for user, workspace in pairs
     )
-    assert set(leaders) == {"top_keys", "top_workspace_slug"}
+    assert set(leaders) == {"top_user_id", "top_workspace_slug"}
+    assert leaders["top_user_id"][0] == "user:u0"
     assert "distinct_user_id" in sketches(text)
 
 

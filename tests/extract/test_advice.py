@@ -111,7 +111,7 @@ def test_fields_that_need_a_step_or_another_name(sketch, said):
     ("written", "said"),
     [
         ("Jul  1 12:00:00", 'set `time: value.t | time("%b %d %H:%M:%S")`'),
-        ("20260701120000", 'set `time: value.t | time("%Y%m%d%H%M%S")`'),
+        ("2026070112", 'set `time: value.t | time("%Y%m%d%H")`'),
         (20635, 'set `time: value.t | time("days")`'),
     ],
 )
