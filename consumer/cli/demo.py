@@ -47,6 +47,7 @@ _PAGES = (
     *("/", "/search", "/api/cart", "/login", "/offers", "/checkout", "/account", "/api/orders"),
     *(f"/products/{number}" for number in range(101, 131)),
 )
+_USUAL_MILLIS = {"/checkout": 180, "/search": 90, "/api/orders": 60, "/login": 40}
 _PROBED = ("admin", "backup", "config", "debug", "old", "private", "test", "wp-content")
 
 
@@ -113,7 +114,8 @@ class Traffic:
 
     def _hit(self, visitor: _Visitor, path: str, status: int, usual_size: int) -> Hit:
         size = int(usual_size * self._random.lognormvariate(0, 0.6))
-        millis = (400 if status == 429 else 40) * self._random.lognormvariate(0, 0.5)
+        usual_millis = 900 if status == 429 else _USUAL_MILLIS.get(path, 25)
+        millis = usual_millis * self._random.lognormvariate(0, 0.5)
         return Hit(self._token(), visitor, path, status, size, round(millis, 1))
 
     def _regular(self, number: int) -> _Visitor:
@@ -195,7 +197,7 @@ _GUIDE = f"""
 A web shop's requests are flowing. Every {CYCLE} seconds, starting now:
 
   clients       {FLOODER} floods the login page, and next time its neighbour does
-  latency       the flood's requests are slow
+  latency       the flood makes /login slow
   scanners      {SCANNER} quietly tries hundreds of paths
   devices       bots sign up from devices never seen before
   users         the same bots swell the region ap-south

@@ -43,3 +43,5 @@ streams:
       latency:
         type: quantile
         field: value.millis
+        where: {value.status: {ne: 404}}
+        by: {route: value.path | route}

@@ -76,9 +76,9 @@ def test_a_label_gives_no_answer_where_it_does_not_tell_the_key():
 
 
 def test_an_overfull_filter_does_not_decide_whether_spaces_belong_to_a_key():
-    sketches = {"x": FREQUENCY | {"epsilon": 0.1}, "seen": {"type": "membership", "capacity": 10}}
-    counted = Counted(sketches, ["a", *(f"k{n}" for n in range(3000))])
-    assert ask(counted, text=" a ")["key"] == "a"
+    sketches = {"x": FREQUENCY, "seen": {"type": "membership", "capacity": 10}}
+    counted = Counted(sketches, [f"k{n}" for n in range(3000)])
+    assert ask(counted, text=" stranger ")["key"] == "stranger"
 
 
 def test_a_mask_is_followed_into_other_sketches_and_never_given_away():

@@ -25,6 +25,7 @@ from tests.support.published import (
     published_of,
     view,
 )
+from tests.support.rig.waiting import wait_for
 
 pytestmark = pytest.mark.server
 
@@ -63,7 +64,7 @@ def test_hostile_keys_and_groups_stay_text_on_a_phone(serve, visit):
     assert fits_its_width(page)
     assert page.locator("main, aside").locator("script, img").count() == 0
     page.get_by_role("link", name="users").click()
-    expect(page.locator(".group bdi")).to_have_text(labels)
+    expect(page.locator(".groups bdi")).to_have_text(labels)
     expect(page.locator("#figures")).to_contain_text("Only the 12 groups with the most records")
     assert fits_its_width(page)
 
@@ -103,10 +104,58 @@ def test_quantiles_are_charted_on_one_axis_also_below_zero(serve, visit):
     for second in (5, 10):
         published.publish(Snapshot((at(second, {"0.5": -0.25, "1": 70}),)))
     page = visit(serve(published).url)
-    expect(page.locator(".group dt")).to_have_text(["quantile 0.5", "quantile 1"])
-    expect(page.locator(".group .value")).to_have_text(["-0.25", "70"])
+    expect(page.locator(".tile dt")).to_have_text(["median", "max", "Records"])
+    expect(page.locator(".tile .value")).to_have_text(["-0.25", "70", "1"])
     expect(page.locator(".values span")).to_have_text(["0", "-2", "-4", "80", "40", "0"])
     assert page.locator(".line").last.get_attribute("d") == "M50.00,12.50L100.00,12.50"
+
+
+def test_groups_of_quantiles_are_one_table_with_the_slowest_first(serve, visit):
+    groups = {
+        f"/route-{n}": QuantileResult(900 - n, {"0.5": 300 - n, "0.9": 400, "0.99": 500 + n}, 0.01)
+        for n in range(201)
+    }
+    page = visit(serve(published_of(view("latency", Quantile(), groups, by="route"))).url, **PHONE)
+    expect(page.locator("th:visible")).to_have_text(["route", "median", "p90", "p99", "Records"])
+    rows = page.locator("tbody tr")
+    expect(rows).to_have_count(201)
+    expect(rows.first.locator(".key, .number")).to_have_text(
+        ["/route-200", "100", "400", "700", "700"]
+    )
+    assert fits_its_width(page)
+    rows.last.get_by_role("link").click()
+    expect(page.locator(".tile .value")).to_have_text(["300", "400", "500", "900"])
+    expect(page.locator(".tile").first).to_be_in_viewport()
+
+
+def test_a_long_total_keeps_to_one_line_of_its_tile(serve, visit):
+    heavy = replace(counted(["a"]), volume=938_542_566)
+    page = visit(serve(published_of(view("keys", Frequency(), heavy))).url)
+    expect(look_up(page, "a").locator("h2")).to_have_text("a")
+    for width in (320, 900, 1000, 1100, 1366):
+        page.set_viewport_size({"width": width, "height": 800})
+        total = page.locator(".value", has_text="938,542,566")
+        assert total.evaluate("e => e.scrollWidth <= e.clientWidth && e.clientHeight < 45"), width
+
+
+def test_a_phone_hints_at_more_sketches_and_has_links_for_a_thumb(serve, visit):
+    views = [view(f"sketch_{n}", Frequency(), counted(["a"])) for n in range(9)]
+    page = visit(serve(published_of(*views)).url, **PHONE)
+    assert page.locator("tbody .key").bounding_box()["height"] >= 44
+    arrow = "getComputedStyle(document.querySelector('nav'), '::after').opacity"
+    assert page.evaluate(arrow) == "1"
+    page.locator("nav").evaluate("nav => nav.scrollTo(nav.scrollWidth, 0)")
+    wait_for(lambda: float(page.evaluate(arrow)) < 0.1)
+
+
+def test_the_error_of_a_lookup_goes_with_the_outage(serve, visit):
+    page = visit(serve().url)
+    expect(page.locator("#vitals")).to_contain_text("Live")
+    page.context.set_offline(True)
+    look_up(page, "a")
+    expect(page.get_by_role("alert")).to_have_text("The service does not answer.")
+    page.context.set_offline(False)
+    expect(page.locator("#lookup-error")).to_be_empty()
 
 
 def test_it_asks_for_the_token(serve, visit):

@@ -58,6 +58,47 @@ def test_a_key_below_the_floor_has_fewer_partners_and_not_none(show):
     expect(look_up(page, "a").locator("strong").first).to_contain_text("Fewer than")
 
 
+def test_an_address_outlives_a_reload_and_each_sketch_says_why_it_cannot_tell(show):
+    sketches = {
+        "nets": FREQUENCY | {"prefix": 24},
+        "x": FREQUENCY,
+        "other": FREQUENCY | {"field": "partition"},
+    }
+    page = show(Counted(sketches, ["192.0.2.1"] * 3 + ["192.0.2.2"]))
+    answer = look_up(page, "192.0.2.1")
+    expect(answer.locator("h2")).to_have_text("192.0.2.1")
+    page.reload()
+    expect(answer.locator("strong")).to_have_text(["4", "4", "3", "3"])
+    expect(answer.get_by_text("Counted as")).to_have_text("Counted as 192.0.2.0/24")
+    page.locator("tbody .key").click()
+    expect(answer).to_contain_text("Cannot tell from a network")
+    page.locator("nav").get_by_role("link", name="x frequency").click()
+    expect(page.locator("h1")).to_have_text("x")
+    expect(look_up(page, "banana")).to_contain_text("This is no IP address")
+    page.locator("nav").get_by_role("link", name="other").click()
+    expect(page.locator("#notices")).to_contain_text("other cannot tell about banana")
+
+
+def test_an_overfull_filter_cannot_tell(show):
+    sketch = {"type": "membership", "capacity": 10}
+    answer = look_up(show(Counted({"x": sketch}, [f"k{n}" for n in range(3000)])), "stranger")
+    expect(answer.locator("strong")).to_have_text(["Cannot tell"] * 2)
+    expect(answer).to_contain_text("raise capacity")
+
+
+def test_rows_keep_their_places_under_the_pointer(show):
+    counted = Counted({"x": FREQUENCY | {"top": 2}}, ["a"] * 3 + ["b"] * 2)
+    page = show(counted)
+    keys = page.locator("tbody .key")
+    keys.first.hover()
+    counted.add(["b"] * 7 + ["c"] * 5)
+    expect(page.locator("tbody tr").nth(1).locator(".number").first).to_have_text("9")
+    assert keys.all_text_contents() == ["a", "b", "c"]
+    expect(page.locator(".gone .key")).to_have_text("a")
+    page.locator("h1").hover()
+    expect(keys).to_have_text(["b", "c"])
+
+
 def test_a_link_to_what_is_not_there_says_so(show):
     page = show(Counted({"x": FREQUENCY | {"by": "value.region"}}, ["a"], [{"region": "eu"}]))
     for fragment, says in {

@@ -1,4 +1,4 @@
-// A figure's recent course. The scale takes in zero, so a small wobble looks small.
+// A value's recent course. The scale takes in zero, so a small wobble looks small.
 
 import { h } from "./dom.js";
 import { moment } from "./format.js";
@@ -17,24 +17,35 @@ export function spanOf(trails) {
   return [Math.min(...times), Math.max(...times)];
 }
 
-export function chart(points, [first, last], format) {
-  if (points.length < 2) return h("p.chart.waiting.quiet", "The course shows as the window moves on.");
+/** Returns the round values at the bottom and the top of a chart. */
+function scaleOf(points) {
   const values = points.map(([, value]) => value);
   const bottom = 0 - roundUp(-Math.min(...values));
-  const top = roundUp(Math.max(...values)) || (bottom ? 0 : 1);
+  return [bottom, roundUp(Math.max(...values)) || (bottom ? 0 : 1)];
+}
+
+/** Returns the line alone, without axes. */
+export function plot(points, [first, last]) {
+  if (points.length < 2) return null;
+  const [bottom, top] = scaleOf(points);
   const x = (time) => ((100 * (time - first)) / (last - first)).toFixed(2);
   const y = (value) => ((100 * (top - value)) / (top - bottom)).toFixed(2);
   const line = `M${points.map(([time, value]) => `${x(time)},${y(value)}`).join("L")}`;
-  const plot = h(
+  return h(
     "svg.plot",
     { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" },
     h("path.area", { d: `${line}V${y(0)}H${x(points[0][0])}Z` }),
     h("path.line", { d: line }),
   );
+}
+
+export function chart(points, span, format) {
+  if (points.length < 2) return h("p.chart.waiting.quiet", "The chart fills as the window moves on.");
+  const [bottom, top] = scaleOf(points);
   return h(
     "div.chart",
     h("div.values", [top, (top + bottom) / 2, bottom].map((value) => h("span", format(value)))),
-    h("div.field", plot),
-    h("div.times", [first, last].map((time) => h("span", moment(time)))),
+    h("div.field", plot(points, span)),
+    h("div.times", span.map((time) => h("span", moment(time)))),
   );
 }

@@ -1,9 +1,11 @@
-// Sketches that name no keys. The figures on show are those that the sketch's type declares.
+// Sketches that name no keys. The values on show are those that the sketch's type declares.
 
-import { chart, spanOf } from "./chart.js";
+import { chart, plot, spanOf } from "./chart.js";
 import { h } from "./dom.js";
-import { count, duration, groupId, groupName, percent, records } from "./format.js";
-import { declaredTiles, figureText, tile, tiles, volumeTile } from "./tiles.js";
+import { count, duration, groupId, groupName, percent, quantileName } from "./format.js";
+import { emptyState } from "./frame.js";
+import { linkTo } from "./place.js";
+import { declaredTiles, tile, tiles, valueText, volumeTile } from "./tiles.js";
 
 const margin = ({ error }) => error != null && (error ? `± ${percent(error)}` : "exact");
 
@@ -22,56 +24,99 @@ const TOUCHES = {
   },
   membership: {
     note: newKeysNote,
-    notes: (result) => ({ estimate: `${percent(result.false_positive_rate)} false positives` }),
+    notes: (result) => ({ estimate: `${percent(result.false_positive_rate)} of unseen keys pass for seen` }),
   },
   duplicates: {
     beside: (result) => tile("Repeats", count(Math.round(result.ratio * result.volume))),
   },
 };
 
+/** Returns a table of the groups, below the tiles and charts of the group that is chosen. */
 export function counts(place, results, { history, max_groups: charted }) {
   const { sketch } = place;
-  const [headline, ...others] = sketch.tiles;
-  if (!headline) return [tiles(volumeTile(place, results.reduce((sum, r) => sum + r.volume, 0)))];
-  const { note = margin, notes, beside } = TOUCHES[sketch.type] ?? {};
-  const trails = new Map(history.map((trail) => [groupId(trail.labels), trail.points]));
-  const text = (value) => figureText(headline, value);
+  if (!sketch.tiles.length) return tiles(volumeTile(place, results.reduce((sum, r) => sum + r.volume, 0)));
+  const columns = columnsOf(sketch.tiles[0], results, history);
   const span = spanOf(history);
-  const course = (labels) => chart(trails.get(groupId(labels)) ?? [], span, text);
-
-  if (!sketch.by.length && !headline.label) {
-    const [result] = results;
-    return [
-      tiles(
-        tile(headline.title, text(result[headline.member]), note(result, sketch)),
-        declaredTiles(others, result, notes?.(result)),
-        beside?.(result),
-        volumeTile(place, result.volume),
-      ),
-      h("section.card", h("header", h("h2", `${headline.title}, lately`)), course({})),
-    ];
-  }
-  const card = (result, rank, value, own) =>
-    h(
-      "div.card.tile.group",
-      h(
-        "dt",
-        h("bdi", [groupName(result.labels), own && `${headline.label} ${own}`].filter(Boolean).join(" · ")),
-        result.partial && h("span.badge", "partial"),
-      ),
-      h("dd.value", text(value)),
-      h("dd.quiet", [note(result, sketch), records(result.volume)].filter(Boolean).join(" · ")),
-      rank < charted && h("dd.course", course(own ? { ...result.labels, own } : result.labels)),
-    );
-  const cards = (result, rank) =>
-    headline.label
-      ? Object.entries(result[headline.member] ?? {})
-          .sort(([a], [b]) => a - b)
-          .map(([own, value]) => card(result, rank, value, own))
-      : card(result, rank, result[headline.member]);
+  if (!sketch.by.length) return details(place, results[0], columns, span);
+  const chosen = results.find(({ labels }) => groupId(labels) === place.group);
+  const isCharted = results.indexOf(chosen) < charted;
   return [
-    sketch.by.length > 0 && h("h2", `${headline.title} by ${sketch.by.join(" and ")}`),
-    results.length > charted && h("p.quiet", `Only the ${charted} groups with the most records are charted.`),
-    h("dl.groups", results.map(cards)),
+    chosen && [h("h2", h("bdi", groupName(chosen.labels))), details(place, chosen, columns, isCharted && span)],
+    place.group && !chosen && emptyState("This group is not in this window", h("bdi", place.group)),
+    groupTable(place, results, columns, span),
+    results.length > charted && h("p.skips.quiet", `Only the ${charted} groups with the most records are charted.`),
   ];
+}
+
+/** Returns the headline's columns: one for each quantile in ascending order, or else just one. */
+function columnsOf(headline, results, history) {
+  const trails = new Map(history.map((trail) => [groupId(trail.labels), trail.points]));
+  const column = (title, value, labels) => ({
+    title,
+    value,
+    format: (number) => valueText(headline, number),
+    points: (result) => trails.get(groupId({ ...result.labels, ...labels })) ?? [],
+  });
+  if (!headline.label) return [column(headline.title, (result) => result[headline.member])];
+  const names = new Set(results.flatMap((result) => Object.keys(result[headline.member] ?? {})));
+  const title = (name) => (headline.label === "quantile" ? quantileName(name) : `${headline.label} ${name}`);
+  return [...names]
+    .sort((a, b) => a - b)
+    .map((name) => column(title(name), (result) => result[headline.member]?.[name], { [headline.label]: name }));
+}
+
+function details(place, result, columns, span) {
+  const { note = margin, notes, beside } = TOUCHES[place.sketch.type] ?? {};
+  const course = ({ title, points, format }) =>
+    h("section.card", h("h2", `${title}, lately`), chart(points(result), span, format));
+  return [
+    tiles(
+      columns.map(({ title, value, format }) => tile(title, format(value(result)), note(result, place.sketch))),
+      declaredTiles(place.sketch.tiles.slice(1), result, notes?.(result)),
+      beside?.(result),
+      volumeTile(place, result.volume),
+    ),
+    span && h("div.charts", columns.map(course)),
+  ];
+}
+
+/** Returns a row for each group, with the highest value of the last column first. */
+function groupTable(place, results, columns, span) {
+  const { note = margin } = TOUCHES[place.sketch.type] ?? {};
+  const last = columns.at(-1);
+  const rank = (result) => last.value(result) ?? -Number.MAX_VALUE;
+  const notes = new Set(results.map((result) => note(result, place.sketch)));
+  const row = (result) => {
+    const id = groupId(result.labels);
+    const link = { href: linkTo(place, { group: id }), "data-id": id, "aria-current": id === place.group && "true" };
+    return h(
+      "tr",
+      { "data-row": id },
+      h(
+        "td.name",
+        h("div.badges", h("a.key", link, h("bdi", groupName(result.labels))), result.partial && h("span.badge", "partial")),
+        notes.size > 1 && h("small.quiet", note(result, place.sketch)),
+      ),
+      h("td.trend", plot(last.points(result), span)),
+      columns.map(({ value, format }) => h("td.number", format(value(result)))),
+      h("td.number.quiet", count(result.volume)),
+    );
+  };
+  return h(
+    "section.card",
+    h("header", h("h2", `Highest ${last.title.toLowerCase()} first`), notes.size === 1 && h("p.legend", [...notes])),
+    h(
+      "table.groups",
+      h(
+        "thead",
+        h(
+          "tr",
+          h("th", place.sketch.by.join(" · ")),
+          h("th.trend", `${last.title}, lately`),
+          [...columns.map(({ title }) => title), "Records"].map((title) => h("th.number", title)),
+        ),
+      ),
+      h("tbody", { "data-list": JSON.stringify(place.filter) }, [...results].sort((a, b) => rank(b) - rank(a)).map(row)),
+    ),
+  );
 }

@@ -27,7 +27,7 @@ export const keyText = (key) => h("bdi", key.split(/(^ +| +$)/).map((part, index
 export function show(id, ...children) {
   const parent = byId(id);
   const focused = parent.contains(document.activeElement) && document.activeElement.dataset.id;
-  patchChildren(parent, h("div", children));
+  patchChildren(parent, [...h("div", children).childNodes]);
   if (!focused) return;
   // Ranks change. Focus goes with the key or group, and to no other if that has left.
   const moved = [...parent.querySelectorAll("[data-id]")].find(({ dataset }) => dataset.id === focused);
@@ -42,8 +42,22 @@ function setAttribute(element, name, value) {
   else element.setAttribute(name, value);
 }
 
-function patchChildren(parent, model) {
-  const wanted = [...model.childNodes];
+/** Returns a list's new rows in their present order. A row that has left stays, and is marked. */
+function inPresentOrder(list, model) {
+  const fresh = new Map([...model.children].map((row) => [row.dataset.row, row]));
+  const held = [...list.children].map((row) => {
+    const successor = fresh.get(row.dataset.row);
+    fresh.delete(row.dataset.row);
+    if (!successor) row.classList.add("gone");
+    return successor ?? row;
+  });
+  return [...held, ...fresh.values()];
+}
+
+// On a touch screen, :hover stays on whatever was tapped last.
+const isPointedAt = (node) => node.matches(":hover") && matchMedia("(hover: hover)").matches;
+
+function patchChildren(parent, wanted) {
   while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
   wanted.forEach((node, index) => {
     const present = parent.childNodes[index];
@@ -58,11 +72,13 @@ function patch(node, model) {
     node.data = model.data;
     return;
   }
+  // The rows of a list keep their places under the pointer, so that a click hits what was meant.
+  const isHeld = node.dataset.list && node.dataset.list === model.dataset.list && isPointedAt(node);
   for (const name of node.getAttributeNames()) {
     if (!model.hasAttribute(name)) node.removeAttribute(name);
   }
   for (const { name, value } of model.attributes) {
     if (node.getAttribute(name) !== value) setAttribute(node, name, value);
   }
-  patchChildren(node, model);
+  patchChildren(node, isHeld ? inPresentOrder(node, model) : [...model.childNodes]);
 }

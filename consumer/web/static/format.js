@@ -24,7 +24,8 @@ export function duration(seconds) {
   return seconds < 2 * DAY ? `${whole(seconds / 3600)} h` : `${whole(seconds / DAY)} d`;
 }
 
-export const records = (number) => `${roughly(number)} ${number === 1 ? "record" : "records"}`;
+const QUANTILE_NAMES = { 0: "min", 0.5: "median", 1: "max" };
+export const quantileName = (share) => QUANTILE_NAMES[share] ?? `p${Number((100 * share).toPrecision(12))}`;
 
 const isToday = (seconds) => new Date(seconds * 1000).toDateString() === new Date().toDateString();
 
@@ -34,7 +35,7 @@ export function moment(seconds, withDay = !isToday(seconds)) {
   return withDay ? `${date.toLocaleDateString("en-GB", { day: "numeric", month: "short" })} ${time}` : time;
 }
 
-export function stretch({ start, end }) {
+export function timeRange({ start, end }) {
   const withDay = !isToday(start) || !isToday(end);
   return `${moment(start, withDay)} to ${moment(end, withDay)}`;
 }

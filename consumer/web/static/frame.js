@@ -1,7 +1,7 @@
-// What surrounds the figures: the choice of sketch and window, and how far to trust them.
+// What surrounds the values: the choice of sketch and window, and how far to trust them.
 
 import { h } from "./dom.js";
-import { count, duration, percent, stretch, windowName } from "./format.js";
+import { count, duration, percent, timeRange, windowName } from "./format.js";
 import { linkTo, linkToSketch } from "./place.js";
 import { gapCauses, skipCauses, subject } from "./words.js";
 
@@ -29,7 +29,7 @@ export function heading(place) {
     const href = linkTo(place, { window: each.name });
     return h("a", { href, "aria-current": each === window && "true" }, windowName(each.name));
   };
-  const times = window?.end > window?.start && window.known !== false && stretch(window);
+  const times = window?.end > window?.start && window.known !== false && timeRange(window);
   return [
     h("h1", sketch.name),
     window && h("div.segments", { role: "group", "aria-label": "Window" }, sketch.windows.map(choice)),
@@ -41,7 +41,7 @@ export function vitals(status, { stream, window }) {
   if (!window) return [];
   const lag = duration(window.lag_seconds);
   const unread = stream.lag_records;
-  const meaning = "How far behind now this window is known to be whole";
+  const meaning = "How far behind now this window is known to be complete";
   return [
     isBehind(status, stream, window)
       ? pill("warning", `${lag} behind`, meaning)
@@ -63,10 +63,10 @@ export function notices(status, { stream, window, absent }) {
       !window.backfill &&
       notice(
         "warning",
-        `These figures are ${duration(window.lag_seconds)} old. `,
+        `These values are ${duration(window.lag_seconds)} old. `,
         "A backlog is being read, or Kafka cannot be reached.",
       ),
-    window?.known && notice("warning", `Records may be missing from these figures: ${gapCauses(window)}.`),
+    window?.known && notice("warning", `Records may be missing from these values: ${gapCauses(window)}.`),
     window?.backfill && backfill(window.backfill),
   ];
 }
@@ -81,13 +81,13 @@ const backfill = ({ ratio, remaining_seconds: left }) =>
 
 export function nothingCounted({ stream, sketch, window }) {
   if (!window) return emptyState("No window yet", "Nothing is stored yet, or this process runs with --role ingest.");
-  if (window.known === false) return emptyState("Nothing is known of this window", `It has no figures: ${gapCauses(window)}.`);
+  if (window.known === false) return emptyState("Nothing is known of this window", `It has no values: ${gapCauses(window)}.`);
   const skips = skipCauses(sketch);
   return emptyState(
     window.complete ? "Nothing in this window" : "Nothing in the part that was read",
     stream.records === 0
       ? `No record has come from ${stream.topics.join(", ")} since the service started.`
-      : "No record of this stretch of time was counted.",
+      : "No record of this time range was counted.",
     ...skips.map((cause) => `Skipped: ${cause}.`),
     skips.length > 0 && "“sketchwatch check --connect” shows what each field resolves to.",
   );

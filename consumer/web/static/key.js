@@ -3,11 +3,15 @@
 import { Refusal, ask } from "./api.js";
 import { h, keyText } from "./dom.js";
 import { count, groupId, groupName, percent, windowName } from "./format.js";
+import { notice } from "./frame.js";
 import { keyHere, linkTo, linkToSketch } from "./place.js";
 import { hasShares } from "./ranking.js";
 import { alertBadge, subject, unusual, verdict } from "./words.js";
 
 const MOST_GROUPS = 5;
+/** At these rates of false positives, a Bloom filter's "seen" says little, and then nothing. */
+const DOUBTFUL_RATE = 0.05;
+const USELESS_RATE = 0.5;
 /** The service takes 32 KiB of request line and headers. */
 const LONGEST_QUERY = 28_000;
 
@@ -49,26 +53,37 @@ export function keyView(status, place, found) {
   ];
 }
 
+/** Returns a notice if the sketch on show has no answer about the key that is followed. */
+export function notHere({ stream, sketch }, found) {
+  const isAsked = found.stream === stream.name && found.sketches.some((each) => each.sketch === sketch.name);
+  if (isAsked || found.error) return null;
+  const reason = sketch.answers_keys
+    ? ["it counts ", h("code", sketch.field), ` of the stream ${stream.name}`]
+    : `a ${sketch.type} sketch keeps nothing about single keys`;
+  return notice("plain", `${sketch.name} cannot tell about `, h("span.key", keyText(found.key)), ": ", reason, ".");
+}
+
 /** For a screen reader, which is told once and not at every refresh. */
 export function keySummary({ key, error, sketches }) {
   const first = ({ sketch, windows: [answer] = [] }) =>
-    answer ? `${sketch}, ${windowName(answer.window)}: ${figure(answer)}.` : "";
+    answer ? `${sketch}, ${windowName(answer.window)}: ${answerText(answer)}.` : "";
   return `${key}. ${error ?? sketches.map(first).join(" ")}`;
 }
 
 function section(place, stream, answers, label) {
   const sketch = stream.sketches.find(({ name }) => name === answers.sketch);
+  const origin = stream.sketches.find(({ name }) => name === place.key.key_sketch);
   const link = (changes, ...text) => h("a", { href: linkToSketch(place, stream, sketch, changes) }, text);
   const title = [h("h3", link({}, sketch.name)), h("p.quiet", subject(sketch))];
-  if (!answers.windows) {
-    return h("section", title, h("p", "Cannot tell from this label. Look up the key as records have it."));
-  }
+  if (answers.unanswered) return h("section", title, h("p", whyUnanswered(answers, origin)));
+  // A digest is what the origin counts in place of the clear key, and not the other way round.
+  const isRenamed = answers.key !== label && (sketch.redacted || !origin.redacted);
   const { key, windows, breaches, groups = [] } = answers;
   const row = (answer) =>
     h(
       unusual(answer) ? "div.surge" : "div",
       h("dt.quiet", windowName(answer.window)),
-      h("dd", h("strong", figure(answer)), " ", h("span.quiet", notes(sketch, answer))),
+      h("dd", h("strong", answerText(answer)), " ", h("span.quiet", notes(sketch, answer))),
     );
   const chosen = windows.find(({ window }) => window === place.filter.window) ?? windows[0];
   // A mask that the sketch does not name has no baseline, however long one waits.
@@ -77,12 +92,12 @@ function section(place, stream, answers, label) {
     link(
       { window: each.window, group: groupId(each.labels) },
       h("bdi", groupName(each.labels)),
-      h("small", figure(each)),
+      h("small", answerText(each)),
     );
   return h(
     "section",
     title,
-    key !== label && h("p.quiet", "Counted as ", h("span.key", keyText(key))),
+    isRenamed && h("p.quiet", "Counted as ", h("span.key", keyText(key))),
     h("dl", windows.map(row)),
     isJudged && h("p.verdict", verdict(sketch, chosen)),
     breaches.length > 0 && h("p.badges", breaches.slice(0, MOST_GROUPS).map(alertBadge)),
@@ -96,9 +111,20 @@ function section(place, stream, answers, label) {
   );
 }
 
-function figure(answer) {
+function whyUnanswered({ unanswered }, origin) {
+  if (unanswered === "no_address") return "This is no IP address, so it is in no network.";
+  return hasNetworks(origin) && !origin.redacted
+    ? "Cannot tell from a network. Look up one of its addresses."
+    : "Cannot tell from this label. Look up the key as records have it.";
+}
+
+const hasNetworks = ({ prefix, prefix6 }) => prefix != null || prefix6 != null;
+
+function answerText(answer) {
   const { estimate, lower_bound: lower } = answer;
   if (answer.known === false) return "Unknown";
+  if (answer.seen && answer.false_positive_rate >= USELESS_RATE) return "Cannot tell";
+  if (answer.seen && answer.false_positive_rate >= DOUBTFUL_RATE) return "Perhaps seen";
   if (answer.seen) return answer.in_window ? "Seen" : "Seen before";
   if (answer.seen === false) return answer.complete && answer.history_complete ? "Not seen" : "Not seen so far";
   if (answer.fewer_than) return `Fewer than ${count(answer.fewer_than)}`;
@@ -114,7 +140,8 @@ function notes(sketch, answer) {
   return [
     share > 0 && `${percent(share)} of the total`,
     !hasShares(sketch) && lower > 0 && lower < estimate && `at least ${count(lower)}`,
-    answer.seen && rate > 0 && `wrong for ${percent(rate)} of unseen keys`,
+    answer.seen && rate > 0 && `${percent(rate)} of unseen keys pass for seen`,
+    answer.seen && rate >= USELESS_RATE && "the sketch is overfull; raise capacity",
     sketch.by.length > 0 && "all groups",
     !answer.complete && "window incomplete",
     answer.seen === false && !answer.history_complete && "history incomplete",

@@ -5,7 +5,7 @@ import { counts } from "./counts.js";
 import { byId, show } from "./dom.js";
 import { groupId } from "./format.js";
 import * as frame from "./frame.js";
-import { find, follow, keySummary, keyView } from "./key.js";
+import { find, follow, keySummary, keyView, notHere } from "./key.js";
 import { linkTo, placeIn } from "./place.js";
 import { MORE_KEYS, ranking } from "./ranking.js";
 
@@ -15,6 +15,8 @@ let round = 0;
 let timer;
 /** The place on show. */
 let shown = null;
+/** This is true while the lookup's error is about an outage, and not about what was typed. */
+let isLookupErrorPassing = false;
 
 async function refresh() {
   clearTimeout(timer);
@@ -61,15 +63,17 @@ function present({ status, place, found, figures }) {
   show("sketches", frame.sketchList(status, place));
   show("vitals", frame.vitals(status, place));
   show("heading", frame.heading(place));
-  show("notices", frame.notices(status, place));
+  show("notices", frame.notices(status, place), found && notHere(place, found));
   show("figures", figures);
   show("answer", found ? keyView(status, place, found) : null);
   show("version", `sketchwatch ${status.version}`);
+  if (isLookupErrorPassing) show("lookup-error");
   if (place.sketch.name !== shown?.sketch.name || place.stream.name !== shown.stream.name) {
     show("lookup-error");
     document.querySelector("nav [aria-current]").scrollIntoView({ block: "nearest", inline: "center" });
     if (shown) reveal("#heading");
   }
+  if (shown && place.group !== shown.group && !place.sketch.key_tiles) reveal("#heading");
   if (JSON.stringify(place.key) !== JSON.stringify(shown?.key)) {
     show("spoken", found ? keySummary(found) : null);
     reveal("#answer header");
@@ -115,6 +119,7 @@ byId("lookup").addEventListener("submit", async (event) => {
     location.hash = await find(shown, text);
     if (byId("key").value === text) byId("key").value = "";
   } catch (error) {
+    isLookupErrorPassing = ![400, 414].includes(error.status);
     show("lookup-error", causeOf(error));
   }
 });

@@ -4,7 +4,7 @@ import { h, keyText } from "./dom.js";
 import { count, duration, groupId, groupName, percent, roughly } from "./format.js";
 import { emptyState } from "./frame.js";
 import { keyHere, linkTo } from "./place.js";
-import { declaredTiles, tile, tiles, volumeTile } from "./tiles.js";
+import { tile, tiles, volumeTile } from "./tiles.js";
 import { alertBadge, unusual } from "./words.js";
 
 export const MORE_KEYS = 100;
@@ -56,21 +56,25 @@ function groupChoice(place, results, chosen, alertsOf) {
   return h("div.chips", h("span.quiet", place.sketch.by.join(" · ")), results.map(chip));
 }
 
-/** Keys whose figure is no share of the volume have an estimate, and no upper bound. */
+/** Keys whose value is no share of the volume have an estimate, and no upper bound. */
 export const hasShares = (sketch) => sketch.key_tiles?.some(({ member }) => member === "share_lower_bound");
 const keyTitle = (sketch) => sketch.key_tiles?.[0]?.title ?? "Estimate";
 
 function summary(sketch, result) {
-  const { top: [first], error } = result;
+  const { top: [first], error, floor, volume } = result;
   if (!hasShares(sketch)) {
     return [
       tile(`Most ${keyTitle(sketch).toLowerCase()}`, first ? count(first.estimate) : "–", first && h("bdi", first.key)),
-      declaredTiles(sketch.tiles, result, { floor: "fewer go unnamed" }),
+      floor > 1
+        ? tile("Keys are listed from", count(floor), "partners; those with fewer may be missed")
+        : tile("Counts are", "Exact", "every key can be listed"),
     ];
   }
   return [
     tile("Top key's share", percentOf(first), first && h("bdi", first.key)),
-    error ? tile("Error", percent(error), "of the total") : tile("Error", "None", "counts are exact"),
+    error
+      ? tile("Counts are", `Within ${roughly(error * volume)}`, `of the truth, or ${percent(error)} of the total`)
+      : tile("Counts are", "Exact"),
   ];
 }
 
@@ -103,7 +107,7 @@ function table(place, { top }, alerts, followed) {
     h(
       isEstimate ? "table.ranking.spread" : "table.ranking",
       h("thead", h("tr", h("th", "Key"), h("th"), columns.map((name) => h("th.number", name)))),
-      h("tbody", top.map((item) => row(item, name(item), scale, isEstimate))),
+      h("tbody", { "data-list": JSON.stringify([place.filter, place.group, place.more]) }, top.map((item) => row(item, name(item), scale, isEstimate))),
     ),
     h("p.more", moreLink(place)),
   );
@@ -114,6 +118,7 @@ function row(item, name, scale, isEstimate) {
   const width = (value) => `width: ${Math.min(100, (100 * value) / scale).toFixed(2)}%`;
   return h(
     unusual(item) ? "tr.surge" : "tr",
+    { "data-row": item.key },
     h("td.name", h("div.badges", name)),
     h(
       "td.bar",

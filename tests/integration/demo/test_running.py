@@ -74,10 +74,10 @@ def test_a_visitor_finds_each_incident_on_the_page(demo, visit):
     expect(page.locator("tbody .key").first).to_have_text(SCANNER)
 
     page.get_by_role("link", name="users").click()
-    expect(page.locator(".group .line")).to_have_count(6)
+    expect(page.locator(".groups .line")).to_have_count(6)
 
     page.get_by_role("link", name="latency").click()
-    expect(page.locator(".group .line")).to_have_count(3)
+    expect(page.locator(".groups .key").first).to_have_text("/login")
 
     page.get_by_role("link", name="redeliveries").click()
     expect(page.locator(".value").first).to_have_text(re.compile(r"[1-9].*%"))
