@@ -30,6 +30,7 @@ const SKIPS = {
   unknown_schema: "with an unknown schema",
   no_match: "not matching the pattern",
   several_lines: "matching the pattern in several lines",
+  wrong_width: "with the wrong number of columns",
   bad_step: "refused by a step of the field",
   wrong_shape: "with a value that the filter cannot compare",
   bad_number: "with a value that is no number",
