@@ -148,7 +148,7 @@ class ConfluentConsumer(Consumer):
         deadline = time.monotonic() + timeout
         records: list[Message] = []
         events: list[Message] = []
-        size = 0
+        size = key_bytes = 0
         while len(records) < _BATCH_RECORDS and size < _BATCH_BYTES:
             room = min(_BATCH_RECORDS - len(records), _BATCH_BYTES // self._record_bytes + 1)
             taken = client.consume(room, 0) or self._wait_for_one(client, deadline)
@@ -159,18 +159,15 @@ class ConfluentConsumer(Consumer):
                 taken = [message for message in taken if not message.error()]
             if taken:
                 records += taken
-                self._weigh(taken[::-_WEIGH_EVERY])
+                value_size, key_size = _average_sizes(taken[::-_WEIGH_EVERY])
+                self._record_bytes = value_size + key_size + 1
                 size += self._record_bytes * len(taken)
-        self._is_busy |= size >= _BUSY_BATCH_BYTES or len(records) == _BATCH_RECORDS
+                key_bytes += key_size * len(taken)
+        if key_bytes > _LARGE_KEY_BYTES * len(records):
+            self._has_large_keys |= key_bytes >= _BATCH_BYTES // 2  # a stray one does no harm
+        elif size >= _BUSY_BATCH_BYTES or len(records) == _BATCH_RECORDS:
+            self._is_busy = True
         return records, events
-
-    def _weigh(self, sample: Sequence[Message]) -> None:
-        """Notes how large these records are, and whether their keys and headers are large."""
-        beside_values = sum(len(record.key() or b"") for record in sample)
-        for headers in headers_of(sample):
-            beside_values += sum(len(name) + len(value or b"") for name, value in headers or ())
-        self._record_bytes = (beside_values + sum(map(len, sample))) // len(sample) + 1
-        self._has_large_keys |= beside_values > _LARGE_KEY_BYTES * len(sample)
 
     def _wait_for_one(self, client: confluent_kafka.Consumer, deadline: float) -> list[Message]:
         """Returns the next message, if it comes in time. More could be of any size together."""
@@ -203,6 +200,14 @@ class ConfluentConsumer(Consumer):
 def _topic_partition(partition: Partition, position: Position) -> TopicPartition:
     epoch = -1 if position.leader_epoch is None else position.leader_epoch
     return TopicPartition(*partition, position.offset, leader_epoch=epoch)
+
+
+def _average_sizes(records: Sequence[Message]) -> tuple[int, int]:
+    """Returns the average bytes of a value, and of a key together with its headers."""
+    key_bytes = sum(len(record.key() or b"") for record in records)
+    for headers in headers_of(records):
+        key_bytes += sum(len(name) + len(value or b"") for name, value in headers or ())
+    return sum(map(len, records)) // len(records), key_bytes // len(records)
 
 
 def _with_events(records: MessageBatch, events: list[Message]) -> Fetched:

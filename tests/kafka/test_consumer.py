@@ -67,6 +67,12 @@ def test_few_large_keys_are_fetched_ahead(ordinary):
     assert queued.settings["fetch.max.bytes"] <= 12 * 1024
 
 
+def test_one_large_header_does_not_slow_ordinary_traffic_down():
+    queued = Queued([{"headers": [("trace", bytes(50_000))]}] + [{"key": b"user"}] * 6000)
+    queued.batches()
+    assert queued.settings["queued.min.messages"] > 2000
+
+
 @pytest.mark.parametrize(
     ("round_trip", "properties", "kib"),
     [(0.001, {}, 48), (0.05, {}, 192), (0.05, {"fetch.max.bytes": str(8 * MIB)}, 8192)],
