@@ -49,6 +49,9 @@ class Batch(Protocol):
     def timestamps(self) -> Times:
         """Returns Kafka's timestamps, with NO_TIME where a record has none."""
 
+    def offset(self, index: int, /) -> int | None:
+        """Returns a record's offset in its partition, if that is known."""
+
 
 @dataclass(frozen=True)
 class ColumnBatch:
@@ -63,6 +66,9 @@ class ColumnBatch:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def offset(self, _: int, /) -> None:
+        return None
 
 
 class PickedBatch:
@@ -104,6 +110,9 @@ class PickedBatch:
     @cached_property
     def timestamps(self) -> Times:
         return self._batch.timestamps[self._indexes]
+
+    def offset(self, index: int) -> int | None:
+        return self._batch.offset(int(self._indexes[index]))
 
     def _picked(self, column: Sequence[Any]) -> list[Any]:
         return list(map(column.__getitem__, self._indexes.tolist()))

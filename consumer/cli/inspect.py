@@ -32,7 +32,8 @@ from consumer.runtime import UsageError
 from consumer.settings.nodes import did_you_mean, listed
 from consumer.survey.explain import Activity, GroupFilter, contrast
 from consumer.survey.explain_report import document, lines
-from consumer.survey.init import draft
+from consumer.survey.init import draft, first_records
+from consumer.survey.init_picks import unused
 from consumer.survey.profile import SAMPLE_BYTES, SAMPLE_RECORDS
 from consumer.types.frequency import Frequency
 
@@ -46,18 +47,19 @@ _PARTITIONS = SketchSpec(
 
 @click.command()
 @source_options(without=("config", "redact"))
+@click.option("--kcat", is_flag=True, help="The files hold the output of `kcat -J`.")
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
-def init(source: Source, paths: tuple[str, ...]) -> None:
+def init(source: Source, kcat: bool, paths: tuple[str, ...]) -> None:
     """Sample topics, and print a configuration that is worth running on them.
 
-    In place of topics it can sample files that have one record value a line.
+    In place of topics it can sample files, as `scan` reads them.
     """
     start_logging(level="warning")
     batches: dict[str, Batch]
     if paths:
         if is_typed("topic"):
             raise UsageError(f"{paths[0]} would be read as a file. Put -t before each topic.")
-        config, batches = from_flags(Connection(), [], settings={}), _first_lines(paths)
+        config, batches = from_flags(Connection(), [], settings={}), _first_records(paths, kcat)
     elif source.topics and source.connection != Connection():
         config = source.load({})
         records = RecentRecords(config.streams[0], config)
@@ -71,16 +73,19 @@ def init(source: Source, paths: tuple[str, ...]) -> None:
         click.echo(printable(note), err=True)
 
 
-def _first_lines(paths: Sequence[str]) -> dict[str, Batch]:
-    """Returns the first lines of each file, as a sample of the topic of the file's name."""
+def _first_records(paths: Sequence[str], kcat: bool) -> dict[str, Batch]:
+    """Returns the first records of each file by topic. Without --kcat, that is its name."""
     batches: dict[str, Batch] = {}
     for path in paths:
         stem = "input" if path == STANDARD_INPUT else Path(path).name.partition(".")[0]
-        topic = re.sub(r"[^a-zA-Z0-9_-]", "_", stem) or "input"
-        batch = next(InputFile(path).values(topic), None)
-        if batch is None:
+        name = unused(re.sub(r"[^a-zA-Z0-9_-]", "_", stem) or "input", set(batches))
+        file = InputFile(path)
+        sample = first_records(file.kcat_records() if kcat else file.values(name))
+        if not len(sample):
             raise UsageError(f"{path}: the file has no records.")
-        batches[topic] = PickedBatch(batch, range(min(len(batch), SAMPLE_RECORDS)))
+        for topic in dict.fromkeys(sample.topics):
+            own = [at for at, each in enumerate(sample.topics) if each == topic]
+            batches[topic] = PickedBatch(sample, own)
     return batches
 
 

@@ -41,6 +41,8 @@ _FRAME_LENGTHS = {
 _WORDS = {
     "json": "JSON",
     "text": "plain text",
+    "csv": "CSV",
+    "logfmt": "logfmt",
     "avro": "Avro",
     "protobuf": "Protobuf",
     "msgpack": "MessagePack",

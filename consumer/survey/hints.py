@@ -30,6 +30,9 @@ from consumer.runtime import HOUR, MINUTE, NO_TIME
 from consumer.settings.fields import field_text, step_text
 from consumer.survey.encoding import Encoding, detect, encoding_advice, side_settings
 from consumer.survey.profile import Profile, Wanted, member_names, walk
+from consumer.survey.text_logs import layout_of
+
+KCAT_ADVICE = "look like the output of `kcat -J`; add --kcat"
 
 _VALUES_LOOKED_AT = 200
 _NAMES_SHOWN = 20
@@ -136,6 +139,9 @@ class Advisor:
         side = cast(Side, path.root)
         prefix, format, has_file = side_settings(side, self._stream)
         found = detect(side, batch) or Encoding(format)
+        if side == "value" and found.format == "text":
+            flat = format if format in ("csv", "logfmt") else "text"
+            found = found._replace(format=layout_of(batch.values).settings.get("format", flat))
         advice = encoding_advice(path, found, self._stream, self._extractor.config)
         first = next(filter(None, batch.keys if side == "key" else batch.values), b"")
         if first.startswith(_OTHER_COMPRESSION):
@@ -323,6 +329,8 @@ def _absence_hint(path: FieldPath, table: Table, subject: str) -> str | None:
         better = path.until(depth).then(Call("json"), *rest)
         return f"{missing}; {parent} is text that holds JSON, so write `{field_text(better)}`."
     objects = [each for each in parents if isinstance(each, dict)]
+    if objects and is_kcat_dump(objects[0]):
+        return f"{missing}; the records {KCAT_ADVICE}."
     if meant := _with_dotted_name(path, depth, objects) or _elsewhere(path, depth, values_at):
         return f"{missing}; did you mean {field_text(meant)}?"
     if objects:
@@ -330,6 +338,11 @@ def _absence_hint(path: FieldPath, table: Table, subject: str) -> str | None:
     if any(isinstance(each, list) for each in parents):
         return f"{missing}; {parent} is a list, whose elements are {parent}[*]."
     return f"{missing}; {parent} is a single value with no parts."
+
+
+def is_kcat_dump(names: Iterable[object]) -> bool:
+    """Tells whether the members of an object are those that `kcat -J` writes for a record."""
+    return {"topic", "partition", "offset", "ts", "payload"}.issubset(names)
 
 
 def _with_dotted_name(path: FieldPath, depth: int, objects: list[Any]) -> FieldPath | None:

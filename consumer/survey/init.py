@@ -9,7 +9,7 @@ import re
 import secrets
 import sys
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -26,26 +26,25 @@ from consumer.records import Batch, ColumnBatch, PickedBatch
 from consumer.settings.fields import field_text
 from consumer.settings.nodes import is_private
 from consumer.survey.encoding import Encoding, detect, encoding_advice
+from consumer.survey.hints import KCAT_ADVICE, is_kcat_dump
 from consumer.survey.init_picks import Chooser, Pick, unused
-from consumer.survey.profile import SAMPLE_RECORDS, Kind, Profile, Sample
-from consumer.survey.text_logs import access_log_pattern
+from consumer.survey.profile import SAMPLE_BYTES, SAMPLE_RECORDS, Kind, Profile, Sample
+from consumer.survey.text_logs import UNNAMED, layout_of
 from consumer.types.cardinality import Cardinality
-
-_TRIED = 100
-_TRIED_BYTES = 4096
 
 
 @dataclass(frozen=True)
 class _Decoding:
     """A decoding is how a stream has to be set up to read a topic's records."""
 
-    settings: tuple[tuple[str, str], ...]
+    settings: tuple[tuple[str, Any], ...]
     """These are the stream's settings that are not at their default."""
     key: FieldPath
     value: FieldPath
     """Both paths have the steps that unwrap them."""
     notes: tuple[str, ...]
     """These say what could not be read, and what it would take."""
+    header_lines: int = field(compare=False)
 
     def stream(self) -> StreamSpec:
         """Returns a stream that decodes the keys and the values completely."""
@@ -53,7 +52,7 @@ class _Decoding:
             SketchSpec(path.root, Cardinality.from_values({}), Selection(path))
             for path in (self.key, self.value)
         )
-        return StreamSpec("sample", sketches, **dict(self.settings))  # type: ignore[arg-type]
+        return StreamSpec("sample", sketches, **dict(self.settings))
 
 
 def _decoding_of(batch: Batch, config: Config) -> _Decoding:
@@ -73,16 +72,16 @@ def _decoding_of(batch: Batch, config: Config) -> _Decoding:
         "split": value.split,
         "key_format": key.format,
     }
-    if value.format == "text":
-        values = [each[:_TRIED_BYTES].splitlines() for each in batch.values[:_TRIED] if each]
-        if pattern := access_log_pattern(list(chain.from_iterable(values))):
-            has_several = any(lines[1:] for lines in values)
-            settings |= {"pattern": pattern, "split": "lines" if has_several else None}
+    layout = layout_of(batch.values if value.format == "text" else ())
+    settings |= layout.settings
+    if f"{UNNAMED}2" in layout.settings.get("columns", ()):
+        notes.append("Name the `columns`, and add sketches of those that are no secret.")
     return _Decoding(
         tuple((n, text) for n, text in settings.items() if text and text != getattr(StreamSpec, n)),
         FieldPath("key", key.steps),
         FieldPath("value", value.steps),
         tuple(notes),
+        layout.header_lines,
     )
 
 
@@ -166,8 +165,9 @@ def _decimal_scales(documents: Sequence[Any]) -> Iterator[tuple[str, int]]:
 def _grouped(batches: Mapping[str, Batch], config: Config) -> list[_TopicGroup]:
     """Puts the topics whose records are alike into one group."""
     groups: list[_TopicGroup] = []
-    for topic, batch in batches.items():
-        decoding = _decoding_of(batch, config)
+    for topic, sampled in batches.items():
+        decoding = _decoding_of(sampled, config)
+        batch = PickedBatch(sampled, range(decoding.header_lines, len(sampled)))
         fields = Sample(decoding.stream(), config, batch).fields
         group = next((each for each in groups if each.is_like(decoding, fields)), None)
         if group is None:
@@ -196,12 +196,27 @@ def _keep_pattern(pattern: str, groups: Sequence[_TopicGroup]) -> None:
 def _one_sample(batches: Sequence[Batch]) -> Batch:
     """Returns an even part of each batch, so that together they make one sample."""
     step = min(len(batches), sum(map(len, batches)) // (SAMPLE_RECORDS // 4) + 1)
-    parts = [PickedBatch(batch, range(0, len(batch), step)) for batch in batches]
+    return _joined([PickedBatch(batch, range(0, len(batch), step)) for batch in batches])
+
+
+def first_records(batches: Iterable[Batch]) -> Batch:
+    """Returns as many records from the start of a file as a sample holds."""
+    parts: list[Batch] = []
+    records, size = SAMPLE_RECORDS, SAMPLE_BYTES
+    for batch in batches:
+        parts.append(PickedBatch(batch, range(min(len(batch), records))))
+        records, size = records - len(batch), size - sum(map(len, filter(None, batch.values)))
+        if min(records, size) <= 0:
+            break
+    return _joined(parts)
+
+
+def _joined(parts: Sequence[Batch]) -> Batch:
     keys, values, headers, topics, partitions = (
         list(chain.from_iterable(getattr(part, name) for part in parts))
         for name in ("keys", "values", "headers", "topics", "partitions")
     )
-    times = np.concatenate([part.timestamps for part in parts])
+    times = np.fromiter(chain.from_iterable(part.timestamps for part in parts), np.int64)
     return ColumnBatch(keys, values, headers, topics, partitions, times)
 
 
@@ -296,6 +311,8 @@ def _secret() -> Iterator[str]:
 def _notes(group: _TopicGroup) -> tuple[str, ...]:
     if not group.has_records:
         return ("There are no records yet, so this counts the record keys.",)
+    if is_kcat_dump(path.steps[0] for path in group.fields if path.steps):
+        return (*group.decoding.notes, f"The records {KCAT_ADVICE}.")
     return group.decoding.notes
 
 
@@ -369,6 +386,8 @@ def _plain(value: Any) -> Any:
             return list(map(_plain, parts))
         case First(choices):
             return {"first": list(map(_plain, choices))}
+        case tuple():
+            return list(value)
         case dict():
             return {_plain(name): _plain(each) for name, each in value.items()}
     return value

@@ -28,6 +28,7 @@ from consumer.fields import (
 )
 from consumer.masking import PASSWORD_NAME, words_of
 from consumer.survey.profile import AMOUNT, DURATION, ENTITY, FEW, SIZE, Kind, Profile, ending_in
+from consumer.survey.text_logs import UNNAMED
 
 _ALWAYS, _OFTEN, _NEARLY_ALL = 0.995, 0.5, 0.9
 _MOST_ACTORS = 4
@@ -76,7 +77,7 @@ class Chooser:
         self.used: set[Field] = set()
         self._by = {"topic": FieldPath("topic")} if by_topic else {}
         self._private = [each for each in profiles if each.is_private]
-        common = [each for each in profiles if each.present >= _OFTEN and not _has_secret(each)]
+        common = [each for each in profiles if each.present >= _OFTEN and not _may_be_secret(each)]
         self._fields = [each for each in common if _root(each) != "key"]
         self._key_parts = [p for p in common if _root(p) == "key" and not scope_of([p.field])]
         self._twins = [each for each in self._fields if self._is_record_key(each)]
@@ -332,8 +333,10 @@ def _is_whole_value(profile: Profile) -> bool:
     return _root(profile) == "value" and profile.name == "value"
 
 
-def _has_secret(profile: Profile) -> bool:
-    """Tells whether the values are whole lines, under a header that names a secret column."""
+def _may_be_secret(profile: Profile) -> bool:
+    """Tells whether a field is a column of words with no name, or lines with a secret column."""
+    if profile.name.startswith(UNNAMED) and profile.name.removeprefix(UNNAMED).isdigit():
+        return profile.kind not in (Kind.ADDRESS, Kind.PATH, Kind.NUMBER, Kind.TEXT)
     if not _is_whole_value(profile) or re.search(rb"\d", header := next(iter(profile.counts))):
         return False
     columns = re.split(r"[^\w-]+", header.decode(errors="replace"))

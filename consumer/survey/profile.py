@@ -68,10 +68,9 @@ class Sample:
             found = walk(root, table.column(root).objects)
             return islice((path for path, is_leaf in found if is_leaf), _MAX_FIELDS)
 
-        if self._stream.pattern:
-            values = [self._value.then(name) for name in group_names(self._stream.pattern) if name]
-        else:
-            values = list(leaves(self._value))
+        pattern = self._stream.pattern
+        declared = filter(None, group_names(pattern) if pattern else self._stream.columns)
+        values = list(map(self._value.then, islice(declared, _MAX_FIELDS))) or leaves(self._value)
         names = member_names([dict(each or ()) for each in self._batch.headers])
         headers = (FieldPath("header", (name,)) for name in names if not name.startswith("__"))
         return [*values, *leaves(self.key), *headers]
@@ -228,7 +227,7 @@ class Kind(Enum):
     PRIVATE = "looks personal or secret"
     CONSTANT = "one value"
     FLAG = "true or false"
-    TIME = "times"
+    TIME = "times, whose `delay` can be measured if this is the stream's `time`"
     ADDRESS = "IP addresses"
     PATH = "URL paths"
     NUMBER = "numbers"
@@ -259,6 +258,7 @@ _FROM_TEXT_TO_NUMBER = {
         "numbers with commas, perhaps between thousands", (Call("replace", (",", "")),)
     ),
     rb"-?\d+,\d+": Conversion("numbers with a decimal comma", (Call("replace", (",", ".")),)),
+    _WITH_UNIT.pattern: Conversion("durations with a unit", (Call("duration"),)),
     rb"(?![-+]?[\d.]+\Z)[^\w.]{0,3}\d[\d.]* ?[^\d\s=]{0,5}": Conversion(
         "numbers with a unit or other text (make sure that it is always the same unit)",
         (Call("match", ("-?[0-9.]+",)),),
@@ -306,6 +306,9 @@ class Profile:
         """Returns the steps that get at the addresses or numbers that the values spell, if any."""
         if self._addresses:
             return self._addresses.steps
+        # A field that only ever says 30s or 60s is a setting.
+        if _share(_WITH_UNIT.fullmatch, self._texts) > 0.5 and self.distinct > 3:
+            return (Call("duration"),)
         if self.is_duration and any(map(_SEVERAL_NUMBERS.fullmatch, self.counts)):
             return Call("split", (", ",)), Each.ELEMENT  # nginx lists each try
         if self.is_named(SIZE) and self.counts[b"-"]:  # an access log's zero

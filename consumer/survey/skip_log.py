@@ -155,7 +155,9 @@ class SkipWatch:
             if case not in self._examples or not self._is_suspicious(name, reason, final=final):
                 continue
             self._said.add(case)
-            sample = self._skipped_records(name, reason, self._examples[case].batch)
+            batch = self._examples[case].batch
+            skipped = self._skipped_records(name, reason, batch)
+            sample = _sample(batch, skipped or range(len(batch)))
             subject = "No record" if count >= examined else "None of those"
             advice = _safely(
                 partial(self._advisor.cause, sketch.selection, reason, subject), sample
@@ -165,6 +167,7 @@ class SkipWatch:
                     f"{self._stream.name}/{name} skipped {count:,} of {examined:,} records "
                     f"as {reason}{self._of_topic(sample, ', such as those')}. "
                     f"{advice or general_advice(sketch.selection, reason)}"
+                    f"{_place_of(batch, skipped, sample.topics[0])}"
                 )
 
     def _is_suspicious(self, sketch: str, reason: Skip, *, final: bool) -> bool:
@@ -186,18 +189,15 @@ class SkipWatch:
             return False
         return final or reason is Skip.FILTERED or examined >= _ENOUGH_TO_SAY_NEVER
 
-    def _skipped_records(self, sketch: str, reason: Skip, batch: Batch) -> Batch:
-        """Returns some records that were skipped for this reason, or any if that is not known."""
-        indexes = np.arange(len(batch))
+    def _skipped_records(self, sketch: str, reason: Skip, batch: Batch) -> list[int]:
+        """Returns the indexes of the records that were skipped for this reason, if known."""
         with suppress(SketchwatchError):
             table, sources = self._extractor.tabulate(batch)
             selector = self._extractor.selectors[sketch]
             skipped = selector.record_faults(table, selector.faults(table)) == CODES[reason]
-            if skipped.any():
-                indexes = (
-                    np.flatnonzero(skipped) if sources is None else np.unique(sources[skipped])
-                )
-        return _sample(batch, indexes.tolist())
+            indexes = np.flatnonzero(skipped) if sources is None else np.unique(sources[skipped])
+            return list(map(int, indexes))
+        return []
 
     def _untimed_hint(self, batch: Batch) -> str:
         self._said.add(None)
@@ -284,6 +284,14 @@ def _sample(batch: Batch, indexes: Sequence[int], topic: str | None = None) -> B
     return ColumnBatch(
         some.keys, some.values, some.headers, some.topics, some.partitions, some.timestamps
     )
+
+
+def _place_of(batch: Batch, indexes: Sequence[int], topic: str) -> str:
+    """Returns a sentence that says where in Kafka the first of these records of a topic is."""
+    index = next((at for at in indexes if batch.topics[at] == topic), None)
+    if index is None or (offset := batch.offset(index)) is None:
+        return ""
+    return f" One is in partition {batch.partitions[index]} of {topic}, at offset {offset}."
 
 
 def _safely(advise: Callable[[Batch], str | None], sample: Batch) -> str | None:

@@ -1,15 +1,25 @@
-"""Knows the layouts of common access logs, and finds the one that some lines are written in."""
+"""Finds how lines of text are laid out: as one of the common access logs, as logfmt or as CSV."""
 
+import csv
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from consumer.columns.column import Column
 from consumer.columns.patterns import Utf8Column, group_names
 from consumer.columns.steps import apply
 from consumer.fields import Call
-from consumer.masking import words_of
+from consumer.formats.flat import DELIMITERS, LOGFMT, find_header
+from consumer.masking import private_kinds, words_of
+
+UNNAMED = "column_"
+"""A column of CSV that has no name of its own gets this one, with its number."""
 
 _MOST = 0.8
+_TRIED_VALUES, _TRIED_BYTES = 100, 4096
+_PAIRS = r"^\s*[\w.@-]+=.*\s[\w.@-]+=|(?:\s[\w.@-]+=.*){3}"
 
 # Scanners send requests with neither a method nor a path.
 _REQUEST = r'"(?:(?P<method>[A-Z]+) (?P<path>(?:[^\s"\\]|\\.)+))?(?:[^"\\]|\\.)*"'
@@ -66,11 +76,68 @@ _HOLDS = {
 """A group with one of these names has values that the step can take."""
 
 
-def access_log_pattern(lines: Sequence[bytes]) -> str | None:
-    """Returns the first pattern that fits most lines, with groups that hold what they are named."""
-    records = Utf8Column(Column.of([line for line in lines if not line.startswith(b"#")]))
-    candidates = (*_declared(lines), *_PATTERNS) if len(records.texts) else ()
-    return next((pattern for pattern in candidates if _fits(pattern, records)), None)
+class TextLayout(NamedTuple):
+    """A layout has the settings with which a stream reads the fields in some text values."""
+
+    settings: dict[str, Any]
+    header_lines: int = 0
+    """This many values come before the first record, as the title and header of CSV do."""
+
+
+def layout_of(values: Sequence[bytes | None]) -> TextLayout:
+    """Returns the layout of most of the first values. It has no settings if none fits."""
+    texts = [value[:_TRIED_BYTES].splitlines() for value in values[:_TRIED_VALUES] if value]
+    lines = [line for text in texts for line in text][: 10 * _TRIED_VALUES]
+    split = {"split": "lines"} if 10 * sum(len(text) > 1 for text in texts) > len(texts) else {}
+    records = Utf8Column(Column.of([line for line in lines if line[:1] not in (b"", b"#")]))
+    if not len(records.texts):
+        return TextLayout({})
+    if pattern := next((p for p in (*_declared(lines), *_PATTERNS) if _fits(p, records)), None):
+        return TextLayout({"pattern": pattern, **split})
+    if _fits(_PAIRS, records) and _fits(LOGFMT, records):
+        return TextLayout({"format": "logfmt", **split})
+    tables = filter(None, (_csv_layout(lines, delimiter) for delimiter in DELIMITERS))
+    return max(tables, key=lambda each: len(each.settings["columns"]), default=TextLayout({}))
+
+
+def _csv_layout(lines: Sequence[bytes], delimiter: str) -> TextLayout | None:
+    """Returns the layout of the lines as CSV, if most of them have the same number of cells."""
+    header = find_header(lines, delimiter)
+    names, skipped = (header.columns, header.lines) if header else ((), 0)
+    rows = _rows(lines[skipped:], delimiter)
+    if not _is_header(names, rows):
+        names, skipped, rows = (), 0, _rows(lines, delimiter)
+    width, count = next(iter(Counter(map(len, rows)).most_common()), (0, 0))
+    is_prose = sum(cell.count(" ") for row in rows for cell in row) > 1.5 * width * len(rows)
+    if width < 2 or count < max(_MOST * len(rows), 2) or (len(names) != width and is_prose):
+        return None
+    names = names if len(names) == width else ("",) * width
+    columns = tuple(
+        name if name and names.count(name) == 1 else f"{UNNAMED}{number}"
+        for number, name in enumerate(names, 1)
+    )
+    return TextLayout({"format": "csv", "columns": columns, "delimiter": delimiter}, skipped)
+
+
+def _is_header(names: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+    """Tells whether a row is unlike those after it. A draft quotes its header, but never a value."""
+    differs = False
+    for at, name in enumerate(names):
+        cells = [row[at] for row in rows if row[at:] and row[at]]
+        if name in cells or private_kinds(name):
+            return False
+        with_digits = sum(bool(re.search(r"\d", cell)) for cell in cells)
+        has_numbers = with_digits > _MOST * len(cells) and not re.search(r"\d", name)
+        differs |= has_numbers or 10 * len(set(cells)) < len(cells)
+    return differs
+
+
+def _rows(lines: Sequence[bytes], delimiter: str) -> list[list[str]]:
+    """Returns the cells of each row that is not empty."""
+    with suppress(csv.Error):  # a quote is never closed
+        texts = (line.decode(errors="replace") + "\n" for line in lines)
+        return list(filter(any, csv.reader(texts, delimiter=delimiter, skipinitialspace=True)))
+    return []
 
 
 def _declared(lines: Sequence[bytes]) -> Iterator[str]:
@@ -84,8 +151,9 @@ def _declared(lines: Sequence[bytes]) -> Iterator[str]:
 
 
 def _fits(pattern: str, lines: Utf8Column) -> bool:
+    """Tells whether most lines match a pattern, and its groups hold what they are named."""
     names = group_names(pattern)
-    matched, groups = lines.search(pattern, range(1, len(names) + 1))
+    matched, [_, *groups] = lines.search(pattern, range(len(names) + 1))
     for name, group in zip(names, groups, strict=True):
         values = [value for value in group.tolist() if value not in (None, b"-")]
         if values and name in _HOLDS:

@@ -234,7 +234,7 @@ def test_sampled_flows_are_not_added_up_across_rates(drafted):
     "lines",
     [
         ["user passwd", *(f"ann{n % 3} tulip" for n in range(99))],
-        [f"{random.Random(n).choices('abcdefgh', k=9)} is all there is" for n in range(99)],
+        [f"{''.join(random.Random(n).choices('abcdef', k=9))} is all there is" for n in range(99)],
     ],
     ids=["a secret column", "no line like another"],
 )
@@ -406,6 +406,69 @@ def test_a_file_stands_for_a_topic(sketchwatch):
     Path("api log.jsonl").write_text("\n".join(map(json.dumps, requests())))
     Path("c.yaml").write_text(sketchwatch("init", "api log.jsonl"))
     assert "tenant-0" in sketchwatch("scan", "-c", "c.yaml", "api log.jsonl")
+
+
+def scanned_file(sketchwatch, text, *flags):
+    """Gives the draft for a file, and the leading key of each of its top lists."""
+    Path("in").write_text(text)
+    Path("t.yaml").write_text(draft := sketchwatch("init", "in", *flags))
+    results = sketchwatch("scan", "-c", "t.yaml", "--json", "in", *flags)["results"]
+    return draft, {each["sketch"]: each["top"][0]["key"] for each in results if each.get("top")}
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+@pytest.mark.parametrize("start", ["", "\ufeffLogins of May\r\n\r\n", "Logins,,,\n,,,\n"])
+def test_a_csv_file(sketchwatch, delimiter, start):
+    rows = [f'{user},tulip,"a{delimiter}b",{n % 5 + 1}00' for n, user in enumerate(skewed("u"))]
+    text = start + "\r\n".join(['"User",password,note,Duration (ms)', ",,,", *rows])
+    draft, leaders = scanned_file(sketchwatch, text.replace(",", delimiter))
+    assert leaders == {"top_user": "u0", "partitions": "0"}
+    assert medians(sketchwatch, "in") == [pytest.approx(300, rel=0.02)]
+    assert "tulip" not in draft
+
+
+@pytest.mark.parametrize("row", ["{ip},ann,tulip{status}", "ann,tulip", "ann;tulip;{status}"])
+def test_csv_without_a_header_shows_no_word(drafted, row):
+    text, leaders = drafted(log_lines(row))
+    assert set(leaders) <= {"top_column_1", "top_networks"}
+    assert ("top_networks" in leaders) == ("{ip}" in row)
+    assert "tulip" not in text + str(leaders)
+    assert "Name the `columns`" in text
+
+
+@pytest.mark.parametrize("start", ["", "2026-01-01T10:00:00Z router: "])
+def test_logfmt_with_units(drafted, sketchwatch, start):
+    _, leaders = drafted(log_lines(start + 'at=info path="{path}" fwd="{ip}" service={ms}ms'))
+    assert leaders["top_fwd"] == leader(skewed("192.0.2.", kinds=200))
+    assert medians(sketchwatch) == [pytest.approx(0.3, rel=0.02)]
+
+
+def test_commas_in_messages_make_no_columns(drafted):
+    _, leaders = drafted(f"2026-01-01 10:00:00,{n} INFO the job is done" for n in range(RECORDS))
+    assert list(leaders) == ["top_messages"]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array(sketchwatch, indent):
+    _, leaders = scanned_file(sketchwatch, json.dumps(requests(), indent=indent))
+    assert leaders["top_tenant"] == "tenant-0"
+
+
+def test_a_kcat_dump_needs_its_flag(sketchwatch):
+    place = {"topic": "web", "partition": 0, "offset": 1, "ts": 1}
+    dump = "\n".join(json.dumps(place | {"payload": json.dumps(each)}) for each in requests())
+    draft, leaders = scanned_file(sketchwatch, dump, "--kcat")
+    assert (list(yaml.safe_load(draft)["streams"]), leaders["top_tenant"]) == (["web"], "tenant-0")
+    for command in (["init"], ["scan", "--field=value.tenant"]):
+        sketchwatch(*command, "in")
+        assert "add --kcat" in sketchwatch.stderr
+
+
+def test_a_hint_says_where_an_example_is_and_names_the_format(sketchwatch, memory):
+    values = [b'{"user": "a"}'] * 3 + [b"user=a level=info"] * 4
+    memory.produce(memory.create_topic(3, name="t"), [{"value": v, "partition": 2} for v in values])
+    sketchwatch("scan", "-b", "memory:9092", "-t", "t", "--field=value.user")
+    assert "set `format: logfmt`. One is in partition 2 of t, at offset 3." in sketchwatch.stderr
 
 
 def test_a_missing_topic_is_named(sketchwatch):

@@ -135,7 +135,7 @@ def numbers(values):
         ({"long": 7}, "write `value.n.long`"),
         ("7, 8", 'write `value.n | split(",") | [*]`'),
         ([7, 8], "write `value.n[*]`"),
-        ("1.5s", "holds numbers with a unit or other text"),
+        ("1.5s", "holds durations with a unit; write `value.n | duration`"),
         ("NaN", "is no finite number"),
         ("None", "is no finite number"),
         (True, "is no finite number"),
