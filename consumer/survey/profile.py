@@ -227,7 +227,7 @@ class Kind(Enum):
     PRIVATE = "looks personal or secret"
     CONSTANT = "one value"
     FLAG = "true or false"
-    TIME = "times, whose `delay` can be measured if this is the stream's `time`"
+    TIME = "times, which as the stream's `time` give a `delay`"
     ADDRESS = "IP addresses"
     PATH = "URL paths"
     NUMBER = "numbers"

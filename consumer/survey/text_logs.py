@@ -120,7 +120,7 @@ def _csv_layout(lines: Sequence[bytes], delimiter: str) -> TextLayout | None:
 
 
 def _is_header(names: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
-    """Tells whether a row is unlike those after it. A draft quotes its header, but never a value."""
+    """Tells whether a row is unlike those after it. A draft may quote only a header."""
     differs = False
     for at, name in enumerate(names):
         cells = [row[at] for row in rows if row[at:] and row[at]]
