@@ -59,6 +59,15 @@ class InputFile:
         """Returns the header that the file has if it is CSV. Call it before `values`."""
         return find_header(self._head.splitlines()[:_HEADER_LINES], delimiter or DELIMITERS, wanted)
 
+    def doubtful_number(self) -> str | None:
+        """Returns a cell such as 15.000 between semicolons, unless others show a decimal mark."""
+        cells = {cell.strip(b'" ') for cell in re.split(rb"[;\r\n]", self._head)}
+        for mark in (rb"\.", b","):
+            numbers = sorted(filter(re.compile(rb"-?\d+%b\d+" % mark).fullmatch, cells))
+            if numbers and all(re.fullmatch(rb"-?[1-9]\d{0,2}.\d{3}", each) for each in numbers):
+                return numbers[0].decode()
+        return None
+
     def values(
         self, topic: str, header: CsvHeader | None = None, *, may_be_json: bool = True
     ) -> Iterator[ColumnBatch]:

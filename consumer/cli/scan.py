@@ -127,6 +127,12 @@ def _scan_lines(scans: Sequence[_StreamScan], files: Sequence[InputFile]) -> Non
         place = header = None
         if stream.format == "csv":
             scans[0].use_header(header := _csv_header(file, stream))
+            if header.delimiter == ";" and (number := file.doubtful_number()):
+                click.echo(
+                    f"{printable(file.name)}: {number} is read as a number with three decimals. "
+                    "If the mark separates thousands, save the file without such marks.",
+                    err=True,
+                )
         batches = file.values(topic, header, may_be_json=stream.format == "json")
         for batch in with_progress(batches, file, file.name):
             reasons = scans[0].add(batch) & unreadable
@@ -149,7 +155,7 @@ def _csv_header(file: InputFile, stream: StreamSpec) -> CsvHeader:
     found = file.csv_header(stream.delimiter)
     names = found.columns if found else ()
     lacking = min(wanted.difference(names), default="")
-    remedy = did_you_mean(lacking, names) or "If it has no header, give `columns` or --columns."
+    remedy = did_you_mean(lacking, names) or "If it has no header at all, give --columns."
     raise UsageError(printable(f"{file.name}: found no header with a column {lacking!r}. {remedy}"))
 
 

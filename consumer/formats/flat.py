@@ -10,7 +10,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +28,7 @@ DELIMITERS = ",;\t|"
 _QUOTED = '"[^"]*(?:""[^"]*)*"'
 _DECIMAL_COMMA = r"^[-+]?(?:\d+|\d{1,3}(?:\.\d{3})+),\d+(?:[eE][-+]?\d+)?$"
 _NO_NAME = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")  # a number, a date or an address
-_NULL = pa.scalar(None, pa.binary())
+_NULL, _EMPTY = pa.scalar(None, pa.binary()), pa.scalar(b"", pa.binary())
 
 
 class _FlatDecoder(Decoder):
@@ -72,7 +73,7 @@ class CsvDecoder(_FlatDecoder):
     def __init__(self, spec: DecoderSpec) -> None:
         self._columns, self._delimiter = spec.columns, spec.delimiter or ","
         self._row = row_pattern(self._delimiter, len(spec.columns))
-        self._header = pa.scalar(self._delimiter.join(spec.columns), pa.binary())
+        self._no_records = pa.array([None, "", self._delimiter.join(spec.columns)], pa.binary())
         used = {path[0] for path in spec.paths if path}
         self._wanted = {
             str(at): name
@@ -89,33 +90,28 @@ class CsvDecoder(_FlatDecoder):
             is_row = holds(texts.take(bad), row_pattern(self._delimiter))
             faults[bad[is_row]] = faults_at(is_row[is_row], Skip.WRONG_WIDTH)
         rows = pc.ascii_rtrim(texts.view(pa.string()), "\r\n").view(pa.binary())
-        sound = mask_of(pc.not_equal(rows, self._header)) & (faults == 0)
-        cells = self._cells(rows if sound.all() else rows.filter(sound))
+        sound = (faults == 0) & ~mask_of(pc.is_in(rows, self._no_records))
+        mark = rf"\x{ord(self._delimiter):02x}"
+        if self._delimiter != " " and (holds(rows, f'{mark} +"') | holds(rows, '^ +"')).any():
+            # Arrow takes a quote after a space for text.
+            payloads = pc.replace_substring_regex(
+                rows, f"(^|{mark}) *({_QUOTED})", r"\1\2"
+            ).tolist()
+        cells = self._cells(list(compress(payloads, sound.tobytes())))
         places = pa.array(np.cumsum(sound) - 1, mask=~sound)
         return Column(cells if sound.all() else cells.take(places), faults, np.arange(len(texts)))
 
-    def _cells(self, rows: pa.BinaryArray) -> pa.StructArray:
+    def _cells(self, rows: list[Any]) -> pa.StructArray:
         """Reads sound rows as one file, under a header that numbers the columns."""
-        cell_start = rf"(^|\x{ord(self._delimiter):02x})"
-        if self._delimiter != " " and holds(rows, f'{cell_start} +"').any():
-            # Arrow takes a quote after a space for text.
-            rows = pc.replace_substring_regex(rows, f"{cell_start} *({_QUOTED})", r"\1\2")
         header = self._delimiter.join(map(str, range(len(self._columns)))).encode()
-        lines = pa.concat_arrays([pa.array([header]), rows, pa.array([b""])])
-        text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), b"\n")[
-            0
-        ].as_buffer()
+        text = b"\n".join([header, *rows, b""])
         table = pyarrow.csv.read_csv(
-            text,
+            pa.py_buffer(text),
             pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 1),
-            pyarrow.csv.ParseOptions(
-                delimiter=self._delimiter, newlines_in_values=True, ignore_empty_lines=False
-            ),
+            pyarrow.csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(
                 include_columns=list(self._wanted),
                 column_types=dict.fromkeys(self._wanted, pa.binary()),
-                null_values=[""],
-                strings_can_be_null=True,
             ),
         )
         columns = [self._tidy(column.combine_chunks()) for column in table.columns]
@@ -127,7 +123,7 @@ class CsvDecoder(_FlatDecoder):
         if self._delimiter == ";" and (is_number := holds(cells, _DECIMAL_COMMA)).any():
             with_point = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")
             cells = pc.if_else(is_number, with_point, cells)
-        return cells
+        return pc.if_else(pc.equal(cells, _EMPTY), _NULL, cells)
 
     def members(self, parents: pa.StructArray, steps: Steps) -> Values:
         cells: Values = pc.struct_field(parents, [parents.type.get_field_index(steps[-1])])
@@ -197,11 +193,12 @@ class LogfmtDecoder(_FlatDecoder):
         [values] = pc.extract_regex(
             pc.if_else(has_name, rest, _NULL), f"^(?P<v>{_VALUE})"
         ).flatten()
-        if (is_quoted := mask_of(pc.starts_with(values, '"'))).any():
-            quoted = values.filter(is_quoted).dictionary_encode()
-            texts = pa.array(map(_unquoted, quoted.dictionary.tolist()), pa.binary())
-            values = pc.replace_with_mask(values, is_quoted, texts.take(quoted.indices))
-        found: Values = pc.if_else(pc.equal(values, b""), _NULL, values)
+        # Most values have no escapes, and only lose their quotes.
+        has_escapes = holds(values, r'^"[^\\]*\\')
+        unescaped = pa.array(map(_unquoted, values.filter(has_escapes).tolist()), pa.binary())
+        values = pc.if_else(pc.starts_with(values, '"'), pc.binary_slice(values, 1, -1), values)
+        values = pc.replace_with_mask(values, has_escapes, unescaped)
+        found: Values = pc.if_else(pc.equal(values, _EMPTY), _NULL, values)
         return found
 
     def _document(self, row: dict[str, bytes]) -> dict[str, str]:

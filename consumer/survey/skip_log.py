@@ -17,6 +17,8 @@ import pyarrow.compute as pc
 from consumer.columns.column import CODES
 from consumer.config.specs import SketchSpec
 from consumer.extract.extractor import Extracted, Extractor, extract_in_pieces
+from consumer.extract.selector import selection_paths
+from consumer.fields import FieldPath
 from consumer.keys import NONE
 from consumer.records import Batch, ColumnBatch, PickedBatch, Skip
 from consumer.runtime import NO_TIME, SketchwatchError
@@ -150,7 +152,11 @@ class SkipWatch:
         name, examined = sketch.name, self._examined[sketch.name]
         if examined < _ENOUGH_RECORDS and not final:
             return
+        # On healthy traffic, a sketch of the broken records takes none.
+        is_idle = FieldPath("decode_error") in selection_paths(sketch.selection)
         for reason in Skip:
+            if is_idle and reason in (Skip.FILTERED, Skip.MISSING):
+                continue
             case, count = (name, reason), self._counts[name, reason]
             if case not in self._examples or not self._is_suspicious(name, reason, final=final):
                 continue

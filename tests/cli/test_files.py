@@ -46,6 +46,14 @@ def test_csv_as_it_is_saved(scan, text):
     assert counts(document) == {"ann": 4.5, "bo": 2}
 
 
+@pytest.mark.parametrize(
+    ("cells", "doubtful"), [("15.000 62,5", "15.000"), ("1,250 7", "1,250"), ("1,250 0,125", None)]
+)
+def test_a_mark_that_may_separate_thousands_is_named(scan, cells, doubtful):
+    *_, err = scan("user name;ms\n" + "".join(f"ann;{cell}\n" for cell in cells.split()))
+    assert err.partition(" is read as")[0] == (f"0.txt: {doubtful}" if doubtful else "")
+
+
 def test_each_file_has_its_own_header(scan):
     _, document, _ = scan("user name,a\nann,1\n", "a;b;user name\n1;2;ann\n")
     assert counts(document) == {"ann": 2}

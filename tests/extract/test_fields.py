@@ -4,7 +4,7 @@ import pytest
 
 from consumer.records import MAX_LIST_LENGTH
 from consumer.runtime import NO_TIME, UsageError
-from tests.support.records import Taken, batch_of, extractor_of, take
+from tests.support.records import Taken, batch_of, extractor_of, hints, take
 
 ORDER = {
     "a": {"b": 1},
@@ -203,6 +203,11 @@ def test_decode_error_unwraps_the_value_as_the_other_fields_do():
     )
     extracted = extractor.extract(batch_of([b"e30=", b"ew==", b"?"]))
     assert Taken(extracted).keys == ["malformed", "bad_step"]
+
+
+def test_a_sketch_of_broken_records_gets_no_hint_on_healthy_traffic():
+    sketch = {"field": "topic", "where": {"decode_error": {"exists": True}}}
+    assert hints(extractor_of({"it": sketch}), batch_of([{}] * 200)) == []
 
 
 def test_plain_text_has_no_decode_error():

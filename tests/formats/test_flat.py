@@ -25,6 +25,7 @@ CSV = {"format": "csv", "columns": ["id", "user", "note"]}
         (b"1,NULL,", "NULL"),
         (b"\xef\xbb\xbf1,j\xf6rg,", r"j\xf6rg"),
         (b"1,,ok", {"missing": 1}),
+        (b"1, ,ok", {"missing": 1}),
         (b'1,"",ok', {"missing": 1}),
         (b"id,user,note\n", {"missing": 1}),
         (b"1,ann", {"wrong_width": 1}),
