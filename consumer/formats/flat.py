@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from consumer.columns.column import Column, Values, faults_at, mask_of
+from consumer.columns.column import CODES, Column, Values, faults_at, first_faults, mask_of
 from consumer.columns.patterns import holds
 from consumer.formats.decoder import Decoder, DecoderSpec, Payloads, Steps
 from consumer.records import MAX_RECORD_BYTES, Batch, Skip
@@ -62,7 +62,7 @@ def row_pattern(delimiter: str, width: int | None = None) -> str:
     """Returns an expression for a CSV row of this many cells, or of any number."""
     mark = rf"\x{ord(delimiter):02x}"
     space = "" if delimiter == " " else " *"
-    cell = rf'{space}(?:{_QUOTED}{space}|[^ "{mark}\r\n][^{mark}\r\n]*)?'
+    cell = rf'(?:{_QUOTED}{space}|{space}(?:[^ "{mark}\r\n][^{mark}\r\n]*)?)'
     others = f"(?:{mark}{cell})*" if width is None else (mark + cell) * (width - 1)
     return rf"^{cell}{others}\r?\n?$"
 
@@ -85,18 +85,17 @@ class CsvDecoder(_FlatDecoder):
         if not self._columns:
             raise UsageError("Only a file has a header, so the format csv needs `columns` here.")
         texts = pa.array(payloads, pa.binary())
-        faults = _checked(texts, self._row).faults.copy()
-        if (bad := np.flatnonzero(faults)).size:
-            is_row = holds(texts.take(bad), row_pattern(self._delimiter))
-            faults[bad[is_row]] = faults_at(is_row[is_row], Skip.WRONG_WIDTH)
+        faults = _checked(texts, self._row).faults
+        if (bad := faults != 0).any():  # perhaps only for a space before a quote, as in a, "b"
+            padded = rf"(^|\x{ord(self._delimiter):02x}) *({_QUOTED})"
+            mended = pc.replace_substring_regex(texts.filter(bad), padded, r"\1\2")
+            later = _checked(mended, self._row).faults
+            is_row = holds(mended, row_pattern(self._delimiter)) & (later == CODES[Skip.MALFORMED])
+            faults[bad] = first_faults(faults_at(is_row, Skip.WRONG_WIDTH), later)
+            texts = pc.replace_with_mask(texts, bad, mended)
+            payloads = texts.tolist()
         rows = pc.ascii_rtrim(texts.view(pa.string()), "\r\n").view(pa.binary())
         sound = (faults == 0) & ~mask_of(pc.is_in(rows, self._no_records))
-        mark = rf"\x{ord(self._delimiter):02x}"
-        if self._delimiter != " " and (holds(rows, f'{mark} +"') | holds(rows, '^ +"')).any():
-            # Arrow takes a quote after a space for text.
-            payloads = pc.replace_substring_regex(
-                rows, f"(^|{mark}) *({_QUOTED})", r"\1\2"
-            ).tolist()
         cells = self._cells(list(compress(payloads, sound.tobytes())))
         places = pa.array(np.cumsum(sound) - 1, mask=~sound)
         return Column(cells if sound.all() else cells.take(places), faults, np.arange(len(texts)))
