@@ -57,6 +57,8 @@ class InputFile:
         self, delimiter: str | None = None, wanted: Collection[str] = ()
     ) -> CsvHeader | None:
         """Returns the header that the file has if it is CSV. Call it before `values`."""
+        if not self._head.strip():
+            return CsvHeader(",", tuple(wanted), 0)
         return find_header(self._head.splitlines()[:_HEADER_LINES], delimiter or DELIMITERS, wanted)
 
     def doubtful_number(self) -> str | None:
@@ -223,7 +225,8 @@ def _csv_rows(numbered: Iterable[_Numbered], header: CsvHeader) -> Iterator[_Num
 
 
 _read_json = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode  # only the end matters
-_BETWEEN_VALUES = re.compile(r"[\s,\[\]]*", re.ASCII)
+# A comma, or the end of an array and the start of the next. A bracket after a comma is a record's.
+_BETWEEN_VALUES = re.compile(r"\s*(?:,(?!\s*\])|,?\s*\]?(?:\s*\[\s*\])*\s*\[?)\s*", re.ASCII)
 
 
 def _is_json_document(head: str) -> bool:

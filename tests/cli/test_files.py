@@ -117,6 +117,19 @@ def test_a_json_document_gives_its_records(tmp_path, write, count):
 
 
 @pytest.mark.parametrize(
+    ("text", "values"),
+    [("[]", []), ("[[1, 2], [], 3]", [b"[1, 2]", b"[]", b"3"]), ("[\n1]\n[\n2]", [b"1", b"2"])],
+)
+def test_only_the_outer_array_is_taken_apart(tmp_path, text, values):
+    assert values_of(tmp_path, text) == values
+
+
+def test_an_empty_csv_file_has_no_records(scan):
+    status, document, _ = scan("")
+    assert (status, document["records"]) == (0, 0)
+
+
+@pytest.mark.parametrize(
     "text", ['[{"a": 1}]\n[{"a": 2}]', '{"a":\n{"a": 1}\n{"a": 2}', "[main] up\n[main] down"]
 )
 def test_lines_stay_lines(tmp_path, text):
