@@ -37,6 +37,7 @@ from consumer.survey.init_picks import unused
 from consumer.survey.profile import SAMPLE_BYTES, SAMPLE_RECORDS
 from consumer.types.frequency import Frequency
 
+_BYTES_OF_ALL_TOPICS = 6 * SAMPLE_BYTES
 _TOPIC = FieldPath("topic")
 _PARTITIONS = SketchSpec(
     "partitions",
@@ -64,7 +65,8 @@ def init(source: Source, kcat: bool, paths: tuple[str, ...]) -> None:
         config = source.load({})
         records = RecentRecords(config.streams[0], config)
         records.require_topics()
-        batches = {**records.last_of_each(SAMPLE_RECORDS, SAMPLE_BYTES)}
+        most_bytes = min(SAMPLE_BYTES, _BYTES_OF_ALL_TOPICS // len(records.topics))
+        batches = {**records.last_of_each(SAMPLE_RECORDS, most_bytes)}
     else:
         raise UsageError("Give -b BROKERS and -t TOPIC, or files to sample.")
     drafted = draft(batches, config)

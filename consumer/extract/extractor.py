@@ -108,13 +108,13 @@ class Extractor:
             extracted.rows[name], extracted.origins[name] = rows, origins
         return extracted
 
-    def pieces(self, batch: Batch) -> Iterator[tuple[int, int]]:
+    def pieces(self, batch: Batch, most_bytes: int | None = None) -> Iterator[tuple[int, int]]:
         """Yields the start and stop of slices that are safe to extract at once.
 
         So memory follows neither the length of lists nor what records unpack to. Most streams
-        have neither, and get the batch in one piece.
+        have neither, and get the batch in one piece, unless `most_bytes` sets a limit of its own.
         """
-        limit = self._piece_size
+        limit = most_bytes or self._piece_size
         if limit is None or len(batch) < 2:
             yield 0, len(batch)
             return

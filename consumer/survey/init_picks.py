@@ -114,8 +114,10 @@ class Chooser:
         """Returns the fields that say who or what the records are about, the best first."""
         clients = [each for each in self._of_kind(Kind.ADDRESS) if each.distinct > 1]
         clients.sort(key=lambda each: (each.is_named(_DESTINATION), -each.distinct))
-        kinds = (Kind.ID, Kind.UNIQUE, Kind.CATEGORY, Kind.PRIVATE)
-        actors = [each for each in self._of_kind(*kinds) if each.is_named(ENTITY)]
+        # A handful of large records is too few to show that a field never changes.
+        unsure = [each for each in self._of_kind(Kind.CONSTANT) if each.most < _LEAST_KEYS]
+        varied = self._of_kind(Kind.ID, Kind.UNIQUE, Kind.CATEGORY, Kind.PRIVATE)
+        actors = [each for each in varied + unsure if each.is_named(ENTITY)]
         actors.sort(key=lambda each: (each.is_private, -each.present))
         keys: list[Profile] = []
         for actor in actors:

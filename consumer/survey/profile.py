@@ -37,7 +37,6 @@ SAMPLE_BYTES = 4 * 2**20
 FEW = 50
 """A field with up to this many distinct values makes good groups."""
 
-_MAX_PIECES = 8
 _MAX_FIELDS = 300
 _MAX_DEPTH = 16
 _MAX_ELEMENTS = 10_000
@@ -53,8 +52,7 @@ class Sample:
     def __init__(self, stream: StreamSpec, config: Config, batch: Batch) -> None:
         self._stream, self._config = stream, config
         self._extractor = Extractor(stream, config)
-        *_, (_, stop) = islice(self._extractor.pieces(batch), _MAX_PIECES)  # they may unpack
-        self._batch = PickedBatch(batch, range(stop))
+        self.batch = head_of(batch, self._extractor, SAMPLE_BYTES)
         used = {path.root: path.until(wrappers(path)) for path in reversed(stream_paths(stream))}
         self.key = used.get("key", FieldPath("key"))
         self._value = used.get("value", FieldPath("value"))
@@ -71,7 +69,7 @@ class Sample:
         pattern = self._stream.pattern
         declared = filter(None, group_names(pattern) if pattern else self._stream.columns)
         values = list(map(self._value.then, islice(declared, _MAX_FIELDS))) or leaves(self._value)
-        names = member_names([dict(each or ()) for each in self._batch.headers])
+        names = member_names([dict(each or ()) for each in self.batch.headers])
         headers = (FieldPath("header", (name,)) for name in names if not name.startswith("__"))
         return [*values, *leaves(self.key), *headers]
 
@@ -80,10 +78,16 @@ class Sample:
         stream, extractor = self._stream, self._extractor
         wanted = [self.key, self._value, *stream_paths(stream), *paths]
         decoders = decoders_for(wanted, stream, self._config, extractor.decoders)
-        table, _ = extractor.tabulate(self._batch, decoders)
+        table, _ = extractor.tabulate(self.batch, decoders)
         for path in decoders:
             patiently(partial(table.column, path))
         return table
+
+
+def head_of(batch: Batch, extractor: Extractor, most_bytes: int) -> Batch:
+    """Returns the first records, as many as unpack to this size, but at least one."""
+    _, stop = next(extractor.pieces(batch, most_bytes))
+    return PickedBatch(batch, range(stop))
 
 
 def walk(
