@@ -63,6 +63,10 @@ streams:
         type: spread
         field: value.ip
         of: value.path
+      errors:                     # which paths fail most often?
+        type: ratio
+        field: value.path
+        when: {value.status: {gte: 500}}
       redeliveries:               # how often is a message sent again?
         type: duplicates
         field: header.message-id

@@ -63,10 +63,7 @@ class _Bounds:
         self._keys, self._seen, self._evicted = keys, seen, evicted
         self._deduction: float = summary.deductions.item()
         upper = summary.excess.astype(np.float64) + self._deduction
-        if evicted is not None:
-            assert isinstance(evicted.indexer, HashIndexer)
-            hashes = keys.hashes(evicted.indexer.hasher)
-            upper = np.minimum(upper, seen + evicted._estimate_encoded(hashes))
+        upper = np.minimum(upper, seen + self._evictions(keys))
         # Rounding of fractional weights must not put the bounds in the wrong order.
         self._upper = np.maximum(upper, seen)
 
@@ -84,6 +81,14 @@ class _Bounds:
             upper = min(upper, self._evicted.estimate(key))
         return Item(key_of(key), plain_number(upper), 0)
 
+    def of_many(self, keys: CodedKeys) -> tuple[Array, Array]:
+        """Returns the lower bounds of all these keys, and then their upper bounds."""
+        rows = pc.index_in(keys.column(), self._keys.column()).fill_null(-1).to_numpy()
+        lower, upper = np.zeros(len(keys)), np.minimum(self._deduction, self._evictions(keys))
+        held = rows >= 0
+        lower[held], upper[held] = self._seen[rows[held]], self._upper[rows[held]]
+        return lower, upper
+
     @cached_property
     def error(self) -> float:
         """Returns the widest gap between the bounds of any key, held or not."""
@@ -91,6 +96,13 @@ class _Bounds:
         if self._evicted is not None:
             absent = min(absent, self._evicted.largest_estimate)
         return plain_number(float((self._upper - self._seen).max(initial=absent)))
+
+    def _evictions(self, keys: CodedKeys) -> Array:
+        """Returns the most weight that cuts took from each key, if a Count-Min can tell."""
+        if self._evicted is None:
+            return np.full(len(keys), np.inf)
+        assert isinstance(self._evicted.indexer, HashIndexer)
+        return self._evicted._estimate_encoded(keys.hashes(self._evicted.indexer.hasher))
 
     @cached_property
     def _by_name(self) -> Array:

@@ -75,6 +75,13 @@ def _check_group(
             [rank] = [n for n in np.argsort(-np.bincount(keys))[:100] if name_of(int(n)) == key]
             truth = len(np.unique(column("of")[keys == rank]))
             _expect_near(f"{what} {key}", estimate, truth, _SAMPLED_TOLERANCE)
+        case "ratio":
+            failed, counts = np.bincount(keys, column("when")), np.bincount(keys)
+            _expect_near(what, found["overall"], failed.sum() / counts.sum(), 1e-9)
+            ratios = {name_of(n): failed[n] / counts[n] for n in np.flatnonzero(failed).tolist()}
+            _expect(bool(found["top"]), what, "no keys", "that some have failed")
+            for key, _, estimate in found["top"]:
+                _expect_near(f"{what} {key}", estimate, ratios.get(key, 0), _TOLERANCE)
         case "duplicates":
             truth = 1 - len(np.unique(keys)) / len(keys)
             _expect_near(what, found["ratio"], truth, _SAMPLED_TOLERANCE)

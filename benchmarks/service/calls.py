@@ -82,6 +82,7 @@ class Calls:
             "millis": random.lognormal(5, 1, count).astype(np.int64) + 1,
             "id": np.cumsum(random.random(count) >= _RESENT),
         }
+        self.columns["failed"] = (self.columns["status"] >= 500).astype(np.int64)
 
     def requests(self) -> Iterator[dict[str, Any]]:
         user_of, ip_of, url_of = (self._spelled(name) for name in ("user", "ip", "url"))

@@ -61,6 +61,9 @@ FEATURES = {
     "duplicates": replace(_of("duplicates", "header.message-id"), same_as={"field": "id"}),
     "quantile": _of("quantile", "value.millis"),
     "quantile with by": _of("quantile", "value.millis", **_BY),
+    "ratio": replace(
+        _of("ratio", "value.ip", when={"value.status": {"gte": 500}}), same_as={"when": "failed"}
+    ),
     "matches": replace(
         _top("value.ip", where={"value.url": {"matches": r"/api/v\d+/"}}),
         same_as={"weight": "is_api"},

@@ -123,6 +123,7 @@ def _roles(sketch: SketchSpec) -> list[tuple[str, Field]]:
         *(("field", selection.key), ("weight", selection.weight), ("of", selection.partner)),
         *((f"by {label} =", field) for label, field in selection.by),
         *(("where", condition.field) for condition in selection.where),
+        *(("when", condition.field) for condition in selection.when),
     ]
     return [(role, field) for role, field in dict.fromkeys(roles) if field is not None]
 

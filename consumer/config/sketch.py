@@ -36,9 +36,10 @@ from consumer.types.base import Aggregator
 _KINDS = {kind.type: kind for kind in SKETCH_TYPES}
 _TYPE = choice(list(_KINDS)).doc("What the sketch measures.")
 _SELECTION = declared_settings(Selection)
+_OF_SOME_TYPES = ("weight", "of", "when")
 _COMMON: dict[str, Parser[Any]] = {
     "type": _TYPE,
-    **{name: parser for name, parser in _SELECTION.items() if name not in ("weight", "of")},
+    **{name: parser for name, parser in _SELECTION.items() if name not in _OF_SOME_TYPES},
     **declared_settings(SketchSpec),
     "alerts": ALERTS.doc("The sketch's alert thresholds, or false for no alerts."),
 }
@@ -186,6 +187,8 @@ def settings_of(kind: type[Aggregator[Any]]) -> dict[str, Parser[Any]]:
         settings["weight"] = _SELECTION["weight"]
     if kind.inputs.partner:
         settings["of"] = _SELECTION["of"]
+    if kind.inputs.when:
+        settings["when"] = _SELECTION["when"]
     return settings | declared_settings(kind)
 
 
@@ -211,6 +214,8 @@ def _section(kind: type[Aggregator[Any]] | None) -> Section:
         settings = {name: parser for name, parser in settings.items() if name not in _KEY_SETTINGS}
     if kind.inputs.partner:
         required["of"] = "value.path"
+    if kind.inputs.when:
+        required["when"] = "{value.status: {gte: 500}}"
     return Section(settings, required, elsewhere)
 
 
@@ -227,7 +232,10 @@ def _check_fields(node: Node, values: Values, structure: RecordStructure) -> Non
     """Reports fields that the stream's records cannot have, or that walk different lists."""
     counted = [(node.at(n), values[n]) for n in ("field", "weight", "of") if n in values]
     counted += [(entry, field) for entry, _, field in values.get("by", ())]
-    tested = [(entry, condition.field) for entry, condition in values.get("where", ())]
+    tests = (*values.get("where", ()), *values.get("when", ()))
+    tested = [(entry, condition.field) for entry, condition in tests]
+    if node.has("when") and node.at("when").content == {}:
+        node.at("when").report("a field and its test", "Write `when: {value.status: {gte: 500}}`.")
     _check_one_list(counted)
     for entry, field in counted + tested:
         structure.check(entry, field)

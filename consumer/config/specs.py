@@ -53,6 +53,15 @@ _REDACT = BOOLEAN.doc(
 )
 
 
+def _conditions(description: str) -> tuple[Condition, ...]:
+    """Declares a setting that holds fields and their tests."""
+    return setting(
+        (),
+        WHERE.doc(description),
+        convert=lambda tests: tuple(dict.fromkeys(condition for _, condition in tests)),
+    )
+
+
 @dataclass(frozen=True)
 class Selection:
     """A selection says which rows a sketch takes from a record.
@@ -74,11 +83,8 @@ class Selection:
         BY.doc("Split into groups: label names and their fields."),
         convert=lambda labels: tuple((name, field) for _, name, field in labels),
     )
-    where: tuple[Condition, ...] = setting(
-        (),
-        WHERE.doc("Fields and the tests that a record must pass."),
-        convert=lambda tests: tuple(dict.fromkeys(condition for _, condition in tests)),
-    )
+    where: tuple[Condition, ...] = _conditions("Fields and the tests that a record must pass.")
+    when: tuple[Condition, ...] = _conditions("Fields and the tests that make a record match.")
     count_missing: bool = setting(
         False,
         choice(("skip", "count")).doc("With count, an absent field is the key __none__."),

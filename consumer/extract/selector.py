@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from consumer.columns.column import CODES, Column, Faults, faults_at, first_faults
+from consumer.columns.column import CODES, Faults, faults_at, first_faults
 from consumer.config.specs import Selection, StreamSpec
 from consumer.extract.table import KeyTransform, Table
-from consumer.extract.where import Where
+from consumer.extract.where import Where, number_faults
 from consumer.fields import Field, FieldPath, paths_of, scope_of
 from consumer.records import Indexes, Rows, Skip
 
@@ -30,6 +30,7 @@ class Selector:
         self._fields = _row_fields(selection)
         self.scope = scope_of(self._fields)
         self._where = Where(selection.where, self.scope) if selection.where else None
+        self._when = Where(selection.when, self.scope, strict=True) if selection.when else None
         self._key_fields: list[tuple[Field, KeyTransform, bool]] = []
         """The fields that are read as keys, each with whether an entry needs it to give a row."""
         if not selection.numeric:
@@ -51,12 +52,15 @@ class Selector:
                 found.append((field, first_faults(keyed.faults, missing)))
             found.append((field, table.stored(field, transform).faults))
         if selection.numeric:
-            found.append((selection.key, _number_faults(table.column(selection.key))))
+            found.append((selection.key, number_faults(table.column(selection.key))))
         if selection.weight is not None:
             weights = table.column(selection.weight).numbers
             usable = (weights >= 0) & (weights <= MAX_WEIGHT)
             found.append((selection.weight, faults_at(~usable, Skip.BAD_WEIGHT)))
         by_entry = [self._by_entry(table, field, faults) for field, faults in found]
+        if self._when:
+            outcomes = self._when.faults(table)
+            by_entry.append(outcomes * (outcomes != CODES[Skip.FILTERED]))
         if self._where:
             by_entry.insert(0, self._where.faults(table))
         if refused is not None:
@@ -86,6 +90,9 @@ class Selector:
             None if selection.partner is None else keys(selection.partner),
             tuple(keys(field) for _, field in selection.by),
         )
+        if self._when:
+            matches = self._when.faults(table) == 0
+            rows.partners = matches if keep is None else matches[keep]
         return rows, origins
 
     def record_faults(self, table: Table, faults: Faults) -> Faults:
@@ -121,7 +128,7 @@ def _row_fields(selection: Selection) -> list[Field]:
 
 def selection_paths(selection: Selection) -> list[FieldPath]:
     """Returns every path that a sketch reads, for its rows or for its conditions."""
-    fields = _row_fields(selection) + [condition.field for condition in selection.where]
+    fields = _row_fields(selection) + [test.field for test in (*selection.where, *selection.when)]
     return [path for field in fields for path in paths_of(field)]
 
 
@@ -131,15 +138,3 @@ def stream_paths(stream: StreamSpec) -> list[FieldPath]:
     if not isinstance(stream.time, str):
         paths += paths_of(stream.time)
     return list(dict.fromkeys(paths))
-
-
-def _number_faults(column: Column) -> Faults:
-    """Returns `missing` where there is no value, and `bad_number` where it is no finite number."""
-    unusable = ~np.isfinite(column.numbers)
-    faults = faults_at(unusable, Skip.MISSING)
-    if unusable.any():
-        present = np.flatnonzero(unusable & ~column.absent)
-        # Access logs write a dash, or nothing, where they have no value.
-        is_bad = [each not in ("", "-", b"", b"-") for each in column.take(present).objects]
-        faults[np.compress(is_bad, present)] = CODES[Skip.BAD_NUMBER]
-    return faults

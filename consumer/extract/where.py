@@ -1,4 +1,4 @@
-"""Applies the conditions under a sketch's `where` to a table.
+"""Applies the conditions under a sketch's `where` or `when` to a table.
 
 A test has three outcomes: it passes, it fails, or it cannot tell because of a fault. They are
 numbered 0, _FAILS and the fault's code between, so that "and" is the maximum and "any" the minimum.
@@ -36,11 +36,14 @@ class Where:
     On a list that the sketch walks, a condition picks elements. On another list, one element has to
     meet all its conditions, and it is looked for within the element that encloses both lists. If
     that list has only negative conditions, every element has to meet them.
+
+    A ratio counts the rows that fail its `when` too. So that is `strict`: a test of a value that is
+    absent or of the wrong kind cannot tell, where it would otherwise pass or fail.
     """
 
-    def __init__(self, conditions: Sequence[Condition], rows: Scope) -> None:
+    def __init__(self, conditions: Sequence[Condition], rows: Scope, strict: bool = False) -> None:
         self._rows = rows
-        self._tests = list(map(_Test, conditions))
+        self._tests = [_Test(condition, strict) for condition in conditions]
         searched = [test.scope for test in self._tests if not test.negative]
         self._stops = [rows, *searched]
 
@@ -79,7 +82,8 @@ def _for_each_list(
 class _Test:
     """This is one condition, with its operand made ready for Arrow."""
 
-    def __init__(self, condition: Condition) -> None:
+    def __init__(self, condition: Condition, strict: bool) -> None:
+        self._strict = strict
         self.field = condition.field
         self.scope = scope_of([condition.field])
         self._operator, self._operand = condition.operator, cast(Any, condition.operand)
@@ -97,13 +101,17 @@ class _Test:
             hits, faults = ~column.absent, self._faults_of_existence(column)
         elif self._operator in _COMPARISONS:
             hits, faults = self._compared(column), column.faults
+            if self._strict:
+                faults = first_faults(faults, number_faults(column))
         elif self._operator == "matches":
             hits, faults = holds(Utf8Column(column).texts, self._operand), column.keyed.faults
         else:
             hits, faults = self._listed(column), column.keyed.faults
-            if self.negative:
+            if self.negative or self._strict:
                 odd = faults_at(self._of_another_shape(column) & ~hits, Skip.WRONG_SHAPE)
                 faults = first_faults(faults, odd)
+        if self._strict and self._operator != "exists":
+            faults = first_faults(faults, faults_at(column.absent, Skip.MISSING))
         fails = hits if self.negative else ~hits
         return first_faults(faults, fails.view(np.uint8) * _FAILS)
 
@@ -157,3 +165,15 @@ class _Test:
         if _CONTROL_BYTE.search(value):
             return True
         return self._wants_ascii and value.decode(errors="ignore").encode() != value
+
+
+def number_faults(column: Column) -> Faults:
+    """Returns `missing` where there is no value, and `bad_number` where it is no finite number."""
+    unusable = ~np.isfinite(column.numbers)
+    faults = faults_at(unusable, Skip.MISSING)
+    if unusable.any():
+        present = np.flatnonzero(unusable & ~column.absent)
+        # Access logs write a dash, or nothing, where they have no value.
+        is_bad = [each not in ("", "-", b"", b"-") for each in column.take(present).objects]
+        faults[np.compress(is_bad, present)] = CODES[Skip.BAD_NUMBER]
+    return faults

@@ -101,11 +101,17 @@ class _Side:
         self.course = np.zeros(steps, np.int64)
         """This has the count in each step of the time range."""
         self.weight = 0.0
+        self.matching = 0.0
+        """This is the count or weight that matches the `when` of a ratio sketch."""
         self.sample = Reservoir()
 
     @property
     def count(self) -> int:
         return int(self.course.sum())
+
+    @property
+    def ratio(self) -> float:
+        return self.matching / (self.weight or self.count or 1)
 
 
 class Activity:
@@ -189,6 +195,11 @@ class Activity:
         side.course += np.bincount(steps.clip(0, len(side.course) - 1), minlength=len(side.course))
         if rows.weights is not None:
             side.weight += float(rows.weights[chosen].sum())
+        if self.sketch.selection.when:
+            matches = chosen & rows.partners
+            side.matching += float(
+                (matches if rows.weights is None else rows.weights[matches]).sum()
+            )
         side.sample.offer(batch, records[np.diff(records, prepend=-1) > 0])
 
     def _note_places(self, batch: MessageBatch, records: Indexes) -> None:

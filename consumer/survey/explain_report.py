@@ -40,6 +40,7 @@ def document(activity: Activity, findings: Sequence[Finding]) -> Document:
         "total": own.count + others.count,
         "weight": own.weight if is_weighted else None,
         "total_weight": own.weight + others.weight if is_weighted else None,
+        "ratio": {"key": own.ratio, "others": others.ratio} if sketch.selection.when else None,
         "course": {
             "step_seconds": activity.step // SECOND,
             "key": own.course.tolist(),
@@ -132,6 +133,8 @@ def _totals(report: Document) -> Iterator[str]:
     if count and report["total_weight"]:
         weight, total = report["weight"], report["total_weight"]
         yield f"Weight: {_number(weight)} of {_number(total)} ({_percent(weight / total)})"
+    if count and (ratio := report["ratio"]):
+        yield f"Ratio: {_percent(ratio['key'])}, against {_percent(ratio['others'])} for the others"
     if report["skipped"]:
         yield "Skipped: " + ", ".join(f"{n:,} {reason}" for reason, n in report["skipped"].items())
 

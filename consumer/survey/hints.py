@@ -67,6 +67,10 @@ class Advisor:
                 return self._undecodable(culprit, reason, batch)
             case Skip.BAD_STEP | Skip.NO_MATCH if culprit:
                 return self._failed_step(culprit, reason, table, batch)
+            case Skip.BAD_NUMBER | Skip.WRONG_SHAPE if selection.when:
+                tests = [*selection.when, *selection.where]
+                hints = (_step_hint(test.field, table, _wanted_by(test)) for test in tests)
+                return next(filter(None, hints), None)
             case Skip.FILTERED | Skip.WRONG_SHAPE:
                 tests = [test for test in selection.where if test.operand is not False]
                 absent = self.absence([test.field for test in tests], batch, subject)
@@ -80,7 +84,8 @@ class Advisor:
                 absent = self.absence([selection.weight], batch, subject)
                 return absent or _step_hint(selection.weight, table, "number")
             case Skip.MISSING:
-                fields = filter(None, [selection.key, selection.partner])
+                tested = (test.field for test in selection.when if test.operator != "exists")
+                fields = filter(None, [selection.key, selection.partner, *tested])
                 return self.absence(fields, batch, subject)
             case Skip.LATE:
                 return self.times(batch)
@@ -204,6 +209,12 @@ def general_advice(selection: Selection, reason: Skip) -> str:
             return (
                 f"The weight {field_text(selection.weight)} is not a number from 0 to 2^53; "
                 "choose another field, or remove `weight`."
+            )
+        case Skip.MISSING | Skip.BAD_NUMBER | Skip.WRONG_SHAPE if selection.when:
+            names = ", ".join(dict.fromkeys(field_text(test.field) for test in selection.when))
+            return (
+                f"These lack {key}, or `when` cannot judge their {names}, so the ratio leaves them "
+                "out. With `exists: true` in `when`, an absent field counts as not matching."
             )
         case Skip.BAD_NUMBER:
             return (

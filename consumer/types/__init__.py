@@ -8,6 +8,7 @@ from consumer.types.duplicates import Duplicates
 from consumer.types.frequency import Frequency
 from consumer.types.membership import Membership
 from consumer.types.quantile import Quantile
+from consumer.types.ratio import Ratio
 from consumer.types.spread import Spread
 
 SKETCH_TYPES: list[type[Aggregator[Any]]] = [
@@ -17,4 +18,5 @@ SKETCH_TYPES: list[type[Aggregator[Any]]] = [
     Spread,
     Duplicates,
     Quantile,
+    Ratio,
 ]

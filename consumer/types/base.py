@@ -112,6 +112,11 @@ class KeyResult:
     estimate: float
     lower_bound: float
 
+    @property
+    def rank(self) -> float:
+        """Returns the value by which keys are listed, highest first."""
+        return self.estimate
+
 
 @dataclass(frozen=True)
 class SketchResult:
@@ -128,9 +133,9 @@ _KeyResultClass = type[KeyResult]
 
 
 def ranked(*results: Iterable[KeyResult]) -> tuple[KeyResult, ...]:
-    """Returns each key once, heaviest first. Keys that tie are in the order of their bytes."""
+    """Returns each key once, by falling rank. Keys that tie are in the order of their bytes."""
     by_key = {as_bytes(result.key): result for some in results for result in some}
-    order = sorted(by_key, key=lambda key: (-by_key[key].estimate, key))
+    order = sorted(by_key, key=lambda key: (-by_key[key].rank, key))
     return tuple(by_key[key] for key in order)
 
 
@@ -143,6 +148,8 @@ class Inputs(NamedTuple):
     """It may have a `weight`."""
     partner: bool = False
     """It must have an `of`."""
+    when: bool = False
+    """It must have a `when`. `Rows.partners` then has a flag for each row that matches it."""
 
 
 class Conflict(NamedTuple):

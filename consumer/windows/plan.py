@@ -260,6 +260,7 @@ def _sketch_settings(
         "partner": selection.partner and _plain(selection.partner),
         "max_groups": sketch.max_groups if selection.by else None,
         "where": sorted(map(_condition, selection.where)),
+        "when": sorted(map(_condition, selection.when)) or None,
         "count_missing": selection.count_missing or None,
         "prefix": selection.prefix,
         "prefix6": selection.prefix6,

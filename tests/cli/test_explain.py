@@ -229,3 +229,15 @@ def test_a_wrong_sketch_is_explained(explain):
         explain("k", prefix=24)
     with pytest.raises(UsageError, match="Choose s"):
         explain("k", "--sketch", "nope")
+
+
+@pytest.mark.parametrize(
+    ("weight", "line"),
+    [({}, "75%, against 10%"), ({"weight": "value.status"}, "88%, against 22%")],
+)
+def test_a_ratio_sketch_gives_the_keys_ratio_beside_the_others(explain, memory, weight, line):
+    statuses = [("a", 500)] * 3 + [("a", 200), ("b", 500)] + [("b", 200)] * 9
+    at = memory.clock.now - SECOND
+    memory.produce("t", [record(key, {"status": s}, timestamp=at) for key, s in statuses])
+    told = explain("a", type="ratio", when={"value.status": 500}, **weight)
+    assert f"Ratio: {line} for the others" in told

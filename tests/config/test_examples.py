@@ -61,7 +61,8 @@ def through_variables(tree, monkeypatch):
     if isinstance(tree, dict):
         # In `where`, a number from a variable is only text.
         return {
-            n: v if n == "where" else through_variables(v, monkeypatch) for n, v in tree.items()
+            n: v if n in ("where", "when") else through_variables(v, monkeypatch)
+            for n, v in tree.items()
         }
     if isinstance(tree, list):
         return [through_variables(item, monkeypatch) for item in tree]

@@ -59,7 +59,12 @@ def test_check_describes_it(tmp_path):
 def test_check_refuses_what_it_does_not_take(tmp_path):
     result = run("check", "-c", config(tmp_path, high=7, top=3, prefix=8, by={"rank": "topic"}))
     assert result.returncode == 2
-    for words in ".high", "Only a frequency or spread", "Only a sketch of keys", "not use itself":
+    for words in (
+        ".high",
+        "Only a frequency, spread or ratio",
+        "Only a sketch of keys",
+        "not use itself",
+    ):
         assert words in result.stderr
 
 

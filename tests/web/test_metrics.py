@@ -8,6 +8,7 @@ from consumer.query.snapshot import IngestMetrics, Snapshot
 from consumer.types.frequency import Frequency, FrequencyResult
 from consumer.types.membership import Membership, MembershipResult
 from consumer.types.quantile import Quantile, QuantileResult
+from consumer.types.ratio import Ratio, RatioKeyResult, RatioResult
 from consumer.web import catalog
 from tests.support.published import (
     FILLING,
@@ -34,7 +35,9 @@ def test_every_declared_metric_is_exported_with_its_labels(serve):
     filling = view("visitors", Membership(), visitors, span=FILLING)
     weighed = view("bytes", Frequency(), FrequencyResult(9, keys=2, largest_weight=5))
     latency = view("latency", Quantile(), QuantileResult(9, {"0.99": 12.5}, 0.01))
-    scrape = serve(fully_published(latency, filling, weighed)).scrape()
+    worst = RatioKeyResult("a", 0.75, 0.1, 3, 4)
+    errors = view("errors", Ratio(), RatioResult(9, 0.5, 0, top=(worst,)))
+    scrape = serve(fully_published(latency, filling, weighed, errors)).scrape()
     for declared in set(catalog.ALL) - set(catalog.OF_ALERTS):  # tests/integration/alerts has those
         series = scrape.series(declared.full_name)
         assert series, declared.name

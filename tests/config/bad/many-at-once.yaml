@@ -14,7 +14,7 @@ streams:
     sketches:
       clients:
         type: frequncy
-#! streams.web.sketches.clients.type: found "frequncy", expected frequency, cardinality, membership, spread, duplicates or quantile. Did you mean "frequency"?
+#! streams.web.sketches.clients.type: found "frequncy", expected frequency, cardinality, membership, spread, duplicates, quantile or ratio. Did you mean "frequency"?
         field: vaule.ip
 #! streams.web.sketches.clients.field: found "vaule.ip", expected key, value, topic, partition, size, delay, decode_error, header.NAME or a path such as value.user.id. Did you mean "value.ip"?
         top: ten

@@ -7,6 +7,6 @@ streams:
       clients:
         type: cardinality
         weight: size
-#! streams.web.sketches.clients: found "weight", expected a setting of this section. Only a frequency sketch takes it.
+#! streams.web.sketches.clients: found "weight", expected a setting of this section. Only a frequency or ratio sketch takes it.
         top: 5
-#! streams.web.sketches.clients: found "top", expected a setting of this section. Only a frequency or spread sketch takes it.
+#! streams.web.sketches.clients: found "top", expected a setting of this section. Only a frequency, spread or ratio sketch takes it.
