@@ -195,7 +195,7 @@ def test_msgpack():
     ("stream", "said"),
     [
         ({"framing": "single-object"}, "only for avro"),
-        ({"format": "msgpack", "split": "lines"}, "only for json or text"),
+        ({"format": "msgpack", "split": "lines"}, "only for json, text, csv or logfmt"),
         ({"framing": "glue", "split": "lines"}, "only one of them"),
         ({"format": "avro", "framing": "glue", "registry": {"url": "http://a"}}, "a schema file"),
     ],
