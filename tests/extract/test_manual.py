@@ -1,4 +1,4 @@
-"""What docs/records.md and docs/scan.md show is what happens."""
+"""What the manual shows of formats, fields and scans is what happens."""
 
 import re
 import subprocess
@@ -14,7 +14,11 @@ from consumer.settings.fields import parse_path
 from tests.support.records import Taken, batch_of, extractor_of, take
 
 DOCS = Path(__file__).parents[2] / "docs"
-RECORDS, SCAN = ((DOCS / name).read_text(encoding="utf-8") for name in ("records.md", "scan.md"))
+FORMATS, FIELDS, SKIPS, SCAN = (
+    (DOCS / f"{name}.md").read_text(encoding="utf-8")
+    for name in ("formats", "fields", "skips", "scan")
+)
+RECORDS = FORMATS + FIELDS + SKIPS
 
 
 def table(heading):
