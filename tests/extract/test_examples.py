@@ -72,3 +72,27 @@ def test_filebeat():
         "guessers": {"203.0.113.7 pi": 1},
         "app_users": {"ann": 1},
     }
+
+
+def extracted_by(name, batch):
+    config = load_file(Path(__file__).parents[2] / "config" / f"{name}.yaml")
+    return Extractor(config.streams[0], config).extract(batch)
+
+
+def test_latency():
+    lines = [b'msg="request served" path=/users/81 took=12.5ms', b"path=/users/9 took=1m2s"]
+    extracted = extracted_by("latency", batch_of(lines))
+    seconds = extracted.rows["seconds"]
+    assert seconds.keys.tolist() == [0.0125, 62]
+    assert seconds.by[0].tolist() == [b"/users/{id}"] * 2
+    assert Taken(extracted, "slow_routes").keys == ["/users/{id}"]
+
+
+def test_payments_csv():
+    rows = [b'2026-05-04T10:00:00Z,"Bread, Butter & Co",12.50', b"2026-05-04T10:00:00Z,a,b,1"]
+    batch = batch_of(rows, [b"till-1", b"till-2"], timestamps=[1_777_888_803_000] * 2)
+    extracted = extracted_by("payments-csv", batch)
+    turnover, broken = Taken(extracted, "turnover"), Taken(extracted, "broken_rows")
+    assert (turnover.keys, turnover.weights) == (["Bread, Butter & Co"], [12.5])
+    assert extracted.rows["delays"].keys.tolist() == [3]
+    assert (broken.keys, broken.by) == (["till-2"], [["wrong_width"]])
