@@ -134,6 +134,10 @@ class Advisor:
                 is_plain = isinstance(field, FieldPath) and field.steps and not field.calls
                 if field and is_plain and (hint := _step_hint(field, table, "key")):
                     yield hint
+        splits = [FieldPath("value", (Call("split", (mark,)),)) for mark in ",;"]
+        is_split = any(path.until(1) in splits for path in stream_paths(stream))
+        if is_split and any(b'"' in value for value in filter(None, batch.values)):
+            yield "`split` knows nothing of the quotes in these values; for CSV set `format: csv`."
         if isinstance(stream.time, FieldPath):
             column = table.column(stream.time)
             if hint := _time_zone_hint(stream.time, column, table.batch.timestamps):

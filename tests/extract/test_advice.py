@@ -216,3 +216,10 @@ def test_the_service_speaks_once_and_waits_before_it_says_never(caplog):
         watch.review()
         said.append(caplog.text.count("is not found in any value"))
     assert said == [0, 1, 1]
+
+
+def test_csv_that_is_split_by_hand_gets_the_format():
+    extractor = extractor_of({"it": {"field": 'value | split(",") | [1]'}}, format="text")
+    assert hints(extractor, batch_of([b"1,ann"])) == []
+    [hint] = hints(extractor, batch_of([b'1,"ann, bo"']))
+    assert "set `format: csv`" in hint
