@@ -83,6 +83,7 @@ class Calls:
             "id": np.cumsum(random.random(count) >= _RESENT),
         }
         self.columns["failed"] = (self.columns["status"] >= 500).astype(np.int64)
+        self.columns["seconds"] = self.columns["millis"] / 1000
 
     def requests(self) -> Iterator[dict[str, Any]]:
         user_of, ip_of, url_of = (self._spelled(name) for name in ("user", "ip", "url"))

@@ -1,5 +1,6 @@
 """Traffic, loaded into topics."""
 
+import csv
 import functools
 import gzip
 import importlib
@@ -8,8 +9,8 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from io import BytesIO
+from datetime import UTC, datetime, timedelta
+from io import BytesIO, StringIO
 from typing import Any
 
 import msgspec
@@ -137,6 +138,24 @@ def _access_log(request: dict[str, Any]) -> bytes:
     return line.format_map(request).encode()
 
 
+def _csv(request: dict[str, Any]) -> bytes:
+    csv.writer(row := StringIO()).writerow(request.values())
+    return row.getvalue().encode()
+
+
+def _logfmt(request: dict[str, Any]) -> bytes:
+    def written(value: object) -> bytes:
+        return msgspec.json.encode(value) if " " in str(value) else str(value).encode()
+
+    return b" ".join(name.encode() + b"=" + written(value) for name, value in request.items())
+
+
+def _timed(request: dict[str, Any]) -> bytes:
+    """Adds the call's duration with a unit, and the time at which it began."""
+    began = datetime.fromisoformat(request["time"]) - timedelta(milliseconds=request["millis"])
+    return msgspec.json.encode(request | {"took": f"{request['millis']}ms", "began": began})
+
+
 def _avro() -> Encode:
     from fastavro import schemaless_writer
     from fastavro.schema import load_schema
@@ -162,6 +181,9 @@ _ENCODERS: dict[str, Callable[[], Encode]] = {
     "gzip": lambda: lambda request: gzip.compress(msgspec.json.encode(request), 1),
     "msgpack": lambda: msgspec.msgpack.Encoder().encode,
     "text": lambda: _access_log,
+    "csv": lambda: _csv,
+    "logfmt": lambda: _logfmt,
+    "timed": lambda: _timed,
     "avro": _avro,
     "protobuf": _protobuf,
 }

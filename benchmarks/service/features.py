@@ -17,6 +17,10 @@ _JSON = Shape()
 # So that no encoding takes much longer than another.
 _FEWER = {"padded": 5, "gzip": 2}
 _BY = {"by": ["value.tenant"]}
+_CSV = {
+    "format": "csv",
+    "columns": [name for name in next(Calls(1).requests()) if name != "headers"],
+}
 _ACCESS_LOG = r'^(?P<ip>\S+) \S+ (?P<user>\S+) \[[^\]]+\] "\S+ (?P<url>\S+) [^"]*" (?P<status>\d+)'
 
 
@@ -34,8 +38,9 @@ class Feature:
 
     @property
     def floor(self) -> Shape:
-        """Text has no decoding of its own, so `pattern` stands beside that of JSON."""
-        return _JSON if self.shape.encoding == "text" else self.shape
+        """Returns the records to decode alone. Text and damaged records stand beside JSON."""
+        is_text = self.shape.encoding in ("text", "csv", "logfmt")
+        return _JSON if is_text or self.shape.cut_every else self.shape
 
 
 def _of(kind: str, name: str, **settings: Any) -> Feature:
@@ -44,6 +49,12 @@ def _of(kind: str, name: str, **settings: Any) -> Feature:
 
 def _top(name: str, same_as: str | None = None, **settings: Any) -> Feature:
     return replace(_of("frequency", name, **settings), same_as={"field": same_as or name})
+
+
+def _seconds(name: str, **stream: Any) -> Feature:
+    return Feature(
+        {"type": "quantile", "field": name}, {"field": "seconds"}, Shape("timed"), stream
+    )
 
 
 FEATURES = {
@@ -76,6 +87,13 @@ FEATURES = {
     "steps split and address": _top('value.forwarded | split(",") | [0] | address', "ip"),
     "step match": _top(r'value.message | match("to (\S+)")', "ip"),
     "step json": _top("value.context | json | .login", "login"),
+    "step duration": _seconds("value.took | duration"),
+    "delay": _seconds("delay", time="value.began"),
+    "decode_error": replace(
+        _top("key", where={"decode_error": {"exists": False}}), shape=Shape(cut_every=100)
+    ),
+    "csv": replace(_top("value.ip"), shape=Shape("csv"), stream=_CSV),
+    "logfmt": replace(_top("value.ip"), shape=Shape("logfmt"), stream={"format": "logfmt"}),
     "pattern": replace(_top("value.url"), shape=Shape("text"), stream={"pattern": _ACCESS_LOG}),
     "step gzip": replace(_top("value | gzip | .ip", "ip"), shape=Shape("gzip")),
     "split lines": replace(_top("value.ip"), shape=Shape(lines=10), stream={"split": "lines"}),
