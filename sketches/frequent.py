@@ -20,18 +20,22 @@ from typing import Self
 import numpy as np
 import pyarrow.compute as pc
 
-from sketches.arrays import Array, Hashes, narrowed, plain_number, renumbered
+from sketches.arrays import Array, Hashes, locate, narrowed, plain_number, renumbered
 from sketches.codec import Reader, SketchCode, Writer, require
 from sketches.countmin import CountMinSketch, dimensions
 from sketches.dictionary import NO_KEYS, CodedKeys, Dictionary
 from sketches.grouped import (
     ONE_EMPTY_GROUP,
     BufferedSketch,
+    Columns,
+    KeyedArray,
+    MergeInput,
     MergeInputs,
     NewRows,
-    SketchArray,
     collect_by_group,
+    concatenated,
     reduce_by_group,
+    unnamed_rows,
 )
 from sketches.hashing import Hasher
 from sketches.indexers import HashIndexer
@@ -114,16 +118,15 @@ class _Bounds:
 
 
 @dataclass(frozen=True, eq=False)
-class Summaries(SketchArray):
+class Summaries(KeyedArray):
     """This array holds a Misra-Gries summary for each group, with its keys' codes ascending."""
 
     _PER_ROW = ("keys", "seen", "excess")
-    _PER_GROUP = ("deductions", "totals", "evicted")
+    _PER_GROUP = ("deductions", "totals", "evicted", "unnamed")
 
     capacity: int
     indexer: HashIndexer | None
     """It places keys in the Count-Min that takes what a cut evicts. `HeavyHitters` has none."""
-    keys: CodedKeys
     seen: Array
     excess: Array
     deductions: Array
@@ -134,17 +137,23 @@ class Summaries(SketchArray):
     @classmethod
     def empty(cls, capacity: int, indexer: HashIndexer | None = None) -> Self:
         zero = np.zeros(1)
-        return cls(ONE_EMPTY_GROUP, capacity, indexer, NO_KEYS, _NO_COUNTS, _NO_COUNTS, zero, zero)
+        return cls(
+            ONE_EMPTY_GROUP, capacity, indexer, _NO_COUNTS, _NO_COUNTS, zero, zero, keys=NO_KEYS
+        )
 
     @property
     def nbytes(self) -> int:
         counts = self.seen.nbytes + (0 if self.excess is self.seen else self.excess.nbytes)
         return self.keys.nbytes + counts + sum(each.nbytes for each in self.evicted.values())
 
+    @property
+    def ranks(self) -> Array:
+        return self.excess
+
     @cached_property
     def answers(self) -> _Bounds:
         """Returns the bounds that an array of one group gives."""
-        return _Bounds(self)
+        return _Bounds(self.merge([MergeInput(self)], 1) if self.unnamed else self)
 
     def merge(self, inputs: MergeInputs[Self], size: int, new: NewRows | None = None) -> Self:
         pieces = [
@@ -162,8 +171,10 @@ class Summaries(SketchArray):
             totals += np.bincount(new.groups, amounts, size)
         hasher = _PLAIN_HASHER if self.indexer is None else self.indexer.hasher
         tally = _Tally(pieces or [(NO_KEYS, _NO_COUNTS, _NO_COUNTS, _NO_COUNTS)], size, hasher)
-        for group in np.flatnonzero(np.diff(tally.bounds) > self.capacity).tolist():
-            deductions[group] += tally.cut(group, self.capacity)
+        unnamed = unnamed_rows(inputs)
+        for group in {*np.flatnonzero(np.diff(tally.bounds) > self.capacity).tolist(), *unnamed}:
+            least = tally.absorb(group, concatenated(unnamed[group])) if group in unnamed else 0
+            deductions[group] += tally.cut(group, self.capacity, least)
         kept = np.flatnonzero(tally.kept)
         seen = narrowed(tally.seen[kept])
         return replace(
@@ -175,6 +186,7 @@ class Summaries(SketchArray):
             deductions=deductions,
             totals=totals,
             evicted=self._evicted(inputs, tally, np.flatnonzero(deductions).tolist()),
+            unnamed={},
         )
 
     def _evicted(
@@ -184,9 +196,13 @@ class Summaries(SketchArray):
         if self.indexer is None:
             return {}
         earlier = collect_by_group((groups, array.evicted) for array, groups in inputs)
-        evicted = {}
+        evicted, unnamed = {}, unnamed_rows(inputs)
         for group in groups:
             hashes, weights = tally.evictions(group)
+            if group in unnamed:
+                hashes, weights = concatenated(
+                    [(hashes, weights), *(c[:2] for c in unnamed[group])]
+                )
             if not len(hashes) and len(earlier[group]) == 1:
                 evicted[group] = earlier[group][0]
                 continue
@@ -263,14 +279,27 @@ class _Tally:
         self.kept = self.seen > 0
         self._hasher = hasher
 
-    def cut(self, group: int, capacity: int) -> float:
+    def absorb(self, group: int, unnamed: Columns) -> float:
+        """Adds unnamed rows to their keys' counters, and returns the cut that evicts the others.
+
+        They add nothing to `seen`, so the bounds hold even if hashes collide.
+        """
+        hashes, _, excess = unnamed
+        rows = slice(*self.bounds[group : group + 2])
+        named = self.keys[rows].hashes(self._hasher)
+        order = np.argsort(hashes)
+        places, found = locate(hashes[order], named)
+        self.excess[rows][found] += excess[order[places[found]]]
+        return float(excess.max())
+
+    def cut(self, group: int, capacity: int, least: float) -> float:
         """Keeps a group's `capacity` heaviest keys, and returns what it deducted from each.
 
-        Of keys that tie, the first by name are kept.
+        That is no less than `least`. Of keys that tie, the first by name are kept.
         """
         rows = slice(*self.bounds[group : group + 2])
         excess, kept = self.excess[rows], self.kept[rows]
-        step = float(np.sort(excess)[-capacity - 1])
+        step = float(np.sort(excess)[:-capacity].max(initial=least))
         tied = np.flatnonzero((excess == step) & kept)
         np.greater(excess, step, out=kept)
         if (room := capacity - np.count_nonzero(kept)) and len(tied):

@@ -13,8 +13,8 @@ import copy
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import dataclass, field, replace
+from itertools import chain, pairwise
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -23,6 +23,7 @@ import pyarrow as pa
 from sketches.arrays import Array, Hashes, run_starts
 from sketches.codec import Reader, SketchCode, Writer
 from sketches.dictionary import CodedKeys
+from sketches.hashing import Hasher
 from sketches.inputs import BINARY, KeyColumn
 from sketches.sketch import Sketch
 
@@ -191,6 +192,43 @@ class SketchArray(ABC):
         array = self.read(reader, size)
         reader.finish()
         return array
+
+
+@dataclass(frozen=True, eq=False)
+class KeyedArray(SketchArray):
+    """A keyed array has a key in each row, and can drop the names of keys that no list will show.
+
+    Such an array is only for reading and merging, and cannot be stored. Among all the inputs of a
+    merge, a key may have only one unnamed row.
+    """
+
+    keys: CodedKeys = field(kw_only=True)
+    unnamed: Mapping[int, Sequence[Columns]] = field(default_factory=dict, kw_only=True)
+    """These are each group's unnamed rows: their keys' hashes, and the rest of `_PER_ROW`."""
+
+    @property
+    @abstractmethod
+    def ranks(self) -> Array:
+        """Returns for each row a number that is higher if the row has more claim to a list."""
+
+    def without_names(self, rows: Array, hasher: Hasher) -> Self:
+        """Returns the array with the rows of this mask unnamed."""
+        gone, kept = np.flatnonzero(rows), np.flatnonzero(~rows)
+        others = {name: getattr(self, name) for name in self._PER_ROW if name != "keys"}
+        columns = [self.keys.take(gone).hashes(hasher), *(each[gone] for each in others.values())]
+        unnamed = dict(self.unnamed)
+        for group, (start, stop) in enumerate(pairwise(gone.searchsorted(self.bounds).tolist())):
+            if start < stop:
+                unnamed[group] = [*unnamed.get(group, ()), _sliced(columns, start, stop)]
+        named = {name: column[kept] for name, column in others.items()}
+        keys, bounds = self.keys.take(kept).compact(), kept.searchsorted(self.bounds)
+        return replace(self, bounds=bounds, keys=keys, unnamed=unnamed, **named)
+
+
+def unnamed_rows(inputs: MergeInputs[Any]) -> dict[int, list[Columns]]:
+    """Returns the unnamed rows that keyed arrays bring to each group of their merge."""
+    collected = collect_by_group((groups, array.unnamed) for array, groups in inputs)
+    return {group: list(chain.from_iterable(lists)) for group, lists in collected.items()}
 
 
 class GroupableSketch(Sketch, Generic[A]):

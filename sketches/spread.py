@@ -15,10 +15,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sketches.arrays import NO_HASHES, Array, Hashes, locate, narrowed, run_starts
+from sketches.arrays import NO_HASHES, Array, Hashes, distinct, locate, narrowed, run_starts
 from sketches.codec import Reader, SketchCode, Writer
 from sketches.dictionary import NO_KEYS, CodedKeys, Dictionary
-from sketches.grouped import ONE_EMPTY_GROUP, MergeInputs, NewRows
+from sketches.grouped import (
+    ONE_EMPTY_GROUP,
+    KeyedArray,
+    MergeInputs,
+    NewRows,
+    concatenated,
+    unnamed_rows,
+)
 from sketches.hashing import Hasher, scramble
 from sketches.inputs import BINARY, Item, Key, Keys, key_bytes, key_column, key_of, whole_number
 from sketches.sampling import NO_CEILING, Candidates, Samples, SamplingSketch
@@ -42,21 +49,23 @@ class _KeyCounts(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Pairs(Samples):
+class Pairs(Samples, KeyedArray):
     """This array samples the hashes of (key, partner) pairs, and remembers each pair's key."""
 
     _PER_ROW = ("hashes", "keys")
-    _PER_GROUP = ("ceilings",)
-
-    keys: CodedKeys
+    _PER_GROUP = ("ceilings", "unnamed")
 
     @classmethod
     def empty(cls, capacity: int, hasher: Hasher) -> Self:
-        return cls(ONE_EMPTY_GROUP, capacity, hasher, NO_HASHES, NO_CEILING, NO_KEYS)
+        return cls(ONE_EMPTY_GROUP, capacity, hasher, NO_HASHES, NO_CEILING, keys=NO_KEYS)
 
     @property
     def nbytes(self) -> int:
         return self.hashes.nbytes + self.keys.nbytes
+
+    @property
+    def ranks(self) -> Array:
+        return np.ones(len(self.hashes), np.uint8)
 
     def merge(self, inputs: MergeInputs[Self], size: int, new: NewRows | None = None) -> Self:
         pieces = [
@@ -67,8 +76,24 @@ class Pairs(Samples):
             pieces.append((new.groups, scramble(scramble(of_keys) ^ of_partners), new.keys))
         dictionary, codes = CodedKeys.aligned([keys for *_, keys in pieces], self.hasher)
         candidates = [Candidates(*piece[:2], own) for piece, own in zip(pieces, codes, strict=True)]
+        if unnamed := unnamed_rows(inputs):
+            # An unnamed pair joins the sample once its key has come again, and brought the name.
+            in_use = distinct(*codes)
+            in_use = in_use[np.argsort(dictionary.hashes(self.hasher)[in_use])]
+            named = dictionary.hashes(self.hasher)[in_use]
+            for group, rows in unnamed.items():
+                of_keys, hashes = concatenated(rows)
+                places, found = locate(named, of_keys)
+                groups = np.full(np.count_nonzero(found), group, np.min_scalar_type(size))
+                candidates.append(Candidates(groups, hashes[found], in_use[places[found]]))
         pairs, kept = self._union(inputs, candidates, size, summed=False)
-        return replace(pairs, keys=CodedKeys(dictionary, kept).compact())
+        return replace(pairs, keys=CodedKeys(dictionary, kept).compact(), unnamed=unnamed)
+
+    def count_unnamed(self, key: bytes) -> int:
+        """Returns how many sampled pairs a key has among the unnamed rows of one group."""
+        own = np.uint64(self.hasher.hash(key))
+        hashes = (hashes[of_keys == own] for of_keys, hashes in self.unnamed.get(0, ()))
+        return sum(int((each <= self.ceilings).sum()) for each in hashes)
 
     def beyond(self, known: Hashes, ceiling: int) -> Self:
         """Returns the pairs that the known sample lacks and would take, as an exact sample."""
@@ -132,7 +157,9 @@ class SpreadSketch(SamplingSketch[Pairs]):
         """Returns any key's estimate, and a lower bound that holds at 99% confidence."""
         data, (keys, counts, _) = key_bytes(key), self.as_array().key_counts
         row = pc.index(keys.column(), pa.scalar(data, BINARY)).as_py()
-        return self._item(data, 0 if row < 0 else counts.item(row))
+        return self._item(
+            data, self.as_array().count_unnamed(data) if row < 0 else counts.item(row)
+        )
 
     @property
     def floor(self) -> int:
@@ -150,7 +177,7 @@ def spread_of(key: Key, samples: int, rate: float, rivals: int) -> Item:
     if not samples:
         return Item(key, 0, 0)
     # The top keys are also the luckiest, so rivals share one risk of a false bound (Bonferroni).
-    deviations = NormalDist().inv_cdf(1 - _RISK / rivals)
+    deviations = NormalDist().inv_cdf(1 - _RISK / max(rivals, 1))
     # Wilson and Hilferty's limit for a Poisson mean, narrowed for the share that was sampled.
     poisson_limit = samples * (1 - 1 / (9 * samples) - deviations / (3 * math.sqrt(samples))) ** 3
     margin = (samples - poisson_limit) * math.sqrt(1 - rate)

@@ -2,19 +2,23 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, TypeAlias
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias
 
 from consumer.runtime import MINUTE
 from consumer.state.checkpoint import Part, PartKind
-from consumer.windows.cost import bytes_when_due
+from consumer.windows import cost
+from consumer.windows.cost import bytes_when_due, rivals_of
 from consumer.windows.layout import Segment
-from consumer.windows.pane import Pane, load_pane
+from consumer.windows.pane import Pane, load_pane, with_fewer_names
 from consumer.windows.plan import SketchPlan
+from sketches.grouped import KeyedArray
 
 _PARTS_MERGED_AT_ONCE = 16
 _SEALED = ""  # in place of a writer's id, for the parts that no writer will replace
+_UNNAMED = "#"  # this starts the id of sealed parts that lost names, which no later part may join
 # Shorter windows gain whole panes between two checkpoints, so that cache would never be hit.
 _SHORTEST_CACHED_WINDOW = 4 * MINUTE
 _LEAST_BLOCK_ROWS = 400_000  # twice what a frequency pane holds by default, so that a block shrinks
@@ -26,12 +30,16 @@ class _MergedParts:
     Parts stay compressed until they are read, since most are replaced or expire before that.
     """
 
-    __slots__ = ("_pane", "_unread", "nbytes")
+    __slots__ = ("_pane", "_unread", "nbytes", "unnamed_bytes")
 
     def __init__(self) -> None:
         self._pane: Pane | None = None
         self._unread: list[bytes] = []
-        self.nbytes = 0
+        self.nbytes = self.unnamed_bytes = 0
+
+    @property
+    def is_read(self) -> bool:
+        return self._pane is not None
 
     def add(self, data: bytes) -> None:
         self._unread.append(data)
@@ -49,6 +57,8 @@ class _MergedParts:
     def hold(self, pane: Pane) -> None:
         """Replaces all that has been read with this pane."""
         self._pane, self.nbytes = pane, pane.nbytes
+        unnamed = pane.sketches.unnamed if isinstance(pane.sketches, KeyedArray) else {}
+        self.unnamed_bytes = sum(c.nbytes for own in unnamed.values() for rows in own for c in rows)
 
 
 class _PaneId(NamedTuple):
@@ -84,7 +94,7 @@ class PaneStore:
 
     @property
     def nbytes(self) -> int:
-        held = sum(_nbytes(slot.values()) for slot in self._slots.values())
+        held = sum(each.nbytes + each.unnamed_bytes for each in self._contents(list(self._slots)))
         return held + sum(pane.nbytes for pane in self._merges.values())
 
     def put(self, part: Part) -> None:
@@ -103,23 +113,61 @@ class PaneStore:
             del self._slots[pane_id], self._versions[pane_id]
 
     def thin(self, watermark: int) -> None:
-        """Drops from each pane what its neighbours repeat, in the rings that have grown enough."""
+        """Drops from each pane what no window needs of it, in the rings that have grown enough."""
+        for run in self.plan.layout.thinnable(watermark):
+            if self.plan.is_thinned:
+                self._drop_repeats(run)
+            elif rivals := rivals_of(self.plan):
+                self._drop_names(replace(run, start=0), rivals)
+
+    def _drop_repeats(self, run: Segment) -> None:
+        """Drops from each pane what its neighbours repeat."""
         thinned = self.plan.aggregator.thinned
         assert thinned is not None
-        for run in self.plan.layout.thinnable(watermark):
-            contents, least = self._contents(self._ids(run)), self._least_bytes[run.ring]
-            if contents and _nbytes(contents) >= bytes_when_due(least):
-                sketches = thinned([content.read(self.plan).sketch for content in contents])
-                for content, sketch in zip(contents, sketches, strict=True):
-                    content.hold(content.read(self.plan).with_sketch(sketch))
-                self._least_bytes[run.ring] = _nbytes(contents)
-            else:
-                self._least_bytes[run.ring] = min(least, _nbytes(contents))
+        contents, least = self._contents(self._ids(run)), self._least_bytes[run.ring]
+        if contents and _nbytes(contents) >= bytes_when_due(least):
+            sketches = thinned([content.read(self.plan).sketch for content in contents])
+            for content, sketch in zip(contents, sketches, strict=True):
+                content.hold(content.read(self.plan).with_sketch(sketch))
+            least = _nbytes(contents)
+        self._least_bytes[run.ring] = min(least, _nbytes(contents))
+
+    def _drop_names(self, run: Segment, rivals: int) -> None:
+        """Drops the names of keys that came only once, while the panes are read one by one.
+
+        So at a start, the names of a ring are never all in memory. The newest pane is left alone.
+        """
+        ids, least, size = self._ids(run), self._least_bytes[run.ring], 0
+        contents = self._contents(ids[:-1])
+        for content in reversed(contents):
+            size += content.read(self.plan).nbytes
+            if size >= max(bytes_when_due(least), cost.LEAST_NAME_BYTES):
+                self._drop_names_of_read_panes(ids, rivals)
+                least = size = _nbytes(each for each in contents if each.is_read)
+        self._least_bytes[run.ring] = min(least, _nbytes(contents))
+
+    def _drop_names_of_read_panes(self, ids: Sequence[_PaneId], rivals: int) -> None:
+        sealed, others = {}, []
+        for pane_id in reversed(ids):
+            for writer, content in self._slots[pane_id].items():
+                is_sealed = writer == _SEALED or writer.startswith(_UNNAMED)
+                if content.is_read and is_sealed and pane_id != ids[-1]:
+                    sealed[pane_id, writer] = content.read(self.plan)
+                elif content.is_read:
+                    others.append(content.read(self.plan))
+        for (pane_id, writer), pane in with_fewer_names(sealed, others, rivals):
+            slot, version = self._slots[pane_id], next(self._next_version)
+            slot[writer].hold(pane)
+            slot[f"{_UNNAMED}{version}"] = slot.pop(writer)
+            self._versions[pane_id] = version
 
     @contextmanager
     def refreshing(self) -> Iterator[None]:
         """Wraps the reading of a snapshot, and drops the cached merges that it did not use."""
-        self._older_merges, self._merges = self._merges, {}
+        # Merges of panes that have changed or expired go first, to make room for the new ones.
+        current = set(self._versions.values())
+        self._older_merges = {v: pane for v, pane in self._merges.items() if _uses_only(v, current)}
+        self._merges = {}
         yield
         self._older_merges = {}
 
@@ -129,7 +177,9 @@ class PaneStore:
         Usually only the newest pane has changed, so the merge of the others is cached too.
         """
         inputs = self._inputs(segment)
-        if len(inputs) <= 2 or segment.stop - segment.start < _SHORTEST_CACHED_WINDOW:
+        is_short = len(inputs) <= 2 or segment.stop - segment.start < _SHORTEST_CACHED_WINDOW
+        # A merge of samples whose keys hardly repeat is as large as they are, and saves no time.
+        if is_short or (self.plan.aggregator.thinned and self._has_lost_names(segment)):
             return self._merge(inputs)
         return self._merge((inputs[:-1], inputs[-1]))
 
@@ -140,10 +190,11 @@ class PaneStore:
     def _inputs(self, segment: Segment) -> _Inputs:
         """Returns the segment's panes, with large ones gathered into blocks.
 
-        Small ones stay single, since every merge on the way may drop keys.
+        Small ones stay single, since every merge on the way may drop keys. So do those that lost
+        names, which must meet the later panes' keys in one merge.
         """
         ids = self._ids(segment)
-        if not (span := self.plan.block_length(segment.ring)):
+        if not (span := self.plan.block_length(segment.ring)) or self._has_lost_names(segment):
             return tuple(ids)
         inputs: list[_PaneId | _Inputs] = []
         for start, members in itertools.groupby(ids, lambda pane_id: pane_id.start // span * span):
@@ -154,6 +205,9 @@ class PaneStore:
             is_inside = segment.start <= start and start + span <= ids[-1].start
             inputs += [block] if is_inside and rows >= _LEAST_BLOCK_ROWS else block
         return tuple(inputs)
+
+    def _has_lost_names(self, segment: Segment) -> bool:
+        return any(content.unnamed_bytes for content in self._contents(self._ids(segment)))
 
     def _merge(self, inputs: _Inputs) -> Pane:
         """Returns the merge of the inputs, from the cache if none of them has changed."""
@@ -186,6 +240,11 @@ class PaneStore:
     def _contents(self, ids: Sequence[_PaneId]) -> list[_MergedParts]:
         """Returns what each writer has stored in these panes, in a fixed order."""
         return [content for pane_id in ids for _, content in sorted(self._slots[pane_id].items())]
+
+
+def _uses_only(version: Any, versions: Container[int]) -> bool:
+    """Returns whether all the panes that a merge's cache key names are among these."""
+    return all(n in versions if isinstance(n, int) else _uses_only(n, versions) for n in version[1])
 
 
 def _nbytes(contents: Iterable[_MergedParts]) -> int:

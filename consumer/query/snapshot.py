@@ -94,8 +94,7 @@ class SnapshotBuilder:
         """Frees memory by dropping from each pane what its neighbours repeat."""
         for stream, stored in self._started():
             for sketch in stream.sketches:
-                if sketch.is_thinned:
-                    self._stores[sketch.id].thin(stored.watermark)
+                self._stores[sketch.id].thin(stored.watermark)
 
     def build(self, now: int) -> Snapshot:
         """Returns all windows as of the last checkpoint."""

@@ -8,9 +8,14 @@ from consumer.types.base import Size
 from consumer.windows.layout import Ring
 from consumer.windows.plan import SketchPlan
 from consumer.windows.writer import MAX_OPEN_PARTS, is_brief
+from sketches.frequent import Summaries
+from sketches.grouped import KeyedArray
 
 _GROWTH = 1.2
 LEAST_GROWTH_BYTES = 2**21
+LEAST_NAME_BYTES = 2**24
+"""A ring of grouped panes keeps every name until it takes this much memory."""
+LONGEST_LIST = 1000
 _WINDOW_SERIES = 6
 _ANY_WATERMARK = 365 * DAY
 
@@ -18,6 +23,16 @@ _ANY_WATERMARK = 365 * DAY
 def bytes_when_due(bytes_when_thinned: float) -> float:
     """Returns the size at which a ring is thinned again, so that the work follows its growth."""
     return bytes_when_thinned * _GROWTH + LEAST_GROWTH_BYTES
+
+
+def rivals_of(plan: SketchPlan) -> int:
+    """Returns how many keys of a group must beat one for it to lose its name, or 0 if none may."""
+    array = plan.aggregator.empty_array
+    if not plan.spec.labels or not isinstance(array, KeyedArray):
+        return 0
+    if isinstance(array, Summaries):
+        return array.capacity + 1
+    return max(LONGEST_LIST, getattr(plan.aggregator, "top", 0))
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,11 @@
 This module merges panes, and turns them into their stored bytes and back.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -17,14 +18,18 @@ import zstandard
 from consumer.records import Rows
 from consumer.runtime import NEVER, SketchwatchError
 from consumer.windows.plan import SketchPlan
-from sketches.arrays import Array, renumbered
+from sketches.arrays import Array, locate, renumbered, run_starts
 from sketches.dictionary import CodedKeys
-from sketches.grouped import MergeInput, NewRows, SketchArray, reduce_by_group
+from sketches.grouped import KeyedArray, MergeInput, NewRows, SketchArray, reduce_by_group
 from sketches.inputs import key_column
 
 GroupName = tuple[bytes, ...]
 Labels = tuple[CodedKeys, ...]
 """There is a column for each `by` label."""
+
+_LEAST_GROUP_ROWS = 16  # fewer names are not worth a turn of the loop
+_MOST_REPEATS = 0.25  # with more, the blocks that names allow are worth more than the memory
+_Id = TypeVar("_Id")
 
 
 @dataclass(frozen=True)
@@ -104,13 +109,18 @@ class Pane:
     def with_sketch(self, sketch: Any) -> "Pane":
         return replace(self, sketches=sketch.as_array())
 
+    @property
+    def names(self) -> list[GroupName]:
+        """Returns the labels of each named group."""
+        columns = [labels.column().to_pylist() for labels in self.labels]
+        return [tuple(column[n] for column in columns) for n in range(len(self.missed))]
+
     @cached_property
     def groups(self) -> dict[GroupName, Group]:
         """Returns the named groups by their labels."""
-        columns = [labels.column().to_pylist() for labels in self.labels]
         return {
-            tuple(column[n] for column in columns): self._group(n, None if np.isnan(lost) else lost)
-            for n, lost in enumerate(self.missed.tolist())
+            name: self._group(n, None if np.isnan(lost) else lost)
+            for n, (name, lost) in enumerate(zip(self.names, self.missed.tolist(), strict=True))
         }
 
     @cached_property
@@ -198,6 +208,41 @@ def _heaviest(labels: Labels, volumes: Array, most: int) -> Array:
     names = [str(n) for n in range(1 + len(labels))]
     table = pa.table([-volumes, *(column.column() for column in labels)], names)
     return np.sort(pc.bottom_k_unstable(table, most, names).to_numpy().astype(np.intp))
+
+
+def with_fewer_names(
+    panes: Mapping[_Id, Pane], others: Sequence[Pane], rivals: int
+) -> Iterator[tuple[_Id, Pane]]:
+    """Yields those of the panes, given newest first, that can do without some names.
+
+    A key loses its name if it has only one row here and in `others`, and its group has `rivals`
+    such keys that rank no lower in the same or later panes. A window that takes the key takes those
+    too, so no top list needs it. If it comes again, it brings its name.
+    """
+    every = [*panes.values(), *others]
+    arrays, hasher = (
+        [cast("KeyedArray", p.sketches) for p in every],
+        every[0].plan.aggregator.hasher,
+    )
+    unnamed = (rows[0] for array in arrays for own in array.unnamed.values() for rows in own)
+    hashes = np.concatenate([*(array.keys.hashes(hasher) for array in arrays), *unnamed])
+    hashes.sort()
+    repeats = hashes[~run_starts(hashes)]
+    if len(repeats) > _MOST_REPEATS * len(hashes):
+        return
+    later: dict[GroupName | None, Array] = defaultdict(lambda: np.full(rivals, -1.0))
+    for (id, pane), array in zip(panes.items(), arrays, strict=False):
+        is_lone = ~locate(repeats, array.keys.hashes(hasher))[1]
+        names, ranks, is_dropped = [*pane.names, None], array.ranks, np.zeros_like(is_lone)
+        for group in np.flatnonzero(np.diff(array.bounds) >= _LEAST_GROUP_ROWS).tolist():
+            rows, name = array.rows(group), names[group]
+            own = rows.start + np.flatnonzero(is_lone[rows])
+            both = np.append(later[name], ranks[own])
+            order = np.argsort(-both, kind="stable")
+            later[name], beaten = both[order[:rivals]], order[rivals:]
+            is_dropped[own[beaten[beaten >= rivals] - rivals]] = True
+        if is_dropped.any():
+            yield id, replace(pane, sketches=array.without_names(is_dropped, hasher))
 
 
 # Format 1 has no such byte. It starts with the header of a MessagePack array, which is never this.

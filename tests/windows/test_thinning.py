@@ -1,5 +1,8 @@
 """Panes drop what their neighbours hold, in memory and in what is written. No answer changes."""
 
+import itertools
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -118,3 +121,83 @@ def test_a_writer_forgets_what_it_knew_of_a_pane_that_gains_nothing(windows):
         bench.take(Rows(list(map(str, keys))), NOON)
         sizes += [len(part.data) for part in bench.checkpoint(later=SECOND).parts[:1]]
     assert sizes[1] < sizes[0] == sizes[2]
+
+
+def flood(sketch, monkeypatch, least_bytes, windows="2m"):
+    """Yields a bench at each checkpoint of long keys that mostly come once, and all its records.
+
+    Some keys come again much later, some come late, and in the end the traffic stops.
+    """
+    monkeypatch.setattr(thinning, "LEAST_NAME_BYTES", least_bytes)
+    monkeypatch.setattr(thinning, "LONGEST_LIST", 20)
+    bench = Workbench(sketch | {"by": ["value.g"], "max_groups": 2}, windows=windows)
+    chance, records, numbers = np.random.default_rng(3), [], itertools.count()
+    for turn in range(50):
+        keys = [f"{next(numbers):0100}" for _ in range(150 if turn < 25 else 0)]
+        keys += (
+            [records[n][2] for n in chance.integers(len(records), size=6)] if 0 < turn < 25 else []
+        )
+        at = bench.now - int(chance.choice([0, 0, 0, 30])) * SECOND
+        groups = chance.choice(["a", "b", "c"], len(keys), p=[0.45, 0.35, 0.2]).tolist()
+        weights = (
+            chance.integers(1, 9, len(keys)).tolist() if "weight" in sketch else [1] * len(keys)
+        )
+        partners = chance.integers(3, size=len(keys)).tolist()
+        values = [
+            {"g": g, "w": w, "partner": p}
+            for g, w, p in zip(groups, weights, partners, strict=True)
+        ]
+        if keys:
+            bench.read(keys, at, values=values)
+        records += zip([at] * len(keys), groups, keys, weights, partners, strict=True)
+        bench.checkpoint(later=4 * SECOND)
+        if turn == 20:
+            bench.restart()
+        yield bench, records
+
+
+@pytest.mark.parametrize("more", [{}, {"weight": "value.w"}, {"baseline": "30s"}], ids=str)
+def test_frequency_bounds_hold_when_panes_drop_names(monkeypatch, more):
+    sketch = {"type": "frequency", "epsilon": 0.05} | more
+    for bench, records in flood(sketch, monkeypatch, least_bytes=0):
+        view = bench.window()
+        inside = [each for each in records if each[0] >= view.span.start]
+        for group in view.results(20):
+            if group.partial or group.labels["g"] == "__other__":
+                continue
+            truth = Counter()
+            for _, name, key, weight, _ in inside:
+                truth[key] += weight * (name == group.labels["g"])
+            truth, listed = +truth, group.result.top
+            assert len(listed) == min(20, len(truth))
+            assert group.result.error <= 0.05
+            heavy = {key for key, weight in truth.items() if weight > 0.05 * truth.total()}
+            assert heavy <= {item.key for item in listed}
+            asked = [*list(truth)[::40], *(key for key, _ in truth.most_common(5))]
+            for item in (*listed, *(view.query(key, group.labels) for key in asked)):
+                assert item.lower_bound <= truth[item.key] <= item.estimate
+
+
+def test_spread_stays_exact_when_panes_drop_names(monkeypatch):
+    def answers(least_bytes):
+        found = []
+        for bench, records in flood(SPREAD | {"capacity": 10_000}, monkeypatch, least_bytes):
+            view = bench.window()
+            found += [
+                view.results(),
+                [[i.estimate for i in g.result.top] for g in view.results(20)],
+            ]
+            found += [view.query(key, {"g": group}) for _, group, key, *_ in records[::150]]
+            found.append(view.query(records[0][2], {}))
+        return found
+
+    assert answers(0) == answers(2**40)
+
+
+@pytest.mark.parametrize("sketch", [{"type": "frequency", "epsilon": 0.01}, SPREAD], ids=str)
+def test_keys_that_come_once_take_a_fraction_of_the_memory(monkeypatch, sketch):
+    def memory(least_bytes):
+        bench, _ = next(itertools.islice(flood(sketch, monkeypatch, least_bytes), 24, None))
+        return bench.snapshot().memory["s", "x"]
+
+    assert memory(0) < 0.6 * memory(2**40)
