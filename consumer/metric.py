@@ -1,11 +1,8 @@
-"""This module declares Prometheus metrics, and the alert conditions that some of them report."""
+"""This module declares Prometheus metrics, and the alerts that some of them report."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from enum import StrEnum
+from dataclasses import dataclass, field, replace
 from typing import Literal
-
-from consumer.keys import Key
 
 Sample = tuple[str, dict[str, str], float | None]
 """A sample is a metric's name, labels and value. With None as its value there is no series."""
@@ -30,32 +27,104 @@ class MetricSpec:
         return "counter" if self.name.endswith("_total") else "gauge"
 
 
-class Alert(StrEnum):
-    """The service finds these conditions, and Prometheus raises the alerts.
+@dataclass(frozen=True)
+class Alert:
+    """An alert says when a value is out of order. A sketch has copies with the file's settings."""
 
-    Each value ends the name of a gauge that starts with `sketchwatch_alert_`.
-    """
+    name: str
+    """The name in Prometheus, which puts `Sketchwatch` before it."""
+    setting: str
+    """The setting under `alerts` that changes it or turns it off."""
+    wording: str
+    """What a summary says of the key or sketch, with {} for the value."""
+    unit: Literal["share", "number"] = "number"
+    threshold: float = 0
+    """The value must be above this, whatever is usual."""
+    factor: float | None = None
+    """How many times the usual the value must be, or a share's odds. None asks nothing of it."""
+    gain: float = 0
+    """How far above the usual the value must be."""
+    falls: bool = False
+    """Whether it is about a value that is smaller than usual by the factor."""
+    is_sudden: bool = False
+    """Whether the change must be a step, since the value rises and falls with a day's traffic."""
+    floor: float = 100
+    """A minute with fewer records than this is not judged."""
+    minutes: int = 5
+    """How long it must last before it fires."""
+    severity: Literal["critical", "warning"] = "warning"
+    is_set: bool = False
+    """Whether the file gives its setting, which then holds as written."""
 
-    HOT_KEY = "hot_key"
-    PARTITION_SKEW = "partition_skew"
-    KEY_SPIKE = "key_spike"
-    OVER_LIMIT = "over_limit"
-    SCANNER = "scanner"
-    OVER_CAPACITY = "over_capacity"
+    @property
+    def id(self) -> str:
+        """Returns the name as the API and the gauge have it, such as `hot_key`."""
+        return "".join(f"_{c.lower()}" if c.isupper() else c for c in self.name)[1:]
+
+
+_SHARE_RISE = Alert("", "rise", "", "share", factor=4, gain=0.1)
+KEY_SPIKE = replace(_SHARE_RISE, name="KeySpike", setting="spike", wording="holds at least {}")
+HOT_KEY = replace(KEY_SPIKE, name="HotKey", setting="share", threshold=0.3, severity="critical")
+FIELD_MISSING = replace(
+    _SHARE_RISE, name="FieldMissing", setting="missing", wording="lacks its field in {} of records"
+)
+DUPLICATE_RISE = replace(_SHARE_RISE, name="DuplicateRise", wording="has {} duplicates", gain=0.05)
+PARTITION_SKEW = Alert(
+    "PartitionSkew", "skew", "has {} times its fair share", threshold=4, floor=500
+)
+SCANNER = Alert("Scanner", "spread", "has at least {} distinct partners", threshold=100, factor=4)
+QUANTILE_RISE = Alert("QuantileRise", "rise", "has its highest quantile at {}", factor=4, floor=30)
+DISTINCT_SURGE = Alert(
+    "DistinctSurge", "surge", "has {} distinct keys a minute", factor=2.25, is_sudden=True
+)
+DISTINCT_COLLAPSE = replace(
+    DISTINCT_SURGE, name="DistinctCollapse", setting="collapse", factor=3, falls=True
+)
+VOLUME_DROP = Alert(
+    "VolumeDrop", "drop", "gets {} records a minute", factor=2.5, falls=True, is_sudden=True
+)
+OVER_LIMIT = Alert("OverLimit", "limit", "is at {}", minutes=1)
+OVER_CAPACITY = Alert("OverCapacity", "", "is too small for its traffic")
+
+ALERTS = (
+    *(HOT_KEY, KEY_SPIKE, OVER_LIMIT, SCANNER, PARTITION_SKEW, FIELD_MISSING, VOLUME_DROP),
+    *(QUANTILE_RISE, DUPLICATE_RISE, DISTINCT_SURGE, DISTINCT_COLLAPSE, OVER_CAPACITY),
+)
 
 
 @dataclass(frozen=True)
 class Breach:
-    """A breach is a value that is past its threshold now."""
+    """A breach is a value that is unusual now, or past a threshold."""
 
     alert: Alert
+    stream: str
+    sketch: str | None
+    """A breach of the stream's own records has no sketch, and no window."""
+    window: str | None
     labels: Mapping[str, str]
     """These are the `by` labels of the group."""
-    key: Key | None
-    """The key is as it is shown, so perhaps masked. It is None if the whole sketch is meant."""
+    key: bytes | None
+    """The key is as it is shown, so perhaps masked. It is None if the entire group is meant."""
+    key_text: str
+    """The key for people: `1, ann` where its label is `["1","ann"]`."""
     value: float
-    threshold: float
+    times: range = range(0)
+    """The milliseconds whose records show it."""
+    usual: float | None = None
+    is_by_minute: bool = False
+    """Whether it was found in a trail, and not in a window."""
+    since: int = 0
+    is_firing: bool = False
+    """Whether it has lasted long enough."""
+    incident: str = ""
+    """Breaches that began together in one topic share this text, and so one notification."""
     about: Mapping[str, str] = field(default_factory=dict)
     """These further labels say what is meant, such as the topic."""
-    leader: str | None = None
-    """This names the heaviest key of a skewed partition."""
+    note: str = ""
+    """A sentence that ends the summary."""
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Returns what stays the same for as long as the breach lasts."""
+        labels = (*self.labels.items(), *self.about.items())
+        return self.alert.name, self.stream, self.sketch, self.window, labels, self.key

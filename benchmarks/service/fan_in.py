@@ -24,7 +24,8 @@ def fan_in(replicas: int) -> None:
     """No broker: the narrow workload's checkpoints go straight to a view. Sketches are full."""
     stream = {"windows": ["1m", "5m", "1h"], "sketches": NARROW}
     text = yaml.safe_dump({"streams": {"web": stream}})
-    [plan] = plan_streams(load_text(text, needs_kafka=False), seed=1)
+    config = load_text(text, needs_kafka=False)
+    [plan] = plan_streams(config, seed=1)
     requests = list(Traffic(_RECORDS).requests())
     columns = {"clients": "ip", "users": "user"}
     rows = {
@@ -33,7 +34,7 @@ def fan_in(replicas: int) -> None:
     }
     writers = [PartWriter(sketch, _INTERVAL) for _ in range(replicas) for sketch in plan.sketches]
     index = CheckpointIndex()
-    view, written, spent = SnapshotBuilder([plan], index, 0, None), 0, 0.0
+    view, written, spent = SnapshotBuilder([plan], index, 0, config), 0, 0.0
     for number in range(_CHECKPOINTS):
         began = _START + number * _INTERVAL
         times, now = (

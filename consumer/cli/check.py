@@ -1,7 +1,7 @@
 """The command `sketchwatch check`, which validates a file and can try it on the cluster."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 import click
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
@@ -18,7 +18,7 @@ from consumer.kafka.clients import describe, error_of
 from consumer.kafka.confluent import ConfluentKafka
 from consumer.kafka.interface import Topics
 from consumer.kafka.reader import patiently
-from consumer.query.alerts import MANY_KEYS
+from consumer.metric import Alert
 from consumer.runtime import Clocks, SketchwatchError, UnavailableError
 from consumer.service.inspection import backfills, change_lines, has_state, inspect
 from consumer.settings.fields import field_text
@@ -171,29 +171,26 @@ def alert_lines(sketch: SketchSpec) -> list[str]:
     alerts = sketch.alerts
     if alerts.window is None:
         return [f"{_ALERTS_HEADING}none"]
-    lines = [f"{line}, in {alerts.window}" for line in _threshold_alerts(alerts)]
+    lines = [f"{_alert_text(each, alerts)}, in five of six minutes" for each in alerts.by_minute]
+    lines += [f"{_alert_text(each, alerts)}, in {alerts.window}" for each in alerts.by_window]
     if sketch.labels or sketch.aggregator.answers_keys:
         lines.append("OverCapacity, if the sketch is too small for its traffic")
     first, *others = lines or ["none"]
     return [_ALERTS_HEADING + first, *(" " * len(_ALERTS_HEADING) + line for line in others)]
 
 
-def _threshold_alerts(alerts: AlertSpec) -> Iterator[str]:
-    if alerts.share:
-        crowd = "" if "share" in alerts.chosen else f" among {MANY_KEYS} or more"
-        yield f"HotKey, if a key{crowd} holds over {alerts.share * 100:g}%"
-    if alerts.skew:
-        yield f"PartitionSkew, if a partition has over {alerts.skew:g} times its fair share"
-    if alerts.spike:
-        yield f"KeySpike, if a key is at {alerts.spike:g} times its baseline"
-    if alerts.limit:
-        yield f"OverLimit, if a key is over {_limits_text(alerts.limit)}"
-    if alerts.spread:
-        yield f"Scanner, if a key has {amount_text(alerts.spread)} partners"
-    if alerts.surge:
-        yield f"DistinctSurge, if distinct keys are over {alerts.surge:g} times the usual"
-    if alerts.collapse:
-        yield f"DistinctCollapse, if distinct keys are under {1 / alerts.collapse:.0%} of the usual"
+def _alert_text(alert: Alert, alerts: AlertSpec) -> str:
+    """Describes when an alert is raised."""
+    tests = []
+    if alert.setting == "limit" and alerts.limit:
+        tests.append(f"over {_limits_text(alerts.limit)}")
+    if alert.threshold:
+        is_share = alert.unit == "share"
+        tests.append(f"over {alert.threshold * (100 if is_share else 1):g}{'%' * is_share}")
+    if alert.factor:
+        usual = "the usual odds" if alert.unit == "share" else "the usual"
+        tests.append(f"at {'1/' * alert.falls}{alert.factor:g} times {usual}")
+    return f"{alert.name}, {' and '.join(tests)}"
 
 
 def _limits_text(limits: Limits) -> str:

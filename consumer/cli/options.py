@@ -22,7 +22,7 @@ from consumer.kafka.reader import RecentRecords
 from consumer.records import Batch
 from consumer.runtime import HOUR, SECOND, UsageError, wall_clock
 from consumer.settings.fields import parse_path
-from consumer.settings.nodes import SettingError
+from consumer.settings.nodes import PRIVATE, SettingError
 from consumer.settings.parsers import duration_remedy, parse_duration
 
 _Command = Callable[..., None]
@@ -80,6 +80,26 @@ class Source:
     connection: Connection
     topics: tuple[str, ...]
     redact: bool
+
+    @property
+    def flags(self) -> list[str]:
+        """Returns flags that give another command this source from any folder, less credentials."""
+        connection = self.connection
+        has_login = "@" in (connection.registry or "")
+        pairs = [
+            ("-c", self.path and self.path.absolute()),
+            ("-b", connection.brokers),
+            *(("-t", topic) for topic in self.topics),
+            ("-F", connection.client_file and connection.client_file.absolute()),
+            *(
+                ("-X", pair)
+                for pair in connection.properties or ()
+                if not PRIVATE.match(f"kafka.{pair.partition('=')[0]}")
+            ),
+            ("--schema-registry", None if has_login else connection.registry),
+        ]
+        flags = [text for flag, value in pairs if value for text in (flag, str(value))]
+        return [*flags, "--redact"] if self.redact else flags
 
     def load(self, settings: Mapping[str, Any] | None = None) -> Config:
         """Returns the configuration. `settings` are those of the stream that reads `topics`."""

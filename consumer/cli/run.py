@@ -4,7 +4,7 @@ import gc
 import logging
 import signal
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -54,7 +54,13 @@ def run(source: Source, listen: str | None, role: Role, log_format: str, log_lev
         return replace(config, http=replace(config.http, host=host, port=port))
 
     start_logging(log_format, log_level, queued=True)
-    serve(load(), role, reload=load if source.path else None, log_format=log_format)
+    serve(
+        load(),
+        role,
+        reload=load if source.path else None,
+        log_format=log_format,
+        flags=source.flags,
+    )
 
 
 def serve(
@@ -64,11 +70,12 @@ def serve(
     reload: Callable[[], Config] | None = None,
     on_ready: Callable[[str], None] | None = None,
     log_format: str = "text",
+    flags: Sequence[str] = (),
 ) -> None:
     """Runs the service until SIGINT or SIGTERM. `on_ready` is given the URL of its page."""
     if role != "all" and config.state.topic is None:
         raise UsageError(f"--role {role} is for replicas. Set state.topic, or leave --role out.")
-    requests, published = Requests(), PublishedState(config)
+    requests, published = Requests(), PublishedState(config, flags=flags)
     enforce_stop_deadline(log_format)
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: setattr(requests, "stop", True))

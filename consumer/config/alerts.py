@@ -1,11 +1,11 @@
-"""A sketch's `alerts`: its thresholds, and which of them hold by default."""
+"""Reads `alerts`, and decides which alerts a sketch has and what each is judged on."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from consumer.config.specs import AlertSpec, Limits, SketchSpec, SlidingWindow, WindowSpec
 from consumer.fields import FieldPath
+from consumer.metric import FIELD_MISSING, OVER_LIMIT, VOLUME_DROP, Alert
 from consumer.runtime import DAY, HOUR
 from consumer.settings.fields import is_metadata
 from consumer.settings.nodes import Node, SettingError, listed
@@ -24,24 +24,15 @@ from consumer.settings.parsers import (
     parse_number,
     share,
 )
-from consumer.types.base import Aggregator
 
 T = TypeVar("T")
 
-DEFAULTS = {"share": 0.3, "skew": 4, "spike": 10, "spread": 500, "surge": 3, "collapse": 3}
 SPIKE_BASELINE = HOUR
-"""For a sketch that sets `spike` and no `baseline`."""
+"""A sketch that sets `spike` and no `baseline` gets this one."""
 
 _LONGEST_BY_DEFAULT = HOUR
-"""What is usual in a longer window depends too much on the traffic."""
+"""A sketch that has only longer windows is for reports, and gets no alert by default."""
 _PERIODS = {"day": DAY, "week": 7 * DAY, "month": 31 * DAY}
-_GAUGES = {
-    **dict.fromkeys(("share", "skew", "limit"), "share_lower_bound"),
-    "spike": "frequency_baseline",
-    "spread": "spread_lower_bound",
-    **dict.fromkeys(("surge", "collapse"), "cardinality"),
-}
-"""A type takes a threshold if it has the gauge that the threshold is about."""
 
 
 def _or_false(parser: Parser[T]) -> Parser[T | bool]:
@@ -59,21 +50,25 @@ def _factor(node: Node) -> float:
 
 
 def _fall(node: Node) -> float:
-    """Both 4 and 25% say that a quarter is left."""
+    """Returns the factor of a fall. Both 4 and 25% say that a quarter is left."""
     is_share = node.text().strip().endswith("%") or (parse_number(node.text()) or 1) < 1
     return 1 / share(0.0001, 0.99).convert(node) if is_share else _factor(node)
+
+
+def _limit(node: Node) -> float:
+    return (share(0, 1) if node.text().strip().endswith("%") else _COUNT).convert(node)
 
 
 def _key_limits(node: Node) -> tuple[tuple[str, float], ...]:
     # A key may be personal, so a mistake is reported under the section's name and not its own.
     entries = ((key, replace(entry, setting=node.setting)) for key, entry in node.entries().items())
-    limits = ((key, _COUNT.read(entry)) for key, entry in entries)
+    limits = ((key, _LIMIT.read(entry)) for key, entry in entries)
     return tuple(sorted((key, limit) for key, limit in limits if limit is not None))
 
 
 def _limits(node: Node) -> Limits:
     if not isinstance(node.content, dict):
-        return Limits(_COUNT.convert(node))
+        return Limits(_LIMIT.convert(node))
     if not (node.has("default") or node.at("keys").content):
         raise SettingError(
             "a default, or some keys", "Write it as {default: 1000, keys: {acme: 5000}}."
@@ -82,10 +77,12 @@ def _limits(node: Node) -> Limits:
 
 
 _COUNT = number(0)
+_LIMIT = Parser(_limit, _COUNT.schema)
+_FALL = _or_false(Parser(_fall, _COUNT.schema))
 _FACTOR = Parser(_factor, number(1).schema)
 _LIMITS = Section(
     {
-        "default": _COUNT.doc("For every key that has none of its own."),
+        "default": _LIMIT.doc("For every key that has none of its own."),
         "keys": Parser(_key_limits, {"type": "object", "additionalProperties": _COUNT.schema}),
     }
 )
@@ -94,94 +91,139 @@ _THRESHOLDS: dict[str, Parser[Any]] = {
     "skew": _or_false(_FACTOR).doc("PartitionSkew: times a partition's fair share."),
     "spike": _or_false(_FACTOR).doc("KeySpike: times a key's baseline."),
     "limit": _or_false(Parser(_limits, {"anyOf": [_COUNT.schema, _LIMITS.schema]})).doc(
-        "OverLimit: a key's most count or weight in the window."
+        "OverLimit: the most that a key or the sketch may show in the window."
     ),
     "spread": _or_false(number(2)).doc("Scanner: a key's distinct partners."),
     "surge": _or_false(_FACTOR).doc("DistinctSurge: times the usual distinct keys."),
-    "collapse": _or_false(Parser(_fall, _COUNT.schema)).doc(
+    "collapse": _FALL.doc(
         "DistinctCollapse: the factor by which distinct keys fall, or the share that is left."
     ),
+    "rise": _or_false(_FACTOR).doc("QuantileRise, DuplicateRise, RatioRise: times the usual."),
+    "missing": _or_false(_FACTOR).doc("FieldMissing: times the usual odds that the field lacks."),
 }
-_SECTION = Section(
+_FLOOR = _COUNT.doc("Less traffic than this is not judged.")
+_IGNORE = many(ANY_TEXT, may_be_empty=True)
+
+
+def _section_or_false(settings: dict[str, Parser[Any]], example: str) -> Parser[Values | bool]:
+    """Returns the parser of an `alerts` section, for which `true` and `false` may stand."""
+    section = Section(settings)
+
+    def convert(node: Node) -> Values | bool:
+        if not isinstance(node.content, str):
+            return section.read(node)
+        if (is_on := parse_boolean(node)) is None:
+            raise SettingError("false, or thresholds", f"Write them as in `alerts: {example}`.")
+        return {} if is_on else False
+
+    return Parser(convert, {"anyOf": [BOOLEAN.schema, section.schema]})
+
+
+ALERTS = _section_or_false(
     {
-        "window": TEXT.doc("The window that is judged. The sketch's shortest by default."),
+        "window": TEXT.doc("The window that thresholds hold in. The sketch's shortest by default."),
         **_THRESHOLDS,
-        "floor": _COUNT.doc("Less traffic than this is not judged."),
-        "ignore": many(ANY_TEXT, may_be_empty=True).doc("Keys that raise no alert."),
-    }
+        "floor": _FLOOR,
+        "ignore": _IGNORE.doc("Keys that raise no alert."),
+    },
+    "{share: 50%}",
+)
+STREAM_ALERTS = _section_or_false(
+    {
+        "drop": _FALL.doc("VolumeDrop: the factor by which records fall, or the share left."),
+        "floor": _FLOOR,
+        "ignore": _IGNORE.doc("Topics that raise no VolumeDrop."),
+    },
+    "{drop: 10%}",
 )
 
 
-def _alerts(node: Node) -> Values | bool:
-    if not isinstance(node.content, str):
-        return _SECTION.read(node)
-    if (is_on := parse_boolean(node)) is None:
-        raise SettingError("false, or thresholds", "Write them as in `alerts: {share: 50%}`.")
-    return {} if is_on else False
-
-
-ALERTS = Parser(_alerts, {"anyOf": [BOOLEAN.schema, _SECTION.schema]})
+def stream_alerts(values: Values | bool) -> AlertSpec:
+    """Returns a stream's own alerts, from what `STREAM_ALERTS` read."""
+    if not isinstance(values, dict) or values.get("drop") is False:
+        return AlertSpec()
+    ignore = distinct_texts(values.get("ignore", ()))
+    return AlertSpec(by_minute=(_as_set(VOLUME_DROP, values),), ignore=ignore)
 
 
 def with_alerts(
     sketch: SketchSpec, node: Node, values: Values | bool, topics: tuple[str, ...]
 ) -> SketchSpec:
-    """`values` is what `ALERTS` read from `node`, and `topics` are the stream's."""
+    """Returns the sketch with what `ALERTS` read from `node`. The `topics` are the stream's."""
     if not isinstance(values, dict) or not sketch.windows:
         return sketch
     window = _window(sketch, node, values)
-    possible = set(_thresholds_of(sketch.aggregator))
-    if not _counts_partitions(sketch, topics):
-        possible.discard("skew")
-    given = {name: values[name] for name in _THRESHOLDS if name in values}
-    for name in (name for name in given if name not in possible):
-        _refuse(node.at(name), name, sketch.aggregator)
-    thresholds: Values = {}
-    if _length(window) <= _LONGEST_BY_DEFAULT:
-        by_default = possible.difference(_only_if_set(sketch))
-        thresholds = {name: value for name, value in DEFAULTS.items() if name in by_default}
-    alerts = AlertSpec(
+    possible = {a.setting: a for a in (*sketch.aggregator.alerts, FIELD_MISSING, OVER_LIMIT)}
+    for name in filter(_THRESHOLDS.__contains__, values):
+        if name not in possible:
+            expected = f"{listed(list(possible))} for a {sketch.aggregator.type} sketch"
+            node.at(name).report(expected, "Remove it, or move it to another sketch.", found=name)
+        elif name == "skew" and not _counts_partitions(sketch, topics):
+            remedy = "Give the sketch `field: partition` and `by: topic`."
+            node.at(name).report("it only on a sketch of a topic's partitions", remedy, found=name)
+    is_watched = _length(window) <= _LONGEST_BY_DEFAULT
+    alerts = [
+        _as_set(alert, values)
+        for name, alert in possible.items()
+        if values.get(name, is_watched and _is_default(name, sketch, topics)) is not False
+    ]
+    in_window = {"limit", "spike", "spread", *(("share", "skew") if "window" in values else ())}
+    by_window = tuple(alert for alert in alerts if alert.is_set and alert.setting in in_window)
+    spec = AlertSpec(
         window.name,
-        chosen=frozenset(name for name in values if values[name] is not False),
+        by_minute=tuple(alert for alert in alerts if alert not in by_window),
+        by_window=by_window,
+        limit=values.get("limit") or None,
         floor=values.get("floor"),
         ignore=distinct_texts(values.get("ignore", ())),
-        **{name: value for name, value in (thresholds | given).items() if value is not False},
     )
-    return replace(sketch, alerts=alerts)
+    return replace(sketch, alerts=spec)
 
 
-def _thresholds_of(spec: Aggregator[Any]) -> Iterator[str]:
-    gauges = {output.gauge.name for output in spec.outputs + spec.key_outputs}
-    return (name for name, gauge in _GAUGES.items() if gauge in gauges)
+def _as_set(alert: Alert, values: Values) -> Alert:
+    """Returns the alert with the file's `floor`, and with its own setting if that is given."""
+    if alert.setting not in values:
+        return replace(alert, floor=values.get("floor", alert.floor))
+    value = values[alert.setting]
+    alert = replace(alert, floor=values.get("floor", min(alert.floor, 100)), is_set=True)
+    match alert.setting:
+        case "share" | "skew":
+            return replace(alert, threshold=value, factor=None)
+        case "spread":
+            return replace(alert, threshold=value, factor=None, minutes=2)
+        case "spike":
+            return replace(alert, factor=value, unit="number", wording="is at {}", minutes=2)
+        case "limit":
+            return alert
+    return replace(alert, factor=value)
 
 
-def _only_if_set(sketch: SketchSpec) -> Iterator[str]:
-    if is_metadata(sketch.selection.key):  # some topic, partition or size is bound to lead
-        yield "share"
-    if any(field != FieldPath("topic") for _, field in sketch.selection.by):
-        yield "skew"
-    if "baseline" not in sketch.aggregator.durations:
-        yield "spike"
+def _is_default(setting: str, sketch: SketchSpec, topics: tuple[str, ...]) -> bool:
+    """Returns whether an alert makes sense for a sketch whose `alerts` does not mention it."""
+    selection = sketch.selection
+    match setting:
+        case "limit":
+            return False
+        case "skew":  # one tenant's records may well be in one partition
+            by_topic_only = all(field == FieldPath("topic") for _, field in selection.by)
+            return by_topic_only and _counts_partitions(sketch, topics)
+        case "share" | "spike":
+            return not is_metadata(selection.key)
+        case "missing":  # what `where` leaves out is not missing
+            return not is_metadata(selection.key) and not selection.where
+    return True
 
 
 def _counts_partitions(sketch: SketchSpec, topics: tuple[str, ...]) -> bool:
+    """Returns whether each of the sketch's groups has the partitions of one topic as its keys."""
     selection = sketch.selection
     by_topic = any(field == FieldPath("topic") for _, field in selection.by)
     of_one_topic = by_topic or (len(topics) == 1 and not topics[0].startswith("^"))
     return selection.key == FieldPath("partition") and of_one_topic and not selection.redact
 
 
-def _refuse(node: Node, name: str, spec: Aggregator[Any]) -> None:
-    own = list(_thresholds_of(spec))
-    if name in own:
-        remedy = "Give the sketch `field: partition` and `by: topic`."
-        node.report("it only on a sketch of a topic's partitions", remedy, found=name)
-    else:
-        expected = f"{listed(own) if own else 'no threshold'} for a {spec.type} sketch"
-        node.report(expected, "Remove it, or move it to another sketch.", found=name)
-
-
 def _window(sketch: SketchSpec, node: Node, values: Values) -> WindowSpec:
+    """Returns the window that `alerts.window` names, or else the shortest."""
     if "window" in values:
         text = values["window"].strip()
         for window in sketch.windows:

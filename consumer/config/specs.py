@@ -23,6 +23,7 @@ from consumer.fields import Field, FieldPath
 from consumer.formats.catalog import FORMATS
 from consumer.formats.decoder import LocalSchema, Side
 from consumer.formats.framing import FRAMINGS, SPLITS
+from consumer.metric import VOLUME_DROP, Alert
 from consumer.runtime import MINUTE, SECOND
 from consumer.settings.fields import FIELD, SINGLE_FIELD, lists_walked
 from consumer.settings.nodes import Node, SettingError, did_you_mean
@@ -118,33 +119,17 @@ class Limits:
 
 @dataclass(frozen=True)
 class AlertSpec:
-    """An alert spec holds a sketch's `alerts`. A threshold that is None raises no alert."""
+    """An alert spec holds the alerts that a sketch can raise, as its `alerts` has set them."""
 
     window: str | None = None
-    """The name of the window that is judged. None with `alerts: false`."""
-    share: float | None = None
-    skew: float | None = None
-    spike: float | None = None
-    spread: float | None = None
-    surge: float | None = None
-    collapse: float | None = None
+    """The name of the window that thresholds hold in. None with `alerts: false`."""
+    by_minute: tuple[Alert, ...] = ()
+    """These are judged on the sketch's trail, minute by minute."""
+    by_window: tuple[Alert, ...] = ()
+    """These compare the window's present values with a threshold that the file sets."""
     limit: Limits | None = None
     floor: float | None = None
     ignore: tuple[str, ...] = field(default=(), repr=False)
-    chosen: frozenset[str] = frozenset()
-    """The settings that the file gives. The others are defaults."""
-
-    @property
-    def thresholds(self) -> dict[str, float]:
-        """Returns the thresholds that are on, by name, except `limit`, which is no one number."""
-        names = ("share", "skew", "spike", "spread", "surge", "collapse")
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
-
-    def floor_of(self, threshold: str) -> float:
-        """Returns the least traffic that a threshold judges. It is less if the file sets it."""
-        if self.floor is not None:
-            return self.floor
-        return 100 if threshold in self.chosen else 1000
 
 
 @dataclass(frozen=True)
@@ -269,6 +254,7 @@ class StreamSpec:
     )
     redact: bool = setting(False, _REDACT)
     """Each sketch has its own value. This one is for `explain`, which shows other fields too."""
+    alerts: AlertSpec = field(default=AlertSpec(by_minute=(VOLUME_DROP,)))
 
     @property
     def named_topics(self) -> tuple[str, ...]:

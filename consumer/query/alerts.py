@@ -1,39 +1,490 @@
-"""Which keys are past their sketch's thresholds now. Prometheus's rules add only the waiting.
+"""Finds the breaches that raise alerts, and puts them into words.
 
-Keys are judged by their lower bounds, so sketch error cannot raise an alert. A threshold that the
-file sets holds as it is written. A default also has to be quiet on healthy traffic of any shape.
+`MinuteJudge` compares a stream's last minutes with what is usual. `WindowJudge` compares windows
+with the thresholds that the file sets. Both go by lower bounds, so sketch error raises no alert.
 """
 
 import json
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import shlex
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
-from consumer.config.specs import Config, Limits, SketchSpec, SlidingWindow
+import numpy as np
+
+from consumer.config.specs import Config, Limits, SketchSpec, StreamSpec
 from consumer.extract.table import stored_key
-from consumer.fields import Composite, Field, FieldPath
+from consumer.fields import Composite, FieldPath
 from consumer.keys import NONE, OTHER, Key, as_bytes, label_of
-from consumer.metric import Alert, Breach
+from consumer.masking import Masker
+from consumer.metric import OVER_CAPACITY, Alert, Breach
+from consumer.query.usual import LEARNING_MINUTES, Labels, Reading, Series, Trail, Verdict, judge
 from consumer.query.window import GroupResult, WindowResult
-from consumer.runtime import MINUTE
-from consumer.state.checkpoint import GapReason
-from consumer.types.frequency import Frequency, FrequencyResult
-from consumer.windows.layout import WindowPanes
-from consumer.windows.plan import SketchPlan
+from consumer.runtime import DAY, MINUTE, SECOND
+from consumer.state.checkpoint import CheckpointIndex, GapReason
+from consumer.types.base import Level
+from consumer.types.frequency import FrequencyResult
+from consumer.windows.completeness import Completeness
+from consumer.windows.layout import Segment
+from consumer.windows.pane import Pane
+from consumer.windows.plan import TALLY, TRAIL_STRIDE, SketchPlan, StreamPlan
 
-# What a sketch of `[partition, key]` says about the partitions that another sketch counts.
+MOST_OVER_LIMIT = 1000
 
-FEW_KEYS = 20
-"""A topic with fewer record keys loads its partitions unevenly by design."""
+_MOST_OF_ONE_PARTITION = 0.8
+"""This share is a skew too, since with few partitions none can have four times its fair share."""
+_RECORDS_PER_LARGEST_WEIGHT = 10
+_BEGAN_TOGETHER = 2 * MINUTE
+_MOST_DELAY = 30 * MINUTE
+_LEAST_SPIKE_SHARE = 0.01
+_USELESS_ERROR = 0.1
+_EXPLAINED = 15 * MINUTE
+_TOPIC, _PARTITION = FieldPath("topic"), FieldPath("partition")
+_NO_LEVEL = Level(0, 0, 0)
 
-_PARTITION_FIELD = FieldPath("partition")
-_SEARCHED = 100
+
+class Learning(NamedTuple):
+    """This names a sketch, or a stream's own records, with groups that have too short a past."""
+
+    stream: str
+    sketch: str | None
+    groups: int
+    minutes_left: int
+    """The fewest minutes with records that one of them still needs."""
 
 
-def key_parts(sketch: SketchSpec, key: Key) -> list[str]:
-    """A composite key's texts. A key that is plain, redacted or shortened is one part."""
+class MinuteJudge:
+    """This judges one stream's trails anew whenever another minute is complete."""
+
+    def __init__(self, stream: StreamPlan, index: CheckpointIndex, config: Config) -> None:
+        self._stream, self._index, self._config = stream, index, config
+        self.trails = [Trail(plan, self._read) for plan in stream.trails]
+        """The first is the tally."""
+        self.breaches: list[Breach] = []
+        self.learning: list[Learning] = []
+        self._judged: object = None
+        self._floor = 0
+
+    def expire(self, watermark: int) -> None:
+        for trail in self.trails:
+            self._floor = trail.plan.layout.horizon(watermark)
+            trail.expire(self._floor)
+
+    def update(self, completeness: Completeness) -> None:
+        """Renews `breaches` and `learning`, if there is a new minute or a gap has closed."""
+        state, end = self._config.state, self._index.streams[self._stream.id].watermark
+        end -= 2 * state.interval if state.topic else 0  # other replicas may still hold the minute
+        end -= end % MINUTE
+        ranges = (self._floor, end), (end - MINUTE, end)
+        judged = end, [self._gaps(completeness, t.plan, *r) for t in self.trails for r in ranges]
+        if judged == self._judged:
+            return
+        self._judged, self.learning = judged, []
+        firing: dict[object, Breach] = {
+            each.identity: each for each in self.breaches if each.is_firing
+        }
+        found: list[Breach] = []
+        for trail in self.trails:
+            starts = range(self._floor, end, MINUTE)
+            minutes = [s for s in starts if not self._gaps(completeness, trail.plan, s, s + MINUTE)]
+            trail.read(minutes)
+            if minutes and minutes[-1] >= end - _MOST_DELAY:
+                first = self._floor - DAY
+                minutes[:0] = range(first + -first % TRAIL_STRIDE, self._floor, TRAIL_STRIDE)
+            else:
+                minutes = []
+            found += self._judge_trail(trail, minutes, firing)
+        self.breaches = self._in_incidents(found, firing)
+
+    def _gaps(
+        self, completeness: Completeness, plan: SketchPlan, start: int, stop: int
+    ) -> set[GapReason]:
+        segments = plan.layout.split(Segment(plan.layout.rings[0].pane_name, start, stop))
+        return _harmful(completeness.of(plan.id, segments).gaps, plan.spec)
+
+    def _read(self, plan: SketchPlan, pane: Pane) -> dict[Labels, Reading]:
+        """Returns each group's reading of a minute. The tally's groups are its topics, and all."""
+        if plan.spec.name == TALLY:
+            counts: dict[Labels, float] = {(): pane.sketch.total}
+            for item in pane.sketch.top(pane.sketch.capacity):
+                counts[(("topic", label_of(item.key)),)] = item.estimate
+            return {labels: Reading(n, {None: Level(n, n, n)}) for labels, n in counts.items()}
+        readings = {}
+        for labels, volume, levels in WindowResult("", "", None, pane, self._masker).levels():
+            if [alert.setting for alert in plan.spec.alerts.by_minute] == ["skew"]:
+                # Partitions with about their fair share would only take up memory.
+                fair = 1 / self._partitions(plan.spec, labels)
+                levels = {k: v for k, v in levels.items() if k is None or v.low > 1.1 * fair}
+            readings[tuple(labels.items())] = Reading(volume, levels)
+        return readings
+
+    @property
+    def _masker(self) -> Masker:
+        return Masker.of(self._config.secret, self._index.cluster_id)
+
+    def _partitions(self, sketch: SketchSpec, labels: Mapping[str, str]) -> int:
+        """Returns how many partitions the group's topic has, idle ones too."""
+        topics = self._index.streams[self._stream.id].topics
+        return topics.get(_topic(self._stream.spec, sketch, labels)) or 1
+
+    def _judge_trail(
+        self, trail: Trail, minutes: Sequence[int], firing: Mapping[object, Breach]
+    ) -> Iterator[Breach]:
+        """Yields the breaches of one trail, and notes whether it is still learning."""
+        sketch, stream = trail.plan.spec, self._stream.spec
+        topics = self._index.streams[self._stream.id].topics
+        ignored = _shown(sketch.alerts.ignore, sketch, self._masker, self._config)
+        lacking = [] if trail.groups and minutes else [LEARNING_MINUTES]
+        for labels in trail.groups if minutes else ():
+            topic = _topic(stream, sketch, dict(labels))
+            is_gone = topic and not topics.get(topic)
+            if is_gone or (sketch.name == TALLY and (not labels or topic.encode() in ignored)):
+                continue
+            readings = trail.readings(labels, minutes)
+            if not readings or max(readings) != minutes[-1]:
+                continue
+            known = sum(each.volume > 0 for each in readings.values())
+            if known < LEARNING_MINUTES and readings[minutes[-1]].volume:
+                lacking.append(LEARNING_MINUTES - known)
+            for alert in sketch.alerts.by_minute:
+                for key, series in self._series(alert, trail, labels, readings):
+                    if key not in ignored:
+                        yield from self._breach(alert, sketch, dict(labels), key, series, firing)
+        if lacking and any(alert.factor for alert in sketch.alerts.by_minute):
+            name = sketch.name or None
+            self.learning.append(Learning(stream.name, name, len(lacking), min(lacking)))
+
+    def _series(
+        self, alert: Alert, trail: Trail, labels: Labels, readings: Mapping[int, Reading]
+    ) -> Iterator[tuple[bytes | None, Series]]:
+        """Yields the series that an alert judges in a group: its own, or those of leading keys."""
+        sketch, minutes, past = trail.plan.spec, list(readings), list(readings.values())
+        times = np.array(minutes)
+        if alert.setting == "missing":
+            # Other groups than topics have no count of their records, so all are judged as one.
+            is_by_topic = _by_fields(sketch) == [_TOPIC]
+            if is_by_topic or labels == next(iter(trail.groups)):
+                yield None, self._missing(trail, labels if is_by_topic else None, minutes)
+            return
+        if sketch.name == TALLY or not sketch.aggregator.key_result:
+            levels = [each.levels.get(None, _NO_LEVEL) for each in past]
+            yield None, Series(times, *np.array(levels).T)
+            return
+        scale = self._partitions(sketch, dict(labels)) if alert.setting == "skew" else 1
+        least = alert.gain if scale == 1 else 1.1 / scale
+        recent = (pair for each in past[-2:] for pair in each.levels.items())
+        keys = {k for k, level in recent if k is not None and level.low > least}
+        if not (keys := {k for k in keys if not _is_none(sketch, k)}):
+            return
+        steady, newcomers = _newcomers(past)
+        volume = np.array([each.volume for each in past])
+        for key in sorted(keys):
+            levels = [each.levels.get(key) or each.levels.get(None, _NO_LEVEL) for each in past]
+            low, high, records = np.array(levels).T
+            if key not in steady:
+                high = np.maximum(high, newcomers)
+            is_of_volume = alert.setting in ("share", "spike", "skew")
+            if is_of_volume and (alert.is_set or sketch.alerts.floor is not None):
+                records = volume
+            elif is_of_volume and sketch.selection.weight is not None:
+                # A few large records can make any share, however many small ones there are.
+                counted = self._records(_topic(self._stream.spec, sketch, dict(labels)), minutes)
+                records = np.minimum(counted, _RECORDS_PER_LARGEST_WEIGHT * records)
+            yield key, Series(times, low * scale, high, records, volume if is_of_volume else None)
+
+    def _records(self, topic: str, minutes: Sequence[int]) -> Any:
+        """Returns how many records a topic had in each minute, or with no topic the stream."""
+        tally = self.trails[0].readings((("topic", topic),) if topic else (), minutes)
+        return np.array([tally[start].volume if start in tally else 0 for start in minutes])
+
+    def _missing(self, trail: Trail, labels: Labels | None, minutes: Sequence[int]) -> Series:
+        """Returns the share of a topic's records, or the stream's, that a sketch has no key of."""
+        sketch = trail.plan.spec
+        records, taken = self._records(labels[0][1] if labels else "", minutes), Counter[int]()
+        for group in [labels] if labels else trail.groups:
+            for start, (volume, levels) in trail.readings(group, minutes).items():
+                is_share = sketch.aggregator.result is FrequencyResult
+                none = sum(
+                    v.low for k, v in levels.items() if is_share and k and _is_none(sketch, k)
+                )
+                taken[start] += volume * (1 - none)  # type: ignore[assignment]
+        counted = np.array([taken[start] for start in minutes])
+        if sketch.selection.weight is not None:  # weights tell only whether any record counted
+            counted = records * (counted > 0)
+        if not labels:
+            records = records * [not trail.is_folded.get(start) for start in minutes]
+        share = np.clip(1 - counted / np.maximum(records, 1), 0, 1)
+        return Series(np.array(minutes), share, share, records)
+
+    def _breach(
+        self,
+        alert: Alert,
+        sketch: SketchSpec,
+        labels: Mapping[str, str],
+        key: bytes | None,
+        series: Series,
+        firing: Mapping[object, Breach],
+    ) -> Iterator[Breach]:
+        """Yields the breach that a series shows, if any."""
+        if alert.setting == "skew" and not alert.is_set:
+            most = _MOST_OF_ONE_PARTITION * self._partitions(sketch, labels)
+            alert = replace(alert, threshold=min(alert.threshold, max(most, 1)))
+        if alert.setting == "missing" and _by_fields(sketch) != [_TOPIC]:
+            labels = {}
+        breach = _new_breach(alert, self._stream.spec, sketch, labels, key, 0)
+        old = firing.get(breach.identity)
+        before = Verdict(old.since, old.value, old.usual, True) if old else None
+        if found := judge(alert, series, before):
+            end = int(series.times[-1]) + MINUTE
+            times = range(max(found.since, end - _EXPLAINED), end)
+            # The start of what is older than the hour, or than all that is known, is not certain.
+            is_dated = found.since > max(self._floor, series.times[0])
+            incident = "" if is_dated else breach.incident
+            yield replace(
+                breach, **found._asdict(), times=times, is_by_minute=True, incident=incident
+            )
+
+    def _in_incidents(self, found: list[Breach], firing: Mapping[object, Breach]) -> list[Breach]:
+        """Returns the breaches, with one incident for those that began together in one topic."""
+        hot = {(b.identity[1:]): b.is_firing for b in found if b.alert.setting == "share"}
+        latest: dict[str, tuple[int, str]] = {}
+        breaches = []
+        for each in sorted(found, key=lambda each: (each.since, each.identity not in firing)):
+            if each.alert.setting == "spike" and hot.get(each.identity[1:], -1) >= each.is_firing:
+                continue  # a hot key has spiked too
+            topic = each.about.get("topic", "")
+            began, incident = latest.get(topic, (0, ""))
+            if each.identity in firing:
+                incident = firing[each.identity].incident
+            elif each.incident:
+                incident = each.incident
+            elif each.since > began + _BEGAN_TOGETHER:
+                incident = f"{topic or each.stream} {_iso(each.since)}"
+            if each.since > began + _BEGAN_TOGETHER and not each.incident:
+                latest[topic] = each.since, incident
+            breaches.append(replace(each, incident=incident))
+        return breaches
+
+
+def _newcomers(past: Sequence[Reading]) -> tuple[set[bytes | None], list[float]]:
+    """Returns the keys that most minutes list, and each minute's highest level of any other key.
+
+    Where heavy keys come and go, as sessions do, that is what is usual for a new one.
+    """
+    listed = Counter(key for each in past for key in each.levels)
+    steady = {key for key, count in listed.items() if 2 * count > listed[None]}
+    others = ((v.high for k, v in each.levels.items() if k not in steady) for each in past)
+    return steady, [max(highs, default=0) for highs in others]
+
+
+class WindowJudge:
+    """This compares windows with thresholds, and remembers since when each has been passed."""
+
+    def __init__(self) -> None:
+        self._since: dict[object, int] = {}
+
+    def breaches(
+        self, windows: Sequence[WindowResult], unusual: Iterable[Breach], config: Config
+    ) -> tuple[Breach, ...]:
+        """Returns the breaches of the windows, together with those that the trails showed."""
+        streams, found, since = {each.name: each for each in config.streams}, [*unusual], {}
+        for view in windows:
+            if view.span and view.sketch.alerts.window:
+                end = view.span.end
+                times = range(view.span.start // MINUTE * MINUTE, -(-end // MINUTE) * MINUTE)
+                for each in _window_breaches(view, streams[view.stream], config):
+                    since[each.identity] = began = self._since.get(each.identity, end)
+                    is_firing = end - began >= each.alert.minutes * MINUTE
+                    found.append(replace(each, times=times, since=began, is_firing=is_firing))
+        self._since = dict(since.items())
+        return tuple(_with_leader(each, windows) for each in found)
+
+
+def _window_breaches(view: WindowResult, stream: StreamSpec, config: Config) -> Iterator[Breach]:
+    """Yields what is past a threshold in a window."""
+    sketch, alerts = view.sketch, view.sketch.alerts
+    if not view.window.startswith("previous_"):
+        for setting in sorted(_too_small(view)):
+            breach = _new_breach(OVER_CAPACITY, stream, sketch, {}, None, 1, {"setting": setting})
+            yield replace(breach, window=view.window, note=f"Change its {setting}.")
+    if view.window != alerts.window:
+        return
+    assert view.span is not None
+    ignored = _shown(alerts.ignore, sketch, view.masker, config)
+    minutes = (view.span.end - view.span.start) / MINUTE
+    for alert in alerts.by_window:
+        if alert.setting == "limit":
+            assert alerts.limit is not None
+            yield from _over_limit(alert, view, stream, alerts.limit, config)
+        # A gap only lowers a count, but it may raise a share, or hide what came before.
+        elif alert.setting == "spread" or not _harmful(view.span.gaps, sketch):
+            top = math.ceil(1 / alert.threshold) if alert.setting == "share" else None
+            for group, item in _items(view, top, ignored):
+                result, threshold = group.result, alert.threshold
+                value, is_judged = item.lower_bound, sketch.aggregator.has_series(result, item)
+                if alert.setting == "spike":
+                    is_judged &= item.baseline is not None and value >= alert.floor
+                    is_judged &= item.share_lower_bound >= _LEAST_SPIKE_SHARE
+                    threshold = (alert.factor or 1) * (item.baseline or 0)
+                elif alert.setting != "spread":
+                    is_judged &= result.volume >= alert.floor * minutes
+                    value = item.share_lower_bound
+                    if alert.setting == "skew":
+                        topic = _topic(stream, sketch, group.labels)
+                        value *= view.span.partitions.get(topic, 1)
+                is_past = (
+                    value > threshold if alert.setting in ("share", "skew") else value >= threshold
+                )
+                if is_judged and is_past:
+                    own = replace(alert, threshold=threshold)
+                    yield _new_breach(own, stream, sketch, group.labels, as_bytes(item.key), value)
+
+
+def _over_limit(
+    alert: Alert, view: WindowResult, stream: StreamSpec, limits: Limits, config: Config
+) -> list[Breach]:
+    """Returns the keys that are over their limits, or the groups if the type names no keys."""
+    sketch, breaches = view.sketch, []
+    values: list[tuple[GroupResult, bytes | None, float]] = []
+    own: dict[bytes | None, float] = {}
+    if headline := sketch.aggregator.headline:
+        for group in filter(_is_named, view.results()):
+            samples = [value for _, value in headline.samples(group.result)]
+            values += [(group, None, max(samples))] if samples else []
+    else:
+        for text, most in limits.keys:
+            own |= dict.fromkeys(_shown([text], sketch, view.masker, config), most)
+        top = 16
+        while any(
+            len(items := group.result.top or ()) >= top and items[top - 1].estimate > limits.least
+            for group in view.results(top)
+        ):
+            top *= 8
+        ignored = _shown(sketch.alerts.ignore, sketch, view.masker, config)
+        values += [(g, as_bytes(i.key), i.lower_bound) for g, i in _items(view, top, ignored, own)]
+    for group, key, value in values:
+        if (limit := own.get(key, limits.default)) is not None and value > limit:
+            about, passed = {"limit": f"{limit:.15g}"}, replace(alert, threshold=limit)
+            breaches.append(_new_breach(passed, stream, sketch, group.labels, key, value, about))
+    breaches.sort(key=lambda breach: breach.alert.threshold / breach.value)
+    return breaches[:MOST_OVER_LIMIT]
+
+
+def _too_small(view: WindowResult) -> set[str]:
+    """Returns the settings that would have to change for the window to say much."""
+    groups, alerts, settings = view.results(), view.sketch.alerts, set()
+    is_judged = view.window == alerts.window
+    limit = alerts.limit.least if is_judged and alerts.limit else math.inf
+    spread = [a.threshold for a in alerts.by_window if is_judged and a.setting == "spread"]
+    for group in groups:
+        result: Any = group.result
+        if not _is_named(group) and 2 * result.volume > sum(g.result.volume for g in groups):
+            settings.add("max_groups")
+        if getattr(result, "saturated", False) or any(result.floor > each for each in spread):
+            settings.add("capacity")
+        is_inexact = isinstance(result, FrequencyResult) and result.error and not group.partial
+        if is_inexact and (result.error > _USELESS_ERROR or result.error * result.volume > limit):
+            settings.add("epsilon")
+    return settings
+
+
+def _items(
+    view: WindowResult, top: int | None, ignored: Collection[bytes], also: Collection[object] = ()
+) -> Iterator[tuple[GroupResult, Any]]:
+    """Yields the keys that can be held to account: `__none__` and `__other__` are many in one."""
+    for group in filter(_is_named, view.results(top)):
+        for item in group.result.top or ():
+            key = as_bytes(item.key)
+            if key not in ignored and (key in also or not _is_none(view.sketch, key)):
+                yield group, item
+
+
+def _new_breach(
+    alert: Alert,
+    stream: StreamSpec,
+    sketch: SketchSpec,
+    labels: Mapping[str, str],
+    key: bytes | None,
+    value: float,
+    about: Mapping[str, str] | None = None,
+) -> Breach:
+    """Returns a breach that is an incident of its own."""
+    about = dict(about or {})
+    if topic := _topic(stream, sketch, labels):
+        about["topic"] = topic
+    if alert.setting == "skew" and key is not None:
+        about["partition"] = label_of(key)
+    name, window = (None, None) if sketch.name == TALLY else (sketch.name, sketch.alerts.window)
+    whose = topic if alert.setting == "skew" else f"{name} {label_of(key) if key else topic}"
+    incident = f"{alert.name} {whose}".strip()
+    parts = _key_parts(sketch, key or b"")
+    text = _joined(parts) if len(parts) > 1 else label_of(key or b"")
+    breach = Breach(alert, stream.name, name, window, labels, key, text, value)
+    return replace(breach, incident=incident, about=about)
+
+
+def _with_leader(breach: Breach, windows: Sequence[WindowResult]) -> Breach:
+    """Names a skewed partition's heaviest key, if a sketch of `[partition, key]` tells it."""
+    for view in windows if "partition" in breach.about else ():
+        field = view.sketch.selection.key
+        if view.stream != breach.stream or view.window != view.sketch.alerts.window:
+            continue
+        if isinstance(field, Composite) and _PARTITION in field.parts:
+            group = view.group(breach.labels, 100)
+            for item in group.result.top or () if group else ():
+                parts = _key_parts(view.sketch, item.key)
+                if (
+                    len(parts) == len(field.parts)
+                    and parts.pop(field.parts.index(_PARTITION)) == breach.about["partition"]
+                    and view.sketch.aggregator.has_series(group and group.result, item)
+                ):
+                    return replace(breach, note=f'Its leading key is "{_joined(parts)}".')
+    return breach
+
+
+def _harmful(gaps: Iterable[GapReason], sketch: SketchSpec) -> set[GapReason]:
+    """Returns the gaps that distort values. A topic that is not there takes nothing from others."""
+    is_by_topic = _TOPIC in _by_fields(sketch) or sketch.name == TALLY
+    return set(gaps) - (
+        {GapReason.TOPIC_MISSING, GapReason.TOPIC_DELETED} if is_by_topic else set()
+    )
+
+
+def _topic(stream: StreamSpec, sketch: SketchSpec, labels: Mapping[str, str]) -> str:
+    """Returns the one topic that a group's records are from, or "" if they may be from several."""
+    names = (
+        ["topic"] if sketch.name == TALLY else [n for n, f in sketch.selection.by if f == _TOPIC]
+    )
+    if names and names[0] in labels:
+        return labels[names[0]]
+    return stream.topics[0] if len(stream.named_topics) == len(stream.topics) == 1 else ""
+
+
+def _by_fields(sketch: SketchSpec) -> list[object]:
+    return [field for _, field in sketch.selection.by]
+
+
+def _is_named(group: GroupResult) -> bool:
+    return OTHER not in group.labels.values()
+
+
+def _shown(texts: Iterable[str], sketch: SketchSpec, masker: Masker, config: Config) -> set[bytes]:
+    """Returns keys of the file as results show them."""
+    keys = (stored_key(text, sketch.selection, config.secret) for text in texts)
+    return {as_bytes(masker.given(key) if sketch.masks else key) for key in keys}
+
+
+def _is_none(sketch: SketchSpec, key: bytes) -> bool:
+    """Returns whether the key stands for records that lack the field, or a part of it."""
+    return NONE.encode() in key and NONE in _key_parts(sketch, key)
+
+
+def _key_parts(sketch: SketchSpec, key: Key) -> list[str]:
+    """Returns a composite key's texts. A key that is plain, redacted or shortened is one part."""
     text = as_bytes(key).decode(errors="replace")
     if isinstance(sketch.selection.key, Composite) and text.startswith('["'):
         with suppress(ValueError):
@@ -41,271 +492,48 @@ def key_parts(sketch: SketchSpec, key: Key) -> list[str]:
     return [text]
 
 
-class PartitionKeys:
-    """It knows nothing if the stream has no such sketch with the same `by` and `where`."""
-
-    def __init__(self, partitions: WindowResult, windows: Sequence[WindowResult]) -> None:
-        def likeness(view: WindowResult) -> tuple[bool, bool]:
-            weight = partitions.sketch.selection.weight
-            return view.window == partitions.window, view.sketch.selection.weight == weight
-
-        views = (view for view in windows if _has_keys_of(view, partitions))
-        self._view = max(views, key=likeness, default=None)
-        self._recent = self._view and (self._view.last_minute or self._view)
-
-    def are_few(self, labels: Mapping[str, str], partitions: float) -> bool:
-        """Whether a handful of keys explains all the partitions that get records."""
-        group = self._view and self._view.group(labels)
-        if not self._view or not group or not isinstance(result := group.result, FrequencyResult):
-            return False
-        keys = (key_parts(self._view.sketch, item.key) for item in result.top or ())
-        return partitions <= (result.keys or 0) < FEW_KEYS and any(NONE not in k for k in keys)
-
-    def leader(self, labels: Mapping[str, str], partition: str) -> str | None:
-        return next(self._leaders(labels, partition), None)
-
-    def _leaders(self, labels: Mapping[str, str], partition: str) -> Iterator[str]:
-        if not self._recent or not (group := self._recent.group(labels, _SEARCHED)):
-            return
-        sketch, field = self._recent.sketch, self._recent.sketch.selection.key
-        assert isinstance(field, Composite)
-        for item in group.result.top or ():
-            parts = key_parts(sketch, item.key)
-            if (
-                len(parts) == len(field.parts)
-                and parts.pop(field.parts.index(_PARTITION_FIELD)) == partition
-                and sketch.aggregator.has_series(group.result, item)
-            ):
-                yield label_of(", ".join(parts).encode(errors="surrogatepass"))
+def _joined(parts: Iterable[str]) -> str:
+    return label_of(", ".join(parts).encode(errors="surrogatepass"))
 
 
-def _has_keys_of(view: WindowResult, partitions: WindowResult) -> bool:
-    own, other = view.sketch.selection, partitions.sketch.selection
-    return (
-        view.stream == partitions.stream
-        and isinstance(view.sketch.aggregator, Frequency)
-        and isinstance(own.key, Composite)
-        and _PARTITION_FIELD in own.key.parts
-        and (own.by, own.where) == (other.by, other.where)
+def summary(breach: Breach) -> str:
+    """Returns a sentence with the breach's value, what is usual or allowed, and since when."""
+
+    def text(number: float) -> str:
+        if alert.unit == "share":
+            return f"{number:.0%}" if number >= 0.1 else f"{number:.1%}"
+        return f"{float(f'{number:.3g}'):,.0f}" if abs(number) >= 100 else f"{number:.3g}"
+
+    alert, group = breach.alert, ", ".join(f"{name}={v}" for name, v in breach.labels.items())
+    subject = f"{breach.stream}/{breach.sketch}" + (f" ({group})" if group else "")
+    if breach.sketch is None:
+        subject = f"Topic {breach.about['topic']}"
+    elif "partition" in breach.about:
+        subject = f"Partition {breach.about['partition']} of {breach.about['topic']}, in {subject},"
+    elif breach.key is not None:
+        subject = f'Key "{breach.key_text}" of {subject}'
+    words = f"{subject} {alert.wording.format(text(breach.value))}"
+    if breach.usual is not None:
+        words += f", against a usual {text(breach.usual)}{' or less' * (breach.key is not None)},"
+    elif alert.threshold:
+        words += "" if breach.is_by_minute else f" in {breach.window}"
+        words += f", over its {'limit' if 'limit' in breach.about else 'threshold'}"
+        words += f" of {text(alert.threshold)},"
+    return f"{words} since {_iso(breach.since)}. {breach.note}".strip()
+
+
+def command(breach: Breach, flags: Sequence[str]) -> str:
+    """Returns the command that looks into a breach, to be run on the service's machine."""
+    times = "--since", _iso(breach.times.start), "--until", _iso(breach.times.stop)
+    if breach.key is None:
+        return shlex.join(["sketchwatch", "scan", *flags, "--stream", breach.stream, *times])
+    assert breach.sketch is not None
+    names = "--stream", breach.stream, "--sketch", breach.sketch, "--key", label_of(breach.key)
+    where = (
+        text for name, value in breach.labels.items() for text in ("--where", f"{name}={value}")
     )
+    return shlex.join(["sketchwatch", "explain", *flags, *names, *where, *times])
 
 
-MANY_KEYS = 100
-"""Among fewer, it is no surprise that one leads: think of regions, tenants or status codes."""
-MOST_OVER_LIMIT = 1000
-
-_LEAST_SPIKE_SHARE = 0.01
-_USELESS_ERROR = 0.1
-_MOST_SKEWED = 10
-_TOPIC, _PARTITION = FieldPath("topic"), FieldPath("partition")
-_OF_WHOLE_TOPICS = {GapReason.TOPIC_MISSING, GapReason.TOPIC_DELETED}
-
-
-def last_minute(plan: SketchPlan, watermark: int) -> Iterator[WindowPanes]:
-    """The end of the alert window, if shares are judged on that.
-
-    In all of a long window, a flood would take long to show and a short burst would linger.
-    """
-    alerts = plan.spec.alerts
-    if (alerts.share or alerts.skew) and "window" not in alerts.chosen:
-        for window in plan.spec.windows:
-            if (
-                window.name == alerts.window
-                and isinstance(window, SlidingWindow)
-                and window.length > MINUTE
-            ):
-                yield plan.layout.tail(window, MINUTE, watermark)
-
-
-def find_breaches(
-    windows: Sequence[WindowResult], config: Config, view: WindowResult
-) -> tuple[Breach, ...]:
-    """Returns what is past a threshold in `view`, which is one of a snapshot's `windows`."""
-    return _Judge(view, windows, config).breaches()
-
-
-def is_whole(view: WindowResult, but: GapReason | None = None) -> bool:
-    """Whether its figures may be compared. A topic that is not there takes nothing from others."""
-    harmless = _OF_WHOLE_TOPICS if _TOPIC in _by_fields(view) else set()
-    return view.span is not None and {*harmless, but}.issuperset(view.span.gaps)
-
-
-class _Judge:
-    def __init__(self, view: WindowResult, windows: Sequence[WindowResult], config: Config) -> None:
-        self.view = view
-        self._windows = windows
-        self._config = config
-        self._alerts = view.sketch.alerts
-        self._is_weighted = view.sketch.selection.weight is not None
-
-    @cached_property
-    def _ignored(self) -> set[bytes]:
-        return set(map(self._shown, self._alerts.ignore))
-
-    def breaches(self) -> tuple[Breach, ...]:
-        alerts, view = self._alerts, self.view
-        found = list(self._over_capacity()) if alerts.window else []
-        if view.window != alerts.window:
-            return tuple(found)
-        # A gap only lowers a count, but it may raise a share, or hide what came before.
-        found += self._over_limit(alerts.limit) if alerts.limit else ()
-        found += self._scanners(alerts.spread) if alerts.spread else ()
-        found += self._spikes(alerts.spike) if alerts.spike and is_whole(view) else ()
-        # Slow producers can leave the last minute half empty while the window is whole.
-        recent = view.last_minute or view
-        if whole := next(filter(is_whole, (recent, view)), None):
-            found += self._shares(whole)
-        elif is_whole(recent, but=GapReason.LATE):
-            found += filter(self._shows_in_a_whole_window, self._shares(recent))
-        return tuple(found)
-
-    def _shares(self, recent: WindowResult) -> Iterator[Breach]:
-        yield from self._hot_keys(recent, self._alerts.share) if self._alerts.share else ()
-        yield from self._skews(recent, self._alerts.skew) if self._alerts.skew else ()
-
-    def _shows_in_a_whole_window(self, breach: Breach) -> bool:
-        """A flood may itself delay records, and that must not be enough to hide it."""
-        place = self.view.stream, self.view.sketch.name
-        views = (v for v in self._windows if (v.stream, v.sketch.name) == place)
-        for view in filter(is_whole, views):
-            for group, item in self._items(view, _MOST_SKEWED):
-                if (group.labels, item.key) == (breach.labels, breach.key):
-                    scale = _keys(group) if breach.alert is Alert.PARTITION_SKEW else 1
-                    if item.share_lower_bound * scale > breach.threshold:
-                        return True
-        return False
-
-    def _hot_keys(self, recent: WindowResult, share: float) -> Iterator[Breach]:
-        for group, item in self._items(recent, math.ceil(1 / share)):
-            if (
-                item.share_lower_bound > share
-                and self._is_busy(recent, group, "share")
-                and recent.sketch.aggregator.has_series(group.result, item)
-                and ("share" in self._alerts.chosen or self._stands_out(group, item.key))
-            ):
-                yield Breach(Alert.HOT_KEY, group.labels, item.key, item.share_lower_bound, share)
-
-    def _stands_out(self, group: GroupResult, key: Key) -> bool:
-        """Whether it is remarkable that this key leads."""
-        is_route = any(
-            part.startswith("/") or " /" in part for part in key_parts(self.view.sketch, key)
-        )
-        is_slice = (
-            set(_by_fields(self.view)) - {_TOPIC, _PARTITION} or self.view.sketch.selection.where
-        )
-        if is_route and is_slice:
-            return False  # every service, method or status has its main route
-        # Weights hide how few records there are, so there the keys must all be recent.
-        return self._has_many_keys(group if self._is_weighted else self.view.group(group.labels))
-
-    def _spikes(self, factor: float) -> Iterator[Breach]:
-        may_be_few = "spike" in self._alerts.chosen or not self._is_weighted
-        for group, item in self._items(self.view):
-            if (
-                item.baseline is not None
-                and item.lower_bound >= max(factor * item.baseline, self._alerts.floor_of("spike"))
-                and item.share_lower_bound >= _LEAST_SPIKE_SHARE
-                and self.view.sketch.aggregator.has_series(group.result, item)
-                and (may_be_few or self._has_many_keys(group))
-            ):
-                threshold = factor * item.baseline
-                yield Breach(Alert.KEY_SPIKE, group.labels, item.key, item.lower_bound, threshold)
-
-    def _scanners(self, partners: float) -> Iterator[Breach]:
-        for group, item in self._items(self.view):
-            if item.lower_bound >= partners:
-                yield Breach(Alert.SCANNER, group.labels, item.key, item.lower_bound, partners)
-
-    def _over_limit(self, limits: Limits) -> list[Breach]:
-        own = {self._shown(text): limit for text, limit in limits.keys}
-        top = 16
-        while any(
-            len(items := group.result.top or ()) >= top and items[top - 1].estimate > limits.least
-            for group in self.view.results(top)
-        ):
-            top *= 8
-        breaches = [
-            Breach(Alert.OVER_LIMIT, group.labels, item.key, item.lower_bound, limit)
-            for group, item in self._items(self.view, top, also=own)
-            if (limit := own.get(as_bytes(item.key), limits.default)) is not None
-            and item.lower_bound > limit
-        ]
-        breaches.sort(key=lambda breach: breach.threshold / breach.value)
-        return breaches[:MOST_OVER_LIMIT]
-
-    def _skews(self, recent: WindowResult, factor: float) -> Iterator[Breach]:
-        """A fair share is taken among the partitions that get records at all."""
-        keys = PartitionKeys(self.view, self._windows)
-        for group, item in self._items(recent, _MOST_SKEWED):
-            skew, labels = item.share_lower_bound * _keys(group), group.labels
-            if (
-                skew > factor
-                and self._is_busy(recent, group, "skew")
-                and ("skew" in self._alerts.chosen or not keys.are_few(labels, _keys(group)))
-            ):
-                about = {"topic": self._topic(group), "partition": label_of(item.key)}
-                leader = keys.leader(labels, about["partition"])
-                yield Breach(Alert.PARTITION_SKEW, labels, item.key, skew, factor, about, leader)
-
-    def _topic(self, group: GroupResult) -> str:
-        by = self.view.sketch.selection.by
-        labelled = [group.labels[name] for name, field in by if field == _TOPIC]
-        stream = next(each for each in self._config.streams if each.name == self.view.stream)
-        return (*labelled, *stream.topics)[0]
-
-    def _over_capacity(self) -> Iterator[Breach]:
-        """At most one for each setting that would have to change."""
-        groups, alerts = self.view.results(), self._alerts
-        is_judged = self.view.window == alerts.window
-        settings = set()
-        for group in groups:
-            result: Any = group.result
-            if _is_other(group) and 2 * result.volume > sum(g.result.volume for g in groups):
-                settings.add("max_groups")
-            if getattr(result, "saturated", False) or (
-                is_judged and alerts.spread and result.floor > alerts.spread
-            ):
-                settings.add("capacity")
-            if isinstance(result, FrequencyResult) and result.error and not group.partial:
-                limit = alerts.limit.least if is_judged and alerts.limit else math.inf
-                if result.error > _USELESS_ERROR or result.error * result.volume > limit:
-                    settings.add("epsilon")
-        for setting in sorted(settings):
-            yield Breach(Alert.OVER_CAPACITY, {}, None, 1, 0, {"setting": setting})
-
-    def _items(
-        self, view: WindowResult, top: int | None = None, also: Collection[bytes] = ()
-    ) -> Iterator[tuple[GroupResult, Any]]:
-        """The keys that can be held to account: `__none__` and `__other__` are many in one."""
-        for group in view.results(top):
-            for item in () if _is_other(group) else group.result.top or ():
-                key = as_bytes(item.key)
-                is_none = NONE.encode() in key and NONE in key_parts(view.sketch, key)
-                if key not in self._ignored and (not is_none or key in also):
-                    yield group, item
-
-    def _is_busy(self, view: WindowResult, group: GroupResult, threshold: str) -> bool:
-        assert view.span is not None
-        minutes = (view.span.end - view.span.start) / MINUTE
-        return group.result.volume >= self._alerts.floor_of(threshold) * minutes
-
-    def _has_many_keys(self, group: GroupResult | None) -> bool:
-        spec = self.view.sketch.aggregator
-        assert isinstance(spec, Frequency)
-        return _keys(group) >= min(MANY_KEYS, 1 / spec.epsilon)
-
-    def _shown(self, text: str) -> bytes:
-        key = stored_key(text, self.view.sketch.selection, self._config.secret)
-        return as_bytes(self.view.masker.given(key))
-
-
-def _keys(group: GroupResult | None) -> float:
-    return (group.result.keys or 0) if group and isinstance(group.result, FrequencyResult) else 0
-
-
-def _is_other(group: GroupResult) -> bool:
-    return OTHER in group.labels.values()
-
-
-def _by_fields(view: WindowResult) -> Sequence[Field]:
-    return [field for _, field in view.sketch.selection.by]
+def _iso(time: int) -> str:
+    return f"{datetime.fromtimestamp(time // SECOND, UTC):%Y-%m-%dT%H:%MZ}"

@@ -14,7 +14,7 @@ from typing import Any
 from consumer.config.specs import Config, SketchSpec
 from consumer.masking import Masker
 from consumer.metric import Breach, MetricSpec
-from consumer.query.alerts import find_breaches, last_minute
+from consumer.query.alerts import Learning, MinuteJudge, WindowJudge
 from consumer.query.panes import PaneStore
 from consumer.query.window import BackfillProgress, Span, WindowResult
 from consumer.runtime import MINUTE, SECOND, Clock, StartOverError, steady_clock
@@ -48,8 +48,11 @@ class Snapshot:
     windows: tuple[WindowResult, ...] = ()
     memory: Mapping[tuple[str, str], int] = field(default_factory=dict)
     """The bytes of panes, by stream and sketch."""
-    breaches: Callable[[WindowResult], tuple[Breach, ...]] = lambda window: ()
-    """This returns what is past an alert threshold in a window. Publishing sets it."""
+    unusual: tuple[Breach, ...] = ()
+    """The breaches that were found in the trails."""
+    learning: tuple[Learning, ...] = ()
+    breaches: Callable[[], tuple[Breach, ...]] = tuple
+    """This returns every breach, the windows' too. Publishing sets it."""
 
 
 class SnapshotBuilder:
@@ -63,13 +66,15 @@ class SnapshotBuilder:
         streams: Sequence[StreamPlan],
         index: CheckpointIndex,
         intact_since: int,
-        secret: bytes | None,
+        config: Config,
     ) -> None:
-        self._secret = secret
+        self._secret = config.secret
         self._streams = streams
         self._index = index
         self._intact_since = intact_since
         self._stores = {s.id: PaneStore(s) for stream in streams for s in stream.sketches}
+        self._judges = {stream.id: MinuteJudge(stream, index, config) for stream in streams}
+        self._trails = {t.plan.id: t for judge in self._judges.values() for t in judge.trails}
         self.rings = frozenset().union(*(stream.rings for stream in streams))
         self._clock_epochs: dict[str, int] = {}
         self._logged: set[tuple[str, GapReason]] = set()
@@ -85,10 +90,11 @@ class SnapshotBuilder:
                 raise StartOverError("Windows have gone back with the clock")
         for part in parts:
             if part.key[:2] in self.rings:
-                self._stores[part.key.sketch].put(part)
+                (self._stores.get(part.key.sketch) or self._trails[part.key.sketch]).put(part)
         for plan, stored in self._started():
             for sketch in plan.sketches:
                 self._stores[sketch.id].expire(stored.watermark)
+            self._judges[plan.id].expire(stored.watermark)
 
     def thin(self) -> None:
         """Frees memory by dropping from each pane what its neighbours repeat."""
@@ -102,6 +108,8 @@ class SnapshotBuilder:
         masker = Masker.of(self._secret, self._index.cluster_id)
         windows: list[WindowResult] = []
         memory = {}
+        unusual: list[Breach] = []
+        learning: list[Learning] = []
         for stream, stored in self._started():
             completeness = Completeness(stream, self._index, self._intact_since)
             for sketch in stream.sketches:
@@ -109,14 +117,14 @@ class SnapshotBuilder:
                 store = self._stores[sketch.id]
                 read = partial(_window, stream, store, completeness, masker, stored.watermark, now)
                 with store.refreshing():
-                    own = [read(each) for each in sketch.layout.windows_at(stored.watermark)]
-                    recent = next(map(read, last_minute(sketch, stored.watermark)), None)
-                for window in own:
-                    window.last_minute = recent
-                windows += own
+                    windows += map(read, sketch.layout.windows_at(stored.watermark))
                 memory[stream.spec.name, sketch.spec.name] = store.nbytes
+            judge = self._judges[stream.id]
+            judge.update(completeness)
+            unusual += judge.breaches
+            learning += judge.learning
         self._log_new_gaps(windows)
-        return Snapshot(tuple(windows), memory)
+        return Snapshot(tuple(windows), memory, tuple(unusual), tuple(learning))
 
     def _started(self) -> Iterator[tuple[StreamPlan, StreamCheckpoint]]:
         """Yields each stream that has been stored at least once, with what is stored of it."""
@@ -167,6 +175,7 @@ def _window(
         backfill=backfill_progress(coverage.backfills.values(), now),
         late_share=coverage.late_share,
         delay=completeness.delay,
+        partitions=completeness.topics,
     )
     past = [each for segment in reversed(window.past) for each in sketch.layout.split(segment)]
     past_scale = None
@@ -311,6 +320,9 @@ class PublishedState:
     last_reload_successful: bool = True
     history: History = field(default=History())
     steady_clock: Clock = steady_clock
+    flags: Sequence[str] = ()
+    """The flags with which another command gets the service's configuration, such as `-c FILE`."""
+    _window_judge: WindowJudge = field(default_factory=WindowJudge)
     _last_beat: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -326,6 +338,8 @@ class PublishedState:
 
     def publish(self, snapshot: Snapshot) -> None:
         """Shows the snapshot. Its alert thresholds are compared when they are first asked for."""
-        breaches = cache(partial(find_breaches, snapshot.windows, self.config))
+        breaches = cache(
+            partial(self._window_judge.breaches, snapshot.windows, snapshot.unusual, self.config)
+        )
         self.snapshot = replace(snapshot, breaches=breaches)
         self.history = self.history.after(self.snapshot, self.config.state.interval)

@@ -1,14 +1,14 @@
 """`WindowResult`, the only way to read a sketch: one window of it, with its secrets masked."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from consumer.keys import OTHER, Key, as_bytes, key_of, label_of
 from consumer.masking import CLEAR, Masker, is_masked
 from consumer.state.checkpoint import GapReason
-from consumer.types.base import Answer, GroupState, KeyResult, SketchResult, ranked
+from consumer.types.base import Answer, GroupState, KeyResult, Level, SketchResult, ranked
 from consumer.windows.pane import Group, GroupName, Pane
 
 EVERY_KEY = 2**32
@@ -40,6 +40,8 @@ class Span:
     """The share of the window's records that late producers have yet to send."""
     delay: int = 0
     """The delay within which 95% of the stream's recent records arrived."""
+    partitions: Mapping[str, int] = field(default_factory=dict)
+    """How many partitions each of the stream's topics has."""
 
     @property
     def complete(self) -> bool:
@@ -95,8 +97,6 @@ class WindowResult:
         """The window's name as in the file, or `previous_day` and so on, or `all` in a scan."""
         self.span = span
         """A scan has no span."""
-        self.last_minute: WindowResult | None = None
-        """The sketch's last minute, if alerts need it. It is set before the window is shown."""
         self.masker = masker if self.sketch.masks else CLEAR
         self._pane, self._past, self._past_scale = pane, past, past_scale
         self._aggregator = pane.plan.aggregator
@@ -136,6 +136,15 @@ class WindowResult:
         clear_key = self.unmasked(key)
         answer = self._aggregator.query(self._state(self._select_labelled(labels)), clear_key)
         return replace(answer, key=key) if isinstance(answer, KeyResult) else answer
+
+    def levels(self) -> Iterator[tuple[dict[str, str], float, dict[bytes | None, Level]]]:
+        """Yields the labels, volume and levels of each named group that has any volume."""
+        for name, group in self._pane.groups.items():
+            if group.volume:
+                labels = {n: self._masked_label(text) for n, text in self._labels(name).items()}
+                levels = self._aggregator.levels(self._state(partial(_select_one, name))).items()
+                shown = {k if k is None else as_bytes(self.masker(k)): v for k, v in levels}
+                yield labels, group.volume, shown
 
     def unmasked(self, key: Key) -> Key:
         """Returns the stored key behind a mask, to ask other sketches about it. Never show it.

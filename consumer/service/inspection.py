@@ -37,6 +37,8 @@ def change_lines(plans: Sequence[StreamPlan], index: CheckpointIndex) -> Iterato
     in_use = {sketch.id for stream in plans for sketch in stream.sketches}
     for id in sorted({ring.sketch for ring in unused_rings(index, plans)}):
         name = stored_name(index, id)
+        if index.sketches[id].is_trail:
+            continue
         if id in in_use:
             yield f"{name}: the panes of windows that it no longer has are set aside."
         else:
@@ -63,9 +65,10 @@ def backfill_lines(
 def stored_name(index: CheckpointIndex, id: str) -> str:
     """Returns `stream/sketch` as the state with this id was last called."""
     sketch = index.sketches[id]
-    if not sketch.name or sketch.stream not in index.streams:
+    if not (sketch.name or sketch.is_trail) or sketch.stream not in index.streams:
         return "An unnamed sketch"
-    return f"{index.streams[sketch.stream].name}/{sketch.name}"
+    name = f"{index.streams[sketch.stream].name}/{sketch.name}"
+    return f"{name.removesuffix('/')} (trail)" if sketch.is_trail else name
 
 
 def _fate(stream: StreamPlan, sketch: SketchPlan, index: CheckpointIndex) -> str:

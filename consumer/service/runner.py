@@ -147,7 +147,7 @@ class Runner:
         if index.partitions:
             log.info("\n".join(["Compared with the stored state:", *change_lines(plans, index)]))
         if self._role != "ingest":
-            self._builder = SnapshotBuilder(plans, index, state.intact_since, config.secret)
+            self._builder = SnapshotBuilder(plans, index, state.intact_since, config)
             for keys in _parts_by_ring(index, self._builder.rings):
                 self._builder.add(state.parts(keys))
                 self._builder.thin()

@@ -48,7 +48,8 @@ class Subscriber(NamedTuple):
         If windows that end there have nothing in common with those of now, it starts from now.
         """
         present = now - plan.spec.lateness
-        is_outdated = watermark < plan.horizon(present) - plan.margin
+        oldest = min(sketch.layout.horizon(present) for sketch in plan.sketches)
+        is_outdated = watermark < oldest - plan.margin
         return cls(plan, present if is_outdated else min(watermark, present), appeared)
 
     def horizon(self, rings: frozenset[RingId] | None = None) -> int:

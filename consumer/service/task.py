@@ -14,6 +14,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
@@ -21,8 +22,16 @@ from consumer.config.specs import Config
 from consumer.extract.extractor import Extracted, Extractor
 from consumer.kafka.interface import Fetched, MessageBatch, PartitionSlice
 from consumer.query.snapshot import IngestMetrics
-from consumer.records import ColumnCache, Skip, Times
-from consumer.runtime import CLOCK_SLACK, NEVER, PRESENT, SECOND, PendingError, UnavailableError
+from consumer.records import ColumnCache, Indexes, Rows, Skip, Times
+from consumer.runtime import (
+    CLOCK_SLACK,
+    MINUTE,
+    NEVER,
+    PRESENT,
+    SECOND,
+    PendingError,
+    UnavailableError,
+)
 from consumer.state.checkpoint import (
     Backfill,
     Checkpoint,
@@ -37,7 +46,7 @@ from consumer.state.checkpoint import (
 from consumer.state.identity import sketch_checkpoint
 from consumer.survey.skip_log import SkipWatch
 from consumer.windows.layout import Layout
-from consumer.windows.plan import RingId, SketchPlan, StreamPlan
+from consumer.windows.plan import TALLY, RingId, SketchPlan, StreamPlan
 from consumer.windows.watermark import (
     ENOUGH_ARRIVALS,
     RECENT,
@@ -48,6 +57,7 @@ from consumer.windows.watermark import (
     times_by_pace,
 )
 from consumer.windows.writer import PartWriter
+from sketches.arrays import run_starts
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +77,8 @@ class _Route(NamedTuple):
     first_time: frozenset[str]
     """The sketches that have all their rings here. The others have seen the records before."""
     has_every_ring: bool
+    longest: dict[str, SketchPlan]
+    """For each sketch's name, whichever of the sketch and its trail goes further back."""
 
 
 class StreamTask:
@@ -84,7 +96,7 @@ class StreamTask:
         self._extractor_for = cache(self._new_extractor)
         self._route_to = cache(self._new_route)
         self._usual_route = self._route_to(plan.rings)
-        self._horizon = lru_cache(4 * len(plan.sketches))(Layout.horizon)
+        self._horizon = lru_cache(4 * len(plan.stored))(Layout.horizon)
         self._skip_watch = SkipWatch(self._usual_route.extractor)
         self._writers = self._new_writers()
         """There is one for each sketch, and more for those of its rings that are catching up."""
@@ -130,9 +142,13 @@ class StreamTask:
         shared: ColumnCache = {}
         for key, sketch in route.sketches.items():
             name = sketch.spec.name
-            if name not in extracted.rows:
+            origins: Indexes | None
+            if name == TALLY:
+                rows, origins = _records_by_topic(batch, times)
+            elif name in extracted.rows:
+                rows, origins = extracted.rows[name], extracted.origins[name]
+            else:
                 continue
-            rows, origins = extracted.rows[name], extracted.origins[name]
             row_times = times if origins is None else times[origins]
             if rows.times is not None:  # each row is a record of its own within a Kafka record
                 row_times = np.where(is_unusable(rows.times, now), row_times, rows.times)
@@ -140,8 +156,10 @@ class StreamTask:
             if oldest < (horizon := self._horizon(sketch.layout, watermark)):
                 old = row_times < horizon
                 late = int(old.sum()) if origins is None else len(np.unique(origins[old]))
+                if late and not sketch.is_trail:
+                    is_for_trail = is_backfill and route.longest[name] is not sketch
+                    extracted.skips[name, Skip.BACKFILL if is_for_trail else Skip.LATE] += late
                 if late:
-                    extracted.skips[name, Skip.LATE] += late
                     rows, row_times = rows.take(np.flatnonzero(~old)), row_times[~old]
             if key not in self._writers:
                 self._writers[key] = PartWriter(sketch, self._config.state.interval)
@@ -152,10 +170,11 @@ class StreamTask:
     def fill(self, checkpoint: Checkpoint, now: int, *, seal: bool) -> None:
         """Adds the stream's changed panes, its watermark and its sketches to a checkpoint."""
         plan, stream = self.plan, self.watermarks.checkpoint
+        shared: ColumnCache = {}
         for key, writer in list(self._writers.items()):
             # A writer for rings that were catching up ends when it gets no more records.
             is_done = key not in self._recently_used and key not in self._usual_route.sketches
-            writer.fill(checkpoint, stream.watermark, seal=seal or is_done)
+            writer.fill(checkpoint, stream.watermark, seal=seal or is_done, cache=shared)
             if is_done:
                 del self._writers[key]
         self._recently_used.clear()
@@ -163,7 +182,7 @@ class StreamTask:
         if not stream.watermark:  # no partition has started
             return
         checkpoint.streams[plan.id] = stream
-        for sketch in plan.sketches:
+        for sketch in plan.stored:
             entry = sketch_checkpoint(plan, sketch, stream, self._index, now)
             checkpoint.sketches[sketch.id] = entry
 
@@ -264,7 +283,7 @@ class StreamTask:
                 max(self._horizon(sketch.layout, then), 0),
                 self._horizon(sketch.layout, self.watermarks.watermark),
             )
-            for sketch in route.sketches.values()
+            for sketch in route.longest.values()
         }
 
     def _place_in_time(
@@ -352,18 +371,31 @@ class StreamTask:
 
     def _new_route(self, rings: frozenset[RingId]) -> _Route:
         sketches, first_time = {}, set()
-        for sketch in self.plan.sketches:
+        for sketch in self.plan.stored:
             reduced = sketch.with_rings(rings)
             if names := tuple(ring.name for ring in reduced.layout.rings):
                 sketches[sketch.id, names] = reduced
-            if reduced.layout.rings == sketch.layout.rings:
+            if reduced.layout.rings == sketch.layout.rings and not sketch.is_trail:
                 first_time.add(sketch.spec.name)
-        extractor = self._extractor_for(frozenset(ring.sketch for ring in rings))
-        return _Route(extractor, sketches, frozenset(first_time), rings == self.plan.rings)
+        by_reach = sorted(sketches.values(), key=lambda s: max(r.keep for r in s.layout.rings))
+        longest = {sketch.spec.name: sketch for sketch in by_reach if sketch.spec.name != TALLY}
+        extractor = self._extractor_for(frozenset(longest))
+        return _Route(extractor, sketches, frozenset(first_time), rings == self.plan.rings, longest)
 
-    def _new_extractor(self, sketch_ids: Collection[str]) -> Extractor:
-        sketches = tuple(s.spec for s in self.plan.sketches if s.id in sketch_ids)
+    def _new_extractor(self, names: Collection[str]) -> Extractor:
+        sketches = tuple(s.spec for s in self.plan.sketches if s.spec.name in names)
         return Extractor(dataclasses.replace(self.plan.spec, sketches=sketches), self._config)
+
+
+def _records_by_topic(batch: MessageBatch, times: Times) -> tuple[Rows, Indexes]:
+    """Returns a row for each run of records of one partition and minute, and its first record."""
+    is_first = run_starts(times // MINUTE)
+    edges = [each.start for each in batch.slices]
+    is_first[edges] = True
+    firsts = np.flatnonzero(is_first)
+    topics = pa.array([each.partition.topic for each in batch.slices], pa.large_binary())
+    keys = topics.take(np.searchsorted(edges, firsts, "right") - 1)
+    return Rows(keys, np.diff(firsts, append=len(times)).astype(np.float64)), firsts
 
 
 class Feeds:

@@ -152,7 +152,7 @@ def unreadable(path: Path, error: OSError) -> AbsentError:
 
 
 # Where a credential or a watched key may stand. Messages do not quote these values.
-_PRIVATE = re.compile(
+PRIVATE = re.compile(
     r"^secret|^http\.bearer_token|^streams\..*\.(watch|alerts\.ignore)$"
     r"|^schema_registry\.(url|proxy|basic|bearer\.auth\.token)"
     r"|^(kafka|schema_registry)\..*(password|passphrase|secret|pem|config|username|extensions)"
@@ -249,7 +249,7 @@ class Node:
 
 def is_private(setting: str) -> bool:
     """Returns whether a setting, such as kafka.sasl.password, may hold a secret."""
-    return bool(_PRIVATE.search(setting))
+    return bool(PRIVATE.search(setting))
 
 
 def _setting_name(parent: str, name: str) -> str:

@@ -275,6 +275,7 @@ class SketchCheckpoint(Struct, frozen=True, omit_defaults=True):
     """The rings that it had in format 1. Only `v1.py` uses them."""
     max_groups: int = 0
     """The value that went into `definition`. It is 0 without `by`, and from release 0.3."""
+    is_trail: bool = False
 
     def after(self, earlier: "SketchCheckpoint | None") -> "SketchCheckpoint":
         """Returns this entry joined with the stored one, whose other rings stay."""

@@ -19,7 +19,7 @@ from consumer.state.checkpoint import (
     RingCheckpoint,
 )
 from consumer.state.identity import plain_paths, shares_topics
-from consumer.windows.plan import SET_ASIDE_FOR, RingId, StreamPlan
+from consumer.windows.plan import SET_ASIDE_FOR, RingId, StreamPlan, outlives_floor
 
 log = logging.getLogger(__name__)
 
@@ -45,12 +45,20 @@ def delete(checkpoint: Checkpoint, index: CheckpointIndex, rings: Collection[Rin
 
 
 def retire_expired(
-    checkpoint: Checkpoint, index: CheckpointIndex, rings: Collection[RingId]
+    checkpoint: Checkpoint,
+    index: CheckpointIndex,
+    rings: Collection[RingId],
+    trails: Collection[str] = (),
 ) -> None:
-    """Retires the parts of these rings that lie below their floors."""
+    """Retires the parts of these rings that lie below their floors, but for what `trails` keep."""
     known = index.sketches | checkpoint.sketches
     floors = {tuple(ring): known[ring.sketch].rings[ring.ring].floor for ring in rings}
-    checkpoint.retired += [key for key in index.sizes if key.start < floors.get(key[:2], 0)]
+    checkpoint.retired += [
+        key
+        for key in index.sizes
+        if key.start < (floor := floors.get(key[:2], 0))
+        and not (key.sketch in trails and outlives_floor(key.start, floor))
+    ]
 
 
 class Cleaner:
@@ -90,7 +98,8 @@ class Cleaner:
             self._set_aside(checkpoint, unused, now, trusts_clock)
             if trusts_clock:
                 checkpoint.partitions |= dict.fromkeys(self._forgettable(checkpoint, now))
-        retire_expired(checkpoint, self._index, rings)
+        trails = {trail.id for plan in self._plans for trail in plan.trails}
+        retire_expired(checkpoint, self._index, rings, trails)
         return has_purged
 
     def _trusts_clock(self, now: int) -> bool:

@@ -69,16 +69,18 @@ def plan_on_state(
     def on_state(stream: StreamPlan) -> StreamPlan:
         stored = index.streams.get(id := next(stream_ids))
         watermark = max(now - stream.spec.lateness, stored.watermark if stored else 0)
-        own = []
-        for sketch in stream.sketches:
-            sketch = replace(sketch, id=next(sketch_ids))
-            if known := index.sketches.get(sketch.id):
-                starts = {name: pane_starts[RingId(sketch.id, name)] for name in known.rings}
-                layout = _StoredRings(known.rings, starts, watermark).layout_for(sketch.layout)
-                sketch = replace(sketch, spec=with_by_order(sketch.spec, known.by), layout=layout)
-            own.append(sketch)
+
+        def fitted(sketch: SketchPlan) -> SketchPlan:
+            if (known := index.sketches.get(sketch.id)) is None:
+                return sketch
+            starts = {name: pane_starts[RingId(sketch.id, name)] for name in known.rings}
+            layout = _StoredRings(known.rings, starts, watermark).layout_for(sketch.layout)
+            return replace(sketch, spec=with_by_order(sketch.spec, known.by), layout=layout)
+
+        own = tuple(fitted(replace(sketch, id=next(sketch_ids))) for sketch in stream.sketches)
         spec = replace(stream.spec, sketches=tuple(sketch.spec for sketch in own))
-        return replace(stream, id=id, spec=spec, sketches=tuple(own))
+        stream = replace(stream, id=id, spec=spec, sketches=own).with_trails()
+        return replace(stream, trails=tuple(map(fitted, stream.trails)))
 
     return tuple(map(on_state, plans))
 
@@ -126,6 +128,7 @@ def described(
         stream,
         rings,
         name=spec.name,
+        is_trail=sketch.is_trail,
         definition=digest(sketch.definition),
         by=by_digests(spec),
         clear_paths=tuple(path for field in clear for path in plain_paths(field)),

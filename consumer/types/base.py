@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 from consumer.keys import Key, as_bytes
-from consumer.metric import MetricSpec
+from consumer.metric import Alert, MetricSpec
 from consumer.settings.parsers import (
     ANY_TEXT,
     Values,
@@ -190,6 +190,19 @@ class GroupState(Generic[S]):
     """The largest weight of one record. Panes of format 1 did not store it, and count as 0."""
 
 
+class Level(NamedTuple):
+    """A level is what alerts judge of a key or group in one minute: the bounds of one value."""
+
+    low: float
+    high: float
+    records: float
+    """How many records the value rests on, or for a distinct count how many keys."""
+
+
+Levels = dict[Key | None, Level]
+"""None stands for the entire group or, if the type names keys, for any key that is not listed."""
+
+
 @dataclass(frozen=True)
 class Size:
     """A size says how many bytes one group takes in one pane, with keys of ordinary length."""
@@ -244,6 +257,8 @@ class Aggregator(ABC, Generic[S]):
     result: ClassVar[_ResultClass]
     key_result: ClassVar[_KeyResultClass | None] = None
     """The class of the items in a result's `top`, if the type names keys."""
+    alerts: ClassVar[tuple[Alert, ...]] = ()
+    """The alerts that judge what `levels` returns."""
     merges_in_any_order: ClassVar[bool] = False
     """Whether a merge depends only on the records, and not on how they were split."""
     beyond: ClassVar[Callable[..., Any] | None] = None
@@ -302,6 +317,14 @@ class Aggregator(ABC, Generic[S]):
     @property
     def durations(self) -> Mapping[str, int]:
         """Returns the settings that reach back before the window, in milliseconds by name."""
+        return {}
+
+    def for_trail(self, alerts: Sequence[Alert]) -> "Aggregator[Any]":
+        """Returns a small aggregator that is precise enough for these alerts. See `Trail`."""
+        return self
+
+    def levels(self, state: GroupState[S]) -> Levels:
+        """Returns what the type's alerts judge of one group. Only a trail is asked."""
         return {}
 
     def conflicts(self) -> Iterable[Conflict]:

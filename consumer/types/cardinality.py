@@ -1,15 +1,18 @@
 """The `cardinality` type counts distinct keys."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from consumer.metric import MetricSpec
+from consumer.metric import DISTINCT_COLLAPSE, DISTINCT_SURGE, Alert, MetricSpec
 from consumer.settings.parsers import setting, share
 from consumer.types.base import (
     ERROR,
     Aggregator,
     Cost,
     GroupState,
+    Level,
+    Levels,
     Size,
     SketchResult,
     TableColumn,
@@ -37,6 +40,7 @@ class Cardinality(Aggregator[HyperLogLog]):
     question = "How many different keys?"
     subject = "Distinct {field}"
     result = CardinalityResult
+    alerts = (DISTINCT_SURGE, DISTINCT_COLLAPSE)
     merges_in_any_order = True
 
     error: float = setting(
@@ -65,6 +69,13 @@ class Cardinality(Aggregator[HyperLogLog]):
             stored=Size(7, registers * 5 // 8),
             series=3,
         )
+
+    def for_trail(self, alerts: Sequence[Alert]) -> "Cardinality":
+        return Cardinality(error=0.05)
+
+    def levels(self, state: GroupState[HyperLogLog]) -> Levels:
+        count, error = state.sketch.estimate(), state.sketch.standard_error
+        return {None: Level(count * (1 - error), count * (1 + error) + state.missed, count)}
 
     @cached_property
     def _precision(self) -> int:

@@ -1,14 +1,17 @@
 """The `duplicates` type gives the share of records whose id came before."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from consumer.metric import MetricSpec
+from consumer.metric import DUPLICATE_RISE, Alert, MetricSpec
 from consumer.settings.parsers import integer, setting
 from consumer.types.base import (
     ERROR,
     Aggregator,
     Cost,
     GroupState,
+    Level,
+    Levels,
     Size,
     SketchResult,
     TableColumn,
@@ -36,6 +39,7 @@ class Duplicates(Aggregator[DuplicateSketch]):
     question = "How many records came before?"
     subject = "Repeats of {field}"
     result = DuplicatesResult
+    alerts = (DUPLICATE_RISE,)
     beyond = staticmethod(DuplicateSketch.beyond)
     thinned = DuplicateSketch.thinned
 
@@ -62,6 +66,13 @@ class Duplicates(Aggregator[DuplicateSketch]):
             stored=Size(7, 7 * self.capacity),
             series=3,
         )
+
+    def for_trail(self, alerts: Sequence[Alert]) -> "Duplicates":
+        return Duplicates(capacity=min(self.capacity, 512))
+
+    def levels(self, state: GroupState[DuplicateSketch]) -> Levels:
+        ratio, error = state.sketch.ratio(), state.sketch.standard_error
+        return {None: Level(max(ratio - error, 0), min(ratio + error, 1), state.volume)}
 
     def thinned_bytes(self, size: Size, count: float, each: float) -> float:
         return count * each if each < size.full else size.of_thinned_samples(count * each)

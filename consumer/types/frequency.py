@@ -1,12 +1,13 @@
 """The `frequency` type names the heaviest keys, and bounds the count or weight of any key."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import ROUND_DOWN, Context
 
 from consumer.keys import Key
 from consumer.masking import is_masked
-from consumer.metric import MetricSpec
+from consumer.metric import HOT_KEY, KEY_SPIKE, PARTITION_SKEW, Alert, MetricSpec
 from consumer.settings.parsers import setting, share
 from consumer.types.base import (
     ERROR,
@@ -19,6 +20,8 @@ from consumer.types.base import (
     GroupState,
     Inputs,
     KeyResult,
+    Level,
+    Levels,
     Size,
     SketchResult,
     TableColumn,
@@ -83,6 +86,7 @@ class Frequency(Aggregator[FrequencySketch]):
     inputs = Inputs(weight=True)
     result = FrequencyResult
     key_result = FrequencyKeyResult
+    alerts = (HOT_KEY, PARTITION_SKEW, KEY_SPIKE)
 
     top: int = setting(10, TOP)
     min_share: float | None = setting(
@@ -151,6 +155,28 @@ class Frequency(Aggregator[FrequencySketch]):
     @property
     def durations(self) -> Mapping[str, int]:
         return {"baseline": self.baseline} if self.baseline else {}
+
+    def for_trail(self, alerts: Sequence[Alert]) -> "Frequency":
+        least = min([KEY_SPIKE.gain, *(a.threshold for a in alerts if a.name == HOT_KEY.name)])
+        # A partition can be skewed with a small share, if there are many.
+        is_fine = any(alert.name == PARTITION_SKEW.name for alert in alerts)
+        epsilon = max(self.epsilon, 0.001 if is_fine else least / 5)
+        return Frequency(math.ceil(1 / least), epsilon=epsilon, confidence=0.5)
+
+    def levels(self, state: GroupState[FrequencySketch]) -> Levels:
+        """Returns the leading keys' shares. With few records, one more would change a share."""
+        most, weight = state.volume + state.missed, state.largest_weight
+
+        def level(low: float, high: float) -> Level:
+            return Level(
+                low / most, (high + state.missed + weight) / (most + weight), most / weight
+            )
+
+        items = state.sketch.top(self.top + 1)
+        listed = [item for item in items[: self.top] if item.lower_bound >= self.epsilon * most]
+        others = max([state.sketch.error, *(i.estimate for i in items if i not in listed)])
+        levels: Levels = {item.key: level(item.lower_bound, item.estimate) for item in listed}
+        return levels | {None: level(0, others)}
 
     def conflicts(self) -> Iterator[Conflict]:
         if self.top > self.blank.capacity:

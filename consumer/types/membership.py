@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from consumer.keys import Key
-from consumer.metric import MetricSpec
+from consumer.metric import Alert, MetricSpec
 from consumer.runtime import MINUTE
 from consumer.settings.parsers import integer, setting, share
 from consumer.types.base import (
@@ -20,7 +20,7 @@ from consumer.types.base import (
     Tile,
     output,
 )
-from consumer.types.cardinality import DISTINCT, DISTINCT_COLUMN, ERROR_COLUMN
+from consumer.types.cardinality import DISTINCT, DISTINCT_COLUMN, ERROR_COLUMN, Cardinality
 from sketches import BloomFilter
 
 _LARGEST_ERROR = 0.1
@@ -99,6 +99,7 @@ class Membership(Aggregator[BloomFilter]):
     question = "How many keys are new?"
     subject = "New and distinct {field}"
     result = MembershipResult
+    alerts = Cardinality.alerts
     merges_in_any_order = True
     beyond = staticmethod(BloomFilter.beyond)
     thinned = BloomFilter.thinned
@@ -162,6 +163,9 @@ class Membership(Aggregator[BloomFilter]):
     @property
     def durations(self) -> Mapping[str, int]:
         return {"history": self.history}
+
+    def for_trail(self, alerts: Sequence[Alert]) -> Cardinality:
+        return Cardinality().for_trail(alerts)
 
     def query(self, state: GroupState[BloomFilter], key: Key) -> Seen:
         folded = [] if state.folded is None else [state.folded]

@@ -1,11 +1,12 @@
 """The `quantile` type gives the median and other quantiles of a number, such as a latency."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from consumer.metric import MetricSpec
+from consumer.metric import QUANTILE_RISE, Alert, MetricSpec
 from consumer.settings.nodes import Node
 from consumer.settings.parsers import many, setting, share
 from consumer.types.base import (
@@ -14,6 +15,8 @@ from consumer.types.base import (
     Cost,
     GroupState,
     Inputs,
+    Level,
+    Levels,
     Size,
     SketchResult,
     TableColumn,
@@ -55,6 +58,7 @@ class Quantile(Aggregator[DDSketch]):
     subject = "Quantiles of {field}"
     inputs = Inputs(numbers=True)
     result = QuantileResult
+    alerts = (QUANTILE_RISE,)
     merges_in_any_order = True
 
     quantiles: tuple[float, ...] = setting(
@@ -89,6 +93,17 @@ class Quantile(Aggregator[DDSketch]):
             stored=Size(2, 3 * buckets),
             series=2 + len(self.quantiles),
         )
+
+    def for_trail(self, alerts: Sequence[Alert]) -> "Quantile":
+        """Judges the highest quantile, but not the maximum, which is one record."""
+        return Quantile((max((q for q in self.quantiles if q < 1), default=0.99),), error=0.04)
+
+    def levels(self, state: GroupState[DDSketch]) -> Levels:
+        """Returns the numbers whose ranks are one standard error below and above the quantile."""
+        (q,) = self.quantiles
+        noise = math.sqrt(q * (1 - q) / state.volume)
+        low, high = state.sketch.quantiles([max(q - noise, 0), min(q + noise, 1)])
+        return {None: Level(low, high, state.volume)}
 
     def caveats(self, results: Sequence[QuantileResult]) -> Iterator[str]:
         if any((result.error or 0) > self.error for result in results):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from consumer.keys import Key
 from consumer.masking import is_masked
-from consumer.metric import MetricSpec
+from consumer.metric import SCANNER, Alert, MetricSpec
 from consumer.settings.parsers import integer, setting
 from consumer.types.base import (
     MIN_COUNT,
@@ -17,6 +17,8 @@ from consumer.types.base import (
     GroupState,
     Inputs,
     KeyResult,
+    Level,
+    Levels,
     Size,
     SketchResult,
     TableColumn,
@@ -69,6 +71,7 @@ class Spread(Aggregator[SpreadSketch]):
     inputs = Inputs(partner=True)
     result = SpreadResult
     key_result = SpreadKeyResult
+    alerts = (SCANNER,)
     merges_in_any_order = True
     beyond = staticmethod(SpreadSketch.beyond)
     thinned = SpreadSketch.thinned
@@ -106,6 +109,15 @@ class Spread(Aggregator[SpreadSketch]):
     @property
     def watched(self) -> tuple[str, ...]:
         return self.watch
+
+    def for_trail(self, alerts: Sequence[Alert]) -> "Spread":
+        return Spread(top=32, min_count=SCANNER.threshold / 5, capacity=min(self.capacity, 2048))
+
+    def levels(self, state: GroupState[SpreadSketch]) -> Levels:
+        items = [item for item in state.sketch.top(self.top) if item.estimate >= self.min_count]
+        levels: Levels = {i.key: Level(i.lower_bound, i.estimate, state.volume) for i in items}
+        others = items[-1].estimate if len(items) == self.top else self.min_count
+        return levels | {None: Level(0, max(others, state.sketch.floor), state.volume)}
 
     def conflicts(self) -> Iterator[Conflict]:
         if self.top > self.capacity:

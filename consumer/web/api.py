@@ -16,6 +16,8 @@ from tornado.web import HTTPError
 
 from consumer.config.specs import Selection, SketchSpec, StreamSpec
 from consumer.keys import Key, label_of
+from consumer.metric import Breach
+from consumer.query.alerts import command, summary
 from consumer.query.lookup import Meaning, NoSuchKeyError, Spelling, meanings_in
 from consumer.query.snapshot import MAX_GROUPS, IngestMetrics, PublishedState, Snapshot
 from consumer.query.window import Span, WindowResult
@@ -275,6 +277,35 @@ def history(published: PublishedState, parameters: Mapping[str, str], _now: int)
     }
 
 
+def alerts(published: PublishedState, parameters: Mapping[str, str], _now: int) -> Document:
+    """Returns what is unusual or past a threshold, the most urgent first, and what is learning."""
+    _refuse_unknown(parameters, ())
+    snapshot = published.snapshot
+    breaches = sorted(
+        snapshot.breaches(), key=lambda each: (not each.is_firing, each.alert.severity, -each.since)
+    )
+    return {
+        "alerts": [
+            {
+                "name": f"Sketchwatch{breach.alert.name}",
+                "severity": breach.alert.severity,
+                **_breach_document(breach),
+                **({} if breach.key is None else {"key_text": breach.key_text}),
+                **breach.about,
+                "unit": breach.alert.unit,
+                **_numbers(since=breach.since / SECOND),
+                "firing": breach.is_firing,
+                "incident": breach.incident,
+                "summary": summary(breach),
+                "runbook": f"sketchwatch{breach.alert.name.lower()}",
+                "explain": command(breach, published.flags),
+            }
+            for breach in breaches
+        ],
+        "learning": [each._asdict() for each in snapshot.learning],
+    }
+
+
 def status(published: PublishedState, parameters: Mapping[str, str], now: int) -> Document:
     """Returns the streams, sketches and windows that exist, and how reading them goes."""
     _refuse_unknown(parameters, ())
@@ -283,6 +314,7 @@ def status(published: PublishedState, parameters: Mapping[str, str], now: int) -
     for view in published.snapshot.windows:
         document = {"name": view.window, **_span_document(view.span, now)}
         windows[view.stream, view.sketch.name].append(document)
+    learning = {(each.stream, each.sketch) for each in published.snapshot.learning}
     return {
         "version": release(),
         **_numbers(interval_seconds=config.state.interval / SECOND),
@@ -294,6 +326,7 @@ def status(published: PublishedState, parameters: Mapping[str, str], now: int) -
                 **(_ingestion(stream, health) if health else {}),
                 "sketches": [
                     {**_sketch(sketch), "windows": windows[stream.name, sketch.name]}
+                    | {"learning": (stream.name, sketch.name) in learning}
                     | ({"skipped": _skipped(stream, sketch, health)} if health else {})
                     for sketch in stream.sketches
                 ],
@@ -364,6 +397,7 @@ ENDPOINTS: dict[str, Callable[[PublishedState, Mapping[str, str], int], Document
     "/api/v1/query": query,
     "/api/v1/key": key,
     "/api/v1/history": history,
+    "/api/v1/alerts": alerts,
     "/api/v1/status": status,
 }
 
@@ -436,20 +470,27 @@ def _span_document(span: Span | None, now: int | None) -> Document:
 
 
 def _breach_documents(snapshot: Snapshot, windows: Iterable[WindowResult]) -> list[Document]:
-    """Returns the keys that are past an alert threshold in these windows."""
+    """Returns the breaches of single keys in these windows."""
+    places = {(view.stream, view.sketch.name, view.window) for view in windows}
     return [
-        {
-            **names_of(view),
-            "labels": dict(breach.labels),
-            "key": label_of(breach.key),
-            "alert": breach.alert.value,
-            **_numbers(value=breach.value, threshold=breach.threshold),
-        }
-        for view in windows
-        if view.window == view.sketch.alerts.window
-        for breach in snapshot.breaches(view)
-        if breach.key is not None
+        _breach_document(breach)
+        for breach in snapshot.breaches()
+        if breach.key is not None and (breach.stream, breach.sketch, breach.window) in places
     ]
+
+
+def _breach_document(breach: Breach) -> Document:
+    """Returns what a breach is about, and its values."""
+    names = {"stream": breach.stream, "sketch": breach.sketch, "window": breach.window}
+    return {
+        **{name: text for name, text in names.items() if text is not None},
+        "labels": dict(breach.labels),
+        **({} if breach.key is None else {"key": label_of(breach.key)}),
+        "alert": breach.alert.id,
+        **_numbers(
+            value=breach.value, usual=breach.usual, threshold=breach.alert.threshold or None
+        ),
+    }
 
 
 def _numbers(**values: float | None) -> Document:

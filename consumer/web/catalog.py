@@ -1,51 +1,33 @@
 """Every metric's name, meaning and labels. The scrape and docs/metrics.md are made from these."""
 
-from consumer.metric import MetricSpec
+from consumer.metric import ALERTS, MetricSpec
 from consumer.query.snapshot import IngestMetrics
 from consumer.types import SKETCH_TYPES
 from consumer.types.base import ERROR, VOLUME
-
-_OF_KEY = ("by", "key")
 
 # The alert rules read these gauges, and so hold no threshold of their own.
 OF_ALERTS = (
     MetricSpec(
         "alert_threshold",
-        "A threshold that holds for the sketch, by its name under `alerts`.",
+        "A threshold or factor that holds for the sketch, by its name under `alerts`.",
         ("threshold",),
     ),
-    MetricSpec("alert_hot_key", "The share of a key that is over `share`.", _OF_KEY),
-    MetricSpec(
-        "alert_partition_skew",
-        "How many times its fair share a partition has, if that is over `skew`.",
-        ("by", "topic", "partition"),
+    *(
+        MetricSpec(f"alert_{alert.id}", f"The value that raises Sketchwatch{alert.name}.")
+        for alert in ALERTS
     ),
     MetricSpec(
-        "alert_partition_leader",
-        "Always 1; the label gives the heaviest key of such a partition.",
-        ("by", "topic", "partition", "key"),
-    ),
-    MetricSpec("alert_key_spike", "The count or weight of a key that is past `spike`.", _OF_KEY),
-    MetricSpec(
-        "alert_over_limit",
-        "The count or weight of a key that is over its `limit`.",
-        (*_OF_KEY, "limit"),
-    ),
-    MetricSpec("alert_scanner", "The distinct partners of a key that is past `spread`.", _OF_KEY),
-    MetricSpec(
-        "alert_distinct_keys",
-        "Estimated distinct keys in a complete window, for `surge` and `collapse`.",
-        ("by",),
-    ),
-    MetricSpec(
-        "alert_over_capacity",
-        "1 if the sketch says little until this setting is changed.",
-        ("setting",),
+        "alert_info",
+        "Always 1; the labels give the texts of the alert with this id.",
+        ("id", "summary", "explain"),
     ),
 )
 
 # The rules set these labels, or join on them. Prometheus renames a clashing label the same way.
-TAKEN_LABELS = {"alertname", "alertstate", "severity", "namespace", "by", "limit", "threshold"}
+TAKEN_LABELS = {
+    *("alertname", "alertstate", "severity", "namespace", "by", "limit", "threshold"),
+    *("id", "incident", "waited"),
+}
 
 
 def _of_sketch_types() -> list[MetricSpec]:

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from importlib.metadata import version
@@ -13,18 +13,18 @@ from prometheus_client import Metric, ProcessCollector
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
-from consumer.config.specs import AlertSpec, Config, SlidingWindow
-from consumer.keys import OTHER, as_bytes, label_of
-from consumer.metric import Alert, Breach, MetricSpec, Sample
-from consumer.query.alerts import is_whole
+from consumer.config.specs import Config, Limits, SlidingWindow
+from consumer.keys import as_bytes, label_of
+from consumer.metric import Breach, MetricSpec, Sample
+from consumer.query.alerts import command, summary
 from consumer.query.snapshot import IngestMetrics, PublishedState, Snapshot
 from consumer.query.window import GroupResult, Span, WindowResult
 from consumer.records import Skip
 from consumer.runtime import MINUTE, SECOND, Clock
 from consumer.types.base import Output
-from consumer.types.cardinality import DISTINCT
 from consumer.web import catalog
 from consumer.web.catalog import TAKEN_LABELS
+from consumer.windows.plan import digest
 
 Encoder = Callable[[Collector], bytes]
 
@@ -48,7 +48,7 @@ def names_of(view: WindowResult) -> dict[str, str]:
     return {"stream": view.stream, "sketch": view.sketch.name, "window": view.window}
 
 
-def snapshot_samples(snapshot: Snapshot) -> Iterator[Sample]:
+def snapshot_samples(snapshot: Snapshot, flags: Sequence[str] = ()) -> Iterator[Sample]:
     """Yields the samples that stay the same for as long as the snapshot is shown."""
     for view in snapshot.windows:
         names = names_of(view)
@@ -59,7 +59,10 @@ def snapshot_samples(snapshot: Snapshot) -> Iterator[Sample]:
         for window in view.sketch.windows:
             if window.name == view.window and isinstance(window, SlidingWindow):
                 yield "window_length_seconds", names, window.length / SECOND
-        yield from _alert_samples(snapshot, view, names)
+        yield from _threshold_samples(view, names)
+    for breach in snapshot.breaches():
+        if breach.is_firing or not breach.is_by_minute:  # Prometheus waits for those of windows
+            yield from _breach_samples(breach, flags)
     for (stream, sketch), size in snapshot.memory.items():
         yield "sketch_memory_bytes", {"stream": stream, "sketch": sketch}, size
     yield "build_info", {"version": release()}, 1
@@ -137,45 +140,30 @@ def _output_samples(
             yield output.gauge.name, labels | own if own else labels, value
 
 
-def _alert_samples(
-    snapshot: Snapshot, view: WindowResult, names: dict[str, str]
-) -> Iterator[Sample]:
-    """Yields what the alert rules need of a window: thresholds, and what is past them."""
-    for breach in snapshot.breaches(view):
-        yield from _breach_samples(breach, names | _group_labels(breach.labels))
+def _threshold_samples(view: WindowResult, names: dict[str, str]) -> Iterator[Sample]:
+    """Yields the thresholds and factors of a sketch's alerts, for dashboards."""
     alerts = view.sketch.alerts
-    if view.window != alerts.window:
-        return
-    for name, value in _thresholds(alerts).items():
-        yield "alert_threshold", {**names, "threshold": name}, value
-    if (alerts.surge or alerts.collapse) and is_whole(view):
-        (output,) = (each for each in view.sketch.aggregator.outputs if each.gauge == DISTINCT)
-        for group in view.results():
-            if OTHER not in group.labels.values():
-                labels = names | _group_labels(group.labels)
-                yield "alert_distinct_keys", labels, getattr(group.result, output.name)
+    for alert in alerts.by_minute + alerts.by_window if view.window == alerts.window else ():
+        value = alert.threshold or alert.factor or (alerts.limit or Limits()).default
+        yield "alert_threshold", {**names, "threshold": alert.setting}, value
 
 
-def _thresholds(alerts: AlertSpec) -> dict[str, float | None]:
-    """Returns a sketch's thresholds by name. Those that are turned off are None."""
-    return {
-        **alerts.thresholds,
-        "limit": alerts.limit.default if alerts.limit else None,
-        "surge_floor": alerts.surge and alerts.floor_of("surge"),
-        "collapse_floor": alerts.collapse and alerts.floor_of("collapse"),
-    }
+def _breach_samples(breach: Breach, flags: Sequence[str]) -> Iterator[Sample]:
+    """Yields a breach's gauge, and the texts that its rule looks up by the label `id`.
 
-
-def _breach_samples(breach: Breach, labels: dict[str, str]) -> Iterator[Sample]:
-    """Yields the gauge of a value that is past its threshold, with labels that say whose it is."""
-    labels = {**labels, **breach.about}
-    if breach.leader is not None:
-        yield "alert_partition_leader", {**labels, "key": breach.leader}, 1
-    if breach.key is not None and breach.alert is not Alert.PARTITION_SKEW:
+    The texts change while it lasts, and as labels of the alert they would begin it anew.
+    """
+    own = {"id": digest({"breach": repr(breach.identity)})}
+    names = {"stream": breach.stream, "sketch": breach.sketch, "window": breach.window}
+    labels = {name: text for name, text in names.items() if text is not None}
+    labels |= {**_group_labels(breach.labels), **breach.about, **own, "incident": breach.incident}
+    if breach.key is not None and "partition" not in breach.about:
         labels["key"] = label_of(breach.key)
-    if breach.alert is Alert.OVER_LIMIT:
-        labels["limit"] = f"{breach.threshold:.15g}"
-    yield f"alert_{breach.alert}", labels, breach.value
+    if breach.is_by_minute:
+        labels["waited"] = "true"
+    yield f"alert_{breach.alert.id}", labels, breach.value
+    texts = {"summary": summary(breach), "explain": command(breach, flags)}
+    yield "alert_info", own | texts, 1
 
 
 def _group_labels(labels: Mapping[str, str]) -> dict[str, str]:
@@ -211,7 +199,8 @@ class ScrapeRenderer:
         media_type = content_type.partition(";")[0]
         rendered = self._rendered.setdefault(snapshot, {})
         if media_type not in rendered:
-            rendered[media_type] = _SharedText(_render(snapshot_samples(snapshot), encode))
+            samples = snapshot_samples(snapshot, self._published.flags)
+            rendered[media_type] = _SharedText(_render(samples, encode))
         shared = rendered[media_type]
         return content_type, shared.gzipped_with(rest) if gzipped else (shared.text, rest)
 

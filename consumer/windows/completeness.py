@@ -79,8 +79,8 @@ class Completeness:
         self._stream = stream
         self._index = index
         self._stored = index.streams[stream.id]
-        self._topics = {t: n for t, n in self._stored.topics.items() if stream.spec.reads(t)}
-        self._partitions = partitions_of(self._topics)
+        self.topics = {t: n for t, n in self._stored.topics.items() if stream.spec.reads(t)}
+        self._partitions = partitions_of(self.topics)
         self._progress = {
             partition: progress
             for partition in self._partitions
@@ -182,7 +182,7 @@ class Completeness:
             and {*stored.exclusions} <= {*spec.exclude_topics}
         ):
             yield _Missing(GapReason.NOT_READ)  # its last writer has a file with fewer topics
-        elif not self._topics or not all(self._topics.values()):
+        elif not self.topics or not all(self.topics.values()):
             yield _Missing(GapReason.TOPIC_MISSING)
 
     def _deleted_topics(self, ring: RingId) -> Iterator[_Missing]:

@@ -108,7 +108,5 @@ def _series(plan: SketchPlan, groups: int, windows: int) -> int:
     alerts, per_group = plan.spec.alerts, plan.aggregator.cost().series
     if plan.spec.labels:
         per_group += 1  # the gauge that says whether the group is partial
-    series = windows * (_WINDOW_SERIES + groups * per_group) + len(alerts.thresholds)
-    if alerts.surge or alerts.collapse:
-        series += groups + 2  # each group's distinct keys, and the least traffic of both alerts
-    return series
+    thresholds = len(alerts.by_minute + alerts.by_window)
+    return windows * (_WINDOW_SERIES + groups * per_group) + thresholds

@@ -316,12 +316,6 @@ class Layout:
                 present = Segment(ring.pane_name, first, stop)
                 yield WindowPanes(window.name, present, (past,) if window.past else ())
 
-    def tail(self, window: SlidingWindow, length: int, watermark: int) -> WindowPanes:
-        """Returns the fewest of a window's panes that cover its last `length` milliseconds."""
-        ring = self.ring_of(window)
-        panes = Segment(ring.pane_name, ring.start_of(watermark - length), ring.end_of(watermark))
-        return WindowPanes(window.name, panes, ())
-
     def thinnable(self, watermark: int) -> Iterator[Segment]:
         """Yields, for each ring, the newest panes, among which repeated keys may be dropped.
 

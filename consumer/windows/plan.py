@@ -16,18 +16,37 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from consumer.config.specs import Condition, Config, SketchSpec, StreamSpec
+from consumer.config.specs import (
+    Condition,
+    Config,
+    Selection,
+    SketchSpec,
+    SlidingWindow,
+    StreamSpec,
+)
 from consumer.extract.table import stored_key
 from consumer.fields import Call, Composite, Each, Field, FieldPath, Lookup, Step
 from consumer.runtime import DAY, MINUTE, StartOverError
 from consumer.state.checkpoint import CheckpointIndex, Rings, StreamCheckpoint
 from consumer.types.base import Aggregator, Setup
+from consumer.types.frequency import Frequency
 from consumer.windows.layout import Layout, WindowPanes
 
 SET_ASIDE_FOR = 7 * DAY
 _FIELD_TIME_MARGIN = 5 * MINUTE
 _BLOCK_PANES = 5
 _MOST_GROUPS = 100_000  # the highest `max_groups` that release 0.3 allowed
+
+TALLY = ""
+"""This is the name of the trail that counts a stream's records by topic."""
+TRAIL_STRIDE = 7 * MINUTE
+"""Past its first hour a trail keeps one minute in seven, as no job is in step with that."""
+_TRAIL_WINDOW = SlidingWindow("trail", 59 * MINUTE)  # the longest with panes of a minute
+
+
+def outlives_floor(start: int, floor: int) -> bool:
+    """Returns whether a trail keeps a minute, although it is below the floor of its ring."""
+    return start % TRAIL_STRIDE == 0 and start >= floor - DAY
 
 
 class RingId(NamedTuple):
@@ -57,6 +76,19 @@ class SketchPlan:
     """The id of its state, which is a digest of the settings that the state was begun with."""
     definition: dict[str, object] = dataclasses.field(compare=False)
     """The settings that say what it counts, without names, topics or windows."""
+    is_trail: bool = False
+
+    def trail(self) -> "SketchPlan":
+        """Returns the plan of a trail: a small copy of each of the sketch's minutes, for alerts.
+
+        It is fed, backfilled and stored like a sketch, and its id follows that of its sketch.
+        """
+        small = self.aggregator.for_trail(self.spec.alerts.by_minute)
+        spec = replace(self.spec, aggregator=small, windows=(_TRAIL_WINDOW,))
+        definition: dict[str, object] = {"trail": self.id, "shape": small.merge_settings}
+        aggregator = small.build(replace(self.aggregator.setup, watched=()))
+        layout = Layout(spec.windows, None)
+        return SketchPlan(spec, aggregator, layout, digest(definition), definition, is_trail=True)
 
     def with_rings(self, rings: Collection[RingId]) -> "SketchPlan":
         own = [ring for ring in self.layout.rings if (self.id, ring.name) in rings]
@@ -93,7 +125,7 @@ class SketchPlan:
 
         They are not if there are groups, since the group that kept a key may be folded away.
         """
-        return self.aggregator.thinned is not None and not self.spec.labels
+        return self.aggregator.thinned is not None and not self.spec.labels and not self.is_trail
 
     def block_length(self, ring: str) -> int:
         """Returns the time that a block of panes covers whose merge is cached, or 0 for none.
@@ -113,11 +145,28 @@ class StreamPlan:
     """The id under which its watermark and its feeds are stored."""
     definition: str
     """A digest of how it decodes records and finds their time."""
+    trails: tuple[SketchPlan, ...] = ()
+
+    def with_trails(self) -> "StreamPlan":
+        """Returns the plan with a trail for each sketch whose alerts need one, and the tally."""
+        trails = [sketch.trail() for sketch in self.sketches if sketch.spec.alerts.by_minute]
+        counter = Frequency(epsilon=0.0001)  # exact for up to 10,000 topics
+        selection = Selection(FieldPath("topic"))
+        spec = SketchSpec(TALLY, counter, selection, (_TRAIL_WINDOW,), alerts=self.spec.alerts)
+        definition: dict[str, object] = {"tally": self.id}
+        layout = Layout(spec.windows, None)
+        tally = SketchPlan(spec, counter, layout, digest(definition), definition, is_trail=True)
+        return replace(self, trails=(tally, *trails) if trails else ())
+
+    @property
+    def stored(self) -> tuple[SketchPlan, ...]:
+        """Returns all that has panes: the sketches, and then the trails."""
+        return self.sketches + self.trails
 
     @cached_property
     def rings(self) -> frozenset[RingId]:
         return frozenset(
-            RingId(sketch.id, ring.name) for sketch in self.sketches for ring in sketch.layout.rings
+            RingId(sketch.id, ring.name) for sketch in self.stored for ring in sketch.layout.rings
         )
 
     def as_subscribed(self, stored: StreamCheckpoint) -> StreamSpec:
@@ -137,7 +186,7 @@ class StreamPlan:
         """Returns the time before which records are of no use to these rings, or to any."""
         return min(
             ring.horizon(watermark)
-            for sketch in self.sketches
+            for sketch in self.stored
             for ring in sketch.layout.rings
             if rings is None or (sketch.id, ring.name) in rings
         )

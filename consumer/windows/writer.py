@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from consumer.records import ColumnCache, Rows, Times
+from consumer.runtime import MINUTE, NEVER
 from consumer.state.checkpoint import Checkpoint, Part, PartKey, PartKind
 from consumer.windows.layout import Ring
 from consumer.windows.pane import Pane, dump_pane, load_pane
@@ -64,22 +65,26 @@ class PaneBuffer:
                 if self._finest_rows >= _ROLL_UP_ROWS and len(self._finest) >= _ROLL_UP_PANES:
                     self._roll_up(watermark)
 
-    def drain(self, watermark: int) -> dict[PaneId, Pane]:
-        """Returns what each unexpired pane of each ring has gained, and empties the buffer."""
-        self._merge_all(watermark)
+    def drain(
+        self, watermark: int, cache: ColumnCache | None = None, until: int = NEVER
+    ) -> dict[PaneId, Pane]:
+        """Returns what each unexpired pane has gained. Only records from `until` on stay behind."""
+        self._merge_all(watermark, {} if cache is None else cache)
+        held = {start: self._finest.pop(start) for start in list(self._finest) if start >= until}
         self._roll_up(watermark)
+        self._finest = held
         changed, self._changed = self._changed, {}
         return changed
 
     def total(self) -> Pane:
         """Returns one pane of all the rows that were added without times, as in a scan."""
-        self._merge_all(0)
+        self._merge_all(0, {})
         return Pane.merged(self._plan, list(self._finest.values()))
 
-    def _merge_all(self, watermark: int) -> None:
+    def _merge_all(self, watermark: int, cache: ColumnCache) -> None:
         """Merges every waiting row into the finest panes, although the last chunk is not full."""
         for chunk in self._waiting.drain():
-            self._chunks.append(Rows.of(_encoded(column, {}) for column in chunk))
+            self._chunks.append(Rows.of(_encoded(column, cache) for column in chunk))
         if self._chunks:
             self._merge_chunks(watermark)
 
@@ -211,9 +216,21 @@ class PartWriter:
         self._seals: Counter[PaneId] = Counter()
         self._last_watermark = 0
 
-    def fill(self, checkpoint: Checkpoint, watermark: int, *, seal: bool) -> None:
-        """Adds the sketch's changes. With `seal`, it leaves no part that is yet to be replaced."""
-        gains = self.buffer.drain(watermark)
+    def fill(
+        self,
+        checkpoint: Checkpoint,
+        watermark: int,
+        *,
+        seal: bool,
+        cache: ColumnCache | None = None,
+    ) -> None:
+        """Adds this sketch's changes. With `seal`, it leaves no part that is still to be replaced.
+
+        A trail stores a minute once, when that ends. So a crash costs it part of one minute, which
+        alerts allow for.
+        """
+        until = watermark - watermark % MINUTE if self.plan.is_trail and not seal else NEVER
+        gains = self.buffer.drain(watermark, cache, until)
         horizons = {ring: ring.horizon(watermark) for ring in self.plan.layout.rings}
         for by_pane in self._open, self._seals:
             for ring, start in [(r, start) for r, start in by_pane if start < horizons[r]]:

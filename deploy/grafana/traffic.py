@@ -4,7 +4,7 @@ from grafana_foundation_sdk.builders import common, dashboard, table
 from grafana_foundation_sdk.models.dashboard import DataTransformerConfig, DynamicConfigValue
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from consumer.metric import Alert
+from consumer.metric import ALERTS, OVER_CAPACITY
 from deploy.grafana.parts import (
     SKETCH,
     SOURCE,
@@ -24,10 +24,10 @@ LOWER_BOUND = answer("sketchwatch_frequency_lower_bound")
 BASELINE = answer("sketchwatch_frequency_baseline")
 COLUMNS = {"At least": LOWER_BOUND, "At most": COUNT, "Share, at least": SHARE}
 BREACHES = " or ".join(
-    f"label_replace(max without (instance, pod) (sketchwatch_alert_{alert}{{{SKETCH}}}),"
-    f' "alert", "{alert}", "", "")'
-    for alert in Alert
-    if alert is not Alert.OVER_CAPACITY
+    f"label_replace(max without (instance, pod) (sketchwatch_alert_{alert.id}{{{SKETCH}}}),"
+    f' "alert", "{alert.id}", "", "")'
+    for alert in ALERTS
+    if alert is not OVER_CAPACITY
 )
 
 
@@ -35,7 +35,7 @@ def traffic() -> dashboard.Dashboard:
     panels = [
         figure(
             "Past a threshold",
-            "Keys and partitions that will raise an alert if they stay where they are.",
+            "Values that are unusual, or past a threshold.",
             f"count({BREACHES}) or vector(0)",
             "none",
             red_from=1,
@@ -85,7 +85,6 @@ def traffic() -> dashboard.Dashboard:
             "Distinct keys",
             "Estimated distinct keys in the window. Those of two groups cannot be added.",
             answer("sketchwatch_cardinality"),
-            threshold=" or ".join(_usual(*each) for each in (("*", "surge"), ("/", "collapse"))),
         ),
         graph(
             "New keys",
@@ -115,15 +114,6 @@ def traffic() -> dashboard.Dashboard:
     for panel in panels:
         built.with_panel(panel)
     return built
-
-
-def _usual(operator: str, threshold: str) -> str:
-    """Where that alert begins, from what the rules have recorded."""
-    return (
-        f"sketch:sketchwatch_alert_distinct_keys:usual{{{WINDOW}}}"
-        f" {operator} on (job, namespace, stream, sketch, window) group_left (threshold)"
-        f' sketch:sketchwatch_alert_threshold:max{{threshold="{threshold}"}}'
-    )
 
 
 def _top_keys() -> table.Panel:

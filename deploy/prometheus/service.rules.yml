@@ -15,7 +15,7 @@ groups:
         annotations:
           summary: No instance of {{ or $labels.job "sketchwatch" }} answers Prometheus.
           tuning: Lengthen the wait if restoring the state at a restart takes over five minutes.
-          runbook_url: docs/runbook.md#sketchwatchdown
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchdown'
 
       # A replica that only ingests has no windows, so it cannot stand in for one that serves.
       - alert: SketchwatchNotReady
@@ -30,7 +30,7 @@ groups:
         annotations:
           summary: "{{ $labels.job }} is running but not ready, so no traffic alert can fire."
           tuning: Lengthen the wait if restoring the state at a restart takes over five minutes.
-          runbook_url: docs/runbook.md#sketchwatchnotready
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchnotready'
 
       - alert: SketchwatchCopyFailing
         expr: |
@@ -48,7 +48,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is down or behind; another instance is doing the work."
           tuning: Lengthen the wait if a new instance needs over 15 minutes to read its history.
-          runbook_url: docs/runbook.md#sketchwatchcopyfailing
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchcopyfailing'
 
       # A backfill shows as lag too, but it is no outage: WindowIncomplete tells if it drags on.
       - alert: SketchwatchWindowStale
@@ -68,7 +68,7 @@ groups:
             The windows of {{ $labels.stream }} are {{ $value | humanizeDuration }} behind, so its
             traffic alerts are off.
           tuning: The two minutes are counted from the stream's lateness. Set that for slow producers.
-          runbook_url: docs/runbook.md#sketchwatchwindowstale
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchwindowstale'
 
       # Long windows are left out: one past gap marks them for as long as they reach back.
       - alert: SketchwatchWindowIncomplete
@@ -88,12 +88,12 @@ groups:
           tuning: >-
             Raise the 900 seconds if longer windows must be complete too, as for billing, or if a
             stream has no window that short.
-          runbook_url: docs/runbook.md#sketchwatchwindowincomplete
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchwindowincomplete'
 
       - alert: SketchwatchOverCapacity
         expr: |
-          max without (instance, pod, window) (
-            sketchwatch_alert_over_capacity{window!~"previous_.*"}
+          max without (instance, pod, window, id, incident) (
+            sketchwatch_alert_over_capacity
             and on (job, instance, stream, sketch, window) sketchwatch_window_stale == 0
           )
         for: 5m
@@ -105,7 +105,7 @@ groups:
             {{ $labels.stream }}/{{ $labels.sketch }} is too small for its traffic, and says little
             until its {{ $labels.setting }} is changed.
           tuning: "`alerts: false` on the sketch turns this off too."
-          runbook_url: docs/runbook.md#sketchwatchovercapacity
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchovercapacity'
 
       - alert: SketchwatchTopicMissing
         expr: min without (instance, pod) (sketchwatch_topic_missing) == 1
@@ -115,7 +115,7 @@ groups:
         annotations:
           summary: Topic {{ $labels.topic }} of {{ $labels.stream }} is absent or not permitted.
           tuning: Name a topic by a pattern instead if it is expected to come and go.
-          runbook_url: docs/runbook.md#sketchwatchtopicmissing
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchtopicmissing'
 
       # A share, because a pair counts each record twice and replicas count it once.
       - alert: SketchwatchRecordsSkipped
@@ -136,7 +136,7 @@ groups:
           tuning: >-
             Add no_match to the ignored reasons if a pattern is meant to pick out some lines.
             Remove missing from them if every record should have the field.
-          runbook_url: docs/runbook.md#sketchwatchrecordsskipped
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchrecordsskipped'
 
       - alert: SketchwatchCheckpointsFailing
         expr: |
@@ -152,7 +152,7 @@ groups:
             A process of {{ $labels.job }} has failed to store a checkpoint for
             {{ $value | humanizeDuration }}.
           tuning: Keep the age above three times state.interval.
-          runbook_url: docs/runbook.md#sketchwatchcheckpointsfailing
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchcheckpointsfailing'
 
       # One instance is enough, since replicas then differ. A failed scrape does not restart the wait.
       - alert: SketchwatchReloadFailed
@@ -167,7 +167,7 @@ groups:
           summary: >-
             An instance of {{ $labels.job }} refused its edited file, and still runs the old one.
           tuning: Lengthen the wait if mending a file and reloading takes over ten minutes.
-          runbook_url: docs/runbook.md#sketchwatchreloadfailed
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchreloadfailed'
 
       # Not increase(): a loss found at start is in the counter's first sample, which that misses.
       - alert: SketchwatchOffsetsLost
@@ -186,4 +186,4 @@ groups:
           tuning: >-
             It fires for an hour after any loss. Raise the 0 only for a topic whose retention is
             meant to be shorter than a restart.
-          runbook_url: docs/runbook.md#sketchwatchoffsetslost
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchoffsetslost'

@@ -1,16 +1,173 @@
-# Alerts on what is in the records. Thresholds are set in sketchwatch's own file, under `alerts`:
-# the service exports a value only while it is past its threshold, and these rules do the waiting.
+# Alerts on what is in the records. The service judges them, and `alerts` in its own file tunes them.
 #
-# Every serving instance exports the entire answer, so each rule first drops those whose window is
+# Every serving instance exports the entire answer, so each rule first drops those whose windows are
 # stale (a frozen window would fire for ever) and then takes `max without (instance, pod)`.
-# `keep_firing_for`, which needs Prometheus 2.42, holds an alert through a bad scrape or a dip.
+# `keep_firing_for`, which needs Prometheus 2.42, holds an alert through a bad scrape or a restart.
 groups:
-  - name: sketchwatch-keys
+  # The service exports these once it has seen them in five of six stored minutes, so they have no `for`.
+  - name: sketchwatch-minutes
     rules:
       - alert: SketchwatchHotKey
         expr: |
           max without (instance, pod) (
-            sketchwatch_alert_hot_key
+            sketchwatch_alert_hot_key{waited="true"}
+            and on (job, instance, stream) sketchwatch_window_stale == 0
+          )
+        keep_firing_for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: &summary >-
+            {{ range printf "topk(1, sketchwatch_alert_info{job=%q,id=%q})" $labels.job $labels.id
+            | query }}{{ .Labels.summary }}{{ end }}
+          explain: &explain >-
+            {{ range printf "topk(1, sketchwatch_alert_info{job=%q,id=%q})" $labels.job $labels.id
+            | query }}{{ .Labels.explain }}{{ end }}
+          tuning: Name a key that may lead in alerts.ignore, or set alerts.share.
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchhotkey'
+
+      - alert: SketchwatchKeySpike
+        expr: |
+          max without (instance, pod) (
+            sketchwatch_alert_key_spike{waited="true"}
+            and on (job, instance, stream) sketchwatch_window_stale == 0
+          )
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: *summary
+          explain: *explain
+          tuning: Name the key in alerts.ignore, or set alerts.spike to false.
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchkeyspike'
+
+      - alert: SketchwatchScanner
+        expr: |
+          max without (instance, pod) (
+            sketchwatch_alert_scanner{waited="true"}
+            and on (job, instance, stream) sketchwatch_window_stale == 0
+          )
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: *summary
+          explain: *explain
+          tuning: Set alerts.spread where fewer partners are already many.
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchscanner'
+
+      - alert: SketchwatchPartitionSkew
+        expr: |
+          max without (instance, pod) (
+            sketchwatch_alert_partition_skew{waited="true"}
+            and on (job, instance, stream) sketchwatch_window_stale == 0
+          )
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: *summary
+          explain: *explain
+          tuning: Raise alerts.skew if the topic's consumers have room to spare.
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchpartitionskew'
+
+      - alert: SketchwatchFieldMissing
+        expr: |
+          max without (instance, pod) (
+            sketchwatch_alert_field_missing
+            and on (job, instance, stream) sketchwatch_window_stale == 0
+          )
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: *summary
+          explain: *explain
+          tuning: Set alerts.missing to false for a field that comes and goes.
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchfieldmissing'
+
+      - alert: SketchwatchVolumeDrop
+        expr: |
+          max without (instance, pod) (
+            sketchwatch_alert_volume_drop
+            and on (job, instance, stream) sketchwatch_window_stale == 0
+          )
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: *summary
+          explain: *explain
+          tuning: Name a topic that stops now and then in the stream's alerts.ignore.
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchvolumedrop'
+
+      - alert: SketchwatchQuantileRise
+        expr: |
+          max without (instance, pod) (
+            sketchwatch_alert_quantile_rise
+            and on (job, instance, stream) sketchwatch_window_stale == 0
+          )
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: *summary
+          explain: *explain
+          tuning: Raise alerts.rise, or set it to false and set alerts.limit.
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchquantilerise'
+
+      - alert: SketchwatchDuplicateRise
+        expr: |
+          max without (instance, pod) (
+            sketchwatch_alert_duplicate_rise
+            and on (job, instance, stream) sketchwatch_window_stale == 0
+          )
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: *summary
+          explain: *explain
+          tuning: Raise alerts.rise, or set it to false and set alerts.limit.
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchduplicaterise'
+
+      - alert: SketchwatchDistinctSurge
+        expr: |
+          max without (instance, pod) (
+            sketchwatch_alert_distinct_surge
+            and on (job, instance, stream) sketchwatch_window_stale == 0
+          )
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: *summary
+          explain: *explain
+          tuning: Raise alerts.surge or alerts.floor.
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchdistinctsurge'
+
+      - alert: SketchwatchDistinctCollapse
+        expr: |
+          max without (instance, pod) (
+            sketchwatch_alert_distinct_collapse
+            and on (job, instance, stream) sketchwatch_window_stale == 0
+          )
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: *summary
+          explain: *explain
+          tuning: Raise alerts.collapse, or set it to false.
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchdistinctcollapse'
+
+  # These thresholds hold in a window. The service exports a value as soon as it is past one.
+  - name: sketchwatch-windows
+    rules:
+      - alert: SketchwatchHotKey
+        expr: |
+          max without (instance, pod) (
+            sketchwatch_alert_hot_key{waited=""}
             and on (job, instance, stream, sketch, window) sketchwatch_window_stale == 0
           )
         for: 5m
@@ -18,45 +175,15 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: >-
-            Key {{ printf "%q" $labels.key }} holds at least {{ $value | humanizePercentage }}
-            of {{ $labels.stream }}/{{ $labels.sketch }}{{ with $labels.by }} ({{ . }}){{ end }}.
-          explain: &explain >-
-            sketchwatch explain -c FILE
-            --stream '{{ reReplaceAll "'" "'\\''" $labels.stream }}'
-            --sketch '{{ reReplaceAll "'" "'\\''" $labels.sketch }}'
-            --key '{{ reReplaceAll "'" "'\\''" $labels.key }}' --since 15m
-          tuning: Where one key rightly leads, raise alerts.share or name it in alerts.ignore.
-          runbook_url: docs/runbook.md#sketchwatchhotkey
-
-      # The leading key is looked up and is no label: it may change while the skew lasts.
-      - alert: SketchwatchPartitionSkew
-        expr: |
-          max without (instance, pod) (
-            sketchwatch_alert_partition_skew
-            and on (job, instance, stream, sketch, window) sketchwatch_window_stale == 0
-          )
-        for: 5m
-        keep_firing_for: 2m
-        labels:
-          severity: warning
-        annotations:
-          summary: >-
-            Partition {{ $labels.partition }} of {{ $labels.topic }} has
-            {{ printf "%.1f" $value }} times its fair share
-            of {{ $labels.stream }}/{{ $labels.sketch }}{{ with $labels.by }} ({{ . }}){{ end }}.
-            {{- with printf
-            "sketchwatch_alert_partition_leader{job=%q,namespace=%q,stream=%q,sketch=%q,by=%q,partition=%q}"
-            $labels.job $labels.namespace $labels.stream $labels.sketch $labels.by
-            $labels.partition | query }}
-            Its leading key is {{ . | first | label "key" | printf "%q" }}.{{ end }}
-          tuning: Raise alerts.skew if the topic's consumers have room to spare.
-          runbook_url: docs/runbook.md#sketchwatchpartitionskew
+          summary: *summary
+          explain: *explain
+          tuning: Name a key that may lead in alerts.ignore, or set alerts.share.
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchhotkey'
 
       - alert: SketchwatchKeySpike
         expr: |
           max without (instance, pod) (
-            sketchwatch_alert_key_spike
+            sketchwatch_alert_key_spike{waited=""}
             and on (job, instance, stream, sketch, window) sketchwatch_window_stale == 0
           )
         for: 2m
@@ -64,15 +191,42 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: >-
-            Key {{ printf "%q" $labels.key }}
-            of {{ $labels.stream }}/{{ $labels.sketch }}{{ with $labels.by }} ({{ . }}){{ end }}
-            is far above its baseline, with at least {{ $value | humanize }} in {{ $labels.window }}.
+          summary: *summary
           explain: *explain
-          tuning: >-
-            Raise alerts.floor where heavy keys come and go, as sessions do. Lengthen the sketch's
-            baseline where keys have hourly or daily peaks.
-          runbook_url: docs/runbook.md#sketchwatchkeyspike
+          tuning: Raise alerts.spike or alerts.floor, or lengthen the sketch's baseline.
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchkeyspike'
+
+      - alert: SketchwatchScanner
+        expr: |
+          max without (instance, pod) (
+            sketchwatch_alert_scanner{waited=""}
+            and on (job, instance, stream, sketch, window) sketchwatch_window_stale == 0
+          )
+        for: 2m
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: *summary
+          explain: *explain
+          tuning: Set alerts.spread to a few times the spread of your widest honest key.
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchscanner'
+
+      - alert: SketchwatchPartitionSkew
+        expr: |
+          max without (instance, pod) (
+            sketchwatch_alert_partition_skew{waited=""}
+            and on (job, instance, stream, sketch, window) sketchwatch_window_stale == 0
+          )
+        for: 5m
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: *summary
+          explain: *explain
+          tuning: Raise alerts.skew if the topic's consumers have room to spare.
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchpartitionskew'
 
       - alert: SketchwatchOverLimit
         expr: |
@@ -85,103 +239,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: >-
-            Key {{ printf "%q" $labels.key }}
-            of {{ $labels.stream }}/{{ $labels.sketch }}{{ with $labels.by }} ({{ . }}){{ end }}
-            has at least {{ $value | humanize }} in {{ $labels.window }}, over its limit of
-            {{ $labels.limit | humanize }}.
+          summary: *summary
           explain: *explain
-          tuning: Give the key a limit of its own under alerts.limit.keys.
-          runbook_url: docs/runbook.md#sketchwatchoverlimit
-
-      - alert: SketchwatchScanner
-        expr: |
-          max without (instance, pod) (
-            sketchwatch_alert_scanner
-            and on (job, instance, stream, sketch, window) sketchwatch_window_stale == 0
-          )
-        for: 2m
-        keep_firing_for: 2m
-        labels:
-          severity: warning
-        annotations:
-          summary: >-
-            Key {{ printf "%q" $labels.key }}
-            of {{ $labels.stream }}/{{ $labels.sketch }}{{ with $labels.by }} ({{ . }}){{ end }}
-            has about {{ $value | humanize }} or more distinct partners in {{ $labels.window }}.
-          explain: *explain
-          tuning: >-
-            Set alerts.spread to a few times the spread of your widest honest key, such as a
-            proxy or a crawler. For accounts tried from one address, 50 is already many.
-          runbook_url: docs/runbook.md#sketchwatchscanner
-
-  - name: sketchwatch-distinct
-    rules:
-      # Recorded without the instance's labels, so that its history outlives a pod.
-      - record: sketch:sketchwatch_alert_distinct_keys:fresh
-        expr: |
-          max without (instance, pod) (
-            sketchwatch_alert_distinct_keys
-            and on (job, instance, stream, sketch, window) sketchwatch_window_stale == 0
-          )
-
-      # The median of the hour that ended ten minutes ago, once half of that hour is known.
-      - record: sketch:sketchwatch_alert_distinct_keys:usual
-        expr: |
-          quantile_over_time(0.5, sketch:sketchwatch_alert_distinct_keys:fresh[1h] offset 10m)
-          and count_over_time(sketch:sketchwatch_alert_distinct_keys:fresh[1h:1m] offset 10m) >= 30
-
-      - record: sketch:sketchwatch_alert_threshold:max
-        expr: max by (job, namespace, stream, sketch, window, threshold) (sketchwatch_alert_threshold)
-
-      - alert: SketchwatchDistinctSurge
-        expr: |
-          sketch:sketchwatch_alert_distinct_keys:fresh
-            > sketch:sketchwatch_alert_distinct_keys:usual
-              * on (job, namespace, stream, sketch, window) group_left ()
-                sketch:sketchwatch_alert_threshold:max{threshold="surge"}
-          and sketch:sketchwatch_alert_distinct_keys:fresh
-            >= on (job, namespace, stream, sketch, window) group_left ()
-              sketch:sketchwatch_alert_threshold:max{threshold="surge_floor"}
-        for: 10m
-        keep_firing_for: 2m
-        labels:
-          severity: warning
-        annotations:
-          summary: >-
-            {{ $labels.stream }}/{{ $labels.sketch }}{{ with $labels.by }} ({{ . }}){{ end }} has
-            {{ $value | humanize }} distinct keys, far more than usual.
-          tuning: >-
-            Raise alerts.surge for a stream that triples within an hour every day. Lower
-            alerts.floor where a few hundred keys are already many.
-          runbook_url: docs/runbook.md#sketchwatchdistinctsurge
-
-      # A group with no records has no series, so absence from a complete window stands for 0.
-      - alert: SketchwatchDistinctCollapse
-        expr: |
-          (
-            sketch:sketchwatch_alert_distinct_keys:fresh
-            or 0 * sketch:sketchwatch_alert_distinct_keys:usual
-          )
-            < sketch:sketchwatch_alert_distinct_keys:usual
-              / on (job, namespace, stream, sketch, window) group_left ()
-                sketch:sketchwatch_alert_threshold:max{threshold="collapse"}
-          and sketch:sketchwatch_alert_distinct_keys:usual
-            >= on (job, namespace, stream, sketch, window) group_left ()
-              sketch:sketchwatch_alert_threshold:max{threshold="collapse_floor"}
-          and on (job, namespace, stream, sketch, window) (
-            sketchwatch_window_stale == 0 and sketchwatch_window_complete == 1
-          )
-          unless on (job, stream, sketch, window) sketchwatch_saturated == 1
-        for: 10m
-        keep_firing_for: 2m
-        labels:
-          severity: warning
-        annotations:
-          summary: >-
-            {{ $labels.stream }}/{{ $labels.sketch }}{{ with $labels.by }} ({{ . }}){{ end }} has
-            {{ $value | humanize }} distinct keys, far fewer than usual.
-          tuning: >-
-            Set alerts.collapse to false for a stream that is fed in batches. Lower alerts.floor
-            where the usual number is under 1,000.
-          runbook_url: docs/runbook.md#sketchwatchdistinctcollapse
+          tuning: Raise alerts.limit, or give the key its own under alerts.limit.keys.
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchoverlimit'

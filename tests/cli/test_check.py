@@ -47,8 +47,8 @@ def test_groups_are_those_given_up_to_the_limit(tmp_path):
         text = f"{KAFKA}streams: {{s: {{topics: t, sketches: {sketches}}}}}"
         return re.findall(r"([\d,]+) series", check(text, tmp_path, *options).stdout)[:2]
 
-    assert series("--groups", "20") == ["14", "110"]
-    assert series("--groups", "5000") == series() == ["14", "1,015"]
+    assert series("--groups", "20") == ["12", "89"]
+    assert series("--groups", "5000") == series() == ["12", "813"]
 
 
 def test_mistakes_end_with_status_2(tmp_path):

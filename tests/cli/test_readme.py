@@ -9,7 +9,7 @@ from pathlib import Path
 
 from consumer.cli.demo import FLOODER, Traffic
 from consumer.config.load import load_text
-from consumer.runtime import SECOND, wall_clock
+from consumer.runtime import MINUTE, wall_clock
 from tests.support.rig.waiting import wait_for
 
 README = (Path(__file__).parents[2] / "README.md").read_text()
@@ -33,16 +33,21 @@ def test_from_init_to_the_cause_of_an_alert(kafka, service, tmp_path):
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    def produce(hits):
-        stamp = wall_clock() - SECOND
-        values = ((hit.visitor.ip, json.dumps(hit.value)) for hit in hits)
-        kafka.produce(topic, [{"key": k, "value": v, "timestamp": stamp} for k, v in values])
+    def produce(seconds, minutes_ago):
+        """Puts these seconds of the demo's traffic into each of these minutes."""
+        hits = []
+        for minute in minutes_ago:
+            own = [hit for second in seconds for hit in traffic.during(second)]
+            stamp = start - minute * MINUTE
+            values = ((hit.visitor.ip, json.dumps(hit.value)) for hit in own)
+            kafka.produce(topic, [{"key": k, "value": v, "timestamp": stamp} for k, v in values])
+            hits += own
         return hits
 
-    traffic = Traffic()
-    produce([hit for second in range(-50, -30) for hit in traffic.during(second)])
+    traffic, start = Traffic(), wall_clock()
+    produce(range(-1003, -1000), range(30, 7, -1))
     run("init")
-    flood = produce([hit for second in range(-15, 25) for hit in traffic.during(second)])
+    flood = produce(range(2), range(7, -1, -1))
     running = service(None, *shlex.split(COMMANDS["run"])[1:], folder=tmp_path)
     alerts = wait_for(lambda: running.scrape().series("sketchwatch_alert_hot_key", sketch="top_ip"))
     assert [alert.labels["key"] for alert in alerts] == [FLOODER]

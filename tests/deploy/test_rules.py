@@ -40,7 +40,8 @@ def test_every_alert_has_a_story_in_which_it_fires():
 
 @pytest.mark.parametrize("rule", alerts(), ids=lambda rule: rule["alert"])
 def test_an_alert_says_when_to_change_it_and_links_to_its_runbook(rule):
-    page, anchor = rule["annotations"]["runbook_url"].split("#")
+    link, anchor = rule["annotations"]["runbook_url"].split("#")
+    page = re.fullmatch(r'{{ or \$externalLabels.runbook "(.*)" }}', link)[1]
     assert anchor == rule["alert"].lower()
     assert f"\n## {rule['alert']}\n" in (ROOT / page).read_text(encoding="utf-8")
     assert rule["annotations"]["tuning"]
@@ -54,8 +55,8 @@ def test_rules_panels_and_runbook_name_only_declared_metrics():
     assert named - {metric.full_name for metric in ALL} == set()
 
 
-def test_every_alert_gauge_is_read_by_a_rule():
-    text = " ".join(map(str, rules()))
+def test_every_alert_gauge_is_read_by_a_rule_or_a_panel():
+    text = " ".join(map(str, [*rules(), *panel_queries()]))
     assert [gauge.name for gauge in OF_ALERTS if gauge.full_name not in text] == []
 
 

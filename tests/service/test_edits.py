@@ -156,7 +156,8 @@ def test_what_is_set_aside_goes_after_a_week(start):
 
 def test_what_is_set_aside_can_be_deleted_and_never_counts_twice(start):
     deployment = start(file(windows=["1h"]))
-    [id] = {key.sketch for key in stored_parts(deployment)}
+    stored = inspection.inspect(*inspect(deployment)).index.sketches
+    [id] = [id for id, sketch in stored.items() if not sketch.is_trail]
     deployment.edit(file(windows=["1h"], other=USERS)).stop()
     inspection.delete_set_aside(*inspect(deployment), [id])
     assert id not in {key.sketch for key in stored_parts(deployment)}

@@ -103,7 +103,9 @@ def test_turning_redact_on_at_the_upgrade_deletes_the_clear_keys(single, store, 
     redacted = {"s": STREAMS["s"] | {"sketches": {"x": {"type": "frequency", "redact": True}}}}
     single.start(redacted, secret="a secret of some length").stop()
     with closing(Database(tmp_path / FILE_NAME)) as database:
-        assert len({key.sketch for key in database.read().index.sizes}) == 1
+        index = database.read().index
+        stored = [index.sketches[id] for id in {key.sketch for key in index.sizes}]
+        assert [each.clear_paths for each in stored if each.name] == [(), ()]  # it and its trail
 
 
 def test_an_edit_that_was_taken_back_at_the_upgrade_can_be_made_again(memory, single, store):

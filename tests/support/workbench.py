@@ -57,7 +57,7 @@ class Workbench:
         """Forget everything that no checkpoint holds."""
         self.index = CheckpointIndex()
         (self.plan,) = plan_on_state(self.config, SEED, self.index, self.now)
-        self.builder = SnapshotBuilder([self.plan], self.index, 0, self.config.secret)
+        self.builder = SnapshotBuilder([self.plan], self.index, 0, self.config)
         for checkpoint in self.log:
             self._apply(checkpoint)
         self.task = StreamTask(self.plan, self.config, self.index)
@@ -146,7 +146,7 @@ class Workbench:
             self.builder.add(checkpoint.parts)
         except StartOverError:
             self.start_overs += 1
-            self.builder = SnapshotBuilder([self.plan], self.index, 0, self.config.secret)
+            self.builder = SnapshotBuilder([self.plan], self.index, 0, self.config)
             self.builder.add(
                 p for each in self.log for p in each.parts if p.key in self.index.sizes
             )

@@ -82,9 +82,8 @@ for each reason.
 
 ## Alerts
 
-The shipped rules read these, which follow each sketch's [`alerts`](alerts.md). They carry `stream`,
-`sketch` and `window`. A key's or a partition's figure is a lower bound, and is there only while it
-is past its threshold.
+The shipped rules read these, which follow each sketch's [`alerts`](alerts.md). An alert's gauge is
+there only while its value is out of order, and carries [the alert's labels](alerts.md#labels).
 
 {metrics(catalog.OF_ALERTS, "more labels")}
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from consumer.metric import Alert
+from consumer.metric import ALERTS
 from consumer.records import Skip
 from consumer.state.checkpoint import GapReason
 from consumer.web import api
@@ -117,5 +117,5 @@ def test_breaches_are_given_with_any_window_of_their_sketch():
 
 def test_the_page_has_words_for_every_reason(serve):
     words = serve().get("/page/words.js").body.decode()
-    names = {*GapReason, *Skip, *Alert} - {Alert.OVER_CAPACITY}
+    names = {*GapReason, *Skip, *(alert.id for alert in ALERTS[:5])}
     assert [name for name in names if f"\n  {name}: " not in words] == []

@@ -1,5 +1,6 @@
 """Records go through the service on a hand-turned clock, and its scrapes into promtool."""
 
+import itertools
 import json
 import random
 import re
@@ -7,7 +8,9 @@ from collections import defaultdict
 
 import yaml
 
+from consumer.web import api
 from consumer.web.metrics import ScrapeRenderer
+from tests.integration.alerts.stories import records
 from tests.support.deploy_files import RULE_FILES
 from tests.support.memory_kafka.cluster import NOON, MemoryCluster
 from tests.support.memory_kafka.service import Node
@@ -15,6 +18,8 @@ from tests.support.rig.prometheus import promtool
 
 STEP = 30
 """Seconds between scrapes."""
+LEARNT = 21 * 60
+"""These seconds of traffic are enough to know what is usual."""
 _TURN = 15
 """A turn's records share one timestamp. The time that a test takes goes by its panes."""
 _STEPS_IN_A_TURN = 2
@@ -33,6 +38,27 @@ class Copy:
         self.node = Node(cluster, yaml.safe_load(text) | {"kafka": kafka, "state": state}).start()
         self._renderer = ScrapeRenderer(self.node.published, lambda: cluster.clock.now)
         self.scrapes = []
+
+    def restart(self):
+        self.node.kill()
+        self._renderer = ScrapeRenderer(
+            self.node.start().published, lambda: self.node.cluster.clock.now
+        )
+
+    def catch_up(self):
+        """Reads all that there is, and shows it."""
+        clock = self.node.cluster.clock
+        for turn in itertools.count():
+            before = self.node.published.snapshot
+            self.node.runner.step()
+            windows = self.node.published.snapshot.windows
+            is_new = self.node.published.snapshot is not before and windows
+            if is_new and all(clock.now - view.span.whole_until < 20_000 for view in windows):
+                return
+            clock.sleep(0.005 * min(turn, 4))
+
+    def alerts(self):
+        return api.alerts(self.node.published, {}, self.node.cluster.clock.now)
 
     def scrape(self):
         _, parts = self._renderer.render()
@@ -63,6 +89,18 @@ class Replay:
         }
         self._test({"promql_expr_test": [check]})
 
+    def fired(self):
+        """The labels of each alert that fires, which promtool prints if told to expect none."""
+        end = f"{STEP * (len(self.scrapes[0]) - 1)}s"
+        check = {"expr": 'max_over_time(ALERTS{alertstate="firing"}[1d])', "eval_time": end}
+        try:
+            self._test({"promql_expr_test": [check]})
+        except AssertionError as error:
+            series = re.findall(r'\{(alertname=.*?")\} 1', str(error).split("got:")[1])
+            assert series, error
+            return [dict(re.findall(r'(\w+)="((?:\\.|[^"\\])*)"', each)) for each in series]
+        return []
+
     def last_alerts(self, name):
         """The labels and annotations that promtool prints when it is told to expect none."""
         end = f"{STEP * (len(self.scrapes[0]) - 1)}s"
@@ -76,7 +114,7 @@ class Replay:
         inputs = [_series(f"copy-{n}", scrapes) for n, scrapes in enumerate(self.scrapes)]
         tests = [
             {"interval": f"{STEP}s", "input_series": series, **checks}
-            for series in (inputs[0], inputs[0] + inputs[1])
+            for series in itertools.accumulate(inputs)
         ]
         rules = {"rule_files": list(map(str, RULE_FILES)), "evaluation_interval": f"{STEP}s"}
         path = self._folder / "replay.yml"
@@ -107,11 +145,12 @@ def replay(folder, text, traffic, *, partitions=3, minutes=7, earlier=0, meddle=
 
     produce(-earlier, 0)
     copies = [Copy(cluster, text, folder / name) for name in "ab"]
+    steps = _STEPS_IN_A_TURN + sum(cluster.end_offsets("t").values()) // 1000
     for second in range(0, 60 * minutes, _TURN):
         if meddle:
             meddle(second, cluster)
         for copy in copies:
-            for _ in range(_STEPS_IN_A_TURN):
+            for _ in range(_STEPS_IN_A_TURN if second else steps):
                 copy.node.runner.step()
             if second % STEP == 0:
                 copy.scrape()
@@ -120,6 +159,47 @@ def replay(folder, text, traffic, *, partitions=3, minutes=7, earlier=0, meddle=
     for copy in copies:
         copy.node.kill()
     return Replay(folder, [copy.scrapes for copy in copies])
+
+
+class Play:
+    """Stories go through one instance. Times are in minutes from the start of their incidents."""
+
+    def __init__(self, folder, stories, since):
+        self.cluster, self._folder, self._stories = MemoryCluster(), folder, stories
+        for story in stories:
+            self.cluster.create_topic(story.partitions, name=story.topic)
+        self._reached = since
+        self.copy = None
+
+    def produce(self, until):
+        begins = NOON // 1000
+        for story in self._stories:
+            seconds = (begins + round(60 * minute) for minute in (self._reached, until))
+            self.cluster.produce(story.topic, records(story, *seconds, begins))
+        clock = self.cluster.clock
+        if self.copy is None:
+            clock.started = NOON + round(until * 60_000)
+        clock.elapsed = max(clock.elapsed, NOON + round(until * 60_000) - clock.started)
+        self._reached = until
+        return self
+
+    def start(self, text):
+        self.copy = Copy(self.cluster, text, self._folder / "state")
+        self.copy.catch_up()
+        return self
+
+    def run(self, until, every=1):
+        """Goes on to this minute, and scrapes every so many minutes."""
+        while self._reached < until:
+            self.produce(min(until, self._reached + every))
+            self.copy.catch_up()
+            self.copy.scrape()
+        return self
+
+    def fired(self):
+        """The labels of the alerts that Prometheus raises on the scrapes since the last call."""
+        scrapes, self.copy.scrapes = self.copy.scrapes, []
+        return Replay(self._folder, [scrapes]).fired()
 
 
 _READ_BY_RULES = re.compile(

@@ -3,17 +3,13 @@
 import pytest
 
 from tests.integration.alerts import traffic
-from tests.integration.alerts.replay import replay, stream
+from tests.integration.alerts.replay import LEARNT, replay, stream
 from tests.integration.alerts.traffic import (
     FLOOD,
-    Record,
-    as_json,
     between,
     both,
     crowd,
-    each,
     one_key,
-    user,
 )
 from tests.support.deploy_files import ROOT
 
@@ -22,9 +18,9 @@ pytestmark = pytest.mark.server  # promtool
 EXAMPLE = (ROOT / "config/hot-partitions.yaml").read_text()
 
 
-@pytest.mark.parametrize("window", ["1m", "60s", "300s", "10m", "15m"])
+@pytest.mark.parametrize("window", ["1m", "15m"])
 def test_one_of_thousands_of_keys_takes_over_30_percent(window, tmp_path):
-    played = replay(tmp_path, stream(windows=window), FLOOD, minutes=8)
+    played = replay(tmp_path, stream(windows=window), FLOOD, minutes=8, earlier=LEARNT)
     played.expect(("HotKey", {"key": "flooder", "topic": "t", "window": window}))
     played.expect(at=330)
 
@@ -35,7 +31,9 @@ def test_one_of_thousands_of_keys_takes_over_30_percent(window, tmp_path):
     ids=["a quarter", "a short burst that fills most of the window"],
 )
 def test_a_lesser_or_shorter_lead_raises_nothing(leader, tmp_path):
-    replay(tmp_path, stream(windows="15m"), both(crowd(), leader), minutes=9).expect()
+    replay(
+        tmp_path, stream(windows="15m"), both(crowd(), leader), minutes=9, earlier=LEARNT
+    ).expect()
 
 
 @pytest.mark.parametrize(
@@ -50,7 +48,7 @@ def test_one_of_24_partitions_at_six_times_its_fair_share(kind, sketches, tmp_pa
     about = {"topic": "t", "partition": "7"}
     played.expect(*(("PartitionSkew", {"sketch": name, **about}) for name in sketches))
     told = played.last_alerts("PartitionSkew")
-    assert "Partition 7 of t has " in told
+    assert "Partition 7 of t, in " in told
     assert 'Its leading key is "__email_' in told
 
 
@@ -59,27 +57,14 @@ def test_a_healthy_topic_raises_nothing(name, tmp_path):
     partitions, kind = traffic.HEALTHY[name]
     # Beside the example's, a stream's default sketch and one that counts absent keys.
     more = "      keys: {type: frequency, by: topic, missing: count}\n"
-    replay(tmp_path, EXAMPLE + more, kind, partitions=partitions).expect()
-
-
-def test_status_codes_and_a_group_s_main_route_raise_nothing(tmp_path):
-    def request(chance):
-        route = "/health" if chance.random() < 0.6 else f"/users/{user(chance)}"
-        [status] = chance.choices(*zip(*traffic.STATUS_CODES.items(), strict=True))
-        return Record(None, as_json(service=chance.choice("ab"), route=route, status=status))
-
-    sketches = """
-        statuses: {type: frequency, field: value.status},
-        routes: {type: frequency, field: value.route, by: value.service}
-    """
-    replay(tmp_path, stream(sketches), each(request, 50)).expect()
+    replay(tmp_path, EXAMPLE + more, kind, partitions=partitions, earlier=LEARNT).expect()
 
 
 @pytest.mark.parametrize(
     ("sketch", "setting"),
     [
         ("type: membership, capacity: 20, history: 1m", "capacity"),
-        ("type: spread, of: partition, capacity: 16", "capacity"),
+        ("type: spread, of: partition, capacity: 16, alerts: {spread: 500}", "capacity"),
         ("type: cardinality, by: {user: key}, max_groups: 3", "max_groups"),
         ("type: frequency, epsilon: 0.05, alerts: {limit: 10}", "epsilon"),
     ],

@@ -16,15 +16,19 @@ def read(settings):
 @pytest.mark.parametrize(
     ("settings", "names"),
     [
-        ("type: frequency", "HotKey OverCapacity"),
-        ("type: frequency, baseline: 6h", "HotKey KeySpike OverCapacity"),
+        ("type: frequency", "HotKey KeySpike FieldMissing OverCapacity"),
+        ("type: frequency, where: {value.a: 1}", "HotKey KeySpike OverCapacity"),
         ("type: frequency, field: partition", "PartitionSkew OverCapacity"),
-        ("type: frequency, alerts: {share: false, limit: 5}", "OverLimit OverCapacity"),
+        (
+            "type: frequency, alerts: {share: false, spike: false, missing: false, limit: 5}",
+            "OverLimit OverCapacity",
+        ),
         ("type: frequency, windows: day", "OverCapacity"),
         ("type: frequency, alerts: false", "none"),
-        ("type: spread, of: value", "Scanner OverCapacity"),
-        ("type: cardinality", "DistinctSurge DistinctCollapse"),
-        ("type: duplicates", "none"),
+        ("type: spread, of: value", "Scanner FieldMissing OverCapacity"),
+        ("type: cardinality", "DistinctSurge DistinctCollapse FieldMissing"),
+        ("type: duplicates, alerts: {limit: 5%}", "DuplicateRise FieldMissing OverLimit"),
+        ("type: quantile, field: size", "QuantileRise"),
     ],
 )
 def test_check_lists_what_a_sketch_can_raise(settings, names):
@@ -39,7 +43,8 @@ def test_the_shortest_window_is_judged_and_a_spike_brings_its_baseline():
 
 @pytest.mark.parametrize("text", ["4", "25%", "0.25"])
 def test_a_collapse_is_a_factor_or_what_is_left(text):
-    assert read(f"type: cardinality, alerts: {{collapse: {text}}}").alerts.collapse == 4
+    lines = alert_lines(read(f"type: cardinality, alerts: {{collapse: {text}}}"))
+    assert "DistinctCollapse, at 1/4 times the usual" in lines[1]
 
 
 @pytest.mark.parametrize(
@@ -49,7 +54,7 @@ def test_a_collapse_is_a_factor_or_what_is_left(text):
         ("type: frequency, alerts: {share: 50}", "a share from"),
         ("type: frequency, alerts: {spike: 1}", "a factor above 1"),
         ("type: frequency, alerts: {shar: 5%}", 'Did you mean "share"'),
-        ("type: frequency, alerts: {surge: 2}", "share, skew, limit or spike for a frequency"),
+        ("type: frequency, alerts: {surge: 2}", "missing or limit for a frequency"),
         ("type: frequency, alerts: {skew: 2}", "`field: partition` and `by: topic`"),
         ("type: frequency, alerts: {limit: {acme: 5}}", "a default, or some keys"),
         ("type: frequency, alerts: {limit: {keys: {ann@example.org: x}}}", "limit.keys: found"),

@@ -1,11 +1,10 @@
 """What the file says under `alerts`, from real records to the alert."""
 
-import json
 import shlex
 
 import pytest
 
-from tests.integration.alerts.replay import replay, stream
+from tests.integration.alerts.replay import LEARNT, replay, stream
 from tests.integration.alerts.traffic import (
     FLOOD,
     Record,
@@ -32,14 +31,16 @@ def sketch(settings, windows="1m, 5m"):
     ("alerts", "traffic", "hot"),
     [
         ("false", FLOOD, None),
-        ("{share: 50%}", FLOOD, None),
+        ("{share: 50%, spike: false}", FLOOD, None),
         ("{ignore: flooder}", FLOOD, None),
         ("{share: 50%}", TENANTS, "acme"),
+        ("{share: 50%, window: 5m}", TENANTS, "acme"),
         ("{share: 50%, floor: 2000}", TENANTS, None),
     ],
 )
 def test_share(alerts, traffic, hot, tmp_path):
-    played = replay(tmp_path, sketch(f"type: frequency, alerts: {alerts}"), traffic, minutes=8)
+    text, earlier = sketch(f"type: frequency, alerts: {alerts}"), LEARNT * (traffic is FLOOD)
+    played = replay(tmp_path, text, traffic, minutes=8, earlier=earlier)
     played.expect(*[("HotKey", {"key": hot})] * bool(hot))
 
 
@@ -59,7 +60,7 @@ def test_a_limit_finds_its_key_under_a_mask_and_past_many_heavier_ones(tmp_path)
     settings = "type: frequency, alerts: {limit: {keys: {ann@example.org: 50}}}"
     traffic = both(*heavier, one_key("ann@example.org", 1))
     told = replay(tmp_path, sketch(settings), traffic, minutes=3).last_alerts("OverLimit")
-    assert " in 1m, over its limit of 50." in told
+    assert " in 1m, over its limit of 50, since 2026-06-01T12:0" in told
     assert "@" not in told
 
 
@@ -67,7 +68,7 @@ def test_a_limit_finds_its_key_under_a_mask_and_past_many_heavier_ones(tmp_path)
 def test_spike(alerts, fires, tmp_path):
     traffic = both(crowd(), one_key("acme", 1), between(180, 999, one_key("acme", 7)))
     settings = f"type: frequency, baseline: 1h, alerts: {alerts}"
-    # The topic was empty before, so the baseline is low, and only the floor tells the two apart.
+    # The topic was empty before, so the baseline is low, and what is usual is not known yet.
     replay(tmp_path, sketch(settings), traffic).expect(*[("KeySpike", {"key": "acme"})] * fires)
 
 
@@ -89,12 +90,12 @@ def test_surge_and_collapse_with_a_label_named_namespace(tmp_path):
     def of(namespace, rate):
         return crowd(rate, value=as_json(namespace=namespace))
 
-    before = between(0, 42 * 60, both(of("grows", 1), of("ends", 1)))
-    traffic = both(of("steady", 1), before, between(42 * 60, 9999, of("grows", 3)))
+    before = between(-9999, 60, both(of("grows", 1), of("ends", 1)))
+    traffic = both(of("steady", 1), before, between(60, 9999, of("grows", 3)))
     settings = (
         "type: cardinality, by: value.namespace, alerts: {surge: 2, collapse: 50%, floor: 40}"
     )
-    replay(tmp_path, sketch(settings, "1m"), traffic, minutes=55).expect(
+    replay(tmp_path, sketch(settings, "1m"), traffic, minutes=8, earlier=LEARNT).expect(
         ("DistinctSurge", {"exported_namespace": "grows"}),
         ("DistinctCollapse", {"exported_namespace": "ends"}),
     )
@@ -103,24 +104,43 @@ def test_surge_and_collapse_with_a_label_named_namespace(tmp_path):
 def test_groups_stay_apart_whatever_their_labels_are_called_and_the_summary_names_them(tmp_path):
     key = 'it\'s $(x) "y"'
     values = [as_json(severity=severity, service="pay") for severity in ("info", "error")]
-    traffic = both(*(both(crowd(value=v), one_key(key, 15, value=v)) for v in values))
+    traffic = both(
+        *(both(crowd(5, value=v), between(0, 999, one_key(key, 5, value=v))) for v in values)
+    )
     played = replay(
-        tmp_path, sketch("type: frequency, by: [value.severity, value.service]"), traffic
+        tmp_path,
+        sketch("type: frequency, by: [value.severity, value.service]"),
+        traffic,
+        earlier=LEARNT,
     )
     labels = {"severity": "critical", "service": "pay"}
     played.expect(*(("HotKey", {"exported_severity": s, **labels}) for s in ("info", "error")))
     told = played.last_alerts("HotKey")
     assert (
-        f"Key {json.dumps(key)} holds at least 37.5% of s/x (service=pay, severity=error)." in told
-    )
+        f'Key "{key}" of s/x (service=pay, severity=error) holds at least 50%, against a usual '
+    ) in told
+    assert " or less, since 2026-06-01T12:00Z." in told
     command = told.partition('explain="')[2].partition('", runbook_url')[0]
-    assert shlex.split(command)[4:] == [
-        "--stream",
-        "s",
-        "--sketch",
-        "x",
-        "--key",
-        key,
-        "--since",
-        "15m",
-    ]
+    expected = "--stream s --sketch x --key KEY --where service=pay --where severity=error"
+    times = ["--since", "2026-06-01T12:00Z", "--until", "2026-06-01T12:06Z"]
+    assert shlex.split(command)[2:] == [key if w == "KEY" else w for w in expected.split()] + times
+
+
+@pytest.mark.parametrize(
+    ("settings", "low", "high"),
+    [
+        ("type: quantile, field: value.ms", 500, 2000),
+        ("type: cardinality", 200, 2000),
+        ("type: membership, history: 1m", 100, 2000),
+        ("type: duplicates, field: value.ms", "5%", "99%"),
+        ("type: spread, field: partition, of: key", 50, 2000),
+    ],
+)
+def test_a_limit_holds_on_every_type(settings, low, high, tmp_path):
+    traffic = each(lambda chance: Record(user(chance), as_json(ms=chance.randrange(1000))), 5)
+    sketches = ", ".join(
+        f"{name}: {{{settings}, alerts: {{limit: {limit}}}}}"
+        for name, limit in {"low": low, "high": high}.items()
+    )
+    played = replay(tmp_path, stream(sketches), traffic, partitions=1, minutes=3, earlier=180)
+    played.expect(("OverLimit", {"sketch": "low"}))

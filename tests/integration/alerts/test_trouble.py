@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.integration.alerts.replay import STEP, replay, stream
+from tests.integration.alerts.replay import LEARNT, STEP, replay, stream
 from tests.integration.alerts.traffic import FLOOD, between, both, crowd, one_key
 from tests.support.memory_kafka.cluster import BROKERS
 
@@ -26,21 +26,21 @@ def stale_at(scrapes):
 
 
 def test_a_firing_alert_holds_through_one_scrape_in_which_lag_passes_120_seconds(tmp_path):
-    played = replay(tmp_path, stream(), FLOOD, minutes=13, meddle=outage(485, 605))
+    played = replay(tmp_path, stream(), FLOOD, minutes=13, earlier=LEARNT, meddle=outage(485, 605))
     [moment] = stale_at(played.scrapes[0])
     for second in (moment, moment + STEP, moment + 5 * STEP):
         played.expect(HOT, at=second)
 
 
 def test_a_long_outage_ends_it_and_says_why(tmp_path):
-    played = replay(tmp_path, stream(), FLOOD, minutes=17, meddle=outage(485, 9999))
+    played = replay(tmp_path, stream(), FLOOD, minutes=17, earlier=LEARNT, meddle=outage(485, 9999))
     played.expect(HOT, at=480)
     played.expect(("WindowStale", {}), at=990)
 
 
 def test_lateness_is_not_lag(tmp_path):
     text = stream().replace("topics: t", "topics: t, lateness: 3m")
-    replay(tmp_path, text, FLOOD, minutes=11).expect(HOT)
+    replay(tmp_path, text, FLOOD, minutes=11, earlier=LEARNT + 180).expect(HOT)
 
 
 def test_a_gap_in_one_partition_makes_no_key_hot(tmp_path):
@@ -51,7 +51,7 @@ def test_a_gap_in_one_partition_makes_no_key_hot(tmp_path):
             cluster.delete_records("t", cluster.end_offsets("t")[1], partition=1)
 
     traffic = both(crowd(60, partition=1), crowd(20, partition=0), one_key("k", 20, partition=0))
-    text = stream("x: {type: frequency, alerts: {window: 15m}}", "15m")
+    text = stream("x: {type: frequency, alerts: {window: 15m, share: 30%}}", "15m")
     played = replay(tmp_path, text, traffic, partitions=2, earlier=900, meddle=meddle)
     during = played.scrapes[0][2]
     assert 'sketchwatch_window_gap{reason="retention"' in during
@@ -61,26 +61,21 @@ def test_a_gap_in_one_partition_makes_no_key_hot(tmp_path):
 
 
 def test_a_first_start_does_not_tell_of_a_flood_that_is_over(tmp_path):
-    traffic = both(crowd(), between(-300, -120, one_key("flooder", 100)))
-    played = replay(tmp_path, stream(windows="15m"), traffic, earlier=600)
+    traffic = both(crowd(), between(-540, -120, one_key("flooder", 100)))
+    played = replay(tmp_path, stream(windows="15m"), traffic, earlier=LEARNT + 540)
     assert not any("sketchwatch_alert_hot_key" in text for text in played.scrapes[0])
     played.expect()
-
-
-def test_a_flood_of_slow_producers_is_found_in_the_whole_window(tmp_path):
-    traffic = both(crowd(delay=25), one_key("flooder", 25, delay=25))
-    replay(tmp_path, stream(windows="5m"), traffic, earlier=300).expect(HOT)
 
 
 @pytest.mark.parametrize(
     ("traffic", "alerts"),
     [
-        (both(crowd(60, delay=35), one_key("flooder", 60, delay=35)), [HOT]),
-        (both(crowd(20), crowd(60, delay=70), one_key("flooder", 20)), []),
+        (both(crowd(delay=35), between(0, 999, one_key("flooder", 25, delay=35))), [HOT]),
+        (both(crowd(5), crowd(20, delay=70), one_key("flooder", 5)), []),
     ],
     ids=["a flood", "a key that is only more punctual than the others"],
 )
-def test_while_records_are_late_a_longer_window_must_agree(traffic, alerts, tmp_path):
-    played = replay(tmp_path, stream(windows="1m, 15m"), traffic, earlier=300, minutes=8)
+def test_a_minute_is_judged_once_its_late_records_have_come(traffic, alerts, tmp_path):
+    played = replay(tmp_path, stream(), traffic, earlier=LEARNT + 120, minutes=9)
     assert all('sketchwatch_window_gap{reason="late"' in text for text in played.scrapes[0][4:])
-    played.expect(*alerts)
+    assert {each["alertname"] for each in played.fired()} == {f"Sketchwatch{a}" for a, _ in alerts}

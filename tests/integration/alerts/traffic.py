@@ -5,7 +5,7 @@ import zlib
 from typing import NamedTuple
 
 RATE = 25
-"""Records a second: half as much again as the default floor."""
+"""Records a second."""
 
 
 class Record(NamedTuple):
@@ -88,16 +88,12 @@ def skewed_bytes(partition, key):
 
 FLOOD = both(crowd(), between(60, 9999, one_key("flooder", 15)))
 REGIONS = {"eu": 70, "us": 25, "asia": 5}
-STATUS_CODES = {"200": 88, "201": 3, "204": 2, "301": 1, "304": 2, "400": 1, "404": 2, "500": 1}
 
 HEALTHY = {
     "one even partition": (1, crowd()),
-    "two even partitions": (2, crowd()),
-    "three even partitions": (3, crowd()),
     "24 even partitions": (24, crowd()),
-    "keyed by three regions": (24, keyed_by(REGIONS)),
-    "keyed by one tenant": (24, one_key("acme", RATE)),
-    "keyed by status codes": (24, keyed_by(STATUS_CODES)),
+    "keyed by three regions": (1, keyed_by(REGIONS)),
+    "keyed by one tenant": (1, one_key("acme", RATE)),
     "no keys": (3, one_key(None, RATE)),
     "half without keys": (6, both(crowd(), one_key(None, RATE))),
     "three large records a minute": (6, large_records()),

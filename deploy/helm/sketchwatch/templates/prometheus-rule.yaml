@@ -1,6 +1,8 @@
 {{- if .Values.prometheusRule.enabled }}
 {{- $settings := .Values.prometheusRule }}
-{{- $docs := $settings.docsUrl | default "docs" | trimSuffix "/" }}
+{{- $link := `{{ or $externalLabels.runbook "docs/runbook.md" }}` }}
+{{- $runbook := $link }}
+{{- with $settings.docsUrl }}{{ $runbook = printf "%s/runbook.md" (trimSuffix "/" .) }}{{ end }}
 {{- $unknown := $settings.disabled }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -11,7 +13,7 @@ metadata:
 spec:
   groups:
   {{- range $path, $_ := .Files.Glob "prometheus/*.rules.yml" }}
-    {{- $text := $.Files.Get $path | replace "runbook_url: docs/" (printf "runbook_url: %s/" $docs) }}
+    {{- $text := $.Files.Get $path | replace $link $runbook }}
     {{- range $group := (fromYaml $text).groups }}
       {{- $rules := list }}
       {{- range $rule := $group.rules }}

@@ -1,0 +1,247 @@
+"""With no setting, what is unusual raises an alert, and what is steady or scheduled does not."""
+
+import math
+import random
+
+import pytest
+
+from tests.integration.alerts.replay import Play
+from tests.integration.alerts.stories import Story
+from tests.support.memory_kafka.cluster import NOON
+
+pytestmark = pytest.mark.server  # promtool
+
+FILE = """
+streams:
+  s:
+    topics: ["^.*"]
+    windows: [1m]
+    sketches:
+      keys: {type: frequency, by: topic}
+      networks: {type: frequency, field: value.ip, prefix: 24, by: topic}
+      users: {type: cardinality, field: value.user, by: topic}
+      ids: {type: duplicates, field: value.id, by: topic}
+      scanners: {type: spread, field: value.ip, of: value.path, by: topic}
+      ms: {type: quantile, field: value.ms, by: [topic, value.route]}
+      partitions: {type: frequency, field: partition, by: topic}
+"""
+NOON_MINUTE = NOON // 60_000
+chance = random.Random(1)
+pick = chance.randrange
+
+
+def request(**changes):
+    """A record of one of thousands of users, with these members changed."""
+    value = {
+        "key": f"key-{pick(5000)}",
+        "partition": None,
+        "user": pick(5000),
+        "ip": f"10.{pick(250)}.{pick(250)}.1",
+        "id": chance.getrandbits(50),
+        "path": pick(20),
+        "route": chance.choice("ab"),
+        "ms": 40 * chance.lognormvariate(0, 0.5),
+    } | changes
+    return value.pop("key"), value, value.pop("partition")
+
+
+def story(topic, share=0.0, then=None, make=request, other=request, rate=4, partitions=1):
+    """This share of the records comes from `make`. With `then`, the incident changes the share."""
+
+    def record(t, since):
+        is_made = chance.random() < (share if since is None or then is None else then)
+        return make() if is_made else other()
+
+    return Story(topic, partitions, "", then is not None, _at(rate), record)
+
+
+def _at(rate):
+    return rate if callable(rate) else lambda t, since: rate
+
+
+def changing(before, after):
+    return lambda t, since: before if since is None else after
+
+
+def leader():
+    return request(key="leader")
+
+
+def tenant():
+    return request(key=f"tenant-{pick(39)}")
+
+
+def wide(ip):
+    return request(ip=ip, path=pick(10**6))
+
+
+def slow_route():
+    return request(route="b", ms=400 * chance.lognormvariate(0, 0.5))
+
+
+def on_partitions(topic, count, share, *busy):
+    return story(
+        topic,
+        share,
+        None,
+        lambda: request(partition=chance.choice(busy)),
+        rate=10,
+        partitions=count,
+    )
+
+
+def users(count):
+    return lambda: request(user=pick(count))
+
+
+HOT = ("HotKey", "keys", "leader")
+ROWS = [
+    (story("little-to-35", 0.001, 0.35, leader, rate=8), [HOT]),
+    (story("3-to-80-among-40", 0.03, 0.8, leader, tenant), [HOT]),
+    (story("30-to-88", 0.3, 0.88, leader), [HOT]),
+    (story("to-100", 0.5, 1, leader), [HOT]),
+    (story("spike", 0.001, 0.15, leader, rate=10), [("KeySpike", "keys", "leader")]),
+    (
+        story("network", 0, 0.5, lambda: request(ip=f"203.0.113.{pick(250)}")),
+        [("HotKey", "networks", "203.0.113.0/24")],
+    ),
+    (story("null-keys", 0, 0.7, lambda: request(key=None)), [("FieldMissing", "keys", None)]),
+    (
+        story("renamed", 0, 1, lambda: request(user=None, userId=1)),
+        [("FieldMissing", "users", None), ("DistinctCollapse", "users", None)],
+    ),
+    (
+        story("most-stops", make=users(50), share=1, rate=changing(5, 1)),
+        [("VolumeDrop", None, None)],
+    ),
+    (
+        story("all-stops", make=users(50), share=1, rate=changing(4, 0)),
+        [("VolumeDrop", None, None)],
+    ),
+    (story("slow-route", 0, 0.3, slow_route), [("QuantileRise", "ms", None)]),
+    (story("resent", 0, 0.3, lambda: request(id=pick(5))), [("DuplicateRise", "ids", None)]),
+    (
+        story(
+            "scanner",
+            0,
+            0.09,
+            lambda: wide("192.0.2.9"),
+            lambda: wide(f"10.0.{n}.1") if (n := pick(7)) < 2 else request(),
+            rate=25,
+        ),
+        [("Scanner", "scanners", "192.0.2.9")],
+    ),
+    (story("triple", 0, 1, users(300), users(100), rate=15), [("DistinctSurge", "users", None)]),
+    (story("collapse", 0, 1, users(20)), [("DistinctCollapse", "users", None)]),
+    (on_partitions("1-of-6", 6, 1, 4), [("PartitionSkew", "partitions", "4")]),
+    (on_partitions("2-of-12", 12, 1, 0, 9), [("PartitionSkew", "partitions", n) for n in "09"]),
+    (on_partitions("85-on-1-of-3", 3, 0.775, 1), [("PartitionSkew", "partitions", "1")]),
+    (story("steady-leader", 0.45, None, leader, partitions=3), []),
+    (story("steady-nulls", 0.4, None, lambda: request(key=None, user=None)), []),
+    (story("steady-resends", 0.2, None, lambda: request(id=pick(5))), []),
+    (story("steady-slow-route", 0.3, None, slow_route), []),
+    (story("batches", 0.9, None, leader, rate=lambda t, since: 15 * (t % 240 < 40)), []),
+    (story("ramp", rate=lambda t, since: 2 + (since or 0) / 60), []),
+    (story("new-topic", 0.6, None, leader, rate=changing(0, 4)), []),
+    (
+        Story(
+            "sessions",
+            1,
+            "",
+            False,
+            _at(4),
+            lambda t, since: request(key=str(t // 420)) if pick(2) else request(),
+        ),
+        [],
+    ),
+]
+
+
+def named(alerts, topic):
+    return sorted(
+        (
+            (
+                a["alertname"].removeprefix("Sketchwatch"),
+                a.get("sketch"),
+                a.get("key", a.get("partition")),
+            )
+            for a in alerts
+            if a.get("topic") == topic
+        ),
+        key=str,
+    )
+
+
+@pytest.fixture(scope="module")
+def fired(tmp_path_factory):
+    play = Play(tmp_path_factory.mktemp("usual"), [story for story, _ in ROWS], since=-22)
+    alerts = play.produce(0).start(FILE).run(8).fired()
+    play.copy.node.kill()
+    assert all("topic" in alert for alert in alerts)
+    return alerts
+
+
+@pytest.mark.parametrize(("told", "expected"), ROWS, ids=[story.topic for story, _ in ROWS])
+def test_a_story_raises_its_alerts_and_no_others(told, expected, fired):
+    assert named(fired, told.topic) == sorted(expected, key=str)
+    own = [alert for alert in fired if alert["topic"] == told.topic]
+    assert len({alert["incident"] for alert in own}) <= 1
+    for alert in own:
+        assert (alert["severity"] == "critical") == (alert["alertname"] == "SketchwatchHotKey")
+
+
+KEYS = "streams: {s: {topics: t, windows: [1m], sketches: {keys: {type: frequency}}}}"
+
+
+def flooded(is_on, rate=2):
+    """A topic of which `leader` takes 80% while `is_on(minute)`."""
+
+    def minute(t):
+        return t / 60 - NOON_MINUTE
+
+    def record(t, since):
+        return "leader" if is_on(minute(t)) and pick(5) else f"key-{pick(5000)}", None, None
+
+    return [Story("t", 1, "", True, _at(rate), record)]
+
+
+def test_a_nightly_job_is_usual_from_its_second_night_but_not_at_another_hour(tmp_path):
+    def wave(t, since):
+        return 1.2 - 0.7 * math.cos(t / 86400 * math.tau) if abs(t / 60 % 1440 - 760) > 70 else 2.5
+
+    stories = flooded(lambda m: 0 <= m % 1440 < 15 or m >= 1440 + 60, wave)
+    play = Play(tmp_path, stories, since=-30).produce(0).start(KEYS)
+    assert named(play.run(8).fired(), "t") == [HOT]
+    play.run(1440 - 5, every=50).copy.restart()
+    play.copy.scrapes.clear()
+    assert play.run(1440 + 25).fired() == []
+    assert named(play.run(1440 + 60, every=35).run(1440 + 67).fired(), "t") == [HOT]
+
+
+def test_a_job_that_came_twice_on_its_schedule_is_usual(tmp_path):
+    play = Play(tmp_path, flooded(lambda m: m % 20 < 7), since=-55).produce(0).start(KEYS)
+    assert play.run(8).fired() == []
+
+
+def test_an_incident_does_not_become_usual_nor_does_one_before_it(tmp_path):
+    play = Play(tmp_path, flooded(lambda m: -25 <= m < -10 or m >= 0), since=-59)
+    play.produce(0).start(KEYS).run(20, every=5)
+    [alert] = play.copy.alerts()["alerts"]
+    assert (alert["name"], alert["firing"]) == ("SketchwatchHotKey", True)
+    assert alert["usual"] < 0.05 < 0.7 < alert["value"]
+    assert alert["since"] == NOON_MINUTE * 60
+
+
+def test_a_restart_does_not_begin_the_five_minutes_again(tmp_path):
+    play = Play(tmp_path, flooded(lambda m: m >= 0, 4), since=-25).produce(0).start(KEYS).run(3.5)
+    hot = [each for each in play.copy.alerts()["alerts"] if each["alert"] == "hot_key"]
+    assert [each["firing"] for each in hot] == [False]
+    play.copy.restart()
+    assert HOT in named(play.run(5.5).fired(), "t")
+
+
+def test_a_new_topic_is_learning_for_twenty_minutes(tmp_path):
+    play = Play(tmp_path, flooded(lambda m: False), since=-12).produce(0).start(KEYS)
+    learning = {"stream": "s", "sketch": "keys", "groups": 1, "minutes_left": 8}
+    assert learning in play.copy.alerts()["learning"]
+    assert play.run(9, every=9).copy.alerts() == {"alerts": [], "learning": []}
