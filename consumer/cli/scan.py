@@ -155,8 +155,9 @@ def _csv_header(file: InputFile, stream: StreamSpec) -> CsvHeader:
     found = file.csv_header(stream.delimiter)
     names = found.columns if found else ()
     lacking = min(wanted.difference(names), default="")
+    what = f"no header with a column {lacking!r}" if lacking else "no header"
     remedy = did_you_mean(lacking, names) or "If it has no header at all, give --columns."
-    raise UsageError(printable(f"{file.name}: found no header with a column {lacking!r}. {remedy}"))
+    raise UsageError(printable(f"{file.name}: found {what}. {remedy}"))
 
 
 def _scan_dumps(

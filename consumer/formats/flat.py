@@ -75,11 +75,9 @@ class CsvDecoder(_FlatDecoder):
         self._row = row_pattern(self._delimiter, len(spec.columns))
         self._no_records = pa.array([None, "", self._delimiter.join(spec.columns)], pa.binary())
         used = {path[0] for path in spec.paths if path}
-        self._wanted = {
-            str(at): name
-            for at, name in enumerate(spec.columns)
-            if name in used or (name and () in spec.paths) or not at
-        }
+        # A file's header may repeat a name. Arrow needs one column even if no field uses any.
+        names = [name for name in spec.columns if name in used or () in spec.paths]
+        self._wanted = {str(spec.columns.index(name)): name for name in names or spec.columns[:1]}
 
     def decode(self, payloads: Payloads, batch: Batch) -> Column:
         if not self._columns:

@@ -54,6 +54,11 @@ def test_a_mark_that_may_separate_thousands_is_named(scan, cells, doubtful):
     assert err.partition(" is read as")[0] == (f"0.txt: {doubtful}" if doubtful else "")
 
 
+def test_a_header_may_repeat_a_name_that_no_field_uses(scan):
+    _, document, _ = scan("a,b,b\nx,1,2\n", flags=("--format", "csv", "--field", "value"))
+    assert counts(document) == {'{"a":"x","b":"1"}': 1}
+
+
 def test_each_file_has_its_own_header(scan):
     _, document, _ = scan("user name,a\nann,1\n", "a;b;user name\n1;2;ann\n")
     assert counts(document) == {"ann": 2}
