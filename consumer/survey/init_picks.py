@@ -32,7 +32,7 @@ from consumer.survey.text_logs import UNNAMED
 
 _ALWAYS, _OFTEN, _NEARLY_ALL = 0.995, 0.5, 0.9
 _MOST_ACTORS = 4
-_ENOUGH_KEYS = 2
+_ENOUGH_KEYS = 3
 """Fields that are not known to name an actor are counted only until there are this many keys."""
 _LEAST_KEYS = 10
 _MOST_ROUTES = 100
@@ -50,6 +50,10 @@ _ROUTE = ending_in(
 _REFERRER = re.compile("refer|origin|redirect")
 _SAMPLING = ending_in("sampl(?:e|ing|er)_?(?:rate|interval|ratio)")
 _MAY_BE_MINUS_ONE = re.compile("processing_time$")  # AWS's load balancers, if no target answers
+_STATUS = ending_in(
+    "status|(?:status|response|http|result)_?code|^code|result|outcome|level|severity(?:_text)?"
+)
+_FAILURE, _SUCCESS = "(?i)^err|error|fail|fatal|^crit", "^(?:ok|info|succe.*)$"
 _CODE = ending_in("version|status|code|port|attempt|count|partition")
 _NO_KEYS = (_EVENT_ID, _OF_ONE_TRACE, _ROUTE, _CODE, DURATION, SIZE, AMOUNT)
 # In both lists, the most telling word comes first.
@@ -93,7 +97,8 @@ class Chooser:
         self._count_networks_and_scanners(keys, route)
         if route and route not in self._twins:
             self._count(route, "Which routes are asked for most?")
-        if outcome := self._outcome(keys, route):
+        status = self._count_errors(keys, route)
+        if outcome := None if status else self._outcome(keys, route):
             self._count(outcome, f"How does the traffic divide by {outcome.name}?")
         self._count_distinct(keys)
         self._weigh(keys)
@@ -135,7 +140,7 @@ class Chooser:
         """Returns the field that says what a request asks for, if there is one."""
         named = [each for each in self._of_kind(Kind.CATEGORY, Kind.ID) if each.is_named(_ROUTE)]
         paths = [each for each in self._of_kind(Kind.PATH) if not each.is_named(_REFERRER)]
-        return max(paths + named, key=lambda each: each.present, default=None)
+        return max(paths or named, key=lambda each: each.present, default=None)
 
     def _is_record_key(self, field: Profile) -> bool:
         """Tells whether a field has the same values as the record key, apart from a prefix."""
@@ -199,6 +204,19 @@ class Chooser:
                 reason = f"Which {client.name} tries the most different values of {partner.name}?"
                 self._add("scanners", reason, "spread", client, of=partner.field)
                 return
+
+    def _count_errors(self, keys: Sequence[Profile], route: Profile | None) -> Profile | None:
+        """Picks the error rate of each tenant or the like, and returns the status that tells it."""
+        actors = [each for each in keys if each.is_named(ENTITY) and each.kind is not Kind.ADDRESS]
+        key = next(filter(None, [*actors, route, *keys]), None)
+        for status in self._of_kind(Kind.CATEGORY, Kind.CONSTANT):
+            if key and _lines_up(key, status) and (test := _failure_test(status)):
+                reason = f"Which {key.name} has the highest share of errors in {status.name}?"
+                when = {next(paths_of(status.field)): test}
+                self._add("errors", reason, "ratio", key, when=when)
+                self.used.add(status.field)
+                return status
+        return None
 
     def _outcome(self, keys: Sequence[Profile], route: Profile | None) -> Profile | None:
         """Returns a field with few values, such as a status, by which the traffic divides."""
@@ -343,6 +361,18 @@ def _may_be_secret(profile: Profile) -> bool:
         return False
     columns = re.split(r"[^\w-]+", header.decode(errors="replace"))
     return any(PASSWORD_NAME.search(words_of(column)) for column in columns)
+
+
+def _failure_test(status: Profile) -> dict[str, Any] | None:
+    """Returns the test that failed records pass, if the field is a status or a log level."""
+    if not status.is_named(_STATUS):
+        return None
+    codes = status.column.numbers
+    if np.count_nonzero((codes >= 100) & (codes < 600)) > _OFTEN * status.counts.total():
+        return {"gte": 500}
+    words = (text.decode(errors="replace") for text in status.counts)
+    is_verdict = any(re.search(f"{_FAILURE}|{_SUCCESS}", word) for word in words)
+    return {"matches": _FAILURE} if is_verdict else None
 
 
 def _never_repeats(profile: Profile) -> bool:

@@ -179,7 +179,7 @@ _ACTORS = (
     "user|customer|cust|client|account|acct|tenant|org|organi[sz]ation|company|workspace|team"
     "|project|partner|merchant|shop|store|seller|vendor|buyer|subscriber|publisher|advertiser"
     "|member|player|driver|visitor|author|owner|actor|caller|sender|principal|login|email|api_?key"
-    "|device|sensor|vehicle|app|application|service|site"
+    "|device|sensor|vehicle|app|application|service|site|namespace|consumer|producer"
 )
 ENTITY = ending_in(f"(?:{_ACTORS})(?:_?(?:name|slug|key|uuid|guid|code|ref))?|^uid|^sub")
 """A field with such a name says who sent a record, or on whose behalf."""
@@ -194,11 +194,11 @@ _SAYS_NOTHING = re.compile(
     r"value|payload|after|before|string|int|long|double|(string|int|double|bool|bytes)Value"
     r"|\$\w+"
 )
-_NEEDS_ITS_PARENT = ("id", "name", "code", "number", "key", "address")
+_NEEDS_ITS_PARENT = ("id", "name", "code", "number", "key", "address", "ip", "port")
 
 _VALUES_LOOKED_AT = 200
 _LONG_TEXT = 60
-_URL = re.compile(rb"/|https?://")
+_URL = re.compile(rb"(?:[A-Z]+ )?/|https?://")
 _WITH_UNIT = re.compile(r"(?:[\d.]+ ?(?:[nuµμm]?s|[mh](?=\d)))+|PT[\d.HM]+S".encode())
 _SEVERAL_NUMBERS = re.compile(rb"[-\d.]+(?:, [-\d.]+)+")
 _SHORT_BASE64 = re.compile(rb"(?:[A-Za-z0-9+/]{4}){0,2}[A-Za-z0-9+/]{2}[\w+/=]=")

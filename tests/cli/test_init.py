@@ -88,7 +88,7 @@ def test_requests(drafted, write):
     assert leaders["top_tenant"] == leader(skewed("tenant-"))
     assert leaders["top_forwarded_for"] == leader(skewed("10.0.0.", 1, 200))
     assert leaders["top_path"] == ("/users/{id}/orders", 400)
-    assert leaders["top_status"] == ("200", 540)
+    assert sketches(text)["errors"]["field"].endswith(".tenant")
     found = sketches(text)
     assert leaders["top_networks"] == ("10.0.0.0/24", RECORDS)
     assert found["scanners"]["of"].endswith(".path")
@@ -154,7 +154,7 @@ def test_each_group_of_an_access_log_holds_what_it_is_named(drafted, sketchwatch
     _, leaders = drafted(log_lines(layout))
     assert leaders["top_ip"] == leader(skewed("192.0.2.", kinds=200))
     assert leaders["top_path"] == ("/a/{id}", RECORDS)
-    assert leaders["top_status"] == ("200", 450)
+    assert leaders["errors"] == ("/a/{id}", 0.25)
     if "{ms}" in layout or "{seconds}" in layout:
         assert medians(sketchwatch) == [pytest.approx(300 if "{ms}" in layout else 0.3, rel=0.02)]
 
@@ -193,6 +193,20 @@ def test_a_log_that_lists_its_columns(sketchwatch, header, layout):
 def test_the_median_is_of_real_durations(drafted, sketchwatch, value, may_skip):
     drafted((json.dumps(value(n, n % 5 * 100 + 100)) for n in range(RECORDS)), may_skip=may_skip)
     assert medians(sketchwatch) == [pytest.approx(300, rel=0.02)]
+
+
+@pytest.mark.parametrize(
+    ("field", "good", "bad"),
+    [("httpStatus", 200, 503), ("code", "404", "500"), ("outcome", "OK", "Failed")],
+)
+def test_the_tenant_with_most_errors_leads(drafted, field, good, bad):
+    values = ({"org": org, field: bad if org == "o9" else good} for org in skewed("o", kinds=30))
+    assert drafted(map(json.dumps, values))[1]["errors"] == ("o9", 1)
+
+
+def test_a_status_needs_no_error_in_the_sample(drafted):
+    text, _ = drafted(json.dumps({"org": org, "status": 200}) for org in skewed("o"))
+    assert sketches(text)["errors"]["when"] == {"value.status": {"gte": 500}}
 
 
 def test_ids_get_no_quantiles(drafted):
@@ -341,7 +355,8 @@ def test_opentelemetry(drafted):
     text, leaders = drafted(
         json.dumps({"resourceLogs": resources[n : n + 2]}) for n in range(0, 60, 2)
     )
-    assert (leaders["top_user_id"], leaders["top_severity_text"]) == (leader(users), ("INFO", 540))
+    assert leaders["top_user_id"] == leader(users)
+    assert leaders["errors"][1] == 0.1
     assert {"top_service_name", "distinct_user_id"} <= set(sketches(text))
 
 
