@@ -1,6 +1,6 @@
 """Tells, for `check --connect`, what each field of a sketch holds in recent records."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -17,11 +17,12 @@ from consumer.records import Batch, PickedBatch
 from consumer.runtime import NO_TIME, wall_clock
 from consumer.settings.fields import field_text
 from consumer.survey.explain_report import abridged, first_few, iso_time
-from consumer.survey.profile import ExamplePolicy, stages_of
+from consumer.survey.profile import SAMPLE_BYTES, ExamplePolicy, head_of, stages_of
 from consumer.survey.skip_log import Tally
 from consumer.windows.plan import plan_stream
 
 _EXAMPLES = 3
+_USUAL_RECORD_BYTES = 1024
 _VALUES_COUNTED = 200_000
 
 
@@ -33,7 +34,9 @@ class RecordSample:
     ) -> None:
         self.stream, self.topics, self.secret = stream, topics, config.secret
         records = RecentRecords(replace(stream, topics=topics), config)
-        self.batch = records.last(size)
+        count = max(size // len(topics), 1)
+        most_bytes = max(SAMPLE_BYTES, size * _USUAL_RECORD_BYTES) // len(topics)
+        batches = records.last_of_each(count, most_bytes)
         self.findings: list[str] = []
         self.times = np.zeros(0, np.int64)
         self.redacted = [s.selection.key for s in stream.sketches if s.selection.redact]
@@ -50,12 +53,11 @@ class RecordSample:
         self._decoders = decoders_for(paths, stream, config, self._extractor.decoders)
         plan = plan_stream(stream, 0, config.secret)
         self._needs_from = plan.horizon(wall_clock() - stream.lateness) - plan.margin
-        by_topic = defaultdict(list)
-        for index, topic in enumerate(self.batch.topics):
-            by_topic[topic].append(index)
-        self.unsampled = [topic for topic in topics if topic not in by_topic]
-        for topic in sorted(by_topic):
-            self._read(PickedBatch(self.batch, by_topic[topic]))
+        self.unsampled = [topic for topic in topics if not batches.get(topic)]
+        for batch in filter(len, batches.values()):
+            # Every partition gives a few records, which may be more than were asked for.
+            latest = PickedBatch(batch, range(len(batch))[-max(count, min(size, 10)) :])
+            self._read(head_of(latest, self._extractor, most_bytes))
 
     def _read(self, batch: Batch) -> None:
         """Counts one topic's records, and judges them apart from the other topics."""
@@ -79,10 +81,10 @@ def describe_samples(samples: Sequence[RecordSample], config: Config) -> Iterato
     for sample in samples:
         topics = first_few(sample.topics)
         yield ""
-        if not len(sample.batch):
+        if not len(sample.times):
             yield f"Stream {sample.stream.name}: no records to sample in {topics}"
             continue
-        yield f"Stream {sample.stream.name}: {len(sample.batch):,} recent records of {topics}"
+        yield f"Stream {sample.stream.name}: {len(sample.times):,} recent records of {topics}"
         if sample.unsampled:
             yield f"  no records to sample in {first_few(sample.unsampled)}"
         yield from _times(sample)

@@ -45,6 +45,7 @@ _ROUND_STEPS = (
     *(n * HOUR for n in (1, 2, 3, 6, 12)),
 )
 _MOST_GROUPS = 1000
+_SIDE_BYTES = SAMPLE_BYTES // 2
 
 GroupFilter = dict[str, list[str]]
 """A filter has the values that some `by` labels must have, as the metrics show them."""
@@ -66,11 +67,8 @@ class Reservoir:
         self._heap: list[tuple[float, int, Message]] = []
         self._bytes = 0
         self._highest_lot = 1.0
-
-    @property
-    def is_complete(self) -> bool:
-        """Tells whether the sample holds every record that was offered."""
-        return self._highest_lot == 1
+        self.is_complete = True
+        """This says whether the sample holds every record that was offered."""
 
     def offer(self, batch: MessageBatch, indexes: Indexes) -> None:
         lots = self._random.random(len(indexes))
@@ -89,9 +87,16 @@ class Reservoir:
         size = len(message) + len(message.key() or b"") + headers
         heapq.heappush(self._heap, (-lot, size, message))
         self._bytes += size
-        while len(self._heap) > (SAMPLE_RECORDS if self._bytes <= SAMPLE_BYTES else 1):
+        while len(self._heap) > (SAMPLE_RECORDS if self._bytes <= _SIDE_BYTES else 1):
             negative_lot, size, _ = heapq.heappop(self._heap)
             self._highest_lot, self._bytes = -negative_lot, self._bytes - size
+            self.is_complete = False
+
+    def decoded(self, stream: StreamSpec, config: Config) -> Sample:
+        """Returns the records as a sample, which leaves some out if they unpack to too much."""
+        sample = Sample(stream, config, self.batch(), _SIDE_BYTES)
+        self.is_complete &= len(sample.batch) == len(self._heap)
+        return sample
 
 
 class _Side:
@@ -301,7 +306,7 @@ def contrast(activity: Activity, config: Config) -> list[Finding]:
     if not activity.own.count:
         return []
     stream, selection, policy = activity.stream, activity.sketch.selection, ExamplePolicy(config)
-    samples = [Sample(stream, config, s.sample.batch()) for s in (activity.own, activity.others)]
+    samples = [side.sample.decoded(stream, config) for side in (activity.own, activity.others)]
     fields = list(dict.fromkeys(field for sample in samples for field in sample.fields))
     redacted = policy.redacted_fields(stream, same_format=True)
     paths = [*fields, *(path for field in redacted for path in paths_of(field))]

@@ -36,6 +36,7 @@ _ENOUGH_KEYS = 3
 """Fields that are not known to name an actor are counted only until there are this many keys."""
 _LEAST_KEYS = 10
 _MOST_ROUTES = 100
+_RATIO_EPSILON = 0.001  # a tenth of the default's memory, and still exact for 1,000 keys
 
 _EVENT_ID = re.compile(
     r"^(?:id|uuid|guid)$|(?:event|message|msg|request|req|idempotency|dedup\w*)_?(?:id|uuid|key)$"
@@ -208,12 +209,15 @@ class Chooser:
     def _count_errors(self, keys: Sequence[Profile], route: Profile | None) -> Profile | None:
         """Picks the error rate of each tenant or the like, and returns the status that tells it."""
         actors = [each for each in keys if each.is_named(ENTITY) and each.kind is not Kind.ADDRESS]
-        key = next(filter(None, [*actors, route, *keys]), None)
+        actors.sort(key=lambda each: each.distinct)  # a tenant's rate says more than one user's
+        candidates = list(filter(None, [*actors, route, *keys]))
         for status in self._of_kind(Kind.CATEGORY, Kind.CONSTANT):
-            if key and _lines_up(key, status) and (test := _failure_test(status)):
+            # A key with a list of statuses would count as failed if any of them was.
+            key = next((each for each in candidates if _may_group(status, each)), None)
+            if key and (test := _failure_test(status)):
                 reason = f"Which {key.name} has the highest share of errors in {status.name}?"
                 when = {next(paths_of(status.field)): test}
-                self._add("errors", reason, "ratio", key, when=when)
+                self._add("errors", reason, "ratio", key, when=when, epsilon=_RATIO_EPSILON)
                 self.used.add(status.field)
                 return status
         return None

@@ -49,10 +49,12 @@ class Sample:
     Its methods raise UnavailableError if the Schema Registry does not answer.
     """
 
-    def __init__(self, stream: StreamSpec, config: Config, batch: Batch) -> None:
+    def __init__(
+        self, stream: StreamSpec, config: Config, batch: Batch, most_bytes: int = SAMPLE_BYTES
+    ) -> None:
         self._stream, self._config = stream, config
         self._extractor = Extractor(stream, config)
-        self.batch = head_of(batch, self._extractor, SAMPLE_BYTES)
+        self.batch = head_of(batch, self._extractor, most_bytes)
         used = {path.root: path.until(wrappers(path)) for path in reversed(stream_paths(stream))}
         self.key = used.get("key", FieldPath("key"))
         self._value = used.get("value", FieldPath("value"))

@@ -1,5 +1,6 @@
 """`sketchwatch explain`, on Kafka in memory."""
 
+import gzip
 import json
 from pathlib import Path
 
@@ -159,11 +160,18 @@ def test_text_from_records_cannot_act_on_the_terminal(explain, memory):
 
 
 def test_large_records_are_sampled_and_still_counted_exactly(explain, memory):
-    large = [{"key": "k", "value": json.dumps("x" * (SAMPLE_BYTES // 5))}]
+    large = [{"key": "k", "value": json.dumps("x" * (SAMPLE_BYTES // 10))}]
     memory.produce("t", large * 4)
     assert explain("k", "--json").items() >= {"count": 4, "sampled": False}.items()
     memory.produce("t", large * 2)
     assert explain("k", "--json").items() >= {"count": 6, "sampled": True}.items()
+
+
+def test_a_sample_is_limited_by_what_it_unpacks_to(explain, memory):
+    packed = gzip.compress(json.dumps({"user": "k", "pad": "x" * (SAMPLE_BYTES // 10)}).encode())
+    memory.produce("t", [{"value": packed}] * 6)
+    told = explain("k", "--json", field="value | gzip | .user")
+    assert (told["count"], told["sampled"]) == (6, True)
 
 
 @pytest.mark.parametrize("settings", [{}, {"redact": True}])

@@ -356,7 +356,7 @@ def test_opentelemetry(drafted):
         json.dumps({"resourceLogs": resources[n : n + 2]}) for n in range(0, 60, 2)
     )
     assert leaders["top_user_id"] == leader(users)
-    assert leaders["errors"][1] == 0.1
+    assert "user.id" in sketches(text)["errors"]["field"]
     assert {"top_service_name", "distinct_user_id"} <= set(sketches(text))
 
 
