@@ -19,7 +19,17 @@ import yaml
 
 from consumer.config.kafka import MSK_PROPERTIES
 from consumer.config.specs import Config, Selection, SketchSpec, StreamSpec
-from consumer.fields import Call, Composite, Each, Field, FieldPath, First, paths_of, with_steps
+from consumer.fields import (
+    Call,
+    Composite,
+    Each,
+    Field,
+    FieldPath,
+    First,
+    Step,
+    paths_of,
+    with_steps,
+)
 from consumer.formats.catalog import FORMATS
 from consumer.masking import words_of
 from consumer.records import Batch, ColumnBatch, PickedBatch
@@ -28,7 +38,7 @@ from consumer.settings.nodes import is_private
 from consumer.survey.encoding import Encoding, detect, encoding_advice
 from consumer.survey.hints import KCAT_ADVICE, is_kcat_dump
 from consumer.survey.init_picks import Chooser, Pick, unused
-from consumer.survey.profile import SAMPLE_BYTES, SAMPLE_RECORDS, Kind, Profile, Sample
+from consumer.survey.profile import SAMPLE_BYTES, SAMPLE_RECORDS, SIZE, Kind, Profile, Sample
 from consumer.survey.text_logs import UNNAMED, layout_of
 from consumer.types.cardinality import Cardinality
 
@@ -140,14 +150,28 @@ class _TopicGroup:
         profiles = []
         for path in _merging_changes(sample.fields):
             profile = Profile(path, table.column(path))
-            steps = profile.steps
-            if (scale := scales.get(profile.name)) is not None and profile.kind is not Kind.NUMBER:
-                steps = (Call("base64"), Call("decimal", (scale,)))
-            if steps:
+            if steps := _reading_steps(profile, scales.get(profile.name)):
                 readable = with_steps(path, *steps)
                 profile = Profile(readable, table.column(readable))
             profiles.append(profile)
         return [profile for profile in profiles if profile.distinct]
+
+
+def _reading_steps(profile: Profile, scale: int | None) -> tuple[Step, ...]:
+    """Returns the steps that get at the addresses or numbers that a field spells."""
+    if profile.addresses:
+        return profile.addresses.steps
+    if scale is not None and profile.kind is not Kind.NUMBER:
+        return Call("base64"), Call("decimal", (scale,))
+    # A field that only ever says 30s or 60s is a setting.
+    number = profile.conversion("number") if profile.distinct > 3 else None
+    if number and number.steps == (Call("duration"),):
+        return number.steps
+    if profile.is_duration and any(re.match(rb"[-\d.]+, [-\d]", text) for text in profile.counts):
+        return Call("split", (", ",)), Each.ELEMENT  # nginx lists each try
+    if profile.is_named(SIZE) and profile.counts[b"-"]:  # an access log's zero
+        return (Call("replace", ("^-$", "0")),)
+    return ()
 
 
 def _decimal_scales(documents: Sequence[Any]) -> Iterator[tuple[str, int]]:

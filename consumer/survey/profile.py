@@ -201,8 +201,7 @@ _NEEDS_ITS_PARENT = ("id", "name", "code", "number", "key", "address", "ip", "po
 _VALUES_LOOKED_AT = 200
 _LONG_TEXT = 60
 _URL = re.compile(rb"(?:[A-Z]+ )?/|https?://")
-_WITH_UNIT = re.compile(r"(?:[\d.]+ ?(?:[nuµμm]?s|[mh](?=\d)))+|PT[\d.HM]+S".encode())
-_SEVERAL_NUMBERS = re.compile(rb"[-\d.]+(?:, [-\d.]+)+")
+_WITH_UNIT = r"(?:[\d.]+ ?(?:(?:[num]|µ|μ)?s|[mh](?=\d)))+|PT[\d.HM]+S".encode()
 _SHORT_BASE64 = re.compile(rb"(?:[A-Za-z0-9+/]{4}){0,2}[A-Za-z0-9+/]{2}[\w+/=]=")
 _PERSONAL_NUMBER = re.compile(  # a North American phone, a social security number or an IBAN
     rb"\(?\d{3}\)?[ -]\d{3}-\d{4}|\d{3}-\d\d-\d{4}"
@@ -264,7 +263,7 @@ _FROM_TEXT_TO_NUMBER = {
         "numbers with commas, perhaps between thousands", (Call("replace", (",", "")),)
     ),
     rb"-?\d+,\d+": Conversion("numbers with a decimal comma", (Call("replace", (",", ".")),)),
-    _WITH_UNIT.pattern: Conversion("durations with a unit", (Call("duration"),)),
+    _WITH_UNIT: Conversion("durations with a unit", (Call("duration"),)),
     rb"(?![-+]?[\d.]+\Z)[^\w.]{0,3}\d[\d.]* ?[^\d\s=]{0,5}": Conversion(
         "numbers with a unit or other text (make sure that it is always the same unit)",
         (Call("match", ("-?[0-9.]+",)),),
@@ -307,27 +306,13 @@ class Profile:
         has_unit = Call("duration") in next(paths_of(self.field)).steps
         return (has_unit or self.is_named(DURATION)) and not self.is_named(_NO_LATENCY)
 
-    @property
-    def steps(self) -> tuple[Step, ...]:
-        """Returns the steps that get at the addresses or numbers that the values spell, if any."""
-        if self._addresses:
-            return self._addresses.steps
-        # A field that only ever says 30s or 60s is a setting.
-        if _share(_WITH_UNIT.fullmatch, self._texts) > 0.5 and self.distinct > 3:
-            return (Call("duration"),)
-        if self.is_duration and any(map(_SEVERAL_NUMBERS.fullmatch, self.counts)):
-            return Call("split", (", ",)), Each.ELEMENT  # nginx lists each try
-        if self.is_named(SIZE) and self.counts[b"-"]:  # an access log's zero
-            return (Call("replace", ("^-$", "0")),)
-        return ()
-
     @cached_property
     def kind(self) -> Kind:
         if self.counts and self.counts.keys() <= {b"true", b"false"}:
             return Kind.FLAG
         if self.is_named(PASSWORD_NAME, _SECRET):
             return Kind.PASSWORD
-        if self._addresses:
+        if self.addresses:
             return Kind.ADDRESS
         is_path = _share(_URL.match, self._texts) > 0.9
         if self.is_named(_PRIVATE) or (not is_path and self._looks_private()):
@@ -351,7 +336,8 @@ class Profile:
         return Kind.UNIQUE if self.distinct > 0.9 * self.counts.total() else Kind.ID
 
     @cached_property
-    def _addresses(self) -> Conversion | None:
+    def addresses(self) -> Conversion | None:
+        """Returns the steps that make IP addresses of the values, or None if they are none."""
         return self._to_addresses(0.95, may_be_packed=self.is_named(_IP))
 
     def conversion(self, wanted: Wanted) -> Conversion | None:

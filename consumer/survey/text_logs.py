@@ -97,7 +97,11 @@ def layout_of(values: Sequence[bytes | None]) -> TextLayout:
     if _fits(_PAIRS, records) and _fits(LOGFMT, records):
         return TextLayout({"format": "logfmt", **split})
     tables = filter(None, (_csv_layout(lines, delimiter) for delimiter in DELIMITERS))
-    return max(tables, key=lambda each: len(each.settings["columns"]), default=TextLayout({}))
+    table = max(tables, key=lambda each: len(each.settings["columns"]), default=TextLayout({}))
+    # Line breaks within cells make no further rows.
+    if table.settings and len(_rows(lines, table.settings["delimiter"])) > 1.1 * len(texts):
+        table.settings.update(split)
+    return table
 
 
 def _csv_layout(lines: Sequence[bytes], delimiter: str) -> TextLayout | None:
@@ -105,7 +109,9 @@ def _csv_layout(lines: Sequence[bytes], delimiter: str) -> TextLayout | None:
     header = find_header(lines, delimiter)
     names, skipped = (header.columns, header.lines) if header else ((), 0)
     rows = _rows(lines[skipped:], delimiter)
-    if not _is_header(names, rows):
+    earlier = (sum(map(bool, row)) for row in _rows(lines[:skipped], delimiter)[:-1])
+    follows_records = any(filled >= sum(map(bool, names)) for filled in earlier)
+    if follows_records or not _is_header(names, rows):
         names, skipped, rows = (), 0, _rows(lines, delimiter)
     width, count = next(iter(Counter(map(len, rows)).most_common()), (0, 0))
     is_prose = sum(cell.count(" ") for row in rows for cell in row) > 1.5 * width * len(rows)
@@ -145,9 +151,10 @@ def _declared(lines: Sequence[bytes]) -> Iterator[str]:
     for line in lines:
         if header := re.match(r"#fields:?\s(.+)", line.decode(errors="replace"), re.IGNORECASE):
             # The first column is a time. It is skipped, so that it can rule out a comment's #.
-            names = dict.fromkeys(words_of(name) for name in header[1].split()[1:])
-            for separator in (r"\t", " "):
-                yield "^[^#]" + _columns(" ".join(["-", *names]), separator).removeprefix("^")
+            names = [words_of(name) for name in header[1].split()[1:]]
+            usable = " ".join(name if name and names.count(name) == 1 else "-" for name in names)
+            for separator in (r"\t", " ") if usable.strip("- ") else ():
+                yield "^[^#]" + _columns(f"- {usable}", separator).removeprefix("^")
 
 
 def _fits(pattern: str, lines: Utf8Column) -> bool:

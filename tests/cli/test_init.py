@@ -451,6 +451,23 @@ def test_csv_without_a_header_shows_no_word(drafted, row):
     assert "Name the `columns`" in text
 
 
+def test_a_record_without_numbers_is_no_header(sketchwatch):
+    rows = [f"ann{n},tulip{n},{n}" for n in range(50)]
+    Path("in").write_text("\n".join([*rows[:3], "bo,kettle,-", *rows[3:]]))
+    assert "kettle" not in sketchwatch("init", "in")
+
+
+def test_several_rows_in_each_value(drafted):
+    rows = list(log_lines("{ip},{path},{status}"))
+    _, leaders = drafted("\n".join(rows[n : n + 10]) for n in range(0, RECORDS, 10))
+    assert leaders["top_column_1"] == leader(skewed("192.0.2.", kinds=200))
+
+
+def test_microseconds(drafted, sketchwatch):
+    drafted(log_lines("level=info wait={ms}µs"))
+    assert medians(sketchwatch) == [pytest.approx(0.0003, rel=0.02)]
+
+
 @pytest.mark.parametrize("start", ["", "2026-01-01T10:00:00Z router: "])
 def test_logfmt_with_units(drafted, sketchwatch, start):
     _, leaders = drafted(log_lines(start + 'at=info path="{path}" fwd="{ip}" service={ms}ms'))
