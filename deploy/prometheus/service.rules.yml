@@ -126,6 +126,9 @@ groups:
           / ignoring (sketch, reason) group_left ()
           sum without (instance, pod) (rate(sketchwatch_records_total[5m]))
           > 0.01
+          # An added sketch also skips records of its backfill, which records_total leaves out.
+          unless ignoring (reason)
+          max without (instance, pod, window) (sketchwatch_window_backfill_ratio)
         for: 15m
         labels:
           severity: warning

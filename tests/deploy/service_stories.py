@@ -16,7 +16,9 @@ def counter(per_minute, start, end):
 
 
 def skipping(reason, per_thousand, end=45):
-    skipped = f'sketchwatch_records_skipped_total{{stream="web",sketch="c",reason="{reason}"}}'
+    skipped = (
+        f'sketchwatch_records_skipped_total{{stream="web",sketch="clients",reason="{reason}"}}'
+    )
     return {
         'sketchwatch_records_total{stream="web"}': counter(1000, 0, 45),
         skipped: counter(per_thousand, 10, end),
@@ -81,6 +83,9 @@ SERVICE_STORIES = [
     Story("a misspelt topic", {MISSING: 1}, "SketchwatchTopicMissing", range(10, 45)),
     Story("a topic made soon after", {MISSING: during(0, 5, 1, 0)}),
     Story("undecodable records", skipping("malformed", 100), SKIPPED, range(26, 45)),
+    Story(
+        "skips in a backfill", skipping("malformed", 100) | backfill(lambda minute: minute / 100)
+    ),
     Story("a few undecodable records", skipping("malformed", 9)),
     Story("a short run of late records", skipping("late", 900, end=15)),
     *(Story(f"{why} records", skipping(why, 900)) for why in ("missing", "tombstone", "filtered")),

@@ -86,9 +86,10 @@ spec:
         tuning: Name a topic by a pattern instead if it is expected to come and go.
         runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchtopicmissing'
     - alert: SketchwatchRecordsSkipped
-      expr: sum without (instance, pod) ( rate(sketchwatch_records_skipped_total{reason!~"missing|tombstone|filtered|backfill"}[5m])
+      expr: 'sum without (instance, pod) ( rate(sketchwatch_records_skipped_total{reason!~"missing|tombstone|filtered|backfill"}[5m])
         ) / ignoring (sketch, reason) group_left () sum without (instance, pod) (rate(sketchwatch_records_total[5m]))
-        > 0.01
+        > 0.01 # An added sketch also skips records of its backfill, which records_total leaves out. unless
+        ignoring (reason) max without (instance, pod, window) (sketchwatch_window_backfill_ratio)'
       for: 15m
       labels:
         severity: warning
