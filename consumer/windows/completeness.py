@@ -6,9 +6,9 @@ filling it, and late producers owe it no more than a tenth of its records.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from consumer.runtime import CLOCK_SLACK, HOUR, NEVER, PRESENT
@@ -16,6 +16,7 @@ from consumer.state.checkpoint import (
     Arrivals,
     Backfill,
     CheckpointIndex,
+    Feed,
     Gap,
     GapReason,
     Partition,
@@ -120,10 +121,11 @@ class Completeness:
 
         That happens after an edit to the windows, where Kafka cannot fill the new ring, or not yet.
         """
-        if not self._lacks_until(sketch, window):
+        missing_time = partial(self._missing_time, sketch, window.panes.start)
+        if not missing_time(window):
             return window
-        choices = [window, *sketch.stand_ins(window, self._stored.watermark, self._index)]
-        return min(choices, key=lambda choice: self._lacks_until(sketch, choice))
+        stand_ins = sketch.stand_ins(window, self._stored.watermark, self._index)
+        return min([window, *stand_ins], key=missing_time)
 
     @cached_property
     def delay(self) -> int:
@@ -136,16 +138,44 @@ class Completeness:
                 return delay
         return 0
 
-    def _lacks_until(self, sketch: SketchPlan, window: WindowPanes) -> int:
-        """Returns the time up to which a window lacks records that another ring may have, or 0."""
-        latest = 0
+    def _missing_time(self, sketch: SketchPlan, since: int, window: WindowPanes) -> int:
+        """Returns how much of a window's time its rings lack, added up over the partitions.
+
+        A gap in one topic must not hide that one ring has more of another topic.
+        """
+        total = 0
         for segment in sketch.layout.split(window.panes):
             ring = RingId(sketch.id, segment.ring)
-            ends = [m.until for m in self._missing_from(ring) if m not in self._missing_everywhere]
-            ends += [b.until + CLOCK_SLACK for feed in self._feeds[ring] for _, b in feed.backfills]
-            if (end := max(ends, default=0)) > segment.start:
-                latest = max(latest, min(end, segment.stop))
-        return latest
+            start, floor = max(segment.start, since), self._index.floor(*ring)
+            for until, partitions in self._gap_ends(ring).items():
+                total += partitions * max(min(max(until, floor), segment.stop) - start, 0)
+        return total
+
+    def _gap_ends(self, ring: RingId) -> Counter[int]:
+        """Returns how many partitions the ring lacks records of, by the time when that ends."""
+        ends = Counter({NEVER: len(self._partitions) - self._feeds[ring].total()})
+        for state, count in self._feeds[ring].items():
+            backfills = (backfill for _, backfill in state.backfills)
+            ends[NEVER if state.is_idle else _gap_end(state.gap, backfills)] += count
+        for last_read, feeds in self._former_partitions[ring.sketch]:
+            own = (_gap_end(f.gap, f.backfills) for f in feeds if ring in RingId.all_of(f.rings))
+            ends[min(own, default=last_read)] += 1
+        return ends
+
+    @cached_property
+    def _former_partitions(self) -> defaultdict[str, list[tuple[int, list[Feed]]]]:
+        """Returns, by sketch, the partitions that fed it and that the stream no longer reads.
+
+        Each is given as the time up to which it was read, and its feeds.
+        """
+        former = defaultdict(list)
+        for partition, stored in self._index.partitions.items():
+            if partition not in self._progress:
+                feeds = [feed for progress in stored.streams.values() for feed in progress.feeds]
+                last_read = max((each.watermark for each in stored.streams.values()), default=0)
+                for sketch in {sketch for feed in feeds for sketch, _ in feed.rings}:
+                    former[sketch].append((last_read, feeds))
+        return former
 
     def _feeds_by_ring(self) -> defaultdict[RingId, Counter[_FeedState]]:
         """Returns how many partitions feed each ring in each state."""
@@ -225,6 +255,11 @@ class Completeness:
                 sent_until = max(seen_at, watermark + lateness) - delay
                 owed += share * max(end - max(start, sent_until), 0)
         return owed / max(end - start, 1)
+
+
+def _gap_end(gap: Gap, backfills: Iterable[Backfill]) -> int:
+    """Returns the time before which a feed lacks records, for good or until it has caught up."""
+    return max([gap.until, *(backfill.until + CLOCK_SLACK for backfill in backfills)])
 
 
 def _add_feed(coverage: Coverage, feed: _FeedState, start: int, end: int) -> None:

@@ -299,6 +299,8 @@ EDITS = {
     "7d beside 30d": [over("30d"), over("30d", "7d"), over("7d")],
     "1h to 45m": [over("1h"), over("45m")],
     "1h to 30d and back": [over("1h"), over("30d"), over("1h")],
+    "30d to 7d, then another topic": [over("30d"), over("7d"), file("s", "b", ["7d"])],
+    "30d to 7d and another topic": [over("30d"), file("s", "b", ["7d"])],
     "all at once": [over("30d"), file("t", "ab", ["7d"], keys=KEYS | {"max_groups": 9})],
 }
 
@@ -316,6 +318,14 @@ def test_an_edit_keeps_what_kafka_no_longer_has(memory, counted, files):
     assert deployment.run(3).shows(sketch="keys") == (1005,)
     deployment.stop()
     assert deployment.start().shows(sketch="keys") == (1005,)
+
+
+def test_a_gap_in_an_added_topic_does_not_hide_the_old_panes(memory, counted):
+    deployment = counted(over("30d")).edit(over("7d"))
+    produce(memory, "b", 10)
+    for partition in range(2):
+        memory.delete_records("b", 5, partition)
+    assert deployment.run(30).edit(file("s", "ab", ["7d"])).shows() == (1000, "retention")
 
 
 @pytest.mark.parametrize(
