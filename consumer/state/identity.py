@@ -216,9 +216,11 @@ def _fed_ranges(index: CheckpointIndex) -> defaultdict[RingId, Counter[_FedRange
     """Returns each ring's ranges, weighted by how many records their partitions have ever had."""
     feeds: Counter[tuple[Rings, _FedRange]] = Counter()
     for partition, stored in index.partitions.items():
-        for feed in (feed for progress in stored.streams.values() for feed in progress.feeds):
-            fed = _FedRange(partition.topic, feed.gap.until, feed.idle_since or NEVER)
-            feeds[feed.rings, fed] += stored.position.offset + 1
+        for progress in stored.streams.values():
+            for feed in progress.feeds:
+                until = feed.idle_since or progress.watermark
+                fed = _FedRange(partition.topic, feed.gap.until, until)
+                feeds[feed.rings, fed] += stored.position.offset + 1
     ranges: defaultdict[RingId, Counter[_FedRange]] = defaultdict(Counter)
     for (rings, fed), weight in feeds.items():
         for ring in RingId.all_of(rings):

@@ -320,6 +320,16 @@ def test_an_edit_keeps_what_kafka_no_longer_has(memory, counted, files):
     assert deployment.start().shows(sketch="keys") == (1005,)
 
 
+def test_state_of_a_topic_that_is_long_unread_does_not_outrank_the_state_in_use(memory, counted):
+    deployment = counted(hour("s", "a")).edit(hour("t", "b"))
+    deployment.stop()
+    produce(deployment.skip(2 * 3600).cluster, "b", 10)
+    deployment.start()
+    for partition in range(2):
+        memory.delete_records("b", 5, partition)
+    assert deployment.edit(hour("s", "b")).shows() == (10,)
+
+
 def test_a_gap_in_an_added_topic_does_not_hide_the_old_panes(memory, counted):
     deployment = counted(over("30d")).edit(over("7d"))
     produce(memory, "b", 10)
