@@ -275,7 +275,8 @@ class _Tally:
         self.bounds = cells.searchsorted(np.arange(size + 1) * width)
         self.keys = CodedKeys(dictionary, cells - cells // max(width, 1) * width)
         self.seen: Array = np.bincount(places, np.concatenate(seen, dtype=np.float64))
-        self.excess: Array = np.bincount(places, np.concatenate(excess, dtype=np.float64))
+        sums = np.bincount(places, np.concatenate(excess, dtype=np.float64))
+        self.excess: Array = sums.astype(np.float64, copy=False)  # those of no rows are integers
         self.kept = self.seen > 0
         self._hasher = hasher
 

@@ -198,8 +198,8 @@ class SketchArray(ABC):
 class KeyedArray(SketchArray):
     """A keyed array has a key in each row, and can drop the names of keys that no list will show.
 
-    Such an array is only for reading and merging, and cannot be stored. Among all the inputs of a
-    merge, a key may have only one unnamed row.
+    Unnamed rows are read and merged, but never written. Among all the inputs of a merge, a key may
+    have only one of them.
     """
 
     keys: CodedKeys = field(kw_only=True)
@@ -209,7 +209,7 @@ class KeyedArray(SketchArray):
     @property
     @abstractmethod
     def ranks(self) -> Array:
-        """Returns for each row a number that is higher if the row has more claim to a list."""
+        """Returns each row's claim to a place in a list. At 0, its key has next to no weight."""
 
     def without_names(self, rows: Array, hasher: Hasher) -> Self:
         """Returns the array with the rows of this mask unnamed."""

@@ -65,7 +65,7 @@ class Pairs(Samples, KeyedArray):
 
     @property
     def ranks(self) -> Array:
-        return np.ones(len(self.hashes), np.uint8)
+        return np.bincount(self.keys.codes)[self.keys.codes] - 1
 
     def merge(self, inputs: MergeInputs[Self], size: int, new: NewRows | None = None) -> Self:
         pieces = [

@@ -28,7 +28,7 @@ Labels = tuple[CodedKeys, ...]
 """There is a column for each `by` label."""
 
 _LEAST_GROUP_ROWS = 16  # fewer names are not worth a turn of the loop
-_MOST_REPEATS = 0.25  # with more, the blocks that names allow are worth more than the memory
+MOST_REPEATS = 0.25  # with more, the blocks that names allow are worth more than the memory
 _Id = TypeVar("_Id")
 
 
@@ -108,6 +108,14 @@ class Pane:
 
     def with_sketch(self, sketch: Any) -> "Pane":
         return replace(self, sketches=sketch.as_array())
+
+    def without_light_keys(self) -> "Pane":
+        """Returns the pane without the keys that no alert would judge, for storing in a trail."""
+        if not isinstance(array := self.sketches, KeyedArray):
+            return self
+        array = array.without_names(array.ranks == 0, self.plan.aggregator.hasher)
+        each_to_itself = MergeInput(array, np.arange(array.size))
+        return replace(self, sketches=array.merge([each_to_itself], array.size))
 
     @property
     def names(self) -> list[GroupName]:
@@ -228,7 +236,7 @@ def with_fewer_names(
     hashes = np.concatenate([*(array.keys.hashes(hasher) for array in arrays), *unnamed])
     hashes.sort()
     repeats = hashes[~run_starts(hashes)]
-    if len(repeats) > _MOST_REPEATS * len(hashes):
+    if len(repeats) > MOST_REPEATS * len(hashes):
         return
     later: dict[GroupName | None, Array] = defaultdict(lambda: np.full(rivals, -1.0))
     for (id, pane), array in zip(panes.items(), arrays, strict=False):

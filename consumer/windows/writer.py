@@ -277,7 +277,7 @@ class PartWriter:
         """Adds a part under a key that has never been used."""
         ring, start = pane_id
         key = PartKey(self.plan.id, ring.name, start, self._id, next(self._numbers))
-        part = Part(key, kind, dump_pane(pane))
+        part = Part(key, kind, dump_pane(pane.without_light_keys() if self.plan.is_trail else pane))
         checkpoint.parts.append(part)
         if kind != PartKind.SEALED:
             self._open[pane_id].parts.append(part)

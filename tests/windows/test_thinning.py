@@ -8,6 +8,7 @@ import pytest
 
 from consumer.records import Rows
 from consumer.windows import cost as thinning
+from consumer.windows.pane import load_pane
 from consumer.windows.plan import SketchPlan
 from tests.support.workbench import MINUTE, NOON, SECOND, Workbench
 from tests.windows.test_parts import compacted
@@ -201,3 +202,15 @@ def test_keys_that_come_once_take_a_fraction_of_the_memory(monkeypatch, sketch):
         return bench.snapshot().memory["s", "x"]
 
     assert memory(0) < 0.6 * memory(2**40)
+
+
+@pytest.mark.parametrize("sketch", [{"type": "frequency"}, SPREAD | {"capacity": 4096}], ids=str)
+def test_a_trail_stores_no_name_of_a_key_that_came_once(sketch):
+    bench = Workbench(sketch, windows="5m")
+    once = [f"once-{number}" for number in range(1000)]
+    bench.take(Rows(once + ["often"] * 200, partners=list(map(str, range(1200)))))
+    trail = bench.plan.trails[-1]
+    [part] = [p for p in bench.checkpoint(later=MINUTE).parts if p.key.sketch == trail.id]
+    stored = load_pane(trail, part.data)
+    assert [(item.key, item.lower_bound) for item in stored.sketch.top()] == [("often", 200)]
+    assert stored.volumes.tolist() == [1200]
