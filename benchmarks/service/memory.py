@@ -1,6 +1,7 @@
-"""Peak memory on backlogs of unusual records: `python -m benchmarks.service.memory`."""
+"""Peak memory on unusual backlogs and full windows: `python -m benchmarks.service.memory`."""
 
 import json
+import secrets
 import sys
 import time
 from collections.abc import Callable
@@ -9,15 +10,20 @@ from typing import Any
 
 import click
 
+from benchmarks.service.datasets import Sender
 from benchmarks.service.lab import Lab, note, open_lab
 from benchmarks.service.report import print_hardware, print_table
 from benchmarks.service.usage import cpu_seconds, peak_memory
+from benchmarks.service.watching import check_kept_up, ticks, window_lag
 from tests.support.rig.service import Service
 from tests.support.rig.waiting import wait_for
 
 _LIMIT_MIB = 600
 _PATIENCE_SECONDS = 900
 _ELEMENTS = 100_000
+_RATE, _GROUPS = 1000, 200
+_LIVE_SECONDS = 130  # long enough for a pane of the hour's window to close
+_GROUPED: dict[str, dict[str, str]] = {"frequency": {}, "spread": {"of": "value.partner"}}
 _LIST = json.dumps({"items": list(range(_ELEMENTS))})
 
 
@@ -112,26 +118,75 @@ def _catch_up(service: Service, truth: int) -> tuple[float, float]:
     return used
 
 
+class _UniqueKeys:
+    """A topic that has had a steady rate of random 100-byte keys for an hour, in many groups."""
+
+    def __init__(self, lab: Lab) -> None:
+        self.topic, self._sender = lab.broker.create_topic(4), Sender(lab.broker.bootstrap)
+        self._second = int(time.time()) - 3720
+
+    def produce_until_now(self) -> None:
+        while self._second < int(time.time()):
+            for number in range(_RATE):
+                value = b'{"group": %d, "partner": %d}' % (number % _GROUPS, number)
+                stamp = self._second * 1000 + number * 1000 // _RATE
+                self._sender.send(self.topic, value, secrets.token_hex(50), timestamp=stamp)
+            self._second += 1
+        self._sender.flush()
+
+
+def measure_full_windows(lab: Lab, keys: _UniqueKeys, type: str) -> dict[str, tuple[float, float]]:
+    """Peak MiB and CPU seconds of a backfill, and of a restart that then takes live traffic."""
+    sketch = {"type": type, "field": "key", "by": "value.group", "max_groups": _GROUPS}
+    sketches = {"keys": sketch | _GROUPED[type]}
+    stream = {"topics": keys.topic, "windows": ["1m", "5m", "1h"], "sketches": sketches}
+    config = {"kafka": {"bootstrap.servers": lab.broker.bootstrap}, "streams": {"s": stream}}
+    service, used = Service(config, lab.folder / type), {}
+
+    def volume() -> float:
+        keys.produce_until_now()
+        return sum(
+            each.value for each in service.scrape().series("sketchwatch_volume", window="1h")
+        )
+
+    for start, seconds in ("first start", 0), ("restart", _LIVE_SECONDS):
+        note(f"Running {type}, at a {start}.")
+        keys.produce_until_now()
+        with service:
+            wait_for(
+                lambda: volume() > 3590 * _RATE and window_lag(service) < 15,
+                _PATIENCE_SECONDS,
+                "a full window",
+                interval=2,
+            )
+            for _ in ticks(seconds):
+                volume()
+            check_kept_up(service)
+            used[start] = peak_memory(service.pid) / 2**20, cpu_seconds(service.pid)
+            service.stop()
+    return used
+
+
 @click.command()
-@click.argument("names", type=click.Choice(list(BACKLOGS)), nargs=-1)
+@click.argument("names", type=click.Choice([*BACKLOGS, *_GROUPED]), nargs=-1)
 def main(names: tuple[str, ...]) -> None:
     """Measure peak memory on each backlog, or on all. Fails if one takes too much."""
+    results, keys = [], None
     with open_lab() as lab:
-        results = [
-            (backlog, start, *used)
-            for backlog in (BACKLOGS[name] for name in names or BACKLOGS)
-            for start, used in measure(lab, backlog).items()
-        ]
+        for name in names or (*BACKLOGS, *_GROUPED):
+            if backlog := BACKLOGS.get(name):
+                about, used = (backlog.about, backlog.compression), measure(lab, backlog)
+            else:
+                keys = keys or _UniqueKeys(lab)
+                about = f"an hour of unique 100-byte keys, in `{name}` with {_GROUPS} groups", "lz4"
+                used = measure_full_windows(lab, keys, name)
+            results += [(*about, start, *each) for start, each in used.items()]
     print_hardware()
-    print("Every volume was exact.\n")
     print_table(
         ("backlog", "compression", "at a", "CPU time", "peak memory"),
-        (
-            (b.about, b.compression, at, f"{cpu:.0f} s", f"{mib:.0f} MiB")
-            for b, at, mib, cpu in results
-        ),
+        ((*texts, f"{cpu:.0f} s", f"{mib:.0f} MiB") for *texts, mib, cpu in results),
     )
-    sys.exit(any(mib >= _LIMIT_MIB for _, _, mib, _ in results))
+    sys.exit(any(mib >= _LIMIT_MIB for *_, mib, _ in results))
 
 
 if __name__ == "__main__":
