@@ -47,8 +47,8 @@ lint: $(DEV) ## Check style, types and layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-alert-run: $(DEV) ## Put 30 topics through the shipped alert rules in real time; takes 8 minutes
-	$(BIN)/pytest -s tests/integration/alerts/mixed_topics.py $(ARGS)
+alert-run: $(DEV) ## Put healthy topics and incidents through init's draft and the shipped alerts; STORIES=FILE gives others
+	STORIES=$(STORIES) $(BIN)/pytest -s tests/integration/alerts/mixed_topics.py $(ARGS)
 
 kafka: $(DEV) ## Run Apache Kafka on 127.0.0.1:9092; needs Java and Maven
 	$(BIN)/python -m tests.support.rig.kafka

@@ -69,6 +69,7 @@ FIELD_MISSING = replace(
     _SHARE_RISE, name="FieldMissing", setting="missing", wording="lacks its field in {} of records"
 )
 DUPLICATE_RISE = replace(_SHARE_RISE, name="DuplicateRise", wording="has {} duplicates", gain=0.05)
+RATIO_RISE = replace(DUPLICATE_RISE, name="RatioRise", wording="matches in at least {}", floor=20)
 PARTITION_SKEW = Alert(
     "PartitionSkew", "skew", "has {} times its fair share", threshold=4, floor=500
 )
@@ -88,7 +89,8 @@ OVER_CAPACITY = Alert("OverCapacity", "", "is too small for its traffic")
 
 ALERTS = (
     *(HOT_KEY, KEY_SPIKE, OVER_LIMIT, SCANNER, PARTITION_SKEW, FIELD_MISSING, VOLUME_DROP),
-    *(QUANTILE_RISE, DUPLICATE_RISE, DISTINCT_SURGE, DISTINCT_COLLAPSE, OVER_CAPACITY),
+    *(QUANTILE_RISE, DUPLICATE_RISE, RATIO_RISE, DISTINCT_SURGE, DISTINCT_COLLAPSE),
+    OVER_CAPACITY,
 )
 
 

@@ -105,9 +105,8 @@ _FLOOR = _COUNT.doc("Less traffic than this is not judged.")
 _IGNORE = many(ANY_TEXT, may_be_empty=True)
 
 
-def _section_or_false(settings: dict[str, Parser[Any]], example: str) -> Parser[Values | bool]:
+def _section_or_false(section: Section, example: str) -> Parser[Values | bool]:
     """Returns the parser of an `alerts` section, for which `true` and `false` may stand."""
-    section = Section(settings)
 
     def convert(node: Node) -> Values | bool:
         if not isinstance(node.content, str):
@@ -119,23 +118,24 @@ def _section_or_false(settings: dict[str, Parser[Any]], example: str) -> Parser[
     return Parser(convert, {"anyOf": [BOOLEAN.schema, section.schema]})
 
 
-ALERTS = _section_or_false(
+_OF_SKETCH = Section(
     {
         "window": TEXT.doc("The window that thresholds hold in. The sketch's shortest by default."),
         **_THRESHOLDS,
         "floor": _FLOOR,
         "ignore": _IGNORE.doc("Keys that raise no alert."),
-    },
-    "{share: 50%}",
+    }
 )
-STREAM_ALERTS = _section_or_false(
+_OF_STREAM = Section(
     {
         "drop": _FALL.doc("VolumeDrop: the factor by which records fall, or the share left."),
         "floor": _FLOOR,
         "ignore": _IGNORE.doc("Topics that raise no VolumeDrop."),
     },
-    "{drop: 10%}",
+    elsewhere=dict.fromkeys(_THRESHOLDS, "Move it into the `alerts` of an entry of `sketches`."),
 )
+ALERTS = _section_or_false(_OF_SKETCH, "{share: 50%}")
+STREAM_ALERTS = _section_or_false(_OF_STREAM, "{drop: 10%}")
 
 
 def stream_alerts(values: Values | bool) -> AlertSpec:

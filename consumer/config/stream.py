@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from consumer.columns.patterns import enclosing_groups
-from consumer.config.alerts import with_alerts
+from consumer.config.alerts import STREAM_ALERTS, stream_alerts, with_alerts
 from consumer.config.sketch import RecordStructure, StreamContext, check_secret, read_sketch
 from consumer.config.specs import Selection, SketchSpec, StreamSpec
 from consumer.config.values import TIMEZONE, WHERE, WINDOWS, Condition, in_timezone
@@ -28,10 +28,11 @@ STREAM = Section(
         **declared_settings(StreamSpec),
         "windows": WINDOWS.doc("Durations, or day, week and month. Default: 5m."),
         "timezone": TIMEZONE.doc("Where day, week and month begin. Default: UTC."),
+        "alerts": STREAM_ALERTS.doc("VolumeDrop, which is about the topics and not a sketch."),
         "sketches": named({"$ref": "#/$defs/sketch"}).doc("Default: hot and distinct record keys."),
     },
     elsewhere=dict.fromkeys(
-        ("type", "field", "by", "where", "weight", "top", "alerts"),
+        ("type", "field", "by", "where", "weight", "top"),
         "Move it into an entry of `sketches`.",
     ),
 )
@@ -79,7 +80,8 @@ def read_stream(name: str, node: Node, file: FileContext) -> StreamSpec | None:
         read_sketch(title, entry, context) for title, entry in values.get("sketches", {}).items()
     )
     sketches = tuple(filter(None, read)) or _default_sketches(node, context)
-    stream = build(StreamSpec, values, name=name, sketches=sketches)
+    alerts = stream_alerts(values.get("alerts", {}))
+    stream = build(StreamSpec, values, name=name, sketches=sketches, alerts=alerts)
     for item, topic in values.get("topics", ()):
         if topic in stream.named_topics and not stream.reads(topic):
             item.report("a topic that exclude_topics lets through", "Remove it from one list.")

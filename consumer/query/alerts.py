@@ -177,12 +177,12 @@ class MinuteJudge:
         scale = self._partitions(sketch, dict(labels)) if alert.setting == "skew" else 1
         least = alert.gain if scale == 1 else 1.1 / scale
         recent = (pair for each in past[-2:] for pair in each.levels.items())
-        keys = {k for k, level in recent if k is not None and level.low > least}
-        if not (keys := {k for k in keys if not _is_none(sketch, k)}):
+        keys = {k for k, level in recent if level.low > least and not _is_none(sketch, k or b"")}
+        if not keys:
             return
         steady, newcomers = _newcomers(past)
         volume = np.array([each.volume for each in past])
-        for key in sorted(keys):
+        for key in sorted(keys, key=repr):
             levels = [each.levels.get(key) or each.levels.get(None, _NO_LEVEL) for each in past]
             low, high, records = np.array(levels).T
             if key not in steady:

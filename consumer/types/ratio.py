@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from consumer.keys import Key, as_bytes
-from consumer.metric import MetricSpec
+from consumer.metric import RATIO_RISE, Alert, MetricSpec
 from consumer.settings.parsers import Values, build, number, setting, share
 from consumer.types.base import (
     ERROR,
@@ -21,6 +21,8 @@ from consumer.types.base import (
     GroupState,
     Inputs,
     KeyResult,
+    Level,
+    Levels,
     Size,
     SketchResult,
     TableColumn,
@@ -152,6 +154,7 @@ class Ratio(Aggregator[RatioSketch]):
     inputs = Inputs(weight=True, when=True)
     result = RatioResult
     key_result = RatioKeyResult
+    alerts = (RATIO_RISE,)
 
     top: int = setting(10, TOP)
     min_count: float = setting(
@@ -205,6 +208,21 @@ class Ratio(Aggregator[RatioSketch]):
 
     def query(self, state: GroupState[RatioSketch], key: Key) -> RatioKeyResult:
         return replace(_leaders(state, CodedKeys.of(key_column([as_bytes(key)])), 1)[0], key=key)
+
+    def for_trail(self, alerts: Sequence[Alert]) -> "Ratio":
+        return Ratio(epsilon=max(self.epsilon, 0.005), is_weighted=self.is_weighted)
+
+    def levels(self, state: GroupState[RatioSketch]) -> Levels:
+        """Returns the leading keys' ratios, and the group's, which is usual for any other key."""
+        matching, weight = state.sketch.as_array().summaries[0], state.largest_weight
+
+        def level(low: float, matched: float, total: float) -> Level:
+            return Level(low, (matched + weight) / (total + weight), total / weight)
+
+        leaders = _leaders(state, matching.keys, self.top, self.min_count)
+        levels: Levels = {k.key: level(k.lower_bound, k.matching, k.total) for k in leaders}
+        low = _lower_bounds(matching.totals / state.volume, np.array([state.volume / weight]))
+        return levels | {None: level(low.item(), matching.totals.item(), state.volume)}
 
     def caveats(self, results: Sequence[RatioResult]) -> Iterator[str]:
         if any(result.error for result in results):

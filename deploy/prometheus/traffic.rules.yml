@@ -131,6 +131,21 @@ groups:
           tuning: Raise alerts.rise, or set it to false and set alerts.limit.
           runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchduplicaterise'
 
+      - alert: SketchwatchRatioRise
+        expr: |
+          max without (instance, pod) (
+            sketchwatch_alert_ratio_rise
+            and on (job, instance, stream) sketchwatch_window_stale == 0
+          )
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: *summary
+          explain: *explain
+          tuning: Raise alerts.rise, or set it to false and set alerts.limit.
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchratiorise'
+
       - alert: SketchwatchDistinctSurge
         expr: |
           max without (instance, pod) (

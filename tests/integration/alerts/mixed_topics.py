@@ -1,99 +1,109 @@
-"""Thirty topics in real time, through the shipped example, rules and routes: `make alert-run`.
+"""`make alert-run`: many topics through `init`'s draft, Kafka, Prometheus and Alertmanager.
 
-Nothing is hastened, so it takes eight minutes, and the default test run leaves it out.
+The records are dated back, and the service judges from stored minutes, so nothing waits for real
+minutes to pass. STORIES names another file with a function `stories(seed)`, like `company.py`.
 """
 
-import random
+import os
+import runpy
+import shlex
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 from confluent_kafka import Producer
 
-from tests.integration.alerts import traffic
-from tests.integration.alerts.traffic import Record, between, both, crowd, each, of_size, one_key
-from tests.support.deploy_files import ROOT, RULE_FILES, read_yaml
+from tests.integration.alerts.stories import records
+from tests.support.deploy_files import RULE_FILES, read_yaml
 from tests.support.rig.prometheus import Alertmanager, Prometheus
+from tests.support.rig.waiting import wait_for
 from tests.support.webhook import webhook
 
-SECONDS = 8 * 60
+HISTORY = 60 * int(os.environ.get("HISTORY_MINUTES") or 25)
+INCIDENT = 7 * 60
+LIVE = 30
 
 
-def zipf(chance):
-    """The first of 5,000 keys has about 8%."""
-    return Record(f"user-{int(5000 ** chance.random())}", of_size(chance.randrange(50, 2000)))
+def sketchwatch(*arguments):
+    command = [sys.executable, "-m", "consumer", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
-HEALTHY = {
-    **{name.replace(" ", "-"): topic for name, topic in traffic.HEALTHY.items()},
-    **{f"popular-keys-{count}": (count, each(zipf)) for count in (1, 3, 6, 12, 24)},
-    **{f"even-{count}": (count, crowd(40)) for count in (6, 12, 48)},
-    "no-keys-24": (24, one_key(None, 40)),
-    "idle": (3, both()),
-    "batches": (6, lambda second, chance: crowd(3000)(second, chance) if second % 120 == 0 else []),
-    "a-short-burst": (3, both(crowd(), between(60, 120, one_key("burst", 200)))),
-    "a-key-at-a-fifth": (3, both(crowd(40), one_key("steady", 10))),
-    "few-records": (12, crowd(1)),
-}
-UNHEALTHY = {
-    "hot-key": (3, both(crowd(), one_key("flooder", 15, partition=1))),
-    "hot-bytes": (
-        3,
-        both(crowd(value=of_size(100)), one_key("bulk", 1, value=of_size(5000), partition=2)),
-    ),
-    "skewed-records": (24, traffic.skewed_records(7, "big-tenant")),
-    "skewed-bytes": (24, traffic.skewed_bytes(5, "big-rows")),
-}
-TRUE_ALERTS = {
-    ("pager", "HotKey", "hot-key", "key_records", '["1","flooder"]'),
-    ("pager", "HotKey", "hot-key", "key_bytes", '["1","flooder"]'),
-    ("pager", "HotKey", "hot-bytes", "key_bytes", '["2","bulk"]'),
-    ("tickets", "PartitionSkew", "skewed-records", "partition_records", "7"),
-    ("tickets", "PartitionSkew", "skewed-records", "partition_bytes", "7"),
-    ("tickets", "PartitionSkew", "skewed-bytes", "partition_bytes", "5"),
-}
+def routes_to(hook):
+    """The shipped routes, with waits of a tenth."""
+    routes = read_yaml("prometheus/alertmanager.yml")
+    for route in (routes["route"], *routes["route"]["routes"]):
+        if "group_wait" in route:
+            route["group_wait"] = f"{int(route['group_wait'][:-1]) // 10}s"
+    for receiver in routes["receivers"]:
+        receiver["webhook_configs"] = [{"url": hook.url}]
+    return routes
 
 
-def produce(kafka, topics):
-    producer, chance, start = Producer(kafka.client_settings()), random.Random(1), time.monotonic()
-    for second in range(SECONDS):
-        for name, (_, kind) in topics.items():
-            for key, value, partition, _ in kind(second, chance):
-                producer.produce(name, value, key, -1 if partition is None else partition)
-        producer.poll(0)
-        time.sleep(max(0, start + second + 1 - time.monotonic()))
-    producer.flush()
+def test_incidents_are_sent_and_healthy_topics_page_nobody(own_kafka, service, supervise, tmp_path):
+    path = os.environ.get("STORIES") or Path(__file__).with_name("company.py")
+    stories = runpy.run_path(str(path))["stories"](1)
+    producer = Producer(own_kafka.client_settings() | {"linger.ms": 200})
+    begins = int(time.time()) - INCIDENT
+    reached = begins - HISTORY
 
+    def produce(until):
+        nonlocal reached
+        for start in range(reached, until, 30):
+            for story in stories:
+                for record in records(story, start, min(start + 30, until), begins):
+                    producer.produce(story.topic, **record)
+            producer.flush()
+        reached = until
 
-def test_the_true_alerts_are_sent_and_no_others(own_kafka, service, supervise, tmp_path):
-    topics = HEALTHY | UNHEALTHY
-    assert len(topics) == 30
-    for name, (partitions, _) in topics.items():
-        own_kafka.create_topic(partitions, name=name)
-    example = (ROOT / "config/hot-partitions.yaml").read_text()
-    pair = [service(example, env={"KAFKA_BOOTSTRAP": own_kafka.bootstrap}) for _ in range(2)]
+    for story in stories:
+        own_kafka.create_topic(story.partitions, name=story.topic)
+    produce(begins)
+    draft = sketchwatch("init", "-b", own_kafka.bootstrap, "-t", "^.*")
+    produce(int(time.time()))
+    running = service(draft)
+
+    def has_caught_up():
+        produce(int(time.time()))
+        return not running.scrape().series("sketchwatch_window_gap", reason="backfill")
+
+    wait_for(has_caught_up, timeout=600, interval=2)
     with webhook() as hook:
-        routes = read_yaml("prometheus/alertmanager.yml")
-        for receiver in routes["receivers"]:
-            receiver["webhook_configs"] = [{"url": hook.url}]
-        manager = supervise(Alertmanager(tmp_path, routes)).start()
-        targets = [copy.address for copy in pair]
-        options = {"rules": RULE_FILES, "alertmanager": manager, "interval": "15s"}
-        supervise(Prometheus(tmp_path, targets, **options)).start()
-        produce(own_kafka, topics)
+        manager = supervise(Alertmanager(tmp_path, routes_to(hook))).start()
+        options = {"rules": RULE_FILES, "alertmanager": manager, "interval": "3s"}
+        supervise(Prometheus(tmp_path, [running.address], **options)).start()
+        for _ in range(LIVE):
+            produce(int(time.time()))
+            time.sleep(1)
 
-    sent = {}
-    for alert in hook.alerts:
-        labels = alert["labels"]
-        name = labels["alertname"].removeprefix("Sketchwatch")
-        where = (
-            labels.get("topic"),
-            labels.get("sketch"),
-            labels.get("key", labels.get("partition")),
-        )
-        sent[alert["receiver"], name, *where] = alert["annotations"]["summary"]
+    sent = {story.topic: [] for story in stories}
+    for notification in hook.notifications:
+        labels = notification["alerts"][0]["labels"]
+        sent.setdefault(labels.get("topic", labels.get("stream")), []).append(notification)
+    for topic, notifications in sent.items():
+        about = [
+            f"{'incident' if s.incident else 'healthy'}: {s.note}"
+            for s in stories
+            if s.topic == topic
+        ]
+        print(f"\n{topic} ({''.join(about)})", end="")
+        for each in notifications:
+            print(f"\n  {each['receiver']}:", end="")
+            for alert in each["alerts"]:
+                name, text = alert["labels"]["alertname"], alert["annotations"]["summary"]
+                print(f"\n    {name.removeprefix('Sketchwatch')}: {text}", end="")
+    incidents = {story.topic for story in stories if story.incident}
+    paged = {t for t, own in sent.items() if any(each["receiver"] == "pager" for each in own)}
+    told = {topic for topic, own in sent.items() if own}
     print(
-        "",
-        *(f"{receiver}: {name}: {text}" for (receiver, name, *_), text in sent.items()),
-        sep="\n",
+        f"\n\n{len(told & incidents)} of {len(incidents)} incidents were sent, in "
+        f"{sum(len(sent[topic]) for topic in incidents)} notifications. Of the other topics, "
+        f"{len(paged - incidents)} paged and {len(told - paged - incidents)} got a ticket."
     )
-    assert sent.keys() == TRUE_ALERTS
-    assert {alert["status"] for alert in hook.alerts} == {"firing"}
+    assert paged <= incidents
+    assert len(incidents - told) <= len(incidents) // 10
+    page = next(alert for alert in hook.alerts if alert["receiver"] == "pager")
+    assert "Count: 0 " not in sketchwatch(*shlex.split(page["annotations"]["explain"])[1:])

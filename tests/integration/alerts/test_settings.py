@@ -130,6 +130,7 @@ def test_groups_stay_apart_whatever_their_labels_are_called_and_the_summary_name
     ("settings", "low", "high"),
     [
         ("type: quantile, field: value.ms", 500, 2000),
+        ("type: ratio, field: partition, when: {value.ms: {gte: 500}}", "20%", "70%"),
         ("type: cardinality", 200, 2000),
         ("type: membership, history: 1m", 100, 2000),
         ("type: duplicates, field: value.ms", "5%", "99%"),
@@ -144,3 +145,14 @@ def test_a_limit_holds_on_every_type(settings, low, high, tmp_path):
     )
     played = replay(tmp_path, stream(sketches), traffic, partitions=1, minutes=3, earlier=180)
     played.expect(("OverLimit", {"sketch": "low"}))
+
+
+@pytest.mark.parametrize(
+    ("alerts", "fires"),
+    [("true", True), ("false", False), ("{drop: 10%}", False), ("{ignore: t}", False)],
+)
+def test_a_stream_s_own_alerts(alerts, fires, tmp_path):
+    text = sketch("type: frequency", "1m").replace("topics: t", f"topics: t, alerts: {alerts}")
+    traffic = both(crowd(1), between(-9999, 0, crowd(4)))
+    played = replay(tmp_path, text, traffic, minutes=6, earlier=LEARNT)
+    played.expect(*[("VolumeDrop", {"topic": "t"})] * fires)

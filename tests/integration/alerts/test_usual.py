@@ -23,6 +23,7 @@ streams:
       ids: {type: duplicates, field: value.id, by: topic}
       scanners: {type: spread, field: value.ip, of: value.path, by: topic}
       ms: {type: quantile, field: value.ms, by: [topic, value.route]}
+      errors: {type: ratio, field: value.route, when: {value.status: {gte: 500}}, by: topic}
       partitions: {type: frequency, field: partition, by: topic}
 """
 NOON_MINUTE = NOON // 60_000
@@ -39,6 +40,7 @@ def request(**changes):
         "ip": f"10.{pick(250)}.{pick(250)}.1",
         "id": chance.getrandbits(50),
         "path": pick(20),
+        "status": 200 if pick(100) else 500,
         "route": chance.choice("ab"),
         "ms": 40 * chance.lognormvariate(0, 0.5),
     } | changes
@@ -119,6 +121,11 @@ ROWS = [
         [("VolumeDrop", None, None)],
     ),
     (story("slow-route", 0, 0.3, slow_route), [("QuantileRise", "ms", None)]),
+    (
+        story("errors", 0, 0.25, lambda: request(route="b", status=503)),
+        [("RatioRise", "errors", "b"), ("RatioRise", "errors", None)],
+    ),
+    (story("steady-errors", 0.25, None, lambda: request(route="b", status=503)), []),
     (story("resent", 0, 0.3, lambda: request(id=pick(5))), [("DuplicateRise", "ids", None)]),
     (
         story(

@@ -237,6 +237,19 @@ spec:
           | query }}{{ .Labels.explain }}{{ end }}'
         tuning: Raise alerts.rise, or set it to false and set alerts.limit.
         runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchduplicaterise'
+    - alert: SketchwatchRatioRise
+      expr: max without (instance, pod) ( sketchwatch_alert_ratio_rise and on (job, instance, stream)
+        sketchwatch_window_stale == 0 )
+      keep_firing_for: 2m
+      labels:
+        severity: warning
+      annotations:
+        summary: '{{ range printf "topk(1, sketchwatch_alert_info{job=%q,id=%q})" $labels.job $labels.id
+          | query }}{{ .Labels.summary }}{{ end }}'
+        explain: '{{ range printf "topk(1, sketchwatch_alert_info{job=%q,id=%q})" $labels.job $labels.id
+          | query }}{{ .Labels.explain }}{{ end }}'
+        tuning: Raise alerts.rise, or set it to false and set alerts.limit.
+        runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#sketchwatchratiorise'
     - alert: SketchwatchDistinctSurge
       expr: max without (instance, pod) ( sketchwatch_alert_distinct_surge and on (job, instance, stream)
         sketchwatch_window_stale == 0 )
