@@ -1,6 +1,6 @@
 """`sketchwatch demo`: the service, reading made-up traffic from librdkafka's mock broker.
 
-The traffic is a web shop's request log, in which the same four things go wrong again and again.
+The traffic is a web shop's request log, in which the same few things go wrong again and again.
 Its seconds count from the demo's start, and all its addresses are reserved ones.
 """
 
@@ -28,14 +28,16 @@ from consumer.config.specs import HttpSpec
 from consumer.runtime import SECOND, wall_clock
 
 FLOODER = "203.0.113.66"
-"""The first flood comes from here. Later ones move on, or they would be in their own baseline."""
+"""The first flood comes from here. Later ones move on, or they would soon be usual."""
 SCANNER = "198.51.100.23"
 
 CYCLE = 150
-"""The incidents come again after this many seconds."""
+"""The brief incidents come again after this many seconds."""
+FLOOD_CYCLE = 25 * 60
 
 _FIRST_INCIDENT = -20
-_FLOOD = range(-15, 25)
+_FLOOD = range(-370, 230)
+"""It has lasted for five complete minutes at the start, so its alert fires at once."""
 _SCAN = range(-20, 25)
 _SIGN_UPS = range(-5, 40)
 _REDELIVERY = range(-8, 12)
@@ -90,8 +92,9 @@ class Traffic:
         hits = list(self._usual(second))
         if _happens(_REDELIVERY, second):
             hits += hits[: len(hits) // 2]
-        if _happens(_FLOOD, second):
-            address = ip_address(FLOODER) + (second - _FLOOD.start) // CYCLE % 100
+        floods, into_flood = divmod(second - _FLOOD.start, FLOOD_CYCLE)
+        if floods >= 0 and into_flood < len(_FLOOD):
+            address = ip_address(FLOODER) + floods % 100
             flooder = _Visitor(str(address), None, "flooder", "us-east")
             hits += [self._hit(flooder, "/login", 429, 900) for _ in range(self._about(70))]
         if _happens(_SCAN, second):
@@ -144,8 +147,8 @@ def _happens(seconds: range, second: int) -> bool:
     return second >= _FIRST_INCIDENT and (second - seconds.start) % CYCLE < len(seconds)
 
 
-_PAST_SECONDS = 570
-"""The traffic starts this long ago. Every sketch looks back further, so no record is late."""
+_PAST_SECONDS = 28 * 60
+"""This is enough to know what is usual. Every sketch looks back further, so no record is late."""
 
 
 class _DemoBroker:
@@ -194,10 +197,13 @@ class _DemoBroker:
 
 
 _GUIDE = f"""
-A web shop's requests are flowing. Every {CYCLE} seconds, starting now:
+A web shop's requests are flowing, and an alert is on:
 
-  clients       {FLOODER} floods the login page, and next time its neighbour does
+  clients       {FLOODER} floods the login page for some more minutes
   latency       the flood makes /login slow
+
+Every {CYCLE} seconds, starting now:
+
   scanners      {SCANNER} quietly tries hundreds of paths
   devices       bots sign up from devices never seen before
   users         the same bots swell the region ap-south

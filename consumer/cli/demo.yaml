@@ -4,12 +4,12 @@ state:
 streams:
   web:
     topics: [web.requests]
-    windows: [1m, 5m, 15m]
+    windows: [1m, 5m, 30m]
     sketches:
       clients:
         type: frequency
         field: value.ip
-        baseline: 5m
+        baseline: 25m
         windows: [1m, 5m]
       bytes_by_network:
         type: frequency
@@ -29,7 +29,7 @@ streams:
       devices:
         type: membership
         field: value.device
-        history: 5m
+        history: 25m
         windows: [1m, 5m]
         capacity: 100000
       scanners:

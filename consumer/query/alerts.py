@@ -80,7 +80,11 @@ class MinuteJudge:
         end -= 2 * state.interval if state.topic else 0  # other replicas may still hold the minute
         end -= end % MINUTE
         ranges = (self._floor, end), (end - MINUTE, end)
-        judged = end, [self._gaps(completeness, t.plan, *r) for t in self.trails for r in ranges]
+        judged: tuple[object, ...] = (
+            end,
+            [self._gaps(completeness, t.plan, *r) for t in self.trails for r in ranges],
+        )
+        judged += (sum(map(len, self.trails)),)  # records may come for minutes that had none
         if judged == self._judged:
             return
         self._judged, self.learning = judged, []

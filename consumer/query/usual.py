@@ -57,6 +57,10 @@ class Trail:
         self.groups: dict[Labels, dict[int, bytes]] = {}
         """Each group's readings by minute, packed, which takes a tenth of the memory."""
 
+    def __len__(self) -> int:
+        """Returns how many minutes of the last hour have records."""
+        return len(self._parts)
+
     def put(self, part: Part) -> None:
         """Adds a stored part. Unless it is a delta, it replaces its writer's open parts."""
         start, writer = part.key.start, part.key.writer

@@ -12,8 +12,9 @@ from confluent_kafka import Producer
 
 REQUESTS_PER_SECOND = 100
 FLOODER = "203.0.113.66"
-CYCLE_SECONDS = 30 * 60
-FLOOD_SECONDS = range(60, 9 * 60)  # Long enough for the hot-key alert.
+PAST_SECONDS = 30 * 60  # Enough to know what is usual.
+CYCLE_SECONDS = 45 * 60
+FLOOD_SECONDS = range(23 * 60, 35 * 60)  # The first has lasted long enough to alert at once.
 
 CLIENTS = [f"{network}.{host}" for network in ("192.0.2", "198.51.100") for host in range(1, 255)]
 POPULARITY = list(itertools.accumulate(1 / (rank + 20) for rank in range(len(CLIENTS))))
@@ -21,7 +22,7 @@ REGIONS = ["americas", "asia", "europe"]
 
 
 def requests(second: int, chance: random.Random) -> Iterator[tuple[str, str]]:
-    """The keys and values of one second, counted from the start."""
+    """The keys and values of one second, counted from the oldest."""
     for client in chance.choices(CLIENTS, cum_weights=POPULARITY, k=REQUESTS_PER_SECOND):
         value = _request(f"/products/{chance.randrange(60)}", chance)
         yield client, value
@@ -49,12 +50,14 @@ def _request(path: str, chance: random.Random) -> str:
 
 def main(brokers: str, topic: str) -> None:
     producer = Producer({"bootstrap.servers": brokers, "compression.type": "lz4"})
-    chance = random.Random()
+    chance, start = random.Random(), int(time.time()) - PAST_SECONDS
     for second in itertools.count():
         for key, value in requests(second, chance):
-            producer.produce(topic, key=key, value=value)
-        producer.flush()
-        time.sleep(1 - time.time() % 1)
+            producer.produce(topic, key=key, value=value, timestamp=(start + second) * 1000)
+        producer.poll(0)
+        if second % 60 == 0:
+            producer.flush()
+        time.sleep(max(0, start + second + 1 - time.time()))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """From a flood in Kafka to a page, through the shipped rules and Alertmanager routes."""
 
 import itertools
-import json
 
 import pytest
 import yaml
@@ -50,6 +49,10 @@ def test_a_flood_pages_once_with_its_key_and_then_resolves(
 ):
     topic = kafka.create_topic(partitions=3)
     config = read_yaml("compose/record-keys.yaml") | {"state": {"interval": "500ms"}}
+    [stream] = config["streams"].values()
+    # A threshold in a window, because what is usual would take real minutes to resolve.
+    alerts = {"share": "30%", "window": "5m"}
+    stream["sketches"] = {"keys": {"type": "frequency", "alerts": alerts}}
     settings = {"KAFKA_BOOTSTRAP": kafka.bootstrap, "TOPIC": topic}
     pair = [service(config, env=settings) for _ in range(2)]
     alertmanager = supervise(Alertmanager(tmp_path, hastened_routes(pager))).start()
@@ -71,7 +74,8 @@ def test_a_flood_pages_once_with_its_key_and_then_resolves(
     assert page["status"] == "firing"
     assert page["labels"]["alertname"] == "SketchwatchHotKey"
     assert page["labels"]["key"] == FLOODER
-    assert page["annotations"]["summary"].startswith(f"Key {json.dumps(FLOODER)} holds at least ")
+    assert page["annotations"]["summary"].startswith(f'Key "{FLOODER}" of ')
+    assert f" -c {pair[0].folder.parent}" in page["annotations"]["explain"]
 
     kafka.produce(topic, ordinary(20_000))
     wait_for(lambda: len(pager.alerts) > 1, what="the resolution")

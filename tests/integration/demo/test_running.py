@@ -40,6 +40,18 @@ def test_each_type_finds_its_incident(demo):
     assert {series.value for series in late} == {0}
 
 
+def test_the_flood_has_raised_its_alert(demo):
+    def firing():
+        alerts = demo.json("/api/v1/alerts")["alerts"]
+        return [
+            (a["name"], a.get("key"))
+            for a in alerts
+            if a["firing"] and a.get("sketch") == "clients"
+        ]
+
+    assert wait_for(firing, interval=0.5) == [("SketchwatchHotKey", FLOODER)]
+
+
 def has_the_members_of(example, answer):
     if isinstance(example, dict):
         return all(n in answer and has_the_members_of(example[n], answer[n]) for n in example)

@@ -1,7 +1,7 @@
 from collections import Counter
 from ipaddress import ip_address
 
-from consumer.cli.demo import CYCLE, FLOODER, SCANNER, Traffic
+from consumer.cli.demo import FLOOD_CYCLE, FLOODER, SCANNER, Traffic
 
 
 def hits(start, end):
@@ -15,12 +15,12 @@ def heaviest(start, end):
 
 def test_the_flood_leads_at_once_then_ends_and_comes_again_from_elsewhere():
     assert heaviest(-300, 1) == FLOODER
-    assert heaviest(CYCLE - 80, CYCLE - 20) != FLOODER
-    assert heaviest(CYCLE - 50, CYCLE + 10) == "203.0.113.67"
+    assert heaviest(240, 300) != FLOODER
+    assert heaviest(FLOOD_CYCLE - 60, FLOOD_CYCLE) == "203.0.113.67"
 
 
 def test_the_past_is_quiet():
-    past = hits(-2 * CYCLE, -20)
+    past = hits(-700, -370)
     assert len({hit.id for hit in past}) == len(past)
     assert not {FLOODER, SCANNER} & {hit.visitor.ip for hit in past}
 
