@@ -20,7 +20,7 @@ from consumer.windows.pane import Pane, dump_pane, load_pane
 from consumer.windows.plan import SketchPlan
 from sketches.arrays import run_starts
 from sketches.dictionary import CodedKeys
-from sketches.grouped import BUFFER_ROWS, RowBuffer
+from sketches.grouped import BUFFER_ROWS, RowBuffer, concatenated
 
 PaneId = tuple[Ring, int]
 """A pane is identified by its ring and its start."""
@@ -69,6 +69,8 @@ class PaneBuffer:
         self, watermark: int, cache: ColumnCache | None = None, until: int = NEVER
     ) -> dict[PaneId, Pane]:
         """Returns what each unexpired pane has gained. Only records from `until` on stay behind."""
+        if self._can_wait(until):
+            return {}
         self._merge_all(watermark, {} if cache is None else cache)
         held = {start: self._finest.pop(start) for start in list(self._finest) if start >= until}
         self._roll_up(watermark)
@@ -80,6 +82,18 @@ class PaneBuffer:
         """Returns one pane of all the rows that were added without times, as in a scan."""
         self._merge_all(0, {})
         return Pane.merged(self._plan, list(self._finest.values()))
+
+    def _can_wait(self, until: int) -> bool:
+        """Returns whether few rows have come, all from `until` on, which spares a merge."""
+        is_busy = self._chunks or self._finest_rows
+        if until == NEVER or is_busy or min(self._finest, default=until) < until:
+            return False
+        if not self._waiting.pieces:
+            return True
+        columns = concatenated(self._waiting.pieces)  # one piece takes less memory than many
+        self._waiting.pieces = [columns]
+        times = Rows.of(columns).times
+        return times is not None and bool(times.min() >= until)
 
     def _merge_all(self, watermark: int, cache: ColumnCache) -> None:
         """Merges every waiting row into the finest panes, although the last chunk is not full."""
