@@ -75,16 +75,13 @@ class MinuteJudge:
             trail.expire(self._floor)
 
     def update(self, completeness: Completeness) -> None:
-        """Renews `breaches` and `learning`, if there is a new minute or a gap has closed."""
+        """Renews `breaches` and `learning`, if the minutes or their gaps have changed."""
         state, end = self._config.state, self._index.streams[self._stream.id].watermark
         end -= 2 * state.interval if state.topic else 0  # other replicas may still hold the minute
         end -= end % MINUTE
         ranges = (self._floor, end), (end - MINUTE, end)
-        judged: tuple[object, ...] = (
-            end,
-            [self._gaps(completeness, t.plan, *r) for t in self.trails for r in ranges],
-        )
-        judged += (sum(map(len, self.trails)),)  # records may come for minutes that had none
+        gaps = [self._gaps(completeness, t.plan, *r) for t in self.trails for r in ranges]
+        judged = end, gaps, sum(map(len, self.trails))
         if judged == self._judged:
             return
         self._judged, self.learning = judged, []

@@ -219,7 +219,8 @@ class Runner:
         has_become_ready = is_ready and not self._is_ready
         if self._has_changes and (has_become_ready or self._refresh_timer.is_due):
             self._has_changes = False
-            self._plan_watch.check()
+            if self._config.state.topic is not None:
+                self._plan_watch.check()
             # Many replicas commit at different moments, and one refresh can serve several.
             period = min(self._config.state.interval // 4, SECOND)
             with self._refresh_timer.turn(period, rest=3 if processor else 0):

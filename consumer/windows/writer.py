@@ -274,7 +274,7 @@ class PartWriter:
         end = ring.end_of(start)
         if end > self._last_watermark:
             return end <= watermark
-        return is_idle and self._seals[pane_id] < _MAX_SEALS
+        return (is_idle or self.plan.is_trail) and self._seals[pane_id] < _MAX_SEALS
 
     def _replace(
         self, checkpoint: Checkpoint, pane_id: PaneId, gain: Pane | None, kind: PartKind
