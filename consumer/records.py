@@ -124,6 +124,9 @@ KeyColumn: TypeAlias = pa.BinaryArray
 ColumnCache = dict[Hashable, Any]
 """The sketches of one batch share this, so that work on a column that they share is done once."""
 
+DOUBT = np.dtype([(name, np.float64) for name in ("unread", "doubted", "heaviest", "possible")])
+"""This is what a sample leaves open of a row or a group. `Sampling` explains the fields."""
+
 
 @dataclass(slots=True)
 class Rows:
@@ -140,6 +143,8 @@ class Rows:
     by: tuple[Any, ...] = ()
     """There is a column of keys for each `by` label."""
     times: Times | None = None
+    doubts: NDArray[Any] | None = None
+    """Only the rows of a stream with `sample` have these, of the type `DOUBT`."""
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -147,12 +152,12 @@ class Rows:
     @classmethod
     def of(cls, columns: Iterable[Any]) -> "Rows":
         """Returns the rows whose `columns` these are."""
-        keys, weights, partners, times, *by = columns
-        return cls(keys, weights, partners, tuple(by), times)
+        keys, weights, partners, times, doubts, *by = columns
+        return cls(keys, weights, partners, tuple(by), times, doubts)
 
     @property
     def columns(self) -> tuple[Any, ...]:
-        return self.keys, self.weights, self.partners, self.times, *self.by
+        return self.keys, self.weights, self.partners, self.times, self.doubts, *self.by
 
     def take(self, indexes: Indexes) -> "Rows":
         return Rows.of(None if column is None else column.take(indexes) for column in self.columns)

@@ -8,6 +8,7 @@ import yaml
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
+from deploy.grafana.cluster import cluster
 from deploy.grafana.health import health
 from deploy.grafana.traffic import traffic
 
@@ -24,6 +25,7 @@ def generated_files() -> dict[Path, str]:
     return {
         **{path: _with_version(path) for path in _NAME_THE_VERSION},
         DEPLOY / "grafana/dashboards/traffic.json": _json(traffic()),
+        DEPLOY / "grafana/dashboards/cluster.json": _json(cluster()),
         DEPLOY / "grafana/dashboards/health.json": _json(health()),
         DEPLOY / "kubernetes/components/monitoring/prometheus-rule.yaml": _prometheus_rule(),
     }

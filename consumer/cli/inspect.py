@@ -11,6 +11,7 @@ import click
 from consumer.cli.files import STANDARD_INPUT, InputFile
 from consumer.cli.logs import printable, start_logging
 from consumer.cli.options import (
+    LINES,
     Source,
     is_typed,
     parse_time_range,
@@ -102,6 +103,7 @@ def _first_records(paths: Sequence[str], kcat: bool) -> dict[str, Batch]:
     help="The sketch that counts the key.",
 )
 @click.option("--key", help="In clear text, or as its label shows it.")
+@click.option("--field", multiple=True, type=LINES, help="With -t: in place of the record key.")
 @click.option("--partition", type=click.IntRange(0), help="In place of --sketch and --key.")
 @where_option
 @time_range_options
@@ -111,6 +113,7 @@ def explain(
     stream_name: str | None,
     sketch_name: str,
     key: str | None,
+    field: tuple[str, ...],
     partition: int | None,
     where: tuple[str, ...],
     since: str | None,
@@ -125,7 +128,10 @@ def explain(
     if (key is None) == (partition is None):
         raise UsageError("Give either --key or --partition.")
     period = parse_time_range(since, until)
-    config = source.load()
+    if source.path and is_typed("field"):
+        raise UsageError("With -c, the file's sketches have the fields. Leave out -c, or --field.")
+    asked = {"sketches": {sketch_name: {"type": "frequency", "field": list(field)}}}
+    config = source.load(asked if field else None)
     streams = chosen_streams(config, stream_name)
     if key is None:
         streams = [replace(stream, sketches=(_PARTITIONS,)) for stream in streams]

@@ -73,6 +73,7 @@ def commands() -> "click.Group":
     from consumer.cli.options import with_variables
     from consumer.cli.run import run, state
     from consumer.cli.scan import scan
+    from consumer.cli.top import top
 
     @click.group(context_settings={"help_option_names": ["-h", "--help"]})
     @click.version_option(package_name="sketchwatch")
@@ -82,6 +83,6 @@ def commands() -> "click.Group":
         A variable can stand for a flag: SKETCHWATCH_BROKERS for --brokers, and so on.
         """
 
-    for command in (check, demo, explain, init, run, scan, state):
+    for command in (check, demo, explain, init, run, scan, state, top):
         sketchwatch.add_command(with_variables(command))
     return sketchwatch

@@ -18,6 +18,7 @@ from consumer.cli.files import InputFile
 from consumer.cli.logs import printable
 from consumer.config.load import Connection, from_flags, load_file
 from consumer.config.specs import Config
+from consumer.kafka.interface import Fetched
 from consumer.kafka.reader import RecentRecords
 from consumer.records import Batch
 from consumer.runtime import HOUR, SECOND, UsageError, wall_clock
@@ -285,7 +286,7 @@ def _milliseconds(moment: datetime) -> int:
     return round(moment.timestamp() * SECOND)
 
 
-_Batch = TypeVar("_Batch", bound=Batch)
+_Batch = TypeVar("_Batch", bound=Batch | Fetched)
 
 
 def with_progress(
@@ -300,6 +301,6 @@ def with_progress(
         task = progress.add_task(printable(name), total=None, records=0)
         records = 0
         for batch in batches:
-            records += len(batch)
+            records += len(batch.records if isinstance(batch, Fetched) else batch)
             progress.update(task, completed=source.position, total=source.size, records=records)
             yield batch

@@ -3,7 +3,7 @@
 import gc
 import json
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -30,12 +30,15 @@ from consumer.cli.options import (
 )
 from consumer.config.load import Connection, from_flags, load_file
 from consumer.config.specs import Config, StreamSpec
+from consumer.config.stream import sample_refusal
 from consumer.config.values import label_name
 from consumer.extract.extractor import Extractor, extract_in_pieces
 from consumer.extract.selector import stream_paths
 from consumer.formats.catalog import FORMATS
 from consumer.formats.flat import CsvHeader
+from consumer.kafka.interface import MessageBatch, Visit
 from consumer.kafka.reader import RecentRecords
+from consumer.kafka.sampler import Weights, plan_visits
 from consumer.keys import label_of
 from consumer.masking import Masker
 from consumer.query.window import GroupResult, WindowResult
@@ -43,6 +46,7 @@ from consumer.records import Batch, ColumnCache, PickedBatch, Skip, within
 from consumer.runtime import UsageError
 from consumer.settings.fields import field_text, parse_path
 from consumer.settings.nodes import SettingError, did_you_mean, listed
+from consumer.state.checkpoint import Partition
 from consumer.survey.profile import name_of
 from consumer.survey.skip_log import Tally
 from consumer.types.base import Aggregator, Output, SketchResult
@@ -59,7 +63,7 @@ _PROBLEMS = {
 }
 
 
-class _StreamScan:
+class StreamScan:
     """This counts the records of one stream into one pane for each sketch, whatever their time."""
 
     def __init__(self, stream: StreamSpec, config: Config) -> None:
@@ -79,13 +83,19 @@ class _StreamScan:
             self.tally.extractor = Extractor(stream, self.tally.extractor.config)
             self.earlier_hints += self.tally.hints()
 
-    def add(self, batch: Batch) -> set[Skip]:
+    def add(self, batch: Batch, visits: Mapping[Partition, Visit] | None = None) -> set[Skip]:
         """Counts a batch, and returns the reasons for which any of its records were skipped."""
         reasons: set[Skip] = set()
-        for _, extracted in self.tally.extract(batch):
+        start = 0
+        for piece, extracted in self.tally.extract(batch):
             cache: ColumnCache = {}
-            for name, rows in extracted.rows.items():
-                self._buffers[name].add(rows, None, 0, cache)
+            weights, start = None, start + len(piece)
+            if visits is not None and isinstance(batch, MessageBatch):
+                weights = Weights(batch.between(start - len(piece), start), visits)
+            for sketch in self.stream.sketches:
+                rows, origins = extracted.rows[sketch.name], extracted.origins[sketch.name]
+                rows = weights.applied(rows, origins, sketch.selection) if weights else rows
+                self._buffers[sketch.name].add(rows, None, 0, cache)
             reasons.update(reason for _, reason in extracted.skips)
         return reasons
 
@@ -107,7 +117,7 @@ class _StreamScan:
         )
 
 
-def _scan_lines(scans: Sequence[_StreamScan], files: Sequence[InputFile]) -> None:
+def _scan_lines(scans: Sequence[StreamScan], files: Sequence[InputFile]) -> None:
     """Counts files that hold record values, and names the first bad line of each."""
     if len(scans) > 1:
         names = listed([scanned.stream.name for scanned in scans])
@@ -161,7 +171,7 @@ def _csv_header(file: InputFile, stream: StreamSpec) -> CsvHeader:
 
 
 def _scan_dumps(
-    scans: Sequence[_StreamScan], files: Sequence[InputFile], time_range: TimeRange | None
+    scans: Sequence[StreamScan], files: Sequence[InputFile], time_range: TimeRange | None
 ) -> None:
     """Counts `kcat -J` dumps. A stream takes the records of its topics, or all if it has none."""
     unread: set[str] = set()
@@ -183,16 +193,22 @@ def _scan_dumps(
         )
 
 
-def _scan_topics(scans: Sequence[_StreamScan], config: Config, time_range: TimeRange) -> None:
+def _scan_topics(scans: Sequence[StreamScan], config: Config, time_range: TimeRange) -> None:
     """Counts each stream's records of a time range from Kafka."""
     readers = [RecentRecords(scanned.stream, config) for scanned in scans]
     for reader in readers:
         reader.require_topics()
     for scanned, reader in zip(scans, readers, strict=True):
         scanned.cluster_id = reader.cluster_id
-        batches = reader.since(time_range.start, time_range.stop)
-        for batch in with_progress(batches, reader, scanned.stream.name):
-            scanned.add(batch)
+        if rate := scanned.stream.sample:
+            ranges = reader.offsets_between(time_range.start, time_range.stop)
+            visits = reader.visit(list(plan_visits(ranges, rate)), rate)
+            for fetched in with_progress(visits, reader, scanned.stream.name):
+                scanned.add(fetched.records, fetched.visits)
+        else:
+            batches = reader.since(time_range.start, time_range.stop)
+            for batch in with_progress(batches, reader, scanned.stream.name):
+                scanned.add(batch)
 
 
 def _during(batch: Batch, time_range: TimeRange) -> Batch:
@@ -271,10 +287,16 @@ def _labels(fields: Sequence[str]) -> dict[str, str]:
 _WIDTH_OF_A_PIPE = 10_000  # one line for each key, so that grep finds it
 
 
-def _print_results(scans: Sequence[_StreamScan], top: int | None) -> None:
+def plain_console() -> Console:
+    """Returns a console that prints text as it is."""
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = _WIDTH_OF_A_PIPE
+    return console
+
+
+def _print_results(scans: Sequence[StreamScan], top: int | None) -> None:
+    console = plain_console()
     for scanned in scans:
         console.print(Text(f"{scanned.stream.name}: {scanned.tally.records:,} records", "bold"))
         for view in scanned.windows():
@@ -293,6 +315,9 @@ def _print_results(scans: Sequence[_StreamScan], top: int | None) -> None:
 def _caveats(view: WindowResult, groups: Sequence[GroupResult], top: int | None) -> Iterator[str]:
     """Yields the notes that go under a sketch's table."""
     results = [group.result for group in groups]
+    if (least := min((g.sampled_ratio or 1 for g in groups), default=1)) < 1:
+        share = f"{'as little as ' if len(groups) > 1 else ''}{least * 100:.2g}%"
+        yield f"Scaled from a sample of {share}. The bounds hold 99 times in 100."
     if any(group.partial for group in groups):
         yield "* may have lost records to __other__; raise max_groups"
     if own := list(view.sketch.aggregator.caveats(results)):
@@ -352,6 +377,9 @@ def _cells(outputs: Sequence[Output], result: object) -> dict[str, str]:
 @click.option("--stream", "stream_name", metavar="NAME", help="Only this stream of the file.")
 @time_range_options
 @_question_options
+@click.option(
+    "--sample", type=click.IntRange(1), metavar="N", help="Read at most N records a second."
+)
 @click.option("--kcat", is_flag=True, help="The files hold the output of `kcat -J`.")
 @click.option("--top", type=click.IntRange(1, 10**9), help="Show this many keys, however light.")
 @click.option("--json", "as_json", is_flag=True, help="Print the document of /api/v1/results.")
@@ -361,6 +389,7 @@ def scan(
     stream_name: str | None,
     since: str | None,
     until: str | None,
+    sample: int | None,
     kcat: bool,
     top: int | None,
     as_json: bool,
@@ -385,7 +414,12 @@ def scan(
         raise UsageError("Lines have no timestamps, so --since and --until need Kafka or --kcat.")
     time_range = parse_time_range(since, until)
     config = _for_files(source, settings, kcat) if paths else source.load(settings)
-    scans = [_StreamScan(stream, config) for stream in chosen_streams(config, stream_name)]
+    streams = chosen_streams(config, stream_name)
+    if sample and not paths:
+        streams = [_sampled(stream, sample) for stream in streams]
+    elif is_typed("sample"):
+        raise UsageError("--sample is for reading Kafka. Files are always read completely.")
+    scans = [StreamScan(stream, config) for stream in streams]
     files = list(map(InputFile, paths))
     gc.freeze()  # a batch is thousands of short-lived objects, none in a cycle
     gc.set_threshold(50_000)
@@ -396,6 +430,16 @@ def scan(
     else:
         _scan_lines(scans, files)
     _report(scans, top, as_json)
+
+
+def _sampled(stream: StreamSpec, rate: int) -> StreamSpec:
+    """Returns the stream with this `sample`, less the sketches that need every record."""
+    for sketch in stream.sketches:
+        if not sketch.aggregator.takes_sample:
+            click.echo(f"Left out {sketch.name}. {sample_refusal(sketch)}", err=True)
+    if not (sketches := tuple(each for each in stream.sketches if each.aggregator.takes_sample)):
+        raise UsageError(f"--sample leaves stream {stream.name} with no sketch.")
+    return replace(stream, sample=rate, sketches=sketches)
 
 
 def _for_files(source: Source, settings: dict[str, Any] | None, kcat: bool) -> Config:
@@ -420,7 +464,7 @@ def chosen_streams(config: Config, name: str | None) -> list[StreamSpec]:
     return streams
 
 
-def _report(scans: Sequence[_StreamScan], top: int | None, as_json: bool) -> None:
+def _report(scans: Sequence[StreamScan], top: int | None, as_json: bool) -> None:
     """Prints the results, and then the hints on standard error."""
     if as_json:
         windows = [window for scanned in scans for window in scanned.windows()]

@@ -9,6 +9,7 @@ import ipaddress
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,7 +20,7 @@ from consumer.config.values import Condition as Condition
 from consumer.config.values import Period as Period
 from consumer.config.values import SlidingWindow as SlidingWindow
 from consumer.config.values import WindowSpec as WindowSpec
-from consumer.fields import Field, FieldPath
+from consumer.fields import Field, FieldPath, paths_of
 from consumer.formats.catalog import FORMATS
 from consumer.formats.decoder import LocalSchema, Side
 from consumer.formats.framing import FRAMINGS, SPLITS
@@ -101,6 +102,13 @@ class Selection:
     redact: bool = setting(False, _REDACT)
     numeric: bool = False
     """Whether `key` is read as a number."""
+
+    @cached_property
+    def counts_offsets(self) -> bool:
+        """Returns whether it counts records by nothing but their topic and partition."""
+        fields = [self.key, *dict(self.by).values(), *(each.field for each in self.where)]
+        roots = {path.root for field in fields for path in paths_of(field)}
+        return self.weight is None and not self.when and roots <= {"topic", "partition"}
 
 
 @dataclass(frozen=True)
@@ -251,6 +259,9 @@ class StreamSpec:
     )
     lateness: int = setting(
         0, duration("0s", "30d").doc("Holds the windows back for late producers.")
+    )
+    sample: int | None = setting(
+        None, integer(1, 10**9).doc("The most records a second to read. Above that it samples.")
     )
     redact: bool = setting(False, _REDACT)
     """Each sketch has its own value. This one is for `explain`, which shows other fields too."""

@@ -80,12 +80,31 @@ def read_stream(name: str, node: Node, file: FileContext) -> StreamSpec | None:
         read_sketch(title, entry, context) for title, entry in values.get("sketches", {}).items()
     )
     sketches = tuple(filter(None, read)) or _default_sketches(node, context)
+    if "sample" in values:
+        sketches = _sampled(node, sketches)
     alerts = stream_alerts(values.get("alerts", {}))
     stream = build(StreamSpec, values, name=name, sketches=sketches, alerts=alerts)
     for item, topic in values.get("topics", ()):
         if topic in stream.named_topics and not stream.reads(topic):
             item.report("a topic that exclude_topics lets through", "Remove it from one list.")
     return stream
+
+
+def _sampled(node: Node, sketches: tuple[SketchSpec, ...]) -> tuple[SketchSpec, ...]:
+    """Returns the sketches that a sample can answer, and reports others that the file names."""
+    for sketch in sketches if node.has("sketches") else ():
+        if not (kind := sketch.aggregator).takes_sample:
+            remedy = f"{sample_refusal(sketch)} Move the sketch to a stream without `sample`."
+            place = node.at("sketches").at(sketch.name).at("type")
+            place.report("a type that a sample can answer", remedy, found=kind.type)
+    return tuple(sketch for sketch in sketches if sketch.aggregator.takes_sample)
+
+
+def sample_refusal(sketch: SketchSpec) -> str:
+    """Returns why a sketch cannot be answered from a sample."""
+    return (
+        f"A sample misses most rare keys and repeats, so {sketch.aggregator.type} would be wrong."
+    )
 
 
 def _structure(node: Node, values: Values) -> RecordStructure:

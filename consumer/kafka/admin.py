@@ -140,8 +140,11 @@ class ConfluentAdmin:
         answers = self._offsets(dict.fromkeys(partitions, _EARLIEST), least=0)
         return {partition: answer.offset for partition, answer in answers.items()}
 
-    def end_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
-        answers = self._offsets(dict.fromkeys(partitions, _LATEST), least=0)
+    def end_offsets(
+        self, partitions: Collection[Partition], *, committed: bool = False
+    ) -> dict[Partition, int]:
+        """Returns the high watermarks, or with `committed` the last stable offsets."""
+        answers = self._offsets(dict.fromkeys(partitions, _LATEST), least=0, committed=committed)
         return {partition: answer.offset for partition, answer in answers.items()}
 
     def offsets_at(self, times: Mapping[Partition, int]) -> dict[Partition, StampedOffset | None]:
@@ -150,17 +153,18 @@ class ConfluentAdmin:
         return {p: None if a.offset == _NO_SUCH_RECORD else a for p, a in answers.items()}
 
     def _offsets(
-        self, wanted: Mapping[Partition, OffsetSpec], least: int
+        self, wanted: Mapping[Partition, OffsetSpec], least: int, committed: bool = False
     ) -> dict[Partition, StampedOffset]:
         """Returns the offsets of at least `least`. A leader that times out gives -1001."""
         found: dict[Partition, StampedOffset] = {}
         if not wanted:
             return found
+        isolation = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
         kind = min(wanted), type(next(iter(wanted.values())))
         with suppress(UnavailableError), self._for_offsets.request(kind) as (client, timeout):
             answers = client.list_offsets(
                 {TopicPartition(*partition): spec for partition, spec in wanted.items()},
-                isolation_level=IsolationLevel.READ_UNCOMMITTED,
+                isolation_level=isolation,
                 request_timeout=timeout,
             )
             for asked, answer in answers.items():

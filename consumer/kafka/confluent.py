@@ -44,8 +44,8 @@ class ConfluentKafka:
     def admin(self) -> ConfluentAdmin:
         return ConfluentAdmin(self.clients)
 
-    def consumer(self, *, for_state: bool = False) -> ConfluentConsumer:
-        return ConfluentConsumer(self.clients, for_state=for_state)
+    def consumer(self, *, for_state: bool = False, for_visits: bool = False) -> ConfluentConsumer:
+        return ConfluentConsumer(self.clients, for_state=for_state, for_visits=for_visits)
 
     def group_member(self) -> "_GroupMember":
         return _GroupMember(self.clients)

@@ -54,15 +54,28 @@ def fetch_settings(response_bytes: int, queue_records: int) -> dict[str, int]:
     }
 
 
+# One response brings about a batch of each of several partitions. The next is asked for only some
+# milliseconds after it has been taken, by when the visits that it ended are unassigned.
+_VISIT_SETTINGS = {
+    **fetch_settings(_DISTANT_RESPONSE_BYTES, queue_records=1),
+    "max.partition.fetch.bytes": 16 * 2**10,
+    "fetch.queue.backoff.ms": 5,
+    "fetch.wait.max.ms": 100,
+}
+
+
 class ConfluentConsumer(Consumer):
     """This is the `Consumer` of a real cluster. It holds a client from `seek` until `close`."""
 
-    def __init__(self, clients: Clients, *, for_state: bool = False) -> None:
+    def __init__(
+        self, clients: Clients, *, for_state: bool = False, for_visits: bool = False
+    ) -> None:
         super().__init__()
-        self._clients, self._for_state = clients, for_state
+        self._clients, self._for_state, self._for_visits = clients, for_state, for_visits
         self._client: confluent_kafka.Consumer | None = None
         self._settings: dict[str, int] = {}
         self._topics: set[str] = set()
+        self._looked_up: set[str] = set()
         self._is_reusable = False
         self._is_busy, self._has_large_keys = for_state, False
         self._record_bytes = _BATCH_BYTES
@@ -83,10 +96,12 @@ class ConfluentConsumer(Consumer):
         if self._client is not None:
             self._clients.watchdog.forget(self._is_connected)
             self._clients.give_back(self._client, self._settings, is_usable=self._is_reusable)
-            self._client, self._is_reusable = None, False
+            self._client, self._is_reusable, self._looked_up = None, False, set()
 
     def _suitable_settings(self) -> dict[str, int]:
         """Returns the limits that suit the topic, the network and the records seen so far."""
+        if self._for_visits:
+            return _VISIT_SETTINGS
         if self._for_state:
             response_bytes = _STATE_RESPONSE_BYTES
         elif self._has_large_keys:
@@ -115,9 +130,11 @@ class ConfluentConsumer(Consumer):
             self._clients.watchdog.watch(self._is_connected)
         self._client.incremental_assign([_topic_partition(*each) for each in positions.items()])
         topics = {partition.topic for partition in positions}
-        self._topics |= topics
+        has_epochs = any(position.leader_epoch is not None for position in positions.values())
         # This comes after assigning, as leader epochs are checked only when metadata comes in.
-        look_up(self._client, topics)
+        look_up(self._client, topics if has_epochs else topics - self._looked_up)
+        self._topics |= topics
+        self._looked_up |= topics
 
     def _stop_fetching(self, partitions: Collection[Partition]) -> None:
         assert self._client is not None
@@ -127,7 +144,7 @@ class ConfluentConsumer(Consumer):
         if self._client is None:
             time.sleep(timeout)
             return Fetched(MessageBatch([]))
-        if self._review_timer.is_due:
+        if self._review_timer.is_due and not self._for_visits:
             self._warn_if_fetches_are_too_small(self._client)
         records, events = self._gather(self._client, timeout)
         sole_topic = next(iter(self._topics)) if len(self._topics) == 1 else None
@@ -163,6 +180,7 @@ class ConfluentConsumer(Consumer):
                 self._record_bytes = value_size + key_size + 1
                 size += self._record_bytes * len(taken)
                 key_bytes += key_size * len(taken)
+                deadline = 0 if self._for_visits else deadline  # more would lie past the runs
         if key_bytes > _LARGE_KEY_BYTES * len(records):
             self._has_large_keys |= key_bytes >= _BATCH_BYTES // 2  # a stray one does no harm
         elif size >= _BUSY_BATCH_BYTES or len(records) == _BATCH_RECORDS:

@@ -218,6 +218,29 @@ class Admin(Protocol):
         """Returns the first record stamped at or after each time, or None if there is none."""
 
 
+class Timeline(NamedTuple):
+    """A partition's log had reached each of these offsets at the time beside it. Both ascend."""
+
+    offsets: Times
+    times: Times
+
+
+class Visit(NamedTuple):
+    """A visit reads the offsets of `run`, which stand for all those of `stratum`."""
+
+    partition: Partition
+    run: range
+    stratum: range
+    phase: float = 0
+    """This random fraction decides which records' weights are rounded up."""
+    timeline: Timeline | None = None
+    """Only a visit to a backlog has one, as its stratum may span minutes."""
+
+    @property
+    def is_sample(self) -> bool:
+        return self.run != self.stratum
+
+
 class Fetched(NamedTuple):
     """This is what one poll of a consumer gave."""
 
@@ -233,6 +256,8 @@ class Fetched(NamedTuple):
     """These topics may not be read."""
     is_backfill: bool = False
     """This marks old records, which a second consumer reads beside the live ones."""
+    visits: Mapping[Partition, Visit] = {}
+    """The records of these partitions are a sample of those from `starts` to `ends`."""
 
 
 class Consumer(ABC):
@@ -364,8 +389,8 @@ class Kafka(Protocol):
     @property
     def admin(self) -> Admin: ...
 
-    def consumer(self, *, for_state: bool = False) -> Consumer:
-        """Returns a new consumer. One for the state topic fetches more at once, and sooner."""
+    def consumer(self, *, for_state: bool = False, for_visits: bool = False) -> Consumer:
+        """Returns a new consumer. It fetches more at once for the state, and less for visits."""
 
     def group_member(self) -> GroupMember: ...
 

@@ -6,8 +6,9 @@ Nothing here joins a group or commits an offset.
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import cached_property, partial
 from itertools import compress
 from typing import TypeVar
 
@@ -15,7 +16,8 @@ from confluent_kafka import Message
 
 from consumer.config.specs import Config, StreamSpec
 from consumer.kafka.confluent import ConfluentKafka
-from consumer.kafka.interface import Kafka, MessageBatch
+from consumer.kafka.interface import Fetched, Kafka, MessageBatch, Visit
+from consumer.kafka.sampler import Visitor
 from consumer.records import within
 from consumer.runtime import (
     MINUTE,
@@ -23,6 +25,7 @@ from consumer.runtime import (
     NO_TIME,
     SECOND,
     Clock,
+    Clocks,
     SketchwatchError,
     Timer,
     UnavailableError,
@@ -65,14 +68,7 @@ class OffsetRanges:
             consumer.seek({p: Position("", "", r.start) for p, r in self._unread.items()})
             deadline = Timer(_LONGEST_SILENCE, self._clock)
             while before := set(self._unread):
-                fetched = consumer.poll(_POLL_SECONDS)
-                if fetched.denied:
-                    topic = min(fetched.denied)
-                    raise SketchwatchError(f"Not permitted to read {topic}. Grant Read on it.")
-                if partition := min(fetched.out_of_range, default=None):
-                    raise UnavailableError(
-                        f"Records of {partition} were deleted before they were read."
-                    )
+                fetched = _checked(consumer.poll(_POLL_SECONDS))
                 batch = self._within_ranges(fetched.records)
                 for partition in fetched.ends:
                     self._unread.pop(partition, None)
@@ -94,6 +90,15 @@ class OffsetRanges:
                     self._unread[partition] = rest
                 kept += batch.messages[start : batch.index_of(offsets.stop, start, stop)]
         return batch if len(kept) == len(batch) else MessageBatch(kept)
+
+
+def _checked(fetched: Fetched) -> Fetched:
+    """Returns a poll's result, or raises if some of the records cannot be had."""
+    if fetched.denied:
+        raise SketchwatchError(f"Not permitted to read {min(fetched.denied)}. Grant Read on it.")
+    if partition := min(fetched.out_of_range, default=None):
+        raise UnavailableError(f"Records of {partition} were deleted before they were read.")
+    return fetched
 
 
 def read_ranges(
@@ -169,6 +174,32 @@ class RecentRecords:
                     ranges.give_up(partition)
             inside = within(times, start, stop)
             yield batch if inside.all() else MessageBatch(list(compress(batch.messages, inside)))
+
+    def offsets_between(self, start: int, stop: int | None) -> dict[Partition, range]:
+        """Returns the offsets of a time range, going by Kafka's index of timestamps alone."""
+        ends = self._of_all(partial(self._admin.end_offsets, committed=True))
+        firsts, lasts = self._offsets_at(start), self._offsets_at(stop) if stop else self._ends
+        return {p: range(firsts[p], min(lasts[p], end)) for p, end in ends.items()}
+
+    @cached_property
+    def visitor(self) -> Visitor:
+        return Visitor(self._kafka, Clocks())
+
+    def visit(self, visits: Sequence[Visit], rate: float = math.inf) -> Iterator[Fetched]:
+        """Makes the visits, at no more than `rate` records a second."""
+        self.size, self.position = sum(len(visit.stratum) for visit in visits), 0
+        self.visitor.plan(visits)
+        self.visitor.rate, deadline = rate, Timer(_LONGEST_SILENCE)
+        while self.visitor.planned:
+            time.sleep(self.visitor.seconds_to_wait)
+            fetched = _checked(self.visitor.poll(_POLL_SECONDS))
+            self.position += sum(end - fetched.starts[p].offset for p, end in fetched.ends.items())
+            if fetched.starts:
+                yield fetched
+                deadline.set(_LONGEST_SILENCE + round(self.visitor.seconds_to_wait * SECOND))
+            elif deadline.is_due:
+                self._kafka.check_login()
+                raise UnavailableError(f"Kafka sends no records of {min(self.visitor.planned)}.")
 
     def last(self, count: int) -> MessageBatch:
         """Returns about this many records from near the ends, with a few of every topic."""

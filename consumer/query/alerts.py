@@ -355,6 +355,8 @@ def _over_limit(
     if headline := sketch.aggregator.headline:
         for group in filter(_is_named, view.results()):
             samples = [value for _, value in headline.samples(group.result)]
+            if (bounds := getattr(group.result, "lower_bounds", None)) is not None:
+                samples = list(bounds.values())  # of a sample's quantiles
             values += [(group, None, max(samples))] if samples else []
     else:
         for text, most in limits.keys:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from consumer.keys import OTHER, Key, as_bytes, key_of, label_of
 from consumer.masking import CLEAR, Masker, is_masked
 from consumer.state.checkpoint import GapReason
-from consumer.types.base import Answer, GroupState, KeyResult, Level, SketchResult, ranked
+from consumer.types.base import Answer, GroupState, KeyResult, Level, Sampling, SketchResult, ranked
 from consumer.windows.pane import Group, GroupName, Pane
 
 EVERY_KEY = 2**32
@@ -57,6 +57,8 @@ class GroupResult:
     partial: bool
     """This is true if some of the group's records may have been counted under `__other__`."""
     result: SketchResult
+    sampled_ratio: float | None = None
+    """The share of its volume that was read, if a stream with `sample` counted any of it."""
 
 
 class _Selected(NamedTuple):
@@ -137,6 +139,10 @@ class WindowResult:
         answer = self._aggregator.query(self._state(self._select_labelled(labels)), clear_key)
         return replace(answer, key=key) if isinstance(answer, KeyResult) else answer
 
+    def sampled_ratio(self, labels: Mapping[str, str]) -> float | None:
+        """Returns `GroupResult.sampled_ratio` over all the groups that have these labels."""
+        return self._share_read(self._select_labelled(labels))
+
     def levels(self) -> Iterator[tuple[dict[str, str], float, dict[bytes | None, Level]]]:
         """Yields the labels, volume and levels of each named group that has any volume."""
         for name, group in self._pane.groups.items():
@@ -174,7 +180,7 @@ class WindowResult:
         items = tuple(self._masked_item(item, labels) for item in result.top or ())
         if items != (result.top or ()):
             result = replace(result, top=ranked(items))
-        return GroupResult(labels, group.partial, result)
+        return replace(group, labels=labels, result=result)
 
     def _masked_item(self, item: KeyResult, labels: Mapping[str, str]) -> KeyResult:
         """Masks one key. A key that `watch` names by its mask gets the values of the real key."""
@@ -206,7 +212,13 @@ class WindowResult:
         key_classes = set(map(type, result.top or ()))
         if type(result) is not aggregator.result or key_classes - {aggregator.key_result}:
             raise TypeError(f"A {aggregator.type} sketch gave a result that it does not declare")
-        return GroupResult(self._labels(name), aggregator.is_partial(state), result)
+        ratio = self._share_read(select)
+        return GroupResult(self._labels(name), aggregator.is_partial(state), result, ratio)
+
+    def _share_read(self, select: _Select) -> float | None:
+        groups = () if self._pane.doubts is None else select(self._pane).own
+        volume = sum(group.volume for group in groups)
+        return 1 - sum(group.sampling.unread for group in groups) / volume if volume else None
 
     def _state(self, select: _Select) -> GroupState[Any]:
         """Returns the sketches of the selected groups, in the form that a sketch type reads."""
@@ -220,6 +232,7 @@ class WindowResult:
             shared_past=[group.sketch for selected in past for group in selected.shared],
             past_scale=self._past_scale,
             largest_weight=max((group.largest_weight for group in window.own), default=0),
+            sampling=Sampling.merged([group.sampling for group in window.own]),
         )
 
     def _merged_sketch(self, groups: Sequence[Group]) -> Any:

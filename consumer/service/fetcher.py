@@ -1,18 +1,20 @@
 """Fetches records, and hands each batch to the streams.
 
 The live consumer follows the partitions' positions. A second one reads backfills meanwhile, so
-that a sketch which catches up holds no other back.
+that a sketch which catches up holds no other back. A partition that only streams with `sample`
+want is read by a sampler in their place, and each such stream has one of either kind.
 """
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from consumer.kafka.interface import Admin, Consumer, DeniedError, Fetched, Kafka, MessageBatch
+from consumer.kafka.interface import Admin, DeniedError, Fetched, Kafka, MessageBatch
+from consumer.kafka.sampler import Sampler, Unread
 from consumer.runtime import MINUTE, PRESENT, Clock, Clocks, Timer, UnavailableError
 from consumer.service.partitions import ActivePartition
 from consumer.service.start import OutOfRange
@@ -42,60 +44,104 @@ class Fetcher:
     ) -> None:
         self._tasks, self._active, self._clock = tasks, active, clocks.wall
         self._live, self._backfill = kafka.consumer(), kafka.consumer()
+        self._samplers = {
+            (task, is_backfill): Sampler(kafka, clocks)
+            for task in tasks
+            if task.plan.spec.sample
+            for is_backfill in (False, True)
+        }
         self._live_timer = Timer(0, clocks.steady)
+        self._is_busy = False
+        """Whether the last batch was large, so that waiting for visits would hold a backlog up."""
         self._compaction = _CompactionWatch(kafka.admin, clocks.steady)
 
     def seek(self) -> None:
         """Points both consumers at what the streams need next, and can take now."""
         # A stream's slowest partition is read even if another has paused it, or both would wait.
         needed = {task.watermarks.slowest for task in self._tasks if not task.plan.by_arrival}
-        live, backfill = {}, {}
+        live: defaultdict[StreamTask | None, dict[Partition, Unread]] = defaultdict(dict)
+        old: defaultdict[StreamTask | None, dict[Partition, Unread]] = defaultdict(dict)
         for partition, state in self._active.items():
             tasks = [] if state.out_of_range else [t for t in state.tasks if not t.is_waiting]
             is_paused = any(task.watermarks.partitions[partition].paused for task in tasks)
             if tasks and (not is_paused or partition in needed):
-                live[partition] = state.position
-            if offsets := [
-                each.offset
+                start, stop = state.position.offset, state.latest_end
+                if sampled := _sampled_for(tasks):
+                    # Past the end, only a fetch tells whether the log was cut back.
+                    stop = start + 1 if start > stop else _next_edge(tasks, partition, start, stop)
+                live[sampled][partition] = Unread(state.position, stop)
+            if backfills := [
+                each
                 for task in tasks
                 for each in task.feeds.backfills(partition)
                 if not task.watermarks.is_far_ahead(each.progress)
             ]:
-                backfill[partition] = Position("", "", min(offsets))
-        self._live.seek(live)
-        self._backfill.seek(backfill)
-        if not backfill:
+                first = min(backfills, key=lambda each: each.offset)
+                wanting = [task for task in tasks if any(task.feeds.backfills(partition))]
+                old[_sampled_for(wanting)][partition] = Unread(
+                    Position("", "", first.offset, stamp=first.progress),
+                    _next_edge(tasks, partition, first.offset, first.stop),
+                )
+        self._live.seek({partition: unread.start for partition, unread in live[None].items()})
+        self._backfill.seek({partition: unread.start for partition, unread in old[None].items()})
+        if not old[None]:
             self._backfill.close()
+        for (task, is_backfill), sampler in self._samplers.items():
+            # Replicas share the budget as they share the partitions, and a backfill takes half.
+            owned = len(task.watermarks.partitions) or 1
+            share = owned / max(sum(task.watermarks.checkpoint.topics.values()), owned)
+            sampler.visitor.rate = (task.plan.spec.sample or 0) * share / (2 if old[task] else 1)
+            sampler.seek((old if is_backfill else live)[task])
 
     def drop(self, partitions: Collection[Partition]) -> None:
         """Stops reading these partitions, and forgets what was fetched ahead of them."""
         self._live.unassign(partitions)
         self._backfill.unassign(partitions)
+        for sampler in self._samplers.values():
+            sampler.visitor.cancel(partitions)
 
     def poll(self) -> Iterator[Fetched]:
         """Yields a batch from each consumer that has one. It blocks briefly if neither has.
 
         The caller counts each batch and passes it to `advance`, before it takes the next.
         """
+        due = [
+            (is_old, sampler) for (_, is_old), sampler in self._samplers.items() if sampler.is_due
+        ]
+        wait = _POLL_MS / 1000 / (len(due) + 1)
+        for is_backfill, sampler in due:
+            yield from self._checked(
+                sampler.visitor.poll(0 if self._is_busy else wait), is_backfill
+            )
         if not self._backfill.positions:
-            yield from self._fetch(self._live, _POLL_MS / 1000)
+            yield from self._checked(
+                self._live.poll(0 if due and not self._live.positions else wait)
+            )
             return
         # A trickle of live records is taken only now and then, since each batch has a fixed cost.
         is_busy = False
         if self._live_timer.is_due:
-            for fetched in self._fetch(self._live, 0):
+            for fetched in self._checked(self._live.poll(0)):
                 is_busy = len(fetched.records) >= _BACKLOG_RECORDS
                 yield fetched
             if not is_busy:
                 self._live_timer.set(_POLL_MS)
-        yield from self._fetch(self._backfill, 0 if is_busy else _POLL_MS / 1000)
+        yield from self._checked(self._backfill.poll(0 if is_busy else wait), is_backfill=True)
 
     def advance(self, fetched: Fetched) -> None:
         """Moves the partitions past a batch, except those whose streams all wait for a schema."""
         if fetched.is_backfill:
             return
+        newest = {each.partition: each.stop - 1 for each in fetched.records.slices}
         for partition in fetched.starts:
-            state, position = self._active[partition], self._live.positions[partition]
+            state = self._active[partition]
+            if (position := self._live.positions.get(partition)) is None:  # a sampler read it
+                position = replace(
+                    state.position, offset=fetched.ends[partition], leader_epoch=None
+                )
+                if partition in newest:
+                    stamp = fetched.records.timestamps.item(newest[partition])
+                    position = replace(position, stamp=max(stamp, position.stamp))
             state.is_confirmed = True
             if not all(task.is_waiting for task in state.tasks):
                 state.position = replace(position, topic_id=state.position.topic_id)
@@ -103,16 +149,18 @@ class Fetcher:
     def close(self) -> None:
         self._live.close()
         self._backfill.close()
+        for sampler in self._samplers.values():
+            sampler.visitor.close()
 
-    def _fetch(self, consumer: Consumer, timeout: float) -> Iterator[Fetched]:
-        """Polls a consumer, notes what is wrong with its partitions, and yields any batch."""
-        is_live = consumer is self._live
-        fetched = consumer.poll(timeout)._replace(is_backfill=not is_live)
+    def _checked(self, fetched: Fetched, is_backfill: bool = False) -> Iterator[Fetched]:
+        """Notes what a poll says is wrong with its partitions, and yields it if it has a batch."""
+        fetched = fetched._replace(is_backfill=is_backfill)
+        self._is_busy = len(fetched.records) >= _BACKLOG_RECORDS
         starts, now = fetched.starts, self._clock()
         for topic in fetched.denied:
             log.error("Not permitted to read topic %s. Grant Read on it.", topic)
         for partition, diverged_at in fetched.out_of_range.items():
-            self._active[partition].out_of_range = OutOfRange(diverged_at if is_live else None)
+            self._active[partition].out_of_range = OutOfRange(None if is_backfill else diverged_at)
         if not starts:
             return
         try:
@@ -125,7 +173,8 @@ class Fetcher:
 
     def _note_compaction(self, fetched: Fetched, now: int) -> None:
         """Tells the streams of records that compaction may have taken from this batch."""
-        starts = fetched.starts
+        runs = {p: Position("", "", visit.run.start) for p, visit in fetched.visits.items()}
+        starts = {**fetched.starts, **runs}
         if not fetched.is_backfill:  # the newest segment is never compacted
             starts = {
                 p: at for p, at in starts.items() if now - self._active[p].caught_up_at > PRESENT
@@ -138,6 +187,21 @@ class Fetcher:
             )
             for task in self._active[partition].tasks:
                 task.note_loss(partition, GapReason.COMPACTION, offsets, until, now)
+
+
+def _sampled_for(tasks: Sequence[StreamTask]) -> StreamTask | None:
+    """Returns the stream with the largest `sample`, or None if any wants every record."""
+    if all(task.plan.spec.sample for task in tasks):
+        return max(tasks, key=lambda task: task.plan.spec.sample or 0)
+    return None
+
+
+def _next_edge(tasks: Sequence[StreamTask], partition: Partition, start: int, stop: int) -> int:
+    """Returns the offset up to which the same feeds want the records, as no visit may cross it."""
+    feeds = [feed for task in tasks for feed in task.feeds.of(partition) if feed.idle_since is None]
+    edges = [feed.offset for feed in feeds]
+    edges += [edge for feed in feeds for b in feed.backfills for edge in (b.offset, b.stop)]
+    return min((edge for edge in edges if start < edge < stop), default=stop)
 
 
 class _Hole(NamedTuple):

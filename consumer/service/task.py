@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from consumer.config.specs import Config
 from consumer.extract.extractor import Extracted, Extractor
 from consumer.kafka.interface import Fetched, MessageBatch, PartitionSlice
+from consumer.kafka.sampler import Weights
 from consumer.query.snapshot import IngestMetrics
 from consumer.records import ColumnCache, Indexes, Rows, Skip, Times
 from consumer.runtime import (
@@ -110,19 +111,29 @@ class StreamTask:
         batch = batch.select(
             [batch_slice for batch_slice in batch.slices if batch_slice.partition in self.feeds]
         )
-        for start, stop in self._usual_route.extractor.pieces(batch) if len(batch) else ():
+        pieces = list(self._usual_route.extractor.pieces(batch)) if len(batch) else []
+        # A visit stands for its stratum only if all of it is counted.
+        if (
+            fetched.visits
+            and len(pieces) > 1
+            and not self._decodes(self._usual_route.extractor, batch, now)
+        ):
+            return
+        for start, stop in pieces:
             piece = batch.between(start, stop)
             # All are decoded before any is counted, so that the feeds can move as one.
             decoded = []
             for rings, slices in self.feeds.share_out(piece, fetched).items():
                 route, records = self._route_to(rings), piece.select(slices)
-                outdated = self._outdated(route, records) if fetched.is_backfill else None
+                is_dated = fetched.is_backfill and not self.plan.spec.sample
+                outdated = self._outdated(route, records) if is_dated else None
                 extracted = self._extract(route.extractor, records, now, outdated)
                 if extracted is None:
                     return
                 decoded.append((rings, records, extracted))
             for rings, records, extracted in decoded:
-                self.count(rings, records, extracted, fetched.is_backfill, now, counts)
+                weights = Weights(records, fetched.visits) if self.plan.spec.sample else None
+                self.count(rings, records, extracted, fetched.is_backfill, now, counts, weights)
             self.feeds.advance(piece.next_offsets(), fetched)
         self.feeds.advance(fetched.ends, fetched)
 
@@ -134,19 +145,23 @@ class StreamTask:
         is_backfill: bool,
         now: int,
         counts: IngestMetrics,
+        weights: Weights | None = None,
     ) -> None:
         """Gives each row its time, skips those too old for any window, and buffers the rest."""
         route, watermark = self._route_to(rings), self.watermarks.watermark
         times, untimed = self._place_in_time(batch, extracted.times, is_backfill, now)
+        if weights and not self.plan.by_arrival:
+            times = np.minimum(times + weights.shifts, np.maximum(times, now))
         oldest = times.min()
         shared: ColumnCache = {}
         for key, sketch in route.sketches.items():
             name = sketch.spec.name
             origins: Indexes | None
             if name == TALLY:
-                rows, origins = _records_by_topic(batch, times)
+                rows, origins = _records_by_topic(batch, times, weights)
             elif name in extracted.rows:
                 rows, origins = extracted.rows[name], extracted.origins[name]
+                rows = weights.applied(rows, origins, sketch.spec.selection) if weights else rows
             else:
                 continue
             row_times = times if origins is None else times[origins]
@@ -157,8 +172,9 @@ class StreamTask:
                 old = row_times < horizon
                 late = int(old.sum()) if origins is None else len(np.unique(origins[old]))
                 if late and not sketch.is_trail:
-                    is_for_trail = is_backfill and route.longest[name] is not sketch
-                    extracted.skips[name, Skip.BACKFILL if is_for_trail else Skip.LATE] += late
+                    # A sample's records are not known to be outdated until they have these times.
+                    is_outdated = is_backfill and (weights or route.longest[name] is not sketch)
+                    extracted.skips[name, Skip.BACKFILL if is_outdated else Skip.LATE] += late
                 if late:
                     rows, row_times = rows.take(np.flatnonzero(~old)), row_times[~old]
             if key not in self._writers:
@@ -233,19 +249,20 @@ class StreamTask:
 
     def retry(self, now: int) -> None:
         """Ends the wait for the Schema Registry if the records that caused it decode now."""
-        if self._undecoded is None:
-            return
-        extractor, records = self._undecoded
-        self._undecoded = None
-        for start, stop in extractor.pieces(records):
-            if self._extract(extractor, records.between(start, stop), now) is None:
-                break
+        if undecoded := self._undecoded:
+            self._undecoded = None
+            self._decodes(*undecoded, now)
 
     def catch_up(self, positions: Mapping[Partition, int], now: int) -> None:
         """Backfills what the live consumer read for other streams while this one waited."""
         for partition, own in self.watermarks.partitions.items():
             self.feeds.backfill_up_to(partition, positions[partition], own.time, now)
         self.has_waited = False
+
+    def _decodes(self, extractor: Extractor, records: MessageBatch, now: int) -> bool:
+        """Returns whether all these records can be decoded now. If not, the stream waits."""
+        pieces = (records.between(start, stop) for start, stop in extractor.pieces(records))
+        return all(self._extract(extractor, piece, now) for piece in pieces)
 
     def _extract(
         self,
@@ -387,7 +404,9 @@ class StreamTask:
         return Extractor(dataclasses.replace(self.plan.spec, sketches=sketches), self._config)
 
 
-def _records_by_topic(batch: MessageBatch, times: Times) -> tuple[Rows, Indexes]:
+def _records_by_topic(
+    batch: MessageBatch, times: Times, weights: Weights | None
+) -> tuple[Rows, Indexes]:
     """Returns a row for each run of records of one partition and minute, and its first record."""
     is_first = run_starts(times // MINUTE)
     edges = [each.start for each in batch.slices]
@@ -395,7 +414,10 @@ def _records_by_topic(batch: MessageBatch, times: Times) -> tuple[Rows, Indexes]
     firsts = np.flatnonzero(is_first)
     topics = pa.array([each.partition.topic for each in batch.slices], pa.large_binary())
     keys = topics.take(np.searchsorted(edges, firsts, "right") - 1)
-    return Rows(keys, np.diff(firsts, append=len(times)).astype(np.float64)), firsts
+    counts = (
+        np.add.reduceat(weights.scales, firsts) if weights else np.diff(firsts, append=len(times))
+    )
+    return Rows(keys, counts.astype(np.float64)), firsts
 
 
 class Feeds:

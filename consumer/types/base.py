@@ -96,7 +96,9 @@ def amount_text(number: float) -> str:
     return f"{number:,.3f}".rstrip("0").rstrip(".") if abs(number) >= 1000 else f"{number:g}"
 
 
-VOLUME = MetricSpec("volume", "Exact count or weight of all that the sketch took in.")
+VOLUME = MetricSpec(
+    "volume", "Count or weight of all that the sketch took in. Exact, unless sampled."
+)
 ERROR = MetricSpec(
     "error",
     "The sketch's present error as a share: of the volume for frequency and duplicates, of "
@@ -170,6 +172,67 @@ class Setup:
     """The watched keys as they are stored, which under `redact` is as digests."""
 
 
+STANDARD_ERRORS = 2.8
+"""Bounds that are this far out hold more than 99 times in 100."""
+
+
+def confidence_bounds(
+    hits: float, visits: float = math.inf, errors: float = STANDARD_ERRORS
+) -> tuple[float, float]:
+    """Returns bounds on the expected hits, if each visit is at worst all hit or all miss.
+
+    This is Wilson's interval. Up to one more hit is doubted, so that it holds for few of them too.
+    """
+
+    def bound(seen: float, sign: int) -> float:
+        seen = min(max(seen + sign * errors / STANDARD_ERRORS, 0), visits)
+        spread = errors * math.sqrt(seen * (1 - seen / visits) + errors**2 / 4)
+        return (seen + errors**2 / 2 + sign * spread) / (1 + errors**2 / visits)
+
+    return max(bound(hits, -1), 0), min(bound(hits, 1), visits)
+
+
+class Sampling(NamedTuple):
+    """This says how much a sample leaves open about a group. All four are amounts of volume.
+
+    The records of one visit may all be alike, so bounds count in visits and not in records.
+    """
+
+    unread: float = 0
+    """This much was not read, but inferred from what was."""
+    doubted: float = 0
+    """This much comes from visits whose strata may hold other records. With 0, all is exact."""
+    heaviest: float = 0
+    """This is the most that one visit added."""
+    possible: float = 0
+    """This is the most that one visit could have added, had all its records counted."""
+
+    @classmethod
+    def merged(cls, parts: Sequence["Sampling"]) -> "Sampling":
+        unread, doubted, heaviest, possible = zip(cls(), *parts, strict=True)
+        return cls(sum(unread), sum(doubted), max(heaviest), max(possible))
+
+    def least(self, count: float) -> float:
+        """Returns the lower confidence bound on a scaled count or weight."""
+        if not (doubted := min(count, self.doubted)):
+            return count
+        return count - doubted + self.heaviest * confidence_bounds(doubted / self.heaviest)[0]
+
+    def most(self, count: float) -> float:
+        """Returns the upper confidence bound on a scaled count or weight."""
+        if not self.doubted:
+            return count
+        doubted = min(count, self.doubted)
+        return count - doubted + self.possible * confidence_bounds(doubted / self.possible)[1]
+
+    def least_share(self, share: float, volume: float, errors: float = STANDARD_ERRORS) -> float:
+        """Returns the lower confidence bound on a share of the volume."""
+        if not self.doubted:
+            return share
+        visits = volume / self.heaviest
+        return confidence_bounds(share * visits, visits, errors)[0] / visits
+
+
 @dataclass(frozen=True)
 class GroupState(Generic[S]):
     """A group state holds the sketches of one group's records in one window, and before it."""
@@ -188,6 +251,7 @@ class GroupState(Generic[S]):
     """The window's length divided by the lookback's, or None until the lookback is covered."""
     largest_weight: float = 0
     """The largest weight of one record. Panes of format 1 did not store it, and count as 0."""
+    sampling: Sampling = field(default=Sampling())
 
 
 class Level(NamedTuple):
@@ -259,6 +323,8 @@ class Aggregator(ABC, Generic[S]):
     """The class of the items in a result's `top`, if the type names keys."""
     alerts: ClassVar[tuple[Alert, ...]] = ()
     """The alerts that judge what `levels` returns."""
+    takes_sample: ClassVar[bool] = False
+    """Whether it can answer from a sample, by weighted rows and the state's `sampling`."""
     merges_in_any_order: ClassVar[bool] = False
     """Whether a merge depends only on the records, and not on how they were split."""
     beyond: ClassVar[Callable[..., Any] | None] = None

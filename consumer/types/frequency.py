@@ -1,7 +1,7 @@
 """The `frequency` type names the heaviest keys, and bounds the count or weight of any key."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import ROUND_DOWN, Context
 
@@ -39,7 +39,10 @@ _DEFAULT_MIN_SHARE = 0.001
 @dataclass(frozen=True)
 class FrequencyKeyResult(KeyResult):
     estimate: float = output(
-        MetricSpec("frequency", "Count or weight of a top or watched key. Never below the truth."),
+        MetricSpec(
+            "frequency",
+            "Count or weight of a top or watched key. Never below the truth, unless sampled.",
+        ),
         TableColumn("estimate", amount_text),
         Tile("Count"),
     )
@@ -61,6 +64,14 @@ class FrequencyKeyResult(KeyResult):
             "Upper bound on a key's count in the baseline's time range before the window, scaled "
             "to the window's length. Absent until that range is covered.",
         )
+    )
+    upper_bound: float | None = output(
+        MetricSpec(
+            "frequency_upper_bound",
+            "Upper bound on a key's count or weight. Only for a sample, whose bounds hold 99 times "
+            "in 100.",
+        ),
+        TableColumn("at most", amount_text),
     )
 
 
@@ -86,6 +97,7 @@ class Frequency(Aggregator[FrequencySketch]):
     inputs = Inputs(weight=True)
     result = FrequencyResult
     key_result = FrequencyKeyResult
+    takes_sample = True
     alerts = (HOT_KEY, PARTITION_SKEW, KEY_SPIKE)
 
     top: int = setting(10, TOP)
@@ -168,9 +180,9 @@ class Frequency(Aggregator[FrequencySketch]):
         most, weight = state.volume + state.missed, state.largest_weight
 
         def level(low: float, high: float) -> Level:
-            return Level(
-                low / most, (high + state.missed + weight) / (most + weight), most / weight
-            )
+            # One standard error is enough, as an alert takes five minutes that are out of order.
+            least = state.sampling.least_share(low / most, most, errors=1)
+            return Level(least, (high + state.missed + weight) / (most + weight), most / weight)
 
         items = state.sketch.top(self.top + 1)
         listed = [item for item in items[: self.top] if item.lower_bound >= self.epsilon * most]
@@ -223,5 +235,14 @@ class Frequency(Aggregator[FrequencySketch]):
             past = (*state.past, *state.shared_past)
             baseline = state.past_scale * sum(s.bounds(key).estimate for s in past)
         most = state.volume + state.missed
-        share = min(1.0, item.lower_bound / most) if most else 0.0
-        return FrequencyKeyResult(key, estimate, item.lower_bound, share, baseline)
+        sampling, share = state.sampling, min(1.0, item.lower_bound / most) if most else 0.0
+        least, share = sampling.least(item.lower_bound), sampling.least_share(share, most)
+        upper = None
+        if sampling.doubted:
+            least, upper = _rounded(least, math.floor), _rounded(sampling.most(estimate), math.ceil)
+        return FrequencyKeyResult(key, estimate, least, share, baseline, upper)
+
+
+def _rounded(bound: float, outward: Callable[[float], int]) -> float:
+    """Returns a confidence bound without the fraction, unless the weights are small."""
+    return outward(bound) if bound > 100 else bound

@@ -11,6 +11,7 @@ from consumer.settings.nodes import Node
 from consumer.settings.parsers import many, setting, share
 from consumer.types.base import (
     ERROR,
+    STANDARD_ERRORS,
     Aggregator,
     Cost,
     GroupState,
@@ -25,6 +26,8 @@ from consumer.types.base import (
     output,
 )
 from sketches import DDSketch
+
+_OF_SAMPLE = "Only for a sample, and absent if that is too small to tell. It holds 99 times in 100."
 
 
 def _ascending(elements: Iterable[tuple[Node, float]]) -> tuple[float, ...]:
@@ -49,6 +52,17 @@ class QuantileResult(SketchResult):
         Tile("Quantile"),
     )
     error: float | None = output(ERROR, TableColumn("error", lambda error: f"±{error * 100:.3g}%"))
+    lower_bounds: ValuesByLabel | None = output(
+        MetricSpec(
+            "quantile_lower_bound", f"The least that a quantile is. {_OF_SAMPLE}", ("quantile",)
+        ),
+        TableColumn("at least", _number_text),
+    )
+    upper_bounds: ValuesByLabel | None = output(
+        MetricSpec(
+            "quantile_upper_bound", f"The most that a quantile is. {_OF_SAMPLE}", ("quantile",)
+        )
+    )
 
 
 @dataclass(frozen=True)
@@ -58,6 +72,7 @@ class Quantile(Aggregator[DDSketch]):
     subject = "Quantiles of {field}"
     inputs = Inputs(numbers=True)
     result = QuantileResult
+    takes_sample = True
     alerts = (QUANTILE_RISE,)
     merges_in_any_order = True
 
@@ -83,7 +98,17 @@ class Quantile(Aggregator[DDSketch]):
             return QuantileResult(state.volume, None, sketch.error)
         labels = (np.format_float_positional(q, trim="-") for q in shares)
         quantiles = dict(zip(labels, sketch.quantiles(shares), strict=True))
-        return QuantileResult(state.volume, quantiles, sketch.error)
+        if not state.sampling.doubted:
+            return QuantileResult(state.volume, quantiles, sketch.error)
+        lower, upper, visits = {}, {}, state.volume / state.sampling.heaviest
+        for label, q in zip(quantiles, shares, strict=True):
+            margin = STANDARD_ERRORS * math.sqrt(q * (1 - q) / visits) + 2 / visits
+            least, most = sketch.quantiles([max(q - margin, 0), min(q + margin, 1)])
+            if q - margin > 0:
+                lower[label] = least - abs(least) * sketch.error
+            if q + margin < 1:
+                upper[label] = most + abs(most) * sketch.error
+        return QuantileResult(state.volume, quantiles, sketch.error, lower, upper)
 
     def cost(self) -> Cost:
         buckets = self.blank.capacity
@@ -101,7 +126,7 @@ class Quantile(Aggregator[DDSketch]):
     def levels(self, state: GroupState[DDSketch]) -> Levels:
         """Returns the numbers whose ranks are one standard error below and above the quantile."""
         (q,) = self.quantiles
-        noise = math.sqrt(q * (1 - q) / state.volume)
+        noise = math.sqrt(q * (1 - q) * max(state.sampling.heaviest, 1) / state.volume)
         low, high = state.sketch.quantiles([max(q - noise, 0), min(q + noise, 1)])
         return {None: Level(low, high, state.volume)}
 

@@ -112,7 +112,10 @@ class RatioSketch(BufferedSketch[_Split]):
 @dataclass(frozen=True)
 class RatioKeyResult(KeyResult):
     estimate: float = output(
-        MetricSpec("ratio", "Share of a key's records that match `when`. Never above the truth."),
+        MetricSpec(
+            "ratio",
+            "Share of a key's records that match `when`. Never above the truth, unless sampled.",
+        ),
         TableColumn("ratio", _PERCENT),
         Tile("Ratio", "percent"),
     )
@@ -139,7 +142,9 @@ class RatioKeyResult(KeyResult):
 @dataclass(frozen=True)
 class RatioResult(SketchResult):
     overall: float | None = output(
-        MetricSpec("ratio_overall", "Exact share of all records that match `when`."),
+        MetricSpec(
+            "ratio_overall", "Share of all records that match `when`. Exact, unless sampled."
+        ),
         TableColumn("overall", _PERCENT),
         Tile("Overall ratio", "percent"),
     )
@@ -152,6 +157,7 @@ class Ratio(Aggregator[RatioSketch]):
     question = "Which keys have the highest share of matching records?"
     subject = "{volume} that match, as a share for each {field}"
     inputs = Inputs(weight=True, when=True)
+    takes_sample = True
     result = RatioResult
     key_result = RatioKeyResult
     alerts = (RATIO_RISE,)
@@ -221,7 +227,8 @@ class Ratio(Aggregator[RatioSketch]):
 
         leaders = _leaders(state, matching.keys, self.top, self.min_count)
         levels: Levels = {k.key: level(k.lower_bound, k.matching, k.total) for k in leaders}
-        low = _lower_bounds(matching.totals / state.volume, np.array([state.volume / weight]))
+        records = state.volume / max(weight, state.sampling.heaviest)
+        low = _lower_bounds(matching.totals / state.volume, np.array([records]))
         return levels | {None: level(low.item(), matching.totals.item(), state.volume)}
 
     def caveats(self, results: Sequence[RatioResult]) -> Iterator[str]:
@@ -246,7 +253,8 @@ def _leaders(
         others = others + np.minimum(folded, state.missed)
     totals = matching + others
     ratios = _divided(matching, totals)
-    lower = _lower_bounds(ratios, _divided(totals, np.maximum(*units)))
+    unit = np.maximum(*units).clip(state.sampling.heaviest)  # in a sample, at least a visit
+    lower = _lower_bounds(ratios, _divided(totals, unit))
     rows = np.flatnonzero(_divided(matching, units[0]) >= min_records)
     rows = rows[keys.take(rows).leading_rows(count, lower[rows])]
     columns = (ratios, lower, matching, totals)

@@ -125,7 +125,7 @@ def _result_documents(
             document = heading | {"labels": dict(group.labels)}
             if view.sketch.labels:
                 document["partial"] = group.partial
-            document |= _answer_document(group.result)
+            document |= _sample_document(group.sampled_ratio) | _answer_document(group.result)
             if (items := group.result.top) is not None:
                 document["top"] = [
                     {"key": label_of(item.key), **_answer_document(item)} for item in items
@@ -159,6 +159,7 @@ def query(published: PublishedState, parameters: Mapping[str, str], now: int) ->
             f"Ask one of these types: {', '.join(_TYPES_WITH_KEYS)}."
         )
     values = _answer_document(answer) if view.known else {}
+    values |= _sample_document(view.sampled_ratio(labels))
     return {**shown, **values, **names_of(view), **_span_document(view.span, now)}
 
 
@@ -233,6 +234,7 @@ def _answers(
         "windows": [
             {"window": view.window, **_span_document(view.span, now)}
             | (_answer_document(answers[view.window]) if view.known else {})
+            | _sample_document(view.sampled_ratio({}))
             for view in views
         ],
         "breaches": [each for each in _breach_documents(snapshot, views) if each.get("key") == own],
@@ -436,6 +438,10 @@ def _only(views: Sequence[WindowResult]) -> WindowResult:
 def _choices(views: Sequence[WindowResult], level: str) -> list[str]:
     """Returns the names of these windows' streams, sketches or windows, as `level` says."""
     return list(dict.fromkeys(names_of(view)[level] for view in views))
+
+
+def _sample_document(ratio: float | None) -> Document:
+    return {} if ratio is None else _numbers(sampled_ratio=ratio)
 
 
 def _answer_document(answer: Answer) -> Document:

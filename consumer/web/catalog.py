@@ -45,6 +45,11 @@ OF_GROUPS = (
         "1 if the group may have lost records to the group of all others, else 0. Only for "
         "sketches with groups.",
     ),
+    MetricSpec(
+        "sampled_ratio",
+        "The share of the volume that was read. Below 1, values are scaled from a sample. Only for "
+        "streams with `sample`.",
+    ),
 )
 
 OF_WINDOWS = (
@@ -77,6 +82,11 @@ OF_INGESTION = tuple(IngestMetrics.specs().values())
 
 OF_PROCESS = (
     MetricSpec("sketch_memory_bytes", "Memory held by a sketch's panes.", ("stream", "sketch")),
+    MetricSpec(
+        "topic_partitions",
+        "A topic's partitions, idle ones too. Only for streams with `sample`.",
+        ("stream", "topic"),
+    ),
     MetricSpec("ready", "1 once the process has something to show, as /readyz says, else 0."),
     MetricSpec(
         "config_last_reload_successful",

@@ -63,6 +63,10 @@ def snapshot_samples(snapshot: Snapshot, flags: Sequence[str] = ()) -> Iterator[
     for breach in snapshot.breaches():
         if breach.is_firing or not breach.is_by_minute:  # Prometheus waits for those of windows
             yield from _breach_samples(breach, flags)
+    sampled = {v.stream: v.span for v in snapshot.windows for g in v.results() if g.sampled_ratio}
+    for stream, span in sampled.items():
+        for topic, count in span.partitions.items() if span else ():
+            yield "topic_partitions", {"stream": stream, "topic": topic}, count
     for (stream, sketch), size in snapshot.memory.items():
         yield "sketch_memory_bytes", {"stream": stream, "sketch": sketch}, size
     yield "build_info", {"version": release()}, 1
@@ -124,6 +128,7 @@ def _group_samples(
     aggregator, result = view.sketch.aggregator, group.result
     if view.sketch.labels:
         yield "group_partial", labels, group.partial
+    yield "sampled_ratio", labels, group.sampled_ratio
     yield from _output_samples(aggregator.outputs, result, labels)
     for item in result.top or ():
         if aggregator.has_series(result, item) or as_bytes(item.key) in view.watched:

@@ -15,8 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import zstandard
 
-from consumer.records import Rows
+from consumer.records import DOUBT, Rows
 from consumer.runtime import NEVER, SketchwatchError
+from consumer.types.base import Sampling
 from consumer.windows.plan import SketchPlan
 from sketches.arrays import Array, locate, renumbered, run_starts
 from sketches.dictionary import CodedKeys
@@ -42,6 +43,7 @@ class Group:
     """This is the weight of its heaviest record, or 0 in a pane of format 1."""
     missed: float | None
     """This is the most volume that it may have lost to `other`, or None if it lost no record."""
+    sampling: Sampling
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,8 @@ class Pane:
     """This is the most volume that any one unnamed group has in `other`, if there is one."""
     oldest: int
     newest: int
+    doubts: Array | None = None
+    """This has the fields of each group's `Sampling`, if a stream with `sample` counted any."""
 
     @classmethod
     def merged(cls, plan: SketchPlan, panes: Sequence["Pane"], rows: Rows | None = None) -> "Pane":
@@ -77,14 +81,17 @@ class Pane:
         groups = _Grouping(plan, panes, members)
         parts = [MergeInput(p.sketches, groups.targets(n, p)) for n, p in enumerate(panes)]
         largest = [(part.groups, p.largest_weights) for part, p in zip(parts, panes, strict=True)]
+        doubts = [(part.groups, p.doubts) for part, p in zip(parts, panes, strict=True)]
         size, new = len(groups.volumes), None
         if rows is not None:
             targets = groups.targets(-1)
             new = NewRows(rows.keys, targets.take(row_members), rows.weights, rows.partners)
+            doubts.append((new.groups, rows.doubts))
             if new.weights is None:
                 largest.append((targets, np.ones(count)))
             else:
-                largest.append((new.groups, new.weights))
+                unread = 0 if rows.doubts is None else rows.doubts["unread"]
+                largest.append((new.groups, new.weights - unread))
         return cls(
             plan,
             groups.labels,
@@ -95,6 +102,7 @@ class Pane:
             groups.folded,
             min((oldest for oldest, _ in moments), default=NEVER),
             max((newest for _, newest in moments), default=-NEVER),
+            _merged_doubts([(to, own) for to, own in doubts if own is not None], size),
         )
 
     @property
@@ -146,7 +154,23 @@ class Pane:
 
     def _group(self, number: int, missed: float | None) -> Group:
         sketch = self.plan.aggregator.blank.with_array(self.sketches.select(number))
-        return Group(sketch, self.volumes.item(number), self.largest_weights.item(number), missed)
+        sampling = Sampling(*() if self.doubts is None else self.doubts.item(number))
+        volume, largest_weight = self.volumes.item(number), self.largest_weights.item(number)
+        return Group(sketch, volume, largest_weight, missed, sampling)
+
+
+def _merged_doubts(inputs: Sequence[tuple[Array, Array]], size: int) -> Array | None:
+    """Returns the doubts of each group of a merge, from those of the inputs that go into it."""
+    if not inputs:
+        return None
+    merged = np.zeros(size, DOUBT)
+    for name, reduction in zip(
+        Sampling._fields, (np.add, np.add, np.maximum, np.maximum), strict=True
+    ):
+        merged[name] = reduce_by_group(
+            reduction, 0.0, size, [(to, own[name]) for to, own in inputs]
+        )
+    return merged
 
 
 @dataclass(frozen=True)
@@ -266,6 +290,7 @@ class _StoredPane(msgspec.Struct, array_like=True):
     largest_weights: list[float]
     folded: float | None
     sketches: memoryview
+    doubts: list[tuple[float, float, float, float]] | None = None
 
 
 class _StoredGroup1(msgspec.Struct, array_like=True):
@@ -293,9 +318,11 @@ def dump_pane(pane: Pane) -> bytes:
         pane.largest_weights.tolist(),
         pane.folded,
         memoryview(pane.sketches.to_bytes()),
+        None if pane.doubts is None else pane.doubts.tolist(),
     )
     body = bytearray(_FORMAT_2)
-    msgspec.msgpack.Encoder().encode_into(stored, body, -1)
+    elements = msgspec.structs.astuple(stored)[: -1 if pane.doubts is None else None]
+    msgspec.msgpack.Encoder().encode_into(elements, body, -1)
     frame = zstandard.compress(body, level=1)
     return bytes(memoryview(frame))  # the frame still holds a buffer as large as its input
 
@@ -322,6 +349,7 @@ def load_pane(plan: SketchPlan, data: bytes) -> Pane:
         stored.folded,
         stored.oldest,
         stored.newest,
+        None if stored.doubts is None else np.array(stored.doubts, DOUBT),
     )
 
 

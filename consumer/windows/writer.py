@@ -57,7 +57,7 @@ class PaneBuffer:
 
         Without times, all rows go into a single pane, for `total`.
         """
-        columns = Rows(rows.keys, rows.weights, rows.partners, rows.by, times).columns
+        columns = Rows(rows.keys, rows.weights, rows.partners, rows.by, times, rows.doubts).columns
         for chunk in self._waiting.add(columns, lambda: BUFFER_ROWS):
             self._chunks.append(Rows.of(_encoded(column, cache) for column in chunk))
             if len(self._chunks) >= self._chunks_per_merge:

@@ -1,4 +1,4 @@
-"""What both dashboards are made of."""
+"""What the dashboards are made of."""
 
 from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, timeseries
 from grafana_foundation_sdk.models import common as options

@@ -21,6 +21,7 @@ CHOICES = {"$stream": ".+", "$sketch": ".+", "$window": "5m", "$__rate_interval"
 
 SOMETIMES = ("Gaps", "Backfill done", "Backfill time left", "Partition skew")
 """Panels that the Compose stack leaves empty."""
+OF_CLUSTER = ("Topics watched", "Least read", "Topics", "Hottest keys", "Most skewed topics")
 
 
 def as_grafana_sends(query):
@@ -103,7 +104,11 @@ def test_every_panel_has_data_and_a_pair_shows_each_figure_once(
         return [count for labels, count in rows if labels["key"] == traffic.FLOODER]
 
     def empty_panels():
-        return [title for title in first_queries() if title not in SOMETIMES and not ask(title)]
+        return [
+            title
+            for title in first_queries()
+            if title not in SOMETIMES + OF_CLUSTER and not ask(title)
+        ]
 
     wait_until_equal(lambda: [count for _, count in ask("Processes")], [2])
     wait_until_equal(flood, [3 * traffic.REQUESTS_PER_SECOND])

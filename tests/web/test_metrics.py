@@ -1,11 +1,12 @@
 import gzip
 import sys
+from dataclasses import replace
 
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
 from consumer.query.snapshot import IngestMetrics, Snapshot
-from consumer.types.frequency import Frequency, FrequencyResult
+from consumer.types.frequency import Frequency, FrequencyKeyResult, FrequencyResult
 from consumer.types.membership import Membership, MembershipResult
 from consumer.types.quantile import Quantile, QuantileResult
 from consumer.types.ratio import Ratio, RatioKeyResult, RatioResult
@@ -34,10 +35,15 @@ def test_every_declared_metric_is_exported_with_its_labels(serve):
     visitors = MembershipResult(9, new_keys=3, new_keys_error=0.5, saturated=False)
     filling = view("visitors", Membership(), visitors, span=FILLING)
     weighed = view("bytes", Frequency(), FrequencyResult(9, keys=2, largest_weight=5))
-    latency = view("latency", Quantile(), QuantileResult(9, {"0.99": 12.5}, 0.01))
+    latency = view(
+        "latency", Quantile(), QuantileResult(9, {"0.99": 12.5}, 0.01, {"0.99": 9}, {"0.99": 20})
+    )
     worst = RatioKeyResult("a", 0.75, 0.1, 3, 4)
     errors = view("errors", Ratio(), RatioResult(9, 0.5, 0, top=(worst,)))
-    scrape = serve(fully_published(latency, filling, weighed, errors)).scrape()
+    scaled = FrequencyResult(900, top=(FrequencyKeyResult("a", 300, 200, upper_bound=400),))
+    sampled = view("sampled", Frequency(), scaled, span=replace(FILLING, partitions={"t": 3}))
+    sampled.groups = (replace(sampled.groups[0], sampled_ratio=0.1),)
+    scrape = serve(fully_published(latency, filling, weighed, errors, sampled)).scrape()
     for declared in set(catalog.ALL) - set(catalog.OF_ALERTS):  # tests/integration/alerts has those
         series = scrape.series(declared.full_name)
         assert series, declared.name

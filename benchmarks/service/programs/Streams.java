@@ -3,6 +3,7 @@ import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.IOException;
 import java.io.UncheckedIOException;
+import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.ArrayList;
@@ -131,7 +132,9 @@ public final class Streams {
 
   public static void main(String[] arguments) throws Exception {
     JsonNode job = JSON.readTree(arguments[0]);
-    new Streams(job).read(job, "warm-up").close();
+    if (!job.has("cold")) {
+      new Streams(job).read(job, "warm-up").close();
+    }
     Streams timed = new Streams(job);
     timed.read(job, "timed");
     for (Object line : List.of(timed.start, timed.finish, timed.stored, timed.answer())) {
@@ -144,7 +147,7 @@ public final class Streams {
     if (field.isMissingNode()) {
       return -1;
     }
-    return places.computeIfAbsent(field.asText().substring("value.".length()), n -> places.size());
+    return places.computeIfAbsent(field.asText().replaceFirst("^value\\.", ""), n -> places.size());
   }
 
   private List<Map<String, Tally>> emptyPane() {
@@ -161,8 +164,9 @@ public final class Streams {
     settings.put("consumer.fetch.max.wait.ms", 100);
     settings.put("consumer.receive.buffer.bytes", -1);
     StreamsBuilder builder = new StreamsBuilder();
-    var source = builder.stream(
-        job.at("/topics/0").asText(), Consumed.with(Serdes.ByteArray(), Serdes.ByteArray()));
+    List<String> topics = new ArrayList<>();
+    job.get("topics").forEach(topic -> topics.add(topic.asText()));
+    var source = builder.stream(topics, Consumed.with(Serdes.ByteArray(), Serdes.ByteArray()));
     if (stores) {
       settings.put("processing.guarantee", "exactly_once_v2");
       // Commits are asked for once the sketches are in the store, and must come at no other time.
@@ -186,9 +190,11 @@ public final class Streams {
     private final Map<Long, List<Map<String, Tally>>> panes = new HashMap<>();
     private final String[] values = new String[places.size()];
     private WindowStore<String, byte[]> store;
+    private ProcessorContext<Void, Void> context;
 
     public void init(ProcessorContext<Void, Void> context) {
       counters.add(this);
+      this.context = context;
       if (stores) {
         store = context.getStateStore("panes");
         context.schedule(Duration.ofSeconds(5), PunctuationType.WALL_CLOCK_TIME, now -> {
@@ -202,7 +208,11 @@ public final class Streams {
       if (count == 0) {
         start = mark("start");
       }
-      decode(record.value());
+      if (places.containsKey("topic")) {
+        describe(record);
+      } else {
+        decode(record.value());
+      }
       var pane = stores ? panes.computeIfAbsent(record.timestamp() / PANE, n -> emptyPane()) : whole;
       for (int number = 0; number < questions.size(); number++) {
         Question question = questions.get(number);
@@ -217,6 +227,15 @@ public final class Streams {
           done.countDown();
         }
       }
+    }
+
+    /** Takes the fields of the cluster's question, which does not look into the value. */
+    private void describe(Record<byte[], byte[]> record) {
+      var source = context.recordMetadata().orElseThrow();
+      values[places.get("topic")] = source.topic();
+      values[places.get("partition")] = Integer.toString(source.partition());
+      values[places.get("key")] = new String(record.key(), StandardCharsets.UTF_8);
+      values[places.get("size")] = Integer.toString(record.key().length + record.value().length);
     }
 
     private void decode(byte[] value) {

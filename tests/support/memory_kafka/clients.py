@@ -1,6 +1,7 @@
 """The clients' side: the Kafka interface, with a hook for faults at every call."""
 
 from concurrent.futures import Future
+from itertools import islice
 
 from confluent_kafka import Message
 
@@ -30,7 +31,7 @@ class MemoryKafka:
         """The process was killed, so that closing a client tells the brokers nothing."""
         self._late = []
 
-    def consumer(self, *, for_state=False):
+    def consumer(self, *, for_state=False, for_visits=False):
         return MemoryConsumer(self)
 
     def group_member(self):
@@ -166,9 +167,9 @@ class MemoryConsumer(Consumer):
             self._stopped.add(partition)
             return []
         stable = self._cluster.stable_end(log)
-        visible = [record for record in log.between(offset, stable) if not record.is_aborted]
-        taken = visible[: self._kafka.batch_limit(partition.topic)]
-        is_at_end = len(taken) == len(visible) and offset <= stable
+        visible = (record for record in log.between(offset, stable) if not record.is_aborted)
+        taken = list(islice(visible, self._kafka.batch_limit(partition.topic)))
+        is_at_end = next(visible, None) is None and offset <= stable
         if is_at_end and self._told_end.get(partition) != stable:
             ends[partition] = self._told_end[partition] = stable
         return [

@@ -1,0 +1,238 @@
+"""Implements `sketchwatch top`, which ranks a cluster's topics by skew and hot keys.
+
+Rates and skew come from offsets. Keys come from visits to random offsets of each topic: first a few
+to every topic, and then many to those that look worst.
+"""
+
+import json
+import math
+import random
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import click
+from rich import box
+from rich.filesize import decimal
+from rich.table import Table
+from rich.text import Text
+
+from consumer.cli.logs import printable, start_logging
+from consumer.cli.options import (
+    LINES,
+    Source,
+    parse_time_range,
+    source_options,
+    time_range_options,
+    with_progress,
+)
+from consumer.cli.scan import StreamScan, plain_console
+from consumer.config.load import Connection
+from consumer.kafka.interface import Visit
+from consumer.kafka.reader import RecentRecords
+from consumer.kafka.sampler import visit_at
+from consumer.keys import label_of
+from consumer.runtime import SECOND, UsageError
+from consumer.state.checkpoint import Partition
+from consumer.types.base import confidence_bounds
+
+_RUN = 32
+_SHARE_READ = 0.025
+_LEAST_READ, _MOST_VISITS = 40_000, 5000
+_MOST_VISITS_OF_A_PASS = 300
+# Each pass has the number of the worst topics that it visits, and its share of the budget left.
+_PASSES = ((None, 0), (None, 0.5), (16, 0.4), (8, 1))
+_FEW_RECORDS = 1000
+
+
+class _Row(NamedTuple):
+    """A row describes one topic. Its fields are those of the JSON document."""
+
+    topic: str
+    records: int
+    records_per_second: float
+    bytes_per_second: float
+    partitions: int
+    busiest_partition: int
+    skew: float
+    key: str | None
+    share: float
+    share_lower_bound: float
+    share_upper_bound: float
+    visits: int
+    """It is 0 if every record was read."""
+
+    @property
+    def imbalance(self) -> float:
+        """Returns the skew on a scale from 0, for even partitions, to 1, for all in one."""
+        return max(self.skew - 1, 0) / max(self.partitions - 1, 1)
+
+
+class _Survey:
+    """This visits the topics, and counts each one's keys and bytes in the records that it reads."""
+
+    def __init__(self, scan: StreamScan, ranges: Mapping[Partition, range], seconds: float) -> None:
+        self._scan, self._seconds = scan, seconds
+        self._ranges: defaultdict[str, dict[Partition, range]] = defaultdict(dict)
+        for partition, offsets in ranges.items():
+            self._ranges[partition.topic][partition] = offsets
+        self._sizes = {topic: sum(map(len, own.values())) for topic, own in self._ranges.items()}
+        self.offsets = sum(self._sizes.values())
+        self._budget = max(self.offsets * _SHARE_READ, _LEAST_READ)
+        self._visits = dict.fromkeys(self._ranges, 0)
+        self._offsets_read = dict.fromkeys(self._ranges, 0)
+
+    def run(self, reader: RecentRecords) -> None:
+        """Reads the small topics completely, and visits the others until the budget is spent."""
+        small, left = [], self._budget
+        for rank, topic in enumerate(sorted(self._sizes, key=self._sizes.__getitem__)):
+            if self._sizes[topic] <= max(left / (len(self._sizes) - rank), _RUN):
+                small.append(topic)
+                left -= self._sizes[topic]
+        ranges = (each for topic in small for each in self._ranges[topic].items())
+        self._read(reader, [Visit(p, offsets, offsets) for p, offsets in ranges if offsets])
+        large, before = self._sizes.keys() - small, reader.visitor.fetched_records
+        for worst, share in _PASSES if large else ():
+            # Kafka sends entire batches, so what a visit costs shows only once some are made.
+            fetched, made = reader.visitor.fetched_records - before, sum(self._visits.values())
+            affordable = min(made * left / max(fetched, 1), _MOST_VISITS) - made
+            rows = sorted(self.rows(), key=lambda row: -max(row.share, row.imbalance))
+            topics = [row.topic for row in rows if row.topic in large][:worst]
+            each = min(round(affordable * share / len(topics)), _MOST_VISITS_OF_A_PASS)
+            each = max(each, 0 if made and not worst else 4 if worst else 1)
+            self._read(reader, [visit for topic in topics for visit in self._plan(topic, each)])
+
+    def rows(self) -> list[_Row]:
+        """Returns a row for each topic, the worst first. Those with few records come last."""
+        results = {
+            (view.sketch.name, group.labels["topic"]): group.result
+            for view in self._scan.windows()
+            for group in view.results(1)
+        }
+        rows = [self._row(topic, results) for topic in sorted(self._ranges)]
+        return sorted(
+            rows, key=lambda r: (r.records < _FEW_RECORDS, -max(r.share_lower_bound, r.imbalance))
+        )
+
+    def _plan(self, topic: str, count: int) -> Iterator[Visit]:
+        """Yields a visit for each of `count` equal parts of a topic's partitions, end to end."""
+        for number in range(count):
+            index = int((number + random.random()) * self._sizes[topic] / count)
+            for partition, offsets in self._ranges[topic].items():
+                if 0 <= index < len(offsets):
+                    self._visits[topic] += 1
+                    yield visit_at(partition, offsets, index, _RUN)
+                index -= len(offsets)
+
+    def _read(self, reader: RecentRecords, visits: Sequence[Visit]) -> None:
+        """Counts the visits' records, with no weights, as those of a topic would be equal."""
+        for fetched in with_progress(reader.visit(visits), reader, "Sampling"):
+            self._scan.add(fetched.records)
+            for partition, end in fetched.ends.items():
+                visit, start = fetched.visits.get(partition), fetched.starts[partition].offset
+                self._offsets_read[partition.topic] += len(visit.run) if visit else end - start
+
+    def _row(self, topic: str, results: Mapping[tuple[str, str], Any]) -> _Row:
+        ranges, size, visits = self._ranges[topic], self._sizes[topic], self._visits[topic]
+        busiest = max(ranges, key=lambda partition: len(ranges[partition]))
+        key, share, low, high, records, size_read = None, 0.0, 0.0, 0.0, 0.0, 0.0
+        if counted := results.get(("records", topic)):
+            records, size_read = counted.volume, results["bytes", topic].volume
+        if (keys := results.get(("keys", topic))) and keys.top:
+            item = keys.top[0]
+            key, share = label_of(item.key), item.lower_bound / records
+            low, high = share, item.estimate / records
+            if visits:
+                low = confidence_bounds(low * visits, visits)[0] / visits
+                high = confidence_bounds(high * visits, visits)[1] / visits
+        scale = size / max(self._offsets_read[topic], 1)
+        return _Row(
+            topic=topic,
+            records=round(records * scale),
+            records_per_second=records * scale / self._seconds,
+            bytes_per_second=size_read * scale / self._seconds,
+            partitions=len(ranges),
+            busiest_partition=busiest.number,
+            skew=len(ranges[busiest]) * len(ranges) / max(size, 1),
+            key=key,
+            share=share,
+            share_lower_bound=low,
+            share_upper_bound=high,
+            visits=visits,
+        )
+
+
+def _table(rows: Sequence[_Row]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
+    for heading in ("topic", "records/s", "bytes/s", "partitions", "skew", "hottest key", "share"):
+        is_text = heading in ("topic", "hottest key")
+        table.add_column(heading, justify="left" if is_text else "right", overflow="fold")
+    table.add_column("margin", justify="right")
+    for row in rows:
+        rate, low, high = row.records_per_second, row.share_lower_bound, row.share_upper_bound
+        cells = [row.topic, f"{rate:,.{0 if rate >= 10 else 2}f}"]
+        cells += [decimal(round(row.bytes_per_second)), str(row.partitions)]
+        cells.append(f"{row.skew:.1f}" if row.records else "")
+        if row.key is not None and low:  # any other key may be as hot as one that was hardly seen
+            margin = f"{math.floor(low * 100)}-{math.ceil(high * 100)}%" if low < high else "exact"
+            cells += [row.key, f"{row.share:.0%}", margin]
+        table.add_row(*map(Text, cells))
+    return table
+
+
+def _explain_command(row: _Row, source: Source, flags: Sequence[str]) -> str:
+    """Returns the command that explains a row's key, or its busiest partition if that is worse."""
+    subject = ["--partition", str(row.busiest_partition)]
+    if row.key is not None and row.share_lower_bound * 4 > row.imbalance:
+        subject = ["--key", row.key]
+    return shlex.join(
+        ["sketchwatch", "explain", *replace(source, topics=(row.topic,)).flags, *subject, *flags]
+    )
+
+
+@click.command()
+@source_options(without=("config", "redact"))
+@time_range_options
+@click.option("--field", multiple=True, type=LINES, help="In place of the record key. May repeat.")
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON document.")
+def top(
+    source: Source, since: str | None, until: str | None, field: tuple[str, ...], as_json: bool
+) -> None:
+    """Rank topics by skew and hot keys, from offsets and a small sample.
+
+    -t takes a name, or a pattern that starts with ^. Without it, all topics are ranked.
+    """
+    start_logging(level="warning")
+    if source.connection == Connection():
+        raise UsageError("Give the brokers with -b HOST:PORT.")
+    period = parse_time_range(since, until)
+    shared = {"type": "frequency", "by": ["topic"], "max_groups": "100000", "epsilon": "0.005"}
+    sketches = {
+        "keys": shared | {"field": list(field) or "key"},
+        "records": shared | {"field": "topic"},
+        "bytes": shared | {"field": "topic", "weight": "size"},
+    }
+    config = replace(source, topics=source.topics or ("^.*",)).load({"sketches": sketches})
+    scan, reader = StreamScan(config.streams[0], config), RecentRecords(config.streams[0], config)
+    reader.require_topics()
+    scan.cluster_id = reader.cluster_id
+    ranges = reader.offsets_between(period.start, period.stop)
+    survey = _Survey(scan, ranges, len(period.span) / SECOND)
+    survey.run(reader)
+    rows, read = survey.rows(), reader.visitor.fetched_records
+    flags = [text for each in field for text in ("--field", each)]
+    flags += ["--since", since or "15m", *(("--until", until) if until else ())]
+    command = _explain_command(rows[0], source, flags) if rows[0].records else None
+    if as_json:
+        topics = [row._asdict() for row in rows]
+        document = {"offsets": survey.offsets, "records_read": read, "topics": topics}
+        click.echo(json.dumps(document | {"command": command}, indent=2))
+        return
+    plain_console().print(_table(rows))
+    for line in scan.tally.hints() if field else ():
+        click.echo(printable(line), err=True)
+    share = min(read / max(survey.offsets, 1), 1)
+    click.echo(f"\nRead {read:,} records, {share:.1%} of {survey.offsets:,}. Margins hold at 99%.")
+    click.echo(printable(f"Next: {command}" if command else "No records. Try a longer --since."))
