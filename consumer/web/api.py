@@ -130,6 +130,8 @@ def _result_documents(
                 document["top"] = [
                     {"key": label_of(item.key), **_answer_document(item)} for item in items
                 ]
+                if top and (notes := list(view.sketch.aggregator.caveats([group.result]))):
+                    document["notes"] = notes
             yield document
 
 
@@ -373,6 +375,7 @@ def _fields(selection: Selection) -> Document:
         **{name: field_text(field) for name, field in named.items() if field is not None},
         **_numbers(prefix=selection.prefix, prefix6=selection.prefix6),
         "where": list(dict.fromkeys(field_text(each.field) for each in selection.where)),
+        "when": list(dict.fromkeys(field_text(each.field) for each in selection.when)),
     }
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from consumer.config.load import load_text
+from consumer.web.api import results_document
 from tests.support.config import refusal, sketch_of
 from tests.support.workbench import Workbench, counts
 
@@ -50,3 +51,13 @@ def test_a_top_that_the_sketch_cannot_fill_is_refused(settings, words):
 @pytest.mark.parametrize("settings", ["top: 1000", "top: 300, epsilon: 0.0033", "epsilon: 0.5"])
 def test_a_top_that_fits_or_is_the_default_is_accepted(settings):
     assert sketch_of(settings).aggregator.top in (10, 300, 1000)
+
+
+@pytest.mark.parametrize(("top", "is_cut"), [(10, False), (100, True)])
+def test_the_api_says_when_top_asks_for_more_keys_than_are_held(top, is_cut):
+    bench = Workbench({"type": "frequency", "epsilon": 0.05})
+    bench.read([f"key-{n}" for n in range(200)])
+    bench.checkpoint()
+    [result] = results_document([bench.window()], None, top)["results"]
+    note = "Only 20 keys are held by name. Lower epsilon to see more."
+    assert (len(result["top"]), result.get("notes")) == ((20, [note]) if is_cut else (10, None))
