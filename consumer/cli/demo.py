@@ -9,6 +9,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.resources import files
 from ipaddress import ip_address
 from itertools import accumulate
@@ -24,8 +25,10 @@ from confluent_kafka import Producer
 from consumer.cli.logs import start_logging
 from consumer.cli.run import serve
 from consumer.config.load import load_text, parse_listen
-from consumer.config.specs import HttpSpec
-from consumer.runtime import SECOND, wall_clock
+from consumer.config.specs import Config, HttpSpec
+from consumer.query.snapshot import PublishedState
+from consumer.runtime import SECOND, Clocks, wall_clock
+from consumer.service.runner import Requests, Runner
 
 FLOODER = "203.0.113.66"
 """The first flood comes from here. Later ones move on, or they would soon be usual."""
@@ -155,11 +158,11 @@ class _DemoBroker:
     """The broker lives inside the producer, and listens on loopback for as long as that does."""
 
     def __init__(self, topic: str) -> None:
-        self._topic = topic
+        self._topic, self._traffic, self._start = topic, Traffic(), wall_clock()
         self._stopping = threading.Event()
         self._sender = threading.Thread(target=self._send, name="demo traffic", daemon=True)
         self._producer = Producer(
-            {"test.mock.num.brokers": 1, "compression.type": "lz4", "log_level": 3}
+            {"test.mock.num.brokers": 1, "compression.type": "zstd", "log_level": 3}
         )
         # Asking for the topic creates it.
         [broker] = self._producer.list_topics(topic, timeout=30).brokers.values()
@@ -175,25 +178,42 @@ class _DemoBroker:
         self._producer.flush(2)
 
     def start_traffic(self) -> None:
-        """Starts sending. The mock cannot seek by time, so the service must be reading already."""
+        """Sends the past, and then leaves the present to a thread."""
+        for second in range(-_PAST_SECONDS, 0):
+            self._produce(second)
+        self._producer.flush()
         self._sender.start()
 
     def _send(self) -> None:
-        """Sends the past at once, and then each second's requests as that second ends."""
-        traffic, start, second = Traffic(), wall_clock(), -_PAST_SECONDS
-        while not self._stopping.wait((start + (second + 1) * SECOND - wall_clock()) / SECOND):
-            hits = traffic.during(second)
-            for index, hit in enumerate(hits):
-                self._producer.produce(
-                    self._topic,
-                    key=hit.visitor.ip,
-                    value=msgspec.json.encode(hit.value),
-                    headers={"message-id": hit.id},
-                    timestamp=start + second * SECOND + index * SECOND // len(hits),
-                )
-            self._producer.poll(0)
+        """Sends each second's requests as that second ends."""
+        second = 0
+        while not self._stopping.wait(second + 1 + (self._start - wall_clock()) / SECOND):
+            self._produce(second)
             # After a sleeping laptop wakes, only what a window can hold is made up for.
-            second = max(second + 1, (wall_clock() - start) // SECOND - _PAST_SECONDS)
+            second = max(second + 1, (wall_clock() - self._start) // SECOND - _PAST_SECONDS)
+
+    def _produce(self, second: int) -> None:
+        hits = self._traffic.during(second)
+        for index, hit in enumerate(hits):
+            self._producer.produce(
+                self._topic,
+                key=hit.visitor.ip,
+                value=msgspec.json.encode(hit.value),
+                headers={"message-id": hit.id},
+                timestamp=self._start + second * SECOND + index * SECOND // len(hits),
+            )
+        self._producer.poll(0)
+
+
+def _checkpoint_in_the_past(config: Config) -> None:
+    """Stores a checkpoint of the empty topic, so that the service reads the past as a backlog.
+
+    The mock cannot seek by time, so there can be no backfill.
+    """
+    requests = Requests()
+    clocks = Clocks(wall=lambda: wall_clock() - (_PAST_SECONDS + 10) * SECOND)
+    stop = partial(setattr, requests, "stop", True)
+    Runner(PublishedState(config), "all", requests, None, stop, clocks).run()
 
 
 _GUIDE = f"""
@@ -226,10 +246,12 @@ def demo(listen: str | None) -> None:
         def begin(url: str) -> None:
             # A demo has nothing to reload, and must not outlive its terminal.
             signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
-            broker.start_traffic()
             click.echo(_GUIDE)
             click.echo(f"Open {click.style(url, bold=True)} (gauges at /metrics). Ctrl-C ends it.")
 
         kafka = {**config.kafka, "bootstrap.servers": broker.address}
         state = replace(config.state, path=Path(folder))
-        serve(replace(config, kafka=kafka, state=state, http=http), on_ready=begin)
+        config = replace(config, kafka=kafka, state=state, http=http)
+        _checkpoint_in_the_past(config)
+        broker.start_traffic()
+        serve(config, on_ready=begin)
