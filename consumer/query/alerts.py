@@ -67,12 +67,17 @@ class MinuteJudge:
         self.breaches: list[Breach] = []
         self.learning: list[Learning] = []
         self._judged: object = None
-        self._floor = 0
 
-    def expire(self, watermark: int) -> None:
+    @property
+    def _floor(self) -> int:
+        """Returns the oldest minute from which the trails have every minute."""
+        watermark = self._index.streams[self._stream.id].watermark
+        return self.trails[0].plan.layout.horizon(watermark) if self.trails else watermark
+
+    def expire(self) -> None:
+        floor = self._floor
         for trail in self.trails:
-            self._floor = trail.plan.layout.horizon(watermark)
-            trail.expire(self._floor)
+            trail.expire(floor)
 
     def update(self, completeness: Completeness) -> None:
         """Renews `breaches` and `learning`, if the minutes or their gaps have changed."""

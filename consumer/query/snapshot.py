@@ -94,7 +94,7 @@ class SnapshotBuilder:
         for plan, stored in self._started():
             for sketch in plan.sketches:
                 self._stores[sketch.id].expire(stored.watermark)
-            self._judges[plan.id].expire(stored.watermark)
+            self._judges[plan.id].expire()
 
     def thin(self) -> None:
         """Frees memory by dropping from each pane what its neighbours repeat."""

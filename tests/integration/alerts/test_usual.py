@@ -252,3 +252,9 @@ def test_a_new_topic_is_learning_for_twenty_minutes(tmp_path):
     learning = {"stream": "s", "sketch": "keys", "groups": 1, "minutes_left": 8}
     assert learning in play.copy.alerts()["learning"]
     assert play.run(9, every=9).copy.alerts() == {"alerts": [], "learning": []}
+
+
+def test_a_restart_before_any_record_is_learning_too(tmp_path):
+    play = Play(tmp_path, flooded(lambda m: False, rate=0), since=0).produce(0).start(KEYS)
+    play.copy.restart()
+    assert len(play.run(1).copy.alerts()["learning"]) == 2
