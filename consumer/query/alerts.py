@@ -82,7 +82,6 @@ class MinuteJudge:
     def update(self, completeness: Completeness) -> None:
         """Renews `breaches` and `learning`, if the minutes or their gaps have changed."""
         state, end = self._config.state, self._index.streams[self._stream.id].watermark
-        self.expire(end)
         end -= 2 * state.interval if state.topic else 0  # other replicas may still hold the minute
         end -= end % MINUTE
         ranges = (self._floor, end), (end - MINUTE, end)
