@@ -8,7 +8,7 @@ import json
 import math
 import random
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -38,12 +38,14 @@ from consumer.runtime import SECOND, UsageError
 from consumer.state.checkpoint import Partition
 from consumer.types.base import confidence_bounds
 
-_RUN = 32
+_RUN, _RUN_BYTES = 32, 12_000
+_PROBES = 12
 _SHARE_READ = 0.025
-_LEAST_READ, _MOST_VISITS = 40_000, 5000
-_MOST_VISITS_OF_A_PASS = 300
-# Each pass has the number of the worst topics that it visits, and its share of the budget left.
-_PASSES = ((None, 0), (None, 0.5), (16, 0.4), (8, 1))
+_LEAST_RECORDS, _LEAST_BYTES = 40_000, 8_000_000
+_MOST_VISITS, _MOST_VISITS_OF_A_PASS = 5000, 300
+# For each pass: how many of the worst topics it visits, its share of the budget that is left, and
+# the fewest visits that it makes to each.
+_PASSES = ((None, 0, 1), (None, 0.5, 0), (16, 0.4, 4), (8, 1, 4))
 _FEW_RECORDS = 1000
 
 
@@ -80,29 +82,30 @@ class _Survey:
             self._ranges[partition.topic][partition] = offsets
         self._sizes = {topic: sum(map(len, own.values())) for topic, own in self._ranges.items()}
         self.offsets = sum(self._sizes.values())
-        self._budget = max(self.offsets * _SHARE_READ, _LEAST_READ)
-        self._visits = dict.fromkeys(self._ranges, 0)
-        self._offsets_read = dict.fromkeys(self._ranges, 0)
+        self._visits: Counter[str] = Counter()
+        self._offsets_read: Counter[str] = Counter()
 
     def run(self, reader: RecentRecords) -> None:
         """Reads the small topics completely, and visits the others until the budget is spent."""
-        small, left = [], self._budget
-        for rank, topic in enumerate(sorted(self._sizes, key=self._sizes.__getitem__)):
-            if self._sizes[topic] <= max(left / (len(self._sizes) - rank), _RUN):
-                small.append(topic)
-                left -= self._sizes[topic]
-        ranges = (each for topic in small for each in self._ranges[topic].items())
-        self._read(reader, [Visit(p, offsets, offsets) for p, offsets in ranges if offsets])
-        large, before = self._sizes.keys() - small, reader.visitor.fetched_records
-        for worst, share in _PASSES if large else ():
+        record_bytes = self._record_bytes(reader)
+        run = min(math.ceil(_RUN_BYTES / record_bytes), _RUN)
+        left = max(self.offsets * _SHARE_READ, min(_LEAST_RECORDS, _LEAST_BYTES / record_bytes))
+        large = sorted(self._sizes, key=self._sizes.__getitem__, reverse=True)
+        small: list[Visit] = []
+        while large and self._sizes[large[-1]] <= max(left / len(large), run):
+            left -= self._sizes[topic := large.pop()]
+            small += (Visit(p, own, own) for p, own in self._ranges[topic].items() if own)
+        self._read(reader, small)
+        before = reader.visitor.fetched_records
+        for worst, share, least in _PASSES if large else ():
             # Kafka sends entire batches, so what a visit costs shows only once some are made.
             fetched, made = reader.visitor.fetched_records - before, sum(self._visits.values())
             affordable = min(made * left / max(fetched, 1), _MOST_VISITS) - made
             rows = sorted(self.rows(), key=lambda row: -max(row.share, row.imbalance))
             topics = [row.topic for row in rows if row.topic in large][:worst]
-            each = min(round(affordable * share / len(topics)), _MOST_VISITS_OF_A_PASS)
-            each = max(each, 0 if made and not worst else 4 if worst else 1)
-            self._read(reader, [visit for topic in topics for visit in self._plan(topic, each)])
+            each = max(min(round(affordable * share / len(topics)), _MOST_VISITS_OF_A_PASS), least)
+            self._visits.update(dict.fromkeys(topics, each))
+            self._read(reader, [v for t in topics for v in _spread(self._ranges[t], each, run)])
 
     def rows(self) -> list[_Row]:
         """Returns a row for each topic, the worst first. Those with few records come last."""
@@ -116,15 +119,12 @@ class _Survey:
             rows, key=lambda r: (r.records < _FEW_RECORDS, -max(r.share_lower_bound, r.imbalance))
         )
 
-    def _plan(self, topic: str, count: int) -> Iterator[Visit]:
-        """Yields a visit for each of `count` equal parts of a topic's partitions, end to end."""
-        for number in range(count):
-            index = int((number + random.random()) * self._sizes[topic] / count)
-            for partition, offsets in self._ranges[topic].items():
-                if 0 <= index < len(offsets):
-                    self._visits[topic] += 1
-                    yield visit_at(partition, offsets, index, _RUN)
-                index -= len(offsets)
+    def _record_bytes(self, reader: RecentRecords) -> float:
+        """Returns the average size of a few records from all over the topics."""
+        ranges = {p: offsets for own in self._ranges.values() for p, offsets in own.items()}
+        probes = reader.visit(list(_spread(ranges, _PROBES, run=1)))
+        sizes = [len(message) for fetched in probes for message in fetched.records.messages]
+        return max(sum(sizes) / max(len(sizes), 1), 1)
 
     def _read(self, reader: RecentRecords, visits: Sequence[Visit]) -> None:
         """Counts the visits' records, with no weights, as those of a topic would be equal."""
@@ -162,6 +162,17 @@ class _Survey:
             share_upper_bound=high,
             visits=visits,
         )
+
+
+def _spread(ranges: Mapping[Partition, range], count: int, run: int) -> Iterator[Visit]:
+    """Yields a visit for each of `count` equal parts of the ranges, laid end to end."""
+    size = sum(map(len, ranges.values()))
+    for number in range(count):
+        index = int((number + random.random()) * size / count)
+        for partition, offsets in ranges.items():
+            if 0 <= index < len(offsets):
+                yield visit_at(partition, offsets, index, run)
+            index -= len(offsets)
 
 
 def _table(rows: Sequence[_Row]) -> Table:

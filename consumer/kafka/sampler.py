@@ -7,7 +7,7 @@ be read as any other, so weighted counts are unbiased whatever the order of the 
 
 import math
 import random
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -32,6 +32,7 @@ _BACKLOG_SECONDS = 30
 _ROUND_SECONDS = 5
 _LEAST_VISITS_A_SECOND = 5
 _VISITS_AT_ONCE = 24
+_USUAL_SURPLUS = 150
 _VISIT_BYTES = 2**19
 _BATCH_RECORDS, _BATCH_BYTES = 2000, 4 * 2**20
 _POLL_SECONDS = 0.02
@@ -109,6 +110,8 @@ class Visitor:
         """These partitions have planned visits and none under way. The first is next."""
         self.fetched_records = 0
         """This includes the records that came after a run, in the same producer batch."""
+        self._surplus: defaultdict[str, float] = defaultdict(float)
+        """About the most records that have lately come after a run, for each topic."""
         self.rate = math.inf
         self.paid_until = 0.0
         """At `rate` records a second, those given so far take until this time."""
@@ -188,7 +191,7 @@ class Visitor:
         for partition in self._waiting if room >= _VISITS_AT_ONCE // 2 else ():
             if not room or allowance <= 0 or partition in besides:
                 break
-            visit = self.planned[partition][0]
+            visit = self._next_visit(partition)
             consumer = self._for_runs if visit.is_sample else self._for_ranges
             room, allowance = room - visit.is_sample, allowance - len(visit.run)
             begun.setdefault(consumer, {})[partition] = Position("", "", visit.run.start)
@@ -199,6 +202,22 @@ class Visitor:
                 del self._waiting[partition]
         return bool(self._under_way)
 
+    def _next_visit(self, partition: Partition) -> Visit:
+        """Returns the first planned visit, joined with some more if the batches are large.
+
+        Otherwise each short run would fetch a large batch, and in all more than the log holds.
+        """
+        planned = self.planned[partition]
+        count = self._surplus[partition.topic] / _USUAL_SURPLUS
+        count = min(count, self.rate / _RUN / _LEAST_VISITS_A_SECOND, len(planned))
+        if count >= 2 and planned[0].is_sample and planned[0].stratum != planned[1].stratum:
+            joined = [planned.popleft() for _ in range(int(count))]
+            stratum = range(joined[0].stratum.start, joined[-1].stratum.stop)
+            run = sum(len(visit.run) for visit in joined)
+            visit = visit_at(partition, stratum, random.randrange(len(stratum)), run)
+            planned.appendleft(visit._replace(timeline=joined[0].timeline))
+        return planned[0]
+
     def _take(self, consumer: Consumer, polled: Fetched) -> Iterator[tuple[Visit, _UnderWay]]:
         """Keeps a poll's records, and yields each visit that they end."""
         batch, ended = polled.records, []
@@ -206,6 +225,9 @@ class Visitor:
         for partition, start, stop in batch.slices:
             wanted = self.planned[partition][0].run
             own = batch.messages[start : batch.index_of(wanted.stop, start, stop)]
+            if consumer is self._for_runs:
+                surplus = self._surplus[partition.topic]
+                self._surplus[partition.topic] = max(stop - start - len(own), 0.98 * surplus)
             self._under_way[partition].messages += own
             self._under_way[partition].size += sum(map(len, own))
         for partition in polled.starts:

@@ -5,9 +5,10 @@ import random
 import numpy as np
 import pytest
 
-from consumer.kafka.sampler import plan_visits
+from consumer.kafka.sampler import Visitor, plan_visits
 from consumer.state.checkpoint import Partition
 from consumer.types.base import Sampling
+from tests.support.memory_kafka.clients import MemoryKafka
 
 SIZE = 400_000
 ONE = Partition("t", 0)
@@ -26,6 +27,22 @@ def test_quiet_topics_are_read_completely_and_busy_ones_share_the_rest():
         strata = [visit.stratum for visit in visits if visit.partition == partition]
         assert [each.start for each in strata] == [7, *(each.stop for each in strata[:-1])]
         assert strata[-1].stop == offsets.stop
+
+
+@pytest.mark.parametrize(("batch", "most_visits"), [(100, 200), (2000, 25)])
+def test_visits_to_large_batches_are_fewer_and_longer(memory, batch, most_visits):
+    memory.create_topic(1, name="t")
+    memory.produce("t", ["{}"] * 60_000)
+    kafka = MemoryKafka(memory, "group")
+    kafka.batch_limit = lambda topic: batch
+    visitor = Visitor(kafka, memory.clock.clocks)
+    visitor.plan(plan_visits({ONE: range(60_000)}, rate=20_000, seconds=1))
+    visits = []
+    while visitor.planned:
+        visits += visitor.poll(0.05).visits.values()
+    assert most_visits / 2 < len(visits) <= most_visits
+    assert sum(len(visit.stratum) for visit in visits) == 60_000
+    assert sum(len(visit.run) for visit in visits) == pytest.approx(20_000, rel=0.1)
 
 
 def hits(pattern, share, draw):
