@@ -130,9 +130,10 @@ class ConfluentConsumer(Consumer):
             self._clients.watchdog.watch(self._is_connected)
         self._client.incremental_assign([_topic_partition(*each) for each in positions.items()])
         topics = {partition.topic for partition in positions}
-        has_epochs = any(position.leader_epoch is not None for position in positions.values())
+        # Visits begin too often to ask each time, and go on from no earlier reading.
+        goes_on = any(at.topic_id or at.leader_epoch is not None for at in positions.values())
         # This comes after assigning, as leader epochs are checked only when metadata comes in.
-        look_up(self._client, topics if has_epochs else topics - self._looked_up)
+        look_up(self._client, topics if goes_on else topics - self._looked_up)
         self._topics |= topics
         self._looked_up |= topics
 
