@@ -21,8 +21,18 @@ from consumer.extract.table import stored_key
 from consumer.fields import Composite, FieldPath
 from consumer.keys import NONE, OTHER, Key, as_bytes, label_of
 from consumer.masking import Masker
-from consumer.metric import OVER_CAPACITY, Alert, Breach
-from consumer.query.usual import LEARNING_MINUTES, Labels, Reading, Series, Trail, Verdict, judge
+from consumer.metric import KEY_SPIKE, OVER_CAPACITY, Alert, Breach
+from consumer.query.usual import (
+    LEARNING_MINUTES,
+    Labels,
+    Reading,
+    Series,
+    Trail,
+    Verdict,
+    judge,
+    newcomers,
+    usual_levels,
+)
 from consumer.query.window import GroupResult, WindowResult
 from consumer.runtime import DAY, MINUTE, SECOND
 from consumer.state.checkpoint import CheckpointIndex, GapReason
@@ -66,6 +76,8 @@ class MinuteJudge:
         """The first is the tally."""
         self.breaches: list[Breach] = []
         self.learning: list[Learning] = []
+        self.usual_shares: dict[tuple[str, str], dict[bytes | None, float]] = {}
+        """For each frequency sketch without groups, what its keys usually hold at most."""
         self._judged: object = None
 
     @property
@@ -156,6 +168,8 @@ class MinuteJudge:
             known = sum(each.volume > 0 for each in readings.values())
             if known < LEARNING_MINUTES and readings[minutes[-1]].volume:
                 lacking.append(LEARNING_MINUTES - known)
+            if known >= LEARNING_MINUTES and not labels and KEY_SPIKE in sketch.aggregator.alerts:
+                self.usual_shares[stream.name, sketch.name] = usual_levels(readings)
             for alert in sketch.alerts.by_minute:
                 for key, series in self._series(alert, trail, labels, readings):
                     if key not in ignored:
@@ -186,13 +200,13 @@ class MinuteJudge:
         keys = {k for k, level in recent if level.low > least and not _is_none(sketch, k or b"")}
         if not keys:
             return
-        steady, newcomers = _newcomers(past)
+        steady, others = newcomers(past)
         volume = np.array([each.volume for each in past])
         for key in sorted(keys, key=repr):
             levels = [each.levels.get(key) or each.levels.get(None, _NO_LEVEL) for each in past]
             low, high, records = np.array(levels).T
             if key not in steady:
-                high = np.maximum(high, newcomers)
+                high = np.maximum(high, others)
             is_of_volume = alert.setting in ("share", "spike", "skew")
             if is_of_volume and (alert.is_set or sketch.alerts.floor is not None):
                 records = volume
@@ -274,17 +288,6 @@ class MinuteJudge:
                 latest[topic] = each.since, incident
             breaches.append(replace(each, incident=incident))
         return breaches
-
-
-def _newcomers(past: Sequence[Reading]) -> tuple[set[bytes | None], list[float]]:
-    """Returns the keys that most minutes list, and each minute's highest level of any other key.
-
-    Where heavy keys come and go, as sessions do, that is what is usual for a new one.
-    """
-    listed = Counter(key for each in past for key in each.levels)
-    steady = {key for key, count in listed.items() if 2 * count > listed[None]}
-    others = ((v.high for k, v in each.levels.items() if k not in steady) for each in past)
-    return steady, [max(highs, default=0) for highs in others]
 
 
 class WindowJudge:

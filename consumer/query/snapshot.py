@@ -51,6 +51,9 @@ class Snapshot:
     unusual: tuple[Breach, ...] = ()
     """The breaches that were found in the trails."""
     learning: tuple[Learning, ...] = ()
+    usual_shares: Mapping[tuple[str, str], Mapping[bytes | None, float]] = field(
+        default_factory=dict
+    )
     breaches: Callable[[], tuple[Breach, ...]] = tuple
     """This returns every breach, the windows' too. Publishing sets it."""
 
@@ -124,7 +127,8 @@ class SnapshotBuilder:
             unusual += judge.breaches
             learning += judge.learning
         self._log_new_gaps(windows)
-        return Snapshot(tuple(windows), memory, tuple(unusual), tuple(learning))
+        shares = {k: v for each in self._judges.values() for k, v in each.usual_shares.items()}
+        return Snapshot(tuple(windows), memory, tuple(unusual), tuple(learning), shares)
 
     def _started(self) -> Iterator[tuple[StreamPlan, StreamCheckpoint]]:
         """Yields each stream that has been stored at least once, with what is stored of it."""

@@ -4,7 +4,7 @@ A `Trail` holds a reading of each group for each minute of the last hour, and fo
 seven of the day before. `judge` compares the end of one value's `Series` with the rest of it.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -108,6 +108,29 @@ class Trail:
             for own in self.groups.values():
                 own.pop(start, None)
             self.groups = {labels: own for labels, own in self.groups.items() if own}
+
+
+def newcomers(past: Sequence[Reading]) -> tuple[set[bytes | None], list[float]]:
+    """Returns the keys that most minutes list, and each minute's highest level of any other key.
+
+    Where heavy keys come and go, as sessions do, that is what is usual for a new one.
+    """
+    listed = Counter(key for each in past for key in each.levels)
+    steady = {key for key, count in listed.items() if 2 * count > listed[None]}
+    others = ((v.high for k, v in each.levels.items() if k not in steady) for each in past)
+    return steady, [max(highs, default=0) for highs in others]
+
+
+def usual_levels(readings: Mapping[int, Reading]) -> dict[bytes | None, float]:
+    """Returns the median level of each key that most minutes list, and under None of any other."""
+    past = {start: each for start, each in readings.items() if each.levels}
+    steady, _ = newcomers(list(past.values()))
+
+    def usual(key: bytes | None) -> float:
+        highs = [each.levels.get(key, each.levels[None]).high for each in past.values()]
+        return _median(np.array(list(past)), np.array(highs))
+
+    return {key: usual(key) for key in steady}
 
 
 class Series(NamedTuple):

@@ -15,7 +15,7 @@ import msgspec
 from tornado.web import HTTPError
 
 from consumer.config.specs import Selection, SketchSpec, StreamSpec
-from consumer.keys import Key, label_of
+from consumer.keys import Key, key_of, label_of
 from consumer.metric import Breach
 from consumer.query.alerts import command, summary
 from consumer.query.lookup import Meaning, NoSuchKeyError, Spelling, meanings_in
@@ -230,11 +230,13 @@ def _answers(
         if view.known
     }
     own = label_of(views[0].masker.given(keys[0]))
+    shares = snapshot.usual_shares.get((origin.stream, views[0].sketch.name), {})
+    usual = _numbers(usual_share=shares.get(key_of(own), shares.get(None)))
     document = {
         # A sketch that hides nothing must not give away what is behind the origin's mask.
         "key": label_of(origin.masker.given(views[0].masker.given(keys[0]))),
         "windows": [
-            {"window": view.window, **_span_document(view.span, now)}
+            {"window": view.window, **_span_document(view.span, now), **usual}
             | (_answer_document(answers[view.window]) if view.known else {})
             | _sample_document(view.sampled_ratio({}))
             for view in views

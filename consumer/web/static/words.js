@@ -99,6 +99,11 @@ export function verdict(sketch, answer) {
   const average = `it averaged about ${count(baseline)} per ${answer.window.replace("previous_", "")}`;
   const level = `${baseline ? average : "it was absent"} in ${before}.`;
   if (unusual(answer)) return `Unusual: ${level}`;
+  // The baseline may hold the key's own flood, which the usual share leaves out.
+  if (answer.usual_share != null) {
+    const word = answer.share_lower_bound > 2 * answer.usual_share ? "More than usual" : "Not unusual";
+    return `${word}: it usually holds ${(100 * answer.usual_share).toPrecision(2)}% or less.`;
+  }
   if (lower > 2 * baseline) return `More than usual: ${level}`;
   if (!answer.complete || !baseline || estimate > 2 * baseline) return null;
   return `${2 * estimate < baseline ? "Less than usual" : "Not unusual"}: ${level}`;

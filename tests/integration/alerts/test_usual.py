@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from consumer.web import api
 from tests.integration.alerts.replay import Play
 from tests.integration.alerts.stories import Story
 from tests.support.memory_kafka.cluster import NOON
@@ -237,6 +238,12 @@ def test_an_incident_does_not_become_usual_nor_does_one_before_it(tmp_path):
     assert (alert["name"], alert["firing"]) == ("SketchwatchHotKey", True)
     assert alert["usual"] < 0.05 < 0.7 < alert["value"]
     assert alert["since"] == NOON_MINUTE * 60
+
+
+def test_a_key_s_usual_share_leaves_out_its_flood(tmp_path):
+    play = Play(tmp_path, flooded(lambda m: -8 <= m < -1), since=-25).produce(0).start(KEYS)
+    [sketch] = api.key(play.copy.node.published, {"text": "leader"}, NOON)["sketches"]
+    assert 0 < sketch["windows"][0]["usual_share"] < 0.05
 
 
 def test_a_restart_does_not_begin_the_five_minutes_again(tmp_path):
