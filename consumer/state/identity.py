@@ -74,7 +74,8 @@ def plan_on_state(
             if (known := index.sketches.get(sketch.id)) is None:
                 return sketch
             starts = {name: pane_starts[RingId(sketch.id, name)] for name in known.rings}
-            layout = _StoredRings(known.rings, starts, watermark).layout_for(sketch.layout)
+            ranges = {name: fed[RingId(sketch.id, name)] for name in known.rings}
+            layout = _StoredRings(known.rings, starts, ranges, watermark).layout_for(sketch.layout)
             return replace(sketch, spec=with_by_order(sketch.spec, known.by), layout=layout)
 
         own = tuple(fitted(replace(sketch, id=next(sketch_ids))) for sketch in stream.sketches)
@@ -211,6 +212,9 @@ class _FedRange(NamedTuple):
     since: int
     until: int
 
+    def time_between(self, start: int, stop: int) -> int:
+        return max(min(self.until, stop) - max(self.since, start), 0)
+
 
 def _fed_ranges(index: CheckpointIndex) -> defaultdict[RingId, Counter[_FedRange]]:
     """Returns each ring's ranges, weighted by how many records their partitions have ever had."""
@@ -243,10 +247,9 @@ def _sketch_matches(
         same_stream, same_name = spec.name == last_stream.name, sketch.spec.name == stored.name
         held: Counter[str] = Counter()
         for name, ring in stored.rings.items():
-            for (topic, since, until), weight in fed[RingId(id, name)].items():
-                if same_stream or spec.reads(topic):
-                    time = min(until, now) - max(since, ring.floor, horizon)
-                    held[name] += weight * max(time, 0)
+            for each, weight in fed[RingId(id, name)].items():
+                if same_stream or spec.reads(each.topic):
+                    held[name] += weight * each.time_between(max(ring.floor, horizon), now)
         if held or same_stream or shares_topics(spec, last_stream):
             same_topics = _has_same_topics(spec, last_stream)
             is_in_use = not all(ring.is_set_aside for ring in stored.rings.values())
@@ -287,8 +290,10 @@ class _StoredRings:
         self,
         entries: Mapping[str, RingCheckpoint],
         pane_starts: Mapping[str, Collection[int]],
+        fed: Mapping[str, Counter[_FedRange]],
         watermark: int,
     ) -> None:
+        self._fed = fed
         self._entries, self._pane_starts, self._watermark = entries, pane_starts, watermark
         self._free = {
             name: replace(ring_named(entry.panes.name or name), base=name)
@@ -322,20 +327,28 @@ class _StoredRings:
         """Returns the name of the stored ring that this one goes on with, or else a new name.
 
         Besides one with the same panes, that may be one whose shorter panes no window needs any
-        more. The one whose records go furthest back wins.
+        more. The one that holds the most wins.
         """
-        choices = []
+        choices, horizon = [], ring.horizon(self._watermark)
         for name, stored in self._free.items():
-            starts = [s for s in self._pane_starts[name] if s >= ring.horizon(self._watermark)]
-            oldest = ring.start_of(min(starts)) if starts else NEVER
+            has_records = any(start >= horizon for start in self._pane_starts[name])
             can_widen = stored.pane_name not in needed and stored.fits_into(ring, self._watermark)
-            if stored.pane_name == ring.pane_name or (starts and can_widen):
-                choices.append((oldest, -stored.length, name))
+            if stored.pane_name == ring.pane_name or (has_records and can_widen):
+                choices.append((has_records, self._held(name, horizon), stored.length, name))
         if not choices:
             return _unused(ring.pane_name, "#", self._entries)
-        *_, name = min(choices)
+        *_, name = max(choices)
         del self._free[name]
         return name
+
+    def _held(self, base: str, horizon: int) -> int:
+        """Returns the time for which a ring and its extensions have each partition's records."""
+        return sum(
+            weight * each.time_between(max(entry.floor, horizon), self._watermark)
+            for name, entry in self._entries.items()
+            if base_name(name) == base
+            for each, weight in self._fed[name].items()
+        )
 
     def _fed_since(self, ring: Ring) -> int:
         """Returns the time since which a ring has been in use without a break, or NEVER."""
