@@ -154,7 +154,7 @@ def measure_full_windows(lab: Lab, keys: _UniqueKeys, type: str) -> dict[str, tu
         keys.produce_until_now()
         with service:
             wait_for(
-                lambda: volume() > 3590 * _RATE and window_lag(service) < 15,
+                lambda: volume() > 3460 * _RATE and window_lag(service) < 15,
                 _PATIENCE_SECONDS,
                 "a full window",
                 interval=2,

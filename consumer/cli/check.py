@@ -1,14 +1,13 @@
 """The command `sketchwatch check`, which validates a file and can try it on the cluster."""
 
-import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import click
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AclOperation
 from rich.filesize import decimal
 
-from consumer.cli.check_records import RecordSample, describe_samples
+from consumer.cli.check_records import Measured, RecordSample, describe_samples, measure_traffic
 from consumer.cli.logs import printable, start_logging
 from consumer.cli.options import Source, source_options
 from consumer.config.specs import AlertSpec, Config, Limits, SketchSpec, StreamSpec
@@ -24,11 +23,12 @@ from consumer.service.inspection import backfills, change_lines, has_state, insp
 from consumer.settings.fields import field_text
 from consumer.settings.nodes import did_you_mean
 from consumer.types.base import amount_text
-from consumer.windows.cost import SketchCost, sketch_cost
+from consumer.windows.cost import SketchCost, Traffic, sketch_cost
 from consumer.windows.plan import plan_streams
 
-# The interpreter and libraries, the Kafka client's queue, and the work in hand during a backlog.
-_PROCESS_BYTES = 400_000_000
+# The interpreter and libraries, the Kafka client's queue, and the records in hand.
+_PROCESS_BYTES = 220_000_000
+_ASSUMED_RATE = 1000
 _ALERTS_HEADING = "  alerts:    "
 _TIMEOUT = 10.0
 _STATE_TOPIC_NEEDS = {
@@ -43,12 +43,12 @@ _STATE_TOPIC_NEEDS = {
 @click.option(
     "--rate",
     type=click.IntRange(1),
-    help="Steady records a second of each stream. Without it, costs are for any traffic.",
+    help="Steady records a second of each stream. Default: Kafka's with --connect, else 1,000.",
 )
 @click.option(
     "--groups",
     type=click.IntRange(1),
-    help="How many groups a sketch with `by` meets. Without it, as many as it may keep.",
+    help="Without --connect: how many groups a sketch with `by` meets. Default: max_groups.",
 )
 @click.option("--connect", is_flag=True, help="Also try topics, permissions and real records.")
 @click.option(
@@ -74,10 +74,11 @@ def check(
     for stream in config.streams:
         Extractor(stream, config)
     _say(f"{source.path or 'The configuration'} is valid.")
-    _print_costs(config, rate, groups)
     if connect:
-        _try_cluster(config, kafka, sample_size)
-    elif config.state.topic is None:
+        _try_cluster(config, kafka, sample_size, rate, groups)
+        return
+    _print_costs(config, rate, groups, {})
+    if config.state.topic is None:
         _compare_with_state(config, kafka, connect=False)
 
 
@@ -96,31 +97,58 @@ def _compare_with_state(config: Config, kafka: ConfluentKafka, *, connect: bool)
         _say("", f"The file was not compared with the stored state. {error}")
 
 
-def _print_costs(config: Config, rate: int | None, groups_met: int | None) -> None:
-    """Prints each sketch's guarantee, cost and alerts, and the cost of them all."""
-    costs = []
+def _print_costs(
+    config: Config, rate: int | None, groups_met: int | None, measured: Mapping[str, Measured]
+) -> None:
+    """Prints the cost of the whole file, and then each sketch's guarantee, cost and alerts."""
+    costs, lines, assumptions = [], [], []
     for stream in plan_streams(config, seed=0):
+        spec = stream.spec
+        records, traffics = measured.get(spec.name, (0, {}))
+        basis = "like its recent ones" if records else "assumed, each with a new short key"
+        records, traffics = (records, traffics) if records else (rate or _ASSUMED_RATE, {})
+        assumptions.append(
+            f"{spec.name}: {amount_text(round(records, 1))} records a second, {basis}"
+        )
+        read = min(records, spec.sample or records)
         for plan in stream.sketches:
-            sketch, known = plan.spec, _known_groups(stream.spec, plan.spec, groups_met)
-            cost = sketch_cost(
-                plan, config.state.interval, stream.spec.lateness, known, rate or math.inf
-            )
+            sketch, known = plan.spec, _known_groups(spec, plan.spec, groups_met)
+            most = known or (sketch.max_groups + 1 if sketch.labels else 1)
+            traffic = traffics.get(sketch.name) or Traffic.of_new_keys(read, most)
+            cost = sketch_cost(plan, config.state.interval, spec.lateness, traffic)
             subject = f"{sketch.aggregator.type} of {field_text(sketch.selection.key)}"
             windows = ", ".join(window.name for window in sketch.windows)
             groups = (
                 f", in up to {sketch.max_groups:,} groups" if sketch.labels and not known else ""
             )
-            _say(
+            lines += [
                 "",
-                f"{stream.spec.name}/{sketch.name}: {subject} over {windows}{groups}",
+                f"{spec.name}/{sketch.name}: {subject} over {windows}{groups}",
                 f"  guarantee: {cost.guarantee}",
-                f"  {'about:' if rate else 'at worst:':10} {_cost_text([cost])}",
+                f"  about:     {_cost_text([cost])}",
                 *alert_lines(sketch),
-            )
+            ]
             costs.append(cost)
-    traffic = f"at {rate:,} records a second" if rate else "with every pane and group full"
-    _say("", f"All sketches, {traffic}: {_cost_text(costs)}")
-    _say(f"Allow {decimal(_PROCESS_BYTES)} more for the process itself.")
+    if measured:
+        _say(*_total_lines(costs, assumptions), *lines)
+    else:
+        _say(
+            *lines,
+            *_total_lines(costs, assumptions),
+            "Add --connect to estimate from your traffic.",
+        )
+
+
+def _total_lines(costs: list[SketchCost], assumptions: list[str]) -> list[str]:
+    """Returns the lines that say what one instance needs, and for what traffic."""
+    # At its peak a refresh holds the windows twice, and the work of merging them.
+    peak = _PROCESS_BYTES + 2 * sum(cost.memory_bytes for cost in costs)
+    return [
+        "",
+        f"With its windows full, the process takes about {decimal(peak)}.",
+        f"All sketches: {_cost_text(costs)}",
+        *(f"  {line}" for line in assumptions),
+    ]
 
 
 def _known_groups(stream: StreamSpec, sketch: SketchSpec, met: int | None) -> int | None:
@@ -140,19 +168,23 @@ def _cost_text(costs: list[SketchCost]) -> str:
     )
 
 
-def _try_cluster(config: Config, kafka: ConfluentKafka, sample_size: int) -> None:
-    """Prints what recent records hold, and raises if a topic or a permission is missing."""
+def _try_cluster(
+    config: Config, kafka: ConfluentKafka, sample_size: int, rate: int | None, groups: int | None
+) -> None:
+    """Prints the costs and the recent records, and raises if a topic or a permission is missing."""
     access = _AccessCheck(config, kafka)
     readable = [(stream, access.readable_topics(stream)) for stream in config.streams]
     access.check_replicas()
-    _say("", f"Connected to {config.kafka['bootstrap.servers']}.")
-    samples, failures = [], []
+    _say(f"Connected to {config.kafka['bootstrap.servers']}.")
+    samples, measured, failures = [], {}, []
     for stream, topics in readable:
         try:
             if topics:
                 samples.append(RecordSample(stream, topics, config, sample_size))
+                measured[stream.name] = measure_traffic(stream, topics, config, rate)
         except SketchwatchError as error:
             failures.append(f"Stream {stream.name}: {error}")
+    _print_costs(config, rate, groups, measured)
     _say(*describe_samples(samples, config))
     _compare_with_state(config, kafka, connect=True)
     if problems := access.problems + failures:

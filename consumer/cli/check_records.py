@@ -1,29 +1,34 @@
 """Tells, for `check --connect`, what each field of a sketch holds in recent records."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from consumer.config.specs import Config, Selection, SketchSpec, StreamSpec
-from consumer.extract.extractor import Extractor
+from consumer.extract.extractor import Extractor, extract_in_pieces
 from consumer.extract.table import decoders_for, stored_key
 from consumer.fields import Field, paths_of
 from consumer.kafka.reader import RecentRecords
 from consumer.keys import label_of
 from consumer.masking import CLEAR, Masker
-from consumer.records import Batch, PickedBatch
+from consumer.records import Batch, PickedBatch, Rows
 from consumer.runtime import NO_TIME, wall_clock
 from consumer.settings.fields import field_text
 from consumer.survey.explain_report import abridged, first_few, iso_time
 from consumer.survey.profile import SAMPLE_BYTES, ExamplePolicy, head_of, stages_of
 from consumer.survey.skip_log import Tally
+from consumer.windows.cost import Traffic
 from consumer.windows.plan import plan_stream
 
 _EXAMPLES = 3
 _USUAL_RECORD_BYTES = 1024
 _VALUES_COUNTED = 200_000
+_SIZING_RECORDS, _SIZING_BYTES = 20_000, 2**25
+
+Measured = tuple[float, dict[str, Traffic]]
+"""These are a stream's records a second, and the traffic of each of its sketches."""
 
 
 class RecordSample:
@@ -71,6 +76,38 @@ class RecordSample:
         self.findings += self.tally.hints()
         if NO_TIME < self.times[-len(batch) :].max() < self._needs_from:
             self.findings.append(watch.too_old(piece))
+
+
+def measure_traffic(
+    stream: StreamSpec, topics: tuple[str, ...], config: Config, rate: int | None
+) -> Measured:
+    """Measures a stream by its last hour's offsets and its recent records, scaled to any `rate`."""
+    records, most_bytes = (
+        RecentRecords(replace(stream, topics=topics), config),
+        _SIZING_BYTES // len(topics),
+    )
+    batches = records.last_of_each(_SIZING_RECORDS // len(topics) + 1, most_bytes)
+    rates = records.rates(wall_clock())
+    if rate and not any(rates.values()):
+        rates = {topic: len(batch) for topic, batch in batches.items()}
+    total = rate or sum(rates.values())
+    read = min(total, stream.sample or total)
+    extractor, samples = Extractor(stream, config), defaultdict(list)
+    for topic in (topic for topic, batch in batches.items() if rates[topic] and len(batch)):
+        taken: list[tuple[str, Rows]] = []
+        count = 0
+        for piece, extracted in extract_in_pieces(
+            extractor, head_of(batches[topic], extractor, most_bytes)
+        ):
+            taken += extracted.rows.items()
+            count += len(piece)
+            if sum(len(rows) for _, rows in taken) > _VALUES_COUNTED * len(stream.sketches) / len(
+                topics
+            ):
+                break
+        for name, rows in taken:
+            samples[name].append((rows, read * rates[topic] / sum(rates.values()) / count))
+    return total, {s.name: Traffic.like(samples[s.name], s.max_groups) for s in stream.sketches}
 
 
 def describe_samples(samples: Sequence[RecordSample], config: Config) -> Iterator[str]:

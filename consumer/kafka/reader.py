@@ -20,6 +20,7 @@ from consumer.kafka.interface import Fetched, Kafka, MessageBatch, Visit
 from consumer.kafka.sampler import Visitor
 from consumer.records import within
 from consumer.runtime import (
+    HOUR,
     MINUTE,
     NEVER,
     NO_TIME,
@@ -227,6 +228,16 @@ class RecentRecords:
                     bytes_left[partition] -= len(message) + len(message.key() or b"")
                     kept[partition.topic].append(message)
         return {topic: MessageBatch(messages, topic) for topic, messages in kept.items()}
+
+    def rates(self, now: int) -> dict[str, float]:
+        """Returns each topic's offsets a second in the last hour, or since it began if later."""
+        firsts = self._of_all(lambda some: self._admin.offsets_at(dict.fromkeys(some, now - HOUR)))
+        rates = dict.fromkeys(self.topics, 0.0)
+        for partition, first in firsts.items():
+            if first:
+                seconds = max(now - first.timestamp, MINUTE) / SECOND
+                rates[partition.topic] += max(self._ends[partition] - first.offset, 0) / seconds
+        return rates
 
     def _tails(self, firsts: Mapping[Partition, int], count: int) -> dict[Partition, int]:
         """Returns where to start, so that logs that begin at `firsts` give `count` records."""

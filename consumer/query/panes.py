@@ -18,10 +18,11 @@ from sketches.grouped import KeyedArray
 
 _PARTS_MERGED_AT_ONCE = 16
 _SEALED = ""  # in place of a writer's id, for the parts that no writer will replace
-_UNNAMED = "#"  # this starts the id of sealed parts that lost names, which no later part may join
+_APART = (
+    "#"  # this and a number follow the id of parts that lost names, so no later part joins them
+)
 # Shorter windows gain whole panes between two checkpoints, so that cache would never be hit.
 _SHORTEST_CACHED_WINDOW = 4 * MINUTE
-_LEAST_BLOCK_ROWS = 400_000  # twice what a frequency pane holds by default, so that a block shrinks
 
 
 class _MergedParts:
@@ -102,7 +103,8 @@ class PaneStore:
         pane_id, writer = _PaneId(part.key.ring, part.key.start), part.key.writer
         slot = self._slots.setdefault(pane_id, defaultdict(_MergedParts))
         if part.kind != PartKind.DELTA:
-            slot.pop(writer, None)
+            for replaced in [each for each in slot if each.partition(_APART)[0] == writer]:
+                del slot[replaced]
         slot[_SEALED if part.kind == PartKind.SEALED else writer].add(part.data)
         self._versions[pane_id] = next(self._next_version)
 
@@ -147,18 +149,17 @@ class PaneStore:
         self._least_bytes[run.ring] = min(least, _nbytes(contents))
 
     def _drop_names_of_read_panes(self, ids: Sequence[_PaneId], rivals: int) -> None:
-        sealed, others = {}, []
-        for pane_id in reversed(ids):
-            for writer, content in self._slots[pane_id].items():
-                is_sealed = writer == _SEALED or writer.startswith(_UNNAMED)
-                if content.is_read and is_sealed and pane_id != ids[-1]:
-                    sealed[pane_id, writer] = content.read(self.plan)
-                elif content.is_read:
-                    others.append(content.read(self.plan))
-        for (pane_id, writer), pane in with_fewer_names(sealed, others, rivals):
+        newest = [content.read(self.plan) for content in self._contents(ids[-1:])]
+        older = {
+            (pane_id, writer): content.read(self.plan)
+            for pane_id in reversed(ids[:-1])
+            for writer, content in self._slots[pane_id].items()
+            if content.is_read
+        }
+        for (pane_id, writer), pane in with_fewer_names(older, newest, rivals):
             slot, version = self._slots[pane_id], next(self._next_version)
             slot[writer].hold(pane)
-            slot[f"{_UNNAMED}{version}"] = slot.pop(writer)
+            slot[f"{writer.partition(_APART)[0]}{_APART}{version}"] = slot.pop(writer)
             self._versions[pane_id] = version
 
     @contextmanager
@@ -203,7 +204,7 @@ class PaneStore:
                 content.read(self.plan).sketches.bounds[-1] for content in self._contents(block)
             )
             is_inside = segment.start <= start and start + span <= ids[-1].start
-            inputs += [block] if is_inside and rows >= _LEAST_BLOCK_ROWS else block
+            inputs += [block] if is_inside and rows >= cost.LEAST_BLOCK_ROWS else block
         return tuple(inputs)
 
     def _has_lost_names(self, segment: Segment) -> bool:

@@ -156,7 +156,7 @@ class Frequency(Aggregator[FrequencySketch]):
             guarantee=f"the true count is always between the bounds, which are at most "
             f"{self.epsilon * 100:g}% of the volume apart",
             memory=Size(28, 4 * cells + 44 * entries),
-            stored=Size(8, cells + 12 * entries),
+            stored=Size(7, cells + 12 * entries),
             series=4 + gauges_per_key * (self.top + len(self.watch)),
         )
 

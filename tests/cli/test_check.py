@@ -1,4 +1,5 @@
 import re
+import secrets
 import select
 import socket
 from pathlib import Path
@@ -157,3 +158,22 @@ def test_connect_hides_a_private_field_that_the_metrics_do_not_show(kafka, tmp_p
     result = check(config_for(kafka, [topic], sketches={"users": sketch}), tmp_path, "--connect")
     assert 'value.user: 3 values, 1 distinct, such as "ann"' in result.stdout
     assert "value.surname: 3 values, 1 distinct, such as (redacted)" in result.stdout
+
+
+def test_connect_leads_with_costs_that_follow_the_traffic(kafka, tmp_path):
+    def estimate(keys, *flags):
+        topic, began = kafka.create_topic(), now() - 100_000
+        sent = [{"key": key, "timestamp": began + 100 * n} for n, key in enumerate(keys)]
+        kafka.produce(topic, sent)
+        config = config_for(kafka, [topic], sketches={"keys": {"type": "frequency"}})
+        output = check(config, tmp_path, "--connect", *flags).stdout
+        assert output.index("the process takes about") < output.index("guarantee:")
+        size, unit = re.search(r"([\d.]+) ([kMG])B written a day", output).groups()
+        rate = re.search(r"s: ([\d.]+) records a second, like its recent ones", output)[1]
+        return float(rate), float(size) * 1000 ** "kMG".index(unit)
+
+    rate, of_long_keys = estimate([secrets.token_hex(50) for _ in range(1000)])
+    assert 6 < rate <= 10
+    rate, of_one_key = estimate(["same"] * 1000, "--rate", "100")
+    assert rate == 100
+    assert of_long_keys > 10 * of_one_key

@@ -1,11 +1,14 @@
+import hashlib
+
 import numpy as np
 import pytest
 
 from consumer.records import Rows
-from consumer.windows.cost import sketch_cost
-from tests.support.workbench import DAY, MINUTE, NOON, SECOND, Workbench
+from consumer.windows.cost import Traffic, sketch_cost
+from tests.support.workbench import DAY, MINUTE, NOON, SECOND, Workbench, sliced
 
 RATE, INTERVAL = 300, 5 * SECOND
+QUIET = {"alerts": False}  # the gauge of memory leaves out what alerts keep
 
 
 @pytest.mark.parametrize(
@@ -20,7 +23,7 @@ RATE, INTERVAL = 300, 5 * SECOND
     ids=lambda sketch: sketch["type"],
 )
 def test_predicted_bytes_are_near_those_of_all_distinct_keys(sketch):
-    bench, written = Workbench(sketch, windows="1m", now=NOON + 300), []
+    bench, written = Workbench(sketch | QUIET, windows="1m", now=NOON + 300), []
     for second in range(180):
         keys = [f"{(second * RATE + n) * 2_654_435_761 % 2**32:x}" for n in range(RATE)]
         bench.take(Rows(keys, partners=keys))
@@ -28,7 +31,7 @@ def test_predicted_bytes_are_near_those_of_all_distinct_keys(sketch):
         if second % 5 == 4:
             written.append(sum(len(part.data) for part in bench.checkpoint().parts))
 
-    cost = sketch_cost(bench.plan.sketches[0], INTERVAL, lateness=0, rate=RATE)
+    cost = sketch_cost(bench.plan.sketches[0], INTERVAL, 0, Traffic.of_new_keys(RATE, 1))
     written_a_day = sum(written) / len(written) * DAY / INTERVAL
     assert 0.5 < cost.written_bytes_a_day / written_a_day < 2
     assert 0.5 < cost.memory_bytes / bench.snapshot().memory["s", "x"] < 2
@@ -45,7 +48,7 @@ def test_predicted_bytes_are_near_those_of_all_distinct_keys(sketch):
 )
 def test_predicted_memory_is_near_that_of_thinned_panes(monkeypatch, sketch, population):
     monkeypatch.setattr("consumer.windows.cost.LEAST_GROWTH_BYTES", 0)
-    bench, chance = Workbench(sketch, windows="1h"), np.random.default_rng(1)
+    bench, chance = Workbench(sketch | QUIET, windows="1h"), np.random.default_rng(1)
     sizes = []
     for _ in range(120):
         keys = [f"{number % 2**32:x}" for number in chance.integers(population, size=1200)]
@@ -53,11 +56,35 @@ def test_predicted_memory_is_near_that_of_thinned_panes(monkeypatch, sketch, pop
         bench.checkpoint(later=2 * MINUTE)
         sizes.append(bench.snapshot().memory["s", "x"])
     plan, memory = bench.plan.sketches[0], np.mean(sizes[-20:])  # it falls at each thinning
-    assert 0.5 < sketch_cost(plan, 2 * MINUTE, lateness=0, rate=10).memory_bytes / memory < 2
-    assert sketch_cost(plan, 2 * MINUTE, lateness=0).memory_bytes > 2 * memory
+    cost = sketch_cost(plan, 2 * MINUTE, 0, Traffic.of_new_keys(10, 1))
+    assert 0.5 < cost.memory_bytes / memory < 2
 
 
 def test_panes_that_are_longer_than_the_history_are_predicted_whole():
     [plan] = Workbench({"type": "membership", "history": "1h"}, windows="7d").plan.sketches
     panes = plan.layout.rings[0].pane_count * plan.aggregator.cost().memory.full
-    assert sketch_cost(plan, INTERVAL, lateness=0, rate=1000).memory_bytes >= panes
+    assert sketch_cost(plan, INTERVAL, 0, Traffic.of_new_keys(1000, 1)).memory_bytes >= panes
+
+
+@pytest.mark.parametrize(
+    "sketch", [{"type": "frequency"}, {"type": "spread", "of": "value.p"}], ids=str
+)
+@pytest.mark.parametrize("skew", [1.01, 1.5])
+def test_a_sample_predicts_grouped_long_keys_within_a_factor_of_two(sketch, skew):
+    bench = Workbench(sketch | QUIET | {"by": "value.g"}, windows="1m", now=NOON + 300)
+    chance, written = np.random.default_rng(1), []
+
+    def rows(count):
+        keys = [hashlib.sha512(b"%d" % n).hexdigest() for n in chance.zipf(skew, count)]
+        return Rows(keys, partners=keys, by=(list(map(str, chance.integers(10, size=count))),))
+
+    for second in range(90):
+        bench.take(rows(RATE))
+        bench.now += SECOND
+        if second % 5 == 4:
+            written.append(sum(len(part.data) for part in bench.checkpoint().parts))
+
+    traffic = Traffic.like([(sliced(rows(3000), 0, 3000), RATE / 3000)], max_groups=200)
+    cost = sketch_cost(bench.plan.sketches[0], INTERVAL, 0, traffic)
+    assert 0.8 < cost.memory_bytes / bench.snapshot().memory["s", "x"] < 2
+    assert 0.8 < cost.written_bytes_a_day / (np.mean(written) * DAY / INTERVAL) < 2
