@@ -23,7 +23,7 @@ from consumer.kafka.reader import RecentRecords
 from consumer.records import Batch
 from consumer.runtime import HOUR, SECOND, UsageError, wall_clock
 from consumer.settings.fields import parse_path
-from consumer.settings.nodes import PRIVATE, SettingError
+from consumer.settings.nodes import SettingError, is_private
 from consumer.settings.parsers import duration_remedy, parse_duration
 
 _Command = Callable[..., None]
@@ -95,7 +95,7 @@ class Source:
             *(
                 ("-X", pair)
                 for pair in connection.properties or ()
-                if not PRIVATE.match(f"kafka.{pair.partition('=')[0]}")
+                if not is_private(f"kafka.{pair.partition('=')[0]}")
             ),
             ("--schema-registry", None if has_login else connection.registry),
         ]

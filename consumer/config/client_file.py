@@ -7,13 +7,14 @@ login is translated to librdkafka's names or refused, and no message quotes a cr
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from consumer.config.kafka import MSK_PROPERTIES, MSK_REGION, REGISTRY, canonical
 from consumer.runtime import UsageError
 from consumer.settings.nodes import Node, Problems, SettingError, SourceLine, read_limited
+from consumer.settings.parsers import Parser
 
 Entries = dict[str, Node]
 
@@ -71,20 +72,18 @@ _PEM_TEXTS = {
 }
 
 
-def read_client_file(
-    path: Path, problems: Problems, brokers: str | None, given: Collection[str]
-) -> dict[str, Entries]:
+def read_client_file(path: Path, given: Node, brokers: str | None) -> dict[str, Entries]:
     """Returns the entries that the file gives to the `kafka` and `schema_registry` sections.
 
-    `brokers` is the value of -b. `given` names the settings that flags or the configuration give,
-    such as kafka.ssl.ca.location, which can stand in for a property that cannot be translated.
+    `given` is the configuration with the other flags. A property in it, such as ssl.ca.location,
+    can stand in for one that cannot be translated. `brokers` is the value of -b.
     """
-    written = _read_properties(path, problems)
-    kafka = _Translation("kafka", given)
+    written = _read_properties(path, given.problems)
+    kafka = _Translation("kafka", given.at("kafka"))
     _translate_kafka(written, kafka)
     _translate_msk(written, kafka, brokers or kafka.text("bootstrap.servers"))
-    registry = _Translation("schema_registry", given)
-    if "schema.registry.url" in written or "schema_registry.url" in given:
+    registry = _Translation("schema_registry", given.at("schema_registry"))
+    if "schema.registry.url" in written or registry.given.has("url"):
         _translate_registry(written, registry, kafka)
     if "config.providers" in written:
         for node in (*kafka.entries.values(), *registry.entries.values()):
@@ -94,25 +93,22 @@ def read_client_file(
     return {"kafka": kafka.entries, "schema_registry": registry.entries}
 
 
+@dataclass
 class _Translation:
     """A translation gathers the entries of one section of the configuration."""
 
-    def __init__(self, section: str, given: Collection[str]) -> None:
-        self.entries: Entries = {}
-        self._section = section
-        self._given = given
+    section: str
+    given: Node
+    """This has the properties that a flag or the configuration sets in the section."""
+    entries: Entries = field(default_factory=dict)
 
     def put(self, name: str, source: Node, text: str | None = None) -> None:
         """Adds an entry at the line of `source`, with that line's value unless `text` is given."""
         content = source.content if text is None else text
-        self.entries[name] = replace(source, content=content, setting=f"{self._section}.{name}")
+        self.entries[name] = replace(source, content=content, setting=f"{self.section}.{name}")
 
     def text(self, name: str) -> str:
         return _text(self.entries, name)
-
-    def is_given(self, name: str) -> bool:
-        """Returns whether a flag or the configuration sets this property."""
-        return f"{self._section}.{name}" in self._given
 
 
 def _translate_kafka(written: Entries, kafka: _Translation) -> None:
@@ -145,7 +141,7 @@ def _translate_stores(written: Entries, target: _Translation, trust: str = "ssl"
     if (store := others.pop("ssl.truststore.location", None)) and store.text():
         if _text(written, "ssl.truststore.type").upper() == "PEM":
             target.put(f"{trust}.ca.location", store)
-        elif not target.is_given(f"{trust}.ca.location"):
+        elif not target.given.has(f"{trust}.ca.location"):
             remedy = (
                 "Export it with `keytool -list -rfc -keystore STORE > ca.pem`. Name that file "
                 "here, and set the trust store's type to PEM."
@@ -160,12 +156,8 @@ def _translate_stores(written: Entries, target: _Translation, trust: str = "ssl"
 
 def _translate_jaas(node: Node, kafka: _Translation) -> None:
     """Translates the options of `sasl.jaas.config`, for Apache's, Strimzi's and AWS's logins."""
-    try:
-        module, texts = _parse_jaas(node.text())
-    except SettingError as error:
-        node.report(error.expected, error.remedy, found=error.found)
-        return
-    if not _check_class(node, module):
+    module, texts = Parser(_parse_jaas, {}).read(node) or ("", {})
+    if not module or not _check_class(node, module):
         return
     options = {
         name.replace("oauth.ssl.", "ssl."): replace(node, content=text)
@@ -206,7 +198,7 @@ def _translate_msk(written: Entries, kafka: _Translation, brokers: str) -> None:
     if not mechanism or not (mechanism.text() == "AWS_MSK_IAM" or handler.endswith(_MSK_CLASSES)):
         return
     kafka.put("sasl.mechanism", mechanism, "OAUTHBEARER")
-    if MSK_REGION in kafka.entries or kafka.is_given(MSK_REGION):
+    if MSK_REGION in kafka.entries or kafka.given.has(MSK_REGION):
         return
     host = _MSK_HOST.search(brokers)
     if region := host[1] if host else os.getenv("AWS_REGION") or os.getenv("AWS_DEFAULT_REGION"):
@@ -360,9 +352,9 @@ def _java_value(text: str) -> str:
     return halves.encode("utf-16", "surrogatepass").decode("utf-16").strip()  # joins their pairs
 
 
-def _parse_jaas(text: str) -> tuple[str, dict[str, str]]:
+def _parse_jaas(node: Node) -> tuple[str, dict[str, str]]:
     """Returns the login module and its options. Raises SettingError if it is malformed."""
-    expected = 'MODULE required NAME="VALUE" ...;'
+    text, expected = node.text(), 'MODULE required NAME="VALUE" ...;'
     if not (start := _JAAS_START.match(text)):
         raise SettingError(expected, found="no login module with its flag")
     options, position = {}, start.end()

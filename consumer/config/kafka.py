@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from consumer.settings.nodes import Node, SettingError, did_you_mean, listed
 from consumer.settings.parsers import (
-    ANY_SCALAR,
     ANY_TEXT,
     FILE,
     PATH,
@@ -14,6 +13,7 @@ from consumer.settings.parsers import (
     Section,
     integer,
     many,
+    matching,
     number,
 )
 
@@ -184,18 +184,12 @@ def _protocol(node: Node) -> str:
     return text
 
 
-def _region(node: Node) -> str:
-    if not re.fullmatch("[a-z]+(-[a-z]+)+-[0-9]+", text := node.text().strip()):
-        raise SettingError("an AWS region, such as eu-west-1")
-    return text
-
-
 _CONVERTERS = {
     "bootstrap.servers": _brokers,
     "security.protocol": _protocol,
     "sasl.mechanism": _mechanism,
     "ssl.keystore.location": _keystore,
-    MSK_REGION: _region,
+    MSK_REGION: matching("[a-z]+(-[a-z]+)+-[0-9]+", "an AWS region, such as eu-west-1").convert,
 }
 
 
@@ -281,14 +275,10 @@ def _check_login(nodes: Mapping[str, Node], properties: Mapping[str, str]) -> No
         nodes["sasl.mechanism"].report("a source of tokens with it", remedy)
 
 
-_VALUE = many(Parser(Node.text, ANY_SCALAR)).schema
+_VALUE = many(ANY_TEXT).schema
 KAFKA = Parser(
     _kafka,
-    {
-        "type": "object",
-        "properties": {name: {} for name in COMMON},
-        "patternProperties": {"": _VALUE},
-    },
+    {"type": "object", "properties": {n: {} for n in COMMON}, "patternProperties": {"": _VALUE}},
 )
 
 

@@ -14,20 +14,22 @@ from typing import Any
 
 from consumer.config.client_file import read_client_file
 from consumer.config.kafka import MSK_PROPERTIES, canonical
-from consumer.config.sketch import sketch_definitions
+from consumer.config.sketch import FileContext, check_field, sketch_definitions
 from consumer.config.specs import LISTEN, Condition, Config, MskSpec, StreamSpec
-from consumer.config.stream import STREAM, FileContext, read_conditions, read_stream
-from consumer.config.values import split_topics
+from consumer.config.stream import STREAM, read_stream
+from consumer.config.values import WHERE, split_topics
 from consumer.settings.fields import FIELD_SCHEMA
 from consumer.settings.nodes import Node, Problems, SourceLine, parse_yaml, read_limited
 from consumer.settings.parsers import Section, build, declared_settings, named
 
 _ANCHORS_PREFIX = "x-"
 """Top-level names that start with this are not read. They hold YAML anchors."""
-_SETTINGS_WITH_FLAGS = (
-    *("format", "key_format", "pattern", "columns", "delimiter"),
-    *("field", "where", "by", "weight"),
-)
+_FLAGS = {
+    **{name: f"--{name}" for name in ("format", "pattern", "columns", "delimiter")},
+    **{name: f"--{name}" for name in ("field", "where", "by", "weight")},
+    "key_format": "--key-format",
+    "kafka": "-b",
+}
 
 ROOT = Section(
     {
@@ -87,7 +89,6 @@ def from_flags(
     With `settings`, which are those of a stream as a file would have them, one stream reads all the
     topics. Without topics, that stream is for a scan of files.
     """
-    problems = Problems()
     names = [name for text in topics for name in split_topics(text)]
     streams: dict[str, Mapping[str, Any]]
     if settings is None:
@@ -96,26 +97,25 @@ def from_flags(
         streams = {names[0] if len(names) == 1 else "topics": {**settings, "topics": names}}
     else:
         streams = {"input": settings}
-    entries = {name: _as_nodes("-t", stream, problems) for name, stream in streams.items()}
-    sections = {"kafka": _flag("-b", None, problems), "streams": _flag("-t", entries, problems)}
-    root = _with_connection(_flag("-t", sections, problems), connection)
+    root = _with_connection(_flag("-t", {"kafka": {}, "streams": streams}, Problems()), connection)
     return _read_config(root, bool(names), redact, last_secret=secrets.token_hex())
 
 
 def parse_where(where: Mapping[str, Any], stream: StreamSpec) -> tuple[Condition, ...]:
     """Returns the conditions of --where, which are given as a file would have them."""
-    problems = Problems()
-    conditions = read_conditions(_as_nodes("--where", where, problems), stream)
-    problems.raise_any()
-    return conditions
+    node = _flag("--where", where, Problems())
+    tests = WHERE.read(node) or []
+    for entry, condition in tests:
+        check_field(entry, condition.field, stream)
+    node.problems.raise_any()
+    return tuple(condition for _, condition in tests)
 
 
 def parse_listen(text: str) -> tuple[str, int]:
     """Returns the host and port of --listen. A port alone is on loopback, and :9797 is public."""
-    problems = Problems()
-    address = LISTEN.read(_flag("--listen", text, problems))
-    if address is None:
-        raise problems.error()
+    node = _flag("--listen", text, Problems())
+    if (address := LISTEN.read(node)) is None:
+        raise node.problems.error()
     return address
 
 
@@ -175,44 +175,26 @@ def _sections(root: Node, needs_kafka: bool) -> dict[str, Node]:
     }
 
 
-def _flag(
-    flag: str,
-    content: str | list[Node] | dict[str, Node] | None,
-    problems: Problems,
-    setting: str = "",
-) -> Node:
-    """Returns a node for a flag's value."""
-    # The shell has already expanded what the user wanted expanded.
-    return Node(content, SourceLine(flag), setting, problems, Path.cwd(), expands=False)
-
-
-def _as_nodes(flag: str, value: Any, problems: Problems) -> Node:
+def _flag(flag: str, value: Any, problems: Problems, setting: str = "") -> Node:
     """Turns texts, lists and dicts into nodes, whose mistakes are reported under their flags."""
-    if isinstance(value, str):
-        return replace(_flag(flag, value, problems), bare=value.lower() not in ("null", "~"))
     if isinstance(value, list):
-        return _flag(flag, [_as_nodes(flag, item, problems) for item in value], problems)
-    entries = {}
-    for name, entry in value.items():
-        own_flag = f"--{name.replace('_', '-')}" if name in _SETTINGS_WITH_FLAGS else flag
-        entries[name] = _as_nodes(own_flag, entry, problems)
-    return _flag(flag, entries, problems)
+        value = [_flag(flag, item, problems) for item in value]
+    elif isinstance(value, Mapping):
+        value = {name: _flag(_FLAGS.get(name, flag), value[name], problems) for name in value}
+    bare = isinstance(value, str) and value.lower() not in ("null", "~")
+    # The shell has already expanded what the user wanted expanded.
+    return Node(value, SourceLine(flag), setting, problems, Path.cwd(), bare, expands=False)
 
 
 def _with_connection(root: Node, connection: Connection) -> Node:
     """Returns the tree with the flags' properties laid over `kafka` and `schema_registry`."""
-    given = _flag_entries(connection, root.problems)
+    of_flags = _flag_entries(connection, root.problems)
     if connection.client_file is not None:
-        known: set[str] = set()
-        for section, of_flags in given.items():
-            of_file = root.at(section).content
-            names = [*of_flags, *(of_file if isinstance(of_file, dict) else ())]
-            known.update(f"{section}.{name}" for name in names)
-        read = read_client_file(connection.client_file, root.problems, connection.brokers, known)
+        given = _overridden(root, of_flags)
+        of_file = read_client_file(connection.client_file, given, connection.brokers)
         root.problems.raise_any()  # a login that was left out would only cause more messages
-        given = {section: read[section] | entries for section, entries in given.items()}
-    sections = {name: _overridden(root.at(name), some) for name, some in given.items() if some}
-    return replace(root, content=root.entries() | sections)
+        root = _overridden(root, of_file)
+    return _overridden(root, of_flags)
 
 
 def _flag_entries(connection: Connection, problems: Problems) -> dict[str, dict[str, Node]]:
@@ -233,12 +215,15 @@ def _flag_entries(connection: Connection, problems: Problems) -> dict[str, dict[
     return {"kafka": kafka, "schema_registry": registry}
 
 
-def _overridden(section: Node, given: dict[str, Node]) -> Node:
-    """Returns a section with these entries in place of those that have the same canonical name."""
-    if not isinstance(section.content, dict | None):
-        return section  # reported when it is read
-    kept = {n: entry for n, entry in section.entries().items() if canonical(n) not in given}
-    return replace(section, content=kept | given)
+def _overridden(root: Node, sections: dict[str, dict[str, Node]]) -> Node:
+    """Returns the tree with these entries in place of those that have the same canonical name."""
+    content = dict(root.entries())
+    for name, given in sections.items():
+        section = root.at(name)
+        if given and isinstance(section.content, dict | None):  # else reported when it is read
+            kept = {n: entry for n, entry in section.entries().items() if canonical(n) not in given}
+            content[name] = replace(section, content=kept | given)
+    return replace(root, content=content)
 
 
 if __name__ == "__main__":

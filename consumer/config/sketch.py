@@ -1,25 +1,19 @@
 """Reads one entry of a stream's `sketches`, and checks the rules that span several settings."""
 
 import ipaddress
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
+from consumer.columns.patterns import enclosing_groups
 from consumer.columns.steps import wrappers
 from consumer.config.alerts import ALERTS, SPIKE_BASELINE, with_alerts
-from consumer.config.specs import Selection, SketchSpec
-from consumer.config.values import WindowSpec, in_timezone
-from consumer.fields import Call, Each, Field, FieldPath, paths_of
+from consumer.config.specs import Selection, SketchSpec, StreamSpec
+from consumer.config.values import in_timezone
+from consumer.fields import Call, Field, FieldPath, encloses, paths_of, scope_of
 from consumer.formats.catalog import FORMATS
-from consumer.settings.fields import (
-    SINGLE_FIELD,
-    field_text,
-    is_composite,
-    is_metadata,
-    lists_walked,
-    overlap,
-)
+from consumer.settings.fields import SINGLE_FIELD, field_text, is_composite, is_metadata, overlap
 from consumer.settings.nodes import Node, did_you_mean, listed, quoted
 from consumer.settings.parsers import (
     Parser,
@@ -48,76 +42,61 @@ _STREAM_SETTINGS = (
     *("topics", "format", "key_format", "framing", "split", "pattern", "columns", "delimiter"),
     *("time", "lateness", "timezone"),
 )
+_NEEDED = {"field": "value.millis", "of": "value.path", "when": "{value.status: {gte: 500}}"}
+"""A type that has one of these among its own settings requires it. The values are examples."""
+REFUSED = "?"
+"""This stands in for a format or pattern that was reported, so that no field is held against it."""
 _STRUCTURED = [
     name for name, format in FORMATS.items() if format.has_parts and "key" in format.sides
 ]
 
 
 @dataclass(frozen=True)
-class RecordStructure:
-    """The structure says which parts a stream's records have.
+class FileContext:
+    """The context holds what the rest of the file offers a stream, and what the command asks."""
 
-    A member is None if its setting was refused, and then nothing is checked against it.
-    """
+    has_secret: bool
+    has_registry: bool
+    needs_topics: bool
+    forces_redact: bool
+    """Whether --redact is given, which makes each `redact` of the file count for nothing."""
 
-    format: str | None
-    key_format: str | None
-    groups: Mapping[str, set[str]] | None
-    """The named groups of `pattern`, each with those that it lies in."""
-    columns: tuple[str, ...]
-    has_time_field: bool
 
-    def check(self, node: Node, field: Field) -> None:
-        """Reports each path of the field that leads into a part that the records cannot have."""
-        for path in paths_of(field):
-            if (part := _decoded_part(path)).steps and (fault := self._fault(part)):
-                node.report(*fault, found=quoted(field_text(path)))
-            if path.root == "delay" and not self.has_time_field:
-                remedy = "Say when the event happened, as in `time: value.ts` on the stream."
-                node.report("a time field to measure it from", remedy, found="delay")
+def check_field(node: Node, field: Field, stream: StreamSpec) -> None:
+    """Reports each path of a field that leads into a part that the stream's records cannot have."""
+    for path in paths_of(field):
+        if (part := _decoded_part(path)).steps and (fault := _part_fault(part, stream)):
+            node.report(*fault, found=quoted(field_text(path)))
+        if path.root == "delay" and isinstance(stream.time, str):
+            remedy = "Say when the event happened, as in `time: value.ts` on the stream."
+            node.report("a time field to measure it from", remedy, found="delay")
 
-    def groups_around(self, field: Field) -> list[FieldPath]:
-        """Returns the fields of the pattern's groups that enclose this field's group."""
-        return [
-            path.until(wrappers(path)).then(outer)
-            for path in paths_of(field)
-            for group, outers in (self.groups or {}).items()
-            if _decoded_part(path) == FieldPath("value", (group,))
-            for outer in outers
-        ]
 
-    def _fault(self, path: FieldPath) -> tuple[str, str] | None:
-        """Returns what was expected of a path that cannot exist, and the remedy; or else None."""
-        if path.root == "key" and self.key_format not in (None, *_STRUCTURED):
-            return (
-                f"key alone, as a key in the format {self.key_format} has no parts",
-                f"Set the stream's key_format to {listed(_STRUCTURED)}.",
-            )
-        if path.root == "value" and self.format in ("csv", "logfmt"):
-            if len(path.steps) > 1 or not isinstance(path.steps[0], str):
-                remedy = 'Write value["a.b"] for a name with a dot, or add a step such as `| json`.'
-                return f"one name, as the format {self.format} does not nest", remedy
-            if self.columns and path.steps[0] not in self.columns:
-                known = [field_text(FieldPath("value", (name,))) for name in self.columns]
-                remedy = did_you_mean(field_text(path), known, likeness=0.8) or "Add the column."
-                return f"one of the stream's columns: {listed(known)}", remedy
-        elif path.root == "value" and self.format not in (None, "text", *_STRUCTURED):
-            return (
-                f"value alone, as a value in the format {self.format} has no parts",
-                f"Set the stream's format to {listed(_STRUCTURED)}.",
-            )
-        if path.root != "value" or self.format != "text" or self.groups is None:
-            return None
-        if not self.groups:
-            return (
-                "value alone, as text has no parts",
-                "Give the stream a `pattern` with named groups, such as (?P<ip>\\S+).",
-            )
-        if len(path.steps) == 1 and path.steps[0] in self.groups:
-            return None
-        known = [f"value.{group}" for group in self.groups]
-        remedy = did_you_mean(field_text(path), known, likeness=0.8) or "Add the group."
-        return f"a group of the stream's pattern: {listed(known)}", remedy
+def _part_fault(path: FieldPath, stream: StreamSpec) -> tuple[str, str] | None:
+    """Returns what was expected of a path that cannot exist, and the remedy; or else None."""
+    if path.root == "key" and stream.key_format not in (REFUSED, *_STRUCTURED):
+        return (
+            f"key alone, as a key in the format {stream.key_format} has no parts",
+            f"Set the stream's key_format to {listed(_STRUCTURED)}.",
+        )
+    if path.root != "value" or stream.format not in ("text", "csv", "logfmt"):
+        return None
+    if stream.format == "text":
+        names = tuple(enclosing_groups(stream.pattern or ""))
+        expected, remedy = "a group of the stream's pattern", "Add the group."
+        if not names and stream.pattern != REFUSED:
+            remedy = "Give the stream a `pattern` with named groups, such as (?P<ip>\\S+)."
+            return "value alone, as text has no parts", remedy
+    else:
+        names, expected, remedy = stream.columns, "one of the stream's columns", "Add the column."
+        if len(path.steps) > 1 or not isinstance(path.steps[0], str):
+            remedy = 'Write value["a.b"] for a name with a dot, or add a step such as `| json`.'
+            return f"one name, as the format {stream.format} does not nest", remedy
+    known = [field_text(FieldPath("value", (name,))) for name in names]
+    if not known or field_text(path) in known:
+        return None
+    guess = did_you_mean(field_text(path), known, likeness=0.8)
+    return f"{expected}: {listed(known)}", guess or remedy
 
 
 def _decoded_part(path: FieldPath) -> FieldPath:
@@ -126,36 +105,26 @@ def _decoded_part(path: FieldPath) -> FieldPath:
     return FieldPath(path.root, tuple(parts))
 
 
-@dataclass(frozen=True)
-class StreamContext:
-    """The context holds what a sketch takes from its stream, its file and the command line."""
+def read_sketch(
+    name: str, node: Node, stream: StreamSpec, inherited: Values, file: FileContext
+) -> SketchSpec | None:
+    """Returns the sketch's spec and reports its mistakes. Returns None if it has no valid type.
 
-    structure: RecordStructure
-    topics: tuple[str, ...]
-    windows: tuple[WindowSpec, ...]
-    timezone: str
-    has_secret: bool
-    redact: bool | None
-    """The stream's setting, or None if it has none."""
-    forces_redact: bool
-    """Whether --redact is given, which makes the sketch's own `redact` count for nothing."""
-
-
-def read_sketch(name: str, node: Node, stream: StreamContext) -> SketchSpec | None:
-    """Returns the sketch's spec and reports its mistakes. Returns None if it has no valid type."""
+    `inherited` has the stream's settings as they were read.
+    """
     kind = _KINDS.get(_TYPE.read(node.at("type")) or "") if node.has("type") else None
     values = _section(kind).parser.read(node)
     if values is None:
         return None
-    if stream.forces_redact:
+    if file.forces_redact:
         values.pop("redact", None)
     is_numeric = kind is not None and kind.inputs.numbers
-    redact = _redaction(values, is_numeric, stream)
+    redact = _redaction(values, is_numeric, inherited.get("redact"))
     selection = build(Selection, values, numeric=is_numeric, redact=bool(redact))
-    _check_fields(node, values, stream.structure)
-    check_secret(node, values, stream.has_secret)
+    _check_fields(node, values, stream)
+    check_secret(node, values, file.has_secret)
     if selection.redact and ("field" in values or not node.has("field")):
-        _check_nothing_shows_key(node, values, stream.structure, selection)
+        _check_nothing_shows_key(node, values, stream, selection)
     if selection.prefix is not None or selection.prefix6 is not None:
         _check_networks(node, values, selection)
     if kind is None:
@@ -163,13 +132,14 @@ def read_sketch(name: str, node: Node, stream: StreamContext) -> SketchSpec | No
     _check_labels(values, kind)
     if (alerts := values.get("alerts", {})) and alerts.get("spike"):
         values.setdefault("baseline", SPIKE_BASELINE)
+    windows = (inherited | values).get("windows", SketchSpec.windows)
     sketch = build(
         SketchSpec,
         values,
         name=name,
         aggregator=kind.from_values(values),
         selection=selection,
-        windows=in_timezone(values.get("windows", stream.windows), stream.timezone),
+        windows=in_timezone(windows, inherited.get("timezone", "UTC")),
         masks=redact is not False,
     )
     for conflict in sketch.aggregator.conflicts():
@@ -180,16 +150,11 @@ def read_sketch(name: str, node: Node, stream: StreamContext) -> SketchSpec | No
 
 def settings_of(kind: type[Aggregator[Any]]) -> dict[str, Parser[Any]]:
     """Returns the settings that a sketch type takes besides, or in place of, the common ones."""
-    settings: dict[str, Parser[Any]] = {}
+    takes = {"weight": kind.inputs.weight, "of": kind.inputs.partner, "when": kind.inputs.when}
+    inputs = {name: _SELECTION[name] for name in _OF_SOME_TYPES if takes[name]}
     if kind.inputs.numbers:
-        settings["field"] = SINGLE_FIELD.doc("The number that is measured.")
-    if kind.inputs.weight:
-        settings["weight"] = _SELECTION["weight"]
-    if kind.inputs.partner:
-        settings["of"] = _SELECTION["of"]
-    if kind.inputs.when:
-        settings["when"] = _SELECTION["when"]
-    return settings | declared_settings(kind)
+        inputs = {"field": SINGLE_FIELD.doc("The number that is measured.")} | inputs
+    return inputs | declared_settings(kind)
 
 
 def _section(kind: type[Aggregator[Any]] | None) -> Section:
@@ -209,26 +174,22 @@ def _section(kind: type[Aggregator[Any]] | None) -> Section:
     if kind is None:
         return Section(_COMMON | of_any_type | _COMMON, required, elsewhere)
     settings = _COMMON | by_type[kind.type]
+    required |= {name: example for name, example in _NEEDED.items() if name in by_type[kind.type]}
     if kind.inputs.numbers:
-        required["field"] = "value.millis"
         settings = {name: parser for name, parser in settings.items() if name not in _KEY_SETTINGS}
-    if kind.inputs.partner:
-        required["of"] = "value.path"
-    if kind.inputs.when:
-        required["when"] = "{value.status: {gte: 500}}"
     return Section(settings, required, elsewhere)
 
 
-def _redaction(values: Values, is_numeric: bool, stream: StreamContext) -> bool | None:
+def _redaction(values: Values, is_numeric: bool, of_stream: bool | None) -> bool | None:
     """Returns the sketch's `redact`, or else the stream's, or None if neither applies."""
     if "redact" in values:
         return bool(values["redact"])
     # Numbers, and what Kafka says about a record, are nobody's secret.
     is_public = is_numeric or is_metadata(values.get("field", Selection.key))
-    return None if is_public and stream.redact else stream.redact
+    return None if is_public and of_stream else of_stream
 
 
-def _check_fields(node: Node, values: Values, structure: RecordStructure) -> None:
+def _check_fields(node: Node, values: Values, stream: StreamSpec) -> None:
     """Reports fields that the stream's records cannot have, or that walk different lists."""
     counted = [(node.at(n), values[n]) for n in ("field", "weight", "of") if n in values]
     counted += [(entry, field) for entry, _, field in values.get("by", ())]
@@ -236,18 +197,17 @@ def _check_fields(node: Node, values: Values, structure: RecordStructure) -> Non
     tested = [(entry, condition.field) for entry, condition in tests]
     if node.has("when") and node.at("when").content == {}:
         node.at("when").report("a field and its test", "Write `when: {value.status: {gte: 500}}`.")
-    _check_one_list(counted)
     for entry, field in counted + tested:
-        structure.check(entry, field)
+        check_field(entry, field, stream)
+    _check_one_list(counted)
 
 
-def _check_one_list(fields: Iterable[tuple[Node, Field]]) -> None:
+def _check_one_list(fields: Sequence[tuple[Node, Field]]) -> None:
     """Reports each [*] that walks neither the innermost list nor a list that encloses it."""
-    walks = [(node, walked) for node, field in fields for walked in lists_walked(field)]
-    lists = (walked for _, walked in walks)
-    innermost = max(lists, key=lambda path: path.steps.count(Each.ELEMENT), default=None)
+    innermost = scope_of(field for _, field in fields)
+    walks = [(node, scope_of([path])) for node, field in fields for path in paths_of(field)]
     for node, walked in walks:
-        if innermost and walked != FieldPath(innermost.root, innermost.steps[: len(walked.steps)]):
+        if innermost and walked and not encloses(walked, innermost):
             node.report(
                 f"every [*] of a sketch to walk one list, here {field_text(innermost)}",
                 "Pick one element of the other list, as in attributes[key=service.name].value, "
@@ -266,10 +226,17 @@ def _check_labels(values: Values, kind: type[Aggregator[Any]]) -> None:
 
 
 def _check_nothing_shows_key(
-    node: Node, values: Values, structure: RecordStructure, selection: Selection
+    node: Node, values: Values, stream: StreamSpec, selection: Selection
 ) -> None:
     """Reports a label or a weight that could show the text of the sketch's redacted key."""
-    hidden_fields = (selection.key, *structure.groups_around(selection.key))
+    # A group of the pattern shows the text of the groups that lie in it.
+    hidden_fields = [selection.key] + [
+        path.until(wrappers(path)).then(outer)
+        for path in paths_of(selection.key)
+        for group, outers in enclosing_groups(stream.pattern or "").items()
+        if _decoded_part(path) == FieldPath("value", (group,))
+        for outer in outers
+    ]
     shown = [(entry, field, "Labels are clear text") for entry, _, field in values.get("by", ())]
     if selection.weight and any(path.calls for path in paths_of(selection.weight)):
         shown.append((node.at("weight"), selection.weight, "Weights are shown in sums"))

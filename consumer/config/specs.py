@@ -20,13 +20,13 @@ from consumer.config.values import Condition as Condition
 from consumer.config.values import Period as Period
 from consumer.config.values import SlidingWindow as SlidingWindow
 from consumer.config.values import WindowSpec as WindowSpec
-from consumer.fields import Field, FieldPath, paths_of
+from consumer.fields import Field, FieldPath, paths_of, scope_of
 from consumer.formats.catalog import FORMATS
 from consumer.formats.decoder import LocalSchema, Side
 from consumer.formats.framing import FRAMINGS, SPLITS
 from consumer.metric import VOLUME_DROP, Alert
 from consumer.runtime import MINUTE, SECOND
-from consumer.settings.fields import FIELD, SINGLE_FIELD, lists_walked
+from consumer.settings.fields import FIELD, SINGLE_FIELD
 from consumer.settings.nodes import Node, SettingError, did_you_mean
 from consumer.settings.parsers import (
     ANY_SCALAR,
@@ -45,6 +45,7 @@ from consumer.settings.parsers import (
     duration,
     integer,
     many,
+    matching,
     setting,
 )
 from consumer.types.base import Aggregator
@@ -191,7 +192,7 @@ def _time(node: Node) -> str | Field:
     except SettingError as error:
         remedy = did_you_mean(text, _CLOCKS) or error.remedy
         raise SettingError("record, arrival or one field, such as value.ts", remedy) from None
-    if lists_walked(field):
+    if scope_of([field]):
         raise SettingError("one time for each record", "Write [0] in place of [*].")
     return field
 
@@ -338,10 +339,9 @@ def _tls(node: Node) -> TlsSpec | None:
     return build(TlsSpec, files) if files.keys() == _TLS.settings.keys() else None
 
 
-def _token(node: Node) -> str:
-    if not re.fullmatch("[!-~]+", text := TEXT.convert(node).strip()):
-        raise SettingError("ASCII without spaces", "Give the token alone, without the word Bearer.")
-    return text
+_TOKEN = matching(
+    "[!-~]+", "ASCII without spaces", "Give the token alone, without the word Bearer."
+)
 
 
 @dataclass(frozen=True)
@@ -353,7 +353,7 @@ class HttpSpec:
     """The setting `listen` gives the host and the port together."""
     tls: TlsSpec | None = setting(None, Parser(_tls, _TLS.schema).doc("Serve HTTPS."))
     bearer_token: str | None = setting(
-        None, Parser(_token, ANY_SCALAR).doc("The token that requests must carry."), secret=True
+        None, _TOKEN.doc("The token that requests must carry."), secret=True
     )
 
 

@@ -4,7 +4,7 @@ import re
 import zoneinfo
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any, Literal, NamedTuple, cast, get_args
+from typing import Any, Literal, cast, get_args
 
 from consumer.fields import Composite, Field, paths_of
 from consumer.runtime import DAY, SECOND
@@ -17,8 +17,10 @@ from consumer.settings.parsers import (
     PATTERN,
     Parser,
     Section,
+    Values,
     duration_remedy,
     many,
+    matching,
     number,
     parse_duration,
 )
@@ -27,12 +29,6 @@ from consumer.settings.parsers import (
 
 _TOPIC_NAME = re.compile(r"(?!\.\.?$)[a-zA-Z0-9._-]{1,249}")
 _A_TOPIC_NAME = "a topic name (letters, digits, dots, _ and -)"
-
-
-def _topic_name(node: Node) -> str:
-    if not _TOPIC_NAME.fullmatch(text := node.text().strip()):
-        raise SettingError(_A_TOPIC_NAME)
-    return text
 
 
 def _topic_name_or_pattern(node: Node) -> str:
@@ -72,7 +68,7 @@ def topic_list(*, may_be_empty: bool = False) -> Parser[Any]:
     return Parser(lambda node: elements.convert(_split_at_commas(node)), elements.schema)
 
 
-TOPIC_NAME = Parser(_topic_name, ANY_SCALAR)
+TOPIC_NAME = matching(_TOPIC_NAME.pattern, _A_TOPIC_NAME)
 
 
 # A stream's or a sketch's `windows`, and the `timezone` of calendar windows.
@@ -179,13 +175,6 @@ _PLAIN_NUMBER = re.compile(
 )
 
 
-class _Operands(NamedTuple):
-    """The operands of `in` or `not_in`, as the members of `Condition` describe them."""
-
-    texts: tuple[str, ...]
-    numbers: tuple[str, ...]
-
-
 def _spellings(node: Node) -> set[str]:
     """Returns the texts that a value of `where` matches. Without quotes, True also matches true."""
     text = node.text()
@@ -200,11 +189,12 @@ def _spellings(node: Node) -> set[str]:
     return {text}
 
 
-def _operands(node: Node) -> _Operands:
+def _operands(node: Node) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Returns the `operand` and the `numbers` of a condition that is `in` or `not_in`."""
     elements = _ELEMENTS.convert(node)
     texts = {text for _, spellings in elements for text in spellings}
     bare = {str(element.content) for element, _ in elements if element.bare}
-    return _Operands(tuple(sorted(texts)), tuple(sorted(filter(_PLAIN_NUMBER.fullmatch, bare))))
+    return tuple(sorted(texts)), tuple(sorted(filter(_PLAIN_NUMBER.fullmatch, bare)))
 
 
 def _bound(node: Node) -> float:
@@ -216,6 +206,15 @@ def _bound(node: Node) -> float:
 _ELEMENTS = many(Parser(_spellings, ANY_SCALAR))
 _TEXTS = Parser(_operands, _ELEMENTS.schema)
 _SAME_AS = {"eq": "in", "ne": "not_in"}
+_SYNONYMS = {
+    "gt": [">"],
+    "gte": [">=", "ge", "min"],
+    "lt": ["<"],
+    "lte": ["<=", "le", "max"],
+    "ne": ["not", "neq"],
+    "eq": ["equals", "is"],
+    "matches": ["regex", "contains", "like"],
+}
 _TESTS = Section(
     {
         **dict.fromkeys(("eq", "ne", "in", "not_in"), _TEXTS),
@@ -223,23 +222,11 @@ _TESTS = Section(
         "matches": PATTERN,
         "exists": BOOLEAN,
     },
-    elsewhere={
-        written: f'Did you mean "{meant}"?'
-        for meant, spellings in {
-            "gt": [">"],
-            "gte": [">=", "ge", "min"],
-            "lt": ["<"],
-            "lte": ["<=", "le", "max"],
-            "ne": ["not", "neq"],
-            "eq": ["equals", "is"],
-            "matches": ["regex", "contains", "like"],
-        }.items()
-        for written in spellings
-    },
+    elsewhere={word: f'Did you mean "{test}"?' for test in _SYNONYMS for word in _SYNONYMS[test]},
 )
 
 
-def _tests(node: Node) -> dict[str, object]:
+def _tests(node: Node) -> Values:
     """Returns one field's operands by the name of their test. A bare value or list means `in`."""
     if not isinstance(node.content, dict) or not node.content:
         return {"in": _TEXTS.convert(node)}
@@ -261,8 +248,8 @@ def _where(node: Node) -> list[tuple[Node, Condition]]:
             continue
         for test, given in tests.items():
             operator = cast(Operator, _SAME_AS.get(test, test))
-            operand, numbers = given if isinstance(given, _Operands) else (given, ())
-            conditions.append((entry, Condition(field, operator, cast(str, operand), numbers)))
+            operand, numbers = given if isinstance(given, tuple) else (given, ())
+            conditions.append((entry, Condition(field, operator, operand, numbers)))
     return sorted(conditions, key=lambda pair: _order(pair[1]))
 
 

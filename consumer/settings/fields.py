@@ -222,15 +222,6 @@ def is_composite(field: Field) -> bool:
     return isinstance(field, Composite)
 
 
-def lists_walked(field: Field) -> list[FieldPath]:
-    """Returns each path of the field that has a [*], cut after its last one."""
-    return [
-        FieldPath(path.root, path.steps[: len(path.steps) - path.steps[::-1].index(Each.ELEMENT)])
-        for path in paths_of(field)
-        if Each.ELEMENT in path.steps
-    ]
-
-
 def overlap(one: Field, other: Field) -> bool:
     """Returns whether one of the fields can hold text of the other."""
     return any(

@@ -7,7 +7,8 @@ were written. Variables are expanded when a text is asked for.
 import difflib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -98,61 +99,38 @@ class AbsentError(SettingError):
     """The setting may be right, but this machine lacks the variable or file that it names."""
 
 
-def _expand(text: str, folder: Path) -> str:
-    """Returns the text with its references replaced. What they yield is not expanded again."""
-    return _REFERENCE.sub(lambda match: _resolve(match, folder), text)
-
-
 def _resolve(match: re.Match[str], folder: Path) -> str:
     """Returns the text that one match of `_REFERENCE` stands for."""
     if match["file"]:
-        return _contents(folder / match["file"])
-    if match["name"]:
-        return _variable(match["name"], match["default"])
+        with reading(path := folder / match["file"]):
+            return path.read_text(encoding="utf-8-sig").rstrip("\n")
     if match[0] == "$${":
         return "${"
-    raise SettingError(
-        "${NAME}, ${NAME:-default} or ${file:PATH}",
-        "Write $${ for a plain ${.",
-        found="a ${ that starts no reference",
-    )
+    if not (name := match["name"]):
+        expected, remedy = "${NAME}, ${NAME:-default} or ${file:PATH}", "Write $${ for a plain ${."
+        raise SettingError(expected, remedy, found="a ${ that starts no reference")
+    if match["default"] is not None:
+        return os.environ.get(name) or match["default"]
+    if name not in os.environ:
+        remedy = f"Export {name}, or write ${{{name}:-default}}."
+        raise AbsentError("a variable that is set", remedy, found=f"the unset variable {name}")
+    return os.environ[name]
 
 
-def _variable(name: str, default: str | None) -> str:
-    """Returns a variable of the environment. The default also stands in for an empty one."""
-    value = os.environ.get(name)
-    if default is not None:
-        return value or default
-    if value is None:
-        raise AbsentError(
-            "a variable that is set",
-            f"Export {name}, or write ${{{name}:-default}}.",
-            found=f"the unset variable {name}",
-        )
-    return value
-
-
-def _contents(path: Path) -> str:
-    """Returns the text of the file that ${file:PATH} names, without its final line breaks."""
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns a failure to read a file that a setting names into a SettingError."""
     try:
-        return path.read_text(encoding="utf-8-sig").rstrip("\n")
+        yield
     except OSError as error:
-        raise unreadable(path, error) from None
+        remedy = "A relative path starts at the configuration file's folder."
+        raise AbsentError("a readable file", remedy, found=f"{path} ({error.strerror})") from None
     except UnicodeError:
         raise SettingError("UTF-8 text", f"Save {path} as UTF-8.", found="other bytes") from None
 
 
-def unreadable(path: Path, error: OSError) -> AbsentError:
-    """Returns the error for a file that a setting names and that cannot be opened."""
-    return AbsentError(
-        "a readable file",
-        "A relative path starts at the configuration file's folder.",
-        found=f"{path} ({error.strerror})",
-    )
-
-
 # Where a credential or a watched key may stand. Messages do not quote these values.
-PRIVATE = re.compile(
+_PRIVATE = re.compile(
     r"^secret|^http\.bearer_token|^streams\..*\.(watch|alerts\.ignore)$"
     r"|^schema_registry\.(url|proxy|basic|bearer\.auth\.token)"
     r"|^(kafka|schema_registry)\..*(password|passphrase|secret|pem|config|username|extensions)"
@@ -184,7 +162,9 @@ class Node:
             raise SettingError(
                 "one value", "Write it after the colon, in quotes if it has brackets."
             )
-        text = _expand(self.content, self.folder) if self.expands else self.content
+        text = self.content
+        if self.expands:  # what a reference yields is not expanded again
+            text = _REFERENCE.sub(lambda match: _resolve(match, self.folder), text)
         if re.search(r"[\ud800-\udfff]", text):
             raise SettingError("Unicode text", "Use UTF-8.", found="bytes that are no character")
         return text
@@ -207,8 +187,8 @@ class Node:
 
     def at(self, name: str) -> "Node":
         """Returns the entry of this name, or else an empty node at this node's line."""
-        if isinstance(self.content, dict) and name in self.content:
-            return self.content[name]
+        if self.has(name):
+            return self.entries()[name]
         return replace(self, content=None, setting=_setting_name(self.setting, name))
 
     def has(self, name: str) -> bool:
@@ -249,7 +229,7 @@ class Node:
 
 def is_private(setting: str) -> bool:
     """Returns whether a setting, such as kafka.sasl.password, may hold a secret."""
-    return bool(PRIVATE.search(setting))
+    return bool(_PRIVATE.search(setting))
 
 
 def _setting_name(parent: str, name: str) -> str:

@@ -6,23 +6,16 @@ describes it to editors.
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import MISSING, dataclass, field, fields, replace
+from dataclasses import MISSING, Field, dataclass, field, fields, replace
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 from consumer.columns.patterns import check_pattern
 from consumer.runtime import DAY, HOUR, MINUTE, SECOND
-from consumer.settings.nodes import (
-    AbsentError,
-    Node,
-    SettingError,
-    did_you_mean,
-    listed,
-    unreadable,
-)
+from consumer.settings.nodes import AbsentError, Node, SettingError, did_you_mean, listed, reading
 
 T = TypeVar("T")
 Schema = dict[str, Any]
@@ -131,13 +124,6 @@ REQUIRED: Any = MISSING
 """The default of a setting that has none."""
 
 
-class _Setting(NamedTuple):
-    parser: Parser[Any]
-    name: str | None
-    convert: Callable[[Any], Any]
-    with_groups: Any
-
-
 def setting(
     default: T,
     parser: Parser[Any],
@@ -153,7 +139,7 @@ def setting(
     the field's value. `with_groups` is the default in a sketch that has `by`. A `secret` is left
     out of the dataclass's repr.
     """
-    metadata = {_Setting: _Setting(parser, name, convert, with_groups)}
+    metadata = {"parser": parser, "name": name, "convert": convert, "with_groups": with_groups}
     if isinstance(default, dict):  # a dataclass takes no mutable default
         return field(default_factory=lambda: copy(default), repr=not secret, metadata=metadata)
     return field(default=default, repr=not secret, metadata=metadata)
@@ -161,25 +147,22 @@ def setting(
 
 def declared_settings(spec: type) -> dict[str, Parser[Any]]:
     """Returns the settings that a dataclass declares, by their names in the file."""
-    return {name: declared.parser for name, _, declared in _declarations(spec)}
+    return {name: member.metadata["parser"] for name, member in _declared_fields(spec).items()}
 
 
 def build(spec: type[T], values: Values, **members: Any) -> T:
     """Makes a dataclass from a section's values. `members` add to those values or replace them."""
     given = {}
-    for name, member, declared in _declarations(spec):
+    for name, member in _declared_fields(spec).items():
         if name in values:
-            given[member] = declared.convert(values[name])
-        elif values.get("by") and declared.with_groups is not None:
-            given[member] = declared.with_groups
+            given[member.name] = member.metadata["convert"](values[name])
+        elif values.get("by") and member.metadata["with_groups"] is not None:
+            given[member.name] = member.metadata["with_groups"]
     return spec(**(given | members))
 
 
-def _declarations(spec: type) -> Iterator[tuple[str, str, _Setting]]:
-    """Yields each setting's name in the file, the name of its field, and its declaration."""
-    for member in fields(spec):
-        if declared := member.metadata.get(_Setting):
-            yield declared.name or member.name, member.name, declared
+def _declared_fields(spec: type) -> dict[str, Field[Any]]:
+    return {each.metadata["name"] or each.name: each for each in fields(spec) if each.metadata}
 
 
 def distinct_texts(elements: Iterable[tuple[Node, str]]) -> tuple[str, ...]:
@@ -232,6 +215,17 @@ def choice(options: Sequence[str]) -> Parser[str]:
         return text.lower()
 
     return Parser(convert, _or_variable({"enum": list(options)}))
+
+
+def matching(pattern: str, expected: str, remedy: str = "") -> Parser[str]:
+    """Returns a parser of text that matches a regular expression, once it is trimmed."""
+
+    def convert(node: Node) -> str:
+        if not re.fullmatch(pattern, text := _filled(node).strip()):
+            raise SettingError(expected, remedy)
+        return text
+
+    return Parser(convert, ANY_SCALAR)
 
 
 def parse_number(text: str) -> float | None:
@@ -337,12 +331,8 @@ def _path(node: Node) -> Path:
 
 def _file(node: Node) -> Path:
     """Returns the path of a file that can be opened."""
-    path = _path(node)
-    try:
-        path.open("rb").close()
-    except OSError as error:
-        raise unreadable(path, error) from None
-    return path
+    with reading(path := _path(node)), path.open("rb"):
+        return path
 
 
 def _pattern(node: Node) -> str:

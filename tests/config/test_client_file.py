@@ -6,7 +6,7 @@ from consumer.config.client_file import read_client_file
 from consumer.config.load import Connection, from_flags
 from consumer.config.specs import MskSpec
 from consumer.runtime import UsageError
-from consumer.settings.nodes import Problems
+from consumer.settings.nodes import parse_yaml
 from tests.support.config import refusal
 
 BROKERS = {"bootstrap.servers": "a:1"}
@@ -64,7 +64,7 @@ def test_pem_files_and_text(tmp_path):
     text += " -----END CERTIFICATE-----"
     pem = "-----BEGIN CERTIFICATE-----\nQUJD\n-----END CERTIFICATE-----"
     (path := tmp_path / "pem.properties").write_text(text)
-    kafka = read_client_file(path, Problems(), None, ())["kafka"]
+    kafka = read_client_file(path, parse_yaml("", "f", tmp_path), None)["kafka"]
     assert {name: node.content for name, node in kafka.items()} == {
         "ssl.certificate.location": "both.pem",
         "ssl.key.location": "both.pem",
