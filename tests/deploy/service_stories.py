@@ -1,7 +1,7 @@
 """When the alerts on the service itself fire, and when they must not."""
 
 from tests.deploy.timelines import Story, during, healthy, of_window
-from tests.deploy.traffic_stories import KEY, distinct, frozen, hot
+from tests.deploy.traffic_stories import KEY, breach, frozen, hot
 
 STALE = of_window("window_stale")
 READY = "sketchwatch_ready{}"
@@ -133,11 +133,12 @@ UNEQUAL_COPIES = [
     ),
     Story(
         "one froze during a surge",
-        distinct(1000, 9000, end=63),
+        healthy("1m", "5m"),
         COPY,
         range(78, 80),
         minutes=80,
-        other_copy=distinct(1000, 9000) | {of_window("window_stale", "5m"): during(63, 80, 1, 0)},
+        other_copy=breach("distinct_surge", during(63, 80, 9000), waited="true")
+        | {of_window("window_stale", window): during(63, 80, 1, 0) for window in ("1m", "5m")},
     ),
     Story(
         "one froze before a flood",

@@ -11,8 +11,7 @@ import pytest
 from deploy.compose import traffic
 from deploy.grafana.parts import LABEL_SYNTAX
 from tests.deploy import timelines
-from tests.deploy.timelines import Story, of_window
-from tests.deploy.traffic_stories import distinct
+from tests.deploy.timelines import Story, healthy, of_window
 from tests.support.deploy_files import dashboards, panel_queries, read_yaml
 from tests.support.rig.prometheus import Prometheus
 from tests.support.rig.waiting import wait_for, wait_until_equal
@@ -35,7 +34,7 @@ def first_queries():
 @pytest.mark.server  # promtool
 def test_thresholds_gaps_and_backfills_are_drawn_once_for_a_pair(tmp_path):
     thresholds = {"share": 0.3, "skew": 4, "spike": 10, "spread": 500, "limit": 900}
-    series = distinct(3000, 3000) | {
+    series = healthy("5m") | {
         of_window("window_gap", "5m", reason="backfill"): 1,
         of_window("window_backfill_ratio", "5m"): 0.25,
         of_window("window_backfill_remaining_seconds", "5m"): 90,
@@ -53,7 +52,6 @@ def test_thresholds_gaps_and_backfills_are_drawn_once_for_a_pair(tmp_path):
     drawn = ("Share over time", "Partition skew", "Growth", "Spread", "Top keys over time")
     sums |= {lasts[title]: each for title, each in zip(drawn, thresholds.values(), strict=True)}
     sums[firsts["Growth"]] = 4
-    sums[lasts["Distinct keys"]] = 9000 + 1000
     checks = [
         {
             "expr": f"sum({as_grafana_sends(query)})",

@@ -26,8 +26,8 @@ def stale_at(scrapes):
 
 
 def test_a_firing_alert_holds_through_one_scrape_in_which_lag_passes_120_seconds(tmp_path):
-    played = replay(tmp_path, stream(), FLOOD, minutes=13, earlier=LEARNT, meddle=outage(485, 575))
-    [moment] = stale_at(played.scrapes[0])
+    played = replay(tmp_path, stream(), FLOOD, minutes=13, earlier=LEARNT, meddle=outage(485, 590))
+    [moment] = set(stale_at(played.scrapes[0])) - {0}  # the first is during the backfill
     for second in (moment, moment + STEP, moment + 5 * STEP):
         played.expect(HOT, at=second)
 
