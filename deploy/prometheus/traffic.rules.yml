@@ -16,6 +16,7 @@ groups:
         keep_firing_for: 2m
         labels:
           severity: critical
+          waited: "true"
         annotations:
           summary: &summary >-
             {{ range printf "topk(1, sketchwatch_alert_info{job=%q,id=%q})" $labels.job $labels.id
@@ -35,6 +36,7 @@ groups:
         keep_firing_for: 2m
         labels:
           severity: warning
+          waited: "true"
         annotations:
           summary: *summary
           explain: *explain
@@ -50,6 +52,7 @@ groups:
         keep_firing_for: 2m
         labels:
           severity: warning
+          waited: "true"
         annotations:
           summary: *summary
           explain: *explain
@@ -65,6 +68,7 @@ groups:
         keep_firing_for: 2m
         labels:
           severity: warning
+          waited: "true"
         annotations:
           summary: *summary
           explain: *explain

@@ -139,6 +139,7 @@ spec:
       keep_firing_for: 2m
       labels:
         severity: critical
+        waited: 'true'
       annotations:
         summary: '{{ range printf "topk(1, sketchwatch_alert_info{job=%q,id=%q})" $labels.job $labels.id
           | query }}{{ .Labels.summary }}{{ end }}'
@@ -152,6 +153,7 @@ spec:
       keep_firing_for: 2m
       labels:
         severity: warning
+        waited: 'true'
       annotations:
         summary: '{{ range printf "topk(1, sketchwatch_alert_info{job=%q,id=%q})" $labels.job $labels.id
           | query }}{{ .Labels.summary }}{{ end }}'
@@ -165,6 +167,7 @@ spec:
       keep_firing_for: 2m
       labels:
         severity: warning
+        waited: 'true'
       annotations:
         summary: '{{ range printf "topk(1, sketchwatch_alert_info{job=%q,id=%q})" $labels.job $labels.id
           | query }}{{ .Labels.summary }}{{ end }}'
@@ -178,6 +181,7 @@ spec:
       keep_firing_for: 2m
       labels:
         severity: warning
+        waited: 'true'
       annotations:
         summary: '{{ range printf "topk(1, sketchwatch_alert_info{job=%q,id=%q})" $labels.job $labels.id
           | query }}{{ .Labels.summary }}{{ end }}'
