@@ -6,6 +6,7 @@ ARG EXTRAS=avro,protobuf
 WORKDIR /src
 COPY LICENSE README.md pyproject.toml ./
 COPY consumer consumer
+COPY docs/runbook.md docs/runbook.md
 COPY sketches sketches
 RUN python -m venv --without-pip /opt/sketchwatch \
     && python -m pip --python /opt/sketchwatch/bin/python install --no-cache-dir ".[${EXTRAS}]"

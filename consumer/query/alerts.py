@@ -533,18 +533,28 @@ def summary(breach: Breach) -> str:
     return f"{words} since {_iso(breach.since)}. {breach.note}".strip()
 
 
-def command(breach: Breach, flags: Sequence[str]) -> str:
-    """Returns the command that looks into a breach, to be run on the service's machine."""
-    times = "--since", _iso(breach.times.start), "--until", _iso(breach.times.stop)
-    if breach.key is None:
-        return shlex.join(["sketchwatch", "scan", *flags, "--stream", breach.stream, *times])
-    assert breach.sketch is not None
-    names = "--stream", breach.stream, "--sketch", breach.sketch, "--key", label_of(breach.key)
-    where = (
-        text for name, value in breach.labels.items() for text in ("--where", f"{name}={value}")
-    )
-    return shlex.join(["sketchwatch", "explain", *flags, *names, *where, *times])
+def breach_command(breach: Breach, flags: Sequence[str]) -> str:
+    label = None if breach.key is None else label_of(breach.key)
+    return command(flags, breach.stream, breach.times, breach.sketch, label, breach.labels)
+
+
+def command(
+    flags: Sequence[str],
+    stream: str,
+    times: range,
+    sketch: str | None,
+    label: str | None,
+    group: Mapping[str, str],
+) -> str:
+    """Returns the command that explains a key, or else scans a stream, on the service's machine."""
+    period = "--since", _iso(times.start), "--until", _iso(times.stop)
+    if sketch is None or label is None:
+        return shlex.join(["sketchwatch", "scan", *flags, "--stream", stream, *period])
+    names = "--stream", stream, "--sketch", sketch, "--key", label
+    where = (text for name, value in group.items() for text in ("--where", f"{name}={value}"))
+    return shlex.join(["sketchwatch", "explain", *flags, *names, *where, *period])
 
 
 def _iso(time: int) -> str:
-    return f"{datetime.fromtimestamp(time // SECOND, UTC):%Y-%m-%dT%H:%MZ}"
+    """Returns a time in ISO 8601, with its seconds unless they are 0."""
+    return f"{datetime.fromtimestamp(time // SECOND, UTC):%Y-%m-%dT%H:%M:%SZ}".replace(":00Z", "Z")

@@ -48,6 +48,16 @@ class Span:
         return not self.gaps
 
 
+def imbalance(skew: float, partitions: int) -> float:
+    """Returns a topic's skew on a scale from 0, for even partitions, to 1, for all in one."""
+    return max(skew - 1, 0) / max(partitions - 1, 1)
+
+
+def topic_rank(records: float, share: float, skew: float, partitions: int) -> tuple[bool, float]:
+    """Sorts topics by their hottest key's share or their imbalance, and small ones last."""
+    return records < 1000, -max(share, imbalance(skew, partitions))
+
+
 @dataclass(frozen=True)
 class GroupResult:
     """A group result is what a window says about the records that have the same `by` labels."""

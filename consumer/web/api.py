@@ -16,11 +16,12 @@ from tornado.web import HTTPError
 
 from consumer.config.specs import Selection, SketchSpec, StreamSpec
 from consumer.keys import Key, key_of, label_of
+from consumer.fields import FieldPath
 from consumer.metric import Breach
-from consumer.query.alerts import command, summary
+from consumer.query.alerts import breach_command, command, summary
 from consumer.query.lookup import Meaning, NoSuchKeyError, Spelling, meanings_in
 from consumer.query.snapshot import MAX_GROUPS, IngestMetrics, PublishedState, Snapshot
-from consumer.query.window import Span, WindowResult
+from consumer.query.window import Span, WindowResult, topic_rank
 from consumer.runtime import SECOND
 from consumer.settings.fields import field_text
 from consumer.types import SKETCH_TYPES
@@ -33,6 +34,7 @@ MAX_TOP = 1000
 CHUNK_BYTES = 256 * 1024
 
 _FILTERS = ("stream", "sketch", "window")
+_PARTITION = FieldPath("partition")
 _TYPES_WITH_KEYS = [kind.type for kind in SKETCH_TYPES if kind.answers_keys]
 
 
@@ -194,7 +196,17 @@ def key(published: PublishedState, parameters: Mapping[str, str], now: int) -> D
         else:
             document["unanswered"] = "label_only" if found[0].clear is None else "no_address"
         sketches.append(document)
-    return {"key": found[0].fullest_label, "stream": origin.stream, "sketches": sketches}
+    label, times = found[0].fullest_label, _time_range(snapshot, origin, parameters.get("window"))
+    explain = command(published.flags, origin.stream, times, origin.sketch.name, label, {})
+    return {"key": label, "stream": origin.stream, "sketches": sketches, "explain": explain}
+
+
+def _time_range(snapshot: Snapshot, origin: WindowResult, window: str | None) -> range:
+    """Returns the times of the window with this name, preferably in the sketch of `origin`."""
+    named = [v for v in snapshot.windows if (v.stream, v.window) == (origin.stream, window)]
+    span = max(named, key=lambda view: view.sketch is origin.sketch, default=origin).span
+    assert span is not None
+    return range(span.start, span.end + SECOND)
 
 
 def _meanings(
@@ -300,16 +312,58 @@ def alerts(published: PublishedState, parameters: Mapping[str, str], _now: int) 
                 **breach.about,
                 "unit": breach.alert.unit,
                 **_numbers(since=breach.since / SECOND),
+                "by_minute": breach.is_by_minute,
                 "firing": breach.is_firing,
                 "incident": breach.incident,
                 "summary": summary(breach),
                 "runbook": f"sketchwatch{breach.alert.name.lower()}",
-                "explain": command(breach, published.flags),
+                "explain": breach_command(breach, published.flags),
             }
             for breach in breaches
         ],
         "learning": [each._asdict() for each in snapshot.learning],
     }
+
+
+def topics(published: PublishedState, parameters: Mapping[str, str], _now: int) -> Document:
+    """Returns each topic's rate, skew and hottest key, in the order of `sketchwatch top`.
+
+    A stream whose sketches do not tell its topics apart counts as one topic.
+    """
+    _refuse_unknown(parameters, ())
+    rows: defaultdict[tuple[str, str | None], Document] = defaultdict(dict)
+    for view in _topic_windows(published.snapshot):
+        assert view.span is not None
+        partitions, seconds = view.span.partitions, (view.span.end - view.span.start) / SECOND
+        for group in view.results():
+            names, volume = [*(group.labels.values() or partitions)], group.result.volume
+            topic = names[0] if len(names) == 1 else None
+            row, top = rows[view.stream, topic], (group.result.top or ())[:1]
+            row |= names_of(view) | {"labels": group.labels, "topic": topic} | row
+            row |= _numbers(records=volume, records_per_second=volume / max(seconds, 1))
+            if top and view.sketch.selection.key != _PARTITION:
+                row |= {"key": label_of(top[0].key)} | _answer_document(top[0])
+            elif top and topic in partitions:
+                count = partitions[topic]
+                row |= {"partitions": count, "skew": top[0].estimate / volume * count}
+    values = ("records", "share_lower_bound", "skew", "partitions")
+    return {
+        "topics": sorted(rows.values(), key=lambda r: topic_rank(*(r.get(v, 0) for v in values)))
+    }
+
+
+def _topic_windows(snapshot: Snapshot) -> list[WindowResult]:
+    """Returns each stream's best window of keys, and then the one of partitions.
+
+    Only plain counts by topic serve. The record key's are best, and then the first in the file.
+    """
+    best: dict[tuple[bool, str], WindowResult] = {}
+    for view in sorted(snapshot.windows, key=lambda v: v.sketch.selection.key != FieldPath("key")):
+        own = view.sketch.selection
+        is_plain = view.sketch.aggregator.type == "frequency" and not (own.weight or own.where)
+        if is_plain and [field for _, field in own.by] in ([], [FieldPath("topic")]):
+            best.setdefault((own.key == _PARTITION, view.stream), view)
+    return [best[place] for place in sorted(best)]
 
 
 def status(published: PublishedState, parameters: Mapping[str, str], now: int) -> Document:
@@ -405,6 +459,7 @@ ENDPOINTS: dict[str, Callable[[PublishedState, Mapping[str, str], int], Document
     "/api/v1/key": key,
     "/api/v1/history": history,
     "/api/v1/alerts": alerts,
+    "/api/v1/topics": topics,
     "/api/v1/status": status,
 }
 

@@ -16,7 +16,7 @@ from prometheus_client.registry import Collector
 from consumer.config.specs import Config, Limits, SlidingWindow
 from consumer.keys import as_bytes, label_of
 from consumer.metric import Breach, MetricSpec, Sample
-from consumer.query.alerts import command, summary
+from consumer.query.alerts import breach_command, summary
 from consumer.query.snapshot import IngestMetrics, PublishedState, Snapshot
 from consumer.query.window import GroupResult, Span, WindowResult
 from consumer.records import Skip
@@ -167,7 +167,7 @@ def _breach_samples(breach: Breach, flags: Sequence[str]) -> Iterator[Sample]:
     if breach.is_by_minute:
         labels["waited"] = "true"
     yield f"alert_{breach.alert.id}", labels, breach.value
-    texts = {"summary": summary(breach), "explain": command(breach, flags)}
+    texts = {"summary": summary(breach), "explain": breach_command(breach, flags)}
     yield "alert_info", own | texts, 1
 
 

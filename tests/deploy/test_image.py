@@ -36,6 +36,7 @@ def build(stage, root):
             for source in sources:
                 assert f"!{source}" in admitted
                 copy = shutil.copytree if (ROOT / source).is_dir() else shutil.copy
+                (folder / target).parent.mkdir(exist_ok=True)
                 copy(ROOT / source, folder / target)
         else:
             assert keyword == "RUN"

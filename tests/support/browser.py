@@ -1,5 +1,7 @@
 """Headless Chromium, for tests of the live page. Import the fixtures that you need."""
 
+import subprocess
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -8,6 +10,7 @@ from tests.support.rig.programs import require
 expect.set_options(timeout=30_000)
 
 PHONE = {"viewport": {"width": 360, "height": 740}}
+CLIPBOARD = {"permissions": ["clipboard-read", "clipboard-write"]}
 
 
 # Not for the whole session: Playwright keeps an event loop running for as long as it lives.
@@ -53,3 +56,13 @@ def look_up(page, key):
     page.get_by_label("Look up any key").fill(key)
     page.get_by_role("button", name="Look up").click()
     return page.locator("#answer")
+
+
+def run_copied(within, folder):
+    """Presses Copy, runs the clipboard's text in a shell in that folder, and returns its output."""
+    within.get_by_role("button", name="Copy").click()
+    expect(within.get_by_role("button", name="Copied")).to_be_visible()
+    command = within.page.evaluate("navigator.clipboard.readText()")
+    done = subprocess.run(command, shell=True, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, (command, done.stderr)
+    return done.stdout

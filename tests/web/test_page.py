@@ -30,15 +30,21 @@ from tests.support.rig.waiting import wait_for
 pytestmark = pytest.mark.server
 
 
-def test_bars_show_both_bounds_the_share_and_the_usual_level(serve, visit):
-    row = visit(serve().url).locator("tbody tr").first
+@pytest.fixture
+def visit_sketch(visit):
+    """Opens the first sketch, and not the overview."""
+    return lambda url, **options: visit(f"{url}/#stream=web", **options)
+
+
+def test_bars_show_both_bounds_the_share_and_the_usual_level(serve, visit_sketch):
+    row = visit_sketch(serve().url).locator("tbody tr").first
     expect(row.locator("td")).to_have_text(["192.0.2.147\u00d7 usual", "", "600≥ 590", "59%"])
     widths = row.locator(".track i").evaluate_all("bars => bars.map(bar => bar.style.width)")
     assert widths == ["100%", "98.33%", "2.08%"]
 
 
-def test_the_choice_of_sketch_and_group_survives_a_reload(serve, visit):
-    page = visit(serve().url)
+def test_the_choice_of_sketch_and_group_survives_a_reload(serve, visit_sketch):
+    page = visit_sketch(serve().url)
     page.get_by_role("link", name="paths").click()
     expect(page.locator("tbody .key")).to_have_text(["/a", "/b"])
     page.get_by_role("link", name="partial").click()
@@ -46,14 +52,14 @@ def test_the_choice_of_sketch_and_group_survives_a_reload(serve, visit):
     expect(page.locator("tbody .key")).to_have_text(["/a"])
 
 
-def test_hostile_keys_and_groups_stay_text_on_a_phone(serve, visit):
+def test_hostile_keys_and_groups_stay_text_on_a_phone(serve, visit_sketch):
     labels = [label_of(key) for key in HOSTILE_KEYS]
     groups = dict.fromkeys(labels, CardinalityResult(1, 1, error=0.0))
     published = published_of(
         view("keys", Frequency(), dict.fromkeys(labels, counted(HOSTILE_KEYS)), by="app"),
         view("users", Cardinality(), groups, by="app"),
     )
-    page = visit(serve(published).url, **PHONE)
+    page = visit_sketch(serve(published).url, **PHONE)
     keys = page.locator("tbody .key")
     expect(keys).to_have_count(len(labels))
     assert keys.all_text_contents() == labels
@@ -72,20 +78,20 @@ def test_hostile_keys_and_groups_stay_text_on_a_phone(serve, visit):
 @pytest.mark.parametrize(
     ("gaps", "says"), [((), "Not seen"), ((GapReason.START,), "Not seen so far")]
 )
-def test_not_seen_is_certain_only_without_a_gap(serve, visit, gaps, says):
+def test_not_seen_is_certain_only_without_a_gap(serve, visit_sketch, gaps, says):
     reading = MembershipResult(5, estimate=4.0, false_positive_rate=0.001)
     devices = view("devices", Membership(), reading, span=replace(SPAN, gaps=gaps))
-    page = visit(serve(published_of(devices)).url)
+    page = visit_sketch(serve(published_of(devices)).url)
     expect(look_up(page, "stranger").locator("strong")).to_have_text(says)
 
 
-def test_gaps_are_told_in_words_and_an_unread_window_has_no_figure(serve, visit):
+def test_gaps_are_told_in_words_and_an_unread_window_has_no_figure(serve, visit_sketch):
     unread = replace(SPAN, start=SPAN.end, gaps=(GapReason.START,), known=False)
     published = published_of(
         view("keys", Frequency(baseline=300_000), counted(["a"]), span=FILLING, window="day"),
         view("keys", Frequency(baseline=300_000), counted([]), span=unread, window="previous_day"),
     )
-    page = visit(serve(published).url)
+    page = visit_sketch(serve(published).url)
     expect(page.locator(".notice").last).to_have_text("Backfill: 25% read, about 9.0 s left")
     expect(page.locator("#notices")).to_contain_text("Kafka deleted records before they were read")
     expect(look_up(page, "b").locator("strong")).to_have_text(["None so far", "Unknown"])
@@ -95,7 +101,7 @@ def test_gaps_are_told_in_words_and_an_unread_window_has_no_figure(serve, visit)
     assert not re.search(r"\d", "".join(page.locator("#heading, #figures").all_text_contents()))
 
 
-def test_quantiles_are_charted_on_one_axis_also_below_zero(serve, visit):
+def test_quantiles_are_charted_on_one_axis_also_below_zero(serve, visit_sketch):
     def at(second, quantiles):
         reading, span = QuantileResult(1, quantiles, 0.01), replace(SPAN, end=NOW + 1000 * second)
         return view("drift", Quantile(), reading, span=span)
@@ -103,19 +109,19 @@ def test_quantiles_are_charted_on_one_axis_also_below_zero(serve, visit):
     published = published_of(at(0, {"0.5": -3.5}))
     for second in (5, 10):
         published.publish(Snapshot((at(second, {"0.5": -0.25, "1": 70}),)))
-    page = visit(serve(published).url)
+    page = visit_sketch(serve(published).url)
     expect(page.locator(".tile dt")).to_have_text(["median", "max", "Records"])
     expect(page.locator(".tile .value")).to_have_text(["-0.25", "70", "1"])
     expect(page.locator(".values span")).to_have_text(["0", "-2", "-4", "80", "40", "0"])
     assert page.locator(".line").last.get_attribute("d") == "M50.00,12.50L100.00,12.50"
 
 
-def test_groups_of_quantiles_are_one_table_with_the_slowest_first(serve, visit):
+def test_groups_of_quantiles_are_one_table_with_the_slowest_first(serve, visit_sketch):
     groups = {
         f"/route-{n}": QuantileResult(900 - n, {"0.5": 300 - n, "0.9": 400, "0.99": 500 + n}, 0.01)
         for n in range(201)
     }
-    page = visit(serve(published_of(view("latency", Quantile(), groups, by="route"))).url, **PHONE)
+    page = visit_sketch(serve(published_of(view("latency", Quantile(), groups, by="route"))).url, **PHONE)
     expect(page.locator("th:visible")).to_have_text(["route", "median", "p90", "p99", "Records"])
     rows = page.locator("tbody tr")
     expect(rows).to_have_count(201)
@@ -128,9 +134,9 @@ def test_groups_of_quantiles_are_one_table_with_the_slowest_first(serve, visit):
     expect(page.locator(".tile").first).to_be_in_viewport()
 
 
-def test_a_long_total_keeps_to_one_line_of_its_tile(serve, visit):
+def test_a_long_total_keeps_to_one_line_of_its_tile(serve, visit_sketch):
     heavy = replace(counted(["a"]), volume=938_542_566)
-    page = visit(serve(published_of(view("keys", Frequency(), heavy))).url)
+    page = visit_sketch(serve(published_of(view("keys", Frequency(), heavy))).url)
     expect(look_up(page, "a").locator("h2")).to_have_text("a")
     for width in (320, 900, 1000, 1100, 1366):
         page.set_viewport_size({"width": width, "height": 800})
@@ -138,9 +144,9 @@ def test_a_long_total_keeps_to_one_line_of_its_tile(serve, visit):
         assert total.evaluate("e => e.scrollWidth <= e.clientWidth && e.clientHeight < 45"), width
 
 
-def test_a_phone_hints_at_more_sketches_and_has_links_for_a_thumb(serve, visit):
+def test_a_phone_hints_at_more_sketches_and_has_links_for_a_thumb(serve, visit_sketch):
     views = [view(f"sketch_{n}", Frequency(), counted(["a"])) for n in range(9)]
-    page = visit(serve(published_of(*views)).url, **PHONE)
+    page = visit_sketch(serve(published_of(*views)).url, **PHONE)
     assert page.locator("tbody .key").bounding_box()["height"] >= 44
     arrow = "getComputedStyle(document.querySelector('nav'), '::after').opacity"
     assert page.evaluate(arrow) == "1"
@@ -148,8 +154,8 @@ def test_a_phone_hints_at_more_sketches_and_has_links_for_a_thumb(serve, visit):
     wait_for(lambda: float(page.evaluate(arrow)) < 0.1)
 
 
-def test_the_error_of_a_lookup_goes_with_the_outage(serve, visit):
-    page = visit(serve().url)
+def test_the_error_of_a_lookup_goes_with_the_outage(serve, visit_sketch):
+    page = visit_sketch(serve().url)
     expect(page.locator("#vitals")).to_contain_text("Live")
     page.context.set_offline(True)
     look_up(page, "a")
@@ -158,8 +164,8 @@ def test_the_error_of_a_lookup_goes_with_the_outage(serve, visit):
     expect(page.locator("#lookup-error")).to_be_empty()
 
 
-def test_it_asks_for_the_token(serve, visit):
-    page = visit(serve(bearer_token="sésame").url)
+def test_it_asks_for_the_token(serve, visit_sketch):
+    page = visit_sketch(serve(bearer_token="sésame").url)
     for token, shows in (("wrong", "not accepted"), ("sésame", "192.0.2.1")):
         page.get_by_label("asks for a token").fill(token)
         page.get_by_role("button", name="Unlock").click()
@@ -196,16 +202,16 @@ def test_it_asks_for_the_token(serve, visit):
         ),
     ],
 )
-def test_empty_states_say_why(serve, visit, measure, reading, health, says):
-    page = visit(serve(published_of(view("keys", measure, reading), health=health)).url)
+def test_empty_states_say_why(serve, visit_sketch, measure, reading, health, says):
+    page = visit_sketch(serve(published_of(view("keys", measure, reading), health=health)).url)
     expect(page.locator("#figures")).to_contain_text(says)
 
 
-def test_it_follows_the_service_from_start_to_outage(visit):
+def test_it_follows_the_service_from_start_to_outage(visit_sketch):
     published = fully_published()
     published.ready = False
     with HttpServer(published, HttpSpec(port=0), lambda: NOW) as server:
-        page = visit(server.url, viewport={"width": 360, "height": 300})
+        page = visit_sketch(server.url, viewport={"width": 360, "height": 300})
         pills = page.locator(".pill")
         expect(pills).to_have_text(["Starting"])
         published.ready = True
@@ -222,7 +228,7 @@ def test_it_follows_the_service_from_start_to_outage(visit):
     expect(page.get_by_text("The service does not answer")).to_be_in_viewport()
 
 
-def test_it_follows_the_colour_scheme(serve, visit):
+def test_it_follows_the_colour_scheme(serve, visit_sketch):
     url, red = serve().url, "+getComputedStyle(document.body).backgroundColor.match(/\\d+/)"
-    light, dark = (visit(url, color_scheme=each).evaluate(red) for each in ("light", "dark"))
+    light, dark = (visit_sketch(url, color_scheme=each).evaluate(red) for each in ("light", "dark"))
     assert dark < 50 < 200 < light

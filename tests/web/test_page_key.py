@@ -5,7 +5,7 @@ import shlex
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import PHONE, fits_its_width, look_up
+from tests.support.browser import CLIPBOARD, PHONE, fits_its_width, look_up
 from tests.support.counted import ANN, LONG, Counted
 
 pytestmark = pytest.mark.server
@@ -16,7 +16,7 @@ LAPTOP = {"viewport": {"width": 1280, "height": 800}}
 
 @pytest.fixture
 def show(serve, visit):
-    return lambda counted, fragment="", **options: visit(
+    return lambda counted, fragment="stream=s", **options: visit(
         f"{serve(counted.published, counted.clock).url}/#{fragment}", **options
     )
 
@@ -139,20 +139,19 @@ def test_a_click_shows_the_answer_with_its_alert_and_a_safe_command(show, screen
     key = "it's $(x) `y` " + "z" * 120
     keys = [f"busy-{n}" for n in range(30)] * 5 + [key] * 4
     sketch = FREQUENCY | {"top": 40, "baseline": "5m", "alerts": {"limit": 3}}
-    page = show(
-        Counted({"x": sketch}, keys), permissions=["clipboard-read", "clipboard-write"], **screen
-    )
+    page = show(Counted({"x": sketch}, keys), **CLIPBOARD, **screen)
     row = page.locator("tbody tr").last
-    expect(row).to_contain_text("alert: over its limit of 3")
+    expect(row).to_contain_text("Over limit, pending")
     for _ in range(2):
         row.locator(".key").click()
         expect(page.locator("#answer strong").first).to_be_in_viewport()
     expect(page.locator(".verdict")).to_have_text("Unusual: it was absent in the 5 min before.")
+    expect(page.locator("#answer .badge")).to_have_text("Over limit, pending")
     assert fits_its_width(page)
     page.get_by_role("button", name="Copy").click()
     expect(page.get_by_role("button", name="Copied")).to_be_visible()
     command = page.evaluate("navigator.clipboard.readText()")
-    assert shlex.split(command)[4:] == ["--sketch", "x", "--key", key, "--since", "1m"]
+    assert shlex.split(command)[2:8] == ["--stream", "s", "--sketch", "x", "--key", key]
 
 
 def test_the_box_is_near_and_the_focus_stays_with_its_key(show):
@@ -167,3 +166,13 @@ def test_the_box_is_near_and_the_focus_stays_with_its_key(show):
     counted.add(["b"] * 5)
     expect(keys).to_have_text(["b", "a"])
     expect(keys.last).to_be_focused()
+
+
+def test_ratios_are_shown_as_percentages_with_their_counts(show):
+    sketch = {"type": "ratio", "when": {"value.status": {"gte": 500}}}
+    values = [{"status": 500 if n < 73 or n > 197 else 200} for n in range(200)]
+    page = show(Counted({"x": sketch}, ["worst"] * 100 + ["fine"] * 98 + ["new"] * 2, values))
+    expect(page.locator("#heading")).to_contain_text("for each key, matching on value.status")
+    numbers = ["73%≥ 52%", "73of 100", "100%≥ 1%", "2of 2"]
+    expect(page.locator("tbody .number")).to_have_text(numbers)
+    expect(look_up(page, "fine").locator("dd").first).to_contain_text("0% 0 of 98")

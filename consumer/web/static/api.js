@@ -21,6 +21,8 @@ export async function get(address) {
   const response = await fetch(address, {
     headers: hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem(TOKEN)}` } : {},
     signal: AbortSignal.timeout(PATIENCE_MS),
+  }).catch(() => {
+    throw new Refusal(0, "The service does not answer.");
   });
   if (response.ok) return response;
   const body = await response.json().catch(() => ({}));

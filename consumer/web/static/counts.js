@@ -1,13 +1,17 @@
 // Sketches that name no keys. The values on show are those that the sketch's type declares.
 
+import { alertBadge, inGroup } from "./alerts.js";
 import { chart, plot, spanOf } from "./chart.js";
 import { h } from "./dom.js";
-import { count, duration, groupId, groupName, percent, quantileName } from "./format.js";
+import { count, duration, groupId, groupName, isSampled, marked, percent, quantileName } from "./format.js";
 import { emptyState } from "./frame.js";
 import { linkTo } from "./place.js";
 import { declaredTiles, tile, tiles, valueText, volumeTile } from "./tiles.js";
 
-const margin = ({ error }) => error != null && (error ? `± ${percent(error)}` : "exact");
+function margin(result) {
+  if (isSampled(result)) return `${percent(result.sampled_ratio)} read`;
+  return result.error != null && (result.error ? `± ${percent(result.error)}` : "exact");
+}
 
 function newKeysNote(result, { history_seconds: history }) {
   if (result.new_keys != null) return `unseen in the ${duration(history)} before`;
@@ -32,18 +36,18 @@ const TOUCHES = {
 };
 
 /** Returns a table of the groups, below the tiles and charts of the group that is chosen. */
-export function counts(place, results, { history, max_groups: charted }) {
+export function counts(place, results, { history, max_groups: charted }, alerts) {
   const { sketch } = place;
-  if (!sketch.tiles.length) return tiles(volumeTile(place, results.reduce((sum, r) => sum + r.volume, 0)));
+  if (!sketch.tiles.length) return tiles(volumeTile(place, { volume: results.reduce((sum, r) => sum + r.volume, 0) }));
   const columns = columnsOf(sketch.tiles[0], results, history);
   const span = spanOf(history);
   if (!sketch.by.length) return details(place, results[0], columns, span);
   const chosen = results.find(({ labels }) => groupId(labels) === place.group);
   const isCharted = results.indexOf(chosen) < charted;
   return [
-    chosen && [h("h2", h("bdi", groupName(chosen.labels))), details(place, chosen, columns, isCharted && span)],
+    chosen && [h("h2.chosen", h("bdi", groupName(chosen.labels))), details(place, chosen, columns, isCharted && span)],
     place.group && !chosen && emptyState("This group is not in this window", h("bdi", place.group)),
-    groupTable(place, results, columns, span),
+    groupTable(place, results, columns, span, alerts),
     results.length > charted && h("p.skips.quiet", `Only the ${charted} groups with the most records are charted.`),
   ];
 }
@@ -51,10 +55,13 @@ export function counts(place, results, { history, max_groups: charted }) {
 /** Returns the headline's columns: one for each quantile in ascending order, or else just one. */
 function columnsOf(headline, results, history) {
   const trails = new Map(history.map((trail) => [groupId(trail.labels), trail.points]));
+  const format = (number) => valueText(headline, number);
   const column = (title, value, labels) => ({
     title,
     value,
-    format: (number) => valueText(headline, number),
+    format,
+    text: (result) => marked(result, format(value(result))),
+    range: (result) => sampledRange(result, labels?.quantile),
     points: (result) => trails.get(groupId({ ...result.labels, ...labels })) ?? [],
   });
   if (!headline.label) return [column(headline.title, (result) => result[headline.member])];
@@ -65,23 +72,30 @@ function columnsOf(headline, results, history) {
     .map((name) => column(title(name), (result) => result[headline.member]?.[name], { [headline.label]: name }));
 }
 
+/** Returns a sampled quantile's confidence bounds, of which a small sample may lack either. */
+function sampledRange(result, quantile) {
+  const [least, most] = [result.lower_bounds?.[quantile], result.upper_bounds?.[quantile]];
+  if (least == null) return most == null ? null : `at most ${count(most)}`;
+  return most == null ? `at least ${count(least)}` : `${count(least)} to ${count(most)}`;
+}
+
 function details(place, result, columns, span) {
   const { note = margin, notes, beside } = TOUCHES[place.sketch.type] ?? {};
   const course = ({ title, points, format }) =>
     h("section.card", h("h2", `${title}, lately`), chart(points(result), span, format));
   return [
     tiles(
-      columns.map(({ title, value, format }) => tile(title, format(value(result)), note(result, place.sketch))),
+      columns.map(({ title, text, range }) => tile(title, text(result), range(result) ?? note(result, place.sketch))),
       declaredTiles(place.sketch.tiles.slice(1), result, notes?.(result)),
       beside?.(result),
-      volumeTile(place, result.volume),
+      volumeTile(place, result),
     ),
     span && h("div.charts", columns.map(course)),
   ];
 }
 
 /** Returns a row for each group, with the highest value of the last column first. */
-function groupTable(place, results, columns, span) {
+function groupTable(place, results, columns, span, alerts) {
   const { note = margin } = TOUCHES[place.sketch.type] ?? {};
   const last = columns.at(-1);
   const rank = (result) => last.value(result) ?? -Number.MAX_VALUE;
@@ -94,12 +108,17 @@ function groupTable(place, results, columns, span) {
       { "data-row": id },
       h(
         "td.name",
-        h("div.badges", h("a.key", link, h("bdi", groupName(result.labels))), result.partial && h("span.badge", "partial")),
+        h(
+          "div.badges",
+          h("a.key", link, h("bdi", groupName(result.labels))),
+          result.partial && h("span.badge", "partial"),
+          inGroup(alerts, result).map(alertBadge),
+        ),
         notes.size > 1 && h("small.quiet", note(result, place.sketch)),
       ),
       h("td.trend", plot(last.points(result), span)),
-      columns.map(({ value, format }) => h("td.number", format(value(result)))),
-      h("td.number.quiet", count(result.volume)),
+      columns.map(({ text, range }) => h("td.number", { title: range(result) }, text(result))),
+      h("td.number.quiet", marked(result, count(result.volume))),
     );
   };
   return h(

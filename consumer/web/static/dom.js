@@ -69,7 +69,9 @@ function patchChildren(parent, wanted) {
 
 function patch(node, model) {
   if (node.nodeType === Node.TEXT_NODE) {
-    node.data = model.data;
+    // A command's times move on, but not while someone has selected it to copy it.
+    const isSelected = node.parentElement.matches(".command") && getSelection().containsNode(node, true);
+    if (!isSelected) node.data = model.data;
     return;
   }
   // The rows of a list keep their places under the pointer, so that a click hits what was meant.

@@ -24,6 +24,15 @@ export function duration(seconds) {
   return seconds < 2 * DAY ? `${whole(seconds / 3600)} h` : `${whole(seconds / DAY)} d`;
 }
 
+/** Takes a result or an answer. A stream with `sample` is still exact while it is below its budget. */
+export const isSampled = ({ sampled_ratio: ratio }) => ratio < 1;
+
+/** Marks a number's text as an estimate if it comes from a sample. */
+export const marked = (result, text) => (isSampled(result) ? `≈${text}` : text);
+
+/** Returns a key's share. That is a lower bound, which in a sample may be far below the truth. */
+export const shareText = (result, item) => `${isSampled(result) ? "≥" : ""}${percent(item.share_lower_bound)}`;
+
 const QUANTILE_NAMES = { 0: "min", 0.5: "median", 1: "max" };
 export const quantileName = (share) => QUANTILE_NAMES[share] ?? `p${Number((100 * share).toPrecision(12))}`;
 

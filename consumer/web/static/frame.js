@@ -1,7 +1,8 @@
 // What surrounds the values: the choice of sketch and window, and how far to trust them.
 
+import { alertCount, alertsOf } from "./alerts.js";
 import { h } from "./dom.js";
-import { count, duration, percent, timeRange, windowName } from "./format.js";
+import { count, duration, isSampled, percent, timeRange, windowName } from "./format.js";
 import { linkTo, linkToSketch } from "./place.js";
 import { gapCauses, skipCauses, subject } from "./words.js";
 
@@ -12,15 +13,19 @@ export function emptyState(title, ...advice) {
   return h("section.card.empty", h("h2", title), advice.map((line) => line && h("p.quiet", line)));
 }
 
-export function sketchList(status, place) {
+export function sketchList(status, place, alerts) {
   const entry = (stream, sketch) => {
     const href = linkToSketch(place, stream, sketch);
     const current = sketch === place.sketch && "page";
-    return h("a", { href, "aria-current": current }, h("span", sketch.name), h("small", sketch.type));
+    const mark = alertCount(alertsOf(alerts, stream, sketch)) || h("small", sketch.type);
+    return h("a", { href, "aria-current": current }, h("span.title", sketch.name), mark);
   };
-  return status.streams.map((stream) =>
-    h("section", h("h2", stream.name), stream.sketches.map((sketch) => entry(stream, sketch))),
-  );
+  return [
+    h("a", { href: "#", "aria-current": !place.sketch && "page" }, h("span.title", "Overview"), alertCount(alerts)),
+    status.streams.map((stream) =>
+      h("section", h("h2", stream.name), stream.sketches.map((sketch) => entry(stream, sketch))),
+    ),
+  ];
 }
 
 export function heading(place) {
@@ -39,13 +44,9 @@ export function heading(place) {
 
 export function vitals(status, { stream, window }) {
   if (!window) return [];
-  const lag = duration(window.lag_seconds);
   const unread = stream.lag_records;
-  const meaning = "How far behind now this window is known to be complete";
   return [
-    isBehind(status, stream, window)
-      ? pill("warning", `${lag} behind`, meaning)
-      : pill("good.live", `Live · ${lag}`, meaning),
+    lagPill(status, stream, window),
     window.complete
       ? pill("good", "Complete", "Every partition fed this sketch for all of the window")
       : pill("warning", "Incomplete"),
@@ -53,11 +54,30 @@ export function vitals(status, { stream, window }) {
   ];
 }
 
+/** Returns the lag of the window that is furthest behind. */
+export function worstLag(status) {
+  const all = status.streams.flatMap((stream) => windowsOf(stream).map((window) => ({ stream, window })));
+  const [worst] = all.sort((a, b) => b.window.lag_seconds - a.window.lag_seconds);
+  return worst && lagPill(status, worst.stream, worst.window);
+}
+
+function lagPill(status, stream, window) {
+  const lag = duration(window.lag_seconds);
+  const meaning = "How far the values are behind the present";
+  return isBehind(status, stream, window)
+    ? pill("warning", `${lag} behind`, meaning)
+    : pill("good.live", `Live · ${lag}`, meaning);
+}
+
+export const windowsOf = (stream) => stream.sketches.flatMap(({ windows }) => windows);
+
+export const missingTopics = (stream) =>
+  (stream.missing_topics ?? []).map((topic) => notice("bad", `The topic ${topic} is absent, or may not be read.`));
+
 export function notices(status, { stream, window, absent }) {
-  const missing = stream.missing_topics ?? [];
   return [
     absent && notice("warning", `There is no ${absent.level} “${absent.name}” here. This is ${absent.instead}.`),
-    missing.map((topic) => notice("bad", `The topic ${topic} is absent, or may not be read.`)),
+    missingTopics(stream),
     window &&
       isBehind(status, stream, window) &&
       !window.backfill &&
@@ -70,6 +90,10 @@ export function notices(status, { stream, window, absent }) {
     window?.backfill && backfill(window.backfill),
   ];
 }
+
+export const sampleNotice = (results) =>
+  results.some(isSampled) &&
+  notice("plain", "Values with ≈ are scaled from a sample of the records. Their ranges hold 99 times in 100.");
 
 const backfill = ({ ratio, remaining_seconds: left }) =>
   notice(
@@ -98,5 +122,5 @@ export function skipNote({ sketch }) {
   return causes && h("p.skips.quiet", `Skipped since the start: ${causes}.`);
 }
 
-const isBehind = (status, stream, window) =>
+export const isBehind = (status, stream, window) =>
   window.lag_seconds > stream.lateness_seconds + 3 * status.interval_seconds + 15;

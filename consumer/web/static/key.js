@@ -1,12 +1,13 @@
 // One key, with its answer from every sketch and window on its field.
 
+import { alertBadge, alertsOf, commandBox } from "./alerts.js";
 import { Refusal, ask } from "./api.js";
 import { h, keyText } from "./dom.js";
-import { count, groupId, groupName, percent, windowName } from "./format.js";
+import { count, groupId, groupName, isSampled, percent, windowName } from "./format.js";
 import { notice } from "./frame.js";
 import { keyHere, linkTo, linkToSketch } from "./place.js";
 import { hasShares } from "./ranking.js";
-import { alertBadge, subject, unusual, verdict } from "./words.js";
+import { subject, unusual, verdict } from "./words.js";
 
 const MOST_GROUPS = 5;
 /** At these rates of false positives, a Bloom filter's "seen" says little, and then nothing. */
@@ -39,7 +40,7 @@ export async function follow({ key, filter }) {
   }
 }
 
-export function keyView(status, place, found) {
+export function keyView(status, place, found, alerts) {
   const stream = status.streams.find(({ name }) => name === found.stream);
   return [
     h(
@@ -49,14 +50,19 @@ export function keyView(status, place, found) {
     ),
     found.error
       ? h("p.notice.warning", found.error)
-      : [found.sketches.map((answers) => section(place, stream, answers, found.key)), explain(status, place, found)],
+      : [
+          found.sketches.map((answers) => section(place, stream, answers, found.key, alerts)),
+          commandBox("What was it doing?", found.explain),
+        ],
   ];
 }
 
+export const answersHere = ({ stream, sketch }, found) =>
+  found.stream === stream.name ? found.sketches.find((each) => each.sketch === sketch.name) : undefined;
+
 /** Returns a notice if the sketch on show has no answer about the key that is followed. */
 export function notHere({ stream, sketch }, found) {
-  const isAsked = found.stream === stream.name && found.sketches.some((each) => each.sketch === sketch.name);
-  if (isAsked || found.error) return null;
+  if (answersHere({ stream, sketch }, found) || found.error) return null;
   const reason = sketch.answers_keys
     ? ["it counts ", h("code", sketch.field), ` of the stream ${stream.name}`]
     : `a ${sketch.type} sketch keeps nothing about single keys`;
@@ -70,7 +76,7 @@ export function keySummary({ key, error, sketches }) {
   return `${key}. ${error ?? sketches.map(first).join(" ")}`;
 }
 
-function section(place, stream, answers, label) {
+function section(place, stream, answers, label, alerts) {
   const sketch = stream.sketches.find(({ name }) => name === answers.sketch);
   const origin = stream.sketches.find(({ name }) => name === place.key.key_sketch);
   const link = (changes, ...text) => h("a", { href: linkToSketch(place, stream, sketch, changes) }, text);
@@ -78,7 +84,8 @@ function section(place, stream, answers, label) {
   if (answers.unanswered) return h("section", title, h("p", whyUnanswered(answers, origin)));
   // A digest is what the origin counts in place of the clear key, and not the other way round.
   const isRenamed = answers.key !== label && (sketch.redacted || !origin.redacted);
-  const { key, windows, breaches, groups = [] } = answers;
+  const { key, windows, groups = [] } = answers;
+  const own = alertsOf(alerts, stream, sketch).filter((each) => each.key === key);
   const row = (answer) =>
     h(
       unusual(answer) ? "div.surge" : "div",
@@ -99,8 +106,8 @@ function section(place, stream, answers, label) {
     title,
     isRenamed && h("p.quiet", "Counted as ", h("span.key", keyText(key))),
     h("dl", windows.map(row)),
-    isJudged && h("p.verdict", verdict(sketch, chosen)),
-    breaches.length > 0 && h("p.badges", breaches.slice(0, MOST_GROUPS).map(alertBadge)),
+    isJudged && (unusual(chosen) || own.length === 0) && h("p.verdict", verdict(sketch, chosen)),
+    own.length > 0 && h("p.badges", own.slice(0, MOST_GROUPS).map(alertBadge)),
     groups.length > 0 &&
       h(
         "div.chips",
@@ -128,6 +135,8 @@ function answerText(answer) {
   if (answer.seen) return answer.in_window ? "Seen" : "Seen before";
   if (answer.seen === false) return answer.complete && answer.history_complete ? "Not seen" : "Not seen so far";
   if (answer.fewer_than) return `Fewer than ${count(answer.fewer_than)}`;
+  if (isSampled(answer)) return estimate ? `≈${count(estimate)}` : "None in the sample";
+  if (answer.total > 0) return percent(estimate);
   if (estimate === 0) return answer.complete ? "None" : "None so far";
   if (lower === estimate) return count(estimate);
   if (answer.share_lower_bound == null) return `About ${count(estimate)}`;
@@ -138,32 +147,17 @@ function notes(sketch, answer) {
   const { estimate, lower_bound: lower, share_lower_bound: share, false_positive_rate: rate } = answer;
   if (answer.known === false) return "none of this window was read";
   return [
-    share > 0 && `${percent(share)} of the total`,
-    !hasShares(sketch) && lower > 0 && lower < estimate && `at least ${count(lower)}`,
+    answer.upper_bound != null && `${count(lower)} to ${count(answer.upper_bound)}`,
+    share > 0 && `${isSampled(answer) ? "at least " : ""}${percent(share)} of the total`,
+    isSampled(answer) && `${percent(answer.sampled_ratio)} of the records were read`,
+    answer.total > 0 && `${count(answer.matching)} of ${count(answer.total)}`,
+    !hasShares(sketch) && lower > 0 && lower < estimate && `at least ${(answer.total ? percent : count)(lower)}`,
     answer.seen && rate > 0 && `${percent(rate)} of unseen keys pass for seen`,
     answer.seen && rate >= USELESS_RATE && "the sketch is overfull; raise capacity",
     sketch.by.length > 0 && "all groups",
-    !answer.complete && "window incomplete",
+    !answer.complete && "incomplete",
     answer.seen === false && !answer.history_complete && "history incomplete",
   ]
     .filter(Boolean)
     .join(" · ");
-}
-
-const quoted = (text) => (/^[\w./:-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
-
-function explain(status, { key, filter }, found) {
-  const homes = status.streams.filter(({ sketches }) => sketches.some(({ name }) => name === key.key_sketch));
-  const command = [
-    "sketchwatch explain -c FILE",
-    homes.length > 1 && `--stream ${quoted(found.stream)}`,
-    `--sketch ${quoted(key.key_sketch)} --key ${quoted(found.key)}`,
-    /^\d/.test(filter.window) && `--since ${quoted(filter.window)}`,
-  ];
-  return h(
-    "section",
-    // Browsers offer the clipboard only over HTTPS and on localhost. A click selects the command.
-    h("header", h("h3", "What was it doing?"), navigator.clipboard && h("button.copy", { type: "button" }, "Copy")),
-    h("code.command", command.filter(Boolean).join(" ")),
-  );
 }

@@ -1,13 +1,16 @@
 // Asks the service every two seconds, and shows the answers.
 
+import { alertId, alertsAbove, alertsOf } from "./alerts.js";
 import { Refusal, ask, get, hasToken, keepToken } from "./api.js";
 import { counts } from "./counts.js";
 import { byId, show } from "./dom.js";
 import { groupId } from "./format.js";
 import * as frame from "./frame.js";
-import { find, follow, keySummary, keyView, notHere } from "./key.js";
+import { answersHere, find, follow, keySummary, keyView, notHere } from "./key.js";
+import { blindSpots, overview, overviewHeading } from "./overview.js";
 import { linkTo, placeIn } from "./place.js";
 import { MORE_KEYS, ranking } from "./ranking.js";
+import { runbookEntry } from "./runbook.js";
 
 const REFRESH_MS = 2000;
 
@@ -31,49 +34,75 @@ async function refresh() {
   outcome();
 }
 
+/** Returns the place that the address asks for, and what each part of the page then shows. */
 async function gather() {
-  const status = await ask("status");
+  const [status, judged] = await Promise.all([ask("status"), ask("alerts")]);
   const place = placeIn(status);
+  const unfolded = judged.alerts.find((alert) => alertId(alert) === place.alert);
+  const advice = unfolded && (await runbookEntry(unfolded.runbook));
+  const view = await (place.sketch ? sketchView : overviewView)(status, place, judged, advice);
+  view.parts.sketches = frame.sketchList(status, place, judged.alerts);
+  view.parts.version = `sketchwatch ${status.version}`;
+  return { place, ...view };
+}
+
+async function overviewView(status, place, judged, advice) {
+  const { topics } = await ask("topics");
+  const parts = {
+    vitals: frame.worstLag(status),
+    heading: overviewHeading(judged.alerts),
+    notices: blindSpots(status),
+    figures: overview(status, place, judged, advice, topics),
+    answer: null,
+  };
+  return { parts };
+}
+
+async function sketchView(status, place, { alerts }, advice) {
   const ranks = place.sketch.key_tiles !== null;
-  const [{ results = [], breaches } = {}, history, found] = await Promise.all([
+  const [{ results = [] } = {}, history, found] = await Promise.all([
     place.window && ask("results", { ...place.filter, top: ranks && place.more ? MORE_KEYS : "" }),
     place.window && !ranks && ask("history", place.filter),
     place.key && follow(place),
   ]);
   if (found) place.key.key = found.key;
-  if (!results.some((result) => result.volume > 0)) {
-    return { status, place, found, figures: frame.nothingCounted(place) };
+  const own = alertsOf(alerts, place.stream, place.sketch);
+  let values = frame.nothingCounted(place);
+  if (results.some((result) => result.volume > 0)) {
+    if (ranks && place.sketch.by.length) place.group ??= groupId(results[0].labels);
+    const followed = found && answersHere(place, found)?.key;
+    values = [ranks ? ranking(place, results, own, followed) : counts(place, results, history, own), frame.skipNote(place)];
   }
-  if (ranks && place.sketch.by.length) place.group ??= groupId(results[0].labels);
-  const followed = found?.stream === place.stream.name && found.sketches.find((each) => each.sketch === place.sketch.name);
-  const figures = ranks ? ranking(place, results, breaches, followed?.key) : counts(place, results, history);
-  return { status, place, found, figures: [figures, frame.skipNote(place)] };
+  const parts = {
+    vitals: frame.vitals(status, place),
+    heading: frame.heading(place),
+    notices: [frame.notices(status, place), frame.sampleNotice(results), found && notHere(place, found)],
+    figures: [alertsAbove(place, own, advice), values],
+    answer: found ? keyView(status, place, found, alerts) : null,
+  };
+  return { found, parts };
 }
 
 const reveal = (selector) => document.querySelector(selector)?.scrollIntoView({ block: "nearest" });
 
-function present({ status, place, found, figures }) {
+function present({ place, found, parts }) {
+  const { stream, sketch } = place.filter;
   // The address pins the group, which would otherwise change with the ranks.
   if (!place.absent && (place.group || found)) history.replaceState(null, "", linkTo(place));
-  document.title = [found?.key, place.sketch.name, place.stream.name, "sketchwatch"].filter(Boolean).join(" · ");
+  document.title = [found?.key, sketch, stream, "sketchwatch"].filter(Boolean).join(" · ");
   document.body.classList.remove("stale");
   byId("login").hidden = true;
   byId("lookup").hidden = !(place.window && place.sketch.answers_keys);
-  byId("key").placeholder = `Any ${place.sketch.field}`;
-  show("sketches", frame.sketchList(status, place));
-  show("vitals", frame.vitals(status, place));
-  show("heading", frame.heading(place));
-  show("notices", frame.notices(status, place), found && notHere(place, found));
-  show("figures", figures);
-  show("answer", found ? keyView(status, place, found) : null);
-  show("version", `sketchwatch ${status.version}`);
+  byId("key").placeholder = `Any ${place.sketch?.field}`;
+  for (const [id, content] of Object.entries(parts)) show(id, content);
   if (isLookupErrorPassing) show("lookup-error");
-  if (place.sketch.name !== shown?.sketch.name || place.stream.name !== shown.stream.name) {
+  if (!shown || sketch !== shown.filter.sketch || stream !== shown.filter.stream) {
     show("lookup-error");
     document.querySelector("nav [aria-current]").scrollIntoView({ block: "nearest", inline: "center" });
     if (shown) reveal("#heading");
+  } else if (place.group !== shown.group) {
+    reveal(".chosen");
   }
-  if (shown && place.group !== shown.group && !place.sketch.key_tiles) reveal("#heading");
   if (JSON.stringify(place.key) !== JSON.stringify(shown?.key)) {
     show("spoken", found ? keySummary(found) : null);
     reveal("#answer header");
@@ -81,7 +110,7 @@ function present({ status, place, found, figures }) {
   shown = place;
 }
 
-const causeOf = (error) => (error instanceof Refusal ? error.message : "The service does not answer.");
+const causeOf = (error) => (error instanceof Refusal ? error.message : `The page failed: ${error.message}.`);
 
 function presentTrouble(error) {
   if (error.status === 401) {
@@ -129,9 +158,9 @@ byId("figures").addEventListener("click", ({ target }) => {
   if (target.closest(".key[aria-current]")) reveal("#answer header");
 });
 
-byId("answer").addEventListener("click", async ({ target }) => {
+document.addEventListener("click", async ({ target }) => {
   if (!target.matches(".copy")) return;
-  await navigator.clipboard.writeText(document.querySelector(".command").textContent);
+  await navigator.clipboard.writeText(target.closest(".copyable").querySelector(".command").textContent);
   target.textContent = "Copied";
 });
 
@@ -147,6 +176,10 @@ byId("raw").addEventListener("click", async (event) => {
   }
 });
 
-addEventListener("hashchange", refresh);
+addEventListener("hashchange", () => {
+  // A selected command is not updated, and would stay that of the last key.
+  if (getSelection().anchorNode?.parentElement?.closest(".copyable")) getSelection().removeAllRanges();
+  refresh();
+});
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 refresh();

@@ -1,8 +1,15 @@
 // What is being looked at. It lives in the address, so that a view can be sent to a colleague.
 
-/** The place that the address asks for. `absent` names what the service does not have of it. */
+import { groupId } from "./format.js";
+
+/**
+ * Returns the place that the address asks for. Without a `sketch` it is the overview.
+ * `absent` names what the service does not have of it, and `alert` is the one that is unfolded.
+ */
 export function placeIn(status) {
   const wanted = new URLSearchParams(location.hash.slice(1));
+  const alert = wanted.get("alert");
+  if (!["stream", "sketch", "window", "group", "key"].some((name) => wanted.has(name))) return { filter: {}, alert, more: wanted.get("more") };
   let absent = null;
   const choose = (level, items) => {
     const name = wanted.get(level);
@@ -21,11 +28,11 @@ export function placeIn(status) {
     key_stream: wanted.get("key_stream") ?? wanted.get("stream") ?? stream.name,
     key_sketch: wanted.get("key_sketch") ?? wanted.get("sketch") ?? sketch.name,
   };
-  return { stream, sketch, window, filter, absent, key, group: wanted.get("group"), more: wanted.get("more") };
+  return { stream, sketch, window, filter, absent, key, alert, group: wanted.get("group"), more: wanted.get("more") };
 }
 
 export function linkTo(place, changes) {
-  const wanted = { ...place.filter, group: place.group, more: place.more, ...place.key, ...changes };
+  const wanted = { ...place.filter, group: place.group, more: place.more, alert: place.alert, ...place.key, ...changes };
   for (const level of ["stream", "sketch"]) {
     if (!wanted.key || wanted[`key_${level}`] === wanted[level]) delete wanted[`key_${level}`];
   }
@@ -35,7 +42,13 @@ export function linkTo(place, changes) {
 /** Keeps the window, if that sketch has one of the name. */
 export function linkToSketch(place, stream, sketch, changes) {
   const window = sketch.windows.some(({ name }) => name === place.filter.window) && place.filter.window;
-  return linkTo(place, { stream: stream.name, sketch: sketch.name, window, group: "", more: "", ...changes });
+  return linkTo(place, { stream: stream.name, sketch: sketch.name, window, group: "", more: "", alert: "", ...changes });
+}
+
+/** Returns the link to what an alert or a topic's row is about: its key, group or sketch, or else its stream. */
+export function linkToSubject({ stream, sketch, window, labels, key }) {
+  const group = sketch && Object.keys(labels).length > 0 && groupId(labels);
+  return linkTo({}, { stream, sketch, window, group, key });
 }
 
 export const keyHere = ({ stream, sketch }, key) => ({ key, key_stream: stream.name, key_sketch: sketch.name });

@@ -1,35 +1,28 @@
 // Top keys as bars, for the sketch types that name keys.
 
+import { alertBadge, alertCount, inGroup } from "./alerts.js";
 import { h, keyText } from "./dom.js";
-import { count, duration, groupId, groupName, percent, roughly } from "./format.js";
+import { count, duration, groupId, groupName, isSampled, marked, percent, roughly, shareText } from "./format.js";
 import { emptyState } from "./frame.js";
 import { keyHere, linkTo } from "./place.js";
-import { tile, tiles, volumeTile } from "./tiles.js";
-import { alertBadge, unusual } from "./words.js";
+import { declaredTiles, tile, tiles, valueText, volumeTile } from "./tiles.js";
+import { unusual } from "./words.js";
 
 export const MORE_KEYS = 100;
 
 /** `followed` is this sketch's label for the key that is being followed. */
-export function ranking(place, results, breaches, followed) {
+export function ranking(place, results, sketchAlerts, followed) {
   const result = place.group ? results.find(({ labels }) => groupId(labels) === place.group) : results[0];
-  const alertsOf = ({ labels }) => breaches.filter((breach) => groupId(breach.labels) === groupId(labels));
-  const choice = place.sketch.by.length > 0 && groupChoice(place, results, result, alertsOf);
+  const choice = place.sketch.by.length > 0 && groupChoice(place, results, result, sketchAlerts);
   if (!result) {
     const all = h("a", { href: linkTo(place, { group: "" }) }, "Show the heaviest");
     return [choice, emptyState("This group is not in this window", h("bdi", place.group), all)];
   }
-  const alerts = alertsOf(result);
-  const unlisted = alerts.filter(({ key }) => !result.top.some((item) => item.key === key));
+  const alerts = inGroup(sketchAlerts, result);
   return [
     choice,
-    tiles(volumeTile(place, result.volume), summary(place.sketch, result)),
+    tiles(volumeTile(place, result), summary(place.sketch, result)),
     result.top.length ? table(place, result, alerts, followed) : noneStandsOut(place, result),
-    unlisted.length > 0 &&
-      h(
-        "section.card",
-        h("h2", "Also past a threshold"),
-        unlisted.map((breach) => h("p.badges", keyLink(place, breach.key), alertBadge(breach))),
-      ),
   ];
 }
 
@@ -40,7 +33,7 @@ const keyLink = (place, key, isFollowed) =>
     keyText(key),
   );
 
-function groupChoice(place, results, chosen, alertsOf) {
+function groupChoice(place, results, chosen, alerts) {
   const chip = (result) =>
     h(
       "a",
@@ -50,8 +43,8 @@ function groupChoice(place, results, chosen, alertsOf) {
         "aria-current": result === chosen && "true",
       },
       h("bdi", groupName(result.labels)),
-      h("small", roughly(result.volume), result.partial && " · partial"),
-      alertsOf(result).length > 0 && h("span.badge.bad", "alert"),
+      h("small", marked(result, roughly(result.volume)), result.partial && " · partial"),
+      alertCount(inGroup(alerts, result)),
     );
   return h("div.chips", h("span.quiet", place.sketch.by.join(" · ")), results.map(chip));
 }
@@ -61,7 +54,12 @@ export const hasShares = (sketch) => sketch.key_tiles?.some(({ member }) => memb
 const keyTitle = (sketch) => sketch.key_tiles?.[0]?.title ?? "Estimate";
 
 function summary(sketch, result) {
-  const { top: [first], error, floor, volume } = result;
+  const { top: [first], error, floor } = result;
+  if (sketch.type === "ratio") {
+    const notes = { overall: error > 0 && "small keys' ratios may read low" };
+    const worst = valueText(sketch.key_tiles[0], first?.estimate);
+    return [tile("Top key's ratio", worst, first && h("bdi", first.key)), declaredTiles(sketch.tiles, result, notes)];
+  }
   if (!hasShares(sketch)) {
     return [
       tile(`Most ${keyTitle(sketch).toLowerCase()}`, first ? count(first.estimate) : "–", first && h("bdi", first.key)),
@@ -71,22 +69,27 @@ function summary(sketch, result) {
     ];
   }
   return [
-    tile("Top key's share", percentOf(first), first && h("bdi", first.key)),
-    error
-      ? tile("Counts are", `Within ${roughly(error * volume)}`, `of the truth, or ${percent(error)} of the total`)
-      : tile("Counts are", "Exact"),
+    tile("Top key's share", first ? shareText(result, first) : "–", first && h("bdi", first.key)),
+    accuracyTile(result),
   ];
 }
 
-const percentOf = (item) => (item?.share_lower_bound == null ? "–" : percent(item.share_lower_bound));
+function accuracyTile(result) {
+  const { error, volume, sampled_ratio: ratio } = result;
+  if (isSampled(result)) return tile("Counts are", "Sampled", `from ${percent(ratio)} of the records`);
+  if (!error) return tile("Counts are", "Exact", "for every key");
+  return tile("Counts are", `Within ${roughly(error * volume)}`, "of each key's true count");
+}
 
-function table(place, { top }, alerts, followed) {
-  const scale = Math.max(...top.map((item) => item.estimate)) || 1;
+function table(place, result, alerts, followed) {
+  const { top } = result;
+  const scale = Math.max(...top.map((item) => item.upper_bound ?? item.estimate)) || 1;
   const isEstimate = !hasShares(place.sketch);
   const baseline = place.sketch.baseline_seconds;
   const hasBaseline = top.some((item) => item.baseline != null);
-  const columns = [place.sketch.weighted ? "Weight" : keyTitle(place.sketch)];
-  if (!isEstimate) columns.push("Share");
+  const isRatio = place.sketch.type === "ratio";
+  const columns = [place.sketch.weighted && !isRatio ? "Weight" : keyTitle(place.sketch)];
+  if (!isEstimate || isRatio) columns.push(isRatio ? "Matching" : "Share");
   const name = (item) => [
     keyLink(place, item.key, item.key === followed),
     unusual(item) && h("span.badge", unusual(item)),
@@ -105,16 +108,22 @@ function table(place, { top }, alerts, followed) {
       ),
     ),
     h(
-      isEstimate ? "table.ranking.spread" : "table.ranking",
+      columns.length === 1 ? "table.ranking.spread" : "table.ranking",
       h("thead", h("tr", h("th", "Key"), h("th"), columns.map((name) => h("th.number", name)))),
-      h("tbody", { "data-list": JSON.stringify([place.filter, place.group, place.more]) }, top.map((item) => row(item, name(item), scale, isEstimate))),
+      h(
+        "tbody",
+        { "data-list": JSON.stringify([place.filter, place.group, place.more]) },
+        top.map((item) => row(result, item, name(item), scale)),
+      ),
     ),
     h("p.more", moreLink(place)),
   );
 }
 
-function row(item, name, scale, isEstimate) {
-  const { estimate, lower_bound: lower, baseline } = item;
+function row(result, item, name, scale) {
+  const { estimate, lower_bound: lower, upper_bound: upper, baseline, matching, total } = item;
+  const text = total == null ? count : percent;
+  const bounds = upper ? `${roughly(lower)} to ${roughly(upper)}` : lower < estimate && `≥ ${text(lower)}`;
   const width = (value) => `width: ${Math.min(100, (100 * value) / scale).toFixed(2)}%`;
   return h(
     unusual(item) ? "tr.surge" : "tr",
@@ -124,13 +133,14 @@ function row(item, name, scale, isEstimate) {
       "td.bar",
       h(
         "div.track",
-        h("i.maybe", { style: width(estimate) }),
+        h("i.maybe", { style: width(upper ?? estimate) }),
         h("i.sure", { style: width(lower) }),
         baseline > 0 && h("i.usual", { style: width(baseline), title: count(baseline) }),
       ),
     ),
-    h("td.number", count(estimate), lower < estimate && h("small", `≥ ${count(lower)}`)),
-    !isEstimate && h("td.number.quiet", percentOf(item)),
+    h("td.number", marked(result, text(estimate)), h("small", bounds)),
+    total != null && h("td.number.quiet", roughly(matching), h("small", `of ${roughly(total)}`)),
+    item.share_lower_bound != null && h("td.number.quiet", shareText(result, item)),
   );
 }
 
@@ -140,6 +150,9 @@ function moreLink(place) {
 }
 
 function noneStandsOut(place, { floor }) {
+  if (place.sketch.type === "ratio") {
+    return emptyState("No key stands out", "No key has min_count matching records.", moreLink(place));
+  }
   return emptyState(
     "No key stands out",
     floor != null

@@ -1,7 +1,7 @@
 // The row of headline values.
 
 import { h } from "./dom.js";
-import { count, percent, roughly } from "./format.js";
+import { count, marked, percent, roughly } from "./format.js";
 
 /** The style sheet shrinks a long value to fit its tile, for which it needs the length. */
 export const tile = (name, value, note) =>
@@ -15,9 +15,10 @@ export const valueText = ({ unit }, value) => (value == null ? "–" : { count, 
 export const declaredTiles = (declared, result, notes = {}) =>
   declared.map((each) => tile(each.title, valueText(each, result[each.member]), notes[each.member]));
 
-export function volumeTile({ sketch, window }, volume) {
+export function volumeTile({ sketch, window }, result) {
+  const { volume } = result;
   const seconds = window.end - window.start;
   const rate = seconds > 0 && `${roughly(volume / seconds)} a second`;
   const value = volume < 1e9 ? count(volume) : roughly(volume);
-  return tile(sketch.weighted ? "Total weight" : "Records", value, rate);
+  return tile(sketch.weighted ? "Total weight" : "Records", marked(result, value), rate);
 }

@@ -1,7 +1,7 @@
-// What the service's names and figures mean, in words.
+// What the service's names and values mean, in words.
 
 import { h } from "./dom.js";
-import { count, duration, percent, roughly } from "./format.js";
+import { count, duration, roughly } from "./format.js";
 
 const GAPS = {
   backfill: "earlier records are still being read from Kafka",
@@ -42,12 +42,20 @@ const SKIPS = {
   backfill: "too old during a backfill",
 };
 
-const ALERTS = {
-  hot_key: ({ threshold }) => `share over ${percent(threshold)}`,
-  partition_skew: ({ threshold }) => `over ${count(threshold)}× its fair share`,
-  key_spike: () => "spike",
-  over_limit: ({ threshold }) => `over its limit of ${count(threshold)}`,
-  scanner: ({ threshold }) => `${count(threshold)} or more partners`,
+/** These say what an alert's value measures. */
+const MEASURES = {
+  hot_key: "of the traffic",
+  key_spike: "of the traffic",
+  over_limit: "over the limit",
+  scanner: "partners",
+  partition_skew: "times its share",
+  field_missing: "lack the field",
+  volume_drop: "records",
+  quantile_rise: "highest quantile",
+  duplicate_rise: "are repeats",
+  ratio_rise: "match, at least",
+  distinct_surge: "distinct keys",
+  distinct_collapse: "distinct keys",
 };
 
 // A key is unusual when it is surely this many times its usual level, and no trifle.
@@ -61,12 +69,7 @@ export const skipCauses = ({ skipped = {} }) =>
     .sort(([, a], [, b]) => b - a)
     .map(([reason, number]) => `${count(number)} ${SKIPS[reason] ?? reason}`);
 
-export const alertBadge = (breach) =>
-  h(
-    "span.badge.bad",
-    { title: `Past its alert's threshold in the window ${breach.window}` },
-    `alert: ${ALERTS[breach.alert]?.(breach) ?? breach.alert}`,
-  );
+export const measureOf = ({ alert, unit }) => (alert === "key_spike" && unit !== "share" ? null : MEASURES[alert]);
 
 /** What a sketch counts, as in "Distinct value.path for each value.ip". */
 export function subject(sketch) {
@@ -81,6 +84,7 @@ export function subject(sketch) {
   return [
     sketch.subject.split(/\{(\w+)\}/).map((text, index) => (index % 2 ? parts[text] : text)),
     list(", by ", sketch.by),
+    list(", matching on ", sketch.when),
     list(", filtered on ", sketch.where),
   ];
 }
@@ -106,5 +110,5 @@ export function verdict(sketch, answer) {
   }
   if (lower > 2 * baseline) return `More than usual: ${level}`;
   if (!answer.complete || !baseline || estimate > 2 * baseline) return null;
-  return `${2 * estimate < baseline ? "Less than usual" : "Not unusual"}: ${level}`;
+  return `${2 * estimate < baseline ? "Less than usual" : "Near its average"}: ${level}`;
 }

@@ -12,3 +12,4 @@ def test_the_wheel_holds_the_page_and_the_demo(tmp_path):
     assert "consumer/web/static/index.html" in page
     with ZipFile(wheel) as contents:
         assert {*page, "consumer/cli/demo.yaml"} <= set(contents.namelist())
+        assert b"## SketchwatchHotKey" in contents.read("consumer/web/static/runbook.txt")

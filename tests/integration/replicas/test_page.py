@@ -24,7 +24,7 @@ def test_a_key_is_followed_on_a_serving_replica(kafka, service, visit):  # noqa:
     kafka.produce(topic, requests(90, "busy", "eu") + requests(40, "ann@example.org", "us"))
     config = replica_config(kafka, topic, sketches=SKETCHES)
     service(config, "--role", "ingest", wait=False)
-    page = visit(service(config, "--role", "serve").url)
+    page = visit(service(config, "--role", "serve").url + "/#sketch=clients")
     expect(page.locator("tbody .key")).to_have_text(["busy"])
 
     answer = look_up(page, "ann@example.org ")
