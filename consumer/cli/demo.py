@@ -221,6 +221,7 @@ A web shop's requests are flowing, and an alert is on:
 
   clients       {FLOODER} floods the login page for some more minutes
   latency       the flood makes /login slow
+  errors        and most of its requests fail
 
 Every {CYCLE} seconds, starting now:
 
@@ -249,9 +250,12 @@ def demo(listen: str | None) -> None:
             click.echo(_GUIDE)
             click.echo(f"Open {click.style(url, bold=True)} (gauges at /metrics). Ctrl-C ends it.")
 
+        # The commands that the page offers need a file that names the broker.
+        file = Path(folder, "demo.yaml")
+        file.write_bytes(f"kafka:\n  bootstrap.servers: {broker.address}\n".encode() + text)
         kafka = {**config.kafka, "bootstrap.servers": broker.address}
         state = replace(config.state, path=Path(folder))
         config = replace(config, kafka=kafka, state=state, http=http)
         _checkpoint_in_the_past(config)
         broker.start_traffic()
-        serve(config, on_ready=begin)
+        serve(config, on_ready=begin, flags=["-c", str(file)])

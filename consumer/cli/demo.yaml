@@ -45,3 +45,8 @@ streams:
         field: value.millis
         where: {value.status: {ne: 404}}
         by: {route: value.path | route}
+      errors:
+        type: ratio
+        field: value.path | route
+        where: {value.status: {ne: 404}}
+        when: {value.status: {gte: 400}}

@@ -7,11 +7,14 @@ with the thresholds that the file sets. Both go by lower bounds, so sketch error
 import json
 import math
 import shlex
+import shutil
+import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +57,9 @@ _LEAST_SPIKE_SHARE = 0.01
 _USELESS_ERROR = 0.1
 _EXPLAINED = 15 * MINUTE
 _TOPIC, _PARTITION = FieldPath("topic"), FieldPath("partition")
+# A virtual environment that is not activated has the program, but not on the PATH.
+_IS_OFF_PATH = Path(sys.argv[0]).name == "sketchwatch" and not shutil.which("sketchwatch")
+_PROGRAM = str(Path(sys.argv[0]).absolute()) if _IS_OFF_PATH else "sketchwatch"
 _NO_LEVEL = Level(0, 0, 0)
 
 
@@ -549,10 +555,10 @@ def command(
     """Returns the command that explains a key, or else scans a stream, on the service's machine."""
     period = "--since", _iso(times.start), "--until", _iso(times.stop)
     if sketch is None or label is None:
-        return shlex.join(["sketchwatch", "scan", *flags, "--stream", stream, *period])
+        return shlex.join([_PROGRAM, "scan", *flags, "--stream", stream, *period])
     names = "--stream", stream, "--sketch", sketch, "--key", label
     where = (text for name, value in group.items() for text in ("--where", f"{name}={value}"))
-    return shlex.join(["sketchwatch", "explain", *flags, *names, *where, *period])
+    return shlex.join([_PROGRAM, "explain", *flags, *names, *where, *period])
 
 
 def _iso(time: int) -> str:

@@ -15,8 +15,8 @@ import msgspec
 from tornado.web import HTTPError
 
 from consumer.config.specs import Selection, SketchSpec, StreamSpec
-from consumer.keys import Key, key_of, label_of
 from consumer.fields import FieldPath
+from consumer.keys import Key, key_of, label_of
 from consumer.metric import Breach
 from consumer.query.alerts import breach_command, command, summary
 from consumer.query.lookup import Meaning, NoSuchKeyError, Spelling, meanings_in
@@ -268,6 +268,7 @@ def _groups(view: WindowResult, key: Key) -> list[Document]:
     answers = [(group.labels, view.query(key, group.labels)) for group in view.results()]
     return [
         {"window": view.window, "labels": dict(labels), **_answer_document(answer)}
+        | _sample_document(view.sampled_ratio(labels))
         for labels, answer in sorted(answers, key=lambda pair: -_estimate(pair[1]))
         if answer and answer.lower_bound
     ]
@@ -302,6 +303,7 @@ def alerts(published: PublishedState, parameters: Mapping[str, str], _now: int) 
     breaches = sorted(
         snapshot.breaches(), key=lambda each: (not each.is_firing, each.alert.severity, -each.since)
     )
+    views = {(view.stream, view.sketch.name, view.window): view for view in snapshot.windows}
     return {
         "alerts": [
             {
@@ -312,6 +314,7 @@ def alerts(published: PublishedState, parameters: Mapping[str, str], _now: int) 
                 **breach.about,
                 "unit": breach.alert.unit,
                 **_numbers(since=breach.since / SECOND),
+                **_sample_document(view.sampled_ratio(breach.labels) if view else None),
                 "by_minute": breach.is_by_minute,
                 "firing": breach.is_firing,
                 "incident": breach.incident,
@@ -320,6 +323,7 @@ def alerts(published: PublishedState, parameters: Mapping[str, str], _now: int) 
                 "explain": breach_command(breach, published.flags),
             }
             for breach in breaches
+            for view in [views.get((breach.stream, breach.sketch or "", breach.window or ""))]
         ],
         "learning": [each._asdict() for each in snapshot.learning],
     }
@@ -341,6 +345,7 @@ def topics(published: PublishedState, parameters: Mapping[str, str], _now: int) 
             row, top = rows[view.stream, topic], (group.result.top or ())[:1]
             row |= names_of(view) | {"labels": group.labels, "topic": topic} | row
             row |= _numbers(records=volume, records_per_second=volume / max(seconds, 1))
+            row |= _sample_document(group.sampled_ratio)
             if top and view.sketch.selection.key != _PARTITION:
                 row |= {"key": label_of(top[0].key)} | _answer_document(top[0])
             elif top and topic in partitions:

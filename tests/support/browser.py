@@ -1,6 +1,9 @@
 """Headless Chromium, for tests of the live page. Import the fixtures that you need."""
 
+import os
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -63,6 +66,7 @@ def run_copied(within, folder):
     within.get_by_role("button", name="Copy").click()
     expect(within.get_by_role("button", name="Copied")).to_be_visible()
     command = within.page.evaluate("navigator.clipboard.readText()")
-    done = subprocess.run(command, shell=True, cwd=folder, capture_output=True, text=True)
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(command, shell=True, cwd=folder, env=env, capture_output=True, text=True)
     assert done.returncode == 0, (command, done.stderr)
     return done.stdout

@@ -121,7 +121,9 @@ def test_groups_of_quantiles_are_one_table_with_the_slowest_first(serve, visit_s
         f"/route-{n}": QuantileResult(900 - n, {"0.5": 300 - n, "0.9": 400, "0.99": 500 + n}, 0.01)
         for n in range(201)
     }
-    page = visit_sketch(serve(published_of(view("latency", Quantile(), groups, by="route"))).url, **PHONE)
+    page = visit_sketch(
+        serve(published_of(view("latency", Quantile(), groups, by="route"))).url, **PHONE
+    )
     expect(page.locator("th:visible")).to_have_text(["route", "median", "p90", "p99", "Records"])
     rows = page.locator("tbody tr")
     expect(rows).to_have_count(201)

@@ -1,11 +1,16 @@
 """The overview, over real sketches. tests/integration/alerts holds it against Prometheus."""
 
+from dataclasses import replace
+
 import pytest
 from playwright.sync_api import expect
 
+from consumer.fields import FieldPath
 from consumer.metric import ALERTS
+from consumer.types.frequency import Frequency, FrequencyKeyResult, FrequencyResult
 from tests.support.browser import PHONE, fits_its_width
 from tests.support.counted import Counted
+from tests.support.published import FixedWindow, published_of, view
 
 pytestmark = pytest.mark.server
 
@@ -43,6 +48,23 @@ def test_alerts_of_every_sketch_are_listed_as_text_and_marked(serve, visit):
     limit.get_by_role("link", name=key).click()
     expect(page.locator("#answer strong").first).to_have_text("3")
     assert page.locator("main img, aside img").count() == 0
+
+
+def test_topics_are_ranked_and_a_sample_never_passes_for_exact(serve, visit):
+    def result(share):
+        item = FrequencyKeyResult("k", 9000 * share, 6000 * share, share * 0.6, None, 12000 * share)
+        return FrequencyResult(9000, 0.0, top=(item,))
+
+    keys = view("keys", Frequency(), {"calm": result(0.1), "hot": result(0.5)}, by="topic")
+    selection = replace(keys.sketch.selection, by=(("topic", FieldPath("topic")),))
+    groups = tuple(replace(group, sampled_ratio=0.02) for group in keys.groups)
+    sampled = FixedWindow(replace(keys.sketch, selection=selection), "5m", keys.span, groups)
+    page = visit(serve(published_of(sampled)).url)
+    expect(page.locator("tbody .name a")).to_have_text(["hot", "calm"])
+    expect(page.locator("tbody tr").first.locator(".number")).to_have_text(["≈30", "≥30%"])
+    page.get_by_role("link", name="hot").click()
+    expect(page.locator(".tile .value")).to_have_text(["≈9,000", "≥30%", "Sampled"])
+    expect(page.locator("tbody .number").first).to_have_text("≈4,5003,000 to 6,000")
 
 
 def test_the_runbook_has_an_entry_for_every_alert(serve, visit):

@@ -106,7 +106,7 @@ function section(place, stream, answers, label, alerts) {
     title,
     isRenamed && h("p.quiet", "Counted as ", h("span.key", keyText(key))),
     h("dl", windows.map(row)),
-    isJudged && (unusual(chosen) || own.length === 0) && h("p.verdict", verdict(sketch, chosen)),
+    isJudged && h("p.verdict", verdict(sketch, chosen)),
     own.length > 0 && h("p.badges", own.slice(0, MOST_GROUPS).map(alertBadge)),
     groups.length > 0 &&
       h(

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from consumer.cli.demo import FLOODER, SCANNER
-from tests.support.browser import fits_its_width, look_up
+from tests.support.browser import CLIPBOARD, PHONE, fits_its_width, look_up, run_copied
 from tests.support.rig.prometheus import check_metrics
 from tests.support.rig.service import Scrape
 from tests.support.rig.waiting import wait_for
@@ -76,32 +76,45 @@ def test_the_examples_of_the_api_page_work(demo):
 
 def test_a_visitor_finds_each_incident_on_the_page(demo, visit):
     page = visit(demo.url)
+    page.locator("nav").get_by_role("link", name="clients").click()
     page.get_by_role("link", name="5m").click()
     expect(page.locator("tr.surge .key").first).to_have_text(FLOODER)
     expect(page.locator("#vitals")).to_contain_text("Live")
-    expect(look_up(page, FLOODER)).to_contain_text("Unusual")
+    expect(look_up(page, FLOODER)).to_contain_text("More than usual")
     expect(page.locator("#answer h3 a")).to_have_text(["clients", "bytes_by_network", "scanners"])
 
     page.locator("nav").get_by_role("link", name="scanners").click()
     expect(page.locator("tbody .key").first).to_have_text(SCANNER)
 
-    page.get_by_role("link", name="users").click()
+    page.locator("nav").get_by_role("link", name="users").click()
     expect(page.locator(".groups .line")).to_have_count(6)
 
-    page.get_by_role("link", name="latency").click()
+    page.locator("nav").get_by_role("link", name="latency").click()
     expect(page.locator(".groups .key").first).to_have_text("/login")
 
-    page.get_by_role("link", name="redeliveries").click()
+    page.locator("nav").get_by_role("link", name="errors").click()
+    expect(page.locator(".ranking .key").first).to_have_text("/login")
+
+    page.locator("nav").get_by_role("link", name="redeliveries").click()
     expect(page.locator(".value").first).to_have_text(re.compile(r"[1-9].*%"))
 
-    page.get_by_role("link", name="devices").click()
+    page.locator("nav").get_by_role("link", name="devices").click()
     expect(page.locator(".chart .line")).to_be_attached()
     expect(look_up(page, "device-0").locator("strong").first).to_have_text("Seen")
     expect(look_up(page, "device-of-nobody").locator("strong").last).to_have_text("Not seen")
 
 
+def test_the_copied_commands_run_unchanged(demo, visit, tmp_path):
+    page = visit(demo.url, **CLIPBOARD)
+    alert = page.locator(".alert.bad", has_text=FLOODER)
+    alert.get_by_role("link", name="Runbook").click()
+    assert "100% /login" in run_copied(alert, tmp_path)
+    alert.get_by_role("link", name=FLOODER).click()
+    assert "100% /login" in run_copied(page.locator("#answer"), tmp_path)
+
+
 def test_hostile_keys_are_looked_up_as_text_on_a_phone(demo, visit):
-    page = visit(demo.url, viewport={"width": 360, "height": 740}, color_scheme="dark")
+    page = visit(f"{demo.url}/#sketch=clients", **PHONE, color_scheme="dark")
     for key in ("<img src=x onerror=alert(1)>", "</script><script>alert(1)</script>", "a&b=#" * 40):
         expect(look_up(page, key).locator("h2")).to_have_text(key)
         assert fits_its_width(page)
