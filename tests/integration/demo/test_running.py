@@ -80,7 +80,7 @@ def test_a_visitor_finds_each_incident_on_the_page(demo, visit):
     page.get_by_role("link", name="5m").click()
     expect(page.locator("tr.surge .key").first).to_have_text(FLOODER)
     expect(page.locator("#vitals")).to_contain_text("Live")
-    expect(look_up(page, FLOODER)).to_contain_text("More than usual")
+    expect(look_up(page, FLOODER)).to_contain_text("Unusual")
     expect(page.locator("#answer h3 a")).to_have_text(["clients", "bytes_by_network", "scanners"])
 
     page.locator("nav").get_by_role("link", name="scanners").click()
