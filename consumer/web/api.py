@@ -348,7 +348,7 @@ def topics(published: PublishedState, parameters: Mapping[str, str], _now: int) 
             row |= _sample_document(group.sampled_ratio)
             if top and view.sketch.selection.key != _PARTITION:
                 row |= {"key": label_of(top[0].key)} | _answer_document(top[0])
-            elif top and topic in partitions:
+            elif top and topic and topic in partitions:
                 count = partitions[topic]
                 row |= {"partitions": count, "skew": top[0].estimate / volume * count}
     values = ("records", "share_lower_bound", "skew", "partitions")
