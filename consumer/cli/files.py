@@ -118,7 +118,7 @@ class InputFile:
                 _headers(record.get("headers")),
                 str(record["topic"]),
                 int(record["partition"]),
-                np.int64(record.get("ts", NO_TIME)),
+                np.int64(int(record.get("ts", NO_TIME))),
             )
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
             raise UsageError(

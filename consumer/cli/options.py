@@ -1,4 +1,4 @@
-"""Defines the options that several commands share, and the variables that stand for options."""
+"""Holds what several commands share: options, the variables that stand for them, and output."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -15,11 +15,11 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from consumer.cli.files import InputFile
-from consumer.cli.logs import printable
 from consumer.config.load import Connection, from_flags, load_file
 from consumer.config.specs import Config
 from consumer.kafka.interface import Fetched
 from consumer.kafka.reader import RecentRecords
+from consumer.keys import printable
 from consumer.records import Batch
 from consumer.runtime import HOUR, SECOND, UsageError, wall_clock
 from consumer.settings.fields import parse_path
@@ -94,7 +94,7 @@ class Source:
             ("-F", connection.client_file and connection.client_file.absolute()),
             *(
                 ("-X", pair)
-                for pair in connection.properties or ()
+                for pair in connection.properties
                 if not is_private(f"kafka.{pair.partition('=')[0]}")
             ),
             ("--schema-registry", None if has_login else connection.registry),
@@ -225,7 +225,7 @@ class TimeRange(NamedTuple):
         return range(self.start, self.now if self.stop is None else min(self.stop, self.now))
 
 
-def time_range_options(command: Callable[..., None]) -> Callable[..., None]:
+def time_range_options(command: _Command) -> _Command:
     """Adds --since and --until to a command."""
     since = f"How long ago, a clock time or ISO 8601.  [default: {_DEFAULT_SINCE}]"
     command = click.option("--until", metavar="TIME", help="Likewise.  [default: now]")(command)
@@ -235,9 +235,9 @@ def time_range_options(command: Callable[..., None]) -> Callable[..., None]:
 def parse_time_range(since: str | None, until: str | None, now: int | None = None) -> TimeRange:
     """Returns the time range of --since and --until, or raises UsageError."""
     now = wall_clock() if now is None else now
-    start = _moment("--since", since or _DEFAULT_SINCE, now)
-    stop = None if until is None else _moment("--until", until, now)
-    if until is not None and stop is not None:
+    start, stop = _moment("--since", since or _DEFAULT_SINCE, now), None
+    if until is not None and start <= now:
+        stop = _moment("--until", until, now)
         length = parse_duration(since or _DEFAULT_SINCE)
         is_ago = since is not None and parse_duration(until) is not None  # --since 2h --until 1h
         if length is not None and not is_ago:
@@ -246,7 +246,7 @@ def parse_time_range(since: str | None, until: str | None, now: int | None = Non
             stop = _on_day_of(start, clock)
             if stop <= start and _on_day_of(start, clock, 1) - start <= _OVERNIGHT:
                 stop = _on_day_of(start, clock, 1)
-        if stop <= start:
+        if stop <= max(start, 0):
             raise UsageError("--until must come after --since.")
     if start >= now:
         raise UsageError("--since must lie in the past.")
@@ -261,7 +261,7 @@ def _moment(flag: str, text: str, now: int) -> int:
         today = _on_day_of(now, clock)
         return today if today <= now else _on_day_of(now, clock, -1)
     with suppress(ValueError, OverflowError):
-        return max(_milliseconds(datetime.fromisoformat(text)), 0)
+        return max(round(datetime.fromisoformat(text).timestamp() * SECOND), 0)
     raise UsageError(
         f"{flag}: {text!r} is no duration, clock time (14:00) or ISO 8601 time "
         f"(2026-06-01T14:00Z). {duration_remedy(text)}"
@@ -279,14 +279,27 @@ def _clock(text: str) -> time | None:
 def _on_day_of(moment: int, clock: time, days_later: int = 0) -> int:
     """Returns the time at which the clock reads `clock` on the day of `moment`, or days later."""
     day = datetime.fromtimestamp(moment / SECOND, clock.tzinfo).date() + timedelta(days_later)
-    return _milliseconds(datetime.combine(day, clock))
+    return round(datetime.combine(day, clock).timestamp() * SECOND)
 
 
-def _milliseconds(moment: datetime) -> int:
-    return round(moment.timestamp() * SECOND)
+# Output. Nothing in a line is read as markup, or can steer the terminal.
 
-
+_WIDTH_OF_A_PIPE = 10_000  # one line for each row of a table, so that grep finds it
 _Batch = TypeVar("_Batch", bound=Batch | Fetched)
+
+
+def say(*lines: str, err: bool = False) -> None:
+    """Prints lines on standard output, or with `err` on standard error."""
+    for line in lines:
+        click.echo(printable(line), err=err)
+
+
+def plain_console() -> Console:
+    """Returns a console that prints text as it is."""
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = _WIDTH_OF_A_PIPE
+    return console
 
 
 def with_progress(

@@ -9,12 +9,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 import click
-from rich.console import Console
 from rich.filesize import decimal
 from rich.table import Table
 
 from consumer.cli.logs import start_logging
-from consumer.cli.options import Source, source_options
+from consumer.cli.options import Source, plain_console, source_options
 from consumer.cli.stop_deadline import STOP_SIGNALS, enforce_stop_deadline
 from consumer.config.load import parse_listen
 from consumer.config.specs import Config
@@ -54,13 +53,8 @@ def run(source: Source, listen: str | None, role: Role, log_format: str, log_lev
         return replace(config, http=replace(config.http, host=host, port=port))
 
     start_logging(log_format, log_level, queued=True)
-    serve(
-        load(),
-        role,
-        reload=load if source.path else None,
-        log_format=log_format,
-        flags=source.flags,
-    )
+    reload = load if source.path else None
+    serve(load(), role, reload=reload, log_format=log_format, flags=source.flags)
 
 
 def serve(
@@ -114,9 +108,7 @@ def state(source: Source, to_delete: tuple[str, ...]) -> None:
     set_aside: defaultdict[str, list[RingId]] = defaultdict(list)
     for ring in sorted(unused_rings(stored.index, stored.streams)):
         set_aside[ring.sketch].append(ring)
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 200
+    console = plain_console()
     if to_delete:
         ids = set(set_aside if "all" in to_delete else to_delete)
         if unknown := sorted(ids - set_aside.keys()):

@@ -3,25 +3,26 @@
 import gc
 import json
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import click
 from rich import box
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from consumer.cli.files import InputFile
-from consumer.cli.logs import printable, start_logging
+from consumer.cli.logs import start_logging
 from consumer.cli.options import (
     LINES,
     Source,
     TimeRange,
     is_typed,
     parse_time_range,
+    plain_console,
+    say,
     source_options,
     time_range_options,
     where_option,
@@ -39,7 +40,7 @@ from consumer.formats.flat import CsvHeader
 from consumer.kafka.interface import MessageBatch, Visit
 from consumer.kafka.reader import RecentRecords
 from consumer.kafka.sampler import Weights, plan_visits
-from consumer.keys import label_of
+from consumer.keys import label_of, printable
 from consumer.masking import Masker
 from consumer.query.window import GroupResult, WindowResult
 from consumer.records import Batch, ColumnCache, PickedBatch, Skip, within
@@ -138,18 +139,16 @@ def _scan_lines(scans: Sequence[StreamScan], files: Sequence[InputFile]) -> None
         if stream.format == "csv":
             scans[0].use_header(header := _csv_header(file, stream))
             if header.delimiter == ";" and (number := file.doubtful_number()):
-                click.echo(
-                    f"{printable(file.name)}: {number} is read as a number with three decimals. "
-                    "If the mark separates thousands, save the file without such marks.",
-                    err=True,
-                )
+                remedy = "If the mark separates thousands, save the file without such marks."
+                doubt = f"{number} is read as a number with three decimals"
+                say(f"{file.name}: {doubt}. {remedy}", err=True)
         batches = file.values(topic, header, may_be_json=stream.format == "json")
         for batch in with_progress(batches, file, file.name):
             reasons = scans[0].add(batch) & unreadable
             if reasons and place is None:
-                place = printable(file.place(scans[0].first_skipped(batch, reasons)))
+                place = file.place(scans[0].first_skipped(batch, reasons))
         if place:
-            click.echo(f"{place}: the line {problem}. All such lines were skipped.", err=True)
+            say(f"{place}: the line {problem}. All such lines were skipped.", err=True)
 
 
 def _csv_header(file: InputFile, stream: StreamSpec) -> CsvHeader:
@@ -177,20 +176,25 @@ def _scan_dumps(
     unread: set[str] = set()
     for file in files:
         for dumped in with_progress(file.kcat_records(), file, file.name):
-            batch = dumped if time_range is None else _during(dumped, time_range)
+            batch: Batch = dumped
+            if time_range is not None:
+                inside = within(dumped.timestamps, time_range.start, time_range.stop)
+                batch = PickedBatch(dumped, inside.nonzero()[0])
             topics = set(batch.topics)
             taken: set[str] = set()
             for scanned in scans:
                 own = set(filter(scanned.stream.reads, topics)) if scanned.stream.topics else topics
                 if own:
-                    scanned.add(batch if own == topics else _of_topics(batch, own))
+                    scanned.add(batch if own == topics else of_topics(batch, own))
                 taken |= own
             unread |= topics - taken
-    if unread:
-        names = printable(", ".join(sorted(unread)))
-        click.echo(
-            f"Left out the records of topics that no chosen stream reads: {names}.", err=True
-        )
+    if names := ", ".join(sorted(unread)):
+        say(f"Left out the records of topics that no chosen stream reads: {names}.", err=True)
+
+
+def of_topics(batch: Batch, topics: Collection[str]) -> Batch:
+    """Returns the batch's records of these topics."""
+    return PickedBatch(batch, [at for at, topic in enumerate(batch.topics) if topic in topics])
 
 
 def _scan_topics(scans: Sequence[StreamScan], config: Config, time_range: TimeRange) -> None:
@@ -211,39 +215,10 @@ def _scan_topics(scans: Sequence[StreamScan], config: Config, time_range: TimeRa
                 scanned.add(batch)
 
 
-def _during(batch: Batch, time_range: TimeRange) -> Batch:
-    inside = within(batch.timestamps, time_range.start, time_range.stop)
-    return PickedBatch(batch, inside.nonzero()[0].tolist())
-
-
-def _of_topics(batch: Batch, topics: set[str]) -> Batch:
-    return PickedBatch(
-        batch, [index for index, topic in enumerate(batch.topics) if topic in topics]
-    )
-
-
 # Without -c, flags such as --field and --where become the settings of one stream.
 
 _ENCODING_FLAGS = ("format", "key_format", "pattern", "delimiter")
-
-
-def _question_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options that say what to count."""
-    several: dict[str, Any] = {"multiple": True, "type": LINES, "metavar": "FIELD"}
-    options = (
-        click.option("--field", **several, help="What to count. Several make one key."),
-        where_option,
-        click.option("--by", **several, help="Answer for each value of this field. May repeat."),
-        click.option("--weight", metavar="FIELD", help="Add this up, in place of counting."),
-        click.option("--format", metavar="NAME", help="Of the values.  [default: json]"),
-        click.option("--key-format", metavar="NAME", help="Of the keys.  [default: text]"),
-        click.option("--pattern", metavar="REGEX", help="For text: its named groups are fields."),
-        click.option("--columns", metavar="A,B", help="For csv that has no header."),
-        click.option("--delimiter", metavar="CHAR", help="For csv. A file's header shows it."),
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
+_FIELDS: dict[str, Any] = {"multiple": True, "type": LINES, "metavar": "FIELD"}
 
 
 def _stream_settings(flags: dict[str, Any], top: int | None) -> dict[str, Any] | None:
@@ -283,16 +258,6 @@ def _labels(fields: Sequence[str]) -> dict[str, str]:
 
 
 # The results are printed as tables. Keys go through `label_of`, and nothing is read as markup.
-
-_WIDTH_OF_A_PIPE = 10_000  # one line for each key, so that grep finds it
-
-
-def plain_console() -> Console:
-    """Returns a console that prints text as it is."""
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = _WIDTH_OF_A_PIPE
-    return console
 
 
 def _print_results(scans: Sequence[StreamScan], top: int | None) -> None:
@@ -376,7 +341,15 @@ def _cells(outputs: Sequence[Output], result: object) -> dict[str, str]:
 @source_options()
 @click.option("--stream", "stream_name", metavar="NAME", help="Only this stream of the file.")
 @time_range_options
-@_question_options
+@click.option("--field", **_FIELDS, help="What to count. Several make one key.")
+@where_option
+@click.option("--by", **_FIELDS, help="Answer for each value of this field. May repeat.")
+@click.option("--weight", metavar="FIELD", help="Add this up, in place of counting.")
+@click.option("--format", metavar="NAME", help="Of the values.  [default: json]")
+@click.option("--key-format", metavar="NAME", help="Of the keys.  [default: text]")
+@click.option("--pattern", metavar="REGEX", help="For text: its named groups are fields.")
+@click.option("--columns", metavar="A,B", help="For csv that has no header.")
+@click.option("--delimiter", metavar="CHAR", help="For csv. A file's header shows it.")
 @click.option(
     "--sample", type=click.IntRange(1), metavar="N", help="Read at most N records a second."
 )
@@ -436,7 +409,7 @@ def _sampled(stream: StreamSpec, rate: int) -> StreamSpec:
     """Returns the stream with this `sample`, less the sketches that need every record."""
     for sketch in stream.sketches:
         if not sketch.aggregator.takes_sample:
-            click.echo(f"Left out {sketch.name}. {sample_refusal(sketch)}", err=True)
+            say(f"Left out {sketch.name}. {sample_refusal(sketch)}", err=True)
     if not (sketches := tuple(each for each in stream.sketches if each.aggregator.takes_sample)):
         raise UsageError(f"--sample leaves stream {stream.name} with no sketch.")
     return replace(stream, sample=rate, sketches=sketches)
@@ -478,5 +451,4 @@ def _report(scans: Sequence[StreamScan], top: int | None, as_json: bool) -> None
     else:
         _print_results(scans, top)
     for scanned in scans:
-        for line in scanned.earlier_hints + scanned.tally.hints():
-            click.echo(printable(line), err=True)
+        say(*scanned.earlier_hints, *scanned.tally.hints(), err=True)

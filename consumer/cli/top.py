@@ -19,16 +19,18 @@ from rich.filesize import decimal
 from rich.table import Table
 from rich.text import Text
 
-from consumer.cli.logs import printable, start_logging
+from consumer.cli.logs import start_logging
 from consumer.cli.options import (
     LINES,
     Source,
     parse_time_range,
+    plain_console,
+    say,
     source_options,
     time_range_options,
     with_progress,
 )
-from consumer.cli.scan import StreamScan, plain_console
+from consumer.cli.scan import StreamScan
 from consumer.config.load import Connection
 from consumer.kafka.interface import Visit
 from consumer.kafka.reader import RecentRecords
@@ -233,8 +235,8 @@ def top(
     survey = _Survey(scan, ranges, len(period.span) / SECOND)
     survey.run(reader)
     rows, read = survey.rows(), reader.visitor.fetched_records
-    flags = [text for each in field for text in ("--field", each)]
-    flags += ["--since", since or "15m", *(("--until", until) if until else ())]
+    given = [*(("--field", each) for each in field), ("--since", since), ("--until", until)]
+    flags = [text for flag, value in given if value for text in (flag, value)]
     command = _explain_command(rows[0], source, flags) if rows[0].records else None
     if as_json:
         topics = [row._asdict() for row in rows]
@@ -242,8 +244,8 @@ def top(
         click.echo(json.dumps(document | {"command": command}, indent=2))
         return
     plain_console().print(_table(rows))
-    for line in scan.tally.hints() if field else ():
-        click.echo(printable(line), err=True)
+    if field:
+        say(*scan.tally.hints(), err=True)
     share = min(read / max(survey.offsets, 1), 1)
-    click.echo(f"\nRead {read:,} records, {share:.1%} of {survey.offsets:,}. Margins hold at 99%.")
-    click.echo(printable(f"Next: {command}" if command else "No records. Try a longer --since."))
+    say("", f"Read {read:,} records, {share:.1%} of {survey.offsets:,}. Margins hold at 99%.")
+    say(f"Next: {command}" if command else "No records. Try a longer --since.")

@@ -1,6 +1,7 @@
 """`sketchwatch scan` without a file, the times that it takes, and the variables for flags."""
 
 import json
+import shlex
 import time
 from datetime import datetime
 from pathlib import Path
@@ -81,6 +82,8 @@ def test_text_and_dumps(sketchwatch, memory):
     )
     found = sketchwatch("scan", "--kcat", "--since=1h", "--json", "-", stdin=dump)
     assert tops(found) == [("t", "new", 1)]
+    with pytest.raises(UsageError, match="input:1: expected a line of `kcat -J`"):
+        sketchwatch("scan", "--kcat", "-", stdin=dump.replace('"ts": 5', '"ts": [5, 6]'))
 
 
 @pytest.mark.parametrize(
@@ -135,11 +138,22 @@ def test_times(berlin, since, until, start, stop):
 
 
 @pytest.mark.parametrize(
-    ("since", "until"), [("14:10", "14:00"), ("1h", "2h"), ("25:00", None), ("2999-01-01", None)]
+    ("since", "until"),
+    [
+        *(("14:10", "14:00"), ("1h", "2h"), ("25:00", None), ("2999-01-01", None)),
+        *(("9999-12-31T22:00", "10:00"), (None, "1970-01-01T00:00Z")),
+    ],
 )
 def test_wrong_times(berlin, since, until):
     with pytest.raises(UsageError, match="--since"):
         parse_time_range(since, until, local("29 15:00"))
+
+
+def test_the_command_that_top_suggests_reads_the_same_time_range(sketchwatch, memory):
+    memory.produce(memory.create_topic(name="t"), [record("a")] * 3)
+    memory.clock.sleep(65 * 60)
+    command = sketchwatch("top", "-b", "memory:9092", "--until", "1h", "--json")["command"]
+    assert "3 of 3" in sketchwatch(*shlex.split(command)[1:])
 
 
 def test_variables_stand_for_flags(sketchwatch, memory):
