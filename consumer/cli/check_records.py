@@ -82,10 +82,9 @@ def measure_traffic(
     stream: StreamSpec, topics: tuple[str, ...], config: Config, rate: int | None
 ) -> Measured:
     """Measures a stream by its last hour's offsets and its recent records, scaled to any `rate`."""
-    records, most_bytes = (
-        RecentRecords(replace(stream, topics=topics), config),
-        _SIZING_BYTES // len(topics),
-    )
+    records = RecentRecords(replace(stream, topics=topics), config)
+    most_bytes = _SIZING_BYTES // len(topics)
+    most_rows = _VALUES_COUNTED * len(stream.sketches) / len(topics)
     batches = records.last_of_each(_SIZING_RECORDS // len(topics) + 1, most_bytes)
     rates = records.rates(wall_clock())
     if rate and not any(rates.values()):
@@ -96,14 +95,11 @@ def measure_traffic(
     for topic in (topic for topic, batch in batches.items() if rates[topic] and len(batch)):
         taken: list[tuple[str, Rows]] = []
         count = 0
-        for piece, extracted in extract_in_pieces(
-            extractor, head_of(batches[topic], extractor, most_bytes)
-        ):
+        head = head_of(batches[topic], extractor, most_bytes)
+        for piece, extracted in extract_in_pieces(extractor, head):
             taken += extracted.rows.items()
             count += len(piece)
-            if sum(len(rows) for _, rows in taken) > _VALUES_COUNTED * len(stream.sketches) / len(
-                topics
-            ):
+            if sum(len(rows) for _, rows in taken) > most_rows:
                 break
         for name, rows in taken:
             samples[name].append((rows, read * rates[topic] / sum(rates.values()) / count))

@@ -1,7 +1,6 @@
 """`sketchwatch scan` without a file, the times that it takes, and the variables for flags."""
 
 import json
-import shlex
 import time
 from datetime import datetime
 from pathlib import Path
@@ -147,13 +146,6 @@ def test_times(berlin, since, until, start, stop):
 def test_wrong_times(berlin, since, until):
     with pytest.raises(UsageError, match="--since"):
         parse_time_range(since, until, local("29 15:00"))
-
-
-def test_the_command_that_top_suggests_reads_the_same_time_range(sketchwatch, memory):
-    memory.produce(memory.create_topic(name="t"), [record("a")] * 3)
-    memory.clock.sleep(65 * 60)
-    command = sketchwatch("top", "-b", "memory:9092", "--until", "1h", "--json")["command"]
-    assert "3 of 3" in sketchwatch(*shlex.split(command)[1:])
 
 
 def test_variables_stand_for_flags(sketchwatch, memory):

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from confluent_kafka import Producer
 
 from consumer.cli.main import commands
+from consumer.runtime import MINUTE, wall_clock
 
 RECORDS = 60_000
 
@@ -61,6 +62,15 @@ def test_keys_are_masked_and_the_last_line_runs_as_printed(topics):
     assert "ann@" not in output
     command = shlex.split(output.splitlines()[-1].removeprefix("Next: sketchwatch "))
     assert "of 60,000 (60%)" in run(*command).stdout
+
+
+def test_the_last_line_keeps_a_time_range_that_only_until_gave(kafka):
+    topic = kafka.create_topic(1)
+    producer = Producer({"bootstrap.servers": kafka.bootstrap})
+    producer.produce(topic, "{}", "old", timestamp=wall_clock() - 65 * MINUTE)
+    producer.flush()
+    output = run("top", "-b", kafka.bootstrap, "-t", topic, "--until", "1h", "--json").stdout
+    assert "1 of 1" in run(*shlex.split(json.loads(output)["command"])[1:]).stdout
 
 
 def test_a_field_stands_in_for_the_key(topics):
