@@ -27,7 +27,7 @@ from consumer.windows.cost import SketchCost, Traffic, sketch_cost
 from consumer.windows.plan import plan_streams
 
 # The interpreter and libraries, the Kafka client's queue, and the records in hand.
-_PROCESS_BYTES = 220_000_000
+_PROCESS_BYTES = 190_000_000
 _ASSUMED_RATE = 1000
 _ALERTS_HEADING = "  alerts:    "
 _TIMEOUT = 10.0
