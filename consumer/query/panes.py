@@ -18,9 +18,8 @@ from sketches.grouped import KeyedArray
 
 _PARTS_MERGED_AT_ONCE = 16
 _SEALED = ""  # in place of a writer's id, for the parts that no writer will replace
-_APART = (
-    "#"  # this and a number follow the id of parts that lost names, so no later part joins them
-)
+# This and a number follow the id of parts that lost names, so that no later part joins them.
+_APART = "#"
 # Shorter windows gain whole panes between two checkpoints, so that cache would never be hit.
 _SHORTEST_CACHED_WINDOW = 4 * MINUTE
 
@@ -139,13 +138,16 @@ class PaneStore:
 
         So at a start, the names of a ring are never all in memory. The newest pane is left alone.
         """
-        ids, least, size = self._ids(run), self._least_bytes[run.ring], 0
+        ids, least = self._ids(run), self._least_bytes[run.ring]
         contents = self._contents(ids[:-1])
+        read = [each for each in contents if each.is_read]
         for content in reversed(contents):
-            size += content.read(self.plan).nbytes
-            if size >= max(bytes_when_due(least), cost.LEAST_NAME_BYTES):
+            if not content.is_read:
+                read.append(content)
+            content.read(self.plan)
+            if _nbytes(read) >= max(bytes_when_due(least), cost.LEAST_NAME_BYTES):
                 self._drop_names_of_read_panes(ids, rivals)
-                least = size = _nbytes(each for each in contents if each.is_read)
+                least = _nbytes(read)
         self._least_bytes[run.ring] = min(least, _nbytes(contents))
 
     def _drop_names_of_read_panes(self, ids: Sequence[_PaneId], rivals: int) -> None:
