@@ -40,7 +40,7 @@ class Span:
     """The share of the window's records that late producers have yet to send."""
     delay: int = 0
     """The delay within which 95% of the stream's recent records arrived."""
-    partitions: Mapping[str, int] = field(default_factory=dict)
+    partitions: Mapping[str, int] = field(default_factory=dict, hash=False)
     """How many partitions each of the stream's topics has."""
 
     @property
