@@ -15,7 +15,7 @@ from decimal import Decimal
 from functools import partial
 from ipaddress import IPv6Address
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,14 +28,14 @@ from consumer.columns.times import time_reader, zone_named
 from consumer.fields import Call, FieldPath
 from consumer.records import MAX_DECIMAL_BYTES, MAX_RECORD_BYTES, Skip, SkipError
 
-_Function = TypeVar("_Function", bound=Callable[..., Column])
+_Function = Callable[..., Column]
 
 
 @dataclass(frozen=True)
 class StepType:
     """A step type is a step's function, with what the rest of the service must know of it."""
 
-    function: Callable[..., Column]
+    function: _Function
     example: str
     unwraps: bool = False
     """Whether, right after `key` or `value`, it takes their bytes before the format does."""

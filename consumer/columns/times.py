@@ -208,7 +208,8 @@ def time_reader(layout: str, zone: tzinfo) -> Callable[[Any], datetime]:
         return EPOCH + time * _MILLISECOND
 
     def read_days(value: Any) -> datetime:
-        return datetime(1970, 1, 1, tzinfo=zone) + timedelta(days=int(string_of(value)))
+        midnight = datetime(1970, 1, 1, tzinfo=zone) + timedelta(days=int(string_of(value)))
+        return midnight.astimezone(UTC)
 
     return {"auto": read_auto, "days": read_days}.get(layout) or _LayoutReader(layout, zone).read
 

@@ -56,6 +56,8 @@ ID = "0b9a1c52-7d0e-4f6a-9c1b-2e8f3a4d5b6c"
         ("bytes(-2)", "abcde", ["de"]),
         ("bytes(0, -8)", "short", "bad_step"),
         ('time("days")', 1, ["1970-01-02T00:00:00Z"]),
+        ('time("days", "Europe/Berlin")', 1, ["1970-01-01T23:00:00Z"]),
+        ('time("days", "Europe/Berlin")', -719_162, "bad_step"),  # before the year 1 in UTC
         ('time("%Y%m%d%H%M", "Asia/Tokyo")', 202601020300, ["2026-01-01T18:00:00Z"]),
         ('time("%Y-%m-%d %H %z", "Asia/Tokyo")', "2026-01-02 03 +0100", ["2026-01-02T02:00:00Z"]),
         ('time("auto", "America/New_York")', [2026, 1, 2, 3, 0], ["2026-01-02T08:00:00Z"]),
