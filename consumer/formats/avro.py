@@ -21,14 +21,7 @@ from fastavro.read import LOGICAL_READERS
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from consumer.columns.steps import DEFLATE, inflate
-from consumer.formats.decoder import (
-    Bodies,
-    LocalSchema,
-    SchemaDecoder,
-    SchemaReader,
-    Steps,
-    as_written,
-)
+from consumer.formats.decoder import LocalSchema, SchemaDecoder, SchemaReader, Steps, as_written
 from consumer.formats.framing import SINGLE_OBJECT_LENGTH, SINGLE_OBJECT_MAGIC, Opener, split_varint
 from consumer.records import MAX_DECIMAL_BYTES, MAX_LIST_LENGTH, MAX_RECORD_BYTES, Skip, SkipError
 
@@ -101,7 +94,7 @@ def _without_defaults(text: str | bytes) -> Any:
     return json.loads(text, object_hook=lambda it: {k: it[k] for k in it if k != "default"})
 
 
-def _group_reader(root: _Node, paths: Collection[Steps]) -> Callable[[Bodies], Iterable[Any]]:
+def _group_reader(root: _Node, paths: Collection[Steps]) -> Callable[[Any], Iterable[Any]]:
     """Returns a function that reads several records in one call of fastavro.
 
     They are joined to one Avro array, each followed by a random mark that no producer knows. All
@@ -117,7 +110,7 @@ def _group_reader(root: _Node, paths: Collection[Steps]) -> Callable[[Bodies], I
     items = {"type": "record", "fields": [*fields, _MARK_FIELD]}
     schema = root | {"fields": [{"name": "it", "type": {"type": "array", "items": items}}]}
 
-    def read_group(bodies: Bodies) -> Iterable[Any]:
+    def read_group(bodies: Sequence[bytes]) -> Iterable[Any]:
         if sum(map(len, bodies)) > _MAX_GROUP_BYTES:
             raise ValueError("too large to gain from a copy")
         array = bytes([2 * len(bodies)]) + _MARK.join([*bodies, b"\0"])
@@ -263,14 +256,15 @@ def container_opener(text: bytes) -> Opener:
     """
     expected, schema = _fingerprint(text), _parse_root([text], ())
 
-    def records_in(source: BytesIO, length: int) -> list[bytes]:
+    def opener(value: bytes) -> list[bytes]:
+        source = BytesIO(value)
         header: Any = schemaless_reader(source, _HEADER)
         if _fingerprint(header["meta"]["avro.schema"]) != expected:
             raise SkipError(Skip.UNKNOWN_SCHEMA)
         unpack = _CODECS[header["meta"].get("avro.codec", b"null")]
         records: list[bytes] = []
         left = MAX_RECORD_BYTES
-        while source.tell() < length:
+        while source.tell() < len(value):
             block: Any = schemaless_reader(source, _BLOCK)
             if len(records) + block["count"] > MAX_LIST_LENGTH:
                 raise SkipError(Skip.TOO_LARGE)
@@ -284,14 +278,6 @@ def container_opener(text: bytes) -> Opener:
             if block["sync"] != header["sync"] or body.tell() != len(data):
                 raise ValueError("damaged block")
         return records
-
-    def opener(value: bytes) -> list[bytes]:
-        try:
-            return records_in(BytesIO(value), len(value))
-        except SkipError:
-            raise
-        except Exception as error:  # parsers of foreign bytes raise all kinds
-            raise ValueError(error) from None
 
     return opener
 

@@ -27,10 +27,6 @@ class Format:
     """Whether it is binary, so that `scan` cannot read it from lines."""
 
 
-def _text(spec: DecoderSpec) -> Decoder:
-    return Decoder() if spec.side == "key" else TextDecoder(spec)
-
-
 def _avro(spec: DecoderSpec) -> Decoder:
     with _needs_extra("avro"):
         from consumer.formats.avro import AvroDecoder
@@ -69,7 +65,7 @@ def _read_uuid(key: bytes) -> str:
 
 FORMATS = {
     "json": Format(JsonDecoder, has_parts=True),
-    "text": Format(_text),
+    "text": Format(lambda spec: Decoder() if spec.side == "key" else TextDecoder(spec)),
     "csv": Format(CsvDecoder, sides=("value",), has_parts=True),
     "logfmt": Format(lambda _: LogfmtDecoder(), sides=("value",), has_parts=True),
     "avro": Format(_avro, has_parts=True, needs_schema=True, is_binary=True),

@@ -122,16 +122,21 @@ def _second_try(payload: bytes | None, error: Exception, retry: _Retry | None) -
     """Returns the document of a payload that failed once, or the reason to skip it."""
     if payload is None:
         return None
-    if _oversize(payload) or isinstance(error, RecursionError):
+    if _oversize(payload):
         return Skip.TOO_LARGE
-    if retry is None:
-        return error.reason if isinstance(error, SkipError) else Skip.MALFORMED
+    if retry is None or isinstance(error, RecursionError):
+        return reason_for(error)
     try:
         return retry(payload, error)
-    except RecursionError:
-        return Skip.TOO_LARGE
-    except ValueError:
-        return Skip.MALFORMED
+    except (ValueError, RecursionError) as later_error:
+        return reason_for(later_error)
+
+
+def reason_for(error: Exception) -> Skip:
+    """Returns why a payload is skipped for which a parser has raised this."""
+    if isinstance(error, SkipError):
+        return error.reason
+    return Skip.TOO_LARGE if isinstance(error, RecursionError) else Skip.MALFORMED
 
 
 @dataclass(frozen=True, eq=False)

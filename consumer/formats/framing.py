@@ -15,7 +15,7 @@ import numpy as np
 from consumer.columns.column import CODES, Column
 from consumer.columns.steps import inflate
 from consumer.fields import Call, FieldPath
-from consumer.formats.decoder import LocalSchema
+from consumer.formats.decoder import LocalSchema, reason_for
 from consumer.records import (
     MAX_LIST_LENGTH,
     MAX_RECORD_BYTES,
@@ -39,10 +39,9 @@ CONTAINER_MAGIC = b"Obj\x01"
 VALUE = FieldPath("value")
 _FEW_RECORDS = 16
 _MAX_INDEXES = 32
-_MAX_VARINT_BYTES = 5
 
 Opener = Callable[[bytes], Sequence[bytes]]
-"""An opener raises ValueError or SkipError for a value that it cannot open."""
+"""An opener raises for a value that it cannot open."""
 
 
 @dataclass(frozen=True)
@@ -101,10 +100,8 @@ def records_in(value: bytes, opener: Opener) -> Sequence[bytes] | Skip:
         return Skip.TOO_LARGE
     try:
         return opener(value) or Skip.MISSING
-    except ValueError:
-        return Skip.MALFORMED
-    except SkipError as error:
-        return error.reason
+    except Exception as error:  # parsers of foreign bytes raise all kinds
+        return reason_for(error)
 
 
 def _too_many(records: int, batch: Batch, index: int) -> bool:
@@ -125,33 +122,25 @@ def header_value(headers: Headers | None, wanted: str) -> bytes | None:
 def split_indexes(frame: bytes, start: int) -> tuple[tuple[int, ...], int]:
     """Returns Confluent's message indexes, which follow a Protobuf schema's id, and their end.
 
-    They are the path to a nested message. A count of 0 stands for the first message.
+    They are a count and then the path to a nested message. A count of 0 stands for the first one.
     """
-    count, start = _index(frame, start)
-    if count > _MAX_INDEXES:
-        raise ValueError("too many message indexes")
-    indexes = []
-    for _ in range(count):
-        index, start = _index(frame, start)
-        indexes.append(index)
-    return tuple(indexes) or (0,), start
+    numbers: list[int] = []
+    while not numbers or len(numbers) <= numbers[0]:
+        zigzag, start = split_varint(frame, start)
+        numbers.append(zigzag >> 1)
+        if zigzag & 1 or numbers[0] > _MAX_INDEXES:  # odd ones are negative
+            raise ValueError("bad message indexes")
+    return tuple(numbers[1:]) or (0,), start
 
 
-def split_varint(data: bytes, start: int) -> tuple[int, int]:
+def split_varint(data: bytes, start: int, most_bytes: int = 5) -> tuple[int, int]:
     """Returns the unsigned varint at `start`, and where it ends."""
     number = 0
-    for at, byte in enumerate(data[start : start + _MAX_VARINT_BYTES]):
+    for at, byte in enumerate(data[start : start + most_bytes]):
         number |= (byte & 0x7F) << (7 * at)
         if byte < 0x80:
             return number, start + at + 1
     raise ValueError("bad varint")
-
-
-def _index(data: bytes, start: int) -> tuple[int, int]:
-    number, start = split_varint(data, start)
-    if number & 1:  # zigzag: odd numbers are negative
-        raise ValueError("bad message index")
-    return number >> 1, start
 
 
 def _lines(value: bytes) -> list[bytes]:

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -21,12 +22,7 @@ from operator import attrgetter, methodcaller
 from pathlib import Path
 from typing import Any
 
-from google.protobuf.descriptor import FieldDescriptor
-from google.protobuf.descriptor_pb2 import (
-    FieldDescriptorProto,
-    FileDescriptorProto,
-    FileDescriptorSet,
-)
+from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
@@ -34,14 +30,7 @@ from google.protobuf.message_factory import GetMessageClass
 from consumer.columns.column import Values
 from consumer.columns.times import EPOCH
 from consumer.fields import Step
-from consumer.formats.decoder import (
-    Bodies,
-    LocalSchema,
-    SchemaDecoder,
-    SchemaReader,
-    Steps,
-    as_written,
-)
+from consumer.formats.decoder import LocalSchema, SchemaDecoder, SchemaReader, Steps, as_written
 from consumer.records import MAX_DECIMAL_BYTES
 
 _ROOT = "sketchwatch-root.proto"
@@ -105,7 +94,7 @@ def reader_of(descriptor: Any) -> SchemaReader:
         return SchemaReader(alone)
     parse: Any = GetMessageClass(_group_of(descriptor)).FromString
 
-    def together(bodies: Bodies) -> Any:
+    def together(bodies: Sequence[bytes]) -> Any:
         parts = [b""] * (2 * len(bodies))
         parts[::2] = [_HEADS[len(body)] for body in bodies]
         parts[1::2] = bodies
@@ -121,8 +110,8 @@ def _group_of(descriptor: Any) -> Any:
     file.message_type.add(name="Group").field.add(
         name="records",
         number=1,
-        label=FieldDescriptorProto.LABEL_REPEATED,
-        type=FieldDescriptorProto.TYPE_MESSAGE,
+        label="LABEL_REPEATED",
+        type="TYPE_MESSAGE",
         type_name=f".{descriptor.full_name}",
     )
     pool = descriptor.file.pool
@@ -143,11 +132,11 @@ def _getter(kind: Any, name: Step) -> _Convert:
         return lambda _: None
     raw = attrgetter(field.name)
     if field.message_type and field.message_type.GetOptions().map_entry:
-        value = _converter(field.message_type.fields_by_name["value"]) or _same
+        value = _converter(field.message_type.fields_by_name["value"]) or (lambda each: each)
         return lambda message: {_map_key(k): value(v) for k, v in raw(message).items()}
     convert = _converter(field)
     if field.is_repeated:
-        return lambda message: list(map(convert or _same, raw(message)))
+        return lambda message: list(map(convert, raw(message)) if convert else raw(message))
     read: _Convert = raw if convert is None else lambda message: convert(raw(message))
     if not field.has_presence:
         return read
@@ -179,7 +168,7 @@ def _converter(field: Any) -> _Convert | None:
         return lambda number: names.get(number, number)
     if field.message_type:
         return _known_type(field.message_type)
-    return as_written if field.type == FieldDescriptor.TYPE_FLOAT else None
+    return as_written if field.type == field.TYPE_FLOAT else None
 
 
 def _known_type(descriptor: Any) -> _Convert | None:
@@ -187,10 +176,6 @@ def _known_type(descriptor: Any) -> _Convert | None:
     if descriptor.file.name == "google/protobuf/wrappers.proto":
         return lambda message: _member(message, "value")
     return _KNOWN_TYPES.get(descriptor.full_name)
-
-
-def _same(value: Any) -> Any:
-    return value
 
 
 def _map_key(key: str | int | bool) -> str:
@@ -239,10 +224,8 @@ def local_message(schema: LocalSchema) -> Any:
             f"as in `{{path: {schema.path.name}, message: {messages[-1].full_name}}}`."
         )
     for name in (schema.message, f"{file.package}.{schema.message}"):
-        try:
+        with suppress(KeyError):
             return file.pool.FindMessageTypeByName(name or "")
-        except KeyError:
-            continue
     raise ValueError(f"it has no message {schema.message or 'at all'}. It has: {known}.")
 
 

@@ -111,20 +111,14 @@ class RegistryReader:
             return by_topic[topics[0]].read(bodies)
         readers = list(map(by_topic.get, topics, repeat(_MALFORMED)))
         for index in np.flatnonzero(~usual).tolist():
+            if (payload := payloads[index]) is None:
+                readers[index] = _MALFORMED
+                continue
             frame = named[index] if named else None
-            readers[index], bodies[index] = self._split(topics[index], payloads[index], frame)
+            prefix = self._prefix(payload) if frame is None else b""
+            readers[index] = self._reader_or_refusal(topics[index], frame or prefix)
+            bodies[index] = payload[len(prefix) :]
         return read_mixed(readers, bodies)
-
-    def _split(
-        self, topic: str, payload: bytes | None, frame: bytes | None
-    ) -> tuple[SchemaReader, bytes]:
-        """Returns one record's reader and its body. `frame` is its schema header, if any."""
-        if payload is None:
-            return _MALFORMED, b""
-        if frame is not None:
-            return self._reader_or_refusal(topic, frame), payload
-        prefix = self._prefix(payload)
-        return self._reader_or_refusal(topic, prefix), payload[len(prefix) :]
 
     def _prefix(self, payload: bytes) -> bytes:
         """Returns the bytes that name a payload's schema, or none if it does not start so."""
@@ -259,12 +253,11 @@ class _SchemaCache:
 
 
 class _Registered(NamedTuple):
-    """This is a schema as the registry gives it."""
+    """A schema as the registry gives it has the name and text of each one that it refers to."""
 
     type: str
     text: str
     references: tuple[tuple[str, str], ...]
-    """The name and text of each schema that it refers to, each after those that it needs."""
 
 
 class _Loop(asyncio.SelectorEventLoop):
@@ -311,10 +304,8 @@ class _RegistryClient:
                 schema = self._by_guid(schema_id, query)
             else:
                 schema = self._by_id(schema_id, subject, query)
-            texts: dict[str, str] = {}
-            self._gather(schema, _context_of(schema), query, texts, set())
-            kind = schema.get("schemaType") or "AVRO"
-            return _Registered(kind, schema["schema"], tuple(texts.items()))
+            references = tuple(self._references(schema, _context_of(schema), query, set()))
+            return _Registered(schema.get("schemaType") or "AVRO", schema["schema"], references)
         except SchemaRegistryError as error:
             if error.error_code in _NOT_FOUND:
                 return None
@@ -352,15 +343,10 @@ class _RegistryClient:
                 self._get(f"schemas/ids/{_UNUSED_ID}", {})
             raise
 
-    def _gather(
-        self,
-        schema: Any,
-        context: str,
-        query: dict[str, str],
-        texts: dict[str, str],
-        seen: set[str],
-    ) -> None:
-        """Fetches all that a schema refers to into `texts`, each after those that it needs.
+    def _references(
+        self, schema: Any, context: str, query: dict[str, str], seen: set[str]
+    ) -> Iterator[tuple[str, str]]:
+        """Yields the name and text of all that a schema refers to, each after those it needs.
 
         A reference that names no context is in that of the schema which holds it.
         """
@@ -372,8 +358,8 @@ class _RegistryClient:
                 subject = quote(("" if own else context) + reference["subject"], safe="")
                 path = f"subjects/{subject}/versions/{reference['version']}"
                 found = self._get(path, query | {"deleted": "true"})
-                self._gather(found, own or context, query, texts, seen)
-                texts[name] = found["schema"]
+                yield from self._references(found, own or context, query, seen)
+                yield name, found["schema"]
 
     def _get_if_supported(self, path: str, query: dict[str, str]) -> Any:
         try:
