@@ -31,6 +31,7 @@ def explain(sketchwatch, memory):
 def hits(memory):
     traffic = Traffic()
     timed = [(second, hit) for second in range(-40, 20) for hit in traffic.during(second)]
+    timed = [(at, hit) for at, hit in timed if at >= 0 or hit.visitor.ip != FLOODER]  # it is new
     start = memory.clock.now - 20 * SECOND
     memory.produce(
         "t",
