@@ -1,7 +1,7 @@
 """Defines a batch of records, the rows that a sketch takes from it, and why it skips one."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, Protocol, TypeAlias
@@ -69,6 +69,15 @@ class ColumnBatch:
 
     def offset(self, _: int, /) -> None:
         return None
+
+    @staticmethod
+    def joining(*parts: Batch) -> "ColumnBatch":
+        """Returns a copy of these batches' records, which keeps none of the batches alive."""
+        keys, values, headers, topics, partitions, times = (
+            [each for part in parts for each in getattr(part, column.name)]
+            for column in fields(ColumnBatch)
+        )
+        return ColumnBatch(keys, values, headers, topics, partitions, np.array(times, np.int64))
 
 
 class PickedBatch:

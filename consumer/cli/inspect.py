@@ -70,9 +70,9 @@ def init(source: Source, kcat: bool, paths: tuple[str, ...]) -> None:
         batches = {**records.last_of_each(SAMPLE_RECORDS, most_bytes)}
     else:
         raise UsageError("Give -b BROKERS and -t TOPIC, or files to sample.")
-    drafted = draft(batches, config)
-    click.echo("\n".join(drafted.lines))
-    for note in drafted.notes:
+    text, notes = draft(batches, config)
+    click.echo(text)
+    for note in notes:
         click.echo(printable(note), err=True)
 
 

@@ -8,7 +8,6 @@ import re
 from collections import Counter
 from contextlib import suppress
 from itertools import islice
-from operator import length_hint
 from typing import NamedTuple
 
 from consumer.columns.steps import decode_base64, inflate, wrappers
@@ -17,7 +16,7 @@ from consumer.fields import Call, FieldPath
 from consumer.formats import framing as envelopes
 from consumer.formats.catalog import FORMATS
 from consumer.formats.decoder import Side
-from consumer.formats.framing import PREFIX_LENGTH, PREFIX_MAGIC, header_value, split_indexes
+from consumer.formats.framing import PREFIX_LENGTH, PREFIX_MAGIC, header_value, split_varint
 from consumer.formats.plain import read_msgpack
 from consumer.records import Batch, SkipError
 from consumer.settings.fields import field_text
@@ -31,13 +30,8 @@ _BASE64 = re.compile(rb"[\w+/-]{8,}={0,2}\s*")
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\{\s*["}]|\[\s*["{\[\]])')
 _WINDOW_STARTS = range(10**12, 4 * 10**12)  # milliseconds, from 2001 to 2096
 _MAX_PREFIX = 32
-_FIXED_WIDTHS = {0: 0, 1: 8, 5: 4}  # by Protobuf's wire type
+_VARINT, _WITH_LENGTH, _FIXED_WIDTHS = 0, 2, {1: 8, 5: 4}  # Protobuf's wire types
 _FIELDS_SNIFFED = 1000
-_FRAME_LENGTHS = {
-    "glue": envelopes.GLUE_LENGTH,
-    "apicurio": envelopes.APICURIO_LENGTH,
-    "single-object": envelopes.SINGLE_OBJECT_LENGTH,
-}
 _WORDS = {
     "json": "JSON",
     "text": "plain text",
@@ -177,11 +171,11 @@ def _key_encoding(payload: bytes) -> Encoding:
     if len(payload) in _BINARY_KEYS and not is_text(payload) and not framed:
         return Encoding(_BINARY_KEYS[len(payload)])
     found = _value_encoding(payload)
-    if found[:2] == ("protobuf", "apicurio"):  # the frame ends in the message's name
-        [body] = envelopes.FRAMINGS["apicurio"].opener("protobuf", None)(payload)
-        return Encoding("protobuf", steps=(Call("bytes", (len(payload) - len(body),)),))
-    if length := _FRAME_LENGTHS.get(found.framing or ""):
-        return Encoding(found.format, steps=(Call("bytes", (length,)),))
+    if found.framing == "single-object":
+        return Encoding("avro", steps=(Call("bytes", (envelopes.SINGLE_OBJECT_LENGTH,)),))
+    if found.framing in ("glue", "apicurio") and not payload.startswith(envelopes.GLUE_ZLIB):
+        _, message = _within(found.framing, payload)
+        return Encoding(found.format, steps=(Call("bytes", (len(payload) - len(message),)),))
     return Encoding(None) if found.framing or found.split else found
 
 
@@ -198,18 +192,14 @@ def _value_encoding(payload: bytes) -> Encoding:
         return Encoding("avro", "single-object")
     with suppress(ValueError):
         # With an id of 4 bytes, only Protobuf differs from what Confluent's serializers write.
-        format = _format_within("apicurio", payload)
+        format, _ = _within("apicurio", payload)
         has_long_id = payload.startswith(envelopes.APICURIO_LONG_ID)
         if format == "protobuf" or (has_long_id and len(payload) > envelopes.APICURIO_LENGTH):
             return Encoding(format, "apicurio")
-    if payload.startswith((envelopes.GLUE_PLAIN, envelopes.GLUE_ZLIB)):
-        with suppress(ValueError, SkipError):
-            return Encoding(_format_within("glue", payload), "glue")
-    if (
-        payload.startswith(PREFIX_MAGIC)
-        and len(payload) > PREFIX_LENGTH
-        and not _is_json(payload[1:])
-    ):
+    with suppress(ValueError, SkipError):
+        return Encoding(_within("glue", payload)[0], "glue")
+    has_prefix = payload.startswith(PREFIX_MAGIC) and len(payload) > PREFIX_LENGTH
+    if has_prefix and not _is_json(payload[1:]):
         return Encoding(_registered_format(payload), registry=True)
     return _unframed_encoding(payload)
 
@@ -229,15 +219,16 @@ def _unframed_encoding(payload: bytes) -> Encoding:
     return Encoding(None)
 
 
-def _format_within(framing: str, payload: bytes) -> str:
-    """Returns the format of the message within a frame. Avro is what fits nothing else."""
+def _within(framing: str, payload: bytes) -> tuple[str, bytes]:
+    """Returns the format and the message within a frame. Avro is what fits nothing else."""
     opener = envelopes.FRAMINGS[framing].opener
-    if _is_json(opener("json", None)(payload)[0]):
-        return "json"
+    [body] = opener("json", None)(payload)
+    if _is_json(body):
+        return "json", body
     with suppress(ValueError):
-        if _is_protobuf(opener("protobuf", None)(payload)[0]):
-            return "protobuf"
-    return "avro"
+        if _is_protobuf(message := opener("protobuf", None)(payload)[0]):
+            return "protobuf", message
+    return "avro", body
 
 
 def _registered_format(payload: bytes) -> str:
@@ -245,7 +236,7 @@ def _registered_format(payload: bytes) -> str:
     if _JSON_START.match(payload, PREFIX_LENGTH):
         return "json"
     with suppress(ValueError):
-        if _is_protobuf(payload[split_indexes(payload, PREFIX_LENGTH)[1] :]):
+        if _is_protobuf(payload[envelopes.split_indexes(payload, PREFIX_LENGTH)[1] :]):
             return "protobuf"
     return "avro"
 
@@ -260,26 +251,17 @@ def _is_json(payload: bytes) -> bool:
 
 def _is_protobuf(payload: bytes) -> bool:
     """Tells whether this is a series of one or more well-formed Protobuf fields."""
-    rest = iter(payload)
-
-    def varint() -> int:
-        number = 0
-        for shift, byte in zip(range(0, 70, 7), rest, strict=False):
-            number |= (byte & 0x7F) << shift
-            if byte < 0x80:
-                return number
-        raise ValueError("cut short")
-
+    at = 0
     with suppress(ValueError, KeyError):
         for _ in range(_FIELDS_SNIFFED):
-            number, kind = divmod(varint(), 8)
-            if kind == 0:
-                varint()
-            width = varint() if kind == 2 else _FIXED_WIDTHS[kind]
-            if not number or width > length_hint(rest):
-                return False
-            next(islice(rest, width, width), None)
-            if not length_hint(rest):
-                break
+            tag, at = split_varint(payload, at)
+            number, kind = divmod(tag, 8)
+            if kind in (_VARINT, _WITH_LENGTH):
+                length, at = split_varint(payload, at, most_bytes=10)
+                at += length if kind == _WITH_LENGTH else 0
+            else:
+                at += _FIXED_WIDTHS[kind]
+            if not number or at >= len(payload):
+                return number > 0 and at == len(payload)
         return True
     return False

@@ -7,7 +7,7 @@ the fields whose values set the key's records apart.
 import heapq
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,9 +26,8 @@ from consumer.kafka.interface import MessageBatch, headers_of
 from consumer.keys import CUT, NONE, key_of, label_of, shorten
 from consumer.masking import Masker
 from consumer.query.lookup import meanings
-from consumer.records import Indexes, KeyColumn, Rows
+from consumer.records import Indexes, KeyColumn, PickedBatch, Rows
 from consumer.runtime import DAY, HOUR, MINUTE, SECOND
-from consumer.state.checkpoint import Partition
 from consumer.survey.profile import (
     SAMPLE_BYTES,
     SAMPLE_RECORDS,
@@ -55,7 +54,8 @@ class RecordPlace(NamedTuple):
     """This is the time of a record, and where it is in Kafka."""
 
     time: int
-    partition: Partition
+    topic: str
+    partition: int
     offset: int
 
 
@@ -144,7 +144,7 @@ class Activity:
         self.step = next((s for s in _ROUND_STEPS if s >= least), math.ceil(least / DAY) * DAY)
         steps = math.ceil(len(period) / self.step)
         self.own, self.others = _Side(steps), _Side(steps)
-        self.partitions: Counter[Partition] = Counter()
+        self.partitions: Counter[tuple[str, int]] = Counter()
         self.groups: Counter[tuple[bytes, ...] | None] = Counter()
         """This has the key's count by `by` values. None stands for the groups past the limit."""
         self.ends: list[RecordPlace] = []
@@ -202,20 +202,15 @@ class Activity:
             side.weight += float(rows.weights[chosen].sum())
         if self.sketch.selection.when:
             matches = chosen & rows.partners
-            side.matching += float(
-                (matches if rows.weights is None else rows.weights[matches]).sum()
-            )
+            weights = matches if rows.weights is None else rows.weights[matches]
+            side.matching += float(weights.sum())
         side.sample.offer(batch, records[np.diff(records, prepend=-1) > 0])
 
     def _note_places(self, batch: MessageBatch, records: Indexes) -> None:
         """Counts the key's records by partition, and keeps its first and last record."""
-        counts = np.diff(
-            np.searchsorted(records, [0, *(batch_slice.stop for batch_slice in batch.slices)])
-        )
-        for batch_slice, count in zip(batch.slices, counts.tolist(), strict=True):
-            if count:
-                self.partitions[batch_slice.partition] += count
-        times = batch.timestamps[records]
+        own = PickedBatch(batch, records)
+        self.partitions.update(zip(own.topics, own.partitions, strict=True))
+        times = own.timestamps
         first, last = records[times.argmin()], records[::-1][times[::-1].argmax()]
         places = [*self.ends, place_of(batch, first), place_of(batch, last)]
         self.ends = [min(places), max(places)]
@@ -228,8 +223,8 @@ class Activity:
 
 
 def place_of(batch: MessageBatch, index: int) -> RecordPlace:
-    partition = Partition(batch.topics[index], batch.partitions[index])
-    return RecordPlace(int(batch.timestamps[index]), partition, batch.offset(index))
+    time = int(batch.timestamps[index])
+    return RecordPlace(time, batch.topics[index], batch.partitions[index], batch.offset(index))
 
 
 _SHOWN = 8
@@ -275,27 +270,20 @@ class _SampledSide:
         own, others = activity.sides(rows)
         self._entries = np.flatnonzero(faults == 0)[own if is_own else others]
 
-    def texts(self, field: Field) -> list[bytes]:
-        """Returns the distinct values of a field."""
-        texts: list[bytes] = self.table.column(field).keys.drop_null().unique().tolist()
-        return texts
-
     def values(self, field: FieldPath) -> list[set[bytes]]:
         """Returns a field's values for each counted key. One in another list may have several."""
         own = shared = scope_of([field])
         while shared is not None and not encloses(shared, self._scope):
             shared = outer_scope(shared)
         texts, owners = self.table.column(field).keyed.objects, self.table.owners(own, shared)
-        by_owner: dict[int, set[bytes]] = {}
-        for owner, text in (
-            enumerate(texts) if owners is None else zip(owners.tolist(), texts, strict=True)
-        ):
+        by_owner: dict[int, set[bytes]] = defaultdict(set)
+        places = range(len(texts)) if owners is None else owners.tolist()
+        for owner, text in zip(places, texts, strict=True):
             if text is not None:
-                by_owner.setdefault(owner, set()).add(text)
+                by_owner[owner].add(text)
         owners = self.table.owners(self._scope, shared)
         entries = self._entries if owners is None else owners[self._entries]
-        nothing: set[bytes] = set()
-        return [by_owner.get(entry, nothing) for entry in entries.tolist()]
+        return [by_owner[entry] for entry in entries.tolist()]
 
 
 def contrast(activity: Activity, config: Config) -> list[Finding]:
@@ -314,7 +302,8 @@ def contrast(activity: Activity, config: Config) -> list[Finding]:
     others = _SampledSide(samples[1], paths, activity, is_own=False)
 
     def texts_of(field: Field) -> list[bytes]:
-        return own.texts(field) + others.texts(field)
+        columns = (side.table.column(field).keys for side in (own, others))
+        return [text for keys in columns for text in keys.drop_null().unique().tolist()]
 
     policy.note_redacted(redacted, texts_of)
     counts_networks = selection.prefix is not None or selection.prefix6 is not None
@@ -360,14 +349,11 @@ def _candidates(field: FieldPath, own: _SampledSide, others: _SampledSide) -> It
         route = field.then(_ROUTE)
         routes = _shares(route, own.values(route), others.values(route))
         findings += (replace(each, score=each.score - 0.1) for each in routes)
+    # What a key asks for says more than how it is answered, and another name for it says least.
+    may_be_alias = profiles[0].kind in (Kind.ID, Kind.UNIQUE, Kind.ADDRESS)
     for finding in findings:
-        # What a key asks for says more than how it is answered, and another name for it says least.
-        is_alias = finding.own > 0.99 and profiles[0].kind in (Kind.ID, Kind.UNIQUE, Kind.ADDRESS)
-        factor = 1.0
-        if Kind.PATH in kinds:
-            factor = 1.5
-        elif is_alias and finding.value:
-            factor = 0.5
+        is_alias = may_be_alias and finding.value and finding.own > 0.99
+        factor = 1.5 if Kind.PATH in kinds else 0.5 if is_alias else 1
         yield replace(finding, score=finding.score * factor)
 
 

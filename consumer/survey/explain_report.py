@@ -33,9 +33,7 @@ def document(activity: Activity, findings: Sequence[Finding]) -> Document:
         "since": iso_time(activity.period.start),
         "until": iso_time(activity.period.stop),
         "records": activity.tally.records,
-        "skipped": {
-            str(why): n for why, n in activity.tally.skips_of(activity.sketch.name).items()
-        },
+        "skipped": activity.tally.skips_of(sketch.name),
         "count": own.count,
         "total": own.count + others.count,
         "weight": own.weight if is_weighted else None,
@@ -60,10 +58,7 @@ def document(activity: Activity, findings: Sequence[Finding]) -> Document:
             }
             for group, count in activity.groups.most_common()
         ],
-        "examples": [
-            {"time": iso_time(time), "topic": topic, "partition": number, "offset": offset}
-            for time, (topic, number), offset in sorted(places)
-        ],
+        "examples": [place._asdict() | {"time": iso_time(place.time)} for place in sorted(places)],
         "sampled": not (own.sample.is_complete and others.sample.is_complete),
         "record_keys": [
             {"key": each.value, "share": each.own}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
-from functools import lru_cache
 from itertools import islice
 from typing import Any, cast
 
@@ -14,7 +13,7 @@ from consumer.columns.times import times_of, written_time
 from consumer.config.specs import Condition, Selection
 from consumer.extract.extractor import Extractor
 from consumer.extract.selector import selection_paths, stream_paths
-from consumer.extract.table import Decoders, Table, decoders_for
+from consumer.extract.table import Table, decoders_for
 from consumer.fields import Call, Field, FieldPath, paths_of
 from consumer.formats.decoder import Side
 from consumer.records import (
@@ -24,7 +23,6 @@ from consumer.records import (
     MAX_RECORD_BYTES,
     Batch,
     Skip,
-    Times,
 )
 from consumer.runtime import HOUR, MINUTE, NO_TIME
 from consumer.settings.fields import field_text, step_text
@@ -53,8 +51,7 @@ class Advisor:
 
     def __init__(self, extractor: Extractor) -> None:
         self._extractor = extractor
-        self._stream = extractor.stream
-        self._decoders_to = lru_cache(maxsize=32)(self._new_decoders_to)
+        self._stream, self._config = extractor.stream, extractor.config
 
     def cause(self, selection: Selection, reason: Skip, subject: str, batch: Batch) -> str | None:
         """Returns why these records were skipped, if they show it. `subject` is as in `absence`."""
@@ -68,21 +65,19 @@ class Advisor:
             case Skip.BAD_STEP | Skip.NO_MATCH if culprit:
                 return self._failed_step(culprit, reason, table, batch)
             case Skip.BAD_NUMBER | Skip.WRONG_SHAPE if selection.when:
-                tests = [*selection.when, *selection.where]
-                hints = (_step_hint(test.field, table, _wanted_by(test)) for test in tests)
-                return next(filter(None, hints), None)
+                return _step_hint(table, *map(_use_of, (*selection.when, *selection.where)))
             case Skip.FILTERED | Skip.WRONG_SHAPE:
                 tests = [test for test in selection.where if test.operand is not False]
                 absent = self.absence([test.field for test in tests], batch, subject)
-                hints = (_step_hint(test.field, table, _wanted_by(test)) for test in tests)
-                return next(filter(None, hints), absent if reason is Skip.FILTERED else None)
+                hint = _step_hint(table, *map(_use_of, tests))
+                return hint or (absent if reason is Skip.FILTERED else None)
             case Skip.BAD_ADDRESS:
-                return _step_hint(selection.key, table, "address")
+                return _step_hint(table, (selection.key, "address"))
             case Skip.BAD_NUMBER:
-                return _step_hint(selection.key, table, "number")
+                return _step_hint(table, (selection.key, "number"))
             case Skip.BAD_WEIGHT if selection.weight:
                 absent = self.absence([selection.weight], batch, subject)
-                return absent or _step_hint(selection.weight, table, "number")
+                return absent or _step_hint(table, (selection.weight, "number"))
             case Skip.MISSING:
                 tested = (test.field for test in selection.when if test.operator != "exists")
                 fields = filter(None, [selection.key, selection.partner, *tested])
@@ -96,10 +91,14 @@ class Advisor:
     ) -> str | None:
         """Returns a hint on the first field that the records all lack. It starts with `subject`."""
         for path in (path for field in fields for path in paths_of(field)):
-            if path.root != "value" or not self._stream.pattern:
-                table, _ = self._extractor.tabulate(batch, self._decoders_to(path))
-                if hint := _absence_hint(path, table, subject):
-                    return hint
+            if path.root == "value" and self._stream.pattern:
+                continue
+            # The stream's own decoders would drop the fields on the way to the path.
+            way = list(map(path.until, range(wrappers(path), len(path.steps) + 1)))
+            decoders = decoders_for(way, self._stream, self._config, self._extractor.decoders)
+            table, _ = self._extractor.tabulate(batch, decoders)
+            if hint := _absence_hint(path, table, subject):
+                return hint
         return None
 
     def times(self, batch: Batch) -> str | None:
@@ -115,7 +114,7 @@ class Advisor:
         return (
             self.absence([time], batch)
             or _time_layout_hint(time, Column.of(values))
-            or _time_zone_hint(time, column, table.batch.timestamps)
+            or _time_zone_hint(time, table)
             or (_no_offset_hint(time) if any(map(_is_local_time, values)) else None)
         )
 
@@ -126,22 +125,20 @@ class Advisor:
         counts_keys = key in stream_paths(stream) and stream.key_format == "text"
         found = detect("key", batch) if counts_keys else None
         if found and (found.steps or found.registry or found.format not in ("text", "json")):
-            advice = found.format and encoding_advice(key, found, stream, self._extractor.config)
+            advice = found.format and encoding_advice(key, found, stream, self._config)
             yield f"The keys are not text: they {advice or 'are binary; set `key_format: hex`'}."
         for selection in (sketch.selection for sketch in stream.sketches):
             counted = [selection.partner, *dict(selection.by).values()]
             for field in counted if selection.numeric else [selection.key, *counted]:
                 is_plain = isinstance(field, FieldPath) and field.steps and not field.calls
-                if field and is_plain and (hint := _step_hint(field, table, "key")):
+                if field and is_plain and (hint := _step_hint(table, (field, "key"))):
                     yield hint
         splits = [FieldPath("value", (Call("split", (mark,)),)) for mark in ",;"]
         is_split = any(path.until(1) in splits for path in stream_paths(stream))
         if is_split and any(b'"' in value for value in filter(None, batch.values)):
             yield "`split` knows nothing of the quotes in these values; for CSV set `format: csv`."
-        if isinstance(stream.time, FieldPath):
-            column = table.column(stream.time)
-            if hint := _time_zone_hint(stream.time, column, table.batch.timestamps):
-                yield hint
+        if isinstance(stream.time, FieldPath) and (hint := _time_zone_hint(stream.time, table)):
+            yield hint
 
     def _undecodable(self, path: FieldPath, reason: Skip, batch: Batch) -> str:
         """Returns the hint for keys or values that are not in the stream's format."""
@@ -151,7 +148,7 @@ class Advisor:
         if side == "value" and found.format == "text":
             flat = format if format in ("csv", "logfmt") else "text"
             found = found._replace(format=layout_of(batch.values).settings.get("format", flat))
-        advice = encoding_advice(path, found, self._stream, self._extractor.config)
+        advice = encoding_advice(path, found, self._stream, self._config)
         first = next(filter(None, batch.keys if side == "key" else batch.values), b"")
         if first.startswith(_OTHER_COMPRESSION):
             advice = (
@@ -184,38 +181,31 @@ class Advisor:
             before = path.until(at)
             failure = f"The step `{step_text(call)}` cannot take the values of {field_text(before)}"
             if at < wrappers(path) and (found := detect(cast(Side, path.root), batch)):
-                advice = encoding_advice(path, found, self._stream, self._extractor.config)
+                advice = encoding_advice(path, found, self._stream, self._config)
                 return f"{failure}: they {advice}." if advice else f"{failure}."
-            hint = _conversion_hint(before, table.taken_by(path.until(at + 1)), _wanted_by(call))
-            return f"{failure}. {hint}" if hint else f"{failure}."
+            wanted: Wanted = "address" if call.name == "address" else "number"
+            hint = _conversion_hint(before, table.taken_by(path.until(at + 1)), wanted)
+            is_new = hint and f"`{field_text(path.until(at + 1))}`" not in hint
+            return f"{failure}. {hint}" if is_new else f"{failure}."
         return None
-
-    def _new_decoders_to(self, path: FieldPath) -> Decoders:
-        """Returns decoders that keep every field on the way to a path. The stream's keep few."""
-        extractor = self._extractor
-        paths = list(map(path.until, range(wrappers(path), len(path.steps) + 1)))
-        return decoders_for(paths, self._stream, extractor.config, extractor.decoders)
 
 
 def general_advice(selection: Selection, reason: Skip) -> str:
     """Returns what to say about a skip reason when the records show no particular cause."""
     key = field_text(selection.key)
+    tests = selection.where if reason is Skip.FILTERED else selection.when
+    names = ", ".join(dict.fromkeys(field_text(test.field) for test in tests))
     match reason:
         case Skip.FILTERED:
-            names = ", ".join(dict.fromkeys(field_text(test.field) for test in selection.where))
             return f"The records do not pass `where` on {names}; mind case and spaces."
         case Skip.BAD_ADDRESS:
-            return (
-                f"{key} is not an IP address; choose another field, or remove `prefix` and "
-                "`prefix6`."
-            )
+            return f"{key} is no IP address; name another field, or remove `prefix` and `prefix6`."
         case Skip.BAD_WEIGHT if selection.weight:
             return (
                 f"The weight {field_text(selection.weight)} is not a number from 0 to 2^53; "
                 "choose another field, or remove `weight`."
             )
         case Skip.MISSING | Skip.BAD_NUMBER | Skip.WRONG_SHAPE if selection.when:
-            names = ", ".join(dict.fromkeys(field_text(test.field) for test in selection.when))
             return (
                 f"These lack {key}, or `when` cannot judge their {names}, so the ratio leaves them "
                 "out. With `exists: true` in `when`, an absent field counts as not matching."
@@ -252,10 +242,13 @@ _FIXED_ADVICE = {
 }
 
 
-def _step_hint(field: Field, table: Table, wanted: Wanted) -> str | None:
-    """Returns a hint on the first path of a field whose values need a further step."""
-    hints = (_conversion_hint(path, table.column(path), wanted) for path in paths_of(field))
-    return next(filter(None, hints), None)
+def _step_hint(table: Table, *uses: tuple[Field, Wanted]) -> str | None:
+    """Returns a hint on the first of these fields that needs a step to give what is wanted."""
+    for field, wanted in uses:
+        for path in paths_of(field):
+            if hint := _conversion_hint(path, table.column(path), wanted):
+                return hint
+    return None
 
 
 def _conversion_hint(path: FieldPath, column: Column, wanted: Wanted) -> str | None:
@@ -265,14 +258,13 @@ def _conversion_hint(path: FieldPath, column: Column, wanted: Wanted) -> str | N
     return f"{field_text(path)} holds {conversion.description}; write `{better}`."
 
 
-def _wanted_by(user: Condition | Call) -> Wanted:
-    """Returns the kind of value that a condition compares, or that a step works on."""
-    if isinstance(user, Call):
-        return "address" if user.name == "address" else "number"
-    if user.numbers or user.operator in ("gt", "gte", "lt", "lte"):
-        return "number"
-    texts = user.operand if isinstance(user.operand, tuple) else ()
-    return "key" if networks_of(Column.of(texts), None, None).absent.all() else "address"
+def _use_of(test: Condition) -> tuple[Field, Wanted]:
+    """Returns the field of a condition, and the kind of value that it is compared with."""
+    if test.numbers or test.operator in ("gt", "gte", "lt", "lte"):
+        return test.field, "number"
+    texts = test.operand if isinstance(test.operand, tuple) else ()
+    has_addresses = not networks_of(Column.of(texts), None, None).absent.all()
+    return test.field, "address" if has_addresses else "key"
 
 
 def _time_layout_hint(path: FieldPath, values: Column) -> str | None:
@@ -290,9 +282,10 @@ def _time_layout_hint(path: FieldPath, values: Column) -> str | None:
     return None
 
 
-def _time_zone_hint(path: FieldPath, column: Column, kafka_times: Times) -> str | None:
+def _time_zone_hint(path: FieldPath, table: Table) -> str | None:
     """Returns a hint if times without an offset lie a time zone away from Kafka's timestamps."""
-    values, kafka_times = column.objects[:_VALUES_LOOKED_AT], kafka_times[:_VALUES_LOOKED_AT]
+    values = table.column(path).objects[:_VALUES_LOOKED_AT]
+    kafka_times = table.batch.timestamps[:_VALUES_LOOKED_AT]
     comparable = mask_of(map(_is_local_time, values)) & (kafka_times != NO_TIME)
     if not comparable.any():
         return None
@@ -332,9 +325,7 @@ def _absence_hint(path: FieldPath, table: Table, subject: str) -> str | None:
             headers = [dict(each or ()) for each in table.batch.headers]
             return f"{missing}; their headers are: {_listed_members(headers)}."
         if path.root == "key" and all(key is None for key in table.batch.keys):
-            return (
-                "The records have no key; name a `field` of the value, as in `field: value.user`."
-            )
+            return "The records have no key; name a field of the value, as in `field: value.user`."
         return None
     depth = next((n for n in range(start, len(path.steps)) if not values_at(n + 1)), None)
     if depth is None or isinstance(path.steps[depth], Call):

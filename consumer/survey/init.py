@@ -11,25 +11,13 @@ import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any
 
-import numpy as np
 import yaml
 
 from consumer.config.kafka import MSK_PROPERTIES
 from consumer.config.specs import Config, Selection, SketchSpec, StreamSpec
-from consumer.fields import (
-    Call,
-    Composite,
-    Each,
-    Field,
-    FieldPath,
-    First,
-    Step,
-    paths_of,
-    with_steps,
-)
+from consumer.fields import Call, Each, Field, FieldPath, First, Step, paths_of, with_steps
 from consumer.formats.catalog import FORMATS
 from consumer.masking import words_of
 from consumer.records import Batch, ColumnBatch, PickedBatch
@@ -37,7 +25,7 @@ from consumer.settings.fields import field_text
 from consumer.settings.nodes import is_private
 from consumer.survey.encoding import Encoding, detect, encoding_advice
 from consumer.survey.hints import KCAT_ADVICE, is_kcat_dump
-from consumer.survey.init_picks import Chooser, Pick, unused
+from consumer.survey.init_picks import Chooser, unused
 from consumer.survey.profile import SAMPLE_BYTES, SAMPLE_RECORDS, SIZE, Kind, Profile, Sample
 from consumer.survey.text_logs import UNNAMED, layout_of
 from consumer.types.cardinality import Cardinality
@@ -144,11 +132,15 @@ class _TopicGroup:
 
     def profiles(self, config: Config) -> list[Profile]:
         """Returns a profile of each field that has values in the group's topics."""
-        sample = Sample(self.decoding.stream(), config, _one_sample(list(self.batches.values())))
+        batches = self.batches.values()  # an even part of each makes one sample
+        step = min(len(batches), sum(map(len, batches)) // (SAMPLE_RECORDS // 4) + 1)
+        parts = (PickedBatch(batch, range(0, len(batch), step)) for batch in batches)
+        sample = Sample(self.decoding.stream(), config, ColumnBatch.joining(*parts))
         table = sample.table(sample.fields)
-        scales = dict(_decimal_scales(table.column(self.decoding.value).objects[:1]))
+        first = next(filter(None, table.column(self.decoding.value).objects), None)
+        scales = dict(_decimal_scales([first]))
         profiles = []
-        for path in _merging_changes(sample.fields):
+        for path in dict.fromkeys(_merging_changes(sample.fields)):
             profile = Profile(path, table.column(path))
             if steps := _reading_steps(profile, scales.get(profile.name)):
                 readable = with_steps(path, *steps)
@@ -217,12 +209,6 @@ def _keep_pattern(pattern: str, groups: Sequence[_TopicGroup]) -> None:
         owner.batches |= {topic: group.batches.pop(topic) for group, topic in others}
 
 
-def _one_sample(batches: Sequence[Batch]) -> Batch:
-    """Returns an even part of each batch, so that together they make one sample."""
-    step = min(len(batches), sum(map(len, batches)) // (SAMPLE_RECORDS // 4) + 1)
-    return _joined([PickedBatch(batch, range(0, len(batch), step)) for batch in batches])
-
-
 def first_records(batches: Iterable[Batch]) -> Batch:
     """Returns as many records from the start of a file as a sample holds."""
     parts: list[Batch] = []
@@ -232,26 +218,18 @@ def first_records(batches: Iterable[Batch]) -> Batch:
         records, size = records - len(batch), size - sum(map(len, filter(None, batch.values)))
         if min(records, size) <= 0:
             break
-    return _joined(parts)
+    return ColumnBatch.joining(*parts)
 
 
-def _joined(parts: Sequence[Batch]) -> Batch:
-    keys, values, headers, topics, partitions = (
-        list(chain.from_iterable(getattr(part, name) for part in parts))
-        for name in ("keys", "values", "headers", "topics", "partitions")
-    )
-    times = np.fromiter(chain.from_iterable(part.timestamps for part in parts), np.int64)
-    return ColumnBatch(keys, values, headers, topics, partitions, times)
+def _merging_changes(paths: Sequence[FieldPath]) -> Iterator[Field]:
+    """Yields the fields of a sample, with a Debezium change as the columns of its row.
 
-
-def _merging_changes(paths: Sequence[FieldPath]) -> list[Field]:
-    """Returns the fields of a sample, with those of a Debezium change as columns of its row."""
-    starts = [path.until(-1) for path in paths if path.steps[-1:] == ("op",)]
-    return list(dict.fromkeys(_change_fields(paths, starts[0]))) if starts else list(paths)
-
-
-def _change_fields(paths: Sequence[FieldPath], start: FieldPath) -> Iterator[Field]:
-    """Yields each column `after` the change or else `before` it, and no field of the source."""
+    Each column is taken `after` the change or else `before` it, and the source is left out.
+    """
+    start = next((path.until(-1) for path in paths if path.steps[-1:] == ("op",)), None)
+    if start is None:
+        yield from paths
+        return
     at = len(start.steps)
     rests = [path.steps[at:] if path.until(at) == start else () for path in paths]
     is_envelope = any(rest[:1] and rest[0] in _ROW_IMAGES for rest in rests)
@@ -270,37 +248,25 @@ _HEAD = """\
 # `sketchwatch check -c FILE` tells what each sketch guarantees and costs."""
 
 
-@dataclass
-class Draft:
-    """A draft is the lines of a configuration file, and what to know before running it."""
-
-    lines: list[str]
-    notes: list[str]
-
-
-def draft(batches: Mapping[str, Batch], config: Config) -> Draft:
-    """Drafts a file from a sample of each topic, and the connection in `config`."""
+def draft(batches: Mapping[str, Batch], config: Config) -> tuple[str, list[str]]:
+    """Returns a file for these samples and the connection in `config`, and notes for the user."""
     notes: list[str] = []
     streams: list[str] = []
     names: set[str] = set()
     redacts = False
     for group in _grouped(batches, config):
         names.add(name := unused(group.name, names))
-        profiles = group.profiles(config)
-        chooser = Chooser(profiles, by_topic=len(group.batches) > 1 or bool(group.patterns))
-        if not group.has_records:
-            chooser.add_generic("top_keys", "Which record keys are hot?", "frequency", "key")
-            chooser.add_generic("distinct_keys", "How many record keys?", "cardinality", "key")
-        chooser.choose()
-        redacts |= any("redact" in pick.settings for pick in chooser.picks)
-        others = [each for each in profiles if each.field not in chooser.used]
+        by_topic = len(group.batches) > 1 or bool(group.patterns)
+        chooser = Chooser(group.profiles(config), by_topic=by_topic)
+        chooser.choose(has_records=group.has_records)
+        redacts |= any("redact" in pick.settings for pick in chooser.picks.values())
         notes += (f"{name}: {note}" for note in _notes(group))
-        streams += ["", f"  {_yaml(name)}:", *_indented(4, _stream(group, chooser.picks, others))]
+        streams += ["", f"  {_yaml(name)}:", *(f"    {line}" for line in _stream(group, chooser))]
     variables: list[str] = []
     lines = [_HEAD, *_connection(config, variables), *(_secret() if redacts else ())]
     if variables:
         notes.append(f"The file has no credentials. Before you run it, set {', '.join(variables)}.")
-    return Draft([*lines, "streams:", *streams[1:]], notes)
+    return "\n".join([*lines, "streams:", *streams[1:]]), notes
 
 
 def _connection(config: Config, variables: list[str]) -> Iterator[str]:
@@ -340,7 +306,7 @@ def _notes(group: _TopicGroup) -> tuple[str, ...]:
     return group.decoding.notes
 
 
-def _stream(group: _TopicGroup, picks: list[Pick], others: list[Profile]) -> Iterator[str]:
+def _stream(group: _TopicGroup, chooser: Chooser) -> Iterator[str]:
     """Yields a stream's settings and sketches, and a comment on the fields that none uses."""
     for note in _notes(group):
         yield from _comment(note)
@@ -349,9 +315,9 @@ def _stream(group: _TopicGroup, picks: list[Pick], others: list[Profile]) -> Ite
     yield from (f"{name}: {_yaml(text)}" for name, text in group.decoding.settings)
     yield "windows: [1m, 5m, 1h]"
     yield "sketches:"
-    for pick in picks:
-        yield from _indented(2, _sketch(pick))
-    if others:
+    for name, (reason, settings) in chooser.picks.items():
+        yield from (f"  {line}" for line in (*_comment(reason), *_sketch(name, settings)))
+    if others := chooser.others:
         yield "# Other fields:"
         yield from (f"#   {_described(each)}" for each in others[:_LISTED])
     if others[_LISTED:]:
@@ -366,15 +332,11 @@ def _list(setting: str, items: Sequence[str]) -> list[str]:
     )
 
 
-def _sketch(pick: Pick) -> Iterator[str]:
-    """Yields a sketch's reason and its settings, on one line if they fit."""
-    yield from _comment(pick.reason)
-    line = f"{_yaml(pick.name)}: {_yaml(pick.settings)}"
-    if len(line) <= _WIDTH - 6:
-        yield line
-    else:
-        yield f"{_yaml(pick.name)}:"
-        yield from (f"  {name}: {_yaml(value)}" for name, value in pick.settings.items())
+def _sketch(name: str, settings: dict[str, Any]) -> list[str]:
+    """Returns a sketch's settings, on one line if they fit."""
+    if len(line := f"{_yaml(name)}: {_yaml(settings)}") <= _WIDTH - 6:
+        return [line]
+    return [f"{_yaml(name)}:", *(f"  {each}: {_yaml(value)}" for each, value in settings.items())]
 
 
 def _described(profile: Profile) -> str:
@@ -387,10 +349,6 @@ def _described(profile: Profile) -> str:
 
 def _comment(text: str) -> list[str]:
     return textwrap.wrap(text, _WIDTH - 6, initial_indent="# ", subsequent_indent="# ")
-
-
-def _indented(width: int, lines: Iterator[str]) -> Iterator[str]:
-    return (" " * width + line for line in lines)
 
 
 def _yaml(value: Any) -> str:
@@ -406,12 +364,10 @@ def _plain(value: Any) -> Any:
     match value:
         case FieldPath():
             return field_text(value)
-        case Composite(parts):
-            return list(map(_plain, parts))
         case First(choices):
-            return {"first": list(map(_plain, choices))}
+            return {"first": _plain(choices)}
         case tuple():
-            return list(value)
+            return list(map(_plain, value))
         case dict():
             return {_plain(name): _plain(each) for name, each in value.items()}
     return value

@@ -6,26 +6,15 @@ is worth counting even if one of its values always leads.
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import count
-from typing import Any
+from collections.abc import Container, Sequence
+from itertools import chain, count
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from consumer.columns.steps import apply
 from consumer.config.values import label_name
-from consumer.fields import (
-    Call,
-    Composite,
-    Field,
-    FieldPath,
-    First,
-    encloses,
-    paths_of,
-    scope_of,
-    with_steps,
-)
+from consumer.fields import Call, Field, FieldPath, First, encloses, paths_of, scope_of, with_steps
 from consumer.masking import PASSWORD_NAME, words_of
 from consumer.survey.profile import AMOUNT, DURATION, ENTITY, FEW, SIZE, Kind, Profile, ending_in
 from consumer.survey.text_logs import UNNAMED
@@ -35,6 +24,7 @@ _MOST_ACTORS = 4
 _ENOUGH_KEYS = 3
 """Fields that are not known to name an actor are counted only until there are this many keys."""
 _LEAST_KEYS = 10
+_LEAST_RESENDS = 3
 _MOST_ROUTES = 100
 _RATIO_EPSILON = 0.001  # a tenth of the default's memory, and still exact for 1,000 keys
 
@@ -43,6 +33,7 @@ _EVENT_ID = re.compile(
 )
 _ANY_ID = re.compile(r"(?:id|key|ref|reference|number|no)$")
 _OF_ONE_TRACE = re.compile(r"(?:trace|parent|parent_span|correlation)_?id$")
+_ATTEMPT = re.compile("attempt|retr[yi]|redeliver|resen[dt]")
 _DESTINATION = re.compile(r"^(?:s|d)_|dst|dest|server|upstream|target|backend|local|resp|host")
 _PORT = ending_in("(?:d|dst|dest|destination|resp)_?(?:port|p)")
 _ROUTE = ending_in(
@@ -65,21 +56,20 @@ _ROUTE_STEP = Call("route")
 _WITHOUT_NUMBERS = Call("replace", (r"[\w-]*\d[\w-]*", "N"))
 
 
-@dataclass(frozen=True)
-class Pick:
+class Pick(NamedTuple):
     """A pick is one drafted sketch. Its settings are as in a file, with fields for their text."""
 
-    name: str
     reason: str
     settings: dict[str, Any]
 
 
 class Chooser:
-    """A chooser fills `picks` from the profiles of a stream's fields, and notes those `used`."""
+    """A chooser fills `picks` from the profiles of a stream's fields, by the sketches' names."""
 
     def __init__(self, profiles: Sequence[Profile], *, by_topic: bool) -> None:
-        self.picks: list[Pick] = []
-        self.used: set[Field] = set()
+        self.picks: dict[str, Pick] = {}
+        self.others = list(profiles)
+        """These are the fields that no pick uses."""
         self._by = {"topic": FieldPath("topic")} if by_topic else {}
         self._private = [each for each in profiles if each.is_private]
         common = [each for each in profiles if each.present >= _OFTEN and not _may_be_secret(each)]
@@ -88,8 +78,11 @@ class Chooser:
         self._twins = [each for each in self._fields if self._is_record_key(each)]
         self._is_change = any(isinstance(each.field, First) for each in profiles)
 
-    def choose(self) -> None:
+    def choose(self, *, has_records: bool) -> None:
         """Picks the sketches, those that alerts need most first."""
+        if not has_records:
+            self._add_generic("top_keys", "Which record keys are hot?", "frequency", "key")
+            self._add_generic("distinct_keys", "How many record keys?", "cardinality", "key")
         keys, route = self._keys(), self._route()
         self._count_record_keys()
         for key in keys:
@@ -108,13 +101,13 @@ class Chooser:
         if not (keys or route or outcome):
             self._count_messages()
         if not self.picks:
-            self.add_generic("sizes", "How large are the records?", "quantile", "size")
-        self.add_generic("partitions", "Is the load even?", "frequency", "partition")
+            self._add_generic("sizes", "How large are the records?", "quantile", "size")
+        self._add_generic("partitions", "Is the load even?", "frequency", "partition")
 
-    def add_generic(self, name: str, reason: str, type: str, field: str) -> None:
+    def _add_generic(self, name: str, reason: str, type: str, field: str) -> None:
         """Picks a sketch of something that Kafka knows of any record."""
         by = {"by": "topic"} if self._by else {}
-        self.picks.append(Pick(name, reason, {"type": type, "field": field, **by}))
+        self.picks[name] = Pick(reason, {"type": type, "field": field, **by})
 
     def _keys(self) -> list[Profile]:
         """Returns the fields that say who or what the records are about, the best first."""
@@ -133,7 +126,7 @@ class Chooser:
         for other in (*clients[1:], *self._of_kind(Kind.ID), *self._of_kind(Kind.CATEGORY)):
             is_fit = other.distinct >= _LEAST_KEYS and not other.is_named(*_NO_KEYS)
             is_new = other not in keys and not any(_go_together(other, key) for key in keys)
-            if is_fit and is_new and len(keys) < _ENOUGH_KEYS:
+            if is_fit and is_new and len(keys) < _ENOUGH_KEYS and not self._is_resent(other):
                 keys.append(other)
         return keys
 
@@ -158,7 +151,29 @@ class Chooser:
         if any(map(_is_actor, self._twins)):
             return True
         is_event_id = not self._is_change and any(each.is_named(_EVENT_ID) for each in self._twins)
-        return not is_event_id and not any(map(_never_repeats, self._key_parts))
+        is_resent = any(map(self._is_resent, self._twins or self._key_parts))
+        return not (is_event_id or is_resent or any(map(_never_repeats, self._key_parts)))
+
+    def _is_resent(self, id: Profile) -> bool:
+        """Tells whether a field's values repeat only where a whole record was sent again.
+
+        Such a record may have a new time and attempt, and is otherwise like the first.
+        """
+        total, scope = id.counts.total(), scope_of([id.field])
+        is_rare = total / 2 < id.distinct <= total - _LEAST_RESENDS and id.most < _LEAST_KEYS
+        if self._is_change or not is_rare:
+            return False
+        has_evidence = False
+        for other in self._fields:
+            if other is id or _root(other) != "value" or scope_of([other.field]) != scope:
+                continue
+            pairs = zip(id.column.keyed.objects, other.column.keyed.objects, strict=True)
+            changes = len({pair for pair in pairs if pair[0] is not None}) - id.distinct
+            if changes <= (1 - _NEARLY_ALL) * (total - id.distinct):
+                has_evidence |= other.most < total / 2
+            elif other.kind is not Kind.TIME and not other.is_named(_ATTEMPT):
+                return False
+        return has_evidence
 
     def _count_record_keys(self) -> None:
         """Picks a top list of the record keys, named after the actor that they stand for."""
@@ -167,7 +182,7 @@ class Chooser:
             same = f" They are the same as {self._twins[0].name}." if self._twins else ""
             reason = f"Which record keys are hot? Each one lands on a single partition.{same}"
             self._add_for_record_key(f"top_{name}", reason, "frequency")
-            self.used.update(each.field for each in self._twins)
+            self._use(*self._twins)
 
     def _count_distinct(self, keys: Sequence[Profile]) -> None:
         """Picks distinct counts of the record key, and of the first other key with many values."""
@@ -218,7 +233,7 @@ class Chooser:
                 reason = f"Which {key.name} has the highest share of errors in {status.name}?"
                 when = {next(paths_of(status.field)): test}
                 self._add("errors", reason, "ratio", key, when=when, epsilon=_RATIO_EPSILON)
-                self.used.add(status.field)
+                self._use(status)
                 return status
         return None
 
@@ -241,7 +256,7 @@ class Chooser:
         group = rate if rate and rate.distinct <= FEW and _may_group(rate, size) else None
         name = f"{size.name}_by_{keys[0].name}"
         self._add(name, reason, "frequency", keys[0], group, weight=size.field)
-        self.used.add(size.field)
+        self._use(size)
 
     def _measure(self, route: Profile | None) -> None:
         """Picks the quantiles of the most telling number, by route if there are not too many."""
@@ -276,8 +291,9 @@ class Chooser:
         ]
         named = (p for p in ids if p.is_named(_EVENT_ID) and p.distinct > p.counts.total() / 2)
         unique = (each for each in ids if each.is_named(_ANY_ID) and _never_repeats(each))
+        resent = filter(self._is_resent, sorted(ids, key=lambda each: not each.is_named(_ANY_ID)))
         reason = "What share of records comes twice? Their {} looks unique."
-        if id := next(named, None) or next(unique, None):
+        if id := next(chain(named, resent, unique), None):
             self._add("duplicates", reason.format(id.name), "duplicates", id, missing=None)
         elif self._key_parts and not self._lists_record_keys():
             self._add_for_record_key("duplicates", reason.format("key"), "duplicates")
@@ -295,11 +311,11 @@ class Chooser:
     def _add_for_record_key(self, name: str, reason: str, type: str) -> None:
         """Picks a sketch of the record key, with all of its parts."""
         parts = self._key_parts
-        field = Composite(tuple(each.field for each in parts)) if parts[1:] else parts[0].field
+        field = tuple(each.field for each in parts) if parts[1:] else parts[0].field
         rarest = min(parts, key=lambda each: each.present)
         is_private = any(map(self._is_private, parts + self._twins))
         self._add(name, reason, type, rarest, field=field, redact=is_private)
-        self.used.update(each.field for each in parts)
+        self._use(*parts)
 
     def _add(
         self,
@@ -317,8 +333,11 @@ class Chooser:
             settings.setdefault("missing", "count" if key.present < _ALWAYS else None)
             settings.setdefault("redact", self._is_private(key))
         given = {setting: value for setting, value in settings.items() if value}
-        self.picks.append(Pick(unused(name, {pick.name for pick in self.picks}), reason, given))
-        self.used.update(each.field for each in (key, group) if each)
+        self.picks[unused(name, self.picks)] = Pick(reason, given)
+        self._use(key, group)
+
+    def _use(self, *fields: Profile | None) -> None:
+        self.others = [each for each in self.others if each not in fields]
 
     def _of_kind(self, *kinds: Kind) -> list[Profile]:
         return [each for each in self._fields if each.kind in kinds]
@@ -332,7 +351,7 @@ class Chooser:
         return field.is_private or any(2 * values > field.distinct for values in shared)
 
 
-def unused(name: str, taken: set[str]) -> str:
+def unused(name: str, taken: Container[str]) -> str:
     """Returns the name, with a number after it if it is taken."""
     numbered = (f"{name}_{number}" if number > 1 else name for number in count(1))
     return next(each for each in numbered if each not in taken)

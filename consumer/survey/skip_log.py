@@ -7,9 +7,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -54,13 +52,6 @@ _Case = tuple[str, Skip] | None
 """A case is a sketch and why it skipped records, or None for records counted at their arrival."""
 
 
-class _Example(NamedTuple):
-    """An example is the batch that has had the most records of one case."""
-
-    records: int
-    batch: Batch
-
-
 class SkipWatch:
     """A watch counts what the sketches of a stream skip, and gives each hint once."""
 
@@ -68,22 +59,19 @@ class SkipWatch:
         self._stream = extractor.stream
         self._extractor = extractor
         self._advisor = Advisor(extractor)
-        self._said: set[object] = set()
+        self._settled: set[object] = set()
+        """These cases, labels and hints have been reported, or are known to need no report."""
         self._topics: set[str] = set()
         self._examined_ever: Counter[str] = Counter()
         self._counts_ever: Counter[_Case] = Counter()
-        self._empty_labels = {
-            (sketch.name, at): (label, field)
-            for sketch in self._stream.sketches
-            for at, (label, field) in enumerate(sketch.selection.by)
-        }
         self._start_review_period()
 
     def _start_review_period(self) -> None:
         self._records = 0
         self._examined: Counter[str] = Counter()
         self._counts: Counter[_Case] = Counter()
-        self._examples: dict[_Case, _Example] = {}
+        self._examples: dict[_Case, tuple[int, Batch]] = {}
+        """This has the most records of each case that one batch has had, and that batch."""
         self._topic_samples: list[Batch] = []
         self._unlabelled: dict[tuple[str, int], Batch] = {}
 
@@ -93,23 +81,24 @@ class SkipWatch:
         `untimed` is the number of records that were counted at their arrival.
         """
         self._records += extracted.records
-        for name in extracted.rows:
+        for name, rows in extracted.rows.items():
             self._examined[name] += extracted.records - extracted.skips[name, Skip.BACKFILL]
-        for case, count in (*extracted.skips.items(), (None, untimed)):
-            self._counts[case] += count
-            if case not in self._said and count > self._examples.get(case, (0,))[0]:
-                self._examples[case] = _Example(count, batch)
-        for name, at in list(self._empty_labels):
-            if rows := extracted.rows.get(name):
-                if pc.all(pc.equal(rows.by[at], NONE.encode())).as_py():
+            for at, labels in enumerate(rows.by if rows else ()):
+                if (name, at) in self._settled:
+                    continue
+                if pc.all(pc.equal(labels, NONE.encode())).as_py():
                     self._unlabelled[name, at] = batch
                 else:
-                    del self._empty_labels[name, at]
+                    self._settled.add((name, at))
+        for case, count in (*extracted.skips.items(), (None, untimed)):
+            self._counts[case] += count
+            if case not in self._settled and count > self._examples.get(case, (0,))[0]:
+                self._examples[case] = count, batch
         if not self._topics or self._reads_several_topics:
             room = _MAX_TOPIC_SAMPLES - len(self._topic_samples)
             for topic in sorted(set(batch.topics) - self._topics)[:room]:
                 self._topics.add(topic)
-                self._topic_samples.append(_sample(batch, range(len(batch)), topic))
+                self._topic_samples.append(_sample(batch, topic=topic))
 
     def review(self) -> None:
         """Logs the hints that the records since the last review call for."""
@@ -117,7 +106,7 @@ class SkipWatch:
             for finding in self.findings(final=False):
                 log.warning("%s", finding)
 
-    def findings(self, *, final: bool) -> Iterator[str]:
+    def findings(self, *, final: bool) -> list[str]:
         """Returns the new hints. `final` says that no more records will come."""
         self._examined_ever += self._examined
         self._counts_ever += self._counts
@@ -125,16 +114,18 @@ class SkipWatch:
         for sketch in self._stream.sketches:
             found += self._skip_hints(sketch, final=final)
         if None in self._examples and self._counts[None] >= _UNTIMED_HINT_SHARE * self._records:
-            found.append(self._untimed_hint(self._examples[None].batch))
+            found.append(self._untimed_hint(self._examples[None][1]))
         for sample in self._topic_samples:
             found += self._misreading_hints(sample, found)
-        found += self._empty_label_hints(final=final)
+        for sketch in self._stream.sketches:
+            if final or self._examined_ever[sketch.name] >= _ENOUGH_TO_SAY_NEVER:
+                found += self._empty_label_hints(sketch)
         self._start_review_period()
-        return iter(found)
+        return found
 
     def too_old(self, batch: Batch) -> str:
         """Returns the hint for a topic whose records are all older than every window."""
-        sample = _sample(batch, range(len(batch)))
+        sample = _sample(batch)
         advice = _safely(self._advisor.times, sample) or "If they are new, check `time`."
         return f"All records{self._of_topic(sample)} are older than every window. {advice}"
 
@@ -160,14 +151,12 @@ class SkipWatch:
             case, count = (name, reason), self._counts[name, reason]
             if case not in self._examples or not self._is_suspicious(name, reason, final=final):
                 continue
-            self._said.add(case)
-            batch = self._examples[case].batch
+            self._settled.add(case)
+            _, batch = self._examples[case]
             skipped = self._skipped_records(name, reason, batch)
-            sample = _sample(batch, skipped or range(len(batch)))
+            sample = _sample(batch, skipped)
             subject = "No record" if count >= examined else "None of those"
-            advice = _safely(
-                partial(self._advisor.cause, sketch.selection, reason, subject), sample
-            )
+            advice = _safely(self._advisor.cause, sketch.selection, reason, subject, sample)
             if advice or final or reason is not Skip.FILTERED:
                 yield (
                     f"{self._stream.name}/{name} skipped {count:,} of {examined:,} records "
@@ -191,7 +180,7 @@ class SkipWatch:
         # A record that `where` refused has matched the pattern.
         has_matched = reason is Skip.NO_MATCH and self._counts_ever[sketch, Skip.FILTERED] > 0
         if examined > refused or has_matched:
-            self._said.add((sketch, reason))  # so that no more examples are kept
+            self._settled.add((sketch, reason))  # so that no more examples are kept
             return False
         return final or reason is Skip.FILTERED or examined >= _ENOUGH_TO_SAY_NEVER
 
@@ -206,8 +195,8 @@ class SkipWatch:
         return []
 
     def _untimed_hint(self, batch: Batch) -> str:
-        self._said.add(None)
-        sample = _sample(batch, range(len(batch)))
+        self._settled.add(None)
+        sample = _sample(batch)
         advice = _safely(self._advisor.times, sample) or (
             "Check the clocks here and at the producers, and the stream's `time`. For a layout "
             'of its own, add a step such as `| time("%d.%m.%Y %H:%M", "Europe/Berlin")`.'
@@ -223,24 +212,22 @@ class SkipWatch:
         hints = []
         with suppress(SketchwatchError):
             for hint in self._advisor.misreadings(sample):
-                if hint not in self._said and not any(hint in each for each in earlier):
-                    self._said.add(hint)
+                if hint not in self._settled and not any(hint in each for each in earlier):
+                    self._settled.add(hint)
                     hints.append(
                         f"{self._stream.name}{self._of_topic(sample, ', records')}: {hint}"
                     )
         return hints
 
-    def _empty_label_hints(self, *, final: bool) -> Iterator[str]:
+    def _empty_label_hints(self, sketch: SketchSpec) -> Iterator[str]:
         """Yields a hint for each `by` field that no counted record has had."""
-        for (name, at), batch in self._unlabelled.items():
-            has_enough = final or self._examined_ever[name] >= _ENOUGH_TO_SAY_NEVER
-            if has_enough and (name, at) in self._empty_labels:
-                label, field = self._empty_labels.pop((name, at))
-                sample = _sample(batch, range(len(batch)))
-                advice = _safely(partial(self._advisor.absence, [field]), sample)
+        for at, (label, field) in enumerate(sketch.selection.by):
+            if (case := (sketch.name, at)) in self._unlabelled and case not in self._settled:
+                self._settled.add(case)
+                advice = _safely(self._advisor.absence, [field], _sample(self._unlabelled[case]))
                 yield (
-                    f"{self._stream.name}/{name} has only the group {NONE} for the label {label}. "
-                    f"{advice or f'No counted record has {field_text(field)}.'}"
+                    f"{self._stream.name}/{sketch.name} has only the group {NONE} for the label "
+                    f"{label}. {advice or f'No counted record has {field_text(field)}.'}"
                 )
 
 
@@ -273,12 +260,12 @@ class Tally:
     def hints(self) -> list[str]:
         """Returns the hints about the records since the last call, judged by themselves."""
         watch, self.watch = self.watch, SkipWatch(self.extractor)
-        return list(watch.findings(final=True))
+        return watch.findings(final=True)
 
 
-def _sample(batch: Batch, indexes: Sequence[int], topic: str | None = None) -> Batch:
-    """Copies a few of these records, all of one topic, which by default is the commonest."""
-    topics = batch.topics
+def _sample(batch: Batch, indexes: Sequence[int] = (), topic: str | None = None) -> Batch:
+    """Copies a few of these records, or of all. They have one topic, by default the commonest."""
+    topics, indexes = batch.topics, indexes or range(len(batch))
     topic = topic or Counter(topics[at] for at in indexes).most_common(1)[0][0]
     chosen, room = [], _SAMPLE_BYTES
     for index in islice((at for at in indexes if topics[at] == topic), _SAMPLE_RECORDS):
@@ -286,10 +273,7 @@ def _sample(batch: Batch, indexes: Sequence[int], topic: str | None = None) -> B
         room -= len(batch.values[index] or b"")
         if room < 0:
             break
-    some = PickedBatch(batch, chosen)
-    return ColumnBatch(
-        some.keys, some.values, some.headers, some.topics, some.partitions, some.timestamps
-    )
+    return ColumnBatch.joining(PickedBatch(batch, chosen))
 
 
 def _place_of(batch: Batch, indexes: Sequence[int], topic: str) -> str:
@@ -300,9 +284,9 @@ def _place_of(batch: Batch, indexes: Sequence[int], topic: str) -> str:
     return f" One is in partition {batch.partitions[index]} of {topic}, at offset {offset}."
 
 
-def _safely(advise: Callable[[Batch], str | None], sample: Batch) -> str | None:
+def _safely(advise: Callable[..., str | None], *arguments: object) -> str | None:
     """Returns the advice, or None in place of waiting for the Schema Registry."""
     try:
-        return advise(sample)
+        return advise(*arguments)
     except SketchwatchError:
         return None

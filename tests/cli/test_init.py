@@ -223,7 +223,9 @@ def test_a_decimal_is_no_key(drafted, sketchwatch, has_schema):
     schema = {"fields": [{"field": "after", "fields": [decimal]}]} if has_schema else {}
     fees = (base64.b64encode((1000 + n % 101 * 10).to_bytes(2)).decode() for n in range(RECORDS))
     changes = ({"before": None, "after": {"netFee": fee}, "op": "c"} for fee in fees)
-    text, leaders = drafted(json.dumps({"schema": schema, "payload": each}) for each in changes)
+    values = [json.dumps({"schema": schema, "payload": each}) for each in changes]
+    tombstones = [{"key": None}] * 3  # the first records have no schema to read
+    text, leaders = drafted([*tombstones, *values], may_skip=["tombstone"])
     assert not leaders
     if has_schema:
         assert medians(sketchwatch) == [pytest.approx(1.5, rel=0.02)]
@@ -273,6 +275,40 @@ def test_an_id_of_one_event_gets_duplicates_and_no_top_list(drafted):
     text, leaders = drafted({"key": id, "value": "{}"} for id in ids)
     assert not leaders
     assert sketches(text)["duplicates"]["field"] == "key"
+
+
+def payments(name, resent):
+    """Some are sent again, with a later time and the number of the attempt."""
+    rng, sent = random.Random(1), []
+    for n, shop in enumerate(skewed("s")):
+        if sent and rng.random() < resent:
+            yield rng.choice(sent) | {"ts": 10**12 + n, "attempt": 2}
+        else:
+            sent.append({name: f"p{n}", "shop": shop, "amount": n % 83})
+            yield sent[-1] | {"ts": 10**12 + n, "attempt": 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "resent", "is_key"),
+    [("payment_ref", 0.15, False), ("txn", 0.04, False), ("delivery_id", 0.3, True)],
+)
+def test_an_id_that_is_sent_again_gets_duplicates_and_no_top_list(drafted, name, resent, is_key):
+    text, leaders = drafted(
+        {"key": each[name] if is_key else None, "value": json.dumps(each)}
+        for each in payments(name, resent)
+    )
+    assert sketches(text)["duplicates"]["field"] == f"value.{name}"
+    assert set(leaders) == {"top_shop"}
+
+
+@pytest.mark.parametrize("others", [lambda n: {}, lambda n: {"quantity": n % 7}])
+def test_a_key_of_many_values_is_not_taken_for_an_id_that_is_sent_again(drafted, others):
+    skus = enumerate(random.Random(1).choices(range(3 * RECORDS), k=RECORDS))
+    text, leaders = drafted(
+        json.dumps({"sku_id": f"k{sku}", "ts": 10**12 + n, **others(n)}) for n, sku in skus
+    )
+    assert "top_sku_id" in leaders
+    assert "duplicates" not in sketches(text)
 
 
 def test_a_pattern_over_unlike_topics_goes_to_most_of_them(sketchwatch, memory):

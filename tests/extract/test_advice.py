@@ -82,6 +82,7 @@ def test_a_hint_gives_the_line_to_write(value, said):
         (b"\0\0\0\0\1" + JSON, "set `key_format: json`"),
         (b"ann" + (1_700_000_000_000).to_bytes(8), "write `key | bytes(0, -8)`"),
         (b"\3\0" + bytes(16) + b"\6ann", "as `key_schema`, and write `key | bytes(18)`"),
+        (b"\3\0" + b"\xee" * 16 + b"\1\n\3ann", "write `key | bytes(19)`"),
         (b"\xff\xfe\xfd", "set `key_format: hex`"),
     ],
 )
@@ -119,6 +120,10 @@ def test_times_in_another_layout(written, said):
     extractor = extractor_of({"it": {"field": "topic"}}, time="value.t")
     [hint] = hints(extractor, batch_of([{"t": written}]), untimed=1)
     assert said in hint
+
+
+def test_the_step_that_failed_is_not_offered_as_the_remedy():
+    assert "write" not in advice({"field": "value.n | decimal"}, {"n": {"scale": 2, "value": "?"}})
 
 
 def numbers(values):
