@@ -6,7 +6,7 @@ The loop gives each stored checkpoint to a `SnapshotBuilder`, and puts what that
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, partial
 from typing import Any
@@ -19,12 +19,13 @@ from consumer.query.panes import PaneStore
 from consumer.query.window import BackfillProgress, Span, WindowResult
 from consumer.runtime import MINUTE, SECOND, Clock, StartOverError, steady_clock
 from consumer.state.checkpoint import (
-    Backfill,
     CheckpointIndex,
     GapReason,
     Part,
     Partition,
+    PartitionProgress,
     StreamCheckpoint,
+    offsets_left,
 )
 from consumer.types.base import Output
 from consumer.windows.completeness import Completeness
@@ -115,10 +116,13 @@ class SnapshotBuilder:
         learning: list[Learning] = []
         for stream, stored in self._started():
             completeness = Completeness(stream, self._index, self._intact_since)
+            backfill = backfill_progress(completeness.progress.values(), now)
             for sketch in stream.sketches:
                 sketch.check_panes(self._index)
                 store = self._stores[sketch.id]
-                read = partial(_window, stream, store, completeness, masker, stored.watermark, now)
+                read = partial(
+                    _window, stream, store, completeness, masker, stored.watermark, backfill
+                )
                 with store.refreshing():
                     windows += map(read, sketch.layout.windows_at(stored.watermark))
                 memory[stream.spec.name, sketch.spec.name] = store.nbytes
@@ -158,7 +162,7 @@ def _window(
     completeness: Completeness,
     masker: Masker,
     watermark: int,
-    now: int,
+    backfill: BackfillProgress | None,
     window: WindowPanes,
 ) -> WindowResult:
     """Merges the panes of one window, and finds the time range and the gaps that it reports."""
@@ -176,7 +180,7 @@ def _window(
         whole_until=min([watermark, *(b.progress - lateness for b in coverage.backfills.values())]),
         gaps=tuple(sorted(coverage.gaps)),
         known=coverage.known or pane.oldest <= pane.newest,
-        backfill=backfill_progress(coverage.backfills.values(), now),
+        backfill=backfill if coverage.backfills else None,
         late_share=coverage.late_share,
         delay=completeness.delay,
         partitions=completeness.topics,
@@ -191,16 +195,17 @@ def _window(
     )
 
 
-def backfill_progress(backfills: Iterable[Backfill], now: int) -> BackfillProgress | None:
-    """Returns how far these backfills have come together, or None if nothing remains."""
-    backfills = list(backfills)
-    remaining, size = sum(b.remaining for b in backfills), sum(b.size for b in backfills)
+def backfill_progress(
+    partitions: Collection[PartitionProgress], now: int
+) -> BackfillProgress | None:
+    """Returns how far a stream's backfill has come in all, or None if nothing remains."""
+    remaining = sum(offsets_left(each.backfills) for each in partitions)
     if not remaining:
         return None
-    elapsed = now - min(b.began for b in backfills)
-    has_rate = size > remaining and elapsed >= SECOND
-    time_left = elapsed * remaining // (size - remaining) if has_rate else None
-    return BackfillProgress(remaining, 1 - remaining / size, time_left)
+    read = sum(each.backfilled for each in partitions)
+    elapsed = now - min(backfill.began for each in partitions for backfill in each.backfills)
+    time_left = elapsed * remaining // read if read and elapsed >= SECOND else None
+    return BackfillProgress(remaining, read / (read + remaining), time_left)
 
 
 _Labels = tuple[tuple[str, str], ...]

@@ -21,11 +21,12 @@ from consumer.config.specs import Config
 from consumer.kafka.interface import Fetched, GroupMember, Kafka, RebalanceListener
 from consumer.kafka.metadata import ClusterMetadata, MetadataPoller
 from consumer.query.snapshot import IngestMetrics, backfill_progress
+from consumer.query.window import BackfillProgress
 from consumer.runtime import CLOCK_SLACK, SECOND, Clocks, Timer, UnavailableError
 from consumer.service.fetcher import Fetcher
 from consumer.service.partitions import PartitionManager
 from consumer.service.task import StreamTask
-from consumer.state.checkpoint import Checkpoint, CheckpointIndex, Partition
+from consumer.state.checkpoint import Checkpoint, CheckpointIndex, Partition, partitions_of
 from consumer.state.cleanup import Cleaner
 from consumer.state.store import Store
 from consumer.windows.plan import StreamPlan
@@ -247,7 +248,7 @@ class StreamProcessor:
         if not self.is_ready:
             self._commit_timer.set(_TICK)
         self._update_gauges(metadata)
-        if self._report_timer.is_due:
+        if self._report_timer.is_due and result is _CommitResult.STORED:
             self._report_timer.set(_REPORT_EVERY)
             self._report_backfills()
 
@@ -289,6 +290,7 @@ class StreamProcessor:
             return _CommitResult.POSTPONED
         if partitions.were_replaced(topics):
             return self._abort()
+        backfilled = self._end_backfills()
         checkpoint = Checkpoint(partitions=partitions.checkpoints(topics, began))
         for task in self._tasks:
             task.fill(checkpoint, began, seal=seal)
@@ -302,6 +304,8 @@ class StreamProcessor:
             return self._abort()
         self._has_aborted = False
         self._note_stored(checkpoint, began)
+        for task in backfilled:
+            log.info("Stream %s is backfilled.", task.plan.spec.name)
         if has_purged:
             self._store.scrub()
         return _CommitResult.STORED
@@ -327,14 +331,31 @@ class StreamProcessor:
         self._unstored = IngestMetrics()
         return _CommitResult.ABORTED
 
+    def _backfill_of(self, task: StreamTask) -> BackfillProgress | None:
+        """Returns the progress of a stream's backfill, with what other replicas have stored."""
+        plan, stored = task.plan, task.watermarks.stored
+        others = [
+            self._index.progress(plan.id, partition)
+            for partition in partitions_of(stored.topics if stored else {})
+            if partition not in task.feeds and plan.spec.reads(partition.topic)
+        ]
+        own = map(task.progress, task.watermarks.partitions)
+        return backfill_progress([*own, *filter(None, others)], self._now())
+
+    def _end_backfills(self) -> list[StreamTask]:
+        """Returns the tasks whose backfill has just ended, and resets their count for the next."""
+        ended = [t for t in self._tasks if t.feeds.backfilled.total() and not self._backfill_of(t)]
+        for task in ended:
+            task.feeds.backfilled.clear()
+        return ended
+
     def _report_backfills(self) -> None:
         for task in self._tasks:
-            backfills = (b for p in task.watermarks.partitions for b in task.feeds.backfills(p))
-            if progress := backfill_progress(backfills, self._now()):
+            if progress := self._backfill_of(task):
                 left = ""
                 if progress.time_left is not None:
                     left = f", about {progress.time_left // SECOND:,} s"
                 log.info(
-                    "Backfilling stream %s: %.0f%% done, %s offsets%s to go.",
+                    "Backfilling stream %s: %d%% done, %s offsets%s to go.",
                     *(task.plan.spec.name, 100 * progress.done, f"{progress.remaining:,}", left),
                 )

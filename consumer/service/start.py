@@ -261,7 +261,8 @@ class _FeedPlacer:
         feed = self._without_deleted(replace(stored.feed, idle_since=None))
         if stored.is_outdated:
             feed = self._without_outdated(feed, stored.rings)
-        taken_over = (replace(b, size=b.remaining, began=self._bounds.time) for b in feed.backfills)
+        pause = max(self._bounds.time - stored.reached, 0)
+        taken_over = (replace(b, began=b.began + pause) for b in feed.backfills)
         feed = replace(feed, backfills=tuple(taken_over))
         if stored.is_outdated or self._is_left_behind(stored):
             level = replace(feed, offset=max(feed.offset, self._end))

@@ -43,6 +43,7 @@ from consumer.state.checkpoint import (
     Partition,
     PartitionProgress,
     Rings,
+    offsets_left,
 )
 from consumer.state.identity import sketch_checkpoint
 from consumer.survey.skip_log import SkipWatch
@@ -213,6 +214,7 @@ class StreamTask:
         self, partition: Partition, progress: PartitionProgress, has_fast_clock: bool = False
     ) -> None:
         self.feeds.assign(partition, progress.feeds)
+        self.feeds.backfilled[partition] = progress.backfilled
         self.watermarks.partitions[partition] = PartitionWatermark(
             progress.watermark, progress.arrivals, has_fast_clock
         )
@@ -223,8 +225,9 @@ class StreamTask:
 
     def progress(self, partition: Partition) -> PartitionProgress:
         """Returns what a checkpoint stores of how far this partition has fed the stream."""
-        own = self.watermarks.partitions[partition]
-        return PartitionProgress(own.time, self.feeds.of(partition), own.arrivals)
+        own, feeds = self.watermarks.partitions[partition], self.feeds
+        backfilled = feeds.backfilled[partition]
+        return PartitionProgress(own.time, feeds.of(partition), own.arrivals, backfilled)
 
     def note_loss(
         self, partition: Partition, reason: GapReason, offsets: range, stamp: int, now: int
@@ -428,6 +431,8 @@ class Feeds:
         self._active: dict[Partition, list[Feed]] = {}
         self._idle: dict[Partition, list[Feed]] = {}
         """The feeds of rings that the file no longer has. They are only carried along."""
+        self.backfilled: Counter[Partition] = Counter()
+        """The offsets that have been read of the stream's present backfill."""
         self._ring_ids = cache(_ring_ids)
 
     def __contains__(self, partition: Partition) -> bool:
@@ -441,7 +446,7 @@ class Feeds:
         self._idle[partition] = [feed for feed in feeds if feed.idle_since is not None]
 
     def revoke(self, partition: Partition) -> None:
-        del self._active[partition], self._idle[partition]
+        del self._active[partition], self._idle[partition], self.backfilled[partition]
 
     def backfills(self, partition: Partition) -> Iterator[Backfill]:
         return (backfill for feed in self._active[partition] for backfill in feed.backfills)
@@ -476,6 +481,7 @@ class Feeds:
         """Notes that all of the poll's records before these offsets have been counted."""
         for partition, offset in reached.items():
             feeds, start = self._active.get(partition, []), fetched.starts[partition].offset
+            left = offsets_left(self.backfills(partition)) if feeds and fetched.is_backfill else 0
             for number, feed in enumerate(feeds):
                 if fetched.is_backfill:
                     moved = (
@@ -486,6 +492,8 @@ class Feeds:
                     feeds[number] = replace(feed, backfills=unfinished)
                 elif start <= feed.offset < offset:
                     feeds[number] = replace(feed, offset=offset)
+            if left:
+                self.backfilled[partition] += left - offsets_left(self.backfills(partition))
 
     def observe_backfill(self, partition: Partition, offset: int, times: Times) -> None:
         """Notes how far in time the backfills that hold this offset have come."""

@@ -3,7 +3,7 @@
 These structures are the stored format: see docs/architecture.md before changing one.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from enum import IntEnum, StrEnum
 from functools import lru_cache
 from typing import NamedTuple
@@ -91,12 +91,22 @@ class Backfill(Struct, frozen=True, array_like=True):
     progress: int
     """The time that reading has reached."""
     size: int
+    """The number of offsets that it began with."""
     began: int
-    """Its size and the time when its present reader took it over."""
+    """When reading it began, moved forward by any time in which nobody read it."""
 
     @property
     def remaining(self) -> int:
         return self.stop - self.offset
+
+
+def offsets_left(backfills: Iterable[Backfill]) -> int:
+    """Returns the offsets that one partition's backfills have left. Shared ones are read once."""
+    total = reached = 0
+    for backfill in sorted(backfills, key=lambda each: each.offset):
+        total += max(backfill.stop - max(backfill.offset, reached), 0)
+        reached = max(reached, backfill.stop)
+    return total
 
 
 Rings = tuple[tuple[str, tuple[str, ...]], ...]
@@ -144,10 +154,16 @@ class PartitionProgress(Struct, frozen=True, omit_defaults=True):
     watermark: int
     feeds: tuple[Feed, ...]
     arrivals: Arrivals | None = None
+    backfilled: int = 0
+    """The number of offsets that backfills have read since the stream last had none under way."""
 
     @property
     def is_idle(self) -> bool:
         return all(feed.idle_since is not None for feed in self.feeds)
+
+    @property
+    def backfills(self) -> list[Backfill]:
+        return [each for feed in self.feeds if feed.idle_since is None for each in feed.backfills]
 
 
 class PartitionCheckpoint(Struct, frozen=True, omit_defaults=True):

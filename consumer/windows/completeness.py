@@ -82,12 +82,12 @@ class Completeness:
         self._stored = index.streams[stream.id]
         self.topics = {t: n for t, n in self._stored.topics.items() if stream.spec.reads(t)}
         self._partitions = partitions_of(self.topics)
-        self._progress = {
+        self.progress = {
             partition: progress
             for partition in self._partitions
             if (progress := index.progress(stream.id, partition))
         }
-        active = [progress for progress in self._progress.values() if not progress.is_idle]
+        active = [progress for progress in self.progress.values() if not progress.is_idle]
         slowest = min((progress.watermark for progress in active), default=NEVER)
         self._missing_everywhere = [
             _Missing(GapReason.STATE_EXPIRED, until=intact_since),
@@ -170,7 +170,7 @@ class Completeness:
         """
         former = defaultdict(list)
         for partition, stored in self._index.partitions.items():
-            if partition not in self._progress:
+            if partition not in self.progress:
                 feeds = [feed for progress in stored.streams.values() for feed in progress.feeds]
                 last_read = max((each.watermark for each in stored.streams.values()), default=0)
                 for sketch in {sketch for feed in feeds for sketch, _ in feed.rings}:
@@ -180,7 +180,7 @@ class Completeness:
     def _feeds_by_ring(self) -> defaultdict[RingId, Counter[_FeedState]]:
         """Returns how many partitions feed each ring in each state."""
         by_rings: defaultdict[Rings, Counter[_FeedState]] = defaultdict(Counter)
-        for partition, progress in self._progress.items():
+        for partition, progress in self.progress.items():
             log_gap = self._index.partitions[partition].gap
             for feed in progress.feeds:
                 backfills = tuple((partition, backfill) for backfill in feed.backfills)
