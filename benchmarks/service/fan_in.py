@@ -1,58 +1,97 @@
-"""What each further ingesting replica costs the state topic, and a serving replica."""
+"""What many ingesting replicas cost, with config/cluster.yaml reading every record of 300 topics."""
 
 import time
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import mean
 
 import numpy as np
-import pyarrow as pa
 import yaml
+from confluent_kafka import Producer
 
-from benchmarks.service.report import print_table
-from benchmarks.service.traffic import Traffic
-from benchmarks.service.workloads import NARROW
-from consumer.config.load import load_text
-from consumer.query.snapshot import SnapshotBuilder
-from consumer.records import Rows
-from consumer.state.checkpoint import Checkpoint, CheckpointIndex, StreamCheckpoint
-from consumer.windows.plan import plan_streams
-from consumer.windows.writer import PartWriter
+from benchmarks.service import usage
+from benchmarks.service.answers import WrongAnswerError
+from benchmarks.service.datasets import create_topics
+from benchmarks.service.lab import note, open_lab
+from benchmarks.service.report import megabytes, print_table
+from benchmarks.service.watching import ticks, window_lag
+from tests.support.rig.service import Service
+from tests.support.rig.waiting import wait_for
 
-_INTERVAL, _CHECKPOINTS, _RECORDS = 5000, 24, 50_000
-_START = 1_800_000_000_700
+_EXAMPLE = Path(__file__).parents[2] / "config/cluster.yaml"
+_TOPICS, _PARTITIONS, _KEYS = 300, 3, 50_000
+_RATE = 9000
+"""This gives each partition more keys between two checkpoints than its sketch can name."""
+_SETTLE_SECONDS, _SECONDS = 45, 90
 
 
 def fan_in(replicas: int) -> None:
-    """No broker: the narrow workload's checkpoints go straight to a view. Sketches are full."""
-    stream = {"windows": ["1m", "5m", "1h"], "sketches": NARROW}
-    text = yaml.safe_dump({"streams": {"web": stream}})
-    config = load_text(text, needs_kafka=False)
-    [plan] = plan_streams(config, seed=1)
-    requests = list(Traffic(_RECORDS).requests())
-    columns = {"clients": "ip", "users": "user"}
-    rows = {
-        name: Rows(pa.array([r[field] for r in requests], pa.binary()))
-        for name, field in columns.items()
-    }
-    writers = [PartWriter(sketch, _INTERVAL) for _ in range(replicas) for sketch in plan.sketches]
-    index = CheckpointIndex()
-    view, written, spent = SnapshotBuilder([plan], index, 0, config), 0, 0.0
-    for number in range(_CHECKPOINTS):
-        began = _START + number * _INTERVAL
-        times, now = (
-            np.linspace(began, began + _INTERVAL, _RECORDS, dtype=np.int64),
-            began + _INTERVAL,
-        )
-        checkpoint = Checkpoint(streams={plan.id: StreamCheckpoint(now, {})})
-        for writer in writers:
-            writer.buffer.add(rows[writer.plan.spec.name], times, began, {})
-            writer.fill(checkpoint, now, seal=False)
-        written += sum(len(part.data) for part in checkpoint.parts)
-        before = time.process_time()
-        index.apply(checkpoint)
-        view.add(checkpoint.parts)
-        view.build(now)
-        spent += time.process_time() - before
-    seconds = _CHECKPOINTS * _INTERVAL / 1000 * replicas
+    with open_lab() as lab, ExitStack() as stack:
+        topics = create_topics(lab.broker, _TOPICS, _PARTITIONS)
+        config = yaml.safe_load(_EXAMPLE.read_text())
+        config["kafka"] = {"bootstrap.servers": lab.broker.bootstrap}
+        config["state"]["topic"] = "_state"
+        del config["streams"]["cluster"]["sample"]
+        note(f"Starting {replicas} replicas.")
+        *ingesting, serving = everyone = [
+            Service(config, lab.folder, "--role", role)
+            for role in ["ingest"] * replicas + ["serve"]
+        ]
+        for service in everyone:
+            stack.callback(service.kill)
+            service.start(wait=False)
+        for service in everyone:
+            service.wait_until_ready(timeout=300)
+        producer = Producer({"bootstrap.servers": lab.broker.bootstrap, "linger.ms": 1000})
+
+        def stored() -> float:
+            name = "sketchwatch_checkpoint_written_bytes_total"
+            return sum(each.scrape().value(name) or 0 for each in ingesting)
+
+        sent = _produce(producer, topics, _SETTLE_SECONDS)
+        note("Measuring.")
+        cpu_before = [usage.cpu_seconds(each.pid) for each in everyone]
+        bytes_before, began = stored(), time.monotonic()
+        sent += _produce(producer, topics, _SECONDS)
+        written, seconds = stored() - bytes_before, time.monotonic() - began
+        lag = window_lag(serving)
+        cores = [
+            (usage.cpu_seconds(each.pid) - before) / seconds
+            for each, before in zip(everyone, cpu_before, strict=True)
+        ]
+        _check_volumes(serving, sent)
+        memory = [usage.peak_memory(each.pid) for each in everyone]
+    print(f"{replicas} ingesting replicas at {_RATE:,} records a second. Every volume was exact.\n")
     print_table(
-        ("replicas", "state written by each", "a serving core, for each"),
-        [(str(replicas), f"{written / seconds / 1000:.0f} kB/s", f"{spent / seconds:.2%}")],
+        ("measure", "measured"),
+        [
+            ("a core, for each ingesting replica", f"{mean(cores[:-1]):.1%}"),
+            ("peak memory of an ingesting replica", megabytes(max(memory[:-1]))),
+            ("panes written to the state topic, by all", f"{written / seconds / 1000:.0f} kB/s"),
+            ("a core, for the serving replica", f"{cores[-1]:.1%}"),
+            ("peak memory of the serving replica", megabytes(memory[-1])),
+            ("window lag at the end", f"{lag:.0f} s"),
+        ],
     )
+
+
+def _produce(producer: Producer, topics: list[str], seconds: int) -> Counter[str]:
+    """Sends evenly spread keys for this long, and returns each topic's number of records."""
+    random, each = np.random.default_rng(seconds), _RATE // len(topics)
+    for _ in ticks(seconds, 1):
+        for topic in topics:
+            for key in random.integers(_KEYS, size=each).tolist():
+                producer.produce(topic, b"{}", f"customer-{key}")
+        producer.flush()
+    return Counter(dict.fromkeys(topics, each * seconds))
+
+
+def _check_volumes(serving: Service, sent: Counter[str]) -> None:
+    def volumes() -> Counter[str]:
+        results = serving.json("/api/v1/results?sketch=keys")["results"]
+        return Counter({each["labels"]["topic"]: each["volume"] for each in results})
+
+    wait_for(lambda: volumes().total() >= sent.total(), timeout=120, interval=2)
+    if volumes() != sent:
+        raise WrongAnswerError("a topic's volume is not the number of its records")
