@@ -41,7 +41,7 @@ def _reading() -> list[timeseries.Panel]:
         ),
         graph(
             "Consumer lag",
-            "Offsets between the checkpoint and the end, for the copy that is furthest behind.",
+            "Offsets between the checkpoint and the end, for the instance that is furthest behind.",
             "sum without (partition)"
             " (max without (instance, pod) (sketchwatch_consumer_lag_records))",
             legend="{{topic}}",
@@ -64,8 +64,8 @@ def _reading() -> list[timeseries.Panel]:
             "{{stream}}",
         ),
         graph(
-            "Window lag by copy",
-            "How far behind now each copy's windows are.",
+            "Window lag by instance",
+            "How far behind now each instance's windows are.",
             f"max by (stream, instance) ({LAG})",
             "s",
             "{{stream}} on {{instance}}",

@@ -2,11 +2,11 @@
 
 import ast
 import inspect
+from itertools import pairwise
 from pathlib import Path
 
 from consumer.keys import label_of
 from consumer.records import Skip
-from consumer.state.checkpoint import GapReason
 from consumer.web import catalog
 from consumer.web.catalog import TAKEN_LABELS
 
@@ -37,7 +37,8 @@ def metrics(declared, labels="labels"):
 def reasons(kind):
     """Each member's text is the docstring that follows it."""
     [declaration] = ast.parse(inspect.getsource(kind)).body
-    texts = [" ".join(node.value.value.split()) for node in declaration.body[1::2]]
+    after = [text for node, text in pairwise(declaration.body) if isinstance(node, ast.Assign)]
+    texts = [" ".join(node.value.value.split()) for node in after]
     rows = [(f"`{reason}`", text) for reason, text in zip(kind, texts, strict=True)]
     return table(("reason", "meaning"), rows)
 
@@ -53,8 +54,8 @@ def page():
 request. Names that end in `_total` are counters; the rest are gauges. A scrape shows only
 checkpointed state and changes nothing. [Security](security.md#http) covers TLS and tokens.
 
-Every copy of the service exports the whole answer. With more than one, start queries from
-`max without (instance, pod) (...)`, because `sum` would count each copy.
+[Scraping](scraping.md) has the lines for Prometheus, and says how to query
+[several instances](scraping.md#several-instances).
 
 ## Sketches
 
@@ -74,11 +75,9 @@ lag grows, so an alert of your own should also look at `sketchwatch_window_stale
 
 {metrics(catalog.OF_WINDOWS, "more labels")}
 
-An incomplete window's figures, and their bounds, are those of the records that it did get. If its
-gaps cover all of it, it exports only these gauges. The [runbook](runbook.md#gaps) has the remedy
-for each reason.
-
-{reasons(GapReason)}
+An incomplete window's values, and their bounds, are those of the records that it did get. If its
+gaps cover all of it, it exports only these gauges. The [runbook](runbook.md#gaps) has the cause
+and the remedy for each reason.
 
 ## Alerts
 
