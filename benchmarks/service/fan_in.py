@@ -1,4 +1,4 @@
-"""What many ingesting replicas cost, with config/cluster.yaml reading every record of 300 topics."""
+"""What many replicas cost, when config/cluster.yaml reads every record of 300 topics."""
 
 import time
 from collections import Counter
