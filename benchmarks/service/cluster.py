@@ -59,6 +59,7 @@ def print_costs(lab: Lab, cluster: Cluster) -> None:
     """Prints what each way costs from its start until it has the answer for all the records."""
     ways: dict[str, Callable[[Lab, Cluster], tuple[float, int]]] = {
         "sketchwatch, every record": partial(run_service, sample=None),
+        "the same, fetching 4 MiB at once": partial(run_service, sample=None, fetch=4 * 2**20),
         "Kafka Streams, no windows": run_streams,
         "sketchwatch, `sample: 20000`": partial(run_service, sample=20_000),
         "`sketchwatch top`": run_top,
@@ -89,11 +90,14 @@ def print_costs(lab: Lab, cluster: Cluster) -> None:
     )
 
 
-def run_service(lab: Lab, cluster: Cluster, sample: int | None) -> tuple[float, int]:
+def run_service(
+    lab: Lab, cluster: Cluster, sample: int | None, fetch: int = 0
+) -> tuple[float, int]:
     """Runs config/cluster.yaml with a window that holds all, and returns CPU time and memory."""
     stream = _stream() | {"windows": ["15m"], "sample": sample}
+    client = {"bootstrap.servers": cluster.bootstrap, "group.id": uuid.uuid4().hex}
     config = {
-        "kafka": {"bootstrap.servers": cluster.bootstrap, "group.id": uuid.uuid4().hex},
+        "kafka": client | ({"fetch.max.bytes": fetch} if fetch else {}),
         "state": _example()["state"] | {"path": f"state-{uuid.uuid4().hex}"},
         "streams": {"cluster": {name: value for name, value in stream.items() if value}},
     }
