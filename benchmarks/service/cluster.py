@@ -94,7 +94,7 @@ def run_service(
     lab: Lab, cluster: Cluster, sample: int | None, fetch: int = 0
 ) -> tuple[float, int]:
     """Runs config/cluster.yaml with a window that holds all, and returns CPU time and memory."""
-    stream = _stream() | {"windows": ["15m"], "sample": sample}
+    stream = _stream() | {"topics": ["^topic-"], "windows": ["15m"], "sample": sample}
     client = {"bootstrap.servers": cluster.bootstrap, "group.id": uuid.uuid4().hex}
     config = {
         "kafka": client | ({"fetch.max.bytes": fetch} if fetch else {}),
