@@ -36,6 +36,7 @@ from consumer.kafka.interface import Visit
 from consumer.kafka.reader import RecentRecords
 from consumer.kafka.sampler import visit_at
 from consumer.keys import label_of
+from consumer.query.window import imbalance, topic_rank
 from consumer.runtime import SECOND, UsageError
 from consumer.state.checkpoint import Partition
 from consumer.types.base import confidence_bounds
@@ -48,7 +49,6 @@ _MOST_VISITS, _MOST_VISITS_OF_A_PASS = 5000, 300
 # For each pass: how many of the worst topics it visits, its share of the budget that is left, and
 # the fewest visits that it makes to each.
 _PASSES = ((None, 0, 1), (None, 0.5, 0), (16, 0.4, 4), (8, 1, 4))
-_FEW_RECORDS = 1000
 
 
 class _Row(NamedTuple):
@@ -67,11 +67,6 @@ class _Row(NamedTuple):
     share_upper_bound: float
     visits: int
     """It is 0 if every record was read."""
-
-    @property
-    def imbalance(self) -> float:
-        """Returns the skew on a scale from 0, for even partitions, to 1, for all in one."""
-        return max(self.skew - 1, 0) / max(self.partitions - 1, 1)
 
 
 class _Survey:
@@ -103,7 +98,9 @@ class _Survey:
             # Kafka sends entire batches, so what a visit costs shows only once some are made.
             fetched, made = reader.visitor.fetched_records - before, sum(self._visits.values())
             affordable = min(made * left / max(fetched, 1), _MOST_VISITS) - made
-            rows = sorted(self.rows(), key=lambda row: -max(row.share, row.imbalance))
+            rows = sorted(
+                self.rows(), key=lambda row: -max(row.share, imbalance(row.skew, row.partitions))
+            )
             topics = [row.topic for row in rows if row.topic in large][:worst]
             each = max(min(round(affordable * share / len(topics)), _MOST_VISITS_OF_A_PASS), least)
             self._visits.update(dict.fromkeys(topics, each))
@@ -118,7 +115,7 @@ class _Survey:
         }
         rows = [self._row(topic, results) for topic in sorted(self._ranges)]
         return sorted(
-            rows, key=lambda r: (r.records < _FEW_RECORDS, -max(r.share_lower_bound, r.imbalance))
+            rows, key=lambda r: topic_rank(r.records, r.share_lower_bound, r.skew, r.partitions)
         )
 
     def _record_bytes(self, reader: RecentRecords) -> float:
@@ -198,7 +195,7 @@ def _table(rows: Sequence[_Row]) -> Table:
 def _explain_command(row: _Row, source: Source, flags: Sequence[str]) -> str:
     """Returns the command that explains a row's key, or its busiest partition if that is worse."""
     subject = ["--partition", str(row.busiest_partition)]
-    if row.key is not None and row.share_lower_bound * 4 > row.imbalance:
+    if row.key is not None and row.share_lower_bound * 4 > imbalance(row.skew, row.partitions):
         subject = ["--key", row.key]
     return shlex.join(
         ["sketchwatch", "explain", *replace(source, topics=(row.topic,)).flags, *subject, *flags]

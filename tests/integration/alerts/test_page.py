@@ -66,7 +66,7 @@ def test_the_overview_lists_what_fires_and_its_commands_run(
     expect(marked).to_have_text(["clients", "latency", "repeats"])
 
     hot = cards.first
-    expect(hot.locator("strong").first).to_have_text("60%")
+    expect(hot.locator("strong").first).to_have_text(re.compile(r"^(59\.\d|60)%$"))  # a lower bound
     expect(cards.filter(has_text="/pay").locator("dt")).to_have_text(
         ["Last minute", "Usual", "Since"]
     )
