@@ -41,6 +41,7 @@ _HELP = {
     multiple=True,
     help="Default: all.",
 )
+@click.option("--commit", "commits", multiple=True, help="Also time sketchwatch at this commit.")
 @click.option("--records", type=click.IntRange(10_000), default=3_000_000)
 @click.option("--repeats", type=click.IntRange(1), default=3)
 @click.pass_context
@@ -48,17 +49,20 @@ def main(
     context: click.Context,
     rows: tuple[str, ...],
     contenders: tuple[str, ...],
+    commits: tuple[str, ...],
     records: int,
     repeats: int,
 ) -> None:
     """Measure the service. With no command: its throughput, beside its peers."""
     if context.invoked_subcommand:
         return
-    names = throughput.select(rows or throughput.ROWS, contenders or throughput.CONTENDERS)
-    if not names:
+    entries = throughput.select(
+        rows or throughput.ROWS, contenders or throughput.CONTENDERS, commits
+    )
+    if not entries:
         raise click.UsageError("None of these contenders runs in these rows.")
     with open_lab() as lab:
-        timings = throughput.measure(lab, names, records, repeats)
+        timings = throughput.measure(lab, entries, records, repeats)
     print_hardware()
     print(f"{records:,} records, medians of {repeats}. Every answer was right.\n")
     throughput.print_results(timings)

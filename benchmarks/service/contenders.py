@@ -16,8 +16,20 @@ from benchmarks.service import usage
 from benchmarks.service.answers import answer_of, check
 from benchmarks.service.datasets import Dataset
 from benchmarks.service.lab import Lab
-from benchmarks.service.processes import PACKAGE, SCRAPE_SECONDS, Program, TimedService, last_marks
-from benchmarks.service.toolchains import protobuf_classes, python_for, streams_class_path
+from benchmarks.service.processes import (
+    PACKAGE,
+    SCRAPE_SECONDS,
+    PinnedService,
+    Program,
+    last_marks,
+    on_one_core,
+)
+from benchmarks.service.toolchains import (
+    checkout_of,
+    protobuf_classes,
+    python_for,
+    streams_class_path,
+)
 from benchmarks.service.workloads import Sketches, configuration
 from consumer.kafka.consumer import fetch_settings
 from tests.support.rig.process import Process
@@ -74,7 +86,7 @@ def run_peer(lab: Lab, dataset: Dataset, program: str, loop: str, sketches: Sket
         "sketches": sketches,
         "generated": str(protobuf_classes()) if loop == "protobuf" else None,
     }
-    with Program(lab.folder, [*_launcher(program), json.dumps(job)]) as peer:
+    with Program(lab.folder, on_one_core([*_launcher(program), json.dumps(job)])) as peer:
         began = time.monotonic()
         while "answer" not in (marks := last_marks(peer)):
             _pause(peer, began)
@@ -83,12 +95,19 @@ def run_peer(lab: Lab, dataset: Dataset, program: str, loop: str, sketches: Sket
         return _timing(dataset, marks, tail, usage.peak_memory(peer.pid))
 
 
-def run_service(lab: Lab, dataset: Dataset, workload: Workload, *, replica: bool = False) -> Timing:
+def run_service(
+    lab: Lab,
+    dataset: Dataset,
+    workload: Workload,
+    *,
+    replica: bool = False,
+    commit: str | None = None,
+) -> Timing:
     """The wait for the last checkpoint is left out, and the CPU time of that wait is added."""
     config = workload.configuration(lab, dataset, replica=replica)
     job = {"watch": "reading", "topics": dataset.topics, "records": dataset.count}
     job["end"] = dataset.end
-    service = TimedService(config, lab.folder, job).start(wait=False)
+    service = PinnedService(config, lab.folder, job, checkout_of(commit)).start(wait=False)
     try:
         began = scraped = time.monotonic()
         while "finish" not in (marks := last_marks(service)):
@@ -113,7 +132,7 @@ def run_service(lab: Lab, dataset: Dataset, workload: Workload, *, replica: bool
         service.kill()
 
 
-def run_scan(lab: Lab, dataset: Dataset, workload: Workload) -> Timing:
+def run_scan(lab: Lab, dataset: Dataset, workload: Workload, commit: str | None = None) -> Timing:
     """Less the time of a scan that finds no record, which is start-up."""
     file = lab.folder / "scan.yaml"
     file.write_text(yaml.safe_dump(workload.configuration(lab, dataset)))
@@ -121,7 +140,13 @@ def run_scan(lab: Lab, dataset: Dataset, workload: Workload) -> Timing:
     def scan(*period: str) -> tuple[str, float, float]:
         command = [sys.executable, "-m", "consumer", "scan", "-c", file, "--json", *period]
         wall, cpu = time.monotonic(), _children_cpu_seconds()
-        output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        output = subprocess.run(
+            on_one_core(command),
+            cwd=checkout_of(commit),
+            capture_output=True,
+            text=True,
+            check=True,
+        ).stdout
         return output, time.monotonic() - wall, _children_cpu_seconds() - cpu
 
     _, idle_wall, idle_cpu = scan("--since", "2d", "--until", "1d")
@@ -135,7 +160,7 @@ def _children_cpu_seconds() -> float:
     return used.ru_utime + used.ru_stime
 
 
-def _ask(service: TimedService, top: int) -> float:
+def _ask(service: PinnedService, top: int) -> float:
     began = time.monotonic()
     service.text(f"/api/v1/results?window=1h&top={top}")
     return time.monotonic() - began

@@ -8,7 +8,7 @@ from statistics import median
 
 from benchmarks.service.calls import Calls
 from benchmarks.service.contenders import Timing, Workload, rate, run_peer, run_service
-from benchmarks.service.datasets import Dataset, Shape, load
+from benchmarks.service.datasets import Shape, load
 from benchmarks.service.lab import Lab, note
 from benchmarks.service.report import megabytes, print_table
 from benchmarks.service.traffic import Source, Traffic
@@ -17,6 +17,7 @@ from benchmarks.service.workloads import KEYS, NARROW, SIX, WIDE, Sketches
 CONTENDERS = {
     "bare": "bare loop",
     "datasketches": "msgspec and DataSketches",
+    "plain": "plain pipeline",
     "quix": "Quix Streams, no windows",
     "streams": "Kafka Streams, no windows",
     "streams-stores": "Kafka Streams, windowed stores",
@@ -25,7 +26,7 @@ CONTENDERS = {
 }
 
 Name = tuple[str, str]
-"""A row and a contender."""
+"""A row, and a contender or an earlier commit of sketchwatch."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class Records:
 @dataclass(frozen=True)
 class Entry:
     records: Records
-    run: Callable[[Lab, Dataset], Timing]
+    run: Callable[..., Timing]
+    """It takes the lab and the dataset."""
 
 
 _PLAIN, _CALLS = Records(Traffic, Shape()), Records(Calls, Shape(), 2)
@@ -61,6 +63,7 @@ def _service(records: Records, sketches: Sketches = NARROW, *, replica: bool = F
 def _by_hand(row: str, sketches: Sketches) -> dict[Name, Entry]:
     return {
         (row, "datasketches"): _peer(_PLAIN, "loops", row, sketches),
+        (row, "plain"): _peer(_PLAIN, "plain", row, sketches),
         (row, "quix"): _peer(_PLAIN, "quix", row, sketches),
     }
 
@@ -96,21 +99,31 @@ ENTRIES: dict[Name, Entry] = {
 ROWS = list(dict.fromkeys(row for row, _ in ENTRIES))
 
 
-def select(rows: Collection[str], contenders: Collection[str]) -> list[Name]:
-    return [name for name in ENTRIES if name[0] in rows and name[1] in contenders]
+def select(
+    rows: Collection[str], contenders: Collection[str], commits: Collection[str] = ()
+) -> dict[Name, Entry]:
+    entries = {}
+    for (row, contender), entry in ENTRIES.items():
+        for commit in commits if row in rows and contender == "sketchwatch" else ():
+            entries[row, commit] = Entry(entry.records, functools.partial(entry.run, commit=commit))
+        if row in rows and contender in contenders:
+            entries[row, contender] = entry
+    return entries
 
 
-def measure(lab: Lab, names: list[Name], count: int, repeats: int) -> dict[Name, list[Timing]]:
+def measure(
+    lab: Lab, entries: dict[Name, Entry], count: int, repeats: int
+) -> dict[Name, list[Timing]]:
     datasets = {}
-    for records in dict.fromkeys(ENTRIES[name].records for name in names):
+    for records in dict.fromkeys(entry.records for entry in entries.values()):
         note(f"Loading {count // records.fewer:,} records: {records.shape}.")
         datasets[records] = load(lab.broker, records.source(count // records.fewer), records.shape)
         # Untimed, so that the first contender does not meet a cold broker.
         ENTRIES[_CEILING].run(lab, datasets[records])
     timings = defaultdict(list)
     for repeat in range(1, repeats + 1):
-        for name in names:
-            timing = ENTRIES[name].run(lab, datasets[ENTRIES[name].records])
+        for name, entry in entries.items():
+            timing = entry.run(lab, datasets[entry.records])
             timings[name].append(timing)
             note(f"{repeat}/{repeats} {' '.join(name)}: {rate([timing]):,.0f} a CPU second")
     return timings
@@ -124,7 +137,7 @@ def print_results(timings: dict[Name, list[Timing]]) -> None:
         lines.append(
             (
                 row,
-                CONTENDERS[contender],
+                CONTENDERS.get(contender, f"sketchwatch at {contender}"),
                 f"{median(run.records / run.seconds for run in runs) / 1000:,.0f}",
                 f"{median(rates):,.0f}",
                 f"{min(rates):,.0f}-{max(rates):,.0f}",

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tests.support.rig.jars import kafka_jars
 
+ROOT = Path(__file__).parents[2]
 PROGRAMS = Path(__file__).with_name("programs")
 # Quix Streams pins an older confluent-kafka than the service needs, and chdb is large.
 _PACKAGES = {
@@ -53,6 +54,20 @@ def protobuf_classes() -> Path:
 
     source = PROGRAMS / "request.proto"
     return _cached("protobuf", source.read_text() + grpc_version.VERSION, build)
+
+
+@functools.cache
+def checkout_of(commit: str | None) -> Path:
+    """The folder that holds a commit's files, or this checkout for None."""
+
+    def build(folder: Path) -> None:
+        _run(ROOT, "git", "archive", f"--output={folder / 'files.tar'}", digest)
+        _run(folder, "tar", "-xf", "files.tar")
+
+    if commit is None:
+        return ROOT
+    digest = subprocess.check_output(["git", "rev-parse", commit], cwd=ROOT, text=True).strip()
+    return _cached("commit", digest, build)
 
 
 def _cached(name: str, recipe: str, build: Callable[[Path], None]) -> Path:

@@ -110,6 +110,11 @@ def main(job: dict[str, Any]) -> None:
         "avro": lambda: avro(job),
         "protobuf": lambda: protobuf(job),
     }[job["loop"]]()
+    read(job, _BATCH, step, tallies.figures)
+
+
+def read(job: dict[str, Any], batch: int, step: Step, report: Callable[[], dict[str, Any]]) -> None:
+    """Gives every record to `step`, and then answers with the report."""
     gc.freeze()
     gc.set_threshold(50_000)
     consumer = Consumer(job["client"] | {"enable.auto.commit": False})
@@ -117,12 +122,12 @@ def main(job: dict[str, Any]) -> None:
     consumer.assign([TopicPartition(*place, OFFSET_BEGINNING) for place in places])
     count, wanted = 0, job["records"]
     while count < wanted:
-        messages = consumer.consume(min(_BATCH, wanted - count), _TIMEOUT)
+        messages = consumer.consume(min(batch, wanted - count), _TIMEOUT)
         if messages and not count:
             stopwatch.mark("start")
         step(messages)
         count += len(messages)
-    figures = tallies.figures()
+    figures = report()
     stopwatch.mark("finish")
     stopwatch.answer(records=count * job["lines"], **figures)
 
