@@ -1,9 +1,10 @@
 """Describes the places in a record that a sketch can look at, such as `value.user | lower`."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from enum import Enum
 from typing import Literal
+
+from msgspec import Struct
 
 
 class Each(Enum):
@@ -12,16 +13,14 @@ class Each(Enum):
     ELEMENT = "*"
 
 
-@dataclass(frozen=True)
-class Lookup:
+class Lookup(Struct, frozen=True):
     """This is the step `[key=service.name]`. It takes the first element with such a member."""
 
     member: str
     text: str
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Struct, frozen=True):
     """A call is a step that works on the value, such as `| lower` or `| split(",")`."""
 
     name: str
@@ -32,8 +31,7 @@ Root = Literal["key", "value", "topic", "partition", "size", "header", "delay", 
 Step = str | int | Each | Lookup | Call
 
 
-@dataclass(frozen=True)
-class FieldPath:
+class FieldPath(Struct, frozen=True):
     """A path is a part of the record and the steps into it. A header's name is the first step."""
 
     root: Root
@@ -53,15 +51,13 @@ class FieldPath:
         return [(at, step) for at, step in enumerate(self.steps) if isinstance(step, Call)]
 
 
-@dataclass(frozen=True)
-class Composite:
+class Composite(Struct, frozen=True):
     """A composite is several fields that together make one key."""
 
     parts: tuple["Field", ...]
 
 
-@dataclass(frozen=True)
-class First:
+class First(Struct, frozen=True):
     """This field is the first of its choices that a record has."""
 
     choices: tuple["Field", ...]

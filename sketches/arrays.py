@@ -23,7 +23,8 @@ def chunks(length: int, size: int = _CHUNK) -> Iterator[slice]:
 
 def run_starts(ordered: Array) -> NDArray[np.bool_]:
     """Returns a mask that is true wherever a value differs from the one before it."""
-    starts = np.ones(len(ordered), np.bool_)
+    starts = np.empty(len(ordered), np.bool_)
+    starts[:1] = True
     np.not_equal(ordered[1:], ordered[:-1], out=starts[1:])
     return starts
 

@@ -36,6 +36,7 @@ from sketches.grouped import (
     concatenated,
     reduce_by_group,
     unnamed_rows,
+    weight_by_group,
 )
 from sketches.hashing import Hasher
 from sketches.indexers import HashIndexer
@@ -168,7 +169,7 @@ class Summaries(KeyedArray):
         )
         if new is not None:
             pieces.append((new.keys, new.groups, amounts := new.amounts(), amounts))
-            totals += np.bincount(new.groups, amounts, size)
+            totals += weight_by_group(new.groups, new.weights, size)
         hasher = _PLAIN_HASHER if self.indexer is None else self.indexer.hasher
         tally = _Tally(pieces or [(NO_KEYS, _NO_COUNTS, _NO_COUNTS, _NO_COUNTS)], size, hasher)
         unnamed = unnamed_rows(inputs)

@@ -324,6 +324,13 @@ def reduce_by_group(
     return result
 
 
+def weight_by_group(groups: Array, weights: Array | None, size: int) -> Array:
+    """Returns the weight of each group's rows, or without weights their number."""
+    if size == 1:  # `bincount` is slowest when every row waits for the sum of the one before
+        return np.array([len(groups) if weights is None else weights.sum()], np.float64)
+    return np.bincount(groups, weights, size)
+
+
 def collect_by_group(inputs: Iterable[tuple[Array, Mapping[int, T]]]) -> defaultdict[int, list[T]]:
     """Returns, for each group of a merge's result, the objects that its inputs bring to it.
 

@@ -58,7 +58,7 @@ def first_faults(faults: Faults, *later: Faults) -> Faults:
     return faults
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Column:
     """A column has an entry for each record, or for each element of a list that `[*]` walks."""
 
@@ -96,7 +96,7 @@ class Column:
     def keyed(self) -> "Column":
         """Returns the same entries as keys, in an Arrow binary array."""
         if isinstance(self.values, pa.BinaryArray):
-            return replace(self)
+            return self.derive(self.values, is_text=self.is_text)  # `self` would make a cycle
         keys, too_deep = _keys_of(self.objects)
         if not too_deep:
             return self.derive(keys, is_text=self.is_text)

@@ -187,7 +187,10 @@ def _stored(transform: KeyTransform, column: Column) -> Column:
         networks = networks_of(column, transform.prefix, transform.prefix6)
         keys = pc.coalesce(networks.keys, keys)
         faults.append(networks.faults)
-    lengths = np.asarray(pc.binary_length(keys))
+    # Arrow's own functions take ten times as long for this, having left the CPU cache meanwhile.
+    _, offsets, data = keys.buffers()
+    edges = np.frombuffer(offsets, np.int32)[keys.offset :][: len(keys) + 1]
+    lengths = edges[1:] - edges[:-1]
     long = lengths > MAX_STORED_BYTES
     if any_long := np.count_nonzero(long):
         faults.insert(0, faults_at(lengths > MAX_KEY_BYTES, Skip.TOO_LARGE))
@@ -197,10 +200,8 @@ def _stored(transform: KeyTransform, column: Column) -> Column:
         encoded = keys.filter(long).dictionary_encode()
         shortened = pa.array(list(map(shorten, encoded.dictionary.tolist())), pa.binary())
         keys = pc.replace_with_mask(keys, long, shortened.take(encoded.indices))
-    if np.count_nonzero(lengths == len(NONE)):
-        reads_like_none = pc.equal(keys, _NONE)
-        if reads_like_none.true_count:
-            keys = pc.if_else(reads_like_none, _LITERAL_NONE, keys)
+    if np.count_nonzero(lengths == len(NONE)) and NONE.encode() in data.to_pybytes():
+        keys = pc.if_else(pc.equal(keys, _NONE), _LITERAL_NONE, keys)
     return column.derive(keys, *faults)
 
 
@@ -260,6 +261,15 @@ class Table:
         self._time = time
         self._known = {VALUE: opened.values, opened.field: opened.values} if opened else {}
         self._garbled: dict[FieldPath, Indexes] = {}
+
+    def __del__(self) -> None:
+        """Frees the columns before the documents, so that objects go in the order that they came.
+
+        Freeing them column by column shuffles Python's free lists. The objects of later batches
+        then lie scattered, and each one misses the CPU cache.
+        """
+        while self.computed:
+            self.computed.popitem()
 
     @_once
     def column(self, field: Field) -> Column:

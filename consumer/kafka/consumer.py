@@ -35,8 +35,10 @@ _SHORT_QUEUE, _LONG_QUEUE = 16, 8000
 _LARGE_KEY_BYTES = 4 * 2**10
 _LARGE_RECORD_BYTES = 2**13
 _BUSY_BATCH_BYTES = 2**18
+_BUSY_BATCH_RECORDS = 2000
 
-_BATCH_RECORDS = 2000
+# Each batch has a fixed cost, but the messages of a larger one no longer fit in the CPU cache.
+_BATCH_RECORDS = 4000
 _BATCH_BYTES = 4 * 2**20
 _WEIGH_EVERY = 61
 _REVIEW_PERIOD = 10 * SECOND
@@ -184,7 +186,7 @@ class ConfluentConsumer(Consumer):
                 deadline = 0 if self._for_visits else deadline  # more would lie past the runs
         if key_bytes > _LARGE_KEY_BYTES * len(records):
             self._has_large_keys |= key_bytes >= _BATCH_BYTES // 2  # a stray one does no harm
-        elif size >= _BUSY_BATCH_BYTES or len(records) == _BATCH_RECORDS:
+        elif size >= _BUSY_BATCH_BYTES or len(records) >= _BUSY_BATCH_RECORDS:
             self._is_busy = True
         return records, events
 

@@ -6,6 +6,7 @@ offsets each ring has had, because a new sketch catches up on old records while 
 
 import dataclasses
 import logging
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from functools import cache, lru_cache
@@ -414,13 +415,10 @@ def _records_by_topic(
     is_first = run_starts(times // MINUTE)
     edges = [each.start for each in batch.slices]
     is_first[edges] = True
-    firsts = np.flatnonzero(is_first)
-    topics = pa.array([each.partition.topic for each in batch.slices], pa.large_binary())
-    keys = topics.take(np.searchsorted(edges, firsts, "right") - 1)
-    counts = (
-        np.add.reduceat(weights.scales, firsts) if weights else np.diff(firsts, append=len(times))
-    )
-    return Rows(keys, counts.astype(np.float64)), firsts
+    (firsts,) = is_first.nonzero()
+    topics = [batch.slices[bisect(edges, at) - 1].partition.topic for at in firsts.tolist()]
+    counts = np.add.reduceat(weights.scales if weights else np.ones(len(times)), firsts)
+    return Rows(pa.array(topics, pa.binary()), counts), firsts
 
 
 class Feeds:

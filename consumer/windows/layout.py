@@ -274,7 +274,7 @@ class Layout:
         for horizon, ring_grain in shorter:
             grain = math.gcd(grain, ring_grain)
             grains = grain if oldest >= horizon else np.where(times >= horizon, grain, grains)
-        starts = times - times % grains
+        starts = times // grains * grains  # NumPy divides several times faster than it takes `%`
         for ring in self.rings:
             if ring.widened_at:
                 edges = np.minimum(times - times % ring.first_panes.grain, ring.widened_at)

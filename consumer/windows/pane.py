@@ -21,7 +21,14 @@ from consumer.types.base import Sampling
 from consumer.windows.plan import SketchPlan
 from sketches.arrays import Array, locate, renumbered, run_starts
 from sketches.dictionary import CodedKeys
-from sketches.grouped import KeyedArray, MergeInput, NewRows, SketchArray, reduce_by_group
+from sketches.grouped import (
+    KeyedArray,
+    MergeInput,
+    NewRows,
+    SketchArray,
+    reduce_by_group,
+    weight_by_group,
+)
 from sketches.inputs import key_column
 
 GroupName = tuple[bytes, ...]
@@ -75,7 +82,7 @@ class Pane:
         moments = [(pane.oldest, pane.newest) for pane in panes]
         if rows is not None:
             labels, row_members, count = _distinct(rows.by, len(rows.keys))
-            members.append(_Members(labels, np.bincount(row_members, rows.weights, count)))
+            members.append(_Members(labels, weight_by_group(row_members, rows.weights, count)))
             if rows.times is not None:
                 moments.append((int(rows.times.min()), int(rows.times.max())))
         groups = _Grouping(plan, panes, members)
