@@ -74,10 +74,13 @@ def main(
 )
 @click.option("--records", type=click.IntRange(100_000), default=2_000_000)
 @click.option("--repeats", type=click.IntRange(1), default=3)
-def measure_features(names: tuple[str, ...], records: int, repeats: int) -> None:
+@click.option("--commit", help="Also time `run` at this commit.")
+def measure_features(
+    names: tuple[str, ...], records: int, repeats: int, commit: str | None
+) -> None:
     """Time each feature alone, beside consuming and decoding alone."""
     with open_lab() as lab:
-        results = features.measure(lab, names or list(features.FEATURES), records, repeats)
+        results = features.measure(lab, names or list(features.FEATURES), records, repeats, commit)
     print_hardware()
     print(f"{records:,} calls, medians of {repeats}. Every answer was right.\n")
     features.print_results(results)

@@ -3,6 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from statistics import geometric_mean, median
 from typing import Any
@@ -102,10 +103,12 @@ FEATURES = {
 }
 
 Results = dict[str, dict[str, list[Timing]]]
-"""By feature, the timings of `floor`, `run` and `scan`."""
+"""By feature, the timings of `floor`, `run` and `scan`, and `earlier` of `run` at a commit."""
 
 
-def measure(lab: Lab, names: Collection[str], count: int, repeats: int) -> Results:
+def measure(
+    lab: Lab, names: Collection[str], count: int, repeats: int, commit: str | None
+) -> Results:
     """The floor is timed next to each feature, because a machine's speed drifts."""
     calls, datasets = functools.cache(Calls), {}
     for shape in dict.fromkeys(s for n in names for s in (FEATURES[n].floor, FEATURES[n].shape)):
@@ -120,6 +123,10 @@ def measure(lab: Lab, names: Collection[str], count: int, repeats: int) -> Resul
             timings["run"].append(run_service(lab, dataset, feature.workload))
             timings["floor"].append(run_peer(lab, datasets[feature.floor], "loops", "floor", {}))
             timings["scan"].append(run_scan(lab, dataset, feature.workload))
+            if commit:
+                with suppress(RuntimeError):  # it stops at a feature that it does not have
+                    earlier = run_service(lab, dataset, feature.workload, commit=commit)
+                    timings["earlier"].append(earlier)
             rates = ", ".join(f"{way} {rate(runs[-1:]):,.0f}" for way, runs in timings.items())
             note(f"{repeat}/{repeats} {name}: {rates} a CPU second")
     return results
@@ -130,11 +137,13 @@ def print_results(results: Results) -> None:
         way: {name: rate(runs[way]) / rate(runs["floor"]) for name, runs in results.items()}
         for way in ("run", "scan")
     }
+    gains = {n: rate(t["run"]) / rate(t["earlier"]) for n, t in results.items() if "earlier" in t}
+    ratios |= {"earlier": gains} if gains else {}
     lines = [
         (
             name,
             f"{rate(timings['run']) / 1000:,.0f}",
-            *(f"{ratios[way][name]:.2f}" for way in ratios),
+            *(f"{own[name]:.2f}" if name in own else "" for own in ratios.values()),
             f"{1000 * median(run.api_seconds for run in timings['run']):.0f} ms",
             megabytes(median(run.peak_memory for run in timings["run"])),
         )
@@ -144,4 +153,5 @@ def print_results(results: Results) -> None:
         figures = (f"{figure(ratios[way].values()):.2f}" for way in ratios)
         lines.append((f"**{name}**", "", *figures, "", ""))
     header = ("1,000 records a CPU second", "`run`, of the floor", "`scan`, of the floor")
-    print_table(("feature", *header, "API", "peak memory"), lines)
+    earlier = ["`run`, over the earlier commit"] if gains else []
+    print_table(("feature", *header, *earlier, "API", "peak memory"), lines)
