@@ -47,7 +47,7 @@ def test_from_a_topic_to_a_page_and_its_cause(kafka, supervise, tmp_path):
     (tmp_path / "deploy").symlink_to(ROOT / "deploy")
     (folder := tmp_path / "tutorial").mkdir()
     draft, prometheus = blocks(text, "yaml")
-    (folder / "prometheus.yml").write_text(prometheus)
+    (folder / "prometheus.yml").write_text(prometheus.replace("5s", "1s"))  # to wait less
 
     def run(line, shown=""):
         done = subprocess.run(
