@@ -66,7 +66,7 @@ def check(
     connect: bool,
     sample_size: int,
 ) -> None:
-    """Validate a configuration, and print what each sketch guarantees and costs."""
+    """Validate a configuration, and print its guarantees and costs."""
     start_logging(level="warning")
     config = source.load()
     # These open the schema files and import the extras that the file needs. Neither connects.

@@ -52,7 +52,7 @@ _PARTITIONS = SketchSpec(
 @click.option("--kcat", is_flag=True, help="The files hold the output of `kcat -J`.")
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 def init(source: Source, kcat: bool, paths: tuple[str, ...]) -> None:
-    """Sample topics, and print a configuration that is worth running on them.
+    """Sample topics, and draft a configuration for them.
 
     In place of topics it can sample files, as `scan` reads them.
     """
@@ -120,7 +120,7 @@ def explain(
     until: str | None,
     as_json: bool,
 ) -> None:
-    """Read a time range of the topics once, and tell what one key or partition was doing.
+    """Tell what one key or partition was doing in a time range.
 
     --where also takes a `by` label of the sketch, with its value as the metrics show it.
     """

@@ -369,7 +369,7 @@ def scan(
     paths: tuple[str, ...],
     **question: Any,
 ) -> None:
-    """Sketch files or a time range of topics once, and print the results.
+    """Print the sketches of files, or of a time range of topics.
 
     A file holds lines, CSV or JSON. - is standard input, and .gz is read as it is.
     Either -c FILE or --field says what to count.
