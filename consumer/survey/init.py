@@ -35,7 +35,7 @@ from consumer.types.cardinality import Cardinality
 class _Decoding:
     """A decoding is how a stream has to be set up to read a topic's records."""
 
-    settings: tuple[tuple[str, Any], ...]
+    settings: dict[str, Any]
     """These are the stream's settings that are not at their default."""
     key: FieldPath
     value: FieldPath
@@ -50,7 +50,7 @@ class _Decoding:
             SketchSpec(path.root, Cardinality.from_values({}), Selection(path))
             for path in (self.key, self.value)
         )
-        return StreamSpec("sample", sketches, **dict(self.settings))
+        return StreamSpec("sample", sketches, **self.settings)
 
 
 def _decoding_of(batch: Batch, config: Config) -> _Decoding:
@@ -64,18 +64,13 @@ def _decoding_of(batch: Batch, config: Config) -> _Decoding:
         notes.append(f"The values were not read. {advice}")
         value = None
     key, value = key or Encoding(StreamSpec.key_format), value or Encoding(StreamSpec.format)
-    settings = {
-        "format": value.format,
-        "framing": value.framing,
-        "split": value.split,
-        "key_format": key.format,
-    }
     layout = layout_of(batch.values if value.format == "text" else ())
-    settings |= layout.settings
+    settings = {"format": value.format, "framing": value.framing, "split": value.split}
+    settings |= {"key_format": key.format, **layout.settings}
     if f"{UNNAMED}2" in layout.settings.get("columns", ()):
         notes.append("Name the `columns`, and add sketches of those that are no secret.")
     return _Decoding(
-        tuple((n, text) for n, text in settings.items() if text and text != getattr(StreamSpec, n)),
+        {name: to for name, to in settings.items() if to and to != getattr(StreamSpec, name)},
         FieldPath("key", key.steps),
         FieldPath("value", value.steps),
         tuple(notes),
@@ -312,7 +307,7 @@ def _stream(group: _TopicGroup, chooser: Chooser) -> Iterator[str]:
         yield from _comment(note)
     yield from _list("topics", group.topics)
     yield from _list("exclude_topics", group.excluded)
-    yield from (f"{name}: {_yaml(text)}" for name, text in group.decoding.settings)
+    yield from (f"{name}: {_yaml(text)}" for name, text in group.decoding.settings.items())
     yield "windows: [1m, 5m, 1h]"
     yield "sketches:"
     for name, (reason, settings) in chooser.picks.items():
