@@ -160,8 +160,9 @@ class Chooser:
         Such a record may have a new time and attempt, and is otherwise like the first.
         """
         total, scope = id.counts.total(), scope_of([id.field])
-        is_rare = total / 2 < id.distinct <= total - _LEAST_RESENDS and id.most < _LEAST_KEYS
-        if self._is_change or not is_rare:
+        has_hot_value = id.most > _LEAST_KEYS + total / 50
+        has_some_repeats = total / 2 < id.distinct <= total - _LEAST_RESENDS
+        if self._is_change or has_hot_value or not has_some_repeats:
             return False
         has_evidence = False
         for other in self._fields:

@@ -290,7 +290,7 @@ def payments(name, resent):
 
 @pytest.mark.parametrize(
     ("name", "resent", "is_key"),
-    [("payment_ref", 0.15, False), ("txn", 0.04, False), ("delivery_id", 0.3, True)],
+    [("payment_ref", 0.15, False), ("txn", 0.04, False), ("delivery_id", 0.45, True)],
 )
 def test_an_id_that_is_sent_again_gets_duplicates_and_no_top_list(drafted, name, resent, is_key):
     text, leaders = drafted(
