@@ -8,8 +8,8 @@ from confluent_kafka.admin import AclOperation
 from rich.filesize import decimal
 
 from consumer.cli.check_records import Measured, RecordSample, describe_samples, measure_traffic
-from consumer.cli.logs import printable, start_logging
-from consumer.cli.options import Source, source_options
+from consumer.cli.logs import start_logging
+from consumer.cli.options import Source, say, source_options
 from consumer.config.specs import AlertSpec, Config, Limits, SketchSpec, StreamSpec
 from consumer.extract.extractor import Extractor
 from consumer.fields import FieldPath
@@ -23,7 +23,7 @@ from consumer.service.inspection import backfills, change_lines, has_state, insp
 from consumer.settings.fields import field_text
 from consumer.settings.nodes import did_you_mean
 from consumer.types.base import amount_text
-from consumer.windows.cost import SketchCost, Traffic, sketch_cost
+from consumer.windows.cost import SketchCost, SketchTraffic, sketch_cost
 from consumer.windows.plan import plan_streams
 
 # The interpreter and libraries, the Kafka client's queue, and the records in hand.
@@ -60,11 +60,7 @@ _STATE_TOPIC_NEEDS = {
     help="With --connect: how many recent records of each stream to read.",
 )
 def check(
-    source: Source,
-    rate: int | None,
-    groups: int | None,
-    connect: bool,
-    sample_size: int,
+    source: Source, rate: int | None, groups: int | None, connect: bool, sample_size: int
 ) -> None:
     """Validate a configuration, and print its guarantees and costs."""
     start_logging(level="warning")
@@ -73,7 +69,7 @@ def check(
     kafka = ConfluentKafka(config)
     for stream in config.streams:
         Extractor(stream, config)
-    _say(f"{source.path or 'The configuration'} is valid.")
+    say(f"{source.path or 'The configuration'} is valid.")
     if connect:
         _try_cluster(config, kafka, sample_size, rate, groups)
         return
@@ -90,11 +86,10 @@ def _compare_with_state(config: Config, kafka: ConfluentKafka, *, connect: bool)
             stored = inspect(config, kafka, clocks)
             lines = list(change_lines(stored.streams, stored.index))
             lines += backfills(config, kafka, clocks, stored) if connect else []
-            _say(
-                "", f"Compared with the state in {stored.place}:", *(f"  {line}" for line in lines)
-            )
+            say("", f"Compared with the state in {stored.place}:")
+            say(*(f"  {line}" for line in lines))
     except SketchwatchError as error:
-        _say("", f"The file was not compared with the stored state. {error}")
+        say("", f"The file was not compared with the stored state. {error}")
 
 
 def _print_costs(
@@ -105,22 +100,22 @@ def _print_costs(
     for stream in plan_streams(config, seed=0):
         spec = stream.spec
         records, traffics = measured.get(spec.name, (0, {}))
-        basis = "like its recent ones" if records else "assumed, each with a new short key"
-        records, traffics = (records, traffics) if records else (rate or _ASSUMED_RATE, {})
-        assumptions.append(
-            f"{spec.name}: {amount_text(round(records, 1))} records a second, {basis}"
-        )
+        basis = "like its recent ones"
+        if not records:
+            records, traffics = rate or _ASSUMED_RATE, {}
+            basis = "assumed, each with a new short key"
+        amount = amount_text(round(records, 1))
+        assumptions.append(f"  {spec.name}: {amount} records a second, {basis}")
         read = min(records, spec.sample or records)
         for plan in stream.sketches:
             sketch, known = plan.spec, _known_groups(spec, plan.spec, groups_met)
             most = known or (sketch.max_groups + 1 if sketch.labels else 1)
-            traffic = traffics.get(sketch.name) or Traffic.of_new_keys(read, most)
+            traffic = traffics.get(sketch.name) or SketchTraffic.of_new_keys(read, most)
             cost = sketch_cost(plan, config.state.interval, spec.lateness, traffic)
             subject = f"{sketch.aggregator.type} of {field_text(sketch.selection.key)}"
             windows = ", ".join(window.name for window in sketch.windows)
-            groups = (
-                f", in up to {sketch.max_groups:,} groups" if sketch.labels and not known else ""
-            )
+            has_unknown_groups = sketch.labels and not known
+            groups = f", in up to {sketch.max_groups:,} groups" if has_unknown_groups else ""
             lines += [
                 "",
                 f"{spec.name}/{sketch.name}: {subject} over {windows}{groups}",
@@ -129,26 +124,18 @@ def _print_costs(
                 *alert_lines(sketch),
             ]
             costs.append(cost)
-    if measured:
-        _say(*_total_lines(costs, assumptions), *lines)
-    else:
-        _say(
-            *lines,
-            *_total_lines(costs, assumptions),
-            "Add --connect to estimate from your traffic.",
-        )
-
-
-def _total_lines(costs: list[SketchCost], assumptions: list[str]) -> list[str]:
-    """Returns the lines that say what one instance needs, and for what traffic."""
     # At its peak a refresh holds the windows twice, and the work of merging them.
     peak = _PROCESS_BYTES + 2 * sum(cost.memory_bytes for cost in costs)
-    return [
+    total = [
         "",
         f"With its windows full, the process takes about {decimal(peak)}.",
         f"All sketches: {_cost_text(costs)}",
-        *(f"  {line}" for line in assumptions),
+        *assumptions,
     ]
+    if measured:
+        say(*total, *lines)
+    else:
+        say(*lines, *total, "Add --connect to estimate from your traffic.")
 
 
 def _known_groups(stream: StreamSpec, sketch: SketchSpec, met: int | None) -> int | None:
@@ -175,7 +162,7 @@ def _try_cluster(
     access = _AccessCheck(config, kafka)
     readable = [(stream, access.readable_topics(stream)) for stream in config.streams]
     access.check_replicas()
-    _say(f"Connected to {config.kafka['bootstrap.servers']}.")
+    say(f"Connected to {config.kafka['bootstrap.servers']}.")
     samples, measured, failures = [], {}, []
     for stream, topics in readable:
         try:
@@ -185,17 +172,12 @@ def _try_cluster(
         except SketchwatchError as error:
             failures.append(f"Stream {stream.name}: {error}")
     _print_costs(config, rate, groups, measured)
-    _say(*describe_samples(samples, config))
+    say(*describe_samples(samples, config))
     _compare_with_state(config, kafka, connect=True)
     if problems := access.problems + failures:
-        _say("")
+        say("")
         raise SketchwatchError("\n".join(dict.fromkeys(problems)))
-    _say("", "Every topic is there, with the permissions that it needs.")
-
-
-def _say(*lines: str) -> None:
-    for line in lines:
-        click.echo(printable(line))
+    say("", "Every topic is there, with the permissions that it needs.")
 
 
 def alert_lines(sketch: SketchSpec) -> list[str]:

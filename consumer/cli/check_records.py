@@ -19,7 +19,7 @@ from consumer.settings.fields import field_text
 from consumer.survey.explain_report import abridged, first_few, iso_time
 from consumer.survey.profile import SAMPLE_BYTES, ExamplePolicy, head_of, stages_of
 from consumer.survey.skip_log import Tally
-from consumer.windows.cost import Traffic
+from consumer.windows.cost import SketchTraffic
 from consumer.windows.plan import plan_stream
 
 _EXAMPLES = 3
@@ -27,7 +27,7 @@ _USUAL_RECORD_BYTES = 1024
 _VALUES_COUNTED = 200_000
 _SIZING_RECORDS, _SIZING_BYTES = 20_000, 2**25
 
-Measured = tuple[float, dict[str, Traffic]]
+Measured = tuple[float, dict[str, SketchTraffic]]
 """These are a stream's records a second, and the traffic of each of its sketches."""
 
 
@@ -103,7 +103,9 @@ def measure_traffic(
                 break
         for name, rows in taken:
             samples[name].append((rows, read * rates[topic] / sum(rates.values()) / count))
-    return total, {s.name: Traffic.like(samples[s.name], s.max_groups) for s in stream.sketches}
+    return total, {
+        s.name: SketchTraffic.like(samples[s.name], s.max_groups) for s in stream.sketches
+    }
 
 
 def describe_samples(samples: Sequence[RecordSample], config: Config) -> Iterator[str]:

@@ -9,26 +9,27 @@ from pathlib import Path
 import click
 
 from consumer.cli.files import STANDARD_INPUT, InputFile
-from consumer.cli.logs import printable, start_logging
+from consumer.cli.logs import start_logging
 from consumer.cli.options import (
     LINES,
     Source,
     is_typed,
     parse_time_range,
+    say,
     source_options,
     time_range_options,
     where_option,
     where_setting,
     with_progress,
 )
-from consumer.cli.scan import chosen_streams
+from consumer.cli.scan import chosen_streams, of_topics
 from consumer.config.load import Connection, from_flags, parse_where
 from consumer.config.specs import Selection, SketchSpec, StreamSpec
 from consumer.fields import FieldPath
 from consumer.kafka.reader import RecentRecords
 from consumer.keys import OTHER
 from consumer.masking import CLEAR, Masker
-from consumer.records import Batch, PickedBatch
+from consumer.records import Batch
 from consumer.runtime import UsageError
 from consumer.settings.nodes import did_you_mean, listed
 from consumer.survey.explain import Activity, GroupFilter, contrast
@@ -72,8 +73,7 @@ def init(source: Source, kcat: bool, paths: tuple[str, ...]) -> None:
         raise UsageError("Give -b BROKERS and -t TOPIC, or files to sample.")
     text, notes = draft(batches, config)
     click.echo(text)
-    for note in notes:
-        click.echo(printable(note), err=True)
+    say(*notes, err=True)
 
 
 def _first_records(paths: Sequence[str], kcat: bool) -> dict[str, Batch]:
@@ -86,9 +86,7 @@ def _first_records(paths: Sequence[str], kcat: bool) -> dict[str, Batch]:
         sample = first_records(file.kcat_records() if kcat else file.values(name))
         if not len(sample):
             raise UsageError(f"{path}: the file has no records.")
-        for topic in dict.fromkeys(sample.topics):
-            own = [at for at, each in enumerate(sample.topics) if each == topic]
-            batches[topic] = PickedBatch(sample, own)
+        batches |= {topic: of_topics(sample, {topic}) for topic in dict.fromkeys(sample.topics)}
     return batches
 
 
@@ -148,7 +146,7 @@ def explain(
     if as_json:
         click.echo(json.dumps(report, indent=2))
     else:
-        click.echo("\n".join(map(printable, lines(report, config.kafka["bootstrap.servers"]))))
+        say(*lines(report, config.kafka["bootstrap.servers"]))
 
 
 def _chosen_sketch(streams: Sequence[StreamSpec], name: str) -> tuple[StreamSpec, SketchSpec]:

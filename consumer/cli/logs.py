@@ -12,7 +12,7 @@ from collections import deque
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from consumer.keys import printable as printable
+from consumer.keys import printable
 
 _REPEAT_AFTER_SECONDS = 60
 _MAX_REMEMBERED = 1000

@@ -8,7 +8,7 @@ from contextlib import suppress
 from io import TextIOWrapper
 from typing import TYPE_CHECKING
 
-from consumer.cli.logs import printable
+from consumer.keys import printable
 from consumer.runtime import SketchwatchError
 
 if TYPE_CHECKING:

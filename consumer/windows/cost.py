@@ -57,8 +57,8 @@ class SketchCost:
 
 
 @dataclass(frozen=True)
-class Traffic:
-    """Traffic is what one sketch takes in, judged by a sample. The arrays go by group."""
+class SketchTraffic:
+    """This is what one sketch takes in, judged by a sample. The arrays go by group."""
 
     rates: Array
     """These are rows a second."""
@@ -112,7 +112,9 @@ class Traffic:
         return keys
 
 
-def sketch_cost(plan: SketchPlan, interval: int, lateness: int, traffic: Traffic) -> SketchCost:
+def sketch_cost(
+    plan: SketchPlan, interval: int, lateness: int, traffic: SketchTraffic
+) -> SketchCost:
     """Returns the cost of steady traffic on one instance, with `interval` between checkpoints."""
     aggregator, cost = plan.aggregator, plan.aggregator.cost()
     held = _with_names(plan, cost.memory, traffic.name_bytes - _USUAL_NAME_BYTES)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from consumer.records import Rows
-from consumer.windows.cost import Traffic, sketch_cost
+from consumer.windows.cost import SketchTraffic, sketch_cost
 from tests.support.workbench import DAY, MINUTE, NOON, SECOND, Workbench, sliced
 
 RATE, INTERVAL = 300, 5 * SECOND
@@ -31,7 +31,7 @@ def test_predicted_bytes_are_near_those_of_all_distinct_keys(sketch):
         if second % 5 == 4:
             written.append(sum(len(part.data) for part in bench.checkpoint().parts))
 
-    cost = sketch_cost(bench.plan.sketches[0], INTERVAL, 0, Traffic.of_new_keys(RATE, 1))
+    cost = sketch_cost(bench.plan.sketches[0], INTERVAL, 0, SketchTraffic.of_new_keys(RATE, 1))
     written_a_day = sum(written) / len(written) * DAY / INTERVAL
     assert 0.5 < cost.written_bytes_a_day / written_a_day < 2
     assert 0.5 < cost.memory_bytes / bench.snapshot().memory["s", "x"] < 2
@@ -56,14 +56,14 @@ def test_predicted_memory_is_near_that_of_thinned_panes(monkeypatch, sketch, pop
         bench.checkpoint(later=2 * MINUTE)
         sizes.append(bench.snapshot().memory["s", "x"])
     plan, memory = bench.plan.sketches[0], np.mean(sizes[-20:])  # it falls at each thinning
-    cost = sketch_cost(plan, 2 * MINUTE, 0, Traffic.of_new_keys(10, 1))
+    cost = sketch_cost(plan, 2 * MINUTE, 0, SketchTraffic.of_new_keys(10, 1))
     assert 0.5 < cost.memory_bytes / memory < 2
 
 
 def test_panes_that_are_longer_than_the_history_are_predicted_whole():
     [plan] = Workbench({"type": "membership", "history": "1h"}, windows="7d").plan.sketches
     panes = plan.layout.rings[0].pane_count * plan.aggregator.cost().memory.full
-    assert sketch_cost(plan, INTERVAL, 0, Traffic.of_new_keys(1000, 1)).memory_bytes >= panes
+    assert sketch_cost(plan, INTERVAL, 0, SketchTraffic.of_new_keys(1000, 1)).memory_bytes >= panes
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_a_sample_predicts_grouped_long_keys_within_a_factor_of_two(sketch, skew
         if second % 5 == 4:
             written.append(sum(len(part.data) for part in bench.checkpoint().parts))
 
-    traffic = Traffic.like([(sliced(rows(3000), 0, 3000), RATE / 3000)], max_groups=200)
+    traffic = SketchTraffic.like([(sliced(rows(3000), 0, 3000), RATE / 3000)], max_groups=200)
     cost = sketch_cost(bench.plan.sketches[0], INTERVAL, 0, traffic)
     assert 0.8 < cost.memory_bytes / bench.snapshot().memory["s", "x"] < 2
     assert 0.8 < cost.written_bytes_a_day / (np.mean(written) * DAY / INTERVAL) < 2
