@@ -89,3 +89,9 @@ def test_any_value_anywhere_loads_or_is_refused_with_a_line(number, value):
         assert load_text("\n".join(lines), "f").streams
     except UsageError as error:
         assert all(line.split(":")[1].isdigit() for line in str(error).splitlines())
+
+
+def test_a_sketch_that_cannot_be_read_brings_no_message_about_the_default_ones():
+    text = "streams: {s: {sample: 10, sketches: {mine: {type: frequncy}}}}"
+    [message] = refusal(lambda: load_text(text, "f", needs_kafka=False)).splitlines()
+    assert 'Did you mean "frequency"?' in message
