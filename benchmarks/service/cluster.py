@@ -129,7 +129,6 @@ def run_streams(lab: Lab, cluster: Cluster) -> tuple[float, int]:
         "cold": True,
         "sketches": {name: s | {"by": ["topic"]} for name, s in _stream()["sketches"].items()},
     }
-    # With the 512 MB of the other rows, it runs out of memory on 990 partitions.
     java = ["java", "-Xmx3g", "-XX:+UseParallelGC", "-cp", streams_class_path(), "Streams"]
     with Program(lab.folder, [*java, json.dumps(job)]) as peer:
         answer = wait_for(

@@ -163,6 +163,10 @@ public final class Streams {
     settings.put("consumer.fetch.min.bytes", 100_000);
     settings.put("consumer.fetch.max.wait.ms", 100);
     settings.put("consumer.receive.buffer.bytes", -1);
+    if (job.get("topics").size() > 1) {
+      // It holds a fetch of every partition in memory, and a megabyte of each is too much.
+      settings.put("consumer.max.partition.fetch.bytes", 64 * 1024);
+    }
     StreamsBuilder builder = new StreamsBuilder();
     List<String> topics = new ArrayList<>();
     job.get("topics").forEach(topic -> topics.add(topic.asText()));
