@@ -75,8 +75,8 @@ class RowBuffer:
     def nbytes(self) -> int:
         return sum(column.nbytes for piece in self.pieces for column in piece if column is not None)
 
-    def add(self, columns: Columns, full_rows: Callable[[], int]) -> Iterator[Columns]:
-        """Adds the rows, and yields the buffer's contents each time that it fills.
+    def add(self, columns: Columns, full_rows: Callable[[], int]) -> Iterator[list[Columns]]:
+        """Adds the rows, and yields the buffer's pieces each time that it fills.
 
         `full_rows` gives the number of rows that fill it, and may change only after a yield.
         """
@@ -90,12 +90,11 @@ class RowBuffer:
             self.pieces.append(concatenated([_sliced(columns, start, count)]) if start else columns)
             self.rows += count - start
 
-    def drain(self) -> Iterator[Columns]:
-        """Empties the buffer and yields its contents, if it has any."""
-        if self.pieces:
-            columns = concatenated(self.pieces)
+    def drain(self) -> Iterator[list[Columns]]:
+        """Empties the buffer and yields its pieces, if it has any."""
+        if pieces := self.pieces:
             self.pieces, self.rows = [], 0
-            yield columns
+            yield pieces
 
 
 def concatenated(pieces: Sequence[Columns]) -> Columns:
@@ -399,8 +398,8 @@ class BufferedSketch(GroupableSketch[A]):
         """Moves the singles and the pieces into the buffer, and counts it whenever it fills."""
         pieces, self._singles, self._with_buffer = [*self._single_columns(), *pieces], [], None
         for piece in pieces:
-            for columns in self._buffer.add(piece, self._buffer_rows):
-                self._array = self._counted(columns)
+            for full in self._buffer.add(piece, self._buffer_rows):
+                self._array = self._counted(concatenated(full))
         self._room_for_singles = min(_MOST_SINGLES, self._buffer_rows() - self._buffer.rows)
 
     def _single_columns(self) -> list[Columns]:

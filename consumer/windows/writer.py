@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from consumer.records import ColumnCache, Rows, Times
 from consumer.runtime import MINUTE, NEVER
@@ -20,11 +21,13 @@ from consumer.windows.pane import Pane, dump_pane, load_pane
 from consumer.windows.plan import SketchPlan
 from sketches.arrays import run_starts
 from sketches.dictionary import CodedKeys
-from sketches.grouped import BUFFER_ROWS, RowBuffer, concatenated
+from sketches.grouped import RowBuffer, concatenated
 
 PaneId = tuple[Ring, int]
 """A pane is identified by its ring and its start."""
 
+CHUNK_ROWS = 2**17
+"""A merge takes time for each group and each distinct key, which this many rows share."""
 MAX_OPEN_PARTS = 24
 # A past pane is sealed when its records pause, which frees a backfill's memory. But only so
 # often: stragglers would otherwise pile up parts.
@@ -58,8 +61,8 @@ class PaneBuffer:
         Without times, all rows go into a single pane, for `total`.
         """
         columns = Rows(rows.keys, rows.weights, rows.partners, rows.by, times, rows.doubts).columns
-        for chunk in self._waiting.add(columns, lambda: BUFFER_ROWS):
-            self._chunks.append(Rows.of(_encoded(column, cache) for column in chunk))
+        for pieces in self._waiting.add(columns, lambda: CHUNK_ROWS):
+            self._chunks.append(Rows.of(_encoded(own, cache) for own in zip(*pieces, strict=True)))
             if len(self._chunks) >= self._chunks_per_merge:
                 self._merge_chunks(watermark)
                 if self._finest_rows >= _ROLL_UP_ROWS and len(self._finest) >= _ROLL_UP_PANES:
@@ -97,8 +100,8 @@ class PaneBuffer:
 
     def _merge_all(self, watermark: int, cache: ColumnCache) -> None:
         """Merges every waiting row into the finest panes, although the last chunk is not full."""
-        for chunk in self._waiting.drain():
-            self._chunks.append(Rows.of(_encoded(column, cache) for column in chunk))
+        for pieces in self._waiting.drain():
+            self._chunks.append(Rows.of(_encoded(own, cache) for own in zip(*pieces, strict=True)))
         if self._chunks:
             self._merge_chunks(watermark)
 
@@ -112,7 +115,7 @@ class PaneBuffer:
             pane_bytes += self._finest[start].nbytes
         self._finest_rows += len(rows)
         # A merge takes time for all that the panes hold, so large panes wait for more rows.
-        self._chunks_per_merge = 1 + pane_bytes // (BUFFER_ROWS * _BYTES_PER_ROW)
+        self._chunks_per_merge = 1 + pane_bytes // (CHUNK_ROWS * _BYTES_PER_ROW)
 
     def _joined(self, columns: Sequence[Any]) -> Any:
         """Returns the chunks of one column end to end."""
@@ -162,16 +165,19 @@ class PaneBuffer:
                 sources = [each for each in sources if each[0] < horizons[ring]] + gains
 
 
-def _encoded(column: Any, cache: ColumnCache) -> Any:
-    """Returns a column of keys dictionary-encoded, and any other column as it is."""
-    if column is None or isinstance(column, np.ndarray):
-        return column
+def _encoded(pieces: Sequence[Any], cache: ColumnCache) -> Any:
+    """Returns the pieces of one column end to end, and dictionary-encoded if they are keys."""
+    if pieces[0] is None:
+        return None
+    if isinstance(pieces[0], np.ndarray):
+        return np.concatenate(pieces)
+    column = pa.chunked_array(pieces)
     # Sketches of one field fill their chunks together, and so share codes and hashes.
     known = cache.setdefault((CodedKeys, len(column)), [])
     for other, keys in known:
         if column.equals(other):
             return keys
-    keys = CodedKeys.of(column)
+    keys = CodedKeys.of(*pieces)
     known.append((column, keys))
     return keys
 

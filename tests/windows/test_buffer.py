@@ -22,7 +22,7 @@ WEIGHTS, TIMES = _random.random(COUNT), NOON + _random.integers(5000, size=COUNT
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(writer, "BUFFER_ROWS", 1000)
+    monkeypatch.setattr(writer, "CHUNK_ROWS", 1000)
 
 
 def drained(sketches, batch, windows=("1m", "5m"), times=TIMES):
