@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from functools import partial
 from typing import Literal
 
 Sample = tuple[str, dict[str, str], float | None]
@@ -27,6 +29,23 @@ class MetricSpec:
         return "counter" if self.name.endswith("_total") else "gauge"
 
 
+class Measure(Enum):
+    """A measure is the kind of value that an alert judges."""
+
+    LEVEL = auto()
+    """The type's own value of a group or a key, such as a quantile or a key's partners."""
+    SHARE = auto()
+    """A key's share of its group's volume."""
+    SKEW = auto()
+    """A partition's share, over its fair share."""
+    MISSING = auto()
+    """The share of the records that lack the sketch's field."""
+    GROWTH = auto()
+    """A key's count in a window, beside its `baseline`."""
+    LIMIT = auto()
+    """What a window shows of a group or a key, beside the file's limit for that."""
+
+
 @dataclass(frozen=True)
 class Alert:
     """An alert says when a value is out of order. A sketch has copies with the file's settings."""
@@ -38,6 +57,7 @@ class Alert:
     wording: str
     """What a summary says of the key or sketch, with {} for the value."""
     unit: Literal["share", "number"] = "number"
+    measure: Measure = Measure.LEVEL
     threshold: float = 0
     """The value must be above this, whatever is usual."""
     factor: float | None = None
@@ -53,6 +73,8 @@ class Alert:
     minutes: int = 5
     """How long it must last before it fires."""
     severity: Literal["critical", "warning"] = "warning"
+    yields_to: "Alert | None" = None
+    """A graver alert that says the same, so that a key raises only that one."""
     is_set: bool = False
     """Whether the file gives its setting, which then holds as written."""
 
@@ -62,16 +84,30 @@ class Alert:
         return "".join(f"_{c.lower()}" if c.isupper() else c for c in self.name)[1:]
 
 
-_SHARE_RISE = Alert("", "rise", "", "share", factor=4, gain=0.1)
-KEY_SPIKE = replace(_SHARE_RISE, name="KeySpike", setting="spike", wording="holds at least {}")
-HOT_KEY = replace(KEY_SPIKE, name="HotKey", setting="share", threshold=0.3, severity="critical")
-FIELD_MISSING = replace(
-    _SHARE_RISE, name="FieldMissing", setting="missing", wording="lacks its field in {} of records"
+_share_rise = partial(Alert, unit="share", factor=4, gain=0.1)
+HOT_KEY = _share_rise(
+    "HotKey",
+    "share",
+    "holds at least {}",
+    measure=Measure.SHARE,
+    threshold=0.3,
+    severity="critical",
 )
-DUPLICATE_RISE = replace(_SHARE_RISE, name="DuplicateRise", wording="has {} duplicates", gain=0.05)
-RATIO_RISE = replace(DUPLICATE_RISE, name="RatioRise", wording="matches in at least {}", floor=20)
+KEY_SPIKE = _share_rise(
+    "KeySpike", "spike", "holds at least {}", measure=Measure.SHARE, yields_to=HOT_KEY
+)
+FIELD_MISSING = _share_rise(
+    "FieldMissing", "missing", "lacks its field in {} of records", measure=Measure.MISSING
+)
+DUPLICATE_RISE = _share_rise("DuplicateRise", "rise", "has {} duplicates", gain=0.05)
+RATIO_RISE = _share_rise("RatioRise", "rise", "matches in at least {}", gain=0.05, floor=20)
 PARTITION_SKEW = Alert(
-    "PartitionSkew", "skew", "has {} times its fair share", threshold=4, floor=500
+    "PartitionSkew",
+    "skew",
+    "has {} times its fair share",
+    measure=Measure.SKEW,
+    threshold=4,
+    floor=500,
 )
 SCANNER = Alert("Scanner", "spread", "has at least {} distinct partners", threshold=100, factor=4)
 QUANTILE_RISE = Alert("QuantileRise", "rise", "has its highest quantile at {}", factor=4, floor=30)
@@ -84,7 +120,7 @@ DISTINCT_COLLAPSE = replace(
 VOLUME_DROP = Alert(
     "VolumeDrop", "drop", "gets {} records a minute", factor=2.5, falls=True, is_sudden=True
 )
-OVER_LIMIT = Alert("OverLimit", "limit", "is at {}", minutes=1)
+OVER_LIMIT = Alert("OverLimit", "limit", "is at {}", measure=Measure.LIMIT, minutes=1)
 OVER_CAPACITY = Alert("OverCapacity", "", "is too small for its traffic")
 
 ALERTS = (

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from consumer.config.specs import AlertSpec, Limits, SketchSpec, SlidingWindow, WindowSpec
 from consumer.fields import FieldPath
-from consumer.metric import FIELD_MISSING, OVER_LIMIT, VOLUME_DROP, Alert
+from consumer.metric import FIELD_MISSING, OVER_LIMIT, VOLUME_DROP, Alert, Measure
 from consumer.runtime import DAY, HOUR
 from consumer.settings.fields import is_metadata
 from consumer.settings.nodes import Node, SettingError, listed
@@ -188,11 +188,12 @@ def _as_set(alert: Alert, values: Values) -> Alert:
     alert = replace(alert, floor=values.get("floor", min(alert.floor, 100)), is_set=True)
     match alert.setting:
         case "share" | "skew":
-            return replace(alert, threshold=value, factor=None)
+            return replace(alert, threshold=value, factor=None, gain=0)
         case "spread":
             return replace(alert, threshold=value, factor=None, minutes=2)
         case "spike":
-            return replace(alert, factor=value, unit="number", wording="is at {}", minutes=2)
+            alert = replace(alert, measure=Measure.GROWTH, unit="number", wording="is at {}")
+            return replace(alert, factor=value, minutes=2)
         case "limit":
             return alert
     return replace(alert, factor=value)

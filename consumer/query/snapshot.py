@@ -14,8 +14,9 @@ from typing import Any
 from consumer.config.specs import Config, SketchSpec
 from consumer.masking import Masker
 from consumer.metric import Breach, MetricSpec
-from consumer.query.alerts import Learning, MinuteJudge, WindowJudge
+from consumer.query.alerts import WindowJudge
 from consumer.query.panes import PaneStore
+from consumer.query.trails import Learning, MinuteJudge
 from consumer.query.window import BackfillProgress, Span, WindowResult
 from consumer.runtime import MINUTE, SECOND, Clock, StartOverError, steady_clock
 from consumer.state.checkpoint import (

@@ -6,7 +6,7 @@ among the matching records to be named, however little of all traffic it has.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -194,7 +194,10 @@ class Ratio(Aggregator[RatioSketch]):
             volume=state.volume,
             overall=min(1, matching.totals.item() / state.volume) if state.volume else None,
             error=gap / (state.volume + state.missed) if gap else 0,
-            top=ranked(leaders, (self.query(state, key) for key in self.setup.watched)),
+            top=ranked(
+                [each.result for each in leaders],
+                (self.query(state, key) for key in self.setup.watched),
+            ),
         )
 
     def cost(self) -> Cost:
@@ -213,32 +216,42 @@ class Ratio(Aggregator[RatioSketch]):
         return self.watch
 
     def query(self, state: GroupState[RatioSketch], key: Key) -> RatioKeyResult:
-        return replace(_leaders(state, CodedKeys.of(key_column([as_bytes(key)])), 1)[0], key=key)
+        [found] = _leaders(state, CodedKeys.of(key_column([as_bytes(key)])), 1)
+        return replace(found.result, key=key)
 
     def for_trail(self, alerts: Sequence[Alert]) -> "Ratio":
         return Ratio(epsilon=max(self.epsilon, 0.005), is_weighted=self.is_weighted)
 
     def levels(self, state: GroupState[RatioSketch]) -> Levels:
         """Returns the leading keys' ratios, and the group's, which is usual for any other key."""
-        matching, weight = state.sketch.as_array().summaries[0], state.largest_weight
+        matching, largest = state.sketch.as_array().summaries[0], state.largest_weight
 
-        def level(low: float, matched: float, total: float) -> Level:
+        def level(low: float, matched: float, total: float, weight: float) -> Level:
+            """Allows for one more matching record of this weight, which tells if there are few."""
             return Level(low, (matched + weight) / (total + weight), total / weight)
 
-        leaders = _leaders(state, matching.keys, self.top, self.min_count)
-        levels: Levels = {k.key: level(k.lower_bound, k.matching, k.total) for k in leaders}
-        records = state.volume / max(weight, state.sampling.heaviest)
+        levels: Levels = {
+            key.key: level(key.lower_bound, key.matching, key.total, weight)
+            for key, weight in _leaders(state, matching.keys, self.top, self.min_count)
+        }
+        records = state.volume / max(largest, state.sampling.heaviest)
         low = _lower_bounds(matching.totals / state.volume, np.array([records]))
-        return levels | {None: level(low.item(), matching.totals.item(), state.volume)}
+        return levels | {None: level(low.item(), matching.totals.item(), state.volume, largest)}
 
     def caveats(self, results: Sequence[RatioResult]) -> Iterator[str]:
         if any(result.error for result in results):
             yield "Small keys' ratios may read low. Lower epsilon, or raise max_groups."
 
 
+class _Leader(NamedTuple):
+    result: RatioKeyResult
+    weight: float
+    """The weight of the key's typical record."""
+
+
 def _leaders(
     state: GroupState[RatioSketch], keys: CodedKeys, count: int, min_records: float = 0
-) -> list[RatioKeyResult]:
+) -> list[_Leader]:
     """Returns the `count` of these keys that have the highest lower bounds."""
     bounds = [each.answers.of_many(keys) for each in state.sketch.as_array().summaries]
     (matching, _), (_, others) = bounds[:2]
@@ -253,13 +266,17 @@ def _leaders(
         others = others + np.minimum(folded, state.missed)
     totals = matching + others
     ratios = _divided(matching, totals)
-    unit = np.maximum(*units).clip(state.sampling.heaviest)  # in a sample, at least a visit
+    weights = np.maximum(*units)
+    unit = weights.clip(state.sampling.heaviest)  # in a sample, at least a visit
     lower = _lower_bounds(ratios, _divided(totals, unit))
     rows = np.flatnonzero(_divided(matching, units[0]) >= min_records)
     rows = rows[keys.take(rows).leading_rows(count, lower[rows])]
     columns = (ratios, lower, matching, totals)
     return [
-        RatioKeyResult(key_of(keys.key_at(row)), *(column.item(row) for column in columns))
+        _Leader(
+            RatioKeyResult(key_of(keys.key_at(row)), *(column.item(row) for column in columns)),
+            weights.item(row),
+        )
         for row in rows.tolist()
     ]
 

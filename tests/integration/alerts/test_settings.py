@@ -64,6 +64,19 @@ def test_a_limit_finds_its_key_under_a_mask_and_past_many_heavier_ones(tmp_path)
     assert "@" not in told
 
 
+def test_a_limit_on_a_ratio_holds_for_each_key_and_past_the_top(tmp_path):
+    def failing(key, share):
+        return each(lambda chance: Record(key, as_json(failed=chance.random() < share)), 2)
+
+    broken = [f"broken-{number}" for number in range(20)]
+    shares = dict.fromkeys(broken, 0.9) | {"lenient": 0.9, "strict": 0.3, "fine": 0.3}
+    limit = "{default: 40%, keys: {lenient: 95%, strict: 5%}}"
+    settings = f"type: ratio, when: {{value.failed: true}}, alerts: {{limit: {limit}}}"
+    traffic = both(*(failing(key, share) for key, share in shares.items()))
+    played = replay(tmp_path, sketch(settings), traffic, minutes=3, earlier=60)
+    played.expect(*(("OverLimit", {"key": key}) for key in [*broken, "strict"]))
+
+
 @pytest.mark.parametrize(("alerts", "fires"), [("{spike: 3}", True), ("true", False)])
 def test_spike(alerts, fires, tmp_path):
     traffic = both(crowd(), one_key("acme", 1), between(180, 999, one_key("acme", 7)))

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from consumer.web import api
-from tests.integration.alerts.replay import Play
+from tests.integration.alerts.replay import Play, stream
 from tests.integration.alerts.stories import Story
 from tests.support.memory_kafka.cluster import NOON
 
@@ -252,6 +252,93 @@ def test_a_restart_does_not_begin_the_five_minutes_again(tmp_path):
     assert [each["firing"] for each in hot] == [False]
     play.copy.restart()
     assert HOT in named(play.run(5.5).fired(), "t")
+
+
+def firing(play):
+    """What Prometheus tells the firing alerts apart by."""
+    alerts = play.copy.alerts()["alerts"]
+    return [(each["alert"], each.get("key"), each["incident"]) for each in alerts if each["firing"]]
+
+
+def test_an_incident_of_over_an_hour_stays_the_same_one_also_after_a_restart(tmp_path):
+    play = Play(tmp_path, flooded(lambda m: m >= 0), since=-100).produce(-45).start(KEYS)
+    [alert] = firing(play.run(0, every=45).run(6, every=6))
+    assert firing(play.run(72, every=22)) == [alert]
+    play.copy.restart()
+    assert firing(play.run(73)) == [alert]
+
+
+def test_a_restart_does_not_end_an_incident_that_comes_and_goes(tmp_path):
+    stories = flooded(lambda m: 0 <= m < 6 or (m >= 6 and m % 2 >= 1), rate=4)
+    play = Play(tmp_path, stories, since=-22).produce(6).start(KEYS)
+    [alert] = firing(play)
+    assert firing(play.run(11)) == [alert]
+    play.copy.restart()
+    assert firing(play.run(12)) == [alert]
+
+
+def test_a_later_flood_is_another_incident(tmp_path):
+    def record(t, since):
+        floods = ["first"] * (since is not None) + ["second"] * ((since or 0) >= 180)
+        return floods[n] if (n := pick(5) // 2) < len(floods) else f"key-{pick(5000)}", None, None
+
+    play = Play(tmp_path, [Story("t", 1, "", True, _at(6), record)], since=-22)
+    first, second = firing(play.produce(9).start(KEYS))
+    assert first[2] != second[2]
+
+
+def judged(folder, sketch, make, rate):
+    """The alerts that fire after six minutes of an incident. `make` is told whether it is on."""
+    told = Story("t", 1, "", True, _at(rate), lambda t, since: make(since is not None))
+    play = Play(folder, [told], since=-22).produce(6).start(stream(f"x: {{{sketch}}}"))
+    return [(alert, key) for alert, key, _ in firing(play)]
+
+
+def test_a_small_share_that_the_file_sets_holds(tmp_path):
+    def make(is_on):
+        return request() if pick(100) >= 7 else leader()
+
+    sketch = "type: frequency, alerts: {share: 3%}"
+    assert judged(tmp_path, sketch, make, 10) == [("hot_key", "leader")]
+
+
+@pytest.mark.parametrize(("alerts", "fires"), [("{surge: 2}", True), ("true", False)])
+def test_a_surge_that_the_file_sets_needs_no_step(alerts, fires, tmp_path):
+    ramp = story("t", rate=lambda t, since: 2 + (since or 0) / 180)
+    text = stream(f"x: {{type: cardinality, alerts: {alerts}}}")
+    play = Play(tmp_path, [ramp], since=-30).produce(16).start(text)
+    assert [alert for alert, _, _ in firing(play)] == ["distinct_surge"] * fires
+
+
+ERRORS = "type: ratio, when: {value.status: 500}"
+
+
+def test_small_keys_that_always_fail_do_not_hide_a_large_one_that_begins_to(tmp_path):
+    def make(is_on):
+        if pick(10) == 0:
+            return request(key="shop", status=500 if is_on and pick(2) else 200)
+        if pick(40) == 0:
+            return request(key=f"small-{pick(40)}", status=500)
+        return request(status=200)
+
+    assert ("ratio_rise", "shop") in judged(tmp_path, ERRORS, make, 12)
+
+
+def test_a_key_of_light_records_is_judged_beside_heavy_ones(tmp_path):
+    def make(is_on):
+        if pick(4) == 0:
+            return request(key="shop", size=10, status=500 if is_on and pick(2) else 200)
+        return request(size=10_000, status=200)
+
+    assert judged(tmp_path, f"{ERRORS}, weight: value.size", make, 5) == [("ratio_rise", "shop")]
+
+
+def test_a_field_that_one_small_topic_loses_shows_in_groups_of_topic_and_route(tmp_path):
+    stories = [story("large", rate=25), story("small", 0, 1, lambda: request(ms=None), rate=2.5)]
+    sketch = "x: {type: quantile, field: value.ms, by: [topic, value.route]}"
+    text = stream(sketch).replace("topics: t", "topics: [large, small]")
+    [alert] = Play(tmp_path, stories, since=-22).produce(6).start(text).copy.alerts()["alerts"]
+    assert (alert["alert"], alert["topic"], alert["firing"]) == ("field_missing", "small", True)
 
 
 def test_a_new_topic_is_learning_for_twenty_minutes(tmp_path):
