@@ -139,7 +139,7 @@ class Arrivals(Struct, frozen=True, array_like=True):
     ahead_until: int = 0
     """The stamp of the last of those."""
     late_bursts: int = 0
-    """On how many occasions the late records came."""
+    """How often late records began to come. A burst lasts until timely records follow it."""
     ends_late: bool = False
 
     @property

@@ -147,7 +147,8 @@ class PartitionWatermark:
         late = [(delay, count * fading) for delay, count in before.late]
         bursts = before.late_bursts if late else 0
         if self._new_delays:
-            bursts += 1
+            if not before.ends_late:  # otherwise the last burst is still going on
+                bursts += 1
             delays = np.concatenate(self._new_delays)
             magnitudes = np.frexp(delays)[1]
             tallies = zip(np.bincount(magnitudes, delays), np.bincount(magnitudes), strict=True)

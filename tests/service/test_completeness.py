@@ -86,6 +86,18 @@ def test_producers_that_are_behind(memory, deployment, topic, caplog, behind, la
     assert ("with reason late" in caplog.text) == bool(gaps)
 
 
+@pytest.mark.parametrize(("replays", "gaps"), [(1, ()), (2, ("late",))])
+def test_a_replay_is_one_burst_however_long_it_lasts(memory, deployment, topic, replays, gaps):
+    deployment.start(file("1m"))
+    for _ in range(replays):
+        for _ in range(3):
+            memory.produce(topic, records(100, timestamp=memory.clock.now - HOUR))
+            deployment.run(1)
+        memory.produce(topic, records(20))
+        deployment.run(2)
+    assert deployment.view().span.gaps == gaps
+
+
 def test_a_few_late_records_among_timely_ones_are_no_gap(memory, deployment, topic):
     deployment.start(file("1m"))
     for _ in range(10):
