@@ -19,7 +19,7 @@ import confluent_kafka
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from consumer.kafka.clients import Clients, is_fatal, look_up
-from consumer.kafka.interface import Consumer, Fetched, MessageBatch, headers_of
+from consumer.kafka.interface import Consumer, Fetched, MessageBatch, key_and_header_bytes
 from consumer.runtime import SECOND, SketchwatchError, Timer
 from consumer.state.checkpoint import Partition, Position
 
@@ -225,10 +225,7 @@ def _topic_partition(partition: Partition, position: Position) -> TopicPartition
 
 def _average_sizes(records: Sequence[Message]) -> tuple[int, int]:
     """Returns the average bytes of a value, and of a key together with its headers."""
-    key_bytes = sum(len(record.key() or b"") for record in records)
-    for headers in headers_of(records):
-        key_bytes += sum(len(name) + len(value or b"") for name, value in headers or ())
-    return sum(map(len, records)) // len(records), key_bytes // len(records)
+    return sum(map(len, records)) // len(records), key_and_header_bytes(records) // len(records)
 
 
 def _with_events(records: MessageBatch, events: list[Message]) -> Fetched:

@@ -56,7 +56,7 @@ class MessageBatch:
 
     @cached_property
     def headers(self) -> list[Headers | None]:
-        return headers_of(self.messages)
+        return _headers_of(self.messages)
 
     @cached_property
     def topics(self) -> list[str]:
@@ -128,7 +128,7 @@ class MessageBatch:
         return MessageBatch(self.messages[start:stop], self._sole_topic)
 
 
-def headers_of(messages: Sequence[Message]) -> list[Headers | None]:
+def _headers_of(messages: Sequence[Message]) -> list[Headers | None]:
     """Returns each message's headers. One with a name that is not UTF-8 reads as having none."""
     headers: list[Any] = []
     # Through `map`, since a direct call can return a half-built list in place of raising.
@@ -141,6 +141,14 @@ def headers_of(messages: Sequence[Message]) -> list[Headers | None]:
             messages[len(headers)].set_headers([])
             headers.append(None)
     return headers
+
+
+def key_and_header_bytes(messages: Sequence[Message]) -> int:
+    """Returns the bytes that these messages hold beside their values, which `len` gives."""
+    total = sum(len(message.key() or b"") for message in messages)
+    for headers in _headers_of(messages):
+        total += sum(len(name) + len(value or b"") for name, value in headers or ())
+    return total
 
 
 NO_TOPIC_ID = "A" * 22

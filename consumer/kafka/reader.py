@@ -16,7 +16,7 @@ from confluent_kafka import Message
 
 from consumer.config.specs import Config, StreamSpec
 from consumer.kafka.confluent import ConfluentKafka
-from consumer.kafka.interface import Fetched, Kafka, MessageBatch, Visit
+from consumer.kafka.interface import Fetched, Kafka, MessageBatch, Visit, key_and_header_bytes
 from consumer.kafka.sampler import Visitor
 from consumer.records import within
 from consumer.runtime import (
@@ -202,31 +202,32 @@ class RecentRecords:
                 self._kafka.check_login()
                 raise UnavailableError(f"Kafka sends no records of {min(self.visitor.planned)}.")
 
-    def last(self, count: int) -> MessageBatch:
-        """Returns about this many records from near the ends, with a few of every topic."""
-        starts = self._tails(self._of_all(self._admin.start_offsets), count)
-        messages = [m for batch in self._read(self._ranges(starts)) for m in batch.messages]
-        topics = {partition.topic for partition, at in starts.items() if at < self._ends[partition]}
-        return MessageBatch(messages if len(topics) > 1 else messages[-count:])
-
     def last_of_each(self, count: int, most_bytes: int) -> dict[str, MessageBatch]:
-        """Returns about this many records of each topic, or fewer if they are large."""
+        """Returns about this many records of each topic, or fewer if they are large.
+
+        A topic's records exceed `most_bytes` by one record at most. Its partitions share them.
+        """
         firsts = self._of_all(self._admin.start_offsets)
         starts: dict[Partition, int] = {}
         for topic in self.topics:
             starts |= self._tails({p: at for p, at in firsts.items() if p.topic == topic}, count)
-        partitions = Counter(p.topic for p, at in starts.items() if at < self._ends[p])
-        bytes_left = {p: most_bytes // max(partitions[p.topic], 1) + 1 for p in starts}
+        partitions = Counter(partition.topic for partition in starts)
+        of_partition: Counter[Partition] = Counter()
+        of_topic: Counter[str] = Counter()
         kept: dict[str, list[Message]] = {topic: [] for topic in self.topics}
         ranges = self._ranges(starts)
         for batch in self._read(ranges):
             for partition, first, last in batch.slices:
+                topic = partition.topic
                 for message in batch.messages[first:last]:
-                    if bytes_left[partition] <= 0:
+                    has_its_share = of_partition[partition] > most_bytes / partitions[topic]
+                    if has_its_share or of_topic[topic] > most_bytes:
                         ranges.give_up(partition)
                         break
-                    bytes_left[partition] -= len(message) + len(message.key() or b"")
-                    kept[partition.topic].append(message)
+                    size = len(message) + key_and_header_bytes([message])
+                    of_partition[partition] += size
+                    of_topic[topic] += size
+                    kept[topic].append(message)
         return {topic: MessageBatch(messages, topic) for topic, messages in kept.items()}
 
     def rates(self, now: int) -> dict[str, float]:
@@ -240,21 +241,18 @@ class RecentRecords:
         return rates
 
     def _tails(self, firsts: Mapping[Partition, int], count: int) -> dict[Partition, int]:
-        """Returns where to start, so that logs that begin at `firsts` give `count` records."""
+        """Returns where to start in logs that begin at `firsts`, to get about `count` records.
+
+        It leaves out the partitions that are empty, or are not needed.
+        """
         lengths = {partition: self._ends[partition] - first for partition, first in firsts.items()}
-        left = count
-        sampled_topics: set[str] = set()
         starts = {}
         # Short partitions come first, so that longer ones make up for what those lack.
         for rank, partition in enumerate(sorted(lengths, key=lengths.__getitem__)):
-            taken = 0
-            if left > 0 or partition.topic not in sampled_topics:
-                share = max(math.ceil(left / (len(lengths) - rank)), _LEAST_PER_PARTITION)
-                taken = min(share, lengths[partition])
-            if taken:
-                sampled_topics.add(partition.topic)
-            starts[partition] = self._ends[partition] - taken
-            left -= taken
+            share = max(math.ceil(count / (len(lengths) - rank)), _LEAST_PER_PARTITION)
+            if count > 0 and (taken := min(share, lengths[partition])) > 0:
+                starts[partition] = self._ends[partition] - taken
+                count -= taken
         return starts
 
     def _seek(self, moment: int) -> dict[Partition, int]:

@@ -22,7 +22,7 @@ from consumer.columns.column import Column, Mask, mask_of
 from consumer.config.specs import Config, SketchSpec, StreamSpec
 from consumer.extract.extractor import Extractor
 from consumer.fields import Call, Field, FieldPath, encloses, outer_scope, paths_of, scope_of
-from consumer.kafka.interface import MessageBatch, headers_of
+from consumer.kafka.interface import MessageBatch, key_and_header_bytes
 from consumer.keys import CUT, NONE, key_of, label_of, shorten
 from consumer.masking import Masker
 from consumer.query.lookup import meanings
@@ -83,8 +83,7 @@ class Reservoir:
 
     def _keep(self, lot: float, message: Message) -> None:
         """Adds a record, and drops those with the highest lots until the sample fits again."""
-        headers = sum(len(n) + len(value or b"") for n, value in headers_of([message])[0] or ())
-        size = len(message) + len(message.key() or b"") + headers
+        size = len(message) + key_and_header_bytes([message])
         heapq.heappush(self._heap, (-lot, size, message))
         self._bytes += size
         while len(self._heap) > (SAMPLE_RECORDS if self._bytes <= _SIDE_BYTES else 1):

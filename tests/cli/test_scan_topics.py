@@ -65,8 +65,8 @@ def test_a_stretch_ends_where_the_topic_ended(kafka):
 
 def test_the_last_records_come_from_every_partition(kafka):
     topic = kafka.create_topic(partitions=3)
-    assert len(stretch_of(kafka, topic).last(50)) == 0
+    assert len(stretch_of(kafka, topic).last_of_each(50, 2**20)[topic]) == 0
     many = [{"value": str(number), "partition": 0} for number in range(200)]
     kafka.produce(topic, [*many, {"value": "lone", "partition": 1}])
-    values = stretch_of(kafka, topic).last(50).values
+    values = stretch_of(kafka, topic).last_of_each(50, 2**20)[topic].values
     assert set(values) == {b"lone", *(str(number).encode() for number in range(151, 200))}

@@ -76,9 +76,8 @@ def test_keys_and_values_decode(kafka, registry, format, framing):
     config = config_of(sketches, {"url": registry.url}, **settings)
     config = replace(config, kafka={"bootstrap.servers": kafka.bootstrap})
     stream = config.streams[0]
-    taken = Taken(
-        answered(Extractor(stream, config).extract, RecentRecords(stream, config).last(100))
-    )
+    batch = RecentRecords(stream, config).last_of_each(100, 2**20)[topic]
+    taken = Taken(answered(Extractor(stream, config).extract, batch))
 
     rounds = len(FRAMINGS[framing])
     assert taken.keys == taken.by[0] == ["a", "b", "__empty__"] * rounds

@@ -24,3 +24,18 @@ def test_a_time_range_is_found_on_a_broker_that_cannot_seek_by_time():
     assert between(now - HOUR, None) == [b"1"] * 20 + [b"0"] * 20
     assert between(now - 2 * HOUR, now - HOUR) == [b"2"] * 20
     assert between(now + HOUR, None) == []
+
+
+@pytest.mark.server
+@pytest.mark.parametrize("part", ["value", "key", "headers"])
+@pytest.mark.parametrize(("most_bytes", "kept"), [(15_000, 2), (115_000, 12)])
+def test_a_sample_of_large_records_ends_at_its_limit(part, most_bytes, kept):
+    producer, large = Producer({"test.mock.num.brokers": 1, "log_level": 3}), b"x" * 10_000
+    metadata = producer.list_topics("t", timeout=10)
+    [broker] = metadata.brokers.values()
+    record = {"value": b"", part: {"h": large} if part == "headers" else large}
+    for partition in [*metadata.topics["t"].partitions] * 10:
+        producer.produce("t", partition=partition, **record)
+    assert producer.flush(10) == 0
+    config = from_flags(Connection(f"{broker.host}:{broker.port}"), ["t"])
+    assert len(RecentRecords(config.streams[0], config).last_of_each(100, most_bytes)["t"]) == kept
