@@ -81,8 +81,8 @@ class Hit:
         return {**vars(self.visitor), "path": self.path, **answer}
 
 
-class Traffic:
-    """The traffic makes up the shop's requests, the same ones for the same seed."""
+class Shop:
+    """The shop makes up its requests, the same ones for the same seed."""
 
     def __init__(self, seed: int = 1) -> None:
         self._random = random.Random(seed)
@@ -98,7 +98,7 @@ class Traffic:
         floods, into_flood = divmod(second - _FLOOD.start, FLOOD_CYCLE)
         if floods >= 0 and into_flood < len(_FLOOD):
             address = ip_address(FLOODER) + floods % 100
-            flooder = _Visitor(str(address), None, "flooder", "us-east")
+            flooder = _Visitor(str(address), "admin", "flooder", "us-east")
             hits += [self._hit(flooder, "/login", 429, 900) for _ in range(self._about(70))]
         if _happens(_SCAN, second):
             scanner = _Visitor(SCANNER, None, "scanner", "eu-north")
@@ -158,7 +158,7 @@ class _DemoBroker:
     """The broker lives inside the producer, and listens on loopback for as long as that does."""
 
     def __init__(self, topic: str) -> None:
-        self._topic, self._traffic, self._start = topic, Traffic(), wall_clock()
+        self._topic, self._shop, self._start = topic, Shop(), wall_clock()
         self._stopping = threading.Event()
         self._sender = threading.Thread(target=self._send, name="demo traffic", daemon=True)
         self._producer = Producer(
@@ -193,7 +193,7 @@ class _DemoBroker:
             second = max(second + 1, (wall_clock() - self._start) // SECOND - _PAST_SECONDS)
 
     def _produce(self, second: int) -> None:
-        hits = self._traffic.during(second)
+        hits = self._shop.during(second)
         for index, hit in enumerate(hits):
             self._producer.produce(
                 self._topic,

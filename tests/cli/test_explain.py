@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from consumer.cli.demo import FLOODER, SCANNER, Traffic
+from consumer.cli.demo import FLOODER, SCANNER, Shop
 from consumer.runtime import MINUTE, SECOND, UsageError
 from consumer.survey.profile import SAMPLE_BYTES
 from tests.support.service import record
@@ -29,8 +29,8 @@ def explain(sketchwatch, memory):
 
 @pytest.fixture
 def hits(memory):
-    traffic = Traffic()
-    timed = [(second, hit) for second in range(-40, 20) for hit in traffic.during(second)]
+    shop = Shop()
+    timed = [(second, hit) for second in range(-40, 20) for hit in shop.during(second)]
     timed = [(at, hit) for at, hit in timed if at >= 0 or hit.visitor.ip != FLOODER]  # it is new
     start = memory.clock.now - 20 * SECOND
     memory.produce(

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from consumer.cli.demo import FLOODER, Traffic
+from consumer.cli.demo import FLOODER, Shop
 from consumer.config.load import load_text
 from consumer.runtime import MINUTE, wall_clock
 from tests.support.rig.waiting import wait_for
@@ -37,14 +37,14 @@ def test_from_init_to_the_cause_of_an_alert(kafka, service, tmp_path):
         """Puts these seconds of the demo's traffic into each of these minutes."""
         hits = []
         for minute in minutes_ago:
-            own = [hit for second in seconds for hit in traffic.during(second)]
+            own = [hit for second in seconds for hit in shop.during(second)]
             stamp = start - minute * MINUTE
             values = ((hit.visitor.ip, json.dumps(hit.value)) for hit in own)
             kafka.produce(topic, [{"key": k, "value": v, "timestamp": stamp} for k, v in values])
             hits += own
         return hits
 
-    traffic, start = Traffic(), wall_clock()
+    shop, start = Shop(), wall_clock()
     produce(range(-1003, -1000), range(30, 7, -1))
     run("init")
     flood = produce(range(2), range(7, -1, -1))

@@ -38,6 +38,7 @@ def test_each_type_finds_its_incident(demo):
     check_metrics(re.sub(r"(?m)^sketchwatch_quantile\{.*\n", "", scrape))
     late = Scrape(scrape).series("sketchwatch_records_skipped_total", reason="late")
     assert {series.value for series in late} == {0}
+    assert "WARN" not in demo.log
 
 
 def test_the_flood_has_raised_its_alert(demo):

@@ -1,12 +1,12 @@
 from collections import Counter
 from ipaddress import ip_address
 
-from consumer.cli.demo import FLOOD_CYCLE, FLOODER, SCANNER, Traffic
+from consumer.cli.demo import FLOOD_CYCLE, FLOODER, SCANNER, Shop
 
 
 def hits(start, end):
-    traffic = Traffic()
-    return [hit for second in range(start, end) for hit in traffic.during(second)]
+    shop = Shop()
+    return [hit for second in range(start, end) for hit in shop.during(second)]
 
 
 def heaviest(start, end):
