@@ -51,7 +51,7 @@ from consumer.state.checkpoint import Partition
 from consumer.survey.profile import name_of
 from consumer.survey.skip_log import Tally
 from consumer.types.base import Aggregator, Output, SketchResult
-from consumer.web.api import results_document
+from consumer.web.documents import results_document
 from consumer.windows.plan import plan_stream
 from consumer.windows.writer import PaneBuffer
 

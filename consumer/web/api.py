@@ -3,38 +3,37 @@
 Each function reads the published snapshot once, so that its answer is of one moment.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import fields
-from functools import cache
+from collections.abc import Callable, Collection, Mapping, Sequence
 from http import HTTPStatus
 from itertools import groupby
-from typing import Any
 
-import msgspec
 from tornado.web import HTTPError
 
-from consumer.config.specs import Selection, SketchSpec, StreamSpec
-from consumer.fields import FieldPath
 from consumer.keys import Key, key_of, label_of
-from consumer.metric import Breach
 from consumer.query.alerts import breach_command, command, summary
 from consumer.query.lookup import Meaning, NoSuchKeyError, Spelling, meanings_in
-from consumer.query.snapshot import MAX_GROUPS, IngestMetrics, PublishedState, Snapshot
-from consumer.query.window import Span, WindowResult, topic_rank
+from consumer.query.snapshot import MAX_GROUPS, PublishedState, Snapshot
+from consumer.query.window import WindowResult
 from consumer.runtime import SECOND
-from consumer.settings.fields import field_text
 from consumer.types import SKETCH_TYPES
-from consumer.types.base import Answer, Output
-from consumer.web.metrics import lag_seconds, names_of, release
-
-Document = dict[str, Any]
+from consumer.types.base import Answer
+from consumer.web.documents import (
+    Document,
+    answer_document,
+    breach_document,
+    breach_documents,
+    json_number,
+    numbers,
+    result_documents,
+    span_document,
+    status_document,
+    topic_documents,
+)
+from consumer.web.metrics import names_of
 
 MAX_TOP = 1000
-CHUNK_BYTES = 256 * 1024
 
 _FILTERS = ("stream", "sketch", "window")
-_PARTITION = FieldPath("partition")
 _TYPES_WITH_KEYS = [kind.type for kind in SKETCH_TYPES if kind.answers_keys]
 
 
@@ -52,30 +51,6 @@ def bad_request(message: str, choices: Collection[str] | None = None) -> ApiErro
     return ApiError(HTTPStatus.BAD_REQUEST, message, choices)
 
 
-def json_chunks(document: Document) -> Iterator[bytes]:
-    """Yields a document as a line of JSON. Only the last chunk is shorter than `CHUNK_BYTES`.
-
-    A member that is an iterator becomes an array, and only one of its items is in memory at a time.
-    """
-    encode, text = msgspec.json.encode, bytearray(b"{")
-    for place, (name, value) in enumerate(document.items()):
-        text += (b"," if place else b"") + encode(name) + b":"
-        if not isinstance(value, Iterator):
-            text += encode(value)
-            continue
-        text += b"["
-        for number, item in enumerate(value):
-            text += (b"," if number else b"") + encode(item)
-            if len(text) >= CHUNK_BYTES:
-                yield bytes(text)
-                text.clear()
-        text += b"]"
-    text += b"}\n"
-    yield bytes(text)
-    if len(text) >= CHUNK_BYTES:
-        yield b""
-
-
 def results(published: PublishedState, parameters: Mapping[str, str], now: int) -> Document:
     """Returns what the gauges say. There can be very many results, so they come as an iterator."""
     _refuse_unknown(parameters, (*_FILTERS, "top"))
@@ -87,17 +62,10 @@ def results(published: PublishedState, parameters: Mapping[str, str], now: int) 
     sketches = {(view.stream, view.sketch.name) for view in views}
     related = [view for view in snapshot.windows if (view.stream, view.sketch.name) in sketches]
     return {
-        **_numbers(records=records),
-        "results": _result_documents(views, _top(parameters.get("top")), now),
-        "breaches": _breach_documents(snapshot, related),
+        **numbers(records=records),
+        "results": result_documents(views, _top(parameters.get("top")), now),
+        "breaches": breach_documents(snapshot, related),
     }
-
-
-def results_document(
-    windows: Iterable[WindowResult], records: int | None, top: int | None = None
-) -> Document:
-    """Returns the document of `results` for a scan, which has no lag and no alerts."""
-    return {**_numbers(records=records), "results": list(_result_documents(windows, top, None))}
 
 
 def _top(text: str | None) -> int | None:
@@ -107,34 +75,6 @@ def _top(text: str | None) -> int | None:
     if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= MAX_TOP):
         raise bad_request(f"top must be a whole number from 1 to {MAX_TOP}.")
     return int(text)
-
-
-def _result_documents(
-    windows: Iterable[WindowResult], top: int | None, now: int | None
-) -> Iterator[Document]:
-    """Yields a document for each group of each window. A window that is not known gets one too."""
-    for view in windows:
-        heading = {
-            "stream": view.stream,
-            "sketch": view.sketch.name,
-            "type": view.sketch.aggregator.type,
-            "window": view.window,
-            **_span_document(view.span, now),
-        }
-        if not view.known:
-            yield heading | {"labels": {}}
-        for group in view.results() if top is None else view.each_result(top):
-            document = heading | {"labels": dict(group.labels)}
-            if view.sketch.labels:
-                document["partial"] = group.partial
-            document |= _sample_document(group.sampled_ratio) | _answer_document(group.result)
-            if (items := group.result.top) is not None:
-                document["top"] = [
-                    {"key": label_of(item.key), **_answer_document(item)} for item in items
-                ]
-                if top and (notes := list(view.sketch.aggregator.caveats([group.result]))):
-                    document["notes"] = notes
-            yield document
 
 
 def query(published: PublishedState, parameters: Mapping[str, str], now: int) -> Document:
@@ -162,9 +102,9 @@ def query(published: PublishedState, parameters: Mapping[str, str], now: int) ->
             f"A {view.sketch.aggregator.type} sketch keeps nothing about single keys. "
             f"Ask one of these types: {', '.join(_TYPES_WITH_KEYS)}."
         )
-    values = _answer_document(answer) if view.known else {}
-    values |= _sample_document(view.sampled_ratio(labels))
-    return {**shown, **values, **names_of(view), **_span_document(view.span, now)}
+    values = answer_document(answer) if view.known else {}
+    values |= numbers(sampled_ratio=view.sampled_ratio(labels))
+    return {**shown, **values, **names_of(view), **span_document(view.span, now)}
 
 
 def key(published: PublishedState, parameters: Mapping[str, str], now: int) -> Document:
@@ -243,17 +183,17 @@ def _answers(
     }
     own = label_of(views[0].masker.given(keys[0]))
     shares = snapshot.usual_shares.get((origin.stream, views[0].sketch.name), {})
-    usual = _numbers(usual_share=shares.get(key_of(own), shares.get(None)))
+    usual = numbers(usual_share=shares.get(key_of(own), shares.get(None)))
     document = {
         # A sketch that hides nothing must not give away what is behind the origin's mask.
         "key": label_of(origin.masker.given(views[0].masker.given(keys[0]))),
         "windows": [
-            {"window": view.window, **_span_document(view.span, now), **usual}
-            | (_answer_document(answers[view.window]) if view.known else {})
-            | _sample_document(view.sampled_ratio({}))
+            {"window": view.window, **span_document(view.span, now), **usual}
+            | (answer_document(answers[view.window]) if view.known else {})
+            | numbers(sampled_ratio=view.sampled_ratio({}))
             for view in views
         ],
-        "breaches": [each for each in _breach_documents(snapshot, views) if each.get("key") == own],
+        "breaches": [each for each in breach_documents(snapshot, views) if each.get("key") == own],
     }
     # Asking every group is slow, so it is done for one window.
     holding = [view for view in views if _estimate(answers.get(view.window))]
@@ -267,8 +207,8 @@ def _groups(view: WindowResult, key: Key) -> list[Document]:
     """Returns the groups that surely hold the key, with most of it first."""
     answers = [(group.labels, view.query(key, group.labels)) for group in view.results()]
     return [
-        {"window": view.window, "labels": dict(labels), **_answer_document(answer)}
-        | _sample_document(view.sampled_ratio(labels))
+        {"window": view.window, "labels": dict(labels), **answer_document(answer)}
+        | numbers(sampled_ratio=view.sampled_ratio(labels))
         for labels, answer in sorted(answers, key=lambda pair: -_estimate(pair[1]))
         if answer and answer.lower_bound
     ]
@@ -288,7 +228,9 @@ def history(published: PublishedState, parameters: Mapping[str, str], _now: int)
             {
                 **names_of(view),
                 "labels": dict(labels),
-                "points": [[_number(time / SECOND), _number(value)] for time, value in points],
+                "points": [
+                    [json_number(time / SECOND), json_number(value)] for time, value in points
+                ],
             }
             for view in _matching(published.snapshot.windows, parameters)
             for labels, points in recent.of(view).items()
@@ -309,12 +251,12 @@ def alerts(published: PublishedState, parameters: Mapping[str, str], _now: int) 
             {
                 "name": f"Sketchwatch{breach.alert.name}",
                 "severity": breach.alert.severity,
-                **_breach_document(breach),
+                **breach_document(breach),
                 **({} if breach.key is None else {"key_text": breach.key_text}),
                 **breach.about,
                 "unit": breach.alert.unit,
-                **_numbers(since=breach.since / SECOND),
-                **_sample_document(view.sampled_ratio(breach.labels) if view else None),
+                **numbers(since=breach.since / SECOND),
+                **numbers(sampled_ratio=view.sampled_ratio(breach.labels) if view else None),
                 "by_minute": breach.is_by_minute,
                 "firing": breach.is_firing,
                 "incident": breach.incident,
@@ -330,132 +272,15 @@ def alerts(published: PublishedState, parameters: Mapping[str, str], _now: int) 
 
 
 def topics(published: PublishedState, parameters: Mapping[str, str], _now: int) -> Document:
-    """Returns each topic's rate, skew and hottest key, in the order of `sketchwatch top`.
-
-    A stream whose sketches do not tell its topics apart counts as one topic.
-    """
+    """Returns each topic's rate, skew and hottest key, in the order of `sketchwatch top`."""
     _refuse_unknown(parameters, ())
-    rows: defaultdict[tuple[str, str | None], Document] = defaultdict(dict)
-    for view in _topic_windows(published.snapshot):
-        assert view.span is not None
-        partitions, seconds = view.span.partitions, (view.span.end - view.span.start) / SECOND
-        for group in view.results():
-            names, volume = [*(group.labels.values() or partitions)], group.result.volume
-            topic = names[0] if len(names) == 1 else None
-            row, top = rows[view.stream, topic], (group.result.top or ())[:1]
-            row |= names_of(view) | {"labels": group.labels, "topic": topic} | row
-            row |= _numbers(records=volume, records_per_second=volume / max(seconds, 1))
-            row |= _sample_document(group.sampled_ratio)
-            if top and view.sketch.selection.key != _PARTITION:
-                row |= {"key": label_of(top[0].key)} | _answer_document(top[0])
-            elif top and topic and topic in partitions:
-                count = partitions[topic]
-                row |= {"partitions": count, "skew": top[0].estimate / volume * count}
-    values = ("records", "share_lower_bound", "skew", "partitions")
-    return {
-        "topics": sorted(rows.values(), key=lambda r: topic_rank(*(r.get(v, 0) for v in values)))
-    }
-
-
-def _topic_windows(snapshot: Snapshot) -> list[WindowResult]:
-    """Returns each stream's best window of keys, and then the one of partitions.
-
-    Only plain counts by topic serve. The record key's are best, and then the first in the file.
-    """
-    best: dict[tuple[bool, str], WindowResult] = {}
-    for view in sorted(snapshot.windows, key=lambda v: v.sketch.selection.key != FieldPath("key")):
-        own = view.sketch.selection
-        is_plain = view.sketch.aggregator.type == "frequency" and not (own.weight or own.where)
-        if is_plain and [field for _, field in own.by] in ([], [FieldPath("topic")]):
-            best.setdefault((own.key == _PARTITION, view.stream), view)
-    return [best[place] for place in sorted(best)]
+    return {"topics": topic_documents(published.snapshot)}
 
 
 def status(published: PublishedState, parameters: Mapping[str, str], now: int) -> Document:
     """Returns the streams, sketches and windows that exist, and how reading them goes."""
     _refuse_unknown(parameters, ())
-    health, config = published.health, published.config
-    windows = defaultdict(list)
-    for view in published.snapshot.windows:
-        document = {"name": view.window, **_span_document(view.span, now)}
-        windows[view.stream, view.sketch.name].append(document)
-    learning = {(each.stream, each.sketch) for each in published.snapshot.learning}
-    return {
-        "version": release(),
-        **_numbers(interval_seconds=config.state.interval / SECOND),
-        "streams": [
-            {
-                "name": stream.name,
-                "topics": list(stream.topics),
-                **_numbers(lateness_seconds=stream.lateness / SECOND),
-                **(_ingestion(stream, health) if health else {}),
-                "sketches": [
-                    {**_sketch(sketch), "windows": windows[stream.name, sketch.name]}
-                    | {"learning": (stream.name, sketch.name) in learning}
-                    | ({"skipped": _skipped(stream, sketch, health)} if health else {})
-                    for sketch in stream.sketches
-                ],
-            }
-            for stream in config.streams
-        ],
-    }
-
-
-def _ingestion(stream: StreamSpec, health: IngestMetrics) -> Document:
-    """Returns how far this process has read a stream."""
-    return {
-        "records": health.records.get(stream.name, 0),
-        "lag_records": sum(lag for (topic, _), lag in health.lag.items() if stream.reads(topic)),
-        "missing_topics": [topic for name, topic in health.missing_topics if name == stream.name],
-    }
-
-
-def _sketch(sketch: SketchSpec) -> Document:
-    """Returns a sketch's settings, and what the page needs to show its type."""
-    spec = sketch.aggregator
-    return {
-        "name": sketch.name,
-        "type": spec.type,
-        "by": list(sketch.labels),
-        "weighted": sketch.selection.weight is not None,
-        "redacted": sketch.selection.redact,
-        **_numbers(**{f"{name}_seconds": each / SECOND for name, each in spec.durations.items()}),
-        **_fields(sketch.selection),
-        "question": spec.question,
-        "subject": spec.subject,
-        "answers_keys": spec.answers_keys,
-        "tiles": _tiles(spec.outputs),
-        "key_tiles": _tiles(spec.key_outputs) if spec.key_result else None,
-    }
-
-
-def _fields(selection: Selection) -> Document:
-    """Returns the fields that a sketch reads. It leaves out the private values of `where`."""
-    named = {"field": selection.key, "of": selection.partner, "weight": selection.weight}
-    return {
-        **{name: field_text(field) for name, field in named.items() if field is not None},
-        **_numbers(prefix=selection.prefix, prefix6=selection.prefix6),
-        "where": list(dict.fromkeys(field_text(each.field) for each in selection.where)),
-        "when": list(dict.fromkeys(field_text(each.field) for each in selection.when)),
-    }
-
-
-def _tiles(outputs: Sequence[Output]) -> list[Document]:
-    """Returns how the page shows those of the outputs that have a tile."""
-    return [
-        {"member": each.name, **each.tile._asdict(), "label": each.label}
-        for each in outputs
-        if each.tile
-    ]
-
-
-def _skipped(stream: StreamSpec, sketch: SketchSpec, health: IngestMetrics) -> dict[str, int]:
-    """Returns how many records a sketch has skipped, by reason."""
-    return {
-        str(reason): count
-        for (*place, reason), count in health.skipped.items()
-        if count and place == [stream.name, sketch.name]
-    }
+    return status_document(published, now)
 
 
 ENDPOINTS: dict[str, Callable[[PublishedState, Mapping[str, str], int], Document]] = {
@@ -503,75 +328,3 @@ def _only(views: Sequence[WindowResult]) -> WindowResult:
 def _choices(views: Sequence[WindowResult], level: str) -> list[str]:
     """Returns the names of these windows' streams, sketches or windows, as `level` says."""
     return list(dict.fromkeys(names_of(view)[level] for view in views))
-
-
-def _sample_document(ratio: float | None) -> Document:
-    return {} if ratio is None else _numbers(sampled_ratio=ratio)
-
-
-def _answer_document(answer: Answer) -> Document:
-    """Returns the values of a result or of a query's answer, apart from its keys."""
-    document = {}
-    for name in _value_names(answer.__class__):
-        if (value := getattr(answer, name)) is not None:
-            document[name] = _numbers(**value) if isinstance(value, Mapping) else _number(value)
-    return document
-
-
-@cache
-def _value_names(answer_class: type) -> list[str]:
-    return [each.name for each in fields(answer_class) if each.name not in ("key", "top")]
-
-
-def _span_document(span: Span | None, now: int | None) -> Document:
-    """Returns a window's time range and gaps, and its lag if `now` is given."""
-    if span is None:
-        return {}
-    lag = None if now is None else lag_seconds(span, now)
-    times = _numbers(start=span.start / SECOND, end=span.end / SECOND, lag_seconds=lag)
-    document = {**times, "complete": span.complete}
-    if span.gaps:
-        document |= {"gaps": [reason.value for reason in span.gaps], "known": span.known}
-    if backfill := span.backfill:
-        left = None if backfill.time_left is None else backfill.time_left / SECOND
-        document["backfill"] = _numbers(
-            ratio=backfill.done, remaining_offsets=backfill.remaining, remaining_seconds=left
-        )
-    return document
-
-
-def _breach_documents(snapshot: Snapshot, windows: Iterable[WindowResult]) -> list[Document]:
-    """Returns the breaches of single keys in these windows."""
-    places = {(view.stream, view.sketch.name, view.window) for view in windows}
-    return [
-        _breach_document(breach)
-        for breach in snapshot.breaches()
-        if breach.key is not None and (breach.stream, breach.sketch, breach.window) in places
-    ]
-
-
-def _breach_document(breach: Breach) -> Document:
-    """Returns what a breach is about, and its values."""
-    names = {"stream": breach.stream, "sketch": breach.sketch, "window": breach.window}
-    return {
-        **{name: text for name, text in names.items() if text is not None},
-        "labels": dict(breach.labels),
-        **({} if breach.key is None else {"key": label_of(breach.key)}),
-        "alert": breach.alert.id,
-        **_numbers(
-            value=breach.value, usual=breach.usual, threshold=breach.alert.threshold or None
-        ),
-    }
-
-
-def _numbers(**values: float | None) -> Document:
-    """Returns the values that are not None, in the form of `_number`."""
-    return {name: _number(value) for name, value in values.items() if value is not None}
-
-
-def _number(value: float) -> float:
-    """Returns a whole number as an integer, so that JSON has 3 and not 3.0. Flags stay flags."""
-    if isinstance(value, int):
-        return value
-    value = float(value)
-    return int(value) if value.is_integer() and abs(value) < 2**63 else value

@@ -30,8 +30,8 @@ from tornado.routing import URLSpec
 from consumer.config.specs import HttpSpec
 from consumer.query.snapshot import PublishedState
 from consumer.runtime import Clock
-from consumer.web import api
-from consumer.web.api import ApiError, bad_request
+from consumer.web.api import ENDPOINTS, ApiError, bad_request
+from consumer.web.documents import CHUNK_BYTES, json_chunks
 from consumer.web.metrics import ScrapeRenderer
 
 log = logging.getLogger(__name__)
@@ -109,7 +109,7 @@ class Routes(web.Application):
                 ("/healthz", _Probe),
                 ("/readyz", _Probe),
                 ("/metrics", _Metrics),
-                *((path, _Api) for path in api.ENDPOINTS),
+                *((path, _Api) for path in ENDPOINTS),
                 *_page_routes(),
             ],
             default_handler_class=_Handler,
@@ -143,7 +143,7 @@ class _Handler(web.RequestHandler):
     application: Routes
 
     async def answer(self) -> None:
-        paths = ("/", "/healthz", "/readyz", "/metrics", *api.ENDPOINTS)
+        paths = ("/", "/healthz", "/readyz", "/metrics", *ENDPOINTS)
         raise ApiError(HTTPStatus.NOT_FOUND, "There is no such path.", paths)
 
     async def get(self) -> None:
@@ -200,7 +200,7 @@ class _Handler(web.RequestHandler):
             error = ApiError(status_code, _MESSAGES_OF_ERRORS[status_code])
         if status_code in _HEADERS_OF_ERRORS:
             self.set_header(*_HEADERS_OF_ERRORS[status_code])
-        self.finish(b"".join(api.json_chunks(error.document)))
+        self.finish(b"".join(json_chunks(error.document)))
 
     def log_exception(
         self, typ: type[BaseException] | None, value: BaseException | None, tb: TracebackType | None
@@ -294,7 +294,7 @@ class _Api(_Handler):
             chunk = await self.run_on(routes.api_worker, render)
             self.will_send(chunk)
             try:
-                while len(chunk) >= api.CHUNK_BYTES:
+                while len(chunk) >= CHUNK_BYTES:
                     self.write(chunk)
                     await self.flush()
                     # The client is not to blame for the time that further chunks take to render.
@@ -308,8 +308,8 @@ class _Api(_Handler):
 
     def _chunks(self) -> Iterator[bytes]:
         """Yields the answer. As a generator, it does all its work on the thread that reads it."""
-        routes, endpoint = self.application, api.ENDPOINTS[self.request.path]
-        yield from api.json_chunks(endpoint(routes.published, self._parameters(), routes.clock()))
+        routes, endpoint = self.application, ENDPOINTS[self.request.path]
+        yield from json_chunks(endpoint(routes.published, self._parameters(), routes.clock()))
 
     def _parameters(self) -> dict[str, str]:
         """Returns the query's parameters as they were sent. Tornado's getters would trim a key."""

@@ -3,7 +3,7 @@
 import pytest
 
 from consumer.runtime import UsageError
-from consumer.web.api import results_document
+from consumer.web.documents import results_document
 from consumer.web.metrics import snapshot_samples
 
 alone = pytest.mark.parametrize("deployment", ["single"], indirect=True)

@@ -13,7 +13,7 @@ import yaml
 from consumer.config.load import load_text
 from consumer.state import topic
 from consumer.state.sqlite import Database
-from consumer.web.api import results_document
+from consumer.web.documents import results_document
 from consumer.windows.plan import plan_streams
 from tests.support.memory_kafka import ManualClock, MemoryCluster
 from tests.support.memory_kafka.service import Deployment

@@ -3,7 +3,7 @@
 import pytest
 
 from consumer.config.load import load_text
-from consumer.web.api import results_document
+from consumer.web.documents import results_document
 from tests.support.config import refusal, sketch_of
 from tests.support.workbench import Workbench, counts
 

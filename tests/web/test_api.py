@@ -9,7 +9,7 @@ from consumer.extract.table import stored_key
 from consumer.fields import Composite, FieldPath
 from consumer.keys import label_of
 from consumer.types.frequency import Frequency, FrequencyResult
-from consumer.web.api import results_document
+from consumer.web.documents import results_document
 from tests.support.published import (
     HOSTILE_KEYS,
     SECRET,

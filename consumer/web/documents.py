@@ -1,0 +1,275 @@
+"""Turns windows, breaches and settings into the JSON documents of the API and of `scan`."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from consumer.config.specs import Selection, SketchSpec, StreamSpec
+from consumer.fields import FieldPath
+from consumer.keys import label_of
+from consumer.metric import Breach
+from consumer.query.snapshot import IngestMetrics, PublishedState, Snapshot
+from consumer.query.window import Span, WindowResult, topic_rank
+from consumer.runtime import SECOND
+from consumer.settings.fields import field_text
+from consumer.types.base import Answer, Output
+from consumer.web.metrics import lag_seconds, names_of, release
+
+Document = dict[str, Any]
+
+CHUNK_BYTES = 256 * 1024
+_PARTITION = FieldPath("partition")
+
+
+def json_chunks(document: Document) -> Iterator[bytes]:
+    """Yields a document as a line of JSON. Only the last chunk is shorter than `CHUNK_BYTES`.
+
+    A member that is an iterator becomes an array, and only one of its items is in memory at a time.
+    """
+    encode, text = msgspec.json.encode, bytearray(b"{")
+    for place, (name, value) in enumerate(document.items()):
+        text += (b"," if place else b"") + encode(name) + b":"
+        if not isinstance(value, Iterator):
+            text += encode(value)
+            continue
+        text += b"["
+        for number, item in enumerate(value):
+            text += (b"," if number else b"") + encode(item)
+            if len(text) >= CHUNK_BYTES:
+                yield bytes(text)
+                text.clear()
+        text += b"]"
+    text += b"}\n"
+    yield bytes(text)
+    if len(text) >= CHUNK_BYTES:
+        yield b""
+
+
+def results_document(
+    windows: Iterable[WindowResult], records: int | None, top: int | None = None
+) -> Document:
+    """Returns what /api/v1/results would for a scan, which has no lag and no alerts."""
+    return {**numbers(records=records), "results": list(result_documents(windows, top, None))}
+
+
+def result_documents(
+    windows: Iterable[WindowResult], top: int | None, now: int | None
+) -> Iterator[Document]:
+    """Yields a document for each group of each window. A window that is not known gets one too."""
+    for view in windows:
+        heading = {
+            "stream": view.stream,
+            "sketch": view.sketch.name,
+            "type": view.sketch.aggregator.type,
+            "window": view.window,
+            **span_document(view.span, now),
+        }
+        if not view.known:
+            yield heading | {"labels": {}}
+        for group in view.results() if top is None else view.each_result(top):
+            document = heading | {"labels": dict(group.labels)}
+            if view.sketch.labels:
+                document["partial"] = group.partial
+            document |= numbers(sampled_ratio=group.sampled_ratio) | answer_document(group.result)
+            if (items := group.result.top) is not None:
+                document["top"] = [
+                    {"key": label_of(item.key), **answer_document(item)} for item in items
+                ]
+                if top and (notes := list(view.sketch.aggregator.caveats([group.result]))):
+                    document["notes"] = notes
+            yield document
+
+
+def answer_document(answer: Answer) -> Document:
+    """Returns the values of a result or of a query's answer, apart from its keys."""
+    document = {}
+    for name in _value_names(answer.__class__):
+        if (value := getattr(answer, name)) is not None:
+            document[name] = numbers(**value) if isinstance(value, Mapping) else json_number(value)
+    return document
+
+
+@cache
+def _value_names(answer_class: type) -> list[str]:
+    return [each.name for each in fields(answer_class) if each.name not in ("key", "top")]
+
+
+def span_document(span: Span | None, now: int | None) -> Document:
+    """Returns a window's time range and gaps, and its lag if `now` is given."""
+    if span is None:
+        return {}
+    lag = None if now is None else lag_seconds(span, now)
+    times = numbers(start=span.start / SECOND, end=span.end / SECOND, lag_seconds=lag)
+    document = {**times, "complete": span.complete}
+    if span.gaps:
+        document |= {"gaps": [reason.value for reason in span.gaps], "known": span.known}
+    if backfill := span.backfill:
+        left = None if backfill.time_left is None else backfill.time_left / SECOND
+        document["backfill"] = numbers(
+            ratio=backfill.done, remaining_offsets=backfill.remaining, remaining_seconds=left
+        )
+    return document
+
+
+def breach_documents(snapshot: Snapshot, windows: Iterable[WindowResult]) -> list[Document]:
+    """Returns the breaches of single keys in these windows."""
+    places = {(view.stream, view.sketch.name, view.window) for view in windows}
+    return [
+        breach_document(breach)
+        for breach in snapshot.breaches()
+        if breach.key is not None and (breach.stream, breach.sketch, breach.window) in places
+    ]
+
+
+def breach_document(breach: Breach) -> Document:
+    """Returns what a breach is about, and its values."""
+    names = {"stream": breach.stream, "sketch": breach.sketch, "window": breach.window}
+    return {
+        **{name: text for name, text in names.items() if text is not None},
+        "labels": dict(breach.labels),
+        **({} if breach.key is None else {"key": label_of(breach.key)}),
+        "alert": breach.alert.id,
+        **numbers(value=breach.value, usual=breach.usual, threshold=breach.alert.threshold or None),
+    }
+
+
+def topic_documents(snapshot: Snapshot) -> list[Document]:
+    """Returns a document for each topic, the one that most needs a look first.
+
+    A stream whose sketches do not tell its topics apart counts as one topic.
+    """
+    rows: defaultdict[tuple[str, str | None], Document] = defaultdict(dict)
+    for view in _topic_windows(snapshot):
+        assert view.span is not None
+        partitions, seconds = view.span.partitions, (view.span.end - view.span.start) / SECOND
+        for group in view.results():
+            names, volume = [*(group.labels.values() or partitions)], group.result.volume
+            topic = names[0] if len(names) == 1 else None
+            row, top = rows[view.stream, topic], (group.result.top or ())[:1]
+            row |= names_of(view) | {"labels": group.labels, "topic": topic} | row
+            row |= numbers(records=volume, records_per_second=volume / max(seconds, 1))
+            row |= numbers(sampled_ratio=group.sampled_ratio)
+            if top and view.sketch.selection.key != _PARTITION:
+                row |= {"key": label_of(top[0].key)} | answer_document(top[0])
+            elif top and topic and topic in partitions:
+                count = partitions[topic]
+                row |= {"partitions": count, "skew": top[0].estimate / volume * count}
+    values = ("records", "share_lower_bound", "skew", "partitions")
+    return sorted(rows.values(), key=lambda row: topic_rank(*(row.get(v, 0) for v in values)))
+
+
+def _topic_windows(snapshot: Snapshot) -> list[WindowResult]:
+    """Returns each stream's best window of keys, and then the one of partitions.
+
+    Only plain counts by topic serve. The record key's are best, and then the first in the file.
+    """
+    best: dict[tuple[bool, str], WindowResult] = {}
+    for view in sorted(snapshot.windows, key=lambda v: v.sketch.selection.key != FieldPath("key")):
+        own = view.sketch.selection
+        is_plain = view.sketch.aggregator.type == "frequency" and not (own.weight or own.where)
+        if is_plain and [field for _, field in own.by] in ([], [FieldPath("topic")]):
+            best.setdefault((own.key == _PARTITION, view.stream), view)
+    return [best[place] for place in sorted(best)]
+
+
+def status_document(published: PublishedState, now: int) -> Document:
+    """Returns the settings and windows of each stream and sketch, with what has been read."""
+    health, config = published.health, published.config
+    windows = defaultdict(list)
+    for view in published.snapshot.windows:
+        document = {"name": view.window, **span_document(view.span, now)}
+        windows[view.stream, view.sketch.name].append(document)
+    learning = {(each.stream, each.sketch) for each in published.snapshot.learning}
+    return {
+        "version": release(),
+        **numbers(interval_seconds=config.state.interval / SECOND),
+        "streams": [
+            {
+                "name": stream.name,
+                "topics": list(stream.topics),
+                **numbers(lateness_seconds=stream.lateness / SECOND),
+                **(_ingestion(stream, health) if health else {}),
+                "sketches": [
+                    {**_sketch(sketch), "windows": windows[stream.name, sketch.name]}
+                    | {"learning": (stream.name, sketch.name) in learning}
+                    | ({"skipped": _skipped(stream, sketch, health)} if health else {})
+                    for sketch in stream.sketches
+                ],
+            }
+            for stream in config.streams
+        ],
+    }
+
+
+def _ingestion(stream: StreamSpec, health: IngestMetrics) -> Document:
+    """Returns how far this process has read a stream."""
+    return {
+        "records": health.records.get(stream.name, 0),
+        "lag_records": sum(lag for (topic, _), lag in health.lag.items() if stream.reads(topic)),
+        "missing_topics": [topic for name, topic in health.missing_topics if name == stream.name],
+    }
+
+
+def _sketch(sketch: SketchSpec) -> Document:
+    """Returns a sketch's settings, and what the page needs to show its type."""
+    spec = sketch.aggregator
+    return {
+        "name": sketch.name,
+        "type": spec.type,
+        "by": list(sketch.labels),
+        "weighted": sketch.selection.weight is not None,
+        "redacted": sketch.selection.redact,
+        **numbers(**{f"{name}_seconds": each / SECOND for name, each in spec.durations.items()}),
+        **_fields(sketch.selection),
+        "question": spec.question,
+        "subject": spec.subject,
+        "answers_keys": spec.answers_keys,
+        "tiles": _tiles(spec.outputs),
+        "key_tiles": _tiles(spec.key_outputs) if spec.key_result else None,
+    }
+
+
+def _fields(selection: Selection) -> Document:
+    """Returns the fields that a sketch reads. It leaves out the private values of `where`."""
+    named = {"field": selection.key, "of": selection.partner, "weight": selection.weight}
+    return {
+        **{name: field_text(field) for name, field in named.items() if field is not None},
+        **numbers(prefix=selection.prefix, prefix6=selection.prefix6),
+        "where": list(dict.fromkeys(field_text(each.field) for each in selection.where)),
+        "when": list(dict.fromkeys(field_text(each.field) for each in selection.when)),
+    }
+
+
+def _tiles(outputs: Sequence[Output]) -> list[Document]:
+    """Returns how the page shows those of the outputs that have a tile."""
+    return [
+        {"member": each.name, **each.tile._asdict(), "label": each.label}
+        for each in outputs
+        if each.tile
+    ]
+
+
+def _skipped(stream: StreamSpec, sketch: SketchSpec, health: IngestMetrics) -> dict[str, int]:
+    """Returns how many records a sketch has skipped, by reason."""
+    return {
+        str(reason): count
+        for (*place, reason), count in health.skipped.items()
+        if count and place == [stream.name, sketch.name]
+    }
+
+
+def numbers(**values: float | None) -> Document:
+    """Returns the values that are not None, in the form of `json_number`."""
+    return {name: json_number(value) for name, value in values.items() if value is not None}
+
+
+def json_number(value: float) -> float:
+    """Returns a whole number as an integer, so that JSON has 3 and not 3.0. Flags stay flags."""
+    if isinstance(value, int):
+        return value
+    value = float(value)
+    return int(value) if value.is_integer() and abs(value) < 2**63 else value
