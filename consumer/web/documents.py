@@ -149,7 +149,8 @@ def topic_documents(snapshot: Snapshot) -> list[Document]:
         for group in view.results():
             names, volume = [*(group.labels.values() or partitions)], group.result.volume
             topic = names[0] if len(names) == 1 else None
-            row, top = rows[view.stream, topic], (group.result.top or ())[:1]
+            row = rows[view.stream, topic]
+            top = group.result.top if volume else None  # an empty window lists its watched keys
             row |= names_of(view) | {"labels": group.labels, "topic": topic} | row
             row |= numbers(records=volume, records_per_second=volume / max(seconds, 1))
             row |= numbers(sampled_ratio=group.sampled_ratio)

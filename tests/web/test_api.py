@@ -9,7 +9,8 @@ from consumer.extract.table import stored_key
 from consumer.fields import Composite, FieldPath
 from consumer.keys import label_of
 from consumer.types.frequency import Frequency, FrequencyResult
-from consumer.web.documents import results_document
+from consumer.web.documents import results_document, topic_documents
+from tests.support.memory_kafka.service import Deployment
 from tests.support.published import (
     HOSTILE_KEYS,
     SECRET,
@@ -148,6 +149,17 @@ def test_status_names_what_can_be_asked_and_what_is_amiss(serve):
     clients = stream["sketches"][0]
     assert [window["name"] for window in clients["windows"]] == ["5m", "1m"]
     assert clients["skipped"] == {"missing": 5}
+
+
+def test_an_idle_topic_has_no_skew_and_no_hottest_key_though_keys_are_watched(memory, tmp_path):
+    memory.create_topic(name="t")
+    watching = {"type": "frequency", "watch": ["0"]}
+    sketches = {"keys": watching, "partitions": watching | {"field": "partition"}}
+    stream = {"topics": ["t"], "windows": ["1m"], "sketches": sketches}
+    [node] = Deployment(memory, tmp_path).start({"s": stream}).run(3).nodes
+    [row] = topic_documents(node.published.snapshot)
+    assert (row["topic"], row["records"]) == ("t", 0)
+    assert not {"key", "skew"} & row.keys()
 
 
 def test_what_is_no_address_is_refused_where_networks_are_counted(serve):
