@@ -12,7 +12,6 @@ from confluent_kafka import (
     IsolationLevel,
     KafkaError,
     KafkaException,
-    Node,
     TopicCollection,
     TopicPartition,
 )
@@ -224,12 +223,9 @@ def _topics(client: AdminClient, names: Collection[str], timeout: float) -> Topi
 def _topic(description: Any) -> Topic:
     if not description.partitions:  # for a moment, while it is being made
         raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
-    leaders = (_broker_id(p.leader) for p in sorted(description.partitions, key=attrgetter("id")))
+    nodes = (each.leader for each in sorted(description.partitions, key=attrgetter("id")))
+    leaders = (node.id if node is not None and node.id >= 0 else None for node in nodes)
     return Topic(str(description.topic_id), tuple(leaders))
-
-
-def _broker_id(node: Node | None) -> int | None:
-    return node.id if node is not None and node.id >= 0 else None
 
 
 def _mock_topics(client: AdminClient, names: Collection[str], timeout: float) -> Topics:

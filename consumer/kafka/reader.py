@@ -52,10 +52,6 @@ class OffsetRanges:
         self._clock = clock
         self._unread = {partition: offsets for partition, offsets in ranges.items() if offsets}
 
-    @property
-    def remaining(self) -> int:
-        return sum(map(len, self._unread.values()))
-
     def give_up(self, partition: Partition) -> None:
         """Stops reading the partition, after one more record at most."""
         if partition in self._unread:
@@ -279,9 +275,8 @@ class RecentRecords:
     def _ranges(self, starts: Mapping[Partition, int]) -> OffsetRanges:
         """Returns a reader from these offsets to the ends, and notes its size."""
         offsets = {p: range(start, self._ends[p]) for p, start in starts.items()}
-        ranges = OffsetRanges(self._kafka, offsets, steady_clock)
-        self.size = ranges.remaining
-        return ranges
+        self.size = sum(map(len, offsets.values()))
+        return OffsetRanges(self._kafka, offsets, steady_clock)
 
     def _read(self, ranges: OffsetRanges) -> Iterator[MessageBatch]:
         """Yields the batches of the ranges, and keeps `position` up to date."""

@@ -75,11 +75,8 @@ def _fate(stream: StreamPlan, sketch: SketchPlan, index: CheckpointIndex) -> str
     """Returns in words what becomes of a sketch's counts."""
     stored, layout = index.sketches.get(sketch.id), sketch.layout
     if stored is None:
-        return (
-            "new, and counted from now on"
-            if stream.by_arrival
-            else "new, and backfilled from Kafka"
-        )
+        source = "counted from now on" if stream.by_arrival else "backfilled from Kafka"
+        return f"new, and {source}"
     notes = ["kept"]
     name = stored_name(index, sketch.id)
     if name != f"{stream.spec.name}/{sketch.spec.name}":
@@ -144,16 +141,16 @@ def inspect(config: Config, kafka: Kafka, clocks: Clocks) -> Inspection:
     """Reads the stored state without changing it, which is safe while the service runs."""
     if config.state.topic is not None:
         with _restored(config, kafka, clocks) as (_, state):
-            place, seed, index = f"topic {config.state.topic}", state.seed, state.index
+            place = f"topic {config.state.topic}"
     else:
-        path = config.state.path / FILE_NAME
+        place = str(path := config.state.path / FILE_NAME)
         if not has_state(config, kafka):
             raise SketchwatchError(f"There is no checkpoint at {path} that this user can see.")
         with closing(Database(path)) as database:
-            contents = database.read()
-        place, seed, index = str(path), contents.seed, contents.index
-        v1.upgrade(index, config, seed, clocks.wall())
-    return Inspection(place, plan_on_state(config, seed, index, clocks.wall()), index)
+            state = database.read()
+        v1.upgrade(state.index, config, state.seed, clocks.wall())
+    plans = plan_on_state(config, state.seed, state.index, clocks.wall())
+    return Inspection(place, plans, state.index)
 
 
 def delete_set_aside(config: Config, kafka: Kafka, clocks: Clocks, ids: Collection[str]) -> None:

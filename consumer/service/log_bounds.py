@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from statistics import median_low
 
@@ -57,7 +57,7 @@ class LogBounds:
     """The records before this offset are too old. Compaction may have taken what came next."""
     skew: int = 0
     """A time field was seen to run this far ahead of Kafka's timestamps."""
-    untimed: frozenset[str] = field(default_factory=frozenset)
+    untimed: frozenset[str] = frozenset()
     """These streams cannot tell whether the records before `unwanted_until` are too old."""
     has_fast_clock: bool = False
     """This tells whether some producer's stamps run through the present and on into the future."""

@@ -10,7 +10,6 @@ import secrets
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from consumer.runtime import SketchwatchError, UnavailableError
@@ -53,7 +52,9 @@ class FolderStore:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 if not self._path.exists():
                     create(self._path)
-                self._database = Database(self._path)
+                self._database = opened.enter_context(closing(Database(self._path)))
+                self._stored = self._database.read()
+                self._commits = self._database.commits()
             except BlockingIOError as error:
                 raise SketchwatchError(
                     f"Another sketchwatch is using the state folder {folder}. "
@@ -64,10 +65,7 @@ class FolderStore:
                     f"The state folder {folder} cannot be used: {error}. "
                     "Set state.path to a folder that can be written."
                 ) from error
-            opened.callback(self._database.close)
-            self._stored = self._database.read()
             self._opened = opened.pop_all()
-        self._commits = self._stored.commits
         self._unread: list[Checkpoint] = []
         self._in_doubt: Checkpoint | None = None
 
@@ -76,7 +74,7 @@ class FolderStore:
         return not self._unread and self._in_doubt is None
 
     def restore(self, timeout: float) -> StoredState:
-        return StoredState(self._stored.seed, self._stored.index, self._database.parts)
+        return self._stored
 
     def changes(self, timeout: float) -> list[Checkpoint]:
         if self._in_doubt is not None:
@@ -118,13 +116,6 @@ class FolderStore:
             log.error("%s cannot be read: %s", self._path, error)
 
 
-@dataclass(frozen=True)
-class DatabaseContents:
-    seed: int
-    commits: int
-    index: CheckpointIndex
-
-
 def create(path: Path) -> None:
     """Creates the file under another name and renames it, so that none is ever half made."""
     draft = path.with_suffix(".new")
@@ -157,10 +148,24 @@ class Database:
     def close(self) -> None:
         self._connection.close()
 
-    def read(self) -> DatabaseContents:
+    def read(self) -> StoredState:
         """Checks the whole file and returns all but the panes' content. It changes nothing."""
+        execute = self._connection.execute
         with self._reading():
-            return self._read()
+            if self._number("PRAGMA application_id") != _APPLICATION_ID:
+                raise UnreadableStateError("it is empty, or not sketchwatch's")
+            check_version(self._number("PRAGMA user_version"))
+            if execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+                raise UnreadableStateError("it is damaged")
+            seed, expected = execute("SELECT seed, checksum FROM head").fetchone()
+            index, total = CheckpointIndex(), seed
+            for key, checksum, value in execute("SELECT * FROM entries ORDER BY rowid"):
+                add_entry(one := Checkpoint(), key, value)
+                index.apply(one)
+                total += checksum
+            if total != expected:
+                raise UnreadableStateError("it does not match its checksum")
+        return StoredState(seed, index, self.parts)
 
     def parts(self, keys: Iterable[PartKey]) -> list[Part]:
         found = Checkpoint()
@@ -179,7 +184,8 @@ class Database:
         execute = self._connection.execute
         execute("PRAGMA synchronous = EXTRA")  # FULL does not wait for the journal's removal
         execute("PRAGMA secure_delete = FAST")  # wiping freed pages would double the writing
-        with self._transaction("BEGIN IMMEDIATE"):
+        execute("BEGIN IMMEDIATE")
+        with self._connection:
             change = 0
             for key, value in entries:
                 change -= self._number("SELECT total(checksum) FROM entries WHERE key = ?", key)
@@ -197,23 +203,6 @@ class Database:
         self._connection.execute("PRAGMA temp_store = MEMORY")
         self._connection.execute("VACUUM")
 
-    def _read(self) -> DatabaseContents:
-        execute = self._connection.execute
-        if self._number("PRAGMA application_id") != _APPLICATION_ID:
-            raise UnreadableStateError("it is empty, or not sketchwatch's")
-        check_version(self._number("PRAGMA user_version"))
-        if execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
-            raise UnreadableStateError("it is damaged")
-        seed, commits, expected = execute("SELECT seed, commits, checksum FROM head").fetchone()
-        index, total = CheckpointIndex(), seed
-        for key, checksum, value in execute("SELECT * FROM entries ORDER BY rowid"):
-            add_entry(one := Checkpoint(), key, value)
-            index.apply(one)
-            total += checksum
-        if total != expected:
-            raise UnreadableStateError("it does not match its checksum")
-        return DatabaseContents(seed, commits, index)
-
     def _number(self, query: str, *arguments: bytes) -> int:
         return int(self._connection.execute(query, arguments).fetchone()[0])
 
@@ -221,7 +210,8 @@ class Database:
     def _reading(self) -> Iterator[None]:
         """Reads in one transaction, and turns any failure into advice for the operator."""
         try:
-            with self._transaction("BEGIN"):
+            self._connection.execute("BEGIN")
+            with self._connection:
                 yield
         except (sqlite3.Error, UnreadableStateError, TypeError, ValueError) as error:
             if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
@@ -231,9 +221,3 @@ class Database:
                 "Restore a copy or use the release that wrote it; or move it away, and the "
                 "windows are filled again from Kafka."
             ) from error
-
-    @contextmanager
-    def _transaction(self, begin: str) -> Iterator[None]:
-        self._connection.execute(begin)
-        with self._connection:
-            yield

@@ -129,7 +129,9 @@ class TopicStore:
     def _read(self, timeout: float) -> list[Checkpoint]:
         """Returns new checkpoints, but none until a commit in doubt has been settled."""
         try:
-            self._check_now_and_then()
+            if self._check_timer.is_due:
+                self._checking.start(self._check_identity)
+            self._checking.collect()
             if self._writer.in_doubt:
                 self._reader.catch_up()
                 self._writer.connect()
@@ -176,11 +178,6 @@ class TopicStore:
         if self._topic.retention is None:
             return (reader.first_stamp or now) + MINUTE
         return now - self._topic.retention + MINUTE
-
-    def _check_now_and_then(self) -> None:
-        if self._check_timer.is_due:
-            self._checking.start(self._check_identity)
-        self._checking.collect()
 
     def _check_identity(self) -> None:
         """Raises StartOverError if the topic was deleted, even if it has been made again."""

@@ -29,16 +29,12 @@ TAKEN_LABELS = {
     *("id", "incident", "waited"),
 }
 
-
-def _of_sketch_types() -> list[MetricSpec]:
-    """Returns the gauges that the sketch types declare. One that several share comes once."""
-    outputs = [each for kind in SKETCH_TYPES for each in kind.key_outputs + kind.outputs]
-    return list(dict.fromkeys(each.gauge for each in outputs if each.gauge not in (VOLUME, ERROR)))
-
+_OUTPUTS = [each for kind in SKETCH_TYPES for each in kind.key_outputs + kind.outputs]
 
 OF_GROUPS = (
     VOLUME,
-    *_of_sketch_types(),
+    # A gauge that several types share comes once.
+    *dict.fromkeys(each.gauge for each in _OUTPUTS if each.gauge not in (VOLUME, ERROR)),
     ERROR,
     MetricSpec(
         "group_partial",

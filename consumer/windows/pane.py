@@ -171,12 +171,10 @@ def _merged_doubts(inputs: Sequence[tuple[Array, Array]], size: int) -> Array | 
     if not inputs:
         return None
     merged = np.zeros(size, DOUBT)
-    for name, reduction in zip(
-        Sampling._fields, (np.add, np.add, np.maximum, np.maximum), strict=True
-    ):
-        merged[name] = reduce_by_group(
-            reduction, 0.0, size, [(to, own[name]) for to, own in inputs]
-        )
+    reductions = np.add, np.add, np.maximum, np.maximum
+    for name, reduction in zip(Sampling._fields, reductions, strict=True):
+        columns = [(groups, doubts[name]) for groups, doubts in inputs]
+        merged[name] = reduce_by_group(reduction, 0.0, size, columns)
     return merged
 
 
@@ -259,10 +257,8 @@ def with_fewer_names(
     too, so no top list needs it. If it comes again, it brings its name.
     """
     every = [*panes.values(), *others]
-    arrays, hasher = (
-        [cast("KeyedArray", p.sketches) for p in every],
-        every[0].plan.aggregator.hasher,
-    )
+    arrays = [cast("KeyedArray", pane.sketches) for pane in every]
+    hasher = every[0].plan.aggregator.hasher
     unnamed = (rows[0] for array in arrays for own in array.unnamed.values() for rows in own)
     hashes = np.concatenate([*(array.keys.hashes(hasher) for array in arrays), *unnamed])
     hashes.sort()

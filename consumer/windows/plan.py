@@ -101,10 +101,8 @@ class SketchPlan:
         self, window: WindowPanes, watermark: int, index: CheckpointIndex
     ) -> list[WindowPanes]:
         """Returns a window as each of the sketch's rings with longer panes has it."""
-        stored = index.sketches.get(self.id)
-        widened_at = (
-            {n: ring.first_widened_at for n, ring in stored.rings.items()} if stored else {}
-        )
+        rings = index.sketches[self.id].rings if self.id in index.sketches else {}
+        widened_at = {name: ring.first_widened_at for name, ring in rings.items()}
         return list(self.layout.stand_ins(window, watermark, widened_at))
 
     def check_panes(self, index: CheckpointIndex) -> None:
