@@ -289,7 +289,8 @@ def test_a_sketch_does_not_look_into_records_that_are_read_for_another(
     old = records(600, timestamp=memory.clock.now - 30 * MINUTE)
     memory.produce(topic, old + records(5))
     streams = file("1h")
-    streams["s"]["sketches"]["short"] = {"type": "frequency", "windows": ["1m"], "prefix": 24}
+    short = {"type": "frequency", "windows": ["1m"], "prefix": 24}
+    streams["s"]["sketches"]["short"] = short | {"alerts": False}  # a trail would want the hour
     deployment.start(streams).run(3)
     skipped = Counter()
     for node in deployment.nodes:
