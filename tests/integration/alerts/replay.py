@@ -66,14 +66,14 @@ class Copy:
 
 
 class Replay:
-    """What each of two copies exported, scrape by scrape."""
+    """What each instance exported, scrape by scrape."""
 
     def __init__(self, folder, scrapes):
         self._folder = folder
         self.scrapes = scrapes
 
     def expect(self, *alerts, at=None, summary=None):
-        """With one copy and with two, just these alerts fire `at` a second, or else ever.
+        """With one instance and with all, just these alerts fire `at` a second, or else ever.
 
         Each is its name and some of its labels. The same labels must be given for all.
         """
@@ -122,30 +122,39 @@ class Replay:
         promtool("test", "rules", path)
 
 
-def replay(folder, text, traffic, *, partitions=3, minutes=7, earlier=0, meddle=None):
-    """The topic `t` has `earlier` seconds of traffic at the start.
+def replay(folder, text, traffic, *, partitions=3, **options):
+    """Replays the traffic of the topic `t`."""
+    return replay_topics(folder, text, {"t": (partitions, traffic)}, **options)
 
-    `meddle(second, cluster)` is called before each turn of the copies.
+
+def replay_topics(folder, text, topics, *, minutes=7, earlier=0, meddle=None, is_pair=False):
+    """Each topic is given its partitions and traffic, and has `earlier` seconds at the start.
+
+    `meddle(second, cluster)` is called before each turn. A pair takes twice as long, and shows
+    that two instances label an alert alike.
     """
     cluster, chance = MemoryCluster(), random.Random(1)
-    cluster.create_topic(partitions, name="t")
+    for topic, (partitions, _) in topics.items():
+        cluster.create_topic(partitions, name=topic)
 
     def produce(start, stop):
-        records = (
-            {
-                "key": record.key,
-                "value": record.value,
-                "partition": record.partition_among(partitions, chance),
-                "timestamp": NOON + 1000 * (second - second % _TURN + _TURN - 1 - record.delay),
-            }
-            for second in range(start, stop)
-            for record in traffic(second, chance)
-        )
-        cluster.produce("t", records)
+        for topic, (partitions, traffic) in topics.items():
+            records = (
+                {
+                    "key": record.key,
+                    "value": record.value,
+                    "partition": record.partition_among(partitions, chance),
+                    "timestamp": NOON + 1000 * (second - second % _TURN + _TURN - 1 - record.delay),
+                }
+                for second in range(start, stop)
+                for record in traffic(second, chance)
+            )
+            cluster.produce(topic, records)
 
     produce(-earlier, 0)
-    copies = [Copy(cluster, text, folder / name) for name in "ab"]
-    steps = _STEPS_IN_A_TURN + sum(cluster.end_offsets("t").values()) // 1000
+    copies = [Copy(cluster, text, folder / name) for name in ("ab" if is_pair else "a")]
+    backlog = sum(sum(cluster.end_offsets(topic).values()) for topic in topics)
+    steps = _STEPS_IN_A_TURN + backlog // 1000
     for second in range(0, 60 * minutes, _TURN):
         if meddle:
             meddle(second, cluster)

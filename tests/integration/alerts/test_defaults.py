@@ -1,9 +1,11 @@
 """With no setting, real records raise the true alerts and no others."""
 
+import re
+
 import pytest
 
 from tests.integration.alerts import traffic
-from tests.integration.alerts.replay import LEARNT, replay, stream
+from tests.integration.alerts.replay import LEARNT, replay, replay_topics, stream
 from tests.integration.alerts.traffic import (
     FLOOD,
     between,
@@ -20,7 +22,9 @@ EXAMPLE = (ROOT / "config/hot-partitions.yaml").read_text()
 
 @pytest.mark.parametrize("window", ["1m", "15m"])
 def test_one_of_thousands_of_keys_takes_over_30_percent(window, tmp_path):
-    played = replay(tmp_path, stream(windows=window), FLOOD, minutes=8, earlier=LEARNT)
+    played = replay(
+        tmp_path, stream(windows=window), FLOOD, minutes=8, earlier=LEARNT, is_pair=window == "1m"
+    )
     played.expect(("HotKey", {"key": "flooder", "topic": "t", "window": window}))
     played.expect(at=330)
 
@@ -44,7 +48,9 @@ def test_a_lesser_or_shorter_lead_raises_nothing(leader, tmp_path):
     ],
 )
 def test_one_of_24_partitions_at_six_times_its_fair_share(kind, sketches, tmp_path):
-    played = replay(tmp_path, EXAMPLE, kind(7, "ann@example.org"), partitions=24)
+    played = replay(
+        tmp_path, EXAMPLE, kind(7, "ann@example.org"), partitions=24, is_pair=len(sketches) == 1
+    )
     about = {"topic": "t", "partition": "7"}
     played.expect(*(("PartitionSkew", {"sketch": name, **about}) for name in sketches))
     told = played.last_alerts("PartitionSkew")
@@ -52,12 +58,14 @@ def test_one_of_24_partitions_at_six_times_its_fair_share(kind, sketches, tmp_pa
     assert 'Its leading key is "__email_' in told
 
 
-@pytest.mark.parametrize("name", traffic.HEALTHY)
-def test_a_healthy_topic_raises_nothing(name, tmp_path):
-    partitions, kind = traffic.HEALTHY[name]
+def test_healthy_topics_raise_nothing(tmp_path):
+    topics = {name.replace(" ", "-"): topic for name, topic in traffic.HEALTHY.items()}
     # Beside the example's, a stream's default sketch and one that counts absent keys.
     more = "      keys: {type: frequency, by: topic, missing: count}\n"
-    replay(tmp_path, EXAMPLE + more, kind, partitions=partitions, earlier=LEARNT).expect()
+    played = replay_topics(tmp_path, EXAMPLE + more, topics, earlier=LEARNT)
+    played.expect()
+    assert "sketchwatch_window_stale{" in played.scrapes[0][-1]
+    assert not re.search(r"^sketchwatch_window_(stale|gap)\{.*\} 1", played.scrapes[0][-1], re.M)
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,16 @@ import pytest
 
 from tests.support.memory_kafka.service import Deployment
 
+pytestmark = pytest.mark.server  # it takes too long for `make quick`
+
 PARTITIONS = 3
 SKETCHES = {
     "keys": {"type": "frequency", "by": "topic"},
     "partitions": {"type": "frequency", "field": "partition", "by": "topic"},
 }
-# The share of one key, before the incident and during it.
-SHARES = {"mixed": (0, 0.6), "bursty": (0, 0.8), "periodic": (0, 0.6), "leader": (0.4, 0.4)}
+# The share of one key, before the incident and during it. The backfill makes about six visits for
+# each minute, so any key may usually have had a sixth, and a flood must be well over 45%.
+SHARES = {"mixed": (0, 0.8), "bursty": (0, 0.8), "periodic": (0, 0.8), "leader": (0.4, 0.4)}
 TOPICS = [*SHARES, "skewed", "drops", "healthy"]
 
 

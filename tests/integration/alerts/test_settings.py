@@ -59,7 +59,9 @@ def test_a_limit_finds_its_key_under_a_mask_and_past_many_heavier_ones(tmp_path)
     heavier = (one_key(f"heavy-{number}", 2) for number in range(20))
     settings = "type: frequency, alerts: {limit: {keys: {ann@example.org: 50}}}"
     traffic = both(*heavier, one_key("ann@example.org", 1))
-    told = replay(tmp_path, sketch(settings), traffic, minutes=3).last_alerts("OverLimit")
+    played = replay(tmp_path, sketch(settings), traffic, minutes=3, is_pair=True)
+    played.expect(("OverLimit", {"limit": "50"}))
+    told = played.last_alerts("OverLimit")
     assert " in 1m, over its limit of 50, since 2026-06-01T12:0" in told
     assert "@" not in told
 
@@ -125,6 +127,7 @@ def test_groups_stay_apart_whatever_their_labels_are_called_and_the_summary_name
         sketch("type: frequency, by: [value.severity, value.service]"),
         traffic,
         earlier=LEARNT,
+        is_pair=True,
     )
     labels = {"severity": "critical", "service": "pay"}
     played.expect(*(("HotKey", {"exported_severity": s, **labels}) for s in ("info", "error")))

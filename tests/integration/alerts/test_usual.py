@@ -5,7 +5,9 @@ import random
 
 import pytest
 
+from consumer.runtime import MINUTE
 from consumer.web import api
+from consumer.windows.plan import TRAIL_STRIDE
 from tests.integration.alerts.replay import Play, stream
 from tests.integration.alerts.stories import Story
 from tests.support.memory_kafka.cluster import NOON
@@ -215,12 +217,14 @@ def flooded(is_on, rate=2):
 
 def test_a_nightly_job_is_usual_from_its_second_night_but_not_at_another_hour(tmp_path):
     def wave(t, since):
+        if 20 < t / 60 - NOON_MINUTE < 1440 - 70 and t * 1000 % TRAIL_STRIDE >= MINUTE:
+            return 0  # to save time, as these minutes are forgotten by the second night
         return 1.2 - 0.7 * math.cos(t / 86400 * math.tau) if abs(t / 60 % 1440 - 760) > 70 else 2.5
 
     stories = flooded(lambda m: 0 <= m % 1440 < 15 or m >= 1440 + 60, wave)
     play = Play(tmp_path, stories, since=-30).produce(0).start(KEYS)
     assert named(play.run(8).fired(), "t") == [HOT]
-    play.run(1440 - 5, every=50).copy.restart()
+    play.run(1440 - 5, every=55).copy.restart()
     play.copy.scrapes.clear()
     assert play.run(1440 + 25).fired() == []
     assert named(play.run(1440 + 60, every=35).run(1440 + 67).fired(), "t") == [HOT]
@@ -275,6 +279,28 @@ def test_a_restart_does_not_end_an_incident_that_comes_and_goes(tmp_path):
     assert firing(play.run(11)) == [alert]
     play.copy.restart()
     assert firing(play.run(12)) == [alert]
+
+
+def test_a_threshold_that_was_always_passed_stays_the_same_incident_after_a_restart(tmp_path):
+    text = stream("keys: {type: frequency, alerts: {share: 30%}}")
+    play = Play(tmp_path, flooded(lambda m: True, 3), since=-10).produce(0).start(text)
+    [alert] = firing(play)
+    play.run(65, every=33).copy.restart()
+    assert firing(play.run(66)) == [alert]
+
+
+@pytest.mark.parametrize("minutes", [90, 3 * 1440])
+def test_a_flood_fires_soon_after_a_long_outage_and_nothing_else_does(minutes, tmp_path):
+    def rate(t, since):
+        return 0 if 0 < t / 60 - NOON_MINUTE < minutes - 80 else 2.5
+
+    play = Play(tmp_path, flooded(lambda m: m >= minutes, rate), since=-22).produce(0).start(KEYS)
+    play.copy.node.kill()
+    play.produce(minutes).copy.restart()
+    assert firing(play.run(minutes + 1)) == []
+    assert [alert[:2] for alert in firing(play.run(minutes + 6, every=5))] == [
+        ("hot_key", "leader")
+    ]
 
 
 def test_a_later_flood_is_another_incident(tmp_path):
