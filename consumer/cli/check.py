@@ -168,7 +168,7 @@ def _try_cluster(
         try:
             if topics:
                 samples.append(RecordSample(stream, topics, config, sample_size))
-                measured[stream.name] = measure_traffic(stream, topics, config, rate)
+                measured[stream.name] = measure_traffic(samples[-1], config, rate)
         except SketchwatchError as error:
             failures.append(f"Stream {stream.name}: {error}")
     _print_costs(config, rate, groups, measured)

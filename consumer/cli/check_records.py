@@ -52,23 +52,23 @@ class RecordSample:
             each: Counter() for field in fields for each in (field, *stages_of(field))
         }
         """This has the values of each field in clear text, before `where`."""
-        self._extractor = Extractor(stream, config)
-        self.tally = Tally(self._extractor, judges_times=stream.time != "arrival")
+        self.extractor = Extractor(stream, config)
+        self.tally = Tally(self.extractor, judges_times=stream.time != "arrival")
         paths = [path for field in self.texts for path in paths_of(field)]
-        self._decoders = decoders_for(paths, stream, config, self._extractor.decoders)
+        self._decoders = decoders_for(paths, stream, config, self.extractor.decoders)
         plan = plan_stream(stream, 0, config.secret)
         self._needs_from = plan.horizon(wall_clock() - stream.lateness) - plan.margin
         self.unsampled = [topic for topic in topics if not batches.get(topic)]
         for batch in filter(len, batches.values()):
             # Every partition gives a few records, which may be more than were asked for.
             latest = PickedBatch(batch, range(len(batch))[-max(count, min(size, 10)) :])
-            self._read(head_of(latest, self._extractor, most_bytes))
+            self._read(head_of(latest, self.extractor, most_bytes))
 
     def _read(self, batch: Batch) -> None:
         """Counts one topic's records, and judges them apart from the other topics."""
         for piece, extracted in self.tally.extract(batch):
             self.times = np.append(self.times, extracted.times)
-            table, _ = self._extractor.tabulate(piece, self._decoders)
+            table, _ = self.extractor.tabulate(piece, self._decoders)
             for field, texts in self.texts.items():
                 if len(texts) < _VALUES_COUNTED:
                     texts.update(table.column(field).keys.drop_null().tolist())
@@ -78,10 +78,9 @@ class RecordSample:
             self.findings.append(watch.too_old(piece))
 
 
-def measure_traffic(
-    stream: StreamSpec, topics: tuple[str, ...], config: Config, rate: int | None
-) -> Measured:
+def measure_traffic(sample: RecordSample, config: Config, rate: int | None) -> Measured:
     """Measures a stream by its last hour's offsets and its recent records, scaled to any `rate`."""
+    stream, topics, extractor = sample.stream, sample.topics, sample.extractor
     records = RecentRecords(replace(stream, topics=topics), config)
     most_bytes = _SIZING_BYTES // len(topics)
     most_rows = _VALUES_COUNTED * len(stream.sketches) / len(topics)
@@ -91,7 +90,7 @@ def measure_traffic(
         rates = {topic: len(batch) for topic, batch in batches.items()}
     total = rate or sum(rates.values())
     read = min(total, stream.sample or total)
-    extractor, samples = Extractor(stream, config), defaultdict(list)
+    samples = defaultdict(list)
     for topic in (topic for topic, batch in batches.items() if rates[topic] and len(batch)):
         taken: list[tuple[str, Rows]] = []
         count = 0

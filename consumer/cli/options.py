@@ -154,8 +154,8 @@ def is_typed(name: str) -> bool:
 def with_variables(command: click.Command) -> click.Command:
     """Lets SKETCHWATCH_LOG_LEVEL stand for --log-level, and so on, in every command alike."""
     for option in command.params:
-        # A variable that was left set must never delete anything.
-        if isinstance(option, click.Option) and "--delete" not in option.opts:
+        # A variable that was left set must never delete anything, or make a count an estimate.
+        if isinstance(option, click.Option) and option.name not in ("to_delete", "sample"):
             names = (flag[2:].upper().replace("-", "_") for flag in option.opts if flag[1] == "-")
             option.envvar = [f"SKETCHWATCH_{name}" for name in names]
     return command

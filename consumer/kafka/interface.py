@@ -219,8 +219,10 @@ class Admin(Protocol):
 
     def start_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]: ...
 
-    def end_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
-        """Returns the high watermarks, which lie past the records of open transactions too."""
+    def end_offsets(
+        self, partitions: Collection[Partition], *, committed: bool = False
+    ) -> dict[Partition, int]:
+        """Returns the high watermarks, or with `committed` the last stable offsets."""
 
     def offsets_at(self, times: Mapping[Partition, int]) -> dict[Partition, StampedOffset | None]:
         """Returns the first record stamped at or after each time, or None if there is none."""

@@ -109,8 +109,11 @@ class MemoryAdmin:
     def start_offsets(self, partitions):
         return self.offsets("start_offsets", partitions, lambda _, log: log.start)
 
-    def end_offsets(self, partitions):
-        return self.offsets("end_offsets", partitions, lambda _, log: log.end)
+    def end_offsets(self, partitions, *, committed=False):
+        def end(_, log):
+            return self._cluster.stable_end(log) if committed else log.end
+
+        return self.offsets("end_offsets", partitions, end)
 
     def offsets_at(self, times):
         def first(partition, log):
