@@ -124,10 +124,10 @@ def test_a_position_outside_the_log_is_reported(cluster, client, partition):
 def test_only_committed_records_are_read_and_markers_take_offsets(client, partition):
     begun(client, partition.topic, b"kept").commit()
     wait_for(lambda: client.admin.end_offsets([partition]) == {partition: 2})
-    assert client.admin.end_offsets([partition], committed=True) == {partition: 0}
     id = uuid.uuid4().hex
     fenced = begun(client, partition.topic, b"gone", id=id)
     assert client.admin.end_offsets([partition]) == {partition: 3}
+    assert client.admin.end_offsets([partition], committed=True) == {partition: 2}
     assert read(client, partition) == ([(0, b"kept")], 2)
 
     begun(client, partition.topic, b"later", id=id).commit()
