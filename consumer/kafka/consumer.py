@@ -37,8 +37,7 @@ _LARGE_RECORD_BYTES = 2**13
 _BUSY_BATCH_BYTES = 2**18
 _BUSY_BATCH_RECORDS = 2000
 
-# Each batch has a fixed cost, but the messages of a larger one no longer fit in the CPU cache.
-_BATCH_RECORDS = 4000
+_BATCH_RECORDS = 8000  # each batch has a fixed cost of about a thousand records
 _BATCH_BYTES = 4 * 2**20
 _WEIGH_EVERY = 61
 _REVIEW_PERIOD = 10 * SECOND
