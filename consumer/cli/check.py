@@ -17,7 +17,7 @@ from consumer.kafka.clients import describe, error_of
 from consumer.kafka.confluent import ConfluentKafka
 from consumer.kafka.interface import Topics
 from consumer.kafka.reader import patiently
-from consumer.metric import Alert
+from consumer.metric import Alert, Measure
 from consumer.runtime import Clocks, SketchwatchError, UnavailableError
 from consumer.service.inspection import backfills, change_lines, has_state, inspect
 from consumer.settings.fields import field_text
@@ -196,14 +196,17 @@ def alert_lines(sketch: SketchSpec) -> list[str]:
 def _alert_text(alert: Alert, alerts: AlertSpec) -> str:
     """Describes when an alert is raised."""
     tests = []
-    if alert.setting == "limit" and alerts.limit:
+    if alert.measure == Measure.LIMIT and alerts.limit:
         tests.append(f"over {_limits_text(alerts.limit)}")
     if alert.threshold:
         is_share = alert.unit == "share"
-        tests.append(f"over {alert.threshold * (100 if is_share else 1):g}{'%' * is_share}")
+        tests.append(
+            f"over {alert.threshold * 100:g}%" if is_share else f"over {alert.threshold:g}"
+        )
     if alert.factor:
         usual = "the usual odds" if alert.unit == "share" else "the usual"
-        tests.append(f"at {'1/' * alert.falls}{alert.factor:g} times {usual}")
+        factor = f"1/{alert.factor:g}" if alert.falls else f"{alert.factor:g}"
+        tests.append(f"at {factor} times {usual}")
     return f"{alert.name}, {' and '.join(tests)}"
 
 

@@ -7,7 +7,7 @@ from decimal import ROUND_DOWN, Context
 
 from consumer.keys import Key
 from consumer.masking import is_masked
-from consumer.metric import HOT_KEY, KEY_SPIKE, PARTITION_SKEW, Alert, MetricSpec
+from consumer.metric import HOT_KEY, KEY_SPIKE, PARTITION_SKEW, Alert, Measure, MetricSpec
 from consumer.settings.parsers import setting, share
 from consumer.types.base import (
     ERROR,
@@ -169,9 +169,10 @@ class Frequency(Aggregator[FrequencySketch]):
         return {"baseline": self.baseline} if self.baseline else {}
 
     def for_trail(self, alerts: Sequence[Alert]) -> "Frequency":
-        least = min([KEY_SPIKE.gain, *(a.threshold for a in alerts if a.name == HOT_KEY.name)])
+        shares = [max(a.threshold, a.gain) for a in alerts if a.measure == Measure.SHARE]
+        least = min([KEY_SPIKE.gain, *shares])
         # A partition can be skewed with a small share, if there are many.
-        is_fine = any(alert.name == PARTITION_SKEW.name for alert in alerts)
+        is_fine = any(alert.measure == Measure.SKEW for alert in alerts)
         epsilon = max(self.epsilon, 0.001 if is_fine else least / 5)
         return Frequency(math.ceil(1 / least), epsilon=epsilon, confidence=0.5)
 
