@@ -24,6 +24,8 @@ _TOPICS, _PARTITIONS, _KEYS = 300, 3, 50_000
 _RATE = 9000
 """This gives each partition more keys between two checkpoints than its sketch can name."""
 _SETTLE_SECONDS, _SECONDS = 45, 90
+_BURST_SECONDS = 5
+"""The producer makes a request for each partition, which every second would swamp the broker."""
 
 
 def fan_in(replicas: int) -> None:
@@ -56,6 +58,8 @@ def fan_in(replicas: int) -> None:
         sent += _produce(producer, topics, _SECONDS)
         written, seconds = stored() - bytes_before, time.monotonic() - began
         lag = window_lag(serving)
+        if seconds > 1.2 * _SECONDS:
+            raise RuntimeError("The producer could not keep to its rate. Try fewer replicas.")
         cores = [
             (usage.cpu_seconds(each.pid) - before) / seconds
             for each, before in zip(everyone, cpu_before, strict=True)
@@ -79,9 +83,9 @@ def fan_in(replicas: int) -> None:
 def _produce(producer: Producer, topics: list[str], seconds: int) -> Counter[str]:
     """Sends evenly spread keys for this long, and returns each topic's number of records."""
     random, each = np.random.default_rng(seconds), _RATE // len(topics)
-    for _ in ticks(seconds, 1):
+    for _ in ticks(seconds, _BURST_SECONDS):
         for topic in topics:
-            for key in random.integers(_KEYS, size=each).tolist():
+            for key in random.integers(_KEYS, size=each * _BURST_SECONDS).tolist():
                 producer.produce(topic, b"{}", f"customer-{key}")
         producer.flush()
     return Counter(dict.fromkeys(topics, each * seconds))
