@@ -72,7 +72,7 @@ def fan_in(replicas: int) -> None:
         [
             ("a core, for each ingesting replica", f"{mean(cores[:-1]):.1%}"),
             ("peak memory of an ingesting replica", megabytes(max(memory[:-1]))),
-            ("panes written to the state topic, by all", f"{written / seconds / 1000:.0f} kB/s"),
+            ("panes written to the state topic, by all", f"{written / seconds / 1000:.1f} kB/s"),
             ("a core, for the serving replica", f"{cores[-1]:.1%}"),
             ("peak memory of the serving replica", megabytes(memory[-1])),
             ("window lag at the end", f"{lag:.0f} s"),
