@@ -38,6 +38,7 @@ _BUSY_BATCH_BYTES = 2**18
 _BUSY_BATCH_RECORDS = 2000
 
 _BATCH_RECORDS = 8000  # each batch has a fixed cost of about a thousand records
+_TAKEN_AT_ONCE = 500  # they are copied before their size is known
 _BATCH_BYTES = 4 * 2**20
 _WEIGH_EVERY = 61
 _REVIEW_PERIOD = 10 * SECOND
@@ -170,7 +171,9 @@ class ConfluentConsumer(Consumer):
         size = key_bytes = 0
         while len(records) < _BATCH_RECORDS and size < _BATCH_BYTES:
             room = min(_BATCH_RECORDS - len(records), _BATCH_BYTES // self._record_bytes + 1)
-            taken = client.consume(room, 0) or self._wait_for_one(client, deadline)
+            taken = client.consume(min(room, _TAKEN_AT_ONCE), 0) or self._wait_for_one(
+                client, deadline
+            )
             if not taken:
                 break
             if any(map(Message.error, taken)):
