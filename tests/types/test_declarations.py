@@ -98,10 +98,11 @@ def test_the_api_has_it(url):
 
 @pytest.mark.server
 def test_the_page_shows_it(url, visit):  # noqa: F811
-    page = visit(url)
+    page = visit(f"{url}/#window=1m")
     expect(page.locator("#heading")).to_contain_text("How large are the numbers?")
-    expect(page.locator(".group bdi")).to_have_text(["/a · rank 0.5", "/a · rank 0.9"])
-    expect(page.locator(".group .value")).to_have_text(["40", "80"])
+    expect(page.locator(".groups bdi")).to_have_text(["/a"])
+    expect(page.locator(".groups th.number")).to_have_text(["rank 0.5", "rank 0.9", "Records"])
+    expect(page.locator(".groups td.number:not(.quiet)")).to_have_text(["40", "80"])
 
 
 def test_a_figure_that_is_no_output_stops_the_types_definition():

@@ -5,6 +5,9 @@ import random
 from consumer.state.checkpoint import Checkpoint, PartKind
 from tests.support.workbench import HOUR, MINUTE, NOON, SECOND, Workbench, counts
 
+# Alerts would add the parts of trails, which take a day to fill.
+WINDOWS_ONLY = {"type": "frequency", "alerts": False}
+
 
 def compacted(log):
     """What a store keeps of these checkpoints."""
@@ -19,7 +22,7 @@ def compacted(log):
 
 
 def test_only_changes_are_written_until_a_pane_closes():
-    bench = Workbench(windows="1h")
+    bench = Workbench(WINDOWS_ONLY, windows="1h")
     bench.read([f"key-{n}" for n in range(900)])
     (first,) = bench.checkpoint(later=SECOND).parts
     assert bench.checkpoint(later=SECOND).parts == []
@@ -59,7 +62,7 @@ def test_a_restart_writes_beside_the_parts_of_its_forerunner():
 
 
 def test_stored_parts_stop_growing_even_with_stragglers():
-    bench, stored = Workbench(windows=["5m", "day"]), []
+    bench, stored = Workbench(WINDOWS_ONLY, windows=["5m", "day"]), []
     for _ in range(400):
         bench.read(["k"] * 3, [bench.now, bench.now - 2 * MINUTE, NOON - 20 * 60 * MINUTE])
         bench.checkpoint(later=5 * SECOND)
@@ -92,7 +95,7 @@ def test_scattered_late_records_leave_a_bounded_number_of_parts():
 
 
 def test_a_backfilled_pane_is_sealed_once_its_records_pause():
-    bench, kinds = Workbench(windows="1h"), []
+    bench, kinds = Workbench(WINDOWS_ONLY, windows="1h"), []
     bench.checkpoint()
     for keys in (["a"], ["b"], [], []):
         bench.read(keys, NOON - 10 * MINUTE)

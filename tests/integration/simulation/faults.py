@@ -125,6 +125,9 @@ def recreate_topic(world):
 
 
 def upgrade_gives_ids(world):
+    if not world.cluster.has_topic_ids:
+        # A topic that is made again before its id has been stored looks as if it was cut back.
+        world.excuses.add(GapReason.TRUNCATED)
     world.cluster.has_topic_ids = True
 
 
