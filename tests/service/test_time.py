@@ -92,7 +92,8 @@ def test_lateness_holds_the_window_back(kafka, service):
 
 def test_a_restart_passes_over_what_no_window_could_hold(kafka, service):
     topic = kafka.create_topic()
-    running = service(config_for(kafka, topic, windows=["2s"]))
+    sketches = {"keys": {"type": "frequency", "alerts": False}}  # alerts want the last hour
+    running = service(config_for(kafka, topic, windows=["2s"], sketches=sketches))
     running.stop()
     kafka.produce(topic, records(40))
     produced = now()
