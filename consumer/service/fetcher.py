@@ -121,11 +121,12 @@ class Fetcher:
         # A trickle of live records is taken only now and then, since each batch has a fixed cost.
         is_busy = False
         if self._live_timer.is_due:
-            for fetched in self._checked(self._live.poll(0)):
-                is_busy = len(fetched.records) >= _BACKLOG_RECORDS
-                yield fetched
-            if not is_busy:
-                self._live_timer.set(_POLL_MS)
+            with self._live_timer.turn(_POLL_MS, rest=9):
+                for fetched in self._checked(self._live.poll(0)):
+                    is_busy = len(fetched.records) >= _BACKLOG_RECORDS
+                    yield fetched
+            if is_busy:
+                self._live_timer.set(0)
         yield from self._checked(self._backfill.poll(0 if is_busy else wait), is_backfill=True)
 
     def advance(self, fetched: Fetched) -> None:
