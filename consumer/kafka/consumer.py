@@ -38,7 +38,7 @@ _BUSY_BATCH_BYTES = 2**18
 _BUSY_BATCH_RECORDS = 2000
 
 _BATCH_RECORDS = 8000  # each batch has a fixed cost of about a thousand records
-_TAKEN_AT_ONCE = 500  # they are copied before their size is known
+_TAKEN_AT_ONCE = 100  # they are copied before their size is known, and may have 1 MB each
 _BATCH_BYTES = 4 * 2**20
 _WEIGH_EVERY = 61
 _REVIEW_PERIOD = 10 * SECOND
