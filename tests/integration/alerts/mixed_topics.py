@@ -75,9 +75,17 @@ def test_incidents_are_sent_and_healthy_topics_page_nobody(own_kafka, service, s
         manager = supervise(Alertmanager(tmp_path, routes_to(hook))).start()
         options = {"rules": RULE_FILES, "alertmanager": manager, "interval": "3s"}
         supervise(Prometheus(tmp_path, [running.address], **options)).start()
-        for _ in range(LIVE):
+        earliest = time.time() + LIVE
+
+        def has_sent_all():
+            """An alert that Alertmanager missed at its start is sent again after a minute."""
             produce(int(time.time()))
-            time.sleep(1)
+            series = (each.labels for each in running.scrape().samples)
+            firing = {labels["incident"] for labels in series if labels.get("waited") == "true"}
+            unsent = firing - {alert["labels"].get("incident") for alert in hook.alerts}
+            return time.time() > earliest and not unsent
+
+        wait_for(has_sent_all, timeout=150, what="a notification of each incident", interval=2)
 
     sent = {story.topic: [] for story in stories}
     for notification in hook.notifications:
