@@ -41,10 +41,14 @@ def test_volume_and_bounds_are_right_through_a_kill(kafka, service):
     wait_for(lambda: any(each.get("volume") for each in results()))
     running.kill()
     running.start()
-    volumes = [RECORDS // 1000] * len(topics)  # markers leave the volume a little in doubt
-    wait_until_equal(lambda: [round(r.get("volume", 0) / 1000) for r in results()], volumes, 90)
+
+    def volumes():
+        found = {each["labels"].get("topic"): each.get("volume", 0) for each in results()}
+        *plain, with_markers = (found.get(topic, 0) for topic in topics)
+        return [*plain, round(with_markers, -3)]  # markers leave the volume a little in doubt
+
+    wait_until_equal(volumes, [RECORDS] * 4, 90)
     found = {each["labels"]["topic"]: each for each in results()}
-    assert [found[topic]["volume"] for topic in topics][:3] == [RECORDS] * 3
     assert sum(each["sampled_ratio"] for each in found.values()) < len(found) / 2
     for each in found.values():
         hot = each["top"][0]
