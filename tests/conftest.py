@@ -18,7 +18,7 @@ settings.register_profile(
 )
 settings.load_profile("repeatable")
 
-_SERVER_FIXTURES = {"one_node", "three_nodes", "kafka", "supervise", "browser"}
+_SERVER_FIXTURES = {"one_node", "three_nodes", "kafka", "secure", "supervise", "browser"}
 _PROCESSES = pytest.StashKey[list]()
 
 
