@@ -33,7 +33,7 @@ def distinct(*arrays: Array) -> Array:
     """Returns the arrays' distinct values, ascending. This is much faster than `np.unique`."""
     joined = np.concatenate(arrays)
     joined.sort()
-    return joined[run_starts(joined)]
+    return joined.compress(run_starts(joined))  # indexing by a mask is seven times slower
 
 
 def locate(ordered: Array, values: Array) -> tuple[Array, NDArray[np.bool_]]:
@@ -62,14 +62,19 @@ def renumbered(indexes: Array, limit: int) -> tuple[Array, Array]:
     # With its own position in the low bits of each index, a plain sort does for `argsort`.
     bits = len(indexes).bit_length()
     if int(limit) << bits <= 2**63:
-        words = np.sort(indexes << bits | np.arange(len(indexes)))
-        order, ordered = words & (2**bits - 1), words >> bits
+        ordered = indexes << bits
+        ordered |= np.arange(len(indexes))
+        ordered.sort()
+        order = ordered & (2**bits - 1)
+        ordered >>= bits
     else:
         ordered = indexes.take(order := np.argsort(indexes))
     starts = run_starts(ordered)
-    places = np.empty(len(indexes), np.intp)
-    places[order] = np.cumsum(starts) - 1
-    return ordered[starts], places
+    used = ordered.compress(starts)
+    starts[:1] = False
+    places = ordered  # new memory would take longer to get than to fill
+    places[order] = np.cumsum(starts, dtype=np.min_scalar_type(len(used)))
+    return used, places
 
 
 def narrowed(values: Array) -> Array:

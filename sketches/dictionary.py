@@ -13,11 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sketches.arrays import Array, Hashes, renumbered
+from sketches.arrays import Array, Hashes, chunks, renumbered
 from sketches.hashing import Hasher
 from sketches.inputs import BINARY, KeyColumn
 
 _HASH_BYTES = 8
+_ROWS_IN_CACHE = 16_000  # Arrow's table of that many keys fits in the CPU cache
 
 
 class Dictionary:
@@ -40,7 +41,7 @@ class Dictionary:
 
     @property
     def nbytes(self) -> int:
-        return int(self.names.nbytes) + _HASH_BYTES * len(self)
+        return int(self.names.get_total_buffer_size()) + _HASH_BYTES * len(self)
 
     def hashes(self, hasher: Hasher) -> Hashes:
         if hasher not in self._hashes:
@@ -65,9 +66,9 @@ class Dictionary:
         examples[places] = entries
         codes = examples.take(places)
         repeats = np.flatnonzero(codes != entries)
-        differs = pc.not_equal(self.names.take(repeats), self.names.take(codes.take(repeats)))
-        if differs.true_count:
-            names = self.names.take(collisions := repeats[np.asarray(differs)])
+        own, theirs = self.names.take(repeats), self.names.take(codes.take(repeats))
+        if not own.equals(theirs):
+            names = self.names.take(collisions := repeats[np.asarray(pc.not_equal(own, theirs))])
             codes[collisions] = collisions[pc.index_in(names, names).to_numpy()]
         return codes
 
@@ -161,6 +162,15 @@ class CodedKeys:
 
 
 NO_KEYS = CodedKeys.of()
+
+
+def hash_columns(columns: Sequence[KeyColumn], hasher: Hasher) -> Hashes:
+    """Returns the hashes of several columns end to end. Repeats nearby are hashed only once."""
+    keys = pa.chunked_array(columns)
+    hashes = np.empty(len(keys), np.uint64)
+    for rows in chunks(len(keys), _ROWS_IN_CACHE):
+        hashes[rows] = CodedKeys.of(*keys[rows].chunks).hashes(hasher)
+    return hashes
 
 
 def hashes_of(keys: CodedKeys | Hashes, hasher: Hasher) -> Hashes:

@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sketches.arrays import Array, Hashes, chunks
+from sketches.arrays import MAX_UINT64, Array, Hashes, chunks
 from sketches.bloom import Bitmap
 from sketches.codec import Reader, SketchCode, Writer, require
 from sketches.exact import ExactFirst
@@ -62,6 +62,10 @@ class _Registers:
 
     def update(self, hashes: Hashes) -> None:
         self._histogram = None
+        if len(hashes) > len(self.values) and (least := int(self.values.min())) > 1:
+            # Only a rank above the least can raise a register, and few hashes have one.
+            low_bits = np.uint64((2**least - 1) << self._precision & MAX_UINT64)
+            hashes = hashes.compress(hashes & low_bits == 0)
         for chunk in chunks(len(hashes)):
             some = hashes[chunk]
             rest = some >> np.uint64(self._precision) | np.uint64(1 << (self._max_rank - 1))

@@ -56,6 +56,7 @@ from sketches.inputs import (
 )
 
 _MAX_CAPACITY = 2**32
+_HELD_FLAGS = 2**16
 _NO_COUNTS = np.empty(0, np.uint8)
 _PLAIN_HASHER = Hasher()
 
@@ -169,13 +170,16 @@ class Summaries(KeyedArray):
         totals = reduce_by_group(
             np.add, 0.0, size, ((groups, array.totals) for array, groups in inputs)
         )
+        hasher = _PLAIN_HASHER if self.indexer is None else self.indexer.hasher
+        unnamed = unnamed_rows(inputs)
+        evictions = {group: [rows[:2] for rows in own] for group, own in unnamed.items()}
         if new is not None:
             new = _summed(new) if size == 1 else new
-            pieces.append((new.keys, new.groups, amounts := new.amounts(), amounts))
             totals += weight_by_group(new.groups, new.weights, size)
-        hasher = _PLAIN_HASHER if self.indexer is None else self.indexer.hasher
+            if size == 1 and self.indexer is not None and not unnamed:
+                new, evictions[0] = self._contenders(new, inputs, hasher)
+            pieces.append((new.keys, new.groups, amounts := new.amounts(), amounts))
         tally = _Tally(pieces or [(NO_KEYS, _NO_COUNTS, _NO_COUNTS, _NO_COUNTS)], size, hasher)
-        unnamed = unnamed_rows(inputs)
         for group in {*np.flatnonzero(np.diff(tally.bounds) > self.capacity).tolist(), *unnamed}:
             least = tally.absorb(group, concatenated(unnamed[group])) if group in unnamed else 0
             deductions[group] += tally.cut(group, self.capacity, least)
@@ -189,24 +193,44 @@ class Summaries(KeyedArray):
             excess=narrowed(tally.excess[kept]) if deductions.any() else seen,
             deductions=deductions,
             totals=totals,
-            evicted=self._evicted(inputs, tally, np.flatnonzero(deductions).tolist()),
+            evicted=self._evicted(inputs, tally, evictions, np.flatnonzero(deductions).tolist()),
             unnamed={},
         )
 
+    def _contenders(
+        self, new: NewRows, inputs: MergeInputs[Self], hasher: Hasher
+    ) -> tuple[NewRows, list[Columns]]:
+        """Splits one group's summed rows into those that may be kept, and the others' evictions.
+
+        A key that no input holds is sure to be evicted if more than `capacity` new keys outweigh
+        it. That is true of most keys, which are then spared the tally.
+        """
+        if len(new.keys) <= self.capacity:
+            return new, []
+        hashes, weights = new.keys.hashes(hasher), new.amounts()
+        may_be_held = np.zeros(_HELD_FLAGS, np.bool_)
+        for array, _ in inputs:
+            may_be_held[array.keys.hashes(hasher).view(np.intp) & (_HELD_FLAGS - 1)] = True
+        contends = may_be_held.take(hashes.view(np.intp) & (_HELD_FLAGS - 1))
+        contends |= weights >= np.sort(weights)[-self.capacity - 1]
+        rest, evicted = new.take(np.flatnonzero(contends)), np.flatnonzero(~contends)
+        rest = rest._replace(keys=rest.keys.compact())
+        return rest, [(hashes.take(evicted), weights.take(evicted))]
+
     def _evicted(
-        self, inputs: MergeInputs[Self], tally: "_Tally", groups: list[int]
+        self,
+        inputs: MergeInputs[Self],
+        tally: "_Tally",
+        untallied: Mapping[int, list[Columns]],
+        groups: list[int],
     ) -> dict[int, CountMinSketch]:
         """Returns each cut group's Count-Min: those of its inputs, plus this merge's evictions."""
         if self.indexer is None:
             return {}
         earlier = collect_by_group((groups, array.evicted) for array, groups in inputs)
-        evicted, unnamed = {}, unnamed_rows(inputs)
+        evicted = {}
         for group in groups:
-            hashes, weights = tally.evictions(group)
-            if group in unnamed:
-                hashes, weights = concatenated(
-                    [(hashes, weights), *(c[:2] for c in unnamed[group])]
-                )
+            hashes, weights = concatenated([tally.evictions(group), *untallied.get(group, ())])
             if not len(hashes) and len(earlier[group]) == 1:
                 evicted[group] = earlier[group][0]
                 continue
@@ -268,7 +292,7 @@ class Summaries(KeyedArray):
 def _summed(new: NewRows) -> NewRows:
     """Returns one group's rows as one row for each key, which leaves a merge far fewer."""
     sums = np.bincount(new.keys.codes, new.weights)
-    codes = np.flatnonzero(sums)
+    codes = np.flatnonzero(sums > 0)
     keys = CodedKeys(new.keys.dictionary, codes)
     return NewRows(keys, np.zeros(len(codes), np.uint8), sums[codes])
 

@@ -51,7 +51,7 @@ from consumer.survey.skip_log import Tally, skips_text
 from consumer.types.base import Aggregator, Output, SketchResult
 from consumer.web.documents import results_document
 from consumer.windows.plan import plan_stream
-from consumer.windows.writer import PaneBuffer
+from consumer.windows.writer import PaneBuffer, in_counting_order
 
 # It is fixed, so that the same input gives the same answer. `keyed` is for crafted input.
 _SEED = 1
@@ -73,6 +73,7 @@ class StreamScan:
         self._secret = config.secret
         plan = plan_stream(stream, _SEED, config.secret)
         self._buffers = {sketch.spec.name: PaneBuffer(sketch) for sketch in plan.sketches}
+        self._counted = [sketch.spec for sketch in in_counting_order(plan.sketches)]
 
     def use_header(self, header: CsvHeader) -> None:
         """Reads the next records by this header, as each CSV file may have its own."""
@@ -90,7 +91,7 @@ class StreamScan:
             weights, start = None, start + len(piece)
             if visits is not None and isinstance(batch, MessageBatch):
                 weights = Weights(batch.between(start - len(piece), start), visits)
-            for sketch in self.stream.sketches:
+            for sketch in self._counted:
                 rows, origins = extracted.rows[sketch.name], extracted.origins[sketch.name]
                 rows = weights.applied(rows, origins, sketch.selection) if weights else rows
                 self._buffers[sketch.name].add(rows, None, 0, cache)

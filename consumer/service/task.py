@@ -51,7 +51,7 @@ from consumer.windows.watermark import (
     runs_ahead,
     times_by_pace,
 )
-from consumer.windows.writer import PartWriter
+from consumer.windows.writer import PartWriter, in_counting_order
 from sketches.arrays import run_starts
 
 log = logging.getLogger(__name__)
@@ -391,7 +391,7 @@ class StreamTask:
     def _new_route(self, rings: frozenset[RingId]) -> _Route:
         """Works out which sketches have these rings, and which fields those need."""
         sketches, first_time = {}, set()
-        for sketch in self.plan.stored:
+        for sketch in in_counting_order(self.plan.stored):
             reduced = sketch.with_rings(rings)
             if names := tuple(ring.name for ring in reduced.layout.rings):
                 sketches[sketch.id, names] = reduced

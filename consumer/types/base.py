@@ -320,6 +320,8 @@ class Aggregator(ABC, Generic[S]):
     subject: ClassVar[str] = "{field}"
     """What it counts. The page fills in {field}, {of}, and {volume}: records or their weight."""
     inputs: ClassVar[Inputs] = Inputs()
+    needs_names: ClassVar[bool] = True
+    """If not, it is given the hashes of its keys, which take less time and memory."""
     result: ClassVar[_ResultClass]
     key_result: ClassVar[_KeyResultClass | None] = None
     """The class of the items in a result's `top`, if the type names keys."""

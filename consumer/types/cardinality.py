@@ -40,6 +40,7 @@ class Cardinality(Aggregator[HyperLogLog]):
     question = "How many different keys?"
     subject = "Distinct {field}"
     result = CardinalityResult
+    needs_names = False
     alerts = (DISTINCT_SURGE, DISTINCT_COLLAPSE)
     merges_in_any_order = True
 

@@ -39,6 +39,7 @@ class Duplicates(Aggregator[DuplicateSketch]):
     question = "How many records came before?"
     subject = "Repeats of {field}"
     result = DuplicatesResult
+    needs_names = False
     alerts = (DUPLICATE_RISE,)
     beyond = staticmethod(DuplicateSketch.beyond)
     thinned = DuplicateSketch.thinned

@@ -99,6 +99,7 @@ class Membership(Aggregator[BloomFilter]):
     question = "How many keys are new?"
     subject = "New and distinct {field}"
     result = MembershipResult
+    needs_names = False
     alerts = Cardinality.alerts
     merges_in_any_order = True
     beyond = staticmethod(BloomFilter.beyond)

@@ -7,7 +7,7 @@ whether to store only its gain, or all that this writer has put into it.
 import itertools
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,9 @@ from consumer.windows.layout import Layout, Ring
 from consumer.windows.pane import Pane, dump_pane, load_pane
 from consumer.windows.plan import SketchPlan
 from sketches.arrays import distinct, run_starts
-from sketches.dictionary import CodedKeys
-from sketches.grouped import RowBuffer, concatenated
+from sketches.dictionary import CodedKeys, hash_columns, hashes_of
+from sketches.grouped import Columns, RowBuffer, concatenated
+from sketches.hashing import Hasher
 
 PaneId = tuple[Ring, int]
 """A pane is identified by its ring and its start."""
@@ -67,7 +68,7 @@ class PaneBuffer:
         """
         columns = Rows(rows.keys, rows.weights, rows.partners, rows.by, times, rows.doubts).columns
         for pieces in self._waiting.add(columns, lambda: CHUNK_ROWS):
-            self._chunks.append(Rows.of(_encoded(own, cache) for own in zip(*pieces, strict=True)))
+            self._chunks.append(self._chunk_of(pieces, cache))
             held = sum(c.nbytes for chunk in self._chunks for c in chunk.columns if c is not None)
             if len(self._chunks) >= self._chunks_per_merge or held >= _MOST_CHUNK_BYTES:
                 self._merge_chunks(watermark, cache)
@@ -107,9 +108,16 @@ class PaneBuffer:
     def _merge_all(self, watermark: int, cache: ColumnCache) -> None:
         """Merges every waiting row into the finest panes, although the last chunk is not full."""
         for pieces in self._waiting.drain():
-            self._chunks.append(Rows.of(_encoded(own, cache) for own in zip(*pieces, strict=True)))
+            self._chunks.append(self._chunk_of(pieces, cache))
         if self._chunks:
             self._merge_chunks(watermark, cache)
+
+    def _chunk_of(self, pieces: Sequence[Columns], cache: ColumnCache) -> Rows:
+        """Returns the pieces end to end, with keys as codes, or as hashes if those are enough."""
+        aggregator = self._plan.aggregator
+        keys, *others = zip(*pieces, strict=True)
+        hasher = None if aggregator.needs_names else aggregator.hasher
+        return Rows.of([_encoded(keys, cache, hasher), *(_encoded(own, cache) for own in others)])
 
     def _merge_chunks(self, watermark: int, cache: ColumnCache) -> None:
         """Merges the encoded chunks into the finest panes."""
@@ -170,6 +178,11 @@ class PaneBuffer:
                 sources = [each for each in sources if each[0] < horizons[ring]] + gains
 
 
+def in_counting_order(plans: Iterable[SketchPlan]) -> list[SketchPlan]:
+    """Returns the sketches that need names first, since their codes give the others hashes."""
+    return sorted(plans, key=lambda plan: not plan.aggregator.needs_names)
+
+
 def _rows_of_panes(times: Times, layout: Layout, watermark: int) -> dict[int, Indexes | None]:
     """Returns the rows of each finest pane by its start, with None for all of them."""
     first, last = layout.finest_starts(np.array([times.min(), times.max()]), watermark).tolist()
@@ -181,19 +194,22 @@ def _rows_of_panes(times: Times, layout: Layout, watermark: int) -> dict[int, In
     }
 
 
-def _encoded(pieces: Sequence[Any], cache: ColumnCache) -> Any:
-    """Returns the pieces of one column end to end, and dictionary-encoded if they are keys.
+def _encoded(pieces: Sequence[Any], cache: ColumnCache, hasher: Hasher | None = None) -> Any:
+    """Returns the pieces of one column end to end. Keys are coded, or hashed if given a hasher.
 
     A stream's sketches fill their chunks together, and so share times, codes and hashes.
     """
     if pieces[0] is None:
         return None
     known = cache.setdefault((type(pieces[0]), *map(len, pieces)), [])
-    for others, column in known:
-        if all(map(_is_same, pieces, others)):
-            return column
-    column = np.concatenate(pieces) if isinstance(pieces[0], np.ndarray) else CodedKeys.of(*pieces)
-    known.append((pieces, column))
+    for others, their_hasher, column in known:
+        if their_hasher in (None, hasher) and all(map(_is_same, pieces, others)):
+            return column if hasher is None else hashes_of(column, hasher)
+    if isinstance(pieces[0], np.ndarray):
+        column = np.concatenate(pieces)
+    else:
+        column = CodedKeys.of(*pieces) if hasher is None else hash_columns(pieces, hasher)
+    known.append((pieces, hasher, column))
     return column
 
 
