@@ -1,4 +1,4 @@
-from consumer.service.runner import GrowthWatch
+from consumer.service.allocator import GrowthWatch
 
 
 def test_memory_is_released_when_it_has_grown_since_its_lowest():
