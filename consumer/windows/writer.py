@@ -35,6 +35,8 @@ _MAX_SEALS = 4
 # A backlog opens many of the finest panes between two checkpoints, which the rings hold in fewer.
 _ROLL_UP_ROWS = 200_000
 _ROLL_UP_PANES = 8
+# More rows do not wait past a checkpoint, at which a trail shares its sketch's codes and hashes.
+_FEW_ROWS = 4000
 _BYTES_PER_ROW = 32
 _MOST_CHUNK_BYTES = 24 * 2**20  # a merge takes three times the memory of its chunks
 
@@ -95,8 +97,10 @@ class PaneBuffer:
 
     def _can_wait(self, until: int) -> bool:
         """Returns whether few rows have come, all from `until` on, which spares a merge."""
+        if until == NEVER or self._waiting.rows > _FEW_ROWS:
+            return False
         is_busy = self._chunks or self._finest_rows or self._changed
-        if until == NEVER or is_busy or min(self._finest, default=until) < until:
+        if is_busy or min(self._finest, default=until) < until:
             return False
         if not self._waiting.pieces:
             return True
