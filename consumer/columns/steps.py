@@ -10,6 +10,7 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
@@ -26,7 +27,7 @@ from consumer.columns.column import CODES, Column, faults_at, mask_of
 from consumer.columns.patterns import Utf8Column, check_pattern, group_names, holds
 from consumer.columns.times import time_reader, zone_named
 from consumer.fields import Call, FieldPath
-from consumer.records import MAX_DECIMAL_BYTES, MAX_RECORD_BYTES, Skip, SkipError
+from consumer.records import MAX_DECIMAL_BYTES, MAX_RECORD_BYTES, Indexes, Skip, SkipError
 
 _Function = Callable[..., Column]
 
@@ -440,29 +441,37 @@ _MAX_MEMBERS = 1000
 
 def inflate(data: bytes, limit: int = MAX_RECORD_BYTES, kind: int = _GZIP_OR_ZLIB) -> bytes:
     """Unpacks compressed data. Raises ValueError if it is damaged, and SkipError past the limit."""
-    unpacked = bytearray()
+    members = []
     for _ in range(_MAX_MEMBERS):  # gzip files that were joined are one file
         member = zlib.decompressobj(kind)
         try:
-            unpacked += member.decompress(data, limit + 1 - len(unpacked))
+            members.append(member.decompress(data, limit + 1))
         except zlib.error as error:
             raise ValueError(error) from None
-        if len(unpacked) > limit:
+        limit -= len(members[-1])
+        if limit < 0:
             break
         if not member.eof:
             raise ValueError("cut short")
         # Some Avro writers leave a part of zlib's checksum behind a deflate block.
         if not (data := member.unused_data) or kind == DEFLATE:
-            return bytes(unpacked)
+            return b"".join(members)
         kind = _GZIP
     raise SkipError(Skip.TOO_LARGE)
 
 
-def unpacked_size(data: bytes) -> int:
-    """Returns at least the size that `inflate` would give, if possible without unpacking."""
-    if data.rfind(_GZIP_MAGIC) == 0:  # one member, which zlib refuses if its last bytes lie
-        return min(int.from_bytes(data[-4:], "little"), MAX_RECORD_BYTES)
-    try:
-        return len(inflate(data))
-    except (ValueError, SkipError):
-        return 0
+def unpacked_sizes(packed: pa.BinaryArray) -> Indexes:
+    """Returns at least the sizes that `inflate` would give, if possible without unpacking.
+
+    A gzip file of one member ends with its size in four bytes, and zlib refuses it if they lie.
+    """
+    tells_size = mask_of(pc.starts_with(packed, _GZIP_MAGIC))
+    tells_size = tells_size & (np.asarray(pc.count_substring_regex(packed, _GZIP_MAGIC)) == 1)
+    tells_size &= np.asarray(pc.binary_length(packed)) >= 4
+    sizes = np.zeros(len(packed), np.intp)
+    last_bytes = pc.binary_slice(packed.filter(tells_size), -4, 2**31 - 1)
+    sizes[tells_size] = last_bytes.cast(pa.binary(4)).view(pa.uint32())
+    for at in np.flatnonzero(~tells_size & mask_of(packed.is_valid())).tolist():
+        with suppress(ValueError, SkipError):
+            sizes[at] = len(inflate(packed[at].as_py()))
+    return np.minimum(sizes, MAX_RECORD_BYTES)

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from consumer.columns.column import faults_at
-from consumer.columns.steps import unpacked_size
+from consumer.columns.steps import unpacked_sizes
 from consumer.config.specs import Config, StreamSpec
 from consumer.extract.selector import Selector, stream_paths
 from consumer.extract.table import Decoders, Table, decoders_for, lengths_of
@@ -158,9 +158,8 @@ class Extractor:
         sizes = np.zeros(len(batch), np.intp)
         for path in self._gzipped:
             packed = table.taken_by(path)
-            lengths = [unpacked_size(each) if each else 0 for each in packed.keyed.objects]
             records = packed.records if sources is None else sources[packed.records]
-            np.add.at(sizes, records, lengths)
+            np.add.at(sizes, records, unpacked_sizes(packed.keys))
         return sizes
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from concurrent.futures import Future
 from functools import cached_property, reduce
 from itertools import groupby
-from operator import iadd, itemgetter
+from operator import iadd
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -68,8 +68,7 @@ class MessageBatch:
 
     @cached_property
     def timestamps(self) -> Times:
-        stamps = map(itemgetter(1), map(_Record.timestamp, self.messages))
-        return np.fromiter(stamps, np.int64, len(self))
+        return np.fromiter([each.timestamp()[1] for each in self.messages], np.int64, len(self))
 
     @cached_property
     def slices(self) -> list[PartitionSlice]:

@@ -19,6 +19,7 @@ def test_ordinary_records_stay_together():
     assert pieces("value.a", [TEXT] * 3) == [(0, 3)]
     assert pieces("value[*]", [[1, 2]] * 1000) == [(0, 1000)]
     assert pieces("value | gzip", [gzip.compress(b"1"), None, b"junk"] * 100) == [(0, 300)]
+    assert pieces("value | gzip", [b"", b"\x1f\x8b\x08", None]) == [(0, 3)]
 
 
 def test_long_lists_and_many_lines_are_taken_a_few_at_a_time():

@@ -124,3 +124,13 @@ def test_ready_hashes_serve_several_sketches():
         sketch = kind(seed=3, secret=b"secret")
         sketch.add_hashes(hashes)
         assert sketch == filled(kind(seed=3, secret=b"secret"), keys(2000))
+
+
+@pytest.mark.parametrize("kind", [HyperLogLog, LogLog])
+def test_full_registers_rise_alike_for_a_batch_and_for_single_keys(kind):
+    batched, single = kind(6), kind(6)
+    for prefix in "abcd":
+        batched.add_many(keys(5000, prefix))
+        for key in keys(5000, prefix):
+            single.add(key)
+        assert batched == single

@@ -133,3 +133,13 @@ def test_memory_does_not_grow_with_the_stream(empty):
     sizes = [filled(sketch, keys(1000, batch)).nbytes for batch in range(50)]
     assert max(sizes) < 350_000
     assert sketch.copy().nbytes < 1000
+
+
+@pytest.mark.parametrize("exponent", [0.5, 1.1])
+def test_light_keys_that_skip_the_tally_change_no_count(exponent):
+    stream = zipf(200_000, 50_000, exponent)
+    alone, backed = filled(HeavyHitters(20), stream), filled(FrequencySketch(0.05), stream)
+    assert {key: least for key, _, least in backed.top(20)} == {
+        key: least for key, _, least in alone.top(20)
+    }
+    assert_bounds_hold(backed, Counter(stream))

@@ -47,8 +47,11 @@ def test_batching_changes_no_byte():
     assert others == [first] * 3
 
 
-def test_sketches_that_share_a_field_store_what_each_would_alone():
-    sketches = {name: CASES[name] for name in ("cardinality", "duplicates", "membership-by")}
+@pytest.mark.parametrize("order", [1, -1])
+def test_sketches_that_share_a_field_store_what_each_would_alone(order):
+    cases = CASES | {"keyed": CASES["cardinality"] | {"keyed": True}}
+    names = ("cardinality", "keyed", "duplicates", "membership-by", "spread")
+    sketches = {name: cases[name] for name in names[::order]}
     for (name, sketch), together in zip(sketches.items(), drained(sketches, 500), strict=True):
         (alone,) = drained({name: sketch}, 500)
         assert list(map(dump_pane, together.values())) == list(map(dump_pane, alone.values()))
@@ -64,3 +67,16 @@ def test_every_ring_gains_just_the_records_of_each_pane():
         starts, counts = np.unique([ring.start_of(t) for t in times.tolist()], return_counts=True)
         truth = {s: n for s, n in zip(starts, counts, strict=True) if s >= ring.horizon(NOON)}
         assert {s: pane.volumes.sum() for (r, s), pane in panes.items() if r == ring} == truth
+
+
+@pytest.mark.parametrize("repeats", [1, 3], ids=["few", "many"])
+def test_records_from_a_given_time_stay_behind_until_it_has_passed(monkeypatch, repeats):
+    monkeypatch.setattr(writer, "CHUNK_ROWS", 10 * COUNT)
+    (plan,) = plan_streams(config_of({"it": CASES["cardinality"]}, windows=["1h"]), 7)[0].sketches
+    buffer = PaneBuffer(plan)
+    for _ in range(2):
+        for _ in range(repeats):
+            buffer.add(Rows(KEYS[:1500]), TIMES[:1500], NOON, {})
+        assert buffer.drain(NOON, until=NOON) == {}
+    (pane,) = buffer.drain(NOON + 120_000, until=NOON + 120_000).values()
+    assert pane.volumes.tolist() == [3000 * repeats]
