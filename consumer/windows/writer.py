@@ -33,7 +33,7 @@ MAX_OPEN_PARTS = 24
 # often: stragglers would otherwise pile up parts.
 _MAX_SEALS = 4
 # A backlog opens many of the finest panes between two checkpoints, which the rings hold in fewer.
-_ROLL_UP_ROWS = 200_000
+_ROLL_UP_BYTES = 2 * 2**20
 _ROLL_UP_PANES = 8
 # More rows do not wait past a checkpoint, at which a trail shares its sketch's codes and hashes.
 _FEW_ROWS = 4000
@@ -55,7 +55,6 @@ class PaneBuffer:
         """The waiting rows are dictionary-encoded in chunks of a fixed size, which saves memory."""
         self._chunks_per_merge = 1
         self._finest: dict[int, Pane] = {}
-        self._finest_rows = 0
         self._changed: dict[PaneId, Pane] = {}
 
     @property
@@ -74,7 +73,8 @@ class PaneBuffer:
             held = sum(c.nbytes for chunk in self._chunks for c in chunk.columns if c is not None)
             if len(self._chunks) >= self._chunks_per_merge or held >= _MOST_CHUNK_BYTES:
                 self._merge_chunks(watermark, cache)
-                if self._finest_rows >= _ROLL_UP_ROWS and len(self._finest) >= _ROLL_UP_PANES:
+                finest_bytes = sum(pane.nbytes for pane in self._finest.values())
+                if finest_bytes >= _ROLL_UP_BYTES and len(self._finest) >= _ROLL_UP_PANES:
                     self._roll_up(watermark)
 
     def drain(
@@ -99,8 +99,7 @@ class PaneBuffer:
         """Returns whether few rows have come, all from `until` on, which spares a merge."""
         if until == NEVER or self._waiting.rows > _FEW_ROWS:
             return False
-        is_busy = self._chunks or self._finest_rows or self._changed
-        if is_busy or min(self._finest, default=until) < until:
+        if self._chunks or self._changed or min(self._finest, default=until) < until:
             return False
         if not self._waiting.pieces:
             return True
@@ -131,7 +130,6 @@ class PaneBuffer:
             earlier = [self._finest[start]] if start in self._finest else []
             self._finest[start] = Pane.merged(self._plan, earlier, own)
             pane_bytes += self._finest[start].nbytes
-        self._finest_rows += len(rows)
         # A merge takes time for all that the panes hold, so large panes wait for more rows.
         self._chunks_per_merge = 1 + pane_bytes // (CHUNK_ROWS * _BYTES_PER_ROW)
 
@@ -162,7 +160,7 @@ class PaneBuffer:
         """Merges the finest panes into the gains of every ring, and drops expired gains."""
         rings = sorted(self._plan.layout.rings, key=lambda ring: ring.length)
         horizons = {ring: ring.horizon(watermark) for ring in rings}
-        sources, self._finest, self._finest_rows = sorted(self._finest.items()), {}, 0
+        sources, self._finest = sorted(self._finest.items()), {}
         self._changed = changed = {
             (ring, start): pane
             for (ring, start), pane in self._changed.items()

@@ -75,7 +75,7 @@ def test_a_backlog_that_fills_memory_is_stored_before_the_interval_ends(
 ):
     monkeypatch.setattr("consumer.service.processor.MOST_UNSTORED_BYTES", 10_000)
     monkeypatch.setattr("consumer.windows.writer.CHUNK_ROWS", 500)
-    monkeypatch.setattr("consumer.windows.writer._ROLL_UP_ROWS", 1000)
+    monkeypatch.setattr("consumer.windows.writer._ROLL_UP_BYTES", 1000)
     memory.create_topic(1, name="a")
     began = memory.clock.now - 50 * MINUTE
     memory.produce("a", [record(f"k{n}", {}, timestamp=began + n * 1000) for n in range(3000)])

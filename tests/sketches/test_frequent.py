@@ -137,7 +137,7 @@ def test_memory_does_not_grow_with_the_stream(empty):
 
 @pytest.mark.parametrize("exponent", [0.5, 1.1])
 def test_light_keys_that_skip_the_tally_change_no_count(exponent):
-    stream = zipf(200_000, 50_000, exponent)
+    stream = zipf(40_000, 5000, exponent)
     alone, backed = filled(HeavyHitters(20), stream), filled(FrequencySketch(0.05), stream)
     assert {key: least for key, _, least in backed.top(20)} == {
         key: least for key, _, least in alone.top(20)

@@ -118,7 +118,7 @@ def test_a_filling_window_reads_the_same_after_a_restart():
 
 def test_a_checkpoint_just_after_a_roll_up_has_the_past_minutes_of_a_trail(monkeypatch):
     monkeypatch.setattr("consumer.windows.writer.CHUNK_ROWS", 90)
-    monkeypatch.setattr("consumer.windows.writer._ROLL_UP_ROWS", 90)
+    monkeypatch.setattr("consumer.windows.writer._ROLL_UP_BYTES", 0)
     bench = Workbench(windows="1h")
     minutes = [NOON - back * MINUTE for back in range(9, 0, -1)]
     bench.read(["key"] * 90, at=sorted(minutes * 10))
