@@ -11,7 +11,7 @@ Two things in librdkafka could make memory follow the traffic:
 import logging
 import re
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from itertools import islice
 
@@ -39,9 +39,10 @@ _BUSY_BATCH_BYTES = 2**18
 _BUSY_BATCH_RECORDS = 2000
 
 _BATCH_RECORDS = 8000  # each batch has a fixed cost, but more would not fit the CPU cache
-_TAKEN_AT_ONCE = 100  # they are copied before their size is known, and may have 1 MB each
+# Records are copied before their size is known, and may have 1 MB each. Only the last of those
+# that are taken together is weighed, so a prime keeps that out of step with any pattern in them.
+_TAKEN_AT_ONCE = 101
 _BATCH_BYTES = 4 * 2**20
-_WEIGH_EVERY = 61
 _REVIEW_PERIOD = 10 * SECOND
 _DIVERGED = re.compile(r"broker end offset is (\d+)")
 
@@ -82,7 +83,7 @@ class ConfluentConsumer(Consumer):
         self._is_reusable = False
         self._is_busy, self._has_large_keys, self._has_many_partitions = for_state, False, False
         self._record_bytes = _BATCH_BYTES
-        """The average size of the latest records, which tells how many may be taken at once."""
+        """The size of the latest record, which tells how many may be taken at once."""
         self._last_records: list[Message] = []
         """Holding on to them frees them in the order that they came. Any other order scatters the
         objects of later batches in memory, which can double the time that a record takes."""
@@ -187,8 +188,8 @@ class ConfluentConsumer(Consumer):
                 taken = [message for message in taken if not message.error()]
             if taken:
                 records += taken
-                value_size, key_size = _average_sizes(taken[::-_WEIGH_EVERY])
-                self._record_bytes = value_size + key_size + 1
+                key_size = key_and_header_bytes(taken[-1])
+                self._record_bytes = len(taken[-1]) + key_size + 1
                 size += self._record_bytes * len(taken)
                 key_bytes += key_size * len(taken)
                 deadline = 0 if self._for_visits else deadline  # more would lie past the runs
@@ -231,11 +232,6 @@ class ConfluentConsumer(Consumer):
 def _topic_partition(partition: Partition, position: Position) -> TopicPartition:
     epoch = -1 if position.leader_epoch is None else position.leader_epoch
     return TopicPartition(*partition, position.offset, leader_epoch=epoch)
-
-
-def _average_sizes(records: Sequence[Message]) -> tuple[int, int]:
-    """Returns the average bytes of a value, and of a key together with its headers."""
-    return sum(map(len, records)) // len(records), key_and_header_bytes(records) // len(records)
 
 
 def _with_events(records: MessageBatch, events: list[Message]) -> Fetched:

@@ -148,13 +148,11 @@ def _headers_of(messages: Sequence[Message]) -> list[Headers | None]:
     return headers
 
 
-def key_and_header_bytes(messages: Sequence[Message]) -> int:
-    """Returns the bytes that these messages hold beside their values, which `len` gives."""
-    total = 0
-    for message, headers in zip(messages, _headers_of(messages), strict=True):
-        total += len(message.key() or b"")
-        for name, value in headers or ():
-            total += len(name) + len(value or b"")
+def key_and_header_bytes(message: Message) -> int:
+    """Returns the bytes that a message holds beside its value, whose size `len` gives."""
+    total = len(message.key() or b"")
+    for name, value in _headers_of([message])[0] or ():
+        total += len(name) + len(value or b"")
     return total
 
 

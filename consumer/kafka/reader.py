@@ -220,7 +220,7 @@ class RecentRecords:
                     if has_its_share or of_topic[topic] > most_bytes:
                         ranges.give_up(partition)
                         break
-                    size = len(message) + key_and_header_bytes([message])
+                    size = len(message) + key_and_header_bytes(message)
                     of_partition[partition] += size
                     of_topic[topic] += size
                     kept[topic].append(message)

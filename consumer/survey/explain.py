@@ -79,7 +79,7 @@ class Reservoir:
         drawn = lots < self._highest_lot
         for lot, index in zip(lots[drawn].tolist(), indexes[drawn].tolist(), strict=True):
             message = batch.messages[index]
-            self._kept.append((lot, len(message) + key_and_header_bytes([message]), message))
+            self._kept.append((lot, len(message) + key_and_header_bytes(message), message))
         self._kept.sort(key=itemgetter(0))
         ends = list(accumulate(size for _, size, _ in self._kept[:SAMPLE_RECORDS]))
         if (count := max(bisect_right(ends, _SIDE_BYTES), 1)) < len(self._kept):
