@@ -205,14 +205,17 @@ class Summaries(KeyedArray):
         A key that no input holds is sure to be evicted if more than `capacity` new keys outweigh
         it. That is true of most keys, which are then spared the tally.
         """
-        if len(new.keys) <= self.capacity:
+        if any(array.keys.dictionary is new.keys.dictionary for array, _ in inputs):
+            return new, []  # the tally is quick when it has no dictionaries to join
+        weights = new.amounts()
+        contends = weights >= np.sort(weights)[: -self.capacity].max(initial=0)
+        if np.count_nonzero(contends) > len(weights) // 2:  # few keys, or nearly all weigh the same
             return new, []
-        hashes, weights = new.keys.hashes(hasher), new.amounts()
+        hashes = new.keys.hashes(hasher)
         may_be_held = np.zeros(_HELD_FLAGS, np.bool_)
         for array, _ in inputs:
             may_be_held[array.keys.hashes(hasher).view(np.intp) & (_HELD_FLAGS - 1)] = True
-        contends = may_be_held.take(hashes.view(np.intp) & (_HELD_FLAGS - 1))
-        contends |= weights >= np.sort(weights)[-self.capacity - 1]
+        contends |= may_be_held.take(hashes.view(np.intp) & (_HELD_FLAGS - 1))
         rest, evicted = new.take(np.flatnonzero(contends)), np.flatnonzero(~contends)
         rest = rest._replace(keys=rest.keys.compact())
         return rest, [(hashes.take(evicted), weights.take(evicted))]

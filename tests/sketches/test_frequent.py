@@ -1,10 +1,14 @@
 from collections import Counter
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sketches import CountMinSketch, FrequencySketch, HeavyHitters, Item
+from sketches.dictionary import CodedKeys
+from sketches.grouped import MergeInput, NewRows
+from sketches.inputs import key_column
 from tests.sketches.kinds import filled, keys, through_panes, zipf
 
 both = pytest.mark.parametrize(
@@ -138,7 +142,15 @@ def test_memory_does_not_grow_with_the_stream(empty):
 @pytest.mark.parametrize("exponent", [0.5, 1.1])
 def test_light_keys_that_skip_the_tally_change_no_count(exponent):
     stream = zipf(40_000, 5000, exponent)
-    alone, backed = filled(HeavyHitters(20), stream), filled(FrequencySketch(0.05), stream)
+
+    def counted_as_in_a_pane(blank):
+        array = blank.as_array()
+        for start in range(0, len(stream), 4000):
+            column = CodedKeys.of(key_column(stream[start : start + 4000]))
+            array = array.merge([MergeInput(array)], 1, NewRows(column, np.zeros(4000, np.uint8)))
+        return blank.with_array(array)
+
+    alone, backed = map(counted_as_in_a_pane, [HeavyHitters(20), FrequencySketch(0.05)])
     assert {key: least for key, _, least in backed.top(20)} == {
         key: least for key, _, least in alone.top(20)
     }
