@@ -34,6 +34,12 @@ _Client = TypeVar("_Client")
 LOOK_UP_TIMEOUT = 2.0
 _SPARE_SECONDS = 3
 
+_DEFAULTS = {
+    "client.id": "sketchwatch",
+    # librdkafka would go back to the bootstrap servers after each refused login, without a pause,
+    # and so use up a broker's limit on logins. A client that has lost its brokers is replaced.
+    "metadata.recovery.strategy": "none",
+}
 _CONSUMER_RULES = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
@@ -118,7 +124,7 @@ class Clients:
         """Returns a new client. The user's properties override `defaults`, but not `rules`."""
         # librdkafka's own lines repeat what `_on_error` says, unless the user asks for more.
         quiet = {} if "debug" in self.properties else {"log_level": 2}
-        settings = {"client.id": "sketchwatch", **quiet, **defaults, **self.properties, **rules}
+        settings = {**_DEFAULTS, **quiet, **defaults, **self.properties, **rules}
         settings["error_cb"] = self._on_error
         settings["throttle_cb"] = self._on_throttle
         settings["logger"] = logging.getLogger("librdkafka")

@@ -276,7 +276,13 @@ class _OffsetReporter:
         if self._client is None:
             self._client = self._clients.consumer({}, group=self._group)
         self._client.poll(0)
-        self._client.commit(offsets=_topic_partitions(offsets), asynchronous=False)
+        try:
+            self._client.commit(offsets=_topic_partitions(offsets), asynchronous=False)
+        except KafkaException as error:
+            if error_of(error).code() < 0:  # no broker answered, and their addresses may be new
+                client, self._client = self._client, None
+                client.close()
+            raise
 
     def _close_when_done(self) -> None:
         self._committing.wait()

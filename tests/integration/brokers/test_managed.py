@@ -45,3 +45,4 @@ def test_a_limit_on_new_connections_is_not_taken_for_a_wrong_password(one_node, 
     wait_until_exact(batches, running)
     assert "Too many connects" in running.log
     assert "Check the sasl settings" not in running.log
+    assert one_node.proxy.refused_logins < 100  # a client that tries without a pause has hundreds

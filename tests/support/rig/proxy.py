@@ -73,6 +73,7 @@ class Proxy:
         """The times of the SASL logins that succeeded. The proxy takes any PLAIN password."""
         self.logins_a_second = math.inf
         """Further logins are refused, as Amazon MSK refuses them."""
+        self.refused_logins = 0
         for node in self._routes:
             self.restore(node)
 
@@ -189,6 +190,7 @@ class Proxy:
         if request.api == Api.SASL_AUTHENTICATE:
             now = time.monotonic()
             if sum(at > now - 1 for at in self.logins) >= self.logins_a_second:
+                self.refused_logins += 1
                 return request.end_login("[0f3a]: Too many connects")
             self.logins.append(now)
             return request.end_login("")
