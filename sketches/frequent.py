@@ -56,7 +56,7 @@ from sketches.inputs import (
 )
 
 _MAX_CAPACITY = 2**32
-_HELD_FLAGS = 2**16
+_HELD_FLAGS = 2**16  # a flag for each value of a hash's low bits marks the keys that may be held
 _NO_COUNTS = np.empty(0, np.uint8)
 _PLAIN_HASHER = Hasher()
 

@@ -321,7 +321,7 @@ class Aggregator(ABC, Generic[S]):
     """What it counts. The page fills in {field}, {of}, and {volume}: records or their weight."""
     inputs: ClassVar[Inputs] = Inputs()
     needs_names: ClassVar[bool] = True
-    """If not, it is given the hashes of its keys, which take less time and memory."""
+    """A type that never shows a key sets this to False, and is given only the keys' hashes."""
     result: ClassVar[_ResultClass]
     key_result: ClassVar[_KeyResultClass | None] = None
     """The class of the items in a result's `top`, if the type names keys."""

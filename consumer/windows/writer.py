@@ -35,7 +35,8 @@ _MAX_SEALS = 4
 # A backlog opens many of the finest panes between two checkpoints, which the rings hold in fewer.
 _ROLL_UP_BYTES = 2 * 2**20
 _ROLL_UP_PANES = 8
-# More rows do not wait past a checkpoint, at which a trail shares its sketch's codes and hashes.
+# A trail may leave this many rows unmerged at a checkpoint. It merges more than that at once,
+# because it can then use the codes and hashes that its sketch has just made of the same rows.
 _FEW_ROWS = 4000
 _BYTES_PER_ROW = 32
 _MOST_CHUNK_BYTES = 24 * 2**20  # a merge takes three times the memory of its chunks
@@ -181,7 +182,7 @@ class PaneBuffer:
 
 
 def in_counting_order(plans: Iterable[SketchPlan]) -> list[SketchPlan]:
-    """Returns the sketches that need names first, since their codes give the others hashes."""
+    """Returns the plans with those that need names first. The others then reuse their hashes."""
     return sorted(plans, key=lambda plan: not plan.aggregator.needs_names)
 
 
