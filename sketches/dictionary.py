@@ -18,7 +18,8 @@ from sketches.hashing import Hasher
 from sketches.inputs import BINARY, KeyColumn
 
 _HASH_BYTES = 8
-_ROWS_IN_CACHE = 16_000  # Arrow's table of that many keys fits in the CPU cache
+_SAMPLED_ROWS = 4096
+_FEW_DISTINCT = 0.6
 
 
 class Dictionary:
@@ -165,12 +166,15 @@ NO_KEYS = CodedKeys.of()
 
 
 def hash_columns(columns: Sequence[KeyColumn], hasher: Hasher) -> Hashes:
-    """Returns the hashes of several columns end to end. Repeats nearby are hashed only once."""
+    """Returns the hashes of several columns end to end.
+
+    Encoding a key costs half as much as hashing it, so it is worth that only if most keys repeat.
+    """
     keys = pa.chunked_array(columns)
-    hashes = np.empty(len(keys), np.uint64)
-    for rows in chunks(len(keys), _ROWS_IN_CACHE):
-        hashes[rows] = CodedKeys.of(*keys[rows].chunks).hashes(hasher)
-    return hashes
+    sample = keys[:_SAMPLED_ROWS]
+    if len(sample.unique()) < len(sample) * _FEW_DISTINCT:
+        return CodedKeys.of(*columns).hashes(hasher)
+    return np.concatenate([hasher.hash_many(keys[rows]) for rows in chunks(len(keys))])
 
 
 def hashes_of(keys: CodedKeys | Hashes, hasher: Hasher) -> Hashes:
