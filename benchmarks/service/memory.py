@@ -36,7 +36,8 @@ class Backlog:
     compression: str = "none"
     rows_each: int = 1
     ordinary_before: int = 0
-    """This many ordinary records come first, uncompressed."""
+    """This many ordinary records come first, uncompressed and in small batches."""
+    batch_records: int = 10_000
 
 
 def _ordinary(number: int) -> dict[str, str]:
@@ -59,6 +60,10 @@ def _long_value(number: int) -> dict[str, str]:
     return {"key": str(number), "value": "x" * 900_000}
 
 
+def _value_under_the_cap(number: int) -> dict[str, str]:
+    return {"key": str(number), "value": "x" * 100_000}
+
+
 BACKLOGS = {
     "padded": Backlog("100,000 padded records of 20 kB", 100_000, _padded, "value.user", "zstd"),
     "lists": Backlog(
@@ -75,6 +80,15 @@ BACKLOGS = {
         "zstd",
         ordinary_before=300_000,
     ),
+    "packed-singly": Backlog(
+        "300,000 ordinary records, then 10,000 padded ones of 100 kB, one to a batch",
+        10_000,
+        _value_under_the_cap,
+        "key",
+        "zstd",
+        ordinary_before=300_000,
+        batch_records=1,
+    ),
 }
 
 
@@ -90,9 +104,9 @@ def measure(lab: Lab, backlog: Backlog) -> dict[str, tuple[float, float]]:
     _catch_up(stopped, 0)
     note(f"Producing {backlog.about}.")
     ordinary = (_ordinary(n) | {"partition": n % 4} for n in range(backlog.ordinary_before))
-    lab.broker.produce(topic, ordinary)
+    lab.broker.produce(topic, ordinary, batch_records=100)
     records = (backlog.record(n) | {"partition": n % 4} for n in range(backlog.count))
-    lab.broker.produce(topic, records, backlog.compression)
+    lab.broker.produce(topic, records, backlog.compression, backlog.batch_records)
     volume = backlog.ordinary_before + backlog.count * backlog.rows_each
     used = {"first start": _catch_up(fresh, volume), "restart": _catch_up(stopped, volume)}
     lab.broker.delete_topic(topic)

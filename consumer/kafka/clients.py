@@ -34,6 +34,10 @@ _Client = TypeVar("_Client")
 LOOK_UP_TIMEOUT = 2.0
 _SPARE_SECONDS = 3
 
+CAP = "receive.message.max.bytes"
+"""A client stops at a response, or at a record batch once unpacked, that is larger than this."""
+_CAP_ERRORS = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION)
+
 _DEFAULTS = {
     "client.id": "sketchwatch",
     # librdkafka would go back to the bootstrap servers after each refused login, without a pause,
@@ -70,6 +74,8 @@ class Clients:
         self._msk = None if config.msk is None else _msk_login(config.msk)
         self.round_trip_seconds: float | None = None
         """The least time in which Kafka has answered the admin client."""
+        self.may_cap = config.kafka.keys().isdisjoint((CAP, "fetch.max.bytes"))
+        """This is false once a client has met its cap, or if the user has chosen the sizes."""
         self._login_failure: str | None = None
         self._spare_consumers: dict[Consumer, Mapping[str, Any]] = {}
         """The consumers that were just given back, each with the settings that it was made with."""
@@ -111,6 +117,13 @@ class Clients:
         if self._login_failure is not None:
             raise SketchwatchError(self._login_failure)
 
+    def meets_cap(self, error: KafkaError | None) -> bool:
+        """Returns whether a capped client's error says that it cannot go on, and notes that."""
+        if error is None or error.code() not in _CAP_ERRORS:
+            return False
+        self.may_cap = False
+        return True
+
     def _claim_spare(self, consumer: Consumer) -> bool:
         """Returns whether the consumer was still spare. Only one of several threads can get it."""
         return self._spare_consumers.pop(consumer, None) is not None
@@ -125,7 +138,7 @@ class Clients:
         # librdkafka's own lines repeat what `_on_error` says, unless the user asks for more.
         quiet = {} if "debug" in self.properties else {"log_level": 2}
         settings = {**_DEFAULTS, **quiet, **defaults, **self.properties, **rules}
-        settings["error_cb"] = self._on_error
+        settings["error_cb"] = self._on_capped_error if CAP in defaults else self._on_error
         settings["throttle_cb"] = self._on_throttle
         settings["logger"] = logging.getLogger("librdkafka")
         if self._msk is not None:
@@ -141,6 +154,11 @@ class Clients:
             if not self.watchdog.is_throttled:
                 log.warning("Broker %d slows this client down to its quota.", event.broker_id)
             self.watchdog.note_throttle(round(event.throttle_time * SECOND))
+
+    def _on_capped_error(self, error: KafkaError) -> None:
+        """Keeps quiet about a client that drops its connection at the cap, as it is replaced."""
+        if self.may_cap and not self.meets_cap(error):
+            self._on_error(error)
 
     def _on_error(self, error: KafkaError) -> None:
         """Logs what a client reports, and remembers a refused login for `check_login`."""

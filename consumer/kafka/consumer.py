@@ -2,8 +2,10 @@
 
 Two things in librdkafka could make memory follow the traffic:
 
-- It limits a response by its compressed size, and then unpacks all of it at once. Padded records
-  unpack to 7,000 times their size, so responses are small, and never grow.
+- It limits a response by its compressed size, and then unpacks all of it at once. A large record
+  batch can unpack to 7,000 times its size, and a small one to 2,000 times. So a client gets either
+  small responses, or larger ones with a cap on the size of record batches. One that meets its cap
+  stops there, and a client without a cap takes over.
 - It limits its queue by the bytes of values alone. So the queue is short until the traffic needs a
   long one, and until keys and headers have been seen to be small.
 """
@@ -18,7 +20,7 @@ from itertools import islice
 import confluent_kafka
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
-from consumer.kafka.clients import Clients, is_fatal, look_up
+from consumer.kafka.clients import CAP, Clients, is_fatal, look_up
 from consumer.kafka.interface import Consumer, Fetched, MessageBatch, key_and_header_bytes
 from consumer.runtime import SECOND, SketchwatchError, Timer
 from consumer.state.checkpoint import Partition, Position
@@ -26,13 +28,15 @@ from consumer.state.checkpoint import Partition, Position
 log = logging.getLogger(__name__)
 
 _RESPONSE_BYTES = 48 * 2**10
+_CAPPED_RESPONSE_BYTES = 160 * 2**10
+_CAP_BYTES = 192 * 2**10  # it applies to a whole response too, with its list of partitions
 _LARGE_KEY_RESPONSE_BYTES = 12 * 2**10
 _COSTLY_RESPONSE_BYTES = 192 * 2**10  # where a fetch is slow, however little it brings
 _DISTANT_SECONDS = 0.02
 _MANY_PARTITIONS = 256  # every request and response lists them all, which takes milliseconds
 _STATE_RESPONSE_BYTES = 4 * 2**20  # stored panes are compressed already, so they do not grow
 
-_SHORT_QUEUE, _LONG_QUEUE = 16, 4000
+_SHORT_QUEUE, _LONG_QUEUE = 16, 12_000
 _LARGE_KEY_BYTES = 4 * 2**10
 _LARGE_RECORD_BYTES = 2**13
 _BUSY_BATCH_BYTES = 2**18
@@ -54,7 +58,8 @@ def fetch_settings(response_bytes: int, queue_records: int) -> dict[str, int]:
         "max.partition.fetch.bytes": max(response_bytes, 1),
         "queued.min.messages": queue_records,
         "queued.max.messages.kbytes": 2**14,
-        "fetch.queue.backoff.ms": 1,  # fetching stops for this long whenever the queue is full
+        # Fetching sleeps this long at a time while the queue is full, and each waking costs CPU.
+        "fetch.queue.backoff.ms": 1 if queue_records < _LONG_QUEUE else 5,
     }
 
 
@@ -111,19 +116,22 @@ class ConfluentConsumer(Consumer):
         if self._for_visits:
             return _VISIT_SETTINGS
         is_distant = (self._clients.round_trip_seconds or 0) > _DISTANT_SECONDS
+        cap = {}
         if self._for_state:
             response_bytes = _STATE_RESPONSE_BYTES
         elif self._has_large_keys:
             response_bytes = _LARGE_KEY_RESPONSE_BYTES
         elif self._has_many_partitions or is_distant:
             response_bytes = _COSTLY_RESPONSE_BYTES
+        elif self._is_busy and self._clients.may_cap:
+            response_bytes, cap = _CAPPED_RESPONSE_BYTES, {CAP: _CAP_BYTES}
         else:
             response_bytes = _RESPONSE_BYTES
         response_bytes = int(self._clients.properties.get("fetch.max.bytes", response_bytes))
         queue = _LONG_QUEUE if self._is_busy and not self._has_large_keys else _SHORT_QUEUE
         # Before Kafka 3.8 the wait is also the deadline of a read from tiered storage.
         wait = 100 if self._for_state else 500
-        return {**fetch_settings(response_bytes, queue), "fetch.wait.max.ms": wait}
+        return {**fetch_settings(response_bytes, queue), **cap, "fetch.wait.max.ms": wait}
 
     def _reconnect_if_unsuitable(self) -> None:
         """Changes to a client with other limits. Each reason for that arises once at most."""
@@ -157,6 +165,8 @@ class ConfluentConsumer(Consumer):
         if self._review_timer.is_due and not self._for_visits:
             self._warn_if_fetches_are_too_small(self._client)
         records, events = self._gather(self._client, timeout)
+        if CAP in self._settings:
+            events = [event for event in events if not self._clients.meets_cap(event.error())]
         sole_topic = next(iter(self._topics)) if len(self._topics) == 1 else None
         fetched = _with_events(MessageBatch(records, sole_topic).by_partition(), events)
         if records or fetched.ends:

@@ -5,8 +5,11 @@ from unittest.mock import Mock
 import pytest
 from confluent_kafka import Message
 
+from consumer.config.specs import Config
+from consumer.kafka.clients import Clients
 from consumer.kafka.consumer import ConfluentConsumer
 from consumer.state.checkpoint import Partition, Position
+from tests.support.rig.waiting import wait_for
 
 MIB = 2**20
 LARGE = bytes(900_000)
@@ -16,6 +19,7 @@ class Queued:
     """Stands in for `Clients`. Each client has the whole log in its queue."""
 
     round_trip_seconds = 0.001
+    may_cap = False
 
     def __init__(self, records, **properties):
         self.log = [Message("t", 0, offset, **record) for offset, record in enumerate(records)]
@@ -83,6 +87,51 @@ def test_responses_are_larger_from_distant_brokers_or_on_request(round_trip, pro
     queued.batches()
     assert queued.settings["fetch.max.bytes"] == kib * 1024
     assert queued.settings["max.partition.fetch.bytes"] == kib * 1024
+
+
+def test_busy_reading_gets_larger_responses_only_under_a_cap():
+    queued = Queued([{"key": b"user"}] * 6000)
+    queued.may_cap = True
+    queued.batches()
+    assert queued.settings["fetch.max.bytes"] == 160 * 1024
+    assert queued.settings["receive.message.max.bytes"] == 192 * 1024
+
+
+@pytest.mark.parametrize("name", ["fetch.max.bytes", "receive.message.max.bytes"])
+def test_sizes_that_the_user_chose_get_no_cap(name):
+    assert Clients(Config(streams=(), kafka={})).may_cap
+    assert not Clients(Config(streams=(), kafka={name: 8 * MIB})).may_cap
+
+
+@pytest.mark.parametrize(
+    ("compression", "value", "meets_cap"),
+    [("none", LARGE, True), ("zstd", LARGE, True), ("zstd", b"small", False)],
+    ids=["response", "unpacked", "neither"],
+)
+def test_reading_goes_on_past_the_cap_quietly_and_skips_nothing(
+    kafka, caplog, compression, value, meets_cap
+):
+    topic = kafka.create_topic(2)
+    ordinary = [{"value": b"small", "partition": n % 2} for n in range(20_000)]
+    kafka.produce(topic, ordinary, compression, batch_records=100)
+    clients = Clients(Config(streams=(), kafka={"bootstrap.servers": kafka.bootstrap}))
+    consumer, offsets = ConfluentConsumer(clients), {0: [], 1: []}
+    consumer.seek({Partition(topic, number): Position("", "", 0) for number in offsets})
+
+    def has_read(count):
+        for message in consumer.poll(0.2).records.messages:
+            offsets[message.partition()].append(message.offset())
+        return len(offsets[0]) + len(offsets[1]) >= count
+
+    wait_for(lambda: has_read(20_000), interval=0)
+    assert clients.may_cap
+    later = [*ordinary[:500], {"value": value, "partition": 0}, *ordinary[:500]]
+    kafka.produce(topic, later, compression, batch_records=100)
+    wait_for(lambda: has_read(21_001), interval=0)
+    consumer.close()
+    assert offsets == {0: list(range(10_501)), 1: list(range(10_500))}
+    assert clients.may_cap != meets_cap
+    assert not [each for each in caplog.records if each.name.startswith("consumer")]
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ class Cluster:
 
             return wait_for(offsets, what=f"the coordinator of {group}")
 
-    def produce(self, topic, records, compression="none"):
+    def produce(self, topic, records, compression="none", batch_records=10_000):
         """Send records, each a value or a dict of `Producer.produce` keywords, exactly once.
 
         Returns when all are stored, and raises if one is not.
@@ -93,6 +93,7 @@ class Cluster:
             | {
                 "enable.idempotence": True,
                 "compression.type": compression,
+                "batch.num.messages": batch_records,
                 "message.max.bytes": 100_000_000,
                 "message.timeout.ms": int(TIMEOUT * 1000),
                 "delivery.report.only.error": True,
