@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sketches import grouped
-from sketches.dictionary import CodedKeys, Dictionary
+from sketches.dictionary import CodedKeys, Dictionary, hash_columns
 from sketches.grouped import GroupableSketch, MergeInput, NewRows, sorted_rows
 from sketches.hashing import Hasher
 from sketches.inputs import key_column
@@ -95,3 +95,10 @@ def test_a_join_tells_keys_apart_whose_hashes_collide(hash_bits):
     expected = [key for stream in streams for key in stream.to_pylist()]
     assert joined.column().to_pylist() == expected
     assert sorted(joined.compact().dictionary.names.to_pylist()) == sorted(set(expected))
+
+
+@pytest.mark.parametrize("distinct", [3, 10_000])
+def test_columns_hash_as_their_keys_do_however_many_repeat(distinct):
+    keys, hasher = [b"%d" % (n % distinct) for n in range(10_000)], Hasher(7)
+    columns = [key_column(keys[:5000]), key_column(keys)[5000:]]
+    assert hash_columns(columns, hasher).tolist() == list(map(hasher.hash, keys))
