@@ -19,7 +19,8 @@ from sketches.inputs import BINARY, KeyColumn
 
 _HASH_BYTES = 8
 _SAMPLED_ROWS = 4096
-_FEW_DISTINCT = 0.6  # a share of the sample; a whole column has a lower one
+# Keys are encoded if under this share of a sample is distinct. A whole column repeats more.
+_FEW_DISTINCT = 0.6
 
 
 class Dictionary:

@@ -35,7 +35,10 @@ LOOK_UP_TIMEOUT = 2.0
 _SPARE_SECONDS = 3
 
 CAP = "receive.message.max.bytes"
-"""A client stops at a response, or at a record batch once unpacked, that is larger than this."""
+"""A client stops at a response that is larger than this, or at a zstd batch that unpacks to more.
+
+The other codecs need no cap, since they unpack to about 1,000 times their size at most.
+"""
 _CAP_ERRORS = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION)
 
 _DEFAULTS = {
