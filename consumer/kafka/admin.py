@@ -81,9 +81,10 @@ class _Channel:
 
     def _translated(self, error: KafkaException, client: AdminClient) -> Exception:
         """Returns our error for librdkafka's, and replaces a client that got no answer."""
-        if error_of(error).code() in _DENIED:
+        code = error_of(error).code()
+        if code in _DENIED:
             return DeniedError("topic")
-        if error_of(error).code() in _FORBIDDEN:
+        if code in _FORBIDDEN:
             return PolicyError(describe(error))
         client.poll(0)  # lets the client report the cause
         # It may go on asking a broker that is gone, or never reconnect, as `Watchdog` explains.
@@ -116,6 +117,7 @@ class ConfluentAdmin:
         return TopicListing(cluster_id, frozenset(metadata.topics))
 
     def describe_topics(self, names: Collection[str]) -> Topics:
+        """Returns the topics' ids and leaders, and notes how long Kafka took to tell them."""
         if not names:
             return Topics({}, frozenset())
         began, self._described_in = time.monotonic(), math.inf
@@ -154,7 +156,10 @@ class ConfluentAdmin:
     def _offsets(
         self, wanted: Mapping[Partition, OffsetSpec], least: int, committed: bool = False
     ) -> dict[Partition, StampedOffset]:
-        """Returns the offsets of at least `least`. A leader that times out gives -1001."""
+        """Asks the partitions' leaders for offsets, and returns the answers that came.
+
+        An offset below `least` is no answer: librdkafka gives -1001 for a leader that times out.
+        """
         found: dict[Partition, StampedOffset] = {}
         if not wanted:
             return found
@@ -170,7 +175,7 @@ class ConfluentAdmin:
                 if answer.exception() is None and (result := answer.result()).offset >= least:
                     partition = Partition(asked.topic, asked.partition)
                     found[partition] = StampedOffset(result.offset, result.timestamp)
-            if len(found) < len(wanted):
+            if len(found) < len(wanted):  # the channel then replaces its client
                 raise KafkaException(KafkaError(KafkaError._PARTIAL))
         return found
 

@@ -39,7 +39,6 @@ CAP = "receive.message.max.bytes"
 
 The other codecs need no cap, since they unpack to about 1,000 times their size at most.
 """
-_CAP_ERRORS = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION)
 
 _DEFAULTS = {
     "client.id": "sketchwatch",
@@ -120,13 +119,6 @@ class Clients:
         if self._login_failure is not None:
             raise SketchwatchError(self._login_failure)
 
-    def meets_cap(self, error: KafkaError | None) -> bool:
-        """Returns whether a capped client's error says that it cannot go on, and notes that."""
-        if error is None or error.code() not in _CAP_ERRORS:
-            return False
-        self.may_cap = False
-        return True
-
     def _claim_spare(self, consumer: Consumer) -> bool:
         """Returns whether the consumer was still spare. Only one of several threads can get it."""
         return self._spare_consumers.pop(consumer, None) is not None
@@ -159,8 +151,10 @@ class Clients:
             self.watchdog.note_throttle(round(event.throttle_time * SECOND))
 
     def _on_capped_error(self, error: KafkaError) -> None:
-        """Keeps quiet about a client that drops its connection at the cap, as it is replaced."""
-        if self.may_cap and not self.meets_cap(error):
+        """Hears a client with a cap. Once a cap is met they are all replaced, so it keeps quiet."""
+        if is_at_cap(error):
+            self.may_cap = False
+        if self.may_cap:
             self._on_error(error)
 
     def _on_error(self, error: KafkaError) -> None:
@@ -192,6 +186,11 @@ def look_up(client: Consumer | Producer, topics: Iterable[str]) -> bool:
             client.list_topics(topic, timeout=max(deadline - time.monotonic(), 0))
         return True
     return False
+
+
+def is_at_cap(error: KafkaError | None) -> bool:
+    """Returns whether this is the error with which a client stops at its `CAP`."""
+    return error is not None and error.code() in (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION)
 
 
 def is_fatal(error: KafkaError) -> bool:
@@ -245,7 +244,10 @@ class Watchdog:
         self._failures = dict.fromkeys(self._failures, 0)
 
     def check(self) -> None:
-        """Raises StartOverError if a client gets no answer time and again. Kafka must be up."""
+        """Probes each client now and then, and raises StartOverError if one keeps failing.
+
+        Call it only while Kafka is known to be up, or every client would fail.
+        """
         if not self._timer.is_due or self.is_throttled:
             return
         for probe, failures in self._failures.copy().items():

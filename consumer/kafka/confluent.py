@@ -108,6 +108,7 @@ class _GroupMember:
     def poll(
         self, topics: Collection[str], listener: RebalanceListener
     ) -> frozenset[Partition] | None:
+        """Subscribes to the topics, lets any rebalance run, and returns the partitions owned."""
         self._listener = listener
         if not topics and not self._topics:
             return frozenset()
@@ -123,6 +124,7 @@ class _GroupMember:
         return self._owned
 
     def group_metadata(self) -> object:
+        """Returns what lets Kafka refuse the transaction if this member is evicted first."""
         metadata = self._member.consumer_group_metadata()
         # The id is checked second. An evicted member has none until it rejoins, and without one
         # Kafka would take its transaction unchecked.
@@ -273,6 +275,7 @@ class _OffsetReporter:
         in_thread(self._close_when_done)
 
     def _commit(self, offsets: Mapping[Partition, int]) -> None:
+        """Commits the offsets and waits for that, so it runs in the background."""
         if self._client is None:
             self._client = self._clients.consumer({}, group=self._group)
         self._client.poll(0)

@@ -2,10 +2,10 @@
 
 Two things in librdkafka could make memory follow the traffic:
 
-- It limits a response by its compressed size, and then unpacks all of it at once. A large record
-  batch can unpack to 7,000 times its size, and a small one to 2,000 times. So a client gets either
-  small responses, or larger ones with a cap on the size of record batches. One that meets its cap
-  stops there, and a client without a cap takes over.
+- It limits a response by its compressed size, and then unpacks all of it at once. A record batch
+  can unpack to thousands of times its size. So a client gets either small responses, or larger ones
+  with a cap on the size of record batches. One that meets its cap stops there, and a client without
+  a cap takes over.
 - It limits its queue by the bytes of values alone. So the queue is short until the traffic needs a
   long one, and until keys and headers have been seen to be small.
 """
@@ -20,7 +20,7 @@ from itertools import islice
 import confluent_kafka
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
-from consumer.kafka.clients import CAP, Clients, is_fatal, look_up
+from consumer.kafka.clients import CAP, Clients, is_at_cap, is_fatal, look_up
 from consumer.kafka.interface import Consumer, Fetched, MessageBatch, key_and_header_bytes
 from consumer.runtime import SECOND, SketchwatchError, Timer
 from consumer.state.checkpoint import Partition, Position
@@ -86,12 +86,13 @@ class ConfluentConsumer(Consumer):
         self._topics: set[str] = set()
         self._looked_up: set[str] = set()
         self._is_reusable = False
-        self._is_busy, self._has_large_keys, self._has_many_partitions = for_state, False, False
+        self._is_busy = for_state
+        self._has_large_keys = self._has_many_partitions = False
         self._record_bytes = _BATCH_BYTES
         """The size of the latest record, which tells how many may be taken at once."""
         self._last_records: list[Message] = []
-        """Holding on to them frees them in the order that they came. Any other order scatters the
-        objects of later batches in memory, which can double the time that a record takes."""
+        """Holding the last batch here frees its records in the order that they came. Any other
+        order scatters later batches in memory, which can double the time that a record takes."""
         self._review_timer = Timer(_REVIEW_PERIOD)
         self._reviewed_positions: Mapping[Partition, Position] = {}
         self._seconds_waited = 0.0
@@ -104,6 +105,7 @@ class ConfluentConsumer(Consumer):
         return fetched
 
     def close(self) -> None:
+        """Stops reading, and gives the client back for another consumer to borrow."""
         super().close()
         if self._client is not None:
             self._clients.watchdog.forget(self._is_connected)
@@ -141,6 +143,7 @@ class ConfluentConsumer(Consumer):
             self.seek(positions)
 
     def _start_fetching(self, positions: Mapping[Partition, Position]) -> None:
+        """Assigns the partitions to the client, which it first borrows if it has none."""
         if self._client is None:
             self._settings = self._suitable_settings()
             self._client = self._clients.borrow_consumer(self._settings)
@@ -159,14 +162,16 @@ class ConfluentConsumer(Consumer):
         self._client.incremental_unassign([TopicPartition(*each) for each in partitions])
 
     def _fetch(self, timeout: float) -> Fetched:
+        """Returns the next batch, sorted by partition, with the ends and errors that came too."""
         if self._client is None:
             time.sleep(timeout)
             return Fetched(MessageBatch([]))
         if self._review_timer.is_due and not self._for_visits:
             self._warn_if_fetches_are_too_small(self._client)
         records, events = self._gather(self._client, timeout)
-        if CAP in self._settings:
-            events = [event for event in events if not self._clients.meets_cap(event.error())]
+        if CAP in self._settings and any(is_at_cap(event.error()) for event in events):
+            self._clients.may_cap = False  # so the next poll changes to a client without one
+            events = [event for event in events if not is_at_cap(event.error())]
         sole_topic = next(iter(self._topics)) if len(self._topics) == 1 else None
         fetched = _with_events(MessageBatch(records, sole_topic).by_partition(), events)
         if records or fetched.ends:
@@ -188,9 +193,8 @@ class ConfluentConsumer(Consumer):
         size = key_bytes = 0
         while len(records) < _BATCH_RECORDS and size < _BATCH_BYTES:
             room = min(_BATCH_RECORDS - len(records), _BATCH_BYTES // self._record_bytes + 1)
-            taken = client.consume(min(room, _TAKEN_AT_ONCE), 0) or self._wait_for_one(
-                client, deadline
-            )
+            ready = client.consume(min(room, _TAKEN_AT_ONCE), 0)
+            taken = ready or self._wait_for_one(client, deadline)
             if not taken:
                 break
             if any(map(Message.error, taken)):
@@ -202,17 +206,22 @@ class ConfluentConsumer(Consumer):
                 self._record_bytes = len(taken[-1]) + key_size + 1
                 size += self._record_bytes * len(taken)
                 key_bytes += key_size * len(taken)
-                deadline = 0 if self._for_visits else deadline  # more would lie past the runs
-        if key_bytes > _LARGE_KEY_BYTES * len(records):
+                if self._for_visits:  # records that have yet to come would lie past the runs
+                    deadline = 0
+        self._note_traffic(len(records), size, key_bytes)
+        return records, events
+
+    def _note_traffic(self, records: int, size: int, key_bytes: int) -> None:
+        """Notes what a batch tells of the traffic, by which `_suitable_settings` then goes."""
+        if key_bytes > _LARGE_KEY_BYTES * records:
             self._has_large_keys |= key_bytes >= _BATCH_BYTES // 2  # a stray one does no harm
-        elif size >= _BUSY_BATCH_BYTES or len(records) >= _BUSY_BATCH_RECORDS:
+        elif size >= _BUSY_BATCH_BYTES or records >= _BUSY_BATCH_RECORDS:
             self._is_busy = True
             if self._record_bytes < _LARGE_RECORD_BYTES:
                 self._has_many_partitions |= len(self.positions) >= _MANY_PARTITIONS
-        return records, events
 
     def _wait_for_one(self, client: confluent_kafka.Consumer, deadline: float) -> list[Message]:
-        """Returns the next message, if it comes in time. More could be of any size together."""
+        """Waits for one message until the deadline. Several might be too large together."""
         began = time.monotonic()
         taken = client.consume(1, deadline - began) if began < deadline else []
         self._seconds_waited += time.monotonic() - began

@@ -145,8 +145,8 @@ class MetadataPoller:
             }
             for stream in config.streams
         }
-        for name, own in streams.items():
-            if not own:
+        for name, matching in streams.items():
+            if not matching:
                 log.warning("No topic matches stream %s yet.", name)
         return ClusterMetadata(now, self._listing.cluster_id, names, topics, streams)
 

@@ -16,7 +16,14 @@ from confluent_kafka import Message
 
 from consumer.config.specs import Config, StreamSpec
 from consumer.kafka.confluent import ConfluentKafka
-from consumer.kafka.interface import Fetched, Kafka, MessageBatch, Visit, key_and_header_bytes
+from consumer.kafka.interface import (
+    Fetched,
+    Kafka,
+    MessageBatch,
+    StampedOffset,
+    Visit,
+    key_and_header_bytes,
+)
 from consumer.kafka.sampler import Visitor
 from consumer.records import within
 from consumer.runtime import (
@@ -62,7 +69,7 @@ class OffsetRanges:
         if not self._unread:
             return
         with closing(self._kafka.consumer()) as consumer:
-            consumer.seek({p: Position("", "", r.start) for p, r in self._unread.items()})
+            consumer.seek({p: Position.at(r.start) for p, r in self._unread.items()})
             deadline = Timer(_LONGEST_SILENCE, self._clock)
             while before := set(self._unread):
                 fetched = _checked(consumer.poll(_POLL_SECONDS))
@@ -166,7 +173,7 @@ class RecentRecords:
             times = batch.timestamps
             for partition, first, last in batch.slices:
                 is_past = times[first:last].min() >= past
-                in_a_row[partition] = in_a_row[partition] + last - first if is_past else 0
+                in_a_row[partition] = (in_a_row[partition] + last - first) if is_past else 0
                 if in_a_row[partition] >= _DISORDER_RECORDS:
                     ranges.give_up(partition)
             inside = within(times, start, stop)
@@ -228,12 +235,10 @@ class RecentRecords:
 
     def rates(self, now: int) -> dict[str, float]:
         """Returns each topic's offsets a second in the last hour, or since it began if later."""
-        firsts = self._of_all(lambda some: self._admin.offsets_at(dict.fromkeys(some, now - HOUR)))
         rates = dict.fromkeys(self.topics, 0.0)
-        for partition, first in firsts.items():
-            if first:
-                seconds = max(now - first.timestamp, MINUTE) / SECOND
-                rates[partition.topic] += max(self._ends[partition] - first.offset, 0) / seconds
+        for partition, first in self._firsts_since(now - HOUR).items():
+            seconds = max(now - first.timestamp, MINUTE) / SECOND
+            rates[partition.topic] += max(self._ends[partition] - first.offset, 0) / seconds
         return rates
 
     def _tails(self, firsts: Mapping[Partition, int], count: int) -> dict[Partition, int]:
@@ -267,10 +272,14 @@ class RecentRecords:
         return firsts if any(stamp >= moment for stamp in stamps) else offsets
 
     def _offsets_at(self, moment: int) -> dict[Partition, int]:
-        """Returns the broker's first offset stamped `moment` or later, or else the log's end."""
+        """Returns each partition's first offset stamped `moment` or later, or else its end."""
+        firsts = self._firsts_since(moment).items()
+        return self._ends | {p: min(first.offset, self._ends[p]) for p, first in firsts}
+
+    def _firsts_since(self, moment: int) -> dict[Partition, StampedOffset]:
+        """Asks Kafka for the first record stamped `moment` or later, in the logs that have one."""
         firsts = self._of_all(lambda some: self._admin.offsets_at(dict.fromkeys(some, moment)))
-        found = {p: min(first.offset, self._ends[p]) for p, first in firsts.items() if first}
-        return self._ends | found
+        return {partition: first for partition, first in firsts.items() if first}
 
     def _ranges(self, starts: Mapping[Partition, int]) -> OffsetRanges:
         """Returns a reader from these offsets to the ends, and notes its size."""

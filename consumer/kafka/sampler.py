@@ -33,7 +33,7 @@ _ROUND_SECONDS = 5
 _LEAST_VISITS_A_SECOND = 5
 _VISITS_AT_ONCE = 24
 _USUAL_SURPLUS = 150
-_HOLES_FADE = 0.01  # with each visit
+_SURPLUS_KEPT, _HOLES_FADE = 0.98, 0.01  # with each visit
 _VISIT_BYTES = 2**19
 _BATCH_RECORDS, _BATCH_BYTES = 2000, 4 * 2**20
 _POLL_SECONDS = 0.02
@@ -95,6 +95,7 @@ class _UnderWay:
 
     consumer: Consumer
     stall_timer: Timer
+    """It is due if the records are slow to come, as behind a lost leader or open transaction."""
     messages: list[Message] = field(default_factory=list)
     size: int = 0
 
@@ -104,7 +105,9 @@ class Visitor:
 
     def __init__(self, kafka: Kafka, clocks: Clocks) -> None:
         self._clock = clocks.steady
-        self._for_ranges, self._for_runs = kafka.consumer(), kafka.consumer(for_visits=True)
+        self._for_runs = kafka.consumer(for_visits=True)
+        self._for_ranges = kafka.consumer()
+        """This consumer makes the visits that read all of their stratum."""
         self.planned: dict[Partition, deque[Visit]] = {}
         self._under_way: dict[Partition, _UnderWay] = {}
         self._waiting: dict[Partition, None] = {}
@@ -126,10 +129,8 @@ class Visitor:
 
     @property
     def is_busy(self) -> bool:
-        """Returns whether visits remain, but for any behind a lost leader or open transaction."""
-        return bool(self._waiting) or any(
-            not u.stall_timer.is_due for u in self._under_way.values()
-        )
+        """Returns whether any visit remains that has not stalled."""
+        return bool(self._waiting or self._moving())
 
     def plan(self, visits: Iterable[Visit]) -> None:
         for visit in visits:
@@ -158,52 +159,60 @@ class Visitor:
         done: dict[Partition, Visit] = {}
         messages: list[Message] = []
         size, polled = 0, Fetched(MessageBatch([]))
-        while self._begin(besides=done):
+        self._begin(done)
+        while self._under_way:
             for consumer in filter(lambda c: c.positions, (self._for_ranges, self._for_runs)):
                 polled = consumer.poll(0 if deadline.is_due else _POLL_SECONDS)
-                for visit, own in self._take(consumer, polled):
-                    if (before := done.get(visit.partition)) is not None:
+                for visit, gathered in self._take(consumer, polled):
+                    if before := done.get(visit.partition):  # a range comes in several parts
                         offsets = range(before.stratum.start, visit.stratum.stop)
                         visit = Visit(visit.partition, offsets, offsets)
                     done[visit.partition] = visit
-                    messages += own.messages
-                    size += own.size
+                    messages += gathered.messages
+                    size += gathered.size
                 if polled.out_of_range or polled.denied:
                     break
             is_full = len(messages) >= _BATCH_RECORDS or size >= _BATCH_BYTES
             if is_full or deadline.is_due or polled.out_of_range or polled.denied:
                 break
+            self._begin(done)
         self.paid_until = max(self.paid_until, self._clock() - _PACING_SLACK)
         self.paid_until += len(messages) * SECOND / self.rate
         return polled._replace(
             records=MessageBatch(messages).by_partition(),
-            starts={p: Position("", "", visit.stratum.start) for p, visit in done.items()},
+            starts={p: Position.at(visit.stratum.start) for p, visit in done.items()},
             ends={p: visit.stratum.stop for p, visit in done.items()},
             visits={p: visit for p, visit in done.items() if visit.is_sample},
         )
 
-    def _begin(self, besides: Mapping[Partition, Visit]) -> bool:
-        """Begins the next visits that there is room for, and returns whether any is under way."""
-        visits = [
-            self.planned[p][0] for p, u in self._under_way.items() if not u.stall_timer.is_due
-        ]
-        room = _VISITS_AT_ONCE - sum(visit.is_sample for visit in visits)
-        allowance = self.rate - sum(len(visit.run) for visit in (*visits, *besides.values()))
-        begun: dict[Consumer, dict[Partition, Position]] = {}
+    def _moving(self) -> list[Visit]:
+        """Returns the visits that are under way and have not stalled."""
+        under_way = self._under_way.items()
+        return [self.planned[p][0] for p, each in under_way if not each.stall_timer.is_due]
+
+    def _begin(self, ended: Mapping[Partition, Visit]) -> None:
+        """Begins as many visits as there is room for, but none where this poll has `ended` one."""
+        moving = self._moving()
+        room = _VISITS_AT_ONCE - sum(visit.is_sample for visit in moving)
         # Each change of a consumer's partitions has a fixed cost, so several begin together.
-        for partition in self._waiting if room >= _VISITS_AT_ONCE // 2 else ():
-            if not room or allowance <= 0 or partition in besides:
+        if room < _VISITS_AT_ONCE // 2:
+            return
+        records_left = self.rate - sum(len(visit.run) for visit in (*moving, *ended.values()))
+        begun: dict[Consumer, dict[Partition, Position]] = {}
+        for partition in self._waiting:
+            if not room or records_left <= 0 or partition in ended:
                 break
-            visit = self._next_visit(partition)
-            consumer = self._for_runs if visit.is_sample else self._for_ranges
-            room, allowance = room - visit.is_sample, allowance - len(visit.run)
-            begun.setdefault(consumer, {})[partition] = Position("", "", visit.run.start)
+            visit, consumer = self._next_visit(partition), self._for_ranges
+            records_left -= len(visit.run)
+            if visit.is_sample:
+                consumer = self._for_runs
+                room -= 1
+            begun.setdefault(consumer, {})[partition] = Position.at(visit.run.start)
             self._under_way[partition] = _UnderWay(consumer, Timer(_STALLED_AFTER, self._clock))
         for consumer, positions in begun.items():
             consumer.seek(consumer.positions | positions)
             for partition in positions:
                 del self._waiting[partition]
-        return bool(self._under_way)
 
     def _next_visit(self, partition: Partition) -> Visit:
         """Returns the first planned visit, joined with some more if the batches are large.
@@ -227,12 +236,12 @@ class Visitor:
         self.fetched_records += len(batch)
         for partition, start, stop in batch.slices:
             wanted = self.planned[partition][0].run
-            own = batch.messages[start : batch.index_of(wanted.stop, start, stop)]
+            kept = batch.messages[start : batch.index_of(wanted.stop, start, stop)]
             if consumer is self._for_runs:
-                surplus = self._surplus[partition.topic]
-                self._surplus[partition.topic] = max(stop - start - len(own), 0.98 * surplus)
-            self._under_way[partition].messages += own
-            self._under_way[partition].size += sum(map(len, own))
+                earlier = _SURPLUS_KEPT * self._surplus[partition.topic]
+                self._surplus[partition.topic] = max(stop - start - len(kept), earlier)
+            self._under_way[partition].messages += kept
+            self._under_way[partition].size += sum(map(len, kept))
         for partition in polled.starts:
             planned, under_way = self.planned[partition], self._under_way[partition]
             visit, reached = planned[0], consumer.positions[partition].offset
@@ -331,7 +340,10 @@ def _timelines(
                     (first.offset, now - age),
                 ]
         asked = [p for p in found if points[p][-1][0] > unread[p].start]
-        age += (now - age - 1) % MINUTE + 1 if age < HOUR else age // 2
+        if age < HOUR:
+            age += (now - age - 1) % MINUTE + 1  # back to the start of a minute
+        else:
+            age += age // 2
     return {
         partition: Timeline(*np.array(sorted(own)).T)
         for partition, own in points.items()

@@ -14,22 +14,10 @@ from msgspec.structs import replace
 
 from consumer.kafka.interface import Fetched, MessageBatch, PartitionSlice
 from consumer.records import Times
-from consumer.runtime import (
-    CLOCK_SLACK,
-    NEVER,
-)
-from consumer.state.checkpoint import (
-    Backfill,
-    Feed,
-    Gap,
-    Partition,
-    Rings,
-    offsets_left,
-)
+from consumer.runtime import CLOCK_SLACK, NEVER
+from consumer.state.checkpoint import Backfill, Feed, Gap, Partition, Rings, offsets_left
 from consumer.windows.plan import RingId, StreamPlan
-from consumer.windows.watermark import (
-    RECENT,
-)
+from consumer.windows.watermark import RECENT
 
 
 class Feeds:
@@ -60,6 +48,12 @@ class Feeds:
     def backfills(self, partition: Partition) -> Iterator[Backfill]:
         return (backfill for feed in self._active[partition] for backfill in feed.backfills)
 
+    def edges(self, partition: Partition) -> Iterator[int]:
+        """Yields the offsets at which some rings begin or cease to want the records."""
+        yield from (feed.offset for feed in self._active[partition])
+        for backfill in self.backfills(partition):
+            yield from (backfill.offset, backfill.stop)
+
     def share_out(
         self, batch: MessageBatch, fetched: Fetched
     ) -> dict[frozenset[RingId], list[PartitionSlice]]:
@@ -88,29 +82,22 @@ class Feeds:
 
     def advance(self, reached: Mapping[Partition, int], fetched: Fetched) -> None:
         """Notes that all of the poll's records before these offsets have been counted."""
-        for partition, offset in reached.items():
-            feeds, start = self._active.get(partition, []), fetched.starts[partition].offset
-            left = offsets_left(self.backfills(partition)) if feeds and fetched.is_backfill else 0
-            for number, feed in enumerate(feeds):
-                if fetched.is_backfill:
-                    moved = (
-                        replace(b, offset=offset) if start <= b.offset < offset else b
-                        for b in feed.backfills
-                    )
-                    unfinished = tuple(b for b in moved if b.remaining > 0)
-                    feeds[number] = replace(feed, backfills=unfinished)
-                elif start <= feed.offset < offset:
-                    feeds[number] = replace(feed, offset=offset)
-            if left:
+        for partition in reached.keys() & self._active.keys():
+            read = range(fetched.starts[partition].offset, reached[partition])
+            before = self._active[partition]
+            self._active[partition] = [_past(feed, read, fetched.is_backfill) for feed in before]
+            if fetched.is_backfill:
+                left = offsets_left(backfill for feed in before for backfill in feed.backfills)
                 self.backfilled[partition] += left - offsets_left(self.backfills(partition))
 
     def observe_backfill(self, partition: Partition, offset: int, times: Times) -> None:
         """Notes how far in time the backfills that hold this offset have come."""
         reached = median_low(times[-RECENT:].tolist())
 
-        def observed(b: Backfill) -> Backfill:
-            holds = b.offset <= offset < b.stop
-            return replace(b, progress=max(b.progress, min(reached, b.until))) if holds else b
+        def observed(backfill: Backfill) -> Backfill:
+            if not backfill.offset <= offset < backfill.stop:
+                return backfill
+            return replace(backfill, progress=max(backfill.progress, min(reached, backfill.until)))
 
         self._active[partition] = [
             replace(feed, backfills=tuple(map(observed, feed.backfills)))
@@ -158,6 +145,14 @@ class Feeds:
 def _ring_ids(*several: Rings) -> frozenset[RingId]:
     """Returns all the rings that some feeds name in their stored form."""
     return frozenset(RingId(id, name) for rings in several for id, names in rings for name in names)
+
+
+def _past(feed: Feed, read: range, is_backfill: bool) -> Feed:
+    """Returns the feed moved past the offsets that were read, if it awaited any of them next."""
+    if not is_backfill:
+        return replace(feed, offset=read.stop) if feed.offset in read else feed
+    moved = (replace(b, offset=read.stop) if b.offset in read else b for b in feed.backfills)
+    return replace(feed, backfills=tuple(b for b in moved if b.remaining > 0))
 
 
 def _unread(feed: Feed, is_backfill: bool) -> list[range]:

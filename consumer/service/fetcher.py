@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from consumer.kafka.interface import Admin, DeniedError, Fetched, Kafka, MessageBatch, Visit
 from consumer.kafka.sampler import Sampler, Unread
-from consumer.runtime import MINUTE, PRESENT, Clock, Clocks, Timer, UnavailableError
+from consumer.runtime import MINUTE, PRESENT, SECOND, Clock, Clocks, Timer, UnavailableError
 from consumer.service.partitions import ActivePartition
 from consumer.service.start import OutOfRange
 from consumer.service.task import StreamTask
@@ -30,6 +30,9 @@ _LEAST_HOLE = 2  # each transaction's marker leaves a hole of one offset
 _RECORDS_THAT_DATE_A_HOLE = 8
 _SETTINGS_KEPT = 10 * MINUTE
 _SETTINGS_TRIES = 3
+
+_ByReader = defaultdict[StreamTask | None, dict[Partition, Unread]]
+"""This has what each stream's sampler is to read, and under None what the consumer is to."""
 
 
 class Fetcher:
@@ -56,41 +59,30 @@ class Fetcher:
         self._compaction = _CompactionWatch(kafka.admin, clocks.steady)
 
     def seek(self) -> None:
-        """Points both consumers at what the streams need next, and can take now."""
+        """Points the consumers and samplers at what the streams need next, and can take now."""
         # A stream's slowest partition is read even if another has paused it, or both would wait.
-        needed = {task.watermarks.slowest for task in self._tasks if not task.plan.by_arrival}
-        live: defaultdict[StreamTask | None, dict[Partition, Unread]] = defaultdict(dict)
-        old: defaultdict[StreamTask | None, dict[Partition, Unread]] = defaultdict(dict)
+        slowest = {task.watermarks.slowest for task in self._tasks if not task.plan.by_arrival}
+        live: _ByReader = defaultdict(dict)
+        old: _ByReader = defaultdict(dict)
         for partition, state in self._active.items():
-            tasks = [] if state.out_of_range else [t for t in state.tasks if not t.is_waiting]
+            tasks = [task for task in state.tasks if not task.is_waiting]
+            if state.out_of_range or not tasks:
+                continue
             is_paused = any(task.watermarks.partitions[partition].paused for task in tasks)
-            if tasks and (not is_paused or partition in needed):
-                start, stop = state.position.offset, state.latest_end
-                if (sampled := _sampled_for(tasks)) and start != stop:
-                    # Past the end, only a fetch tells whether the log was cut back.
-                    stop = start + 1 if start > stop else _next_edge(tasks, partition, start, stop)
+            if not is_paused or partition in slowest:
+                sampled = _sampled_for(tasks)
+                stop = _sampled_until(tasks, partition, state) if sampled else state.latest_end
                 live[sampled][partition] = Unread(state.position, stop)
-            if backfills := [
-                each
-                for task in tasks
-                for each in task.feeds.backfills(partition)
-                if not task.watermarks.is_far_ahead(each.progress)
-            ]:
-                first = min(backfills, key=lambda each: each.offset)
+            if backfill := _next_backfill(tasks, partition):
                 wanting = [task for task in tasks if any(task.feeds.backfills(partition))]
-                old[_sampled_for(wanting)][partition] = Unread(
-                    Position("", "", first.offset, stamp=first.progress),
-                    _next_edge(tasks, partition, first.offset, first.stop),
-                )
+                old[_sampled_for(wanting)][partition] = backfill
         self._live.seek({partition: unread.start for partition, unread in live[None].items()})
         self._backfill.seek({partition: unread.start for partition, unread in old[None].items()})
         if not old[None]:
             self._backfill.close()
         for (task, is_backfill), sampler in self._samplers.items():
-            # Replicas share the budget as they share the partitions, and a backfill takes half.
-            owned = len(task.watermarks.partitions) or 1
-            share = owned / max(sum(task.watermarks.checkpoint.topics.values()), owned)
-            sampler.visitor.rate = (task.plan.spec.sample or 0) * share / (2 if old[task] else 1)
+            # A backfill takes half of the stream's budget.
+            sampler.visitor.rate = _sample_rate(task) / (2 if old[task] else 1)
             sampler.seek((old if is_backfill else live)[task])
 
     def drop(self, partitions: Collection[Partition]) -> None:
@@ -101,33 +93,20 @@ class Fetcher:
             sampler.visitor.cancel(partitions)
 
     def poll(self) -> Iterator[Fetched]:
-        """Yields a batch from each consumer that has one. It blocks briefly if neither has.
+        """Yields a batch from each consumer or sampler that has one. It blocks briefly if none has.
 
         The caller counts each batch and passes it to `advance`, before it takes the next.
         """
-        due = [
-            (is_old, sampler) for (_, is_old), sampler in self._samplers.items() if sampler.is_due
-        ]
-        wait = _POLL_MS / 1000 / (len(due) + 1)
-        for is_backfill, sampler in due:
-            yield from self._checked(
-                sampler.visitor.poll(0 if self._is_busy else wait), is_backfill
-            )
-        if not self._backfill.positions:
-            yield from self._checked(
-                self._live.poll(0 if due and not self._live.positions else wait)
-            )
-            return
-        # A trickle of live records is taken only now and then, since each batch has a fixed cost.
-        is_busy = False
-        if self._live_timer.is_due:
-            with self._live_timer.turn(_POLL_MS, rest=9):
-                for fetched in self._checked(self._live.poll(0)):
-                    is_busy = len(fetched.records) >= _BACKLOG_RECORDS
-                    yield fetched
-            if is_busy:
-                self._live_timer.set(0)
-        yield from self._checked(self._backfill.poll(0 if is_busy else wait), is_backfill=True)
+        due = {key: sampler for key, sampler in self._samplers.items() if sampler.is_due}
+        wait = _POLL_MS / SECOND / (len(due) + 1)
+        for (_, is_backfill), sampler in due.items():
+            visited = sampler.visitor.poll(0 if self._is_busy else wait)
+            yield from self._checked(visited, is_backfill)
+        if self._backfill.positions:
+            yield from self._poll_both(wait)
+        else:
+            is_all_sampled = due and not self._live.positions
+            yield from self._checked(self._live.poll(0 if is_all_sampled else wait))
 
     def advance(self, fetched: Fetched) -> None:
         """Moves the partitions past a batch, except those whose streams all wait for a schema."""
@@ -153,6 +132,19 @@ class Fetcher:
         for sampler in self._samplers.values():
             sampler.visitor.close()
 
+    def _poll_both(self, wait: float) -> Iterator[Fetched]:
+        """Yields a batch of the backfill, and before it one of live records if that is due."""
+        # A trickle of live records is taken only now and then, since each batch has a fixed cost.
+        has_backlog = False
+        if self._live_timer.is_due:
+            with self._live_timer.turn(_POLL_MS, rest=9):
+                for fetched in self._checked(self._live.poll(0)):
+                    has_backlog = len(fetched.records) >= _BACKLOG_RECORDS
+                    yield fetched
+            if has_backlog:
+                self._live_timer.set(0)
+        yield from self._checked(self._backfill.poll(0 if has_backlog else wait), is_backfill=True)
+
     def _checked(self, fetched: Fetched, is_backfill: bool = False) -> Iterator[Fetched]:
         """Notes what a poll says is wrong with its partitions, and yields it if it has a batch."""
         fetched = fetched._replace(is_backfill=is_backfill)
@@ -174,7 +166,7 @@ class Fetcher:
 
     def _note_compaction(self, fetched: Fetched, now: int) -> None:
         """Tells the streams of records that compaction may have taken from this batch."""
-        runs = {p: Position("", "", visit.run.start) for p, visit in fetched.visits.items()}
+        runs = {p: Position.at(visit.run.start) for p, visit in fetched.visits.items()}
         starts = {**fetched.starts, **runs}
         if not fetched.is_backfill:  # the newest segment is never compacted
             starts = {
@@ -200,12 +192,42 @@ def _sampled_for(tasks: Sequence[StreamTask]) -> StreamTask | None:
     return None
 
 
-def _next_edge(tasks: Sequence[StreamTask], partition: Partition, start: int, stop: int) -> int:
-    """Returns the offset up to which the same feeds want the records, as no visit may cross it."""
-    feeds = [feed for task in tasks for feed in task.feeds.of(partition) if feed.idle_since is None]
-    edges = [feed.offset for feed in feeds]
-    edges += [edge for feed in feeds for b in feed.backfills for edge in (b.offset, b.stop)]
-    return min((edge for edge in edges if start < edge < stop), default=stop)
+def _sample_rate(task: StreamTask) -> float:
+    """Returns this replica's share of a stream's `sample`, which goes by its partitions."""
+    owned = len(task.watermarks.partitions) or 1
+    share = owned / max(sum(task.watermarks.checkpoint.topics.values()), owned)
+    return (task.plan.spec.sample or 0) * share
+
+
+def _sampled_until(
+    tasks: Sequence[StreamTask], partition: Partition, state: ActivePartition
+) -> int:
+    """Returns the offset up to which a sampler reads a partition's live records next."""
+    offset = state.position.offset
+    if offset > state.latest_end:  # only a fetch tells whether the log was cut back
+        return offset + 1
+    return _next_edge(tasks, partition, range(offset, state.latest_end))
+
+
+def _next_backfill(tasks: Sequence[StreamTask], partition: Partition) -> Unread | None:
+    """Returns the oldest offsets of a partition that these streams can backfill now, if any."""
+    backfills = [
+        backfill
+        for task in tasks
+        for backfill in task.feeds.backfills(partition)
+        if not task.watermarks.is_far_ahead(backfill.progress)
+    ]
+    if not backfills:
+        return None
+    first = min(backfills, key=lambda backfill: backfill.offset)
+    stop = _next_edge(tasks, partition, range(first.offset, first.stop))
+    return Unread(Position.at(first.offset, stamp=first.progress), stop)
+
+
+def _next_edge(tasks: Sequence[StreamTask], partition: Partition, offsets: range) -> int:
+    """Returns up to where the same rings want these offsets, since no visit may go past that."""
+    edges = (edge for task in tasks for edge in task.feeds.edges(partition))
+    return min((edge for edge in edges if edge in offsets[1:]), default=offsets.stop)
 
 
 class _Hole(NamedTuple):
@@ -240,11 +262,13 @@ class _CompactionWatch:
 
     def holes_of_empty(self, visits: Iterable[Visit], now: int) -> Iterator[_Hole]:
         """Yields a hole for each visit that met no record, if compaction may have caused that."""
-        for partition, run, stratum, _, timeline, _ in visits:
-            lag = self._compaction_lag(partition.topic) if len(run) >= _LEAST_HOLE else None
-            if lag is not None:
-                until = int(np.interp(stratum.stop, *timeline)) if timeline else now
-                yield _Hole(partition, stratum, min(until, now - lag))
+        for visit in visits:
+            is_hole = len(visit.run) >= _LEAST_HOLE
+            if is_hole and (lag := self._compaction_lag(visit.partition.topic)) is not None:
+                until = (
+                    int(np.interp(visit.stratum.stop, *visit.timeline)) if visit.timeline else now
+                )
+                yield _Hole(visit.partition, visit.stratum, min(until, now - lag))
 
     def _hole_in(
         self, records: MessageBatch, partition: Partition, start: Position, now: int

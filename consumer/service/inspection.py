@@ -85,12 +85,15 @@ def _fate(stream: StreamPlan, sketch: SketchPlan, index: CheckpointIndex) -> str
     if any(stored.rings[ring.name].is_set_aside for ring in kept):
         notes.append("catching up since it was set aside")
     for window in sketch.spec.windows:
-        own = [ring for ring in layout.rings if ring.pane_name == layout.ring_of(window).pane_name]
-        if all(ring in kept for ring in own):
+        # These are the window's ring, and then any extensions of it.
+        rings = [
+            ring for ring in layout.rings if ring.pane_name == layout.ring_of(window).pane_name
+        ]
+        if all(ring in kept for ring in rings):
             continue
         if _has_stand_in(stream, sketch, window.name, index):
             notes.append(f"{window.name} uses longer panes for what Kafka no longer has")
-        elif own[0] in kept:
+        elif rings[0] in kept:
             notes.append(f"{window.name} gets its earlier time only from Kafka")
         else:
             notes.append(f"{window.name} starts empty and gets only what Kafka still has")
@@ -160,9 +163,9 @@ def delete_set_aside(config: Config, kafka: Kafka, clocks: Clocks, ids: Collecti
         index, now = state.index, clocks.wall()
         plans = plan_on_state(config, state.seed, index, now)
         rings = [ring for ring in unused_rings(index, plans) if ring.sketch in ids]
-        for ring in rings if store.is_shared else ():
+        for ring in rings:
             stored = index.sketches[ring.sketch].rings[ring.ring]
-            if now - stored.used_at < MINUTE and not stored.is_set_aside:
+            if store.is_shared and now - stored.used_at < MINUTE and not stored.is_set_aside:
                 raise SketchwatchError(
                     f"A replica still uses state {ring.sketch}. Reload it first."
                 )

@@ -127,6 +127,7 @@ class StreamProcessor:
         self._has_failed = False
         """Whether the last checkpoint was not stored. The next one then waits for its turn."""
         self._has_started = False
+        """Whether it has been given its partitions, and has asked their leaders about them."""
         self.is_ready = False
         """Whether the first partitions have started, and a checkpoint of them is stored."""
         self.metrics = replace(metrics, lag={}, missing_topics={})
@@ -226,30 +227,22 @@ class StreamProcessor:
             task.retry(now)
             if task.has_waited and not task.is_waiting:
                 task.catch_up({p: active[p].position.offset for p in watermarks.partitions}, now)
-            # Another replica may have found a new topic first.
-            known = watermarks.stored.topics if watermarks.stored else {}
-            topics = {
-                t: n
-                for t, n in known.items()
-                if t not in metadata.asked and task.plan.spec.reads(t)
-            }
-            topics |= metadata.streams[task.plan.spec.name]
+            topics = _topics_of(task, metadata)
             reachable = now - metadata.time < _METADATA_STALE and not task.is_waiting
-            watermarks.advance(
-                topics, metadata.time, {} if task.is_waiting else caught_up, now, reachable
-            )
+            read_until = {} if task.is_waiting else caught_up
+            watermarks.advance(topics, metadata.time, read_until, now, reachable)
             task.feeds.drop_outdated_backfills(watermarks.watermark)
 
     def _commit_if_due(self) -> None:
         """Takes a checkpoint once an interval, and at every tick until the process is ready."""
         metadata, partitions = self._poller.metadata, self._partitions
-        has_begun = self.is_ready or self._has_started or partitions.active
-        if metadata is None or not has_begun or not self._commit_timer.is_due:
+        has_work = self.is_ready or self._has_started or partitions.active
+        if metadata is None or not has_work or not self._commit_timer.is_due:
             return
-        has_started = self._has_started and (bool(partitions.active) or not partitions.starting)
+        is_all_starting = partitions.starting and not partitions.active
         with self._commit_timer.turn(self._config.state.interval, rest=2):
             result = self._commit(seal=False)
-        if result is _CommitResult.STORED and has_started:
+        if result is _CommitResult.STORED and self._has_started and not is_all_starting:
             self.is_ready = True
         if not self.is_ready:
             self._commit_timer.set(_TICK)
@@ -301,8 +294,8 @@ class StreamProcessor:
         checkpoint = Checkpoint(partitions=partitions.checkpoints(topics, began))
         for task in self._tasks:
             task.fill(checkpoint, began, seal=seal)
-        own = [task.plan for task in self._tasks if task.watermarks.deletes_expired_parts]
-        has_purged = self._cleaner.fill(checkpoint, own, began)
+        to_clean = [task.plan for task in self._tasks if task.watermarks.deletes_expired_parts]
+        has_purged = self._cleaner.fill(checkpoint, to_clean, began)
         try:
             self._store.commit(checkpoint)
         except UnavailableError as error:
@@ -360,10 +353,16 @@ class StreamProcessor:
         """Logs how far each stream's backfill has come."""
         for task in self._tasks:
             if progress := self._backfill_of(task):
-                left = ""
+                to_go = f"{progress.remaining:,} offsets"
                 if progress.time_left is not None:
-                    left = f", about {progress.time_left // SECOND:,} s"
-                log.info(
-                    "Backfilling stream %s: %d%% done, %s offsets%s to go.",
-                    *(task.plan.spec.name, 100 * progress.done, f"{progress.remaining:,}", left),
-                )
+                    to_go += f", about {progress.time_left // SECOND:,} s"
+                name, percent = task.plan.spec.name, 100 * progress.done
+                log.info("Backfilling stream %s: %d%% done, %s to go.", name, percent, to_go)
+
+
+def _topics_of(task: StreamTask, metadata: ClusterMetadata) -> dict[str, int]:
+    """Returns a stream's partition counts by topic, with topics that only other replicas know."""
+    stored, spec = task.watermarks.stored, task.plan.spec
+    known = stored.topics if stored else {}
+    unasked = {t: n for t, n in known.items() if t not in metadata.asked and spec.reads(t)}
+    return unasked | metadata.streams[spec.name]

@@ -181,19 +181,20 @@ class Runner:
 
     def _open_store(self) -> Store:
         """Opens the folder or the state topic, and an assignor if this instance ingests."""
-        config, kafka, keep = self._config, self._kafka, self._opened.enter_context
+        config, kafka, close_later = self._config, self._kafka, self._opened.enter_context
         if config.state.topic is None:
-            folder = keep(closing(FolderStore(config.state.path)))
-            self._assignor = keep(closing(StandaloneAssignor(kafka)))
+            folder = close_later(closing(FolderStore(config.state.path)))
+            self._assignor = close_later(closing(StandaloneAssignor(kafka)))
             return folder
         ingests, serves = self._role != "serve", self._role != "ingest"
         topic = prepare(kafka.admin, config.state.topic, longest_keep(config), create=ingests)
         fence = None
         if ingests:
             member = kafka.group_member()
-            self._assignor, fence = keep(closing(GroupAssignor(member))), member.group_metadata
+            self._assignor = close_later(closing(GroupAssignor(member)))
+            fence = member.group_metadata
         store = TopicStore(kafka, topic, config, self._clocks, fence, keeps_parts=serves)
-        return keep(closing(store))
+        return close_later(closing(store))
 
     def _read_back(self) -> None:
         """Takes in the checkpoints that this instance or another has stored since the last turn."""

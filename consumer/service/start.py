@@ -81,14 +81,15 @@ def seek_request(
         return SeekRequest(max(oldest, min(stored.position.stamp + 1, now)))
     horizons = []
     for each in timed:
-        current = (own.rings for own in _stored_feeds(each, stored) if not own.is_outdated)
-        if rings := each.plan.rings.difference(*current):
-            horizons.append((each.plan, each.horizon(rings)))
-    feeds = [own.feed for each in subscribers for own in _stored_feeds(each, stored)]
+        up_to_date = (old.rings for old in _stored_feeds(each, stored) if not old.is_outdated)
+        if rings_to_fill := each.plan.rings.difference(*up_to_date):
+            horizons.append((each.plan, each.horizon(rings_to_fill)))
+    feeds = [old.feed for each in subscribers for old in _stored_feeds(each, stored)]
+    unread = (feed.backfills[0].offset if feed.backfills else feed.offset for feed in feeds)
     return SeekRequest(
-        min((horizon - plan.margin for plan, horizon in horizons), default=None),
-        tuple(horizons),
-        min((f.backfills[0].offset if f.backfills else f.offset for f in feeds), default=None),
+        time=min((horizon - plan.margin for plan, horizon in horizons), default=None),
+        horizons=tuple(horizons),
+        first_unread=min(unread, default=None),
     )
 
 
@@ -190,8 +191,10 @@ def _stored_feeds(
     subscriber: Subscriber, stored: PartitionCheckpoint | None
 ) -> Iterator[_StoredFeed]:
     """Yields the feeds of the subscriber's rings, under whichever stream they are stored."""
+    if stored is None:
+        return
     plan = subscriber.plan
-    for progress in stored.streams.values() if stored else ():
+    for progress in stored.streams.values():
         for feed in progress.feeds:
             if rings := RingId.all_of(feed.rings) & plan.rings:
                 reached = _time_reached(feed, progress)

@@ -101,17 +101,11 @@ class StreamTask:
 
     def process(self, fetched: Fetched, now: int, counts: IngestMetrics) -> None:
         """Counts the records that the stream still needs, up to any that it cannot decode yet."""
-        batch = fetched.records
-        batch = batch.select(
-            [batch_slice for batch_slice in batch.slices if batch_slice.partition in self.feeds]
-        )
-        pieces = list(self._usual_route.extractor.pieces(batch)) if len(batch) else []
+        batch, extractor = fetched.records, self._usual_route.extractor
+        batch = batch.select([each for each in batch.slices if each.partition in self.feeds])
+        pieces = list(extractor.pieces(batch)) if len(batch) else []
         # A visit stands for its stratum only if all of it is counted.
-        if (
-            fetched.visits
-            and len(pieces) > 1
-            and not self._decodes(self._usual_route.extractor, batch, now)
-        ):
+        if fetched.visits and len(pieces) > 1 and not self._decodes(extractor, batch, now):
             return
         for start, stop in pieces:
             piece = batch.between(start, stop)
@@ -150,7 +144,7 @@ class StreamTask:
         shared: ColumnCache = {}
         for key, sketch in route.sketches.items():
             name = sketch.spec.name
-            origins: Indexes | None
+            origins: Indexes | None  # the record of each row, unless they match one to one
             if name == TALLY:
                 rows, origins = _records_by_topic(batch, times, weights)
             elif name in extracted.rows:
@@ -163,14 +157,14 @@ class StreamTask:
                 row_times = np.where(is_unusable(rows.times, now), row_times, rows.times)
                 oldest, origins = row_times.min(initial=oldest), None
             if oldest < (horizon := self._horizon(sketch.layout, watermark)):
-                old = row_times < horizon
-                late = int(old.sum()) if origins is None else len(np.unique(origins[old]))
-                if late and not sketch.is_trail:
+                is_old = row_times < horizon
+                old = int(is_old.sum()) if origins is None else len(np.unique(origins[is_old]))
+                if old and not sketch.is_trail:
                     # A sample's records are not known to be outdated until they have these times.
                     is_outdated = is_backfill and (weights or route.longest[name] is not sketch)
-                    extracted.skips[name, Skip.BACKFILL if is_outdated else Skip.LATE] += late
-                if late:
-                    rows, row_times = rows.take(np.flatnonzero(~old)), row_times[~old]
+                    extracted.skips[name, Skip.BACKFILL if is_outdated else Skip.LATE] += old
+                if old:
+                    rows, row_times = rows.take(np.flatnonzero(~is_old)), row_times[~is_old]
             if key not in self._writers:
                 self._writers[key] = PartWriter(sketch, self._config.state.interval)
             self._writers[key].buffer.add(rows, row_times, watermark, shared)
@@ -224,9 +218,11 @@ class StreamTask:
 
     def progress(self, partition: Partition) -> PartitionProgress:
         """Returns what a checkpoint stores of how far this partition has fed the stream."""
-        own, feeds = self.watermarks.partitions[partition], self.feeds
+        watermark, feeds = self.watermarks.partitions[partition], self.feeds
         backfilled = feeds.backfilled[partition]
-        return PartitionProgress(own.time, feeds.of(partition), own.arrivals, backfilled)
+        return PartitionProgress(
+            watermark.time, feeds.of(partition), watermark.arrivals, backfilled
+        )
 
     def note_loss(
         self, partition: Partition, reason: GapReason, offsets: range, stamp: int, now: int
@@ -239,8 +235,8 @@ class StreamTask:
         """Notes a gap if the machine's clock has been set, and records are misplaced for it."""
         for partition in self.watermarks.follow_clock_back(now):
             self.feeds.replace_gap(partition, Gap(now, GapReason.CLOCK))
-        for partition, own in self.watermarks.partitions.items():
-            until = own.take_misplaced_until(now, has_leapt)
+        for partition, watermark in self.watermarks.partitions.items():
+            until = watermark.take_misplaced_until(now, has_leapt)
             if until or (has_leapt and self.plan.by_arrival):
                 self.feeds.note_gap(partition, Gap(until or now, GapReason.CLOCK))
 
@@ -257,8 +253,8 @@ class StreamTask:
 
     def catch_up(self, positions: Mapping[Partition, int], now: int) -> None:
         """Backfills what the live consumer read for other streams while this one waited."""
-        for partition, own in self.watermarks.partitions.items():
-            self.feeds.backfill_up_to(partition, positions[partition], own.time, now)
+        for partition, watermark in self.watermarks.partitions.items():
+            self.feeds.backfill_up_to(partition, positions[partition], watermark.time, now)
         self.has_waited = False
 
     def _decodes(self, extractor: Extractor, records: MessageBatch, now: int) -> bool:
@@ -293,9 +289,7 @@ class StreamTask:
         A backfill reads such records only for sketches with longer windows. A record that is
         older still was too old even when it came, and so is late.
         """
-        backfills = (
-            b for batch_slice in batch.slices for b in self.feeds.backfills(batch_slice.partition)
-        )
+        backfills = (b for each in batch.slices for b in self.feeds.backfills(each.partition))
         then = min(b.progress for b in backfills) - self.plan.spec.lateness
         return {
             sketch.spec.name: range(
@@ -314,11 +308,11 @@ class StreamTask:
         times, untimed, oldest = stamps, 0, int(stamps.min())
         all_usable = oldest >= 0 and stamps.max() <= now + CLOCK_SLACK
         for partition, start, stop in batch.slices:
-            own, trusted = self.watermarks.partitions[partition], stamps[start:stop]
+            watermark, trusted = self.watermarks.partitions[partition], stamps[start:stop]
             # A backfill shows a delay only in a time field, as its lag behind Kafka's timestamp.
             first = max(start, stop - _DELAY_SAMPLE) if is_backfill else start
-            arrival = 0 if is_backfill else own.time
-            is_suspect = own.has_fast_clock or not all_usable
+            arrival = 0 if is_backfill else watermark.time
+            is_suspect = watermark.has_fast_clock or not all_usable
             if self._has_time_field:
                 if (sent := batch.messages[first].timestamp()[1]) <= now:
                     arrival = max(arrival, sent)
@@ -333,9 +327,9 @@ class StreamTask:
             if is_backfill:
                 self.feeds.observe_backfill(partition, batch.offset(start), trusted)
             else:
-                own.observe(trusted)
+                watermark.observe(trusted)
             if arrival:
-                own.observe_arrival(times[first:stop], arrival, oldest)
+                watermark.observe_arrival(times[first:stop], arrival, oldest)
         return times, untimed
 
     def _arrivals(
@@ -343,20 +337,21 @@ class StreamTask:
     ) -> tuple[NDArray[np.bool_], Times | int]:
         """Returns which of one partition's stamps cannot be used, and when those records arrived.
 
-        That is now if the partition is caught up. In a backlog their neighbours in the log tell.
+        They arrived just now if the partition is caught up. In a backlog, the stamps of their
+        neighbours in the log tell when.
         """
-        own = self.watermarks.partitions[partition]
-        since, until, unread = own.read_until, now, 0
+        watermark = self.watermarks.partitions[partition]
+        since, until, unread = watermark.read_until, now, 0
         if is_backfill:
             last = batch.offset(-1)
             backfill = next(b for b in self.feeds.backfills(partition) if last < b.stop)
             since, until, unread = backfill.progress, backfill.until, backfill.stop - last - 1
         else:
-            own.observe_future(stamps[stamps > now + CLOCK_SLACK])
+            watermark.observe_future(stamps[stamps > now + CLOCK_SLACK])
             if now - since <= PRESENT:
                 return is_unusable(stamps, now), now
         sent = batch.timestamps if self._has_time_field else None
-        unusable, arrived = own.date_by_neighbours(stamps, sent, self.plan.spec.lateness, now)
+        unusable, arrived = watermark.date_by_neighbours(stamps, sent, self.plan.spec.lateness, now)
         if (alone := unusable & (arrived == 0)).any():
             arrived[alone] = times_by_pace(stamps[alone], unread, until)
             if alone.sum() >= ENOUGH_ARRIVALS and min(since, *arrived[alone]) < now - CLOCK_SLACK:

@@ -80,6 +80,11 @@ class Position(Struct, frozen=True):
     stamp: int = 0
     """Kafka's timestamp of the record before, to find the place again on a mirror."""
 
+    @classmethod
+    def at(cls, offset: int, stamp: int = 0) -> "Position":
+        """Returns a position that does not name its log, which is enough for a seek."""
+        return cls("", "", offset, stamp=stamp)
+
 
 class Backfill(Struct, frozen=True, array_like=True):
     """A backfill is a range of offsets that is read beside the live ones."""

@@ -66,45 +66,48 @@ def plan_on_state(
     panes = sorted({key[:3] for key in index.sizes}, key=itemgetter(2))
     newest = {RingId(id, base_name(ring)): start for id, ring, start in panes}
 
-    def on_state(stream: StreamPlan) -> StreamPlan:
-        stored = index.streams.get(id := next(stream_ids))
+    def fitted(sketch: SketchPlan, watermark: int) -> SketchPlan:
+        """Returns the plan with the rings and the order of labels that its stored state has."""
+        if (known := index.sketches.get(sketch.id)) is None:
+            return sketch
+        starts = {name: newest.get(RingId(sketch.id, name), -NEVER) for name in known.rings}
+        ranges = {name: fed[RingId(sketch.id, name)] for name in known.rings}
+        layout = _StoredRings(known.rings, starts, ranges, watermark).layout_for(sketch.layout)
+        return replace(sketch, spec=with_by_order(sketch.spec, known.by), layout=layout)
+
+    on_state = []
+    for stream, id in zip(plans, stream_ids, strict=True):
+        stored = index.streams.get(id)
         watermark = max(now - stream.spec.lateness, stored.watermark if stored else 0)
-
-        def fitted(sketch: SketchPlan) -> SketchPlan:
-            if (known := index.sketches.get(sketch.id)) is None:
-                return sketch
-            starts = {name: newest.get(RingId(sketch.id, name), -NEVER) for name in known.rings}
-            ranges = {name: fed[RingId(sketch.id, name)] for name in known.rings}
-            layout = _StoredRings(known.rings, starts, ranges, watermark).layout_for(sketch.layout)
-            return replace(sketch, spec=with_by_order(sketch.spec, known.by), layout=layout)
-
-        own = tuple(fitted(replace(sketch, id=next(sketch_ids))) for sketch in stream.sketches)
+        own = tuple(fitted(replace(s, id=next(sketch_ids)), watermark) for s in stream.sketches)
         spec = replace(stream.spec, sketches=tuple(sketch.spec for sketch in own))
         stream = replace(stream, id=id, spec=spec, sketches=own).with_trails()
-        return replace(stream, trails=tuple(map(fitted, stream.trails)))
-
-    return tuple(map(on_state, plans))
+        on_state.append(replace(stream, trails=tuple(fitted(t, watermark) for t in stream.trails)))
+    return tuple(on_state)
 
 
 def sketch_checkpoint(
     stream: StreamPlan,
     sketch: SketchPlan,
-    mark: StreamCheckpoint,
+    progress: StreamCheckpoint,
     index: CheckpointIndex,
     now: int,
 ) -> SketchCheckpoint:
-    """Returns the entry that describes a sketch's state, as of the stream's watermark in `mark`."""
+    """Returns the entry that describes a sketch's state, as of its stream's `progress`."""
     sketch.check_panes(index)
     earlier = index.sketches.get(sketch.id) or SketchCheckpoint("", {})
-    went_back = mark.clock_epoch > index.streams.get(stream.id, mark).clock_epoch
+    went_back = progress.clock_epoch > index.streams.get(stream.id, progress).clock_epoch
 
     def entry_of(ring: Ring) -> RingCheckpoint:
+        """Returns what is stored of one of the sketch's rings, which is in use now."""
         before = earlier.rings.get(ring.name) or RingCheckpoint(0, 0, now, fed_since=now)
         epoch = before.clock_epoch + 1 if went_back else before.clock_epoch
         is_shortened = sketch.layout.needed_keep(ring) < ring.keep
         return RingCheckpoint(
-            floor=ring.horizon(mark.watermark),
-            clock_epoch=max(epoch, mark.clock_epoch),  # its last stream may have had a higher one
+            floor=ring.horizon(progress.watermark),
+            clock_epoch=max(
+                epoch, progress.clock_epoch
+            ),  # its last stream may have had a higher one
             used_at=now,
             keep=ring.keep,
             shortened_at=(before.shortened_at or now) if is_shortened else 0,

@@ -86,6 +86,7 @@ class FolderStore:
         """Does nothing, since nobody else writes here."""
 
     def commit(self, checkpoint: Checkpoint) -> None:
+        """Writes the checkpoint. After an error, `changes` finds out whether it was stored."""
         try:
             self._database.write(entries_of(checkpoint))
         except sqlite3.Error as error:

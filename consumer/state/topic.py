@@ -86,7 +86,7 @@ class TopicStore:
         *,
         keeps_parts: bool = True,
     ) -> None:
-        """A process that counts records needs a `fence`. One that shows none can drop parts."""
+        """A replica that ingests needs a `fence`, and one that serves needs `keeps_parts`."""
         self._kafka, self._topic, self._config, self._clocks = kafka, topic, config, clocks
         self._fence, self._keeps_parts = fence, keeps_parts
         self._codec = codec = RecordCodec()
@@ -121,6 +121,7 @@ class TopicStore:
         )
 
     def changes(self, timeout: float) -> list[Checkpoint]:
+        """Returns what any replica has stored since the last call, in the present format."""
         changes = self._read(timeout)
         for checkpoint in changes:
             v1.upgrade_change(checkpoint, self._index)
@@ -299,10 +300,10 @@ class _TopicReader:
     def changes(self, timeout: float) -> list[Checkpoint]:
         """Reads on, and returns the complete transactions. While restoring, it returns all."""
         self._find_target()
-        fetched = self._consumer.poll(timeout)
+        fetched, topic = self._consumer.poll(timeout), self._partition.topic
         if fetched.out_of_range:
-            raise StartOverError(f"State topic {self._partition.topic} has lost records")
-        for topic in fetched.denied:
+            raise StartOverError(f"State topic {topic} has lost records")
+        if fetched.denied:
             raise SketchwatchError(f"Not permitted to read state topic {topic}. Grant Read on it.")
         records, changes = fetched.records, []
         for index in range(len(records)):
@@ -324,7 +325,7 @@ class _TopicReader:
         with suppress(UnavailableError):
             if (bounds := self._asking.collect()) is not None:
                 if not self._consumer.positions:
-                    self._consumer.seek({self._partition: Position("", "", bounds.start)})
+                    self._consumer.seek({self._partition: Position.at(bounds.start)})
                     self.has_lost_its_start = bounds.start > 0
                 self._target = bounds.stop
 
@@ -359,13 +360,13 @@ class _TopicReader:
             key, value = records.keys[index] or b"", records.values[index]
             self._codec.feed(_Chunk(key, value, process, chunks))
         except (KeyError, ValueError, UnreadableStateError) as error:
-            offset = records.offset(index)
-            foreign = not isinstance(error, UnreadableStateError)
+            offset, cause = records.offset(index), "the record is not from sketchwatch"
+            if isinstance(error, UnreadableStateError):
+                cause = str(error)
             raise SketchwatchError(
-                f"State topic {self._partition.topic} cannot be used at offset {offset}: "
-                f"{'the record is not from sketchwatch' if foreign else error}. It is left as it "
-                "is. Use the release that wrote it; or set state.topic to a new name, and the "
-                "windows are filled again from Kafka."
+                f"State topic {self._partition.topic} cannot be used at offset {offset}: {cause}. "
+                "It is left as it is. Use the release that wrote it; or set state.topic to a new "
+                "name, and the windows are filled again from Kafka."
             ) from error
 
 
@@ -393,8 +394,8 @@ class TopicWriter:
         )
         with self._naming_permissions():
             producer.begin()
-            # Records before the fence: whoever is given a partition after it then finds them
-            # below the end of the topic, and waits for the outcome.
+            # The records go before the offsets, which fence. Whoever is given a partition later
+            # then finds them below the end of the topic, and waits for the outcome.
             producer.send(
                 Record(key, value, {"process": process, "chunks": str(count)})
                 for key, value, process, count in chunks
