@@ -73,14 +73,15 @@ def paths_of(field: Field) -> Iterator[FieldPath]:
     if isinstance(field, FieldPath):
         yield field
     else:
-        for inner in field.parts if isinstance(field, Composite) else field.choices:
+        inner_fields = field.parts if isinstance(field, Composite) else field.choices
+        for inner in inner_fields:
             yield from paths_of(inner)
 
 
 def with_steps(field: Field, *steps: Step) -> Field:
     """Returns a path, or a choice among paths, with these steps added."""
     paths = tuple(path.then(*steps) for path in paths_of(field))
-    return First(paths) if paths[1:] else paths[0]
+    return First(paths) if len(paths) > 1 else paths[0]
 
 
 def outer_scope(scope: FieldPath) -> Scope:

@@ -30,11 +30,11 @@ from consumer.runtime import NO_TIME, Clocks, SketchwatchError, UnavailableError
 from consumer.service.inspection import backfills, change_lines, has_state, inspect
 from consumer.settings.fields import field_text
 from consumer.settings.nodes import did_you_mean
+from consumer.survey.cost import SketchCost, SketchTraffic, sketch_cost
 from consumer.survey.explain_report import abridged, first_few, iso_time
 from consumer.survey.profile import SAMPLE_BYTES, ExamplePolicy, head_of, stages_of
 from consumer.survey.skip_log import Tally, skips_text
 from consumer.types.base import amount_text
-from consumer.windows.cost import SketchCost, SketchTraffic, sketch_cost
 from consumer.windows.plan import plan_stream, plan_streams
 
 _EXAMPLES = 3

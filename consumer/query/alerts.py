@@ -43,7 +43,7 @@ _PROGRAM = str(Path(sys.argv[0]).absolute()) if _IS_OFF_PATH else "sketchwatch"
 
 @dataclass(frozen=True)
 class AlertSource:
-    """A source is a sketch in its stream, with what both judges ask of its groups and keys."""
+    """A source is a sketch in its stream. It answers what alerts ask about groups and keys."""
 
     stream: StreamSpec
     sketch: SketchSpec

@@ -39,7 +39,7 @@ class Meaning:
     label: str
     """This is the key as it may be shown."""
     stored: bytes
-    form: KeyTransform
+    transform: KeyTransform
     """This is how the sketch turns the key of a record into a stored key."""
     clear: bytes | None
     """This is the key as records have it, if that is known."""
@@ -49,12 +49,12 @@ class Meaning:
     @property
     def fullest_label(self) -> str:
         """Returns the label, or the address that was given if the label is only its network."""
-        is_address = self.form.takes_addresses and self.form.secret is None
+        is_address = self.transform.takes_addresses and self.transform.secret is None
         return label_of(self.clear) if is_address and self.clear else self.label
 
     def key_in(self, sketch: SketchSpec, secret: bytes | None) -> Key | None:
         """Returns what a sketch of the same field calls this key, or None if that is not known."""
-        if KeyTransform.of(sketch.selection, secret) == self.form:
+        if KeyTransform.of(sketch.selection, secret) == self.transform:
             # A sketch that names its keys can still say how light any other key must be.
             has_bound = sketch.masks and sketch.aggregator.key_result
             return self.stored if has_bound or not self.is_untraced else None
@@ -75,17 +75,20 @@ def meanings(
 
     Raises NoSuchKeyError if there is none.
     """
-    form, selection = KeyTransform.of(sketch.selection, secret), sketch.selection
+    transform, selection = KeyTransform.of(sketch.selection, secret), sketch.selection
 
     def meaning(key: Key, clear: bytes | None) -> Meaning:
+        """Returns the meaning of a stored or masked key, with its clear text if that is known."""
         label, stored = label_of(masker.given(key)), as_bytes(key)
         is_untraced = sketch.masks and is_masked(stored)
         if is_untraced and (traced := trace(label)) is not None:
             stored, is_untraced = as_bytes(traced), False
         if is_masked(key) or clear is None:
-            is_clear = form == KeyTransform() and not is_untraced and not split_shortened(stored)[1]
+            is_clear = (
+                transform == KeyTransform() and not is_untraced and not split_shortened(stored)[1]
+            )
             clear = stored if is_clear else None
-        return Meaning(label, stored, form, clear, is_untraced)
+        return Meaning(label, stored, transform, clear, is_untraced)
 
     found = []
     if spelling != "record" and (shown := _key_shown_as(text, sketch, masker, trace)) is not None:
@@ -96,7 +99,7 @@ def meanings(
     if spelling == "label" and label_of(written) != text:
         raise NoSuchKeyError(_UNKNOWN_LABEL)
     if _can_count(sketch, written, secret):
-        is_network = form.takes_addresses and "/" in text
+        is_network = transform.takes_addresses and "/" in text
         as_written = meaning(
             stored_key(written, selection, secret), None if is_network else written
         )
@@ -147,8 +150,10 @@ def meanings_in(
     trimmed, spaced = find(text.strip(), spelling), []
     if text != text.strip() and _can_count(origin.sketch, text.encode(), secret):
         spaced = find(text, spelling)
+    if len(trimmed + spaced) == 1:
+        return trimmed
     # A Bloom filter may be wrong, so it decides only where nothing else does, and not if overfull.
-    for evidence in ("lower_bound", "seen") if len(trimmed + spaced) > 1 else ():
+    for evidence in ("lower_bound", "seen"):
         for meaning in spaced + trimmed:
             for window in windows:
                 key = meaning.key_in(window.sketch, secret)

@@ -1,32 +1,51 @@
-"""The stored panes of one sketch, put together from every writer's parts."""
+"""Puts one sketch's panes together from every writer's parts, and merges them into windows.
+
+To save memory it also thins them: it drops from each pane what no window needs of it. The
+architecture page explains why that changes no guarantee.
+"""
 
 import itertools
 import sys
 import weakref
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TypeVar, cast
+
+import numpy as np
 
 from consumer.runtime import MINUTE
 from consumer.state.checkpoint import Part, PartKind
-from consumer.windows import cost
-from consumer.windows.cost import bytes_when_due, rivals_of
 from consumer.windows.layout import Segment
-from consumer.windows.pane import Pane, load_pane, with_fewer_names
+from consumer.windows.pane import GroupName, Pane, load_pane
 from consumer.windows.plan import SketchPlan
+from sketches.arrays import Array, locate, run_starts
+from sketches.frequent import Summaries
 from sketches.grouped import KeyedArray
 
 _PARTS_MERGED_AT_ONCE = 16
 _SEALED = ""  # in place of a writer's id, for the parts that no writer will replace
-# This and a number follow the id of parts that lost names, so that no later part joins them.
+# Parts that lost names are kept under their writer's id, this and a number, so no later part joins.
 _APART = "#"
 # Shorter windows gain whole panes between two checkpoints, so that cache would never be hit.
 _SHORTEST_CACHED_WINDOW = 4 * MINUTE
 
+# A ring is thinned again when it has grown by this factor, and by this many bytes more.
+_GROWTH = 1.2
+LEAST_GROWTH_BYTES = 2**21
+LEAST_NAME_BYTES = 2**24
+"""A ring of grouped panes keeps every name until it takes this much memory."""
+LEAST_BLOCK_ROWS = 400_000  # twice what a frequency pane holds by default, so that a block shrinks
+LONGEST_LIST = 1000  # the most keys of a group that the API can be asked for
+_LEAST_GROUP_ROWS = 16  # fewer names are not worth a turn of the loop
+MOST_REPEATS = 0.25  # with more, the blocks that names allow are worth more than the memory
 
-class _MergedParts:
-    """This merges some stored parts of one pane, in an order that is the same for every reader.
+_Id = TypeVar("_Id")
+
+
+class _PartsHolder:
+    """A holder merges some stored parts of one pane, in an order that every reader shares.
 
     Parts stay compressed until they are read, since most are replaced or expire before that.
     """
@@ -63,7 +82,7 @@ class _MergedParts:
         self.unnamed_bytes = sum(c.nbytes for own in unnamed.values() for rows in own for c in rows)
 
 
-_Slot = defaultdict[str, _MergedParts]
+_Slot = defaultdict[str, _PartsHolder]
 """A slot holds one pane: the open parts of each writer, and all sealed parts under `_SEALED`."""
 _MergeKey = tuple[bool, tuple[weakref.ref[Pane], ...]]
 """A merge is known by whether it is a block, and by its inputs, since no pane ever changes."""
@@ -90,7 +109,7 @@ class PaneStore:
 
     def put(self, part: Part) -> None:
         """Adds a stored part. Unless it is a delta, it replaces its writer's open parts."""
-        slot = self._rings[part.key.ring].setdefault(part.key.start, defaultdict(_MergedParts))
+        slot = self._rings[part.key.ring].setdefault(part.key.start, defaultdict(_PartsHolder))
         writer = part.key.writer
         if part.kind != PartKind.DELTA:
             for replaced in [each for each in slot if each.partition(_APART)[0] == writer]:
@@ -105,53 +124,53 @@ class PaneStore:
 
     def thin(self, watermark: int) -> None:
         """Drops from each pane what no window needs of it, in the rings that have grown enough."""
-        for run in self.plan.layout.thinnable(watermark):
+        for segment in self.plan.layout.thinnable(watermark):
             if self.plan.is_thinned:
-                self._drop_repeats(run)
+                self._drop_repeats(segment)
             elif rivals := rivals_of(self.plan):
-                self._drop_names(replace(run, start=0), rivals)
+                self._drop_names(replace(segment, start=0), rivals)
 
-    def _drop_repeats(self, run: Segment) -> None:
+    def _drop_repeats(self, segment: Segment) -> None:
         """Drops from each pane what its neighbours repeat."""
         thinned = self.plan.aggregator.thinned
         assert thinned is not None
-        contents, least = _contents(self._slots(run).values()), self._least_bytes[run.ring]
-        if contents and _nbytes(contents) >= bytes_when_due(least):
-            sketches = thinned([content.read(self.plan).sketch for content in contents])
-            for content, sketch in zip(contents, sketches, strict=True):
-                content.hold(content.read(self.plan).with_sketch(sketch))
-            least = _nbytes(contents)
-        self._least_bytes[run.ring] = min(least, _nbytes(contents))
+        holders, least = _holders(self._slots(segment).values()), self._least_bytes[segment.ring]
+        if holders and _nbytes(holders) >= bytes_when_due(least):
+            sketches = thinned([holder.read(self.plan).sketch for holder in holders])
+            for holder, sketch in zip(holders, sketches, strict=True):
+                holder.hold(holder.read(self.plan).with_sketch(sketch))
+            least = _nbytes(holders)
+        self._least_bytes[segment.ring] = min(least, _nbytes(holders))
 
-    def _drop_names(self, run: Segment, rivals: int) -> None:
+    def _drop_names(self, segment: Segment, rivals: int) -> None:
         """Drops the names of keys that came only once, while the panes are read one by one.
 
         So at a start, the names of a ring are never all in memory. The newest pane is left alone.
         """
-        slots, least = list(self._slots(run).values()), self._least_bytes[run.ring]
-        contents = _contents(slots[:-1])
-        read = [each for each in contents if each.is_read]
-        for content in reversed(contents):
-            if not content.is_read:
-                read.append(content)
-            content.read(self.plan)
-            if _nbytes(read) >= max(bytes_when_due(least), cost.LEAST_NAME_BYTES):
+        slots, least = list(self._slots(segment).values()), self._least_bytes[segment.ring]
+        holders = _holders(slots[:-1])
+        read = [each for each in holders if each.is_read]
+        for holder in reversed(holders):
+            if not holder.is_read:
+                read.append(holder)
+            holder.read(self.plan)
+            if _nbytes(read) >= max(bytes_when_due(least), LEAST_NAME_BYTES):
                 self._drop_names_of_read_panes(slots, rivals)
                 least = _nbytes(read)
-        self._least_bytes[run.ring] = min(least, _nbytes(contents))
+        self._least_bytes[segment.ring] = min(least, _nbytes(holders))
 
     def _drop_names_of_read_panes(self, slots: Sequence[_Slot], rivals: int) -> None:
         """Drops the needless names from the older panes that are unpacked in memory."""
         older = {
-            (place, writer): content.read(self.plan)
+            (place, writer): holder.read(self.plan)
             for place in reversed(range(len(slots) - 1))
-            for writer, content in slots[place].items()
-            if content.is_read
+            for writer, holder in slots[place].items()
+            if holder.is_read
         }
-        for (place, writer), pane in with_fewer_names(older, self._panes(slots[-1]), rivals):
-            content = slots[place].pop(writer)
-            content.hold(pane)
-            slots[place][f"{writer.partition(_APART)[0]}{_APART}{next(self._numbers)}"] = content
+        for (place, writer), pane in _with_fewer_names(older, self._panes(slots[-1]), rivals):
+            holder = slots[place].pop(writer)
+            holder.hold(pane)
+            slots[place][f"{writer.partition(_APART)[0]}{_APART}{next(self._numbers)}"] = holder
 
     @contextmanager
     def refreshing(self) -> Iterator[None]:
@@ -195,13 +214,13 @@ class PaneStore:
             block = [slots[start] for start in starts]
             rows = sum(pane.sketches.bounds[-1] for panes in block for pane in panes)
             is_inside = segment.start <= first and first + length <= max(slots)
-            if is_inside and rows >= cost.LEAST_BLOCK_ROWS:
+            if is_inside and rows >= LEAST_BLOCK_ROWS:
                 block = [[self._merge(block, is_block=True)]]
             inputs += block
         return inputs
 
     def _has_lost_names(self, segment: Segment) -> bool:
-        return any(content.unnamed_bytes for content in _contents(self._slots(segment).values()))
+        return any(holder.unnamed_bytes for holder in _holders(self._slots(segment).values()))
 
     def _merge(self, inputs: Iterable[Sequence[Pane]], is_block: bool = False) -> Pane:
         """Returns the merge of the inputs, from the cache if none of them has changed.
@@ -228,10 +247,60 @@ class PaneStore:
         return [slot[writer].read(self.plan) for writer in sorted(slot)]
 
 
-def _contents(slots: Iterable[_Slot]) -> list[_MergedParts]:
+def _holders(slots: Iterable[_Slot]) -> list[_PartsHolder]:
     """Returns what each writer has stored in these slots, in a fixed order."""
     return [slot[writer] for slot in slots for writer in sorted(slot)]
 
 
-def _nbytes(contents: Iterable[_MergedParts]) -> int:
-    return sum(content.nbytes for content in contents)
+def _nbytes(holders: Iterable[_PartsHolder]) -> int:
+    return sum(holder.nbytes for holder in holders)
+
+
+def bytes_when_due(bytes_when_thinned: float) -> float:
+    """Returns the size at which a ring is thinned again, so that the work follows its growth."""
+    return bytes_when_thinned * _GROWTH + LEAST_GROWTH_BYTES
+
+
+def rivals_of(plan: SketchPlan) -> int:
+    """Returns how many keys of a group must beat one for it to lose its name, or 0 if none may."""
+    array = plan.aggregator.empty_array
+    if not plan.spec.labels or not isinstance(array, KeyedArray):
+        return 0
+    if isinstance(array, Summaries):
+        return array.capacity + 1
+    return max(LONGEST_LIST, getattr(plan.aggregator, "top", 0))
+
+
+def _with_fewer_names(
+    panes: Mapping[_Id, Pane], others: Sequence[Pane], rivals: int
+) -> Iterator[tuple[_Id, Pane]]:
+    """Yields those of the panes, given newest first, that can do without some names.
+
+    A key loses its name if it has only one row here and in `others`, and its group has `rivals`
+    such keys that rank no lower in the same or later panes. A window that takes the key takes those
+    too, so no top list needs it. If it comes again, it brings its name.
+    """
+    every = [*panes.values(), *others]
+    arrays = [cast("KeyedArray", pane.sketches) for pane in every]
+    hasher = every[0].plan.aggregator.hasher
+    unnamed = (rows[0] for array in arrays for own in array.unnamed.values() for rows in own)
+    hashes = np.concatenate([*(array.keys.hashes(hasher) for array in arrays), *unnamed])
+    hashes.sort()
+    repeats = hashes[~run_starts(hashes)]
+    if len(repeats) > MOST_REPEATS * len(hashes):
+        return
+    # For each group, these are the highest ranks of lone keys in the panes that were gone through.
+    later: dict[GroupName | None, Array] = defaultdict(lambda: np.full(rivals, -1.0))
+    for (id, pane), array in zip(panes.items(), arrays, strict=False):
+        is_lone = ~locate(repeats, array.keys.hashes(hasher))[1]
+        names, ranks, is_dropped = [*pane.names, None], array.ranks, np.zeros_like(is_lone)
+        for group in np.flatnonzero(np.diff(array.bounds) >= _LEAST_GROUP_ROWS).tolist():
+            rows, name = array.rows(group), names[group]
+            lone_rows = rows.start + np.flatnonzero(is_lone[rows])
+            both = np.append(later[name], ranks[lone_rows])
+            order = np.argsort(-both, kind="stable")
+            later[name], beaten = both[order[:rivals]], order[rivals:]
+            beaten_here = beaten[beaten >= rivals] - rivals
+            is_dropped[lone_rows[beaten_here]] = True
+        if is_dropped.any():
+            yield id, replace(pane, sketches=array.without_names(is_dropped, hasher))

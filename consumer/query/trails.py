@@ -55,7 +55,7 @@ _NO_RECORDS = _reading(0, 0, _NO_LEVEL, {})
 
 
 class Readings:
-    """This is one group in some minutes. Its keys are unpacked only if one of them stands out."""
+    """Readings are what some minutes say of one group. Keys are unpacked only when needed."""
 
     def __init__(self, minutes: Sequence[int], packed: Sequence[bytes]) -> None:
         self._packed, self.times = packed, np.array(minutes)
@@ -77,9 +77,10 @@ class Readings:
     def of_keys(
         self, wanted: Iterable[bytes], least_records: float = 0
     ) -> Iterator[tuple[bytes, Series]]:
-        """Yields each key's series. Where heavy keys come and go, they are a newcomer's past too.
+        """Yields each key's series. A minute that does not list the key gives only an upper bound.
 
-        A key with fewer than `least_records` in a minute is no such example.
+        Where heavy keys come and go, a new one is nothing unusual. So a key that most minutes lack
+        gets the highest such key of each minute as its past, among those with `least_records`.
         """
         of_newcomers: list[float] = []
         for key in wanted:
@@ -109,9 +110,9 @@ class Readings:
         return self._less_chance(np.array(highs))
 
     def _less_chance(self, highs: Array) -> list[float]:
-        """Lowers other keys' levels in minutes of few visits to that of the first with enough.
+        """Returns the levels, capped in minutes of few visits at that of the first with enough.
 
-        Whichever key such a minute's visits happened to meet seems to hold much of it.
+        Whichever key a few visits of a sample happened to meet seems to hold much of their minute.
         """
         has_few = self.volume < _ENOUGH_VISITS * self.visit
         most = next(iter(highs[~has_few & (self.volume > 0)]), np.inf)
@@ -230,6 +231,7 @@ class MinuteJudge:
         """Renews `breaches` and `learning`, if the minutes or their gaps have changed."""
 
         def gaps(trail: Trail, start: int, stop: int) -> set[GapReason]:
+            """Returns the reasons why a trail's minutes in this range may mislead an alert."""
             layout = trail.plan.layout
             segments = layout.split(Segment(layout.rings[0].pane_name, start, stop))
             return sources[trail].harmful(completeness.gaps(trail.plan.id, segments))
@@ -307,7 +309,7 @@ class MinuteJudge:
             if learnt < LEARNING_MINUTES and readings.volume[-1]:
                 minutes_left.append(LEARNING_MINUTES - learnt)
             if learnt >= LEARNING_MINUTES and not group and KEY_SPIKE in sketch.aggregator.alerts:
-                # These are not `readings`, whose keys may be unpacked and would stay in memory.
+                # They are made anew, since judging may unpack the keys, which would stay in memory.
                 self.shares[source.stream.name, sketch.name] = trail.readings(labels, known)
             for alert in (source.for_group(each, group) for each in alerts):
                 for key, series in self._series(alert, source, group, readings):

@@ -55,6 +55,7 @@ def judge(alert: Alert, series: Series, before: Verdict | None = None) -> Verdic
     The bound that is nearer to the past is compared with the past's bound that is nearer to it, so
     that no sketch error raises an alert. `before` is the last verdict, if that was firing.
     """
+    # `is_out` marks the minutes that are out of order, and each test below unmarks some.
     if alert.falls:  # an empty minute is a fall like any other
         values, past = series.high, series.low
         is_out = np.ones(len(values), np.bool_)
@@ -79,12 +80,9 @@ def judge(alert: Alert, series: Series, before: Verdict | None = None) -> Verdic
 
     is_known = ~np.isnan(past)
     if usual is not None:
-        if lengths(series.times)[:start][is_known[:start]].sum() < LEARNING_MINUTES:
+        is_learning = lengths(series.times)[:start][is_known[:start]].sum() < LEARNING_MINUTES
+        if is_learning or _may_be_chance(alert, series, past, values, start):
             return None
-        if series.visits is not None:
-            most = _most_usual(alert, past[:start], series.visits[:start])
-            if _median(values[start:]) <= most:
-                return None
         is_alike = is_out & ~_is_beyond(alert, value, past)
         if _is_job(series.times, is_alike[:start]):
             return None
@@ -129,13 +127,17 @@ def _usual(alert: Alert, times: Array, values: Array, past: Array, before: Verdi
     return median if alert.is_set else math.nan  # a factor that the file sets needs no step
 
 
-def _most_usual(alert: Alert, past: Array, visits: Array) -> float:
-    """Returns the highest share that may be usual, going by all the visits of a sampled past.
+def _may_be_chance(alert: Alert, series: Series, past: Array, values: Array, start: int) -> bool:
+    """Returns whether a sampled share from index `start` on may be usual, going by all visits.
 
     The median of the minutes is 0 for a key that comes in bursts, if most of them met none.
     """
-    hits, count = float(np.nansum(past * visits)), float(visits.sum())
-    return max(confidence_bounds(hits, count, errors=2)[1], hits + alert.gain * count) / count
+    if series.visits is None:
+        return False
+    visits = series.visits[:start]
+    hits, count = float(np.nansum(past[:start] * visits)), float(visits.sum())
+    most_hits = max(confidence_bounds(hits, count, errors=2)[1], hits + alert.gain * count)
+    return _median(values[start:]) <= most_hits / count
 
 
 def _before_step(
@@ -181,7 +183,10 @@ def _fired_after(alert: Alert, is_out: list[bool]) -> int | None:
 
 
 def _keeps_firing(alert: Alert, is_out: list[bool]) -> bool:
-    """Asks half as much as firing does, or noise would end an alert and begin it again."""
+    """Returns whether an alert that fires goes on doing so after these minutes.
+
+    That takes half as much as beginning does, or noise would end the alert and begin it again.
+    """
     return any(is_out[-2:]) and is_out[-alert.minutes - 1 :].count(True) >= alert.minutes / 2
 
 
@@ -204,6 +209,7 @@ def _is_job(times: Array, was_alike: Array) -> bool:
         return bool((abs(ages - ago) <= slack).any())
 
     def came_twice(period: int) -> bool:
+        """Returns whether it came one period ago and two periods ago, with a pause between."""
         slack = MINUTE if 2 * period < HOUR else TRAIL_STRIDE
         if not (came(period, slack) and came(2 * period, slack)):
             return False

@@ -137,7 +137,9 @@ class WindowResult:
 
         `top` asks for that many keys in each. Without it, the sketch's settings choose the keys.
         """
-        for name, select in self._groups() if self.known else ():
+        if not self.known:
+            return
+        for name, select in self._groups():
             state, labels = self._state(select), self._labels(name, self.masker)
             result = self._masked(self._report(state, top), labels)
             is_partial = self._aggregator.is_partial(state)
@@ -192,7 +194,9 @@ class WindowResult:
         """Yields each group's name and what selects it, heaviest first and `__other__` last."""
         groups = self._pane.groups
         names = sorted(groups, key=lambda name: (-groups[name].volume, name))
-        for name in names if self.sketch.labels else [()]:
+        if not self.sketch.labels:  # its one group has a result even without records
+            names = [()]
+        for name in names:
             yield name, partial(_select_one, name)
         if self._pane.other is not None:
             yield None, self._select_other
@@ -247,15 +251,15 @@ class WindowResult:
 
     def _select_labelled(self, labels: Mapping[str, str]) -> _Select:
         """Returns a function that selects a pane's groups with these clear or masked labels."""
-
-        def has_labels(name: GroupName | None) -> bool:
-            return all(value == self._labels(name, by)[label] for label, value, by in wanted)
-
         if not labels:
             return lambda pane: _Selected(list(pane.every_group()))
-        wanted = [
-            (n, text, self.masker if is_masked(text) else CLEAR) for n, text in labels.items()
-        ]
+        maskers = {label: self.masker if is_masked(labels[label]) else CLEAR for label in labels}
+
+        def has_labels(name: GroupName | None) -> bool:
+            return all(
+                self._labels(name, maskers[label])[label] == labels[label] for label in labels
+            )
+
         if has_labels(None):
             return self._select_other
         # A group may have records in the past, or in `__other__`, and no place in the window.

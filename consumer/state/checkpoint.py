@@ -149,7 +149,7 @@ class Arrivals(Struct, frozen=True, array_like=True):
 
     @property
     def expects_late_records(self) -> bool:
-        """One burst of old records that timely ones have followed is over, and owes nothing."""
+        """Returns whether more late records are likely. After one past burst, none are."""
         return self.ends_late or self.late_bursts > 1
 
 

@@ -72,7 +72,8 @@ def result_documents(
         }
         if not view.known:
             yield heading | {"labels": {}}
-        for group in view.results() if top is None else view.each_result(top):
+        groups = view.results() if top is None else view.each_result(top)
+        for group in groups:
             document = heading | {"labels": dict(group.labels)}
             if view.sketch.labels:
                 document["partial"] = group.partial

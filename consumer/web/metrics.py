@@ -56,9 +56,9 @@ def snapshot_samples(snapshot: Snapshot, flags: Sequence[str] = ()) -> Iterator[
             yield from _group_samples(view, group, {**names, **group.labels})
         if view.span:
             yield from _span_samples(view.span, names)
-        for window in view.sketch.windows:
-            if window.name == view.window and isinstance(window, SlidingWindow):
-                yield "window_length_seconds", names, window.length / SECOND
+        for spec in view.sketch.windows:
+            if spec.name == view.window and isinstance(spec, SlidingWindow):
+                yield "window_length_seconds", names, spec.length / SECOND
         yield from _threshold_samples(view, names)
     for breach in snapshot.breaches():
         if breach.is_firing or not breach.is_by_minute:  # Prometheus waits for those of windows
@@ -141,7 +141,9 @@ def _group_samples(
 def _threshold_samples(view: WindowResult, names: dict[str, str]) -> Iterator[Sample]:
     """Yields the thresholds and factors of a sketch's alerts, for dashboards."""
     alerts = view.sketch.alerts
-    for alert in alerts.by_minute + alerts.by_window if view.window == alerts.window else ():
+    if view.window != alerts.window:
+        return
+    for alert in alerts.by_minute + alerts.by_window:
         value = alert.threshold or alert.factor or (alerts.limit or Limits()).default
         yield "alert_threshold", {**names, "threshold": alert.setting}, value
 

@@ -57,6 +57,7 @@ class HttpServer:
         self._connections = _Connections()
 
     def __enter__(self) -> Self:
+        """Binds the port, and starts the thread that serves it."""
         spec = self._spec
         self._tls = _tls_context(spec.tls) if spec.tls else None
         self._listener = _listen(spec.host, spec.port)

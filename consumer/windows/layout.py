@@ -115,7 +115,7 @@ class Ring(ABC):
 
 @dataclass(frozen=True)
 class FixedRing(Ring):
-    """Its panes all have the same length, and are aligned to the epoch."""
+    """A fixed ring has panes of one length, which are aligned to the epoch."""
 
     @classmethod
     def of(cls, length: int, keep: int = 0) -> "FixedRing":
@@ -137,7 +137,7 @@ class FixedRing(Ring):
 
 @dataclass(frozen=True)
 class CalendarRing(Ring):
-    """It has one pane for each day, week or month of a time zone."""
+    """A calendar ring has one pane for each day, week or month of a time zone."""
 
     period: Period
     timezone: str
@@ -269,6 +269,7 @@ class Layout:
 
     def finest_starts(self, times: Times, watermark: int) -> Times:
         """Rounds each time down as far as it can go without changing its pane in any ring."""
+        # Each ring that reaches back to a time makes the grain finer there.
         (_, grain), *shorter = sorted((r.horizon(watermark), r.grain) for r in self.rings)
         grains: int | Times = grain
         oldest = times.min()
@@ -276,7 +277,7 @@ class Layout:
             grain = math.gcd(grain, ring_grain)
             grains = grain if oldest >= horizon else np.where(times >= horizon, grain, grains)
         starts = times // grains * grains  # NumPy divides several times faster than it takes `%`
-        for ring in self.rings:
+        for ring in self.rings:  # an edit to the windows has left edges of its own
             if ring.widened_at:
                 edges = np.minimum(times - times % ring.first_panes.grain, ring.widened_at)
                 starts = np.where(times >= ring.floor, np.maximum(starts, edges), starts)

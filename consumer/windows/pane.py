@@ -3,11 +3,10 @@
 This module merges panes, and turns them into their stored bytes and back.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -19,7 +18,7 @@ from consumer.records import DOUBT, Rows
 from consumer.runtime import NEVER, SketchwatchError
 from consumer.types.base import Sampling
 from consumer.windows.plan import SketchPlan
-from sketches.arrays import Array, locate, renumbered, run_starts
+from sketches.arrays import Array, renumbered
 from sketches.dictionary import CodedKeys
 from sketches.grouped import (
     KeyedArray,
@@ -34,10 +33,6 @@ from sketches.inputs import key_column
 GroupName = tuple[bytes, ...]
 Labels = tuple[CodedKeys, ...]
 """There is a column for each `by` label."""
-
-_LEAST_GROUP_ROWS = 16  # fewer names are not worth a turn of the loop
-MOST_REPEATS = 0.25  # with more, the blocks that names allow are worth more than the memory
-_Id = TypeVar("_Id")
 
 
 @dataclass(frozen=True)
@@ -86,9 +81,13 @@ class Pane:
             if rows.times is not None:
                 moments.append((int(rows.times.min()), int(rows.times.max())))
         groups = _Grouping(plan, panes, members)
-        parts = [MergeInput(p.sketches, groups.targets(n, p)) for n, p in enumerate(panes)]
-        largest = [(part.groups, p.largest_weights) for part, p in zip(parts, panes, strict=True)]
-        doubts = [(part.groups, p.doubts) for part, p in zip(parts, panes, strict=True)]
+        # Each column of an input is paired with the groups of the result that its values go into.
+        inputs, largest, doubts = [], [], []
+        for number, pane in enumerate(panes):
+            targets = groups.targets(number, pane)
+            inputs.append(MergeInput(pane.sketches, targets))
+            largest.append((targets, pane.largest_weights))
+            doubts.append((targets, pane.doubts))
         size, new = len(groups.volumes), None
         if rows is not None:
             targets = groups.targets(-1)
@@ -106,7 +105,7 @@ class Pane:
             groups.missed,
             groups.volumes,
             reduce_by_group(np.maximum, 0.0, size, largest),
-            plan.aggregator.empty_array.merge(parts, size, new),
+            plan.aggregator.empty_array.merge(inputs, size, new),
             groups.folded,
             min((oldest for oldest, _ in moments), default=NEVER),
             max((newest for _, newest in moments), default=-NEVER),
@@ -163,7 +162,7 @@ class Pane:
     def _group(self, number: int, missed: float | None) -> Group:
         """Returns the group with this number, whose sketch shares the pane's memory."""
         sketch = self.plan.aggregator.blank.with_array(self.sketches.select(number))
-        sampling = Sampling(*() if self.doubts is None else self.doubts.item(number))
+        sampling = Sampling() if self.doubts is None else Sampling(*self.doubts.item(number))
         volume, largest_weight = self.volumes.item(number), self.largest_weights.item(number)
         return Group(sketch, volume, largest_weight, missed, sampling)
 
@@ -200,6 +199,7 @@ class _Grouping:
         self._places = np.split(places, np.cumsum([len(each.volumes) for each in inputs]))[:-1]
         volumes = np.bincount(places, gains, count).astype(np.float64)
         folding = [(n, pane) for n, pane in enumerate(panes) if pane.folded is not None]
+        # A pane that folded groups may hold volume of any group that it does not name in `other`.
         missed = np.full(count, np.nan)
         for n, pane in folding:
             lost = np.full(count, pane.folded, np.float64)
@@ -249,39 +249,6 @@ def _heaviest(labels: Labels, volumes: Array, most: int) -> Array:
     return np.sort(pc.bottom_k_unstable(table, most, names).to_numpy().astype(np.intp))
 
 
-def with_fewer_names(
-    panes: Mapping[_Id, Pane], others: Sequence[Pane], rivals: int
-) -> Iterator[tuple[_Id, Pane]]:
-    """Yields those of the panes, given newest first, that can do without some names.
-
-    A key loses its name if it has only one row here and in `others`, and its group has `rivals`
-    such keys that rank no lower in the same or later panes. A window that takes the key takes those
-    too, so no top list needs it. If it comes again, it brings its name.
-    """
-    every = [*panes.values(), *others]
-    arrays = [cast("KeyedArray", pane.sketches) for pane in every]
-    hasher = every[0].plan.aggregator.hasher
-    unnamed = (rows[0] for array in arrays for own in array.unnamed.values() for rows in own)
-    hashes = np.concatenate([*(array.keys.hashes(hasher) for array in arrays), *unnamed])
-    hashes.sort()
-    repeats = hashes[~run_starts(hashes)]
-    if len(repeats) > MOST_REPEATS * len(hashes):
-        return
-    later: dict[GroupName | None, Array] = defaultdict(lambda: np.full(rivals, -1.0))
-    for (id, pane), array in zip(panes.items(), arrays, strict=False):
-        is_lone = ~locate(repeats, array.keys.hashes(hasher))[1]
-        names, ranks, is_dropped = [*pane.names, None], array.ranks, np.zeros_like(is_lone)
-        for group in np.flatnonzero(np.diff(array.bounds) >= _LEAST_GROUP_ROWS).tolist():
-            rows, name = array.rows(group), names[group]
-            own = rows.start + np.flatnonzero(is_lone[rows])
-            both = np.append(later[name], ranks[own])
-            order = np.argsort(-both, kind="stable")
-            later[name], beaten = both[order[:rivals]], order[rivals:]
-            is_dropped[own[beaten[beaten >= rivals] - rivals]] = True
-        if is_dropped.any():
-            yield id, replace(pane, sketches=array.without_names(is_dropped, hasher))
-
-
 # Format 1 has no such byte. It starts with the header of a MessagePack array, which is never this.
 _FORMAT_2 = b"\x02"
 
@@ -326,7 +293,9 @@ def dump_pane(pane: Pane) -> bytes:
         None if pane.doubts is None else pane.doubts.tolist(),
     )
     body = bytearray(_FORMAT_2)
-    elements = msgspec.structs.astuple(stored)[: -1 if pane.doubts is None else None]
+    elements = msgspec.structs.astuple(stored)
+    if pane.doubts is None:  # only the panes of a stream with `sample` have the last element
+        elements = elements[:-1]
     msgspec.msgpack.Encoder().encode_into(elements, body, -1)
     frame = zstandard.compress(body, level=1)
     return bytes(memoryview(frame))  # the frame still holds a buffer as large as its input

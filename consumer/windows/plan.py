@@ -297,14 +297,14 @@ def with_by_order(sketch: SketchSpec, order: Sequence[str]) -> SketchSpec:
 
 
 def _sketch_settings(
-    sketch: SketchSpec, shape: Sequence[float], seed: int, secret: bytes | None
+    sketch: SketchSpec, merge_settings: Sequence[float], seed: int, secret: bytes | None
 ) -> dict[str, object]:
     """Returns the settings that decide what a sketch's stored state holds."""
     selection = sketch.selection
     uses_secret = sketch.keyed or selection.redact
     return {
         "type": sketch.aggregator.type,
-        "shape": [float(number) for number in shape],
+        "shape": [float(number) for number in merge_settings],
         "seed": seed,
         "secret": hashlib.sha256(secret).hexdigest() if secret and uses_secret else None,
         "keyed": sketch.keyed or None,

@@ -57,9 +57,9 @@ class PartitionWatermark:
         self.paused = False
         self._recent = deque([time] * RECENT, RECENT)
         self._has_moved = False
-        self._forget_news()
+        self._forget_new_records()
 
-    def _forget_news(self) -> None:
+    def _forget_new_records(self) -> None:
         """Clears what has been observed since the last `update`."""
         self._new_records = 0
         self._new_ahead = 0
@@ -119,8 +119,8 @@ class PartitionWatermark:
         if self._has_moved:
             reached, self._has_moved = max(reached, median_low(self._recent)), False
         if self._new_records:
-            self.arrivals = self._with_news(self.arrivals or Arrivals())
-            self._forget_news()
+            self.arrivals = self._with_new_records(self.arrivals or Arrivals())
+            self._forget_new_records()
         self.time = max(self.time, min(reached, now))
 
     def take_misplaced_until(self, now: int, has_leapt: bool) -> int | None:
@@ -138,7 +138,7 @@ class PartitionWatermark:
             return min(arrivals.ahead_until + 1, now)
         return None
 
-    def _with_news(self, before: Arrivals) -> Arrivals:
+    def _with_new_records(self, before: Arrivals) -> Arrivals:
         """Returns the tally with the new records added, and the earlier ones faded."""
         fading = 0.5 ** (max(self._seen_at - before.seen_at, 0) / ARRIVALS_HALF_LIFE)
         # On a quiet partition the last few records stay, however old they are.
@@ -247,7 +247,10 @@ class WatermarkTracker:
 
     @property
     def deletes_expired_parts(self) -> bool:
-        """One replica deletes them for all: the one that reads the first working partition."""
+        """Returns whether this process deletes the stream's expired parts, as one does for all.
+
+        That is the one which reads the first partition that is not stuck.
+        """
         working = (p for p in self.checkpoint.partitions() if p not in self._stuck)
         first = next(working, None)
         return first is None or first in self.partitions
@@ -312,7 +315,8 @@ class WatermarkTracker:
         self._find_stuck(reached, now, reachable)
         working = reached.keys() - self._stuck
         self.slowest = min(working, key=lambda p: (reached[p], p), default=None)
-        if self.slowest is not None or (reachable and not any(topics.values())):
+        has_no_partitions = reachable and not any(topics.values())
+        if self.slowest is not None or has_no_partitions:
             least = reached[self.slowest] if self.slowest else now
             self.move_to(min(least, listed_at, now) - self._plan.spec.lateness)
         self._pause_those_ahead()

@@ -294,28 +294,32 @@ class PartWriter:
         """
         until = watermark - watermark % MINUTE if self.plan.is_trail and not seal else NEVER
         gains = self.buffer.drain(watermark, cache, until)
-        horizons = {ring: ring.horizon(watermark) for ring in self.plan.layout.rings}
-        for by_pane in self._open, self._seals:
-            for ring, start in [(r, start) for r, start in by_pane if start < horizons[r]]:
-                del by_pane[ring, start]
+        self._forget_expired(watermark)
         for pane_id in {**self._open, **gains}:
             ring, start = pane_id
-            gain, own = gains.get(pane_id), self._open[pane_id]
+            gain, contribution = gains.get(pane_id), self._open[pane_id]
             if is_brief(ring, self._interval):
                 if gain:
-                    self._add(checkpoint, pane_id, own.news(gain), PartKind.SEALED)
+                    self._add(checkpoint, pane_id, contribution.news(gain), PartKind.SEALED)
                 if not gain or ring.end_of(start) <= watermark:
                     del self._open[pane_id]
             elif seal or self._closes(pane_id, watermark, is_idle=gain is None):
                 self._replace(checkpoint, pane_id, gain, PartKind.SEALED)
                 self._seals[pane_id] += 1
             elif not gain:
-                own.forget_known()
-            elif len(own.parts) >= MAX_OPEN_PARTS:
+                contribution.forget_known()
+            elif len(contribution.parts) >= MAX_OPEN_PARTS:
                 self._replace(checkpoint, pane_id, gain, PartKind.WHOLE)
             else:
-                self._add(checkpoint, pane_id, own.news(gain), PartKind.DELTA)
+                self._add(checkpoint, pane_id, contribution.news(gain), PartKind.DELTA)
         self._last_watermark = watermark
+
+    def _forget_expired(self, watermark: int) -> None:
+        """Forgets what was stored of the panes that no window needs any more."""
+        horizons = {ring: ring.horizon(watermark) for ring in self.plan.layout.rings}
+        for by_pane in self._open, self._seals:
+            for ring, start in [(r, start) for r, start in by_pane if start < horizons[r]]:
+                del by_pane[ring, start]
 
     def _closes(self, pane_id: PaneId, watermark: int, is_idle: bool) -> bool:
         """Returns whether the watermark has just passed a pane, or a past one has gone idle."""
@@ -329,9 +333,9 @@ class PartWriter:
         self, checkpoint: Checkpoint, pane_id: PaneId, gain: Pane | None, kind: PartKind
     ) -> None:
         """Stores all that this writer has put into a pane as one part, and retires the others."""
-        own = self._open.pop(pane_id)
-        checkpoint.retired += [part.key for part in own.parts]
-        pane = own.merged_with(gain)
+        contribution = self._open.pop(pane_id)
+        checkpoint.retired += [part.key for part in contribution.parts]
+        pane = contribution.merged_with(gain)
         if kind == PartKind.WHOLE:  # it starts a new contribution, to which all of it is news
             pane = self._open[pane_id].news(pane)
         self._add(checkpoint, pane_id, pane, kind)

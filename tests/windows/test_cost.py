@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from consumer.records import Rows
-from consumer.windows.cost import SketchTraffic, sketch_cost
+from consumer.survey.cost import SketchTraffic, sketch_cost
 from tests.support.workbench import DAY, MINUTE, NOON, SECOND, Workbench, sliced
 
 RATE, INTERVAL = 300, 5 * SECOND
@@ -47,7 +47,7 @@ def test_predicted_bytes_are_near_those_of_all_distinct_keys(sketch):
     ids=str,
 )
 def test_predicted_memory_is_near_that_of_thinned_panes(monkeypatch, sketch, population):
-    monkeypatch.setattr("consumer.windows.cost.LEAST_GROWTH_BYTES", 0)
+    monkeypatch.setattr("consumer.query.panes.LEAST_GROWTH_BYTES", 0)
     bench, chance = Workbench(sketch | QUIET, windows="1h"), np.random.default_rng(1)
     sizes = []
     for _ in range(120):

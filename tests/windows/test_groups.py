@@ -4,8 +4,8 @@ from collections import Counter, deque
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from consumer.query import panes as pane_store
 from consumer.records import Rows
-from consumer.windows import cost
 from consumer.windows.pane import Pane
 from tests.support.workbench import MINUTE, SECOND, Workbench, counts
 
@@ -91,7 +91,7 @@ def test_each_group_counts_its_own_distinct_keys():
 
 
 def test_large_panes_are_merged_in_blocks_that_last_and_that_all_readers_share(monkeypatch):
-    monkeypatch.setattr(cost, "LEAST_BLOCK_ROWS", 100)
+    monkeypatch.setattr(pane_store, "LEAST_BLOCK_ROWS", 100)
     bench = Workbench(BY_TENANT | {"epsilon": 0.05}, windows="1m")
     chance, recent, inputs = random.Random(0), deque(maxlen=30), []
     merged = Pane.merged
@@ -116,7 +116,7 @@ def test_large_panes_are_merged_in_blocks_that_last_and_that_all_readers_share(m
 
 
 def test_a_block_folds_no_group_that_the_window_has_room_for(monkeypatch):
-    monkeypatch.setattr(cost, "LEAST_BLOCK_ROWS", 1)
+    monkeypatch.setattr(pane_store, "LEAST_BLOCK_ROWS", 1)
     bench = Workbench(BY_TENANT | {"max_groups": 2}, windows="1m")
     for number in range(14):
         read(bench, ["a"] * 9 + (["burst"] * 20 if number == 2 else ["b"] * 3))

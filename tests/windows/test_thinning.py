@@ -6,8 +6,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from consumer.query import panes as thinning
 from consumer.records import Rows
-from consumer.windows import cost as thinning
 from consumer.windows.pane import load_pane
 from consumer.windows.plan import SketchPlan
 from tests.support.workbench import MINUTE, NOON, SECOND, Workbench

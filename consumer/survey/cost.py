@@ -1,7 +1,4 @@
-"""Predicts a sketch's memory, checkpoint bytes and series, which `check` prints.
-
-It also has the sizes at which readers thin their panes, since the prediction has to follow them.
-"""
+"""Predicts a sketch's memory, checkpoint bytes and series, which `check` prints."""
 
 import math
 from collections.abc import Sequence
@@ -10,23 +7,22 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from consumer.query.panes import (
+    LEAST_BLOCK_ROWS,
+    LEAST_NAME_BYTES,
+    MOST_REPEATS,
+    bytes_when_due,
+    rivals_of,
+)
 from consumer.records import Rows
 from consumer.runtime import DAY, HOUR, MINUTE, SECOND
 from consumer.types.base import Size
 from consumer.windows.layout import Ring
-from consumer.windows.pane import MOST_REPEATS, dump_pane
+from consumer.windows.pane import dump_pane
 from consumer.windows.plan import TRAIL_STRIDE, SketchPlan
 from consumer.windows.writer import MAX_OPEN_PARTS, PaneBuffer, is_brief
 from sketches.arrays import Array
-from sketches.frequent import Summaries
-from sketches.grouped import KeyedArray
 
-_GROWTH = 1.2
-LEAST_GROWTH_BYTES = 2**21
-LEAST_NAME_BYTES = 2**24
-"""A ring of grouped panes keeps every name until it takes this much memory."""
-LEAST_BLOCK_ROWS = 400_000  # twice what a frequency pane holds by default, so that a block shrinks
-LONGEST_LIST = 1000
 _USUAL_NAME_BYTES = 8
 _PANE_BYTES, _GROUP_BYTES, _UNNAMED_BYTES = 75, 12, 16
 _READING_BYTES, _LISTED_KEY_BYTES = 145, 30  # what a trail keeps of one group in one minute
@@ -36,21 +32,6 @@ _HALVINGS, _DOUBLINGS = 14, 36  # of the sampled rows, over which distinct keys 
 """Distinct keys are known for a sample's rows times 2 to the power of these, and those between."""
 _WINDOW_SERIES = 6
 _ANY_WATERMARK = 365 * DAY
-
-
-def bytes_when_due(bytes_when_thinned: float) -> float:
-    """Returns the size at which a ring is thinned again, so that the work follows its growth."""
-    return bytes_when_thinned * _GROWTH + LEAST_GROWTH_BYTES
-
-
-def rivals_of(plan: SketchPlan) -> int:
-    """Returns how many keys of a group must beat one for it to lose its name, or 0 if none may."""
-    array = plan.aggregator.empty_array
-    if not plan.spec.labels or not isinstance(array, KeyedArray):
-        return 0
-    if isinstance(array, Summaries):
-        return array.capacity + 1
-    return max(LONGEST_LIST, getattr(plan.aggregator, "top", 0))
 
 
 class SketchCost(NamedTuple):
