@@ -173,7 +173,8 @@ class ConfluentConsumer(Consumer):
             self._clients.may_cap = False  # so the next poll changes to a client without one
             events = [event for event in events if not is_at_cap(event.error())]
         sole_topic = next(iter(self._topics)) if len(self._topics) == 1 else None
-        fetched = _with_events(MessageBatch(records, sole_topic).by_partition(), events)
+        batch = MessageBatch(records, sole_topic).by_partition()
+        fetched = _with_events(batch, events, self.positions)
         if records or fetched.ends:
             # The client has found its brokers. But a spare one may keep what it has fetched ahead.
             self._is_reusable = self._record_bytes < _LARGE_RECORD_BYTES
@@ -253,8 +254,13 @@ def _topic_partition(partition: Partition, position: Position) -> TopicPartition
     return TopicPartition(*partition, position.offset, leader_epoch=epoch)
 
 
-def _with_events(records: MessageBatch, events: list[Message]) -> Fetched:
-    """Returns the records together with what librdkafka's events say of their partitions."""
+def _with_events(
+    records: MessageBatch, events: list[Message], assigned: Collection[Partition]
+) -> Fetched:
+    """Returns the records together with what librdkafka's events say of the assigned partitions.
+
+    When a partition is unassigned, librdkafka drops its queued records, but not its errors.
+    """
     ends: dict[Partition, int] = {}
     out_of_range: dict[Partition, int | None] = {}
     denied: set[str] = set()
@@ -273,4 +279,9 @@ def _with_events(records: MessageBatch, events: list[Message]) -> Fetched:
             raise SketchwatchError(f"The Kafka client has failed: {error.str()}")
         elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # no group is used here
             log.warning("Reading from Kafka: %s", error.str())
-    return Fetched(records, ends=ends, out_of_range=out_of_range, denied=denied)
+    return Fetched(
+        records,
+        ends=ends,
+        out_of_range={p: offset for p, offset in out_of_range.items() if p in assigned},
+        denied=denied.intersection(p.topic for p in assigned) if denied else (),
+    )

@@ -121,6 +121,19 @@ def test_a_position_outside_the_log_is_reported(cluster, client, partition):
     assert read(client, partition, at(9)) == ("out of range", None)
 
 
+def test_nothing_is_reported_of_a_partition_that_was_given_up(cluster, client, partition):
+    other = Partition(cluster.create_topic(), 0)
+    cluster.produce(partition.topic, [{"key": "k"}])
+    with closing(client.consumer()) as consumer:
+        consumer.seek({partition: at(9)})
+        # A second client takes longer to be told so, and the first has its error queued by then.
+        assert read(client, partition, at(9)) == ("out of range", None)
+        consumer.seek({other: at(0)})
+        polls = []
+        wait_for(lambda: polls.append(consumer.poll(0.05)) or polls[-1].ends, interval=0)
+    assert [fetched.out_of_range for fetched in polls if fetched.out_of_range] == []
+
+
 def test_only_committed_records_are_read_and_markers_take_offsets(client, partition):
     begun(client, partition.topic, b"kept").commit()
     wait_for(lambda: client.admin.end_offsets([partition]) == {partition: 2})
