@@ -56,7 +56,7 @@ def key_bytes(key: Key | int) -> bytes:
             return key.encode()
         except UnicodeEncodeError:
             raise ValueError("a key holds a lone surrogate, which has no UTF-8 form") from None
-    if isinstance(key, Integral) and not isinstance(key, bool):
+    if _is_integer(key):
         return b"%d" % key
     raise ValueError(_NULL if key is None else _wrong_type(type(key).__name__))
 
@@ -116,11 +116,15 @@ def _wrong_type(name: str) -> str:
     return f"a key must be str, bytes or an integer, not {name}"
 
 
-def whole_number(name: str, value: object, least: int, most: int = MAX_UINT64) -> int:
+def _is_integer(value: object) -> bool:
+    """Returns whether a value is an integer. Booleans and NumPy's durations only claim to be."""
+    return isinstance(value, int | Integral) and not isinstance(value, bool | np.timedelta64)
+
+
+def whole_number(name: str, value: Any, least: int, most: int = MAX_UINT64) -> int:
     """Returns the argument called `name` as an `int`, if it is from `least` to `most`."""
-    whole = type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
-    if whole and least <= (number := int(value)) <= most:  # type: ignore[call-overload]
-        return int(number)
+    if _is_integer(value) and least <= int(value) <= most:
+        return int(value)
     raise ValueError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
 
 
@@ -139,7 +143,7 @@ def require_quantile(q: object) -> None:
 def whole_keys(keys: Iterable[int] | Array, most: int, name: str = "a key") -> Array:
     """Returns keys from 0 to `most` as an array of uint64, or of `int` if they may not fit."""
     dtype = np.uint64 if most <= MAX_UINT64 else object
-    if isinstance(keys, np.ndarray) and keys.dtype.kind in "biu" and keys.ndim == 1:
+    if type(keys) is np.ndarray and keys.dtype.kind in "biu" and keys.ndim == 1:
         extremes = [int(keys.min(initial=0)), int(keys.max(initial=0))]
     else:
         keys = as_list(keys)
@@ -151,29 +155,39 @@ def whole_keys(keys: Iterable[int] | Array, most: int, name: str = "a key") -> A
     return np.asarray(keys, dtype)
 
 
+def _floats(values: Any, of: str) -> Array:
+    """Returns one column of numbers or weights as float64, in which a null is NaN."""
+    try:
+        if hasattr(values, "__array__"):
+            values = np.asanyarray(values)
+            # NumPy would take a missing duration for -2^63, and a masked value for what it hides.
+            if values.dtype.kind in "mM":
+                values = np.ma.masked_where(np.isnat(values), values)
+            if np.ma.is_masked(values):
+                values = values.astype(np.float64).filled(np.nan)
+        floats = np.asarray(values, np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"expected a sequence of {of}: {error}") from None
+    if floats.ndim != 1:
+        raise ValueError(f"expected one column of {of}, found {floats.ndim} dimensions")
+    return floats
+
+
 def finite_numbers(numbers: Iterable[float]) -> Array:
     """Returns the numbers as a new array of float64, if all of them are finite."""
     _require_sequence(numbers, "numbers")
-    try:
-        values = np.array(numbers if hasattr(numbers, "__array__") else list(numbers), np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(f"expected numbers: {error}") from None
-    if values.ndim != 1:
-        raise ValueError(f"expected one column of numbers, found {values.ndim} dimensions")
+    values = _floats(numbers if hasattr(numbers, "__array__") else list(numbers), "numbers")
     if not np.isfinite(values).all():
         raise ValueError("a number is null, NaN or infinite; drop those first")
-    return values
+    return values.copy()
 
 
 def real_weights(weights: Weights | None, count: int) -> Array:
     """Returns a float64 weight for each of `count` keys. Without weights, each is 1."""
     if weights is None:
         return np.ones(count)
-    try:
-        values = np.asarray(weights, np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(f"weights must be numbers: {error}") from None
-    if values.shape != (count,):
+    values = _floats(weights, "weights")
+    if len(values) != count:
         raise ValueError(f"expected one weight for each of {count} keys, found {values.size}")
     valid = (values >= 0) & (values < np.inf)
     if not valid.all():

@@ -65,6 +65,7 @@ def test_an_array_may_be_reused_after_it_was_added():
         (pa.array([1.5]), "not double"),
         (np.array([1.0]), "not float64"),
         (pa.array([True]), "not bool"),
+        (np.array([1], "timedelta64[ms]"), "not timedelta64"),
         (np.zeros((2, 2), int), "not ndarray"),
         (pa.table({"user": ["a"]}), "a whole Table"),
     ],
@@ -72,6 +73,26 @@ def test_an_array_may_be_reused_after_it_was_added():
 def test_what_is_no_column_of_keys_is_refused(column, message):
     with pytest.raises(ValueError, match=message):
         HyperLogLog().add_many(column)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        [1, None],
+        pa.array([1, None]),
+        pa.array([1, None], pa.duration("ms")),
+        np.array([1, "NaT"], "timedelta64[ms]"),
+        np.ma.array([1, 2], mask=[0, 1]),
+    ],
+    ids=["list", "arrow", "arrow durations", "numpy durations", "numpy masked"],
+)
+def test_a_null_is_refused_as_a_number_and_as_a_weight_too(column):
+    with pytest.raises(ValueError, match="null"):
+        DDSketch().add_many(column)
+    with pytest.raises(ValueError, match="weight"):
+        HeavyHitters().add_many(["a", "b"], column)
+    with pytest.raises(ValueError, match="whole number"):
+        RangeSketch(8).add_many(column)
 
 
 def test_pandas():
