@@ -98,11 +98,6 @@ class Bitmap:
     def false_positive_rate(self) -> float:
         return (self.bits_set() / self._size) ** self._hash_count
 
-    def copy(self) -> "Bitmap":
-        twin = Bitmap(self._size, self._hash_count)
-        twin.merge(self)
-        return twin
-
     def write(self, writer: Writer) -> None:
         writer.raw(self._octets.tobytes())
 
@@ -146,7 +141,8 @@ class _SparseBitmap(Bitmap):
 
     @property
     def _octets(self) -> Array:  # type: ignore[override]
-        octets = self.copy()._octets
+        octets = np.zeros((self._size + 7) // 8, np.uint8)
+        self._set_in(octets)
         octets.flags.writeable = False
         return octets
 
@@ -217,8 +213,9 @@ class BloomFilter(ExactFirst[Bitmap]):
             error = math.sqrt((unseen + 1) * rate) / (1 - rate)
             return float(min(unseen / (1 - rate), keys)), error
         # Both terms come from bits, so that the error of this filter's own estimate cancels.
-        own, joined = self._as_table(), other._table.copy()
+        own, joined = self._as_table(), self._empty_table()
         joined.merge(own)
+        joined.merge(other._table)
         bits = self.bit_count
         before, after = bits - own.bits_set(), bits - joined.bits_set() - 1
         error = math.inf

@@ -34,13 +34,11 @@ class _Registers:
     width that format 1 stored.
     """
 
-    __slots__ = ("_bits", "_histogram", "_max_rank", "_precision", "values")
+    __slots__ = ("_max_rank", "_precision", "values")
 
     def __init__(self, precision: int, bits: int) -> None:
         self._precision = precision
-        self._bits = bits
         self._max_rank = min(65 - precision, (1 << bits) - 1)
-        self._histogram: list[int] | None = None
         self.values = np.zeros(1 << precision, np.uint8)
 
     @property
@@ -51,17 +49,13 @@ class _Registers:
         """Adds one hash, and returns whether a register rose."""
         index = value & (len(self.values) - 1)
         rest = value >> self._precision | 1 << (self._max_rank - 1)
-        rank, prior = (rest & -rest).bit_length(), self.values.item(index)
-        if rank <= prior:
+        rank = (rest & -rest).bit_length()
+        if rank <= self.values.item(index):
             return False
         self.values[index] = rank
-        if self._histogram:
-            self._histogram[prior] -= 1
-            self._histogram[rank] += 1
         return True
 
     def update(self, hashes: Hashes) -> None:
-        self._histogram = None
         if len(hashes) > len(self.values) and (least := int(self.values.min())) > 1:
             # Only a rank above the least can raise a register, and few hashes have one.
             low_bits = np.uint64((2**least - 1) << self._precision & MAX_UINT64)
@@ -73,19 +67,11 @@ class _Registers:
             np.maximum.at(self.values, some.view(np.int64) & (len(self.values) - 1), ranks)
 
     def merge(self, other: Self) -> None:
-        self._histogram = None
         np.maximum(self.values, other.values, out=self.values)
 
     def histogram(self) -> list[int]:
         """Returns how many registers hold each rank, from 0 to the greatest possible."""
-        if self._histogram is None:
-            self._histogram = np.bincount(self.values, minlength=self._max_rank + 1).tolist()
-        return self._histogram
-
-    def copy(self) -> Self:
-        twin = type(self)(self._precision, self._bits)
-        twin.merge(self)
-        return twin
+        return list(np.bincount(self.values, minlength=self._max_rank + 1).tolist())
 
     def write(self, writer: Writer) -> None:
         """Writes the least rank, and each register's excess over it in half a byte.

@@ -22,6 +22,7 @@ from sketches.grouped import (
     SketchArray,
     bounds_of,
     collect_by_group,
+    concatenated,
     sorted_rows,
 )
 from sketches.hashing import Hasher
@@ -42,7 +43,6 @@ class _Table(Protocol):
     def add(self, value: int) -> bool | None: ...
     def update(self, hashes: Hashes) -> None: ...
     def merge(self, other: Self) -> None: ...
-    def copy(self) -> Self: ...
     def write(self, writer: Writer) -> None: ...
 
 
@@ -167,8 +167,9 @@ class ExactFirst(GroupableSketch["HashSets"], HashSketch, Generic[Table]):
     def _merge(self, others: list[Self]) -> None:
         for other in others:
             if other._table is not None:
-                self._hold(table=(table := self._as_table()))
+                table = self._as_table()
                 table.merge(other._table)
+                self._hold(table=table)
         sets = [other._hashes() for other in others if other.exact]
         if self._table is None:
             self._hold(distinct(self._hashes(), *sets))
@@ -177,7 +178,9 @@ class ExactFirst(GroupableSketch["HashSets"], HashSketch, Generic[Table]):
             self._table.update(distinct(*sets))
 
     def _detach(self) -> None:
-        self._hold(self._hashes(), None if self._table is None else self._table.copy())
+        shared = copy.copy(self)
+        self._hold()
+        self._merge([shared])
 
     def _write_contents(self, writer: Writer) -> None:
         """Writes the hasher, and then the hashes or the table."""
@@ -216,18 +219,21 @@ class HashSets(SketchArray):
         return self.hashes.nbytes + sum(table.nbytes for table in self.tables.values())
 
     def merge(self, inputs: MergeInputs[Self], size: int, new: NewRows | None = None) -> Self:
-        pieces = [(source.row_groups(), source.array.hashes) for source in inputs]
+        pieces = [(np.empty(0, np.uint8), NO_HASHES)]
+        pieces += [(source.row_groups(), source.array.hashes) for source in inputs]
         if new is not None:
             pieces.append((new.groups, hashes_of(new.keys, self.blank.hasher)))
-        earlier = collect_by_group((groups, array.tables) for array, groups in inputs)
-        if size == 1:  # a single sketch can do that, and knows when it need not sort
+        groups, hashes = concatenated(pieces)
+        earlier = collect_by_group((targets, array.tables) for array, targets in inputs)
+        if size == 1:  # a single sketch is quicker, since it sorts no hashes once it has a table
             sketch = self.blank._holding()
             sketch._merge([self.blank._holding(table=table) for table in earlier[0]])
-            sketch._add_hashes(np.concatenate([NO_HASHES, *(hashes for _, hashes in pieces)]))
+            sketch._add_hashes(hashes)
             only = sketch.as_array()
             return replace(self, bounds=only.bounds, hashes=only.hashes, tables=only.tables)
-        exact = self._union(pieces, size)
-        sizes = np.diff(exact.bounds)
+        *_, groups, hashes = sorted_rows(groups, hashes, size)
+        bounds = bounds_of(groups, size)
+        sizes = np.diff(bounds)
         is_table = sizes > self.blank._exact_limit
         is_table[list(earlier)] = True
         tables = {}
@@ -235,18 +241,11 @@ class HashSets(SketchArray):
             table = tables[group] = self.blank._empty_table()
             for other in earlier[group]:
                 table.merge(other)
-            table.update(exact.hashes[exact.rows(group)])
-        hashes = exact.hashes[np.repeat(~is_table, sizes)] if tables else exact.hashes
-        bounds = np.concatenate([[0], np.cumsum(sizes * ~is_table)])
+            table.update(hashes[bounds[group] : bounds[group + 1]])
+        if tables:
+            hashes = hashes[np.repeat(~is_table, sizes)]
+            bounds = np.concatenate([[0], np.cumsum(sizes * ~is_table)])
         return replace(self, bounds=bounds, hashes=hashes, tables=tables)
-
-    def _union(self, pieces: list[tuple[Any, Hashes]], size: int) -> Self:
-        """Returns each group's distinct hashes, even where they are too many to stay exact."""
-        if not size:
-            return replace(self, bounds=np.zeros(1, np.intp), hashes=NO_HASHES)
-        groups, hashes = map(np.concatenate, zip(*pieces, strict=True))
-        *_, groups, hashes = sorted_rows(groups, hashes, size)
-        return replace(self, bounds=bounds_of(groups, size), hashes=hashes)
 
     def write(self, writer: Writer) -> None:
         writer.grouped(self.hashes, self.bounds)
