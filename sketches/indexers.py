@@ -53,18 +53,7 @@ class Indexer(ABC):
         """Returns all that decides the columns, beside the class, the width and the depth."""
 
 
-class _StoredIndexer(Indexer):
-    """A stored indexer is a family that the byte format knows."""
-
-    @abstractmethod
-    def write(self, writer: Writer) -> None: ...
-
-    @classmethod
-    @abstractmethod
-    def read(cls, reader: Reader, secret: bytes | None) -> Self: ...
-
-
-class HashIndexer(_StoredIndexer):
+class HashIndexer(Indexer):
     """This default family hashes `str` and `bytes` keys with a `Hasher`."""
 
     def __init__(self, width: int, depth: int, hasher: Hasher) -> None:
@@ -92,7 +81,7 @@ class HashIndexer(_StoredIndexer):
         return cls(reader.uint(), reader.uint(), Hasher.read(reader, secret))
 
 
-class IntegerIndexer(_StoredIndexer):
+class IntegerIndexer(Indexer):
     """This family hashes whole numbers below 2^64, without leaving NumPy."""
 
     def __init__(self, width: int, depth: int, seed: int = 0) -> None:
@@ -116,7 +105,7 @@ class IntegerIndexer(_StoredIndexer):
         return cls(reader.uint(), reader.uint(), reader.uint())
 
 
-class DigitIndexer(_StoredIndexer):
+class DigitIndexer(Indexer):
     """Keys are whole numbers of `digits` digits. Row i reads digit i, from the left."""
 
     def __init__(self, base: int, digits: int) -> None:
@@ -153,7 +142,7 @@ class DigitIndexer(_StoredIndexer):
         return cls(reader.uint(), reader.uint())
 
 
-class MaskIndexer(_StoredIndexer):
+class MaskIndexer(Indexer):
     """Keys are whole numbers of `bits` bits. Row i reads the bits under mask i as one number."""
 
     def __init__(self, bits: int, masks: Iterable[int]) -> None:
@@ -194,7 +183,7 @@ class MaskIndexer(_StoredIndexer):
         return cls(bits, [reader.uint(2**bits - 1) for _ in range(depth)])
 
 
-class ComponentIndexer(_StoredIndexer):
+class ComponentIndexer(Indexer):
     """Keys are vectors of `length` whole numbers below `levels`. Each row reads one component."""
 
     def __init__(self, length: int, components: Iterable[int], levels: int = 2) -> None:
@@ -243,7 +232,7 @@ def _terms(document: Document) -> list[str]:
     return [_text(term).casefold() for term in as_list(document)]
 
 
-class DocumentIndexer(_StoredIndexer):
+class DocumentIndexer(Indexer):
     """Keys are texts or collections of terms. Each row reads one term of a lexicon.
 
     There is a row for each term, in sorted order, or for a random `depth` of them. A term's value
@@ -309,8 +298,9 @@ class DocumentIndexer(_StoredIndexer):
         return cls(dict(zip(terms, weights, strict=True)), reader.uint())
 
 
-# The hash families that can be stored. A family's code is its place here, so only append.
-_FAMILIES: tuple[type[_StoredIndexer], ...] = (
+# These families can be stored, by their `write` and `read`. A family's code is its place here, so
+# only append.
+_FAMILIES = (
     HashIndexer,
     IntegerIndexer,
     DigitIndexer,
@@ -322,11 +312,11 @@ _FAMILIES: tuple[type[_StoredIndexer], ...] = (
 
 def write_indexer(writer: Writer, indexer: Indexer) -> None:
     """Writes the code of the indexer's family, and then its settings."""
-    for code, family in enumerate(_FAMILIES):
-        if isinstance(indexer, family) and type(indexer) is family:
-            writer.uint(code)
-            return indexer.write(writer)
-    raise ValueError(f"only built-in hash families can be stored, not {type(indexer).__name__}")
+    family = type(indexer)
+    if not isinstance(indexer, _FAMILIES) or family not in _FAMILIES:  # a subclass may differ
+        raise ValueError(f"only built-in hash families can be stored, not {family.__name__}")
+    writer.uint(_FAMILIES.index(family))
+    indexer.write(writer)
 
 
 def read_indexer(reader: Reader, secret: bytes | None) -> Indexer:
