@@ -39,7 +39,6 @@ A = TypeVar("A", bound="SketchArray")
 
 ONE_EMPTY_GROUP = np.zeros(2, np.intp)
 _FIRST_GROUP = np.zeros(1, np.uint8)
-_BAND_ROWS = 2**17
 _LEAST_BUFFER_ROWS = 4096
 _BUFFER_ROWS_PER_CAPACITY = 32
 _MOST_SINGLES = 1024
@@ -256,22 +255,6 @@ class GroupableSketch(Sketch, Generic[A]):
 def bounds_of(groups: Array, size: int) -> Array:
     """Returns the `SketchArray.bounds` of rows that are sorted by their groups."""
     return groups.searchsorted(np.arange(size + 1).astype(np.min_scalar_type(size)))
-
-
-def in_bands(pieces: Sequence[Sequence[Array]], size: int) -> Iterator[Sequence[Sequence[Array]]]:
-    """Yields the pieces' rows a range of groups at a time. Their first column is the group.
-
-    A large merge is faster this way, as each range is worked on in the processor's cache.
-    """
-    if size == 1 or sum(len(piece[0]) for piece in pieces) <= _BAND_ROWS:
-        yield pieces
-        return
-    counts = np.sum([np.bincount(piece[0], minlength=size) for piece in pieces], axis=0)
-    firsts = np.flatnonzero(run_starts((np.cumsum(counts) - counts) // _BAND_ROWS)).tolist()
-    for start, stop in pairwise([*firsts, size]):
-        rows = (np.flatnonzero((piece[0] >= start) & (piece[0] < stop)) for piece in pieces)
-        pairs = zip(pieces, rows, strict=True)
-        yield [[column.take(own) for column in piece] for piece, own in pairs]
 
 
 class SortedRows(NamedTuple):

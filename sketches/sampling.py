@@ -6,13 +6,14 @@ or on how the stream was split.
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from sketches.arrays import MAX_UINT64, NO_HASHES, Array, Hashes, distinct
+from sketches.arrays import MAX_UINT64, NO_HASHES, Array, Hashes, distinct, run_starts
 from sketches.codec import Reader, Writer, require
 from sketches.grouped import (
     BufferedSketch,
@@ -20,7 +21,6 @@ from sketches.grouped import (
     SketchArray,
     bounds_of,
     concatenated,
-    in_bands,
     reduce_by_group,
     sorted_rows,
 )
@@ -28,6 +28,7 @@ from sketches.hashing import Hasher
 from sketches.inputs import whole_number
 
 _MAX_CAPACITY = 2**32
+_BAND_ROWS = 2**17
 NO_CEILING = np.array([MAX_UINT64], np.uint64)
 
 
@@ -48,20 +49,11 @@ class Candidates(NamedTuple):
         each = ceilings if len(ceilings) == 1 else ceilings.take(self.groups)
         return self.take(np.flatnonzero(self.hashes <= each))
 
-    @staticmethod
-    def union(pieces: Sequence["Candidates"], size: int, *, summed: bool) -> "Candidates":
-        """Returns the distinct candidates of all the pieces, sorted by group and hash.
+    def distinct(self, size: int, summed: bool) -> "Candidates":
+        """Returns one candidate for each group and hash, in order.
 
         The values of equal candidates are added up if `summed`, and otherwise one is kept.
         """
-        united = [
-            Candidates(*concatenated(band))._distinct(size, summed)
-            for band in in_bands(pieces, size)
-        ]
-        return Candidates(*concatenated(united))
-
-    def _distinct(self, size: int, summed: bool) -> "Candidates":
-        """Returns one candidate for each group and hash, in order."""
         order, starts, groups, hashes = sorted_rows(self.groups, self.hashes, size)
         if summed and len(starts) < len(order):
             sums = np.concatenate([[0], np.cumsum(self.values.take(order), dtype=np.intp)])
@@ -70,6 +62,21 @@ class Candidates(NamedTuple):
 
 
 _NO_CANDIDATES = Candidates(np.empty(0, np.uint8), NO_HASHES, np.empty(0, np.uint8))
+
+
+def _in_bands(pieces: Sequence[Candidates], size: int) -> Iterator[Candidates]:
+    """Yields the candidates of all the pieces, for a range of groups at a time.
+
+    Sorting a large merge band by band takes half the memory of sorting it at once.
+    """
+    if size == 1 or sum(len(piece.groups) for piece in pieces) <= _BAND_ROWS:
+        yield Candidates(*concatenated(pieces))
+        return
+    counts = np.sum([np.bincount(piece.groups, minlength=size) for piece in pieces], axis=0)
+    firsts = np.flatnonzero(run_starts((np.cumsum(counts) - counts) // _BAND_ROWS)).tolist()
+    for start, stop in pairwise([*firsts, size]):
+        band = [p.take(np.flatnonzero((p.groups >= start) & (p.groups < stop))) for p in pieces]
+        yield Candidates(*concatenated(band))
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +129,10 @@ class Samples(SketchArray):
         *,
         summed: bool,
     ) -> tuple[Self, Array]:
-        """Returns the samples of the candidates under the inputs' ceilings, and their values."""
+        """Samples the candidates, and returns that array and the value of each hash in it.
+
+        A group's ceiling is the lowest of its inputs', or lower if more than `capacity` remain.
+        """
         known = ((groups, array.ceilings) for array, groups in inputs)
         ceilings = reduce_by_group(np.minimum, np.uint64(MAX_UINT64), size, known)
         waiting, count = [_NO_CANDIDATES], 0
@@ -131,7 +141,8 @@ class Samples(SketchArray):
             count += len(waiting[-1].hashes)
             # Lowering the ceilings as we go spares sorting most of the later pieces.
             if count > 2 * self.capacity * size or index == len(candidates):
-                held = Candidates.union(waiting, size, summed=summed)
+                bands = (band.distinct(size, summed) for band in _in_bands(waiting, size))
+                held = Candidates(*concatenated(list(bands)))
                 bounds = bounds_of(held.groups, size)
                 if len(full := np.flatnonzero(np.diff(bounds) > self.capacity)):
                     ceilings[full] = held.hashes[bounds[full] + self.capacity] - np.uint64(1)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sketches import grouped
+from sketches import sampling
 from sketches.dictionary import CodedKeys, Dictionary, hash_columns
 from sketches.grouped import GroupableSketch, MergeInput, NewRows, sorted_rows
 from sketches.hashing import Hasher
@@ -18,7 +18,7 @@ every_form = pytest.mark.parametrize(
 
 @pytest.fixture(autouse=True, params=[40, 10**6], ids=["bands", "whole"])
 def band_rows(request, monkeypatch):
-    monkeypatch.setattr(grouped, "_BAND_ROWS", request.param)
+    monkeypatch.setattr(sampling, "_BAND_ROWS", request.param)
 
 
 def counted(form, seed):
