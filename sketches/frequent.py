@@ -263,7 +263,10 @@ class Summaries(KeyedArray):
             writer.numbers(self.evicted[group].counters())
 
     def read(self, reader: Reader, size: int) -> Self:
-        totals, deductions = (reader.numbers(size).astype(np.float64) for _ in range(2))
+        if reader.version == 1:
+            return self._read_version_1(reader)
+        totals = reader.numbers(size).astype(np.float64)
+        deductions = reader.numbers(size).astype(np.float64)
         names = reader.names()
         codes, bounds = reader.grouped(size, len(names) - 1)
         array = self._read_counts(reader, bounds, CodedKeys(Dictionary(names), narrowed(codes)))
@@ -276,7 +279,7 @@ class Summaries(KeyedArray):
                 evicted[group] = CountMinSketch.of_counters(indexer, counters)
         return replace(array, deductions=deductions, totals=totals, evicted=evicted)
 
-    def read_version_1(self, reader: Reader) -> Self:
+    def _read_version_1(self, reader: Reader) -> Self:
         """Reads one summary of format 1, up to where its Count-Min begins."""
         total, names = reader.real(), reader.names()
         keys = CodedKeys(Dictionary(names), narrowed(np.arange(len(names))))
@@ -418,10 +421,7 @@ class HeavyHitters(BufferedSketch[Summaries]):
     @classmethod
     def _read(cls, reader: Reader, secret: bytes | None) -> Self:
         sketch = cls(reader.uint())
-        empty = sketch.as_array()
-        return sketch.with_array(
-            empty.read_version_1(reader) if reader.version == 1 else empty.read(reader, 1)
-        )
+        return sketch.with_array(sketch.as_array().read(reader, 1))
 
 
 class FrequencySketch(HeavyHitters):
@@ -452,10 +452,8 @@ class FrequencySketch(HeavyHitters):
         self.hasher = Hasher(seed, secret)
         asked = 1 if capacity is None else whole_number("capacity", capacity, 1, _MAX_CAPACITY)
         self.capacity = max(asked, math.ceil(1 / self.epsilon))
-        self._restart(Summaries.empty(self.capacity, self._indexer()))
-
-    def _indexer(self) -> HashIndexer:
-        return HashIndexer(self.width, self.depth, self.hasher)
+        self._indexer = HashIndexer(self.width, self.depth, self.hasher)
+        self._restart(Summaries.empty(self.capacity, self._indexer))
 
     def _merge_settings(self) -> dict[str, object]:
         sizes = {"capacity": self.capacity, "width": self.width, "depth": self.depth}
@@ -472,12 +470,10 @@ class FrequencySketch(HeavyHitters):
     def _read(cls, reader: Reader, secret: bytes | None) -> Self:
         sizes = reader.real(), reader.real(), reader.uint()
         sketch = cls(*sizes, seed=Hasher.read(reader, secret).seed, secret=secret)
-        if reader.version > 1:
-            return sketch.with_array(sketch.as_array().read(reader, 1))
-        summary = sketch.as_array().read_version_1(reader)
-        if summary.deductions.any():
+        summary = sketch.as_array().read(reader, 1)
+        if reader.version == 1 and summary.deductions.any():  # a whole Count-Min follows
             evicted = CountMinSketch._read(reader, secret)
-            expected = CountMinSketch.with_indexer(sketch._indexer())._merge_settings()
+            expected = CountMinSketch.with_indexer(sketch._indexer)._merge_settings()
             require(evicted._merge_settings() == expected, "its Count-Min has the wrong shape")
             summary = replace(summary, evicted={0: evicted})
         return sketch.with_array(summary)

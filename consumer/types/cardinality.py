@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from consumer.metric import DISTINCT_COLLAPSE, DISTINCT_SURGE, Alert, MetricSpec
 from consumer.settings.parsers import setting, share
@@ -50,10 +49,10 @@ class Cardinality(Aggregator[HyperLogLog]):
 
     @property
     def merge_settings(self) -> tuple[float, ...]:
-        return (self._precision,)
+        return (self.blank.precision,)
 
     def empty(self) -> HyperLogLog:
-        return HyperLogLog(self._precision, seed=self.setup.seed, secret=self.setup.secret)
+        return HyperLogLog.for_error(self.error, seed=self.setup.seed, secret=self.setup.secret)
 
     def report(self, state: GroupState[HyperLogLog], top: int | None) -> CardinalityResult:
         sketch = state.sketch
@@ -63,7 +62,7 @@ class Cardinality(Aggregator[HyperLogLog]):
         )
 
     def cost(self) -> Cost:
-        registers = 1 << self._precision
+        registers = 1 << self.blank.precision
         return Cost(
             guarantee=f"exact for small sets, then a standard error of {1.04 / registers**0.5:.2%}",
             memory=Size(8, registers),
@@ -77,7 +76,3 @@ class Cardinality(Aggregator[HyperLogLog]):
     def levels(self, state: GroupState[HyperLogLog]) -> Levels:
         count, error = state.sketch.estimate(), state.sketch.standard_error
         return {None: Level(count * (1 - error), count * (1 + error) + state.missed, count)}
-
-    @cached_property
-    def _precision(self) -> int:
-        return HyperLogLog.for_error(self.error).precision

@@ -27,7 +27,7 @@ from consumer.types.base import (
     ranked,
     watch_setting,
 )
-from sketches import Item, SpreadSketch
+from sketches import SpreadSketch
 from sketches.spread import MIN_SAMPLES
 
 
@@ -59,10 +59,6 @@ class SpreadResult(SketchResult):
     )
 
 
-def _key_result(item: Item) -> SpreadKeyResult:
-    return SpreadKeyResult(item.key, round(item.estimate), int(item.lower_bound))
-
-
 @dataclass(frozen=True)
 class Spread(Aggregator[SpreadSketch]):
     type = "spread"
@@ -90,11 +86,11 @@ class Spread(Aggregator[SpreadSketch]):
 
     def report(self, state: GroupState[SpreadSketch], top: int | None) -> SpreadResult:
         leaders = [
-            _key_result(item)
+            SpreadKeyResult(*item)
             for item in state.sketch.top(self.top if top is None else top)
             if top is not None or item.lower_bound >= self.min_count
         ]
-        watched = (_key_result(state.sketch.bounds(key)) for key in self.setup.watched)
+        watched = (SpreadKeyResult(*state.sketch.bounds(key)) for key in self.setup.watched)
         return SpreadResult(state.volume, state.sketch.floor, top=ranked(leaders, watched))
 
     def cost(self) -> Cost:
@@ -121,7 +117,7 @@ class Spread(Aggregator[SpreadSketch]):
             yield Conflict("top", expected, "Lower it, or raise `capacity`.")
 
     def query(self, state: GroupState[SpreadSketch], key: Key) -> SpreadKeyResult:
-        result, floor = _key_result(state.sketch.bounds(key)), state.sketch.floor
+        result, floor = SpreadKeyResult(*state.sketch.bounds(key)), state.sketch.floor
         if floor == 1 or result.estimate >= floor:
             return result
         partners_per_sample = floor / MIN_SAMPLES
