@@ -136,7 +136,10 @@ class Repeats(Samples):
         return _TopRepeats.of(self.hashes[self.rows(group)], self.counts[self.rows(group)])
 
     def beyond(self, known: Hashes, ceiling: int) -> Self:
-        """Returns the sample cut to the ceiling. An exact one stays, as it has the top repeats."""
+        """Returns the sample cut to the ceiling. Known ids stay, since their counts add up.
+
+        An exact sample is not cut, because its most repeated ids are stored nowhere else.
+        """
         if self.exact or self.ceilings.item() <= ceiling:
             return self
         count = self.count_up_to(ceiling)

@@ -172,15 +172,19 @@ class Summaries(KeyedArray):
         )
         hasher = _PLAIN_HASHER if self.indexer is None else self.indexer.hasher
         unnamed = unnamed_rows(inputs)
+        # An unnamed row is always evicted. Its first two columns are its hash and its weight.
         evictions = {group: [rows[:2] for rows in own] for group, own in unnamed.items()}
         if new is not None:
-            new = _summed(new) if size == 1 else new
+            if size == 1:
+                new = _summed(new)
             totals += weight_by_group(new.groups, new.weights, size)
             if size == 1 and self.indexer is not None and not unnamed:
                 new, evictions[0] = self._contenders(new, inputs, hasher)
-            pieces.append((new.keys, new.groups, amounts := new.amounts(), amounts))
+            amounts = new.amounts()
+            pieces.append((new.keys, new.groups, amounts, amounts))
         tally = _Tally(pieces or [(NO_KEYS, _NO_COUNTS, _NO_COUNTS, _NO_COUNTS)], size, hasher)
-        for group in {*np.flatnonzero(np.diff(tally.bounds) > self.capacity).tolist(), *unnamed}:
+        overfull = np.flatnonzero(np.diff(tally.bounds) > self.capacity).tolist()
+        for group in {*overfull, *unnamed}:
             least = tally.absorb(group, concatenated(unnamed[group])) if group in unnamed else 0
             deductions[group] += tally.cut(group, self.capacity, least)
         kept = np.flatnonzero(tally.kept)
@@ -200,10 +204,10 @@ class Summaries(KeyedArray):
     def _contenders(
         self, new: NewRows, inputs: MergeInputs[Self], hasher: Hasher
     ) -> tuple[NewRows, list[Columns]]:
-        """Splits one group's summed rows into those that may be kept, and the others' evictions.
+        """Returns the new keys that may survive the cut, and the hashes and weights of the rest.
 
-        A key that no input holds is sure to be evicted if more than `capacity` new keys outweigh
-        it. That is true of most keys, which are then spared the tally.
+        This only saves time. A key that no input holds is sure to be evicted if more than
+        `capacity` new keys outweigh it. That is true of most keys, which then skip the tally.
         """
         if any(array.keys.dictionary is new.keys.dictionary for array, _ in inputs):
             return new, []  # the tally is quick when it has no dictionaries to join
@@ -304,7 +308,10 @@ def _summed(new: NewRows) -> NewRows:
 
 
 class _Tally:
-    """A tally sums a merge's inputs into a row for each group and key. `kept` marks what stays."""
+    """A tally sums a merge's inputs into a row for each group and key. `kept` marks what stays.
+
+    Each input is a piece of four columns: keys, groups, `seen` and `excess`.
+    """
 
     def __init__(
         self, pieces: list[tuple[CodedKeys, Array, Array, Array]], size: int, hasher: Hasher

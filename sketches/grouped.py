@@ -195,10 +195,10 @@ class SketchArray(ABC):
 
 @dataclass(frozen=True, eq=False)
 class KeyedArray(SketchArray):
-    """A keyed array has a key in each row, and can drop the names of keys that no list will show.
+    """A keyed array has a key in each row, and saves memory by dropping the names of light keys.
 
-    Unnamed rows are read and merged, but never written. Among all the inputs of a merge, a key may
-    have only one of them.
+    Such an *unnamed* row keeps its key's hash. It counts in answers and merges, but is never
+    stored. A key may have only one unnamed row among all the inputs of a merge.
     """
 
     keys: CodedKeys = field(kw_only=True)
@@ -208,7 +208,7 @@ class KeyedArray(SketchArray):
     @property
     @abstractmethod
     def ranks(self) -> Array:
-        """Returns each row's claim to a place in a list. At 0, its key has next to no weight."""
+        """Returns the values by which rows compete for a top list. The lightest keys have 0."""
 
     def without_names(self, rows: Array, hasher: Hasher) -> Self:
         """Returns the array with the rows of this mask unnamed."""

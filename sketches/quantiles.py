@@ -23,6 +23,7 @@ from sketches.grouped import (
     MergeInputs,
     NewRows,
     SketchArray,
+    concatenated,
     reduce_by_group,
 )
 from sketches.inputs import (
@@ -77,8 +78,8 @@ class Histograms(SketchArray):
         joins = reduce_by_group(
             np.maximum, 0, size, ((groups, array.joins) for array, groups in inputs)
         )
-        least = [(groups, array.least) for array, groups in inputs]
-        greatest = [(groups, array.greatest) for array, groups in inputs]
+        lows = [(groups, array.least) for array, groups in inputs]
+        highs = [(groups, array.greatest) for array, groups in inputs]
         pieces = [(np.empty(0, np.intp),) * 3]
         for source in inputs:
             array = source.array
@@ -89,9 +90,10 @@ class Histograms(SketchArray):
                 new = new.take(np.flatnonzero(new.weights))
             buckets = _after_joins(self._buckets_of(new.keys), joins[new.groups])
             pieces.append((new.groups, buckets, new.amounts()))
-            for extremes in least, greatest:
-                extremes.append((new.groups, new.keys))
-        groups, buckets, counts = map(np.concatenate, zip(*pieces, strict=True))
+            lows.append((new.groups, new.keys))
+            highs.append((new.groups, new.keys))
+        groups, buckets, counts = concatenated(pieces)
+        # Each turn adds up equal buckets, and joins those of the groups that still have too many.
         while True:
             low = int(buckets.min(initial=2 * _ZERO))
             width = int(buckets.max(initial=low)) - low + 1
@@ -109,9 +111,9 @@ class Histograms(SketchArray):
             buckets=buckets.astype(np.uint32),
             counts=narrowed(counts),
             joins=joins,
-            least=reduce_by_group(np.minimum, np.inf, size, least)
-            + 0.0,  # the sum makes -0.0 plain 0
-            greatest=reduce_by_group(np.maximum, -np.inf, size, greatest) + 0.0,
+            # Adding 0.0 turns -0.0 into 0.0, so that equal numbers are stored as equal bytes.
+            least=reduce_by_group(np.minimum, np.inf, size, lows) + 0.0,
+            greatest=reduce_by_group(np.maximum, -np.inf, size, highs) + 0.0,
         )
 
     def _buckets_of(self, numbers: Array) -> Array:

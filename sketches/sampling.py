@@ -110,7 +110,10 @@ class Samples(SketchArray):
 
     @abstractmethod
     def beyond(self, known: Hashes, ceiling: int) -> Self:
-        """Returns this one sample, less what a merge with the known sample does not need."""
+        """Returns the part of this sample that matters in a merge with another sample.
+
+        `known` and `ceiling` are the other's hashes and ceiling. Both have one group.
+        """
 
     def canonical(self) -> Self:
         """Returns this one sample in the form in which equal contents give equal bytes."""

@@ -72,8 +72,9 @@ class Pairs(Samples, KeyedArray):
             (source.row_groups(), source.array.hashes, source.array.keys) for source in inputs
         ]
         if new is not None:
-            of_keys, of_partners = new.keys.hashes(self.hasher), new.partners.hashes(self.hasher)
-            pieces.append((new.groups, scramble(scramble(of_keys) ^ of_partners), new.keys))
+            key_hashes = new.keys.hashes(self.hasher)
+            pair_hashes = scramble(scramble(key_hashes) ^ new.partners.hashes(self.hasher))
+            pieces.append((new.groups, pair_hashes, new.keys))
         dictionary, codes = CodedKeys.aligned([keys for *_, keys in pieces], self.hasher)
         candidates = [Candidates(*piece[:2], own) for piece, own in zip(pieces, codes, strict=True)]
         if unnamed := unnamed_rows(inputs):
@@ -82,8 +83,8 @@ class Pairs(Samples, KeyedArray):
             in_use = in_use[np.argsort(dictionary.hashes(self.hasher)[in_use])]
             named = dictionary.hashes(self.hasher)[in_use]
             for group, rows in unnamed.items():
-                of_keys, hashes = concatenated(rows)
-                places, found = locate(named, of_keys)
+                key_hashes, hashes = concatenated(rows)
+                places, found = locate(named, key_hashes)
                 groups = np.full(np.count_nonzero(found), group, np.min_scalar_type(size))
                 candidates.append(Candidates(groups, hashes[found], in_use[places[found]]))
         pairs, kept = self._union(inputs, candidates, size, summed=False)
@@ -92,11 +93,11 @@ class Pairs(Samples, KeyedArray):
     def count_unnamed(self, key: bytes) -> int:
         """Returns how many sampled pairs a key has among the unnamed rows of one group."""
         own = np.uint64(self.hasher.hash(key))
-        hashes = (hashes[of_keys == own] for of_keys, hashes in self.unnamed.get(0, ()))
+        hashes = (hashes[key_hashes == own] for key_hashes, hashes in self.unnamed.get(0, ()))
         return sum(int((each <= self.ceilings).sum()) for each in hashes)
 
     def beyond(self, known: Hashes, ceiling: int) -> Self:
-        """Returns the pairs that the known sample lacks and would take, as an exact sample."""
+        """Returns the pairs up to `ceiling` that are not `known`, as a sample with no ceiling."""
         if self.ceilings.item() < ceiling:  # the union may need this ceiling too
             return self
         hashes = self.hashes[: self.count_up_to(ceiling)]
@@ -155,11 +156,10 @@ class SpreadSketch(SamplingSketch[Pairs]):
 
     def bounds(self, key: Key | int) -> Item:
         """Returns any key's estimate, and a lower bound that holds at 99% confidence."""
-        data, (keys, counts, _) = key_bytes(key), self.as_array().key_counts
+        data, pairs = key_bytes(key), self.as_array()
+        keys, counts, _ = pairs.key_counts
         row = pc.index(keys.column(), pa.scalar(data, BINARY)).as_py()
-        return self._item(
-            data, self.as_array().count_unnamed(data) if row < 0 else counts.item(row)
-        )
+        return self._item(data, pairs.count_unnamed(data) if row < 0 else counts.item(row))
 
     @property
     def floor(self) -> int:

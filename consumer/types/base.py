@@ -173,15 +173,16 @@ class Setup:
 
 
 STANDARD_ERRORS = 2.8
-"""Bounds that are this far out hold more than 99 times in 100."""
+"""Bounds this many standard errors from an estimate hold more than 99 times in 100."""
 
 
 def confidence_bounds(
     hits: float, visits: float = math.inf, errors: float = STANDARD_ERRORS
 ) -> tuple[float, float]:
-    """Returns bounds on the expected hits, if each visit is at worst all hit or all miss.
+    """Returns the least and most hits to be expected, given `hits` among that many `visits`.
 
-    This is Wilson's interval. Up to one more hit is doubted, so that it holds for few of them too.
+    This is Wilson's interval, `errors` standard errors wide on each side. It is widened by up to
+    one hit, so that it also holds when there are few.
     """
 
     def bound(seen: float, sign: int) -> float:
@@ -193,15 +194,16 @@ def confidence_bounds(
 
 
 class Sampling(NamedTuple):
-    """A sampling says how much a sample leaves open about a group, in amounts of volume.
+    """A sampling says how uncertain a group's counts are in a stream with `sample`.
 
-    The records of one visit may all be alike, so bounds count in visits and not in records.
+    A *visit* reads a short run of offsets, whose records stand for a longer range. They may all be
+    alike, so bounds count in visits and not in records. Every field is an amount of volume.
     """
 
     unread: float = 0
     """This much was not read, but inferred from what was."""
     doubted: float = 0
-    """This much comes from visits whose strata may hold other records. With 0, all is exact."""
+    """This much comes from ranges that were read only in part. With 0, all is exact."""
     heaviest: float = 0
     """This is the most that one visit added."""
     possible: float = 0
@@ -332,9 +334,9 @@ class Aggregator(ABC, Generic[S]):
     merges_in_any_order: ClassVar[bool] = False
     """Whether a merge depends only on the records, and not on how they were split."""
     beyond: ClassVar[Callable[..., Any] | None] = None
-    """A function that returns what one sketch adds to a second, if that can be less than all."""
+    """`beyond(sketch, known)` leaves out what `known` holds, so that checkpoints store less."""
     thinned: ClassVar[Callable[..., Any] | None] = None
-    """A function that drops from neighbouring panes' sketches, oldest first, what they repeat.
+    """`thinned(sketches)` takes neighbouring panes, oldest first, and drops what they repeat.
 
     Every window and lookback reads the same afterwards. The results are only ever merged.
     """

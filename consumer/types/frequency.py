@@ -35,7 +35,10 @@ from sketches import FrequencySketch, Item
 
 _DEFAULT_MIN_SHARE = 0.001
 _ERRORS_OF_A_MINUTE = 0.55
-"""An alert takes five of six minutes, and so many such bounds are too high once in 100 times."""
+"""A minute's bound on a sampled share is only this many standard errors low.
+
+An alert needs five of six minutes, and that many bounds are too high together once in 100 times.
+"""
 
 
 @dataclass(frozen=True)
@@ -175,7 +178,7 @@ class Frequency(Aggregator[FrequencySketch]):
         return Frequency(math.ceil(1 / least), epsilon=epsilon, confidence=0.5)
 
     def levels(self, state: GroupState[FrequencySketch]) -> Levels:
-        """Returns the leading keys' shares. With few records, one more would change a share."""
+        """Returns the leading keys' shares. Each upper bound allows for one more record."""
         most, weight = state.volume + state.missed, state.largest_weight
 
         def level(low: float, high: float) -> Level:

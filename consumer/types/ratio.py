@@ -67,10 +67,12 @@ class _Split(SketchArray):
         additions: list[NewRows | None] = [None, None]
         if new is not None:
             halves = [new.take(np.flatnonzero(new.partners == side)) for side in (True, False)]
-            squares = (half._replace(weights=half.amounts() ** 2) for half in halves)
-            additions = [*halves] if new.weights is None else [*halves, *squares]
+            additions = [*halves]
+            if new.weights is not None:
+                additions += [half._replace(weights=half.amounts() ** 2) for half in halves]
+        count = max([len(additions), *(len(array.summaries) for array, _ in inputs)])
         merged = []
-        for n in range(max([len(additions), *(len(array.summaries) for array, _ in inputs)])):
+        for n in range(count):
             # Where the squares are lacking, every weight is 1 and so is its own square.
             own = [MergeInput(a.summaries[n % len(a.summaries)], groups) for a, groups in inputs]
             merged.append(self.summaries[0].merge(own, size, additions[n % len(additions)]))
@@ -223,7 +225,7 @@ class Ratio(Aggregator[RatioSketch]):
         matching, largest = state.sketch.as_array().summaries[0], state.largest_weight
 
         def level(low: float, matched: float, total: float, weight: float) -> Level:
-            """Allows for one more matching record of this weight, which tells if there are few."""
+            """Returns a level whose upper bound allows for one more match of this weight."""
             return Level(low, (matched + weight) / (total + weight), total / weight)
 
         levels: Levels = {
@@ -251,6 +253,7 @@ def _leaders(
 ) -> list[_Leader]:
     """Returns the `count` of these keys that have the highest lower bounds."""
     bounds = [each.answers.of_many(keys) for each in state.sketch.as_array().summaries]
+    # The least that matched and the most that did not give a ratio that is never too high.
     (matching, _), (_, others) = bounds[:2]
     # A few heavy records say no more than a few light ones. So weights are counted in units of the
     # key's typical record: the sum of the squares over the sum, on whichever side that is more.
