@@ -22,7 +22,6 @@ from sketches.grouped import (
     SketchArray,
     bounds_of,
     collect_by_group,
-    concatenated,
     sorted_rows,
 )
 from sketches.hashing import Hasher
@@ -223,7 +222,7 @@ class HashSets(SketchArray):
         pieces += [(source.row_groups(), source.array.hashes) for source in inputs]
         if new is not None:
             pieces.append((new.groups, hashes_of(new.keys, self.blank.hasher)))
-        groups, hashes = concatenated(pieces)
+        hashes = np.concatenate([hashes for _, hashes in pieces])
         earlier = collect_by_group((targets, array.tables) for array, targets in inputs)
         if size == 1:  # a single sketch is quicker, since it sorts no hashes once it has a table
             sketch = self.blank._holding()
@@ -231,6 +230,7 @@ class HashSets(SketchArray):
             sketch._add_hashes(hashes)
             only = sketch.as_array()
             return replace(self, bounds=only.bounds, hashes=only.hashes, tables=only.tables)
+        groups = np.concatenate([groups for groups, _ in pieces])
         *_, groups, hashes = sorted_rows(groups, hashes, size)
         bounds = bounds_of(groups, size)
         sizes = np.diff(bounds)
