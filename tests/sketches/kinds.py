@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -58,8 +59,12 @@ class Form:
     def of(self, batch):
         return self.feed(self.empty(), batch)
 
+    @cached_property
+    def kind(self):
+        return type(self.empty())
+
     def load(self, data):
-        return type(self.empty()).from_bytes(data, self.secret)
+        return self.kind.from_bytes(data, self.secret)
 
 
 def _counts(sketch):

@@ -71,7 +71,7 @@ def test_damage_behind_a_good_checksum_is_refused_or_gives_a_working_sketch(form
     for stream in STREAMS.values():
         data = form.of(stream).to_bytes()
         for place in range(6, len(data) - 4, 1 + len(data) // 150):
-            for byte in 0, 0x7F, 0xFF, data[place] ^ 1:
+            for byte in {0, 0x7F, 0xFF, data[place] ^ 1} - {data[place]}:
                 try:
                     sketch = form.load(resealed(data[:place] + bytes([byte]) + data[place + 1 :]))
                 except ValueError:

@@ -11,14 +11,21 @@ from sketches.inputs import key_column
 from tests.sketches.kinds import FORMS, zipf
 
 GROUPS = 6
-every_form = pytest.mark.parametrize(
-    "form", [f for f in FORMS if isinstance(f.empty(), GroupableSketch)], ids=lambda f: f.name
+GROUPABLE = [form for form in FORMS if issubclass(form.kind, GroupableSketch)]
+SAMPLING = [form for form in FORMS if issubclass(form.kind, sampling.SamplingSketch)]
+
+
+@pytest.fixture(
+    params=[
+        *(pytest.param((form, 10**6), id=form.name) for form in GROUPABLE),
+        *(pytest.param((form, 40), id=f"{form.name}-in-bands") for form in SAMPLING),
+    ]
 )
-
-
-@pytest.fixture(autouse=True, params=[40, 10**6], ids=["bands", "whole"])
-def band_rows(request, monkeypatch):
-    monkeypatch.setattr(sampling, "_BAND_ROWS", request.param)
+def form(request, monkeypatch):
+    """Every groupable form, and the samples once more as if they were too large to sort at once."""
+    form, band_rows = request.param
+    monkeypatch.setattr(sampling, "_BAND_ROWS", band_rows)
+    return form
 
 
 def counted(form, seed):
@@ -41,7 +48,6 @@ def assert_same(form, array, sketches):
         assert list(map(form.ask, found)) == list(map(form.ask, sketches))
 
 
-@every_form
 @pytest.mark.parametrize("seed", range(3))
 def test_counting(form, seed):
     array, sketches = counted(form, seed)
@@ -49,7 +55,6 @@ def test_counting(form, seed):
     assert_same(form, form.empty().array_of(sketches), sketches)
 
 
-@every_form
 @pytest.mark.parametrize("seed", range(3))
 def test_merging_with_groups_moved_and_folded(form, seed):
     parts, members = [], [[] for _ in range(GROUPS)]
@@ -66,7 +71,6 @@ def test_merging_with_groups_moved_and_folded(form, seed):
     assert_same(form, form.empty().as_array().merge(parts, GROUPS), expected)
 
 
-@every_form
 def test_an_array_of_no_groups(form):
     assert_same(form, form.empty().as_array().merge([], 0), [])
 

@@ -32,9 +32,18 @@ def config(folder, **changes):
     return str(folder / "config.yaml")
 
 
-def run(*arguments):
-    command = [*PROGRAM, *arguments]
-    return subprocess.run(command, input=LINES, capture_output=True, text=True, cwd=PROJECT)
+@pytest.fixture(scope="module")
+def outcomes(tmp_path_factory):
+    """The commands share one process, since starting it takes longer than all of them."""
+    good = config(tmp_path_factory.mktemp("good"))
+    bad = config(tmp_path_factory.mktemp("bad"), high=7, top=3, prefix=8, by={"rank": "topic"})
+    commands = {
+        "check": ["check", "-c", good],
+        "refusal": ["check", "-c", bad],
+        "scan": ["scan", "-c", good, "-"],
+    }
+    command = [*PROGRAM, "try", json.dumps(commands)]
+    return json.loads(subprocess.check_output(command, input=LINES, text=True, cwd=PROJECT))
 
 
 @pytest.fixture(scope="module")
@@ -50,36 +59,34 @@ def url(tmp_path_factory):
             process.kill()
 
 
-def test_check_describes_it(tmp_path):
-    out = run("check", "-c", config(tmp_path)).stdout
+def test_check_describes_it(outcomes):
+    out = outcomes["check"]["out"]
     assert "s/latency: ranks of value.millis" in out
     assert "guarantee: every rank is close" in out
 
 
-def test_check_refuses_what_it_does_not_take(tmp_path):
-    result = run("check", "-c", config(tmp_path, high=7, top=3, prefix=8, by={"rank": "topic"}))
-    assert result.returncode == 2
+def test_check_refuses_what_it_does_not_take(outcomes):
+    result = outcomes["refusal"]
+    assert result["status"] == 2
     for words in (
         ".high",
         "Only a frequency, spread or ratio",
         "Only a sketch of keys",
         "not use itself",
     ):
-        assert words in result.stderr
+        assert words in result["err"]
 
 
-def test_the_schema_has_it():
-    text = run("schema").stdout
+def test_the_schema_has_it(outcomes):
+    text = outcomes["schema"]
     validator = Draft202012Validator(json.loads(text))
     validator.validate(document())
     assert not any(validator.is_valid(document(**bad)) for bad in ({"high": 7}, {"redact": True}))
     assert "The rank to give beside the median." in text
 
 
-def test_scan_shows_it(tmp_path):
-    lines = [
-        " ".join(x.split()) for x in run("scan", "-c", config(tmp_path), "-").stdout.split("\n")
-    ]
+def test_scan_shows_it(outcomes):
+    lines = [" ".join(x.split()) for x in outcomes["scan"]["out"].split("\n")]
     assert {"route volume at 0.5 at 0.9", "/a 101 40 80", "Skipped: 1 bad_number"} <= set(lines)
 
 

@@ -1,12 +1,12 @@
 """Quantiles from records, through stored parts, several writers and a restart."""
 
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
+from consumer.cli.scan import scan
 from consumer.masking import CLEAR
 from consumer.query.panes import PaneStore
 from consumer.query.window import WindowResult
@@ -84,9 +84,6 @@ def test_scan_shows_them(tmp_path):
         json.dumps({"streams": {"s": {"sketches": sketches}}})
     )
     lines = [json.dumps({"millis": n}) for n in (*range(1, 101), "slow")]
-    command = ["scan", "-c", path, "-"]
-    out = subprocess.check_output(
-        [sys.executable, "-m", "consumer", *command], input="\n".join(lines), text=True
-    )
+    out = CliRunner().invoke(scan, ["-c", path, "-"], "\n".join(lines)).stdout
     assert "100 49.9 89.13 98.5 ±1%" in " ".join(out.split())
     assert "1 bad_number" in out

@@ -1,9 +1,11 @@
 """A sketch type and a format that the service knows nothing of, each added by one entry.
 
-As a program it is sketchwatch with both. The command `schema` prints the JSON Schema, and
-`serve CONFIG` counts the lines of standard input and serves them as stored panes.
+As a program it is sketchwatch with both. `serve CONFIG` counts the lines of standard input and
+serves them as stored panes. `try COMMANDS` takes a JSON object of argument lists, runs them all on
+the same standard input, and prints the outcome of each, and the JSON Schema, as one JSON object.
 """
 
+import json
 import sys
 import threading
 from dataclasses import dataclass
@@ -84,6 +86,26 @@ def serve(path):
         threading.Event().wait()
 
 
+def outcome(arguments, stdin):
+    from click.testing import CliRunner
+
+    from consumer.cli.main import main
+
+    sys.argv[1:], status = arguments, None
+    with CliRunner().isolation(stdin) as (stdout, stderr, _):
+        try:
+            main()
+        except SystemExit as end:
+            status = end.code
+        sys.stdout.flush()
+        sys.stderr.flush()
+        return {
+            "status": status,
+            "out": stdout.getvalue().decode(),
+            "err": stderr.getvalue().decode(),
+        }
+
+
 if __name__ == "__main__":
     SKETCH_TYPES.append(Ranks)
     FORMATS["pairs"] = Format(lambda _: PairsDecoder(), has_parts=True)
@@ -91,12 +113,11 @@ if __name__ == "__main__":
     # Imported only now, as they would be after the lists with these entries written in.
     from pathlib import Path
 
-    from consumer.cli.main import main
     from consumer.config.load import schema_text
 
-    if sys.argv[1] == "schema":
-        print(schema_text())
-    elif sys.argv[1] == "serve":
+    if sys.argv[1] == "serve":
         serve(Path(sys.argv[2]))
     else:
-        main()
+        commands, stdin = json.loads(sys.argv[2]), sys.stdin.read()
+        outcomes = {name: outcome(arguments, stdin) for name, arguments in commands.items()}
+        print(json.dumps(outcomes | {"schema": schema_text()}))
