@@ -73,3 +73,16 @@ def test_new_keys_across_the_change_of_form(old, new):
     window = filled(BloomFilter(10_000, 0.01), keys(old) + STRANGERS[:new])
     assert past.estimate_new(window) == pytest.approx(new, rel=0.04)
     assert window.estimate_new(past) == 0
+
+
+def test_the_few_bits_that_a_filter_adds_to_another_can_be_read_stored_and_copied():
+    known = filled(BloomFilter(10_000), keys(5000))
+    later = filled(known.copy(), STRANGERS[:10])
+    news = later.beyond(known)
+    assert news.nbytes < later.nbytes / 10
+    assert news.bits_set == later.bits_set - known.bits_set
+    for form in news, BloomFilter.from_bytes(news.to_bytes()), news.copy():
+        merged = known.copy()
+        merged.merge(form)
+        assert merged == later
+    assert "more" in filled(news.copy(), ["more"])

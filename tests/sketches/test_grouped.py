@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sketches import sampling
+from sketches.arrays import renumbered
 from sketches.dictionary import CodedKeys, Dictionary, hash_columns
 from sketches.grouped import GroupableSketch, MergeInput, NewRows, sorted_rows
 from sketches.hashing import Hasher
@@ -106,3 +107,10 @@ def test_columns_hash_as_their_keys_do_however_many_repeat(distinct):
     keys, hasher = [b"%d" % (n % distinct) for n in range(10_000)], Hasher(7)
     columns = [key_column(keys[:5000]), key_column(keys)[5000:]]
     assert hash_columns(columns, hasher).tolist() == list(map(hasher.hash, keys))
+
+
+@pytest.mark.parametrize("limit", [50, 2**30, 2**62])
+def test_indexes_are_renumbered_alike_under_any_limit(limit):
+    indexes = np.random.default_rng(0).integers(40, size=100) * (limit // 40)
+    expected = np.unique(indexes, return_inverse=True)
+    np.testing.assert_equal(renumbered(indexes, limit), expected)
