@@ -1,7 +1,7 @@
 """The command `sketchwatch check`, which validates a file and can try it on the cluster."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,8 +16,7 @@ from consumer.cli.options import Source, say, source_options
 from consumer.config.specs import AlertSpec, Config, Limits, Selection, SketchSpec, StreamSpec
 from consumer.extract.extractor import Extractor, extract_in_pieces
 from consumer.extract.stored import stored_key
-from consumer.extract.table import decoders_for
-from consumer.fields import Field, FieldPath, paths_of
+from consumer.fields import Field, FieldPath
 from consumer.kafka.clients import describe, error_of
 from consumer.kafka.confluent import ConfluentKafka
 from consumer.kafka.interface import Topics
@@ -25,13 +24,14 @@ from consumer.kafka.reader import RecentRecords, patiently
 from consumer.keys import label_of
 from consumer.masking import CLEAR, Masker
 from consumer.metric import Alert, Measure
-from consumer.records import Batch, PickedBatch, Rows, Times
+from consumer.records import Batch, ColumnBatch, PickedBatch, Rows, Times
 from consumer.runtime import NO_TIME, Clocks, SketchwatchError, UnavailableError, wall_clock
 from consumer.service.inspection import backfills, change_lines, has_state, inspect
 from consumer.settings.fields import field_text
 from consumer.settings.nodes import did_you_mean
 from consumer.survey.explain_report import abridged, first_few, iso_time
-from consumer.survey.profile import SAMPLE_BYTES, ExamplePolicy, head_of, stages_of
+from consumer.survey.hints import time_hint
+from consumer.survey.profile import SAMPLE_BYTES, VALUES_COUNTED, ExamplePolicy, Sample, head_of
 from consumer.survey.skip_log import Tally, skips_text
 from consumer.types.base import amount_text
 from consumer.windows.cost import SketchCost, SketchTraffic, sketch_cost
@@ -39,7 +39,6 @@ from consumer.windows.plan import plan_stream, plan_streams
 
 _EXAMPLES = 3
 _USUAL_RECORD_BYTES = 1024
-_VALUES_COUNTED = 200_000
 _SIZING_RECORDS, _SIZING_BYTES = 20_000, 2**25
 # The interpreter and libraries, the Kafka client's queue, and the records in hand.
 _PROCESS_BYTES = 190_000_000
@@ -180,22 +179,20 @@ def _try_cluster(
     readable = [(stream, access.readable_topics(stream)) for stream in config.streams]
     access.check_replicas()
     say(f"Connected to {config.kafka['bootstrap.servers']}.")
-    samples, measured = [], {}
+    trials, measured = [], {}
     for stream, topics in readable:
         try:
             if topics:
                 records = RecentRecords(replace(stream, topics=topics), config)
-                samples.append(_RecordSample(stream, records, config, sample_size))
-                measured[stream.name] = _measure(records, samples[-1].tally.extractor, rate)
+                extractor = Extractor(stream, config)
+                trials.append(_Trial(records, extractor, sample_size))
+                measured[stream.name] = _measure(records, extractor, rate)
         except SketchwatchError as error:
             access.problems.append(f"Stream {stream.name}: {error}")
     _print_costs(config, rate, groups, measured)
-    policy = ExamplePolicy(config)
-    for sample in samples:
-        redacted = (each.selection.key for each in sample.stream.sketches if each.selection.redact)
-        policy.note_redacted(redacted, sample.texts_of)
-    for sample in samples:
-        say("", *sample.lines(policy))
+    policy = ExamplePolicy([trial.sample for trial in trials])
+    for trial in trials:
+        say("", *trial.lines(policy))
     _compare_with_state(config, kafka, connect=True)
     if access.problems:
         say("")
@@ -351,84 +348,74 @@ class _AccessCheck:
         }
 
 
-class _RecordSample:
-    """This reads the last records of a stream's topics, and tells what its sketches get of them."""
+class _Trial:
+    """A trial reads the last records of a stream, and tells what its sketches get of them."""
 
-    def __init__(
-        self, stream: StreamSpec, records: RecentRecords, config: Config, size: int
-    ) -> None:
-        self.stream, self._topics, self._secret = stream, records.topics, config.secret
-        self.tally = Tally(Extractor(stream, config), judges_times=stream.time != "arrival")
+    def __init__(self, records: RecentRecords, extractor: Extractor, size: int) -> None:
+        stream, topics = extractor.stream, len(records.topics)
         masks = any(sketch.masks for sketch in stream.sketches)
-        self._masker = Masker.of(config.secret, records.cluster_id) if masks else CLEAR
-        self._times = np.zeros(0, np.int64)
-        fields = [field for sketch in stream.sketches for _, field in _roles(sketch)]
-        self._texts: dict[Field, Counter[bytes]] = {
-            each: Counter() for field in fields for each in (field, *stages_of(field))
-        }
-        count = max(size // len(records.topics), 1)
-        most_bytes = max(SAMPLE_BYTES, size * _USUAL_RECORD_BYTES) // len(records.topics)
-        batches = records.last_of_each(count, most_bytes)
-        self._unsampled = [topic for topic, batch in batches.items() if not len(batch)]
-        for batch in filter(len, batches.values()):
+        self._masker = Masker.of(extractor.config.secret, records.cluster_id) if masks else CLEAR
+        count = max(size // topics, 1)
+        most_bytes = max(SAMPLE_BYTES, size * _USUAL_RECORD_BYTES) // topics
+        self._batches: dict[str, Batch] = {}
+        for topic, batch in records.last_of_each(count, most_bytes).items():
             # Every partition gives a few records, which may be more than were asked for.
             latest = PickedBatch(batch, range(len(batch))[-max(count, min(size, 10)) :])
-            self._read(head_of(latest, self.tally.extractor, most_bytes), config)
-
-    def texts_of(self, field: Field) -> Counter[bytes]:
-        """Returns how often a field has each value, in clear text and before `where`."""
-        return self._texts[field]
+            self._batches[topic] = head_of(latest, extractor, most_bytes)
+        self.sample = Sample(extractor, ColumnBatch.joining(*self._batches.values()))
+        self._tally = Tally(extractor, judges_times=stream.time != "arrival")
+        self._too_old: list[str] = []
+        """This has a hint for each topic whose records are all older than every window."""
+        self._times = [self._judge(batch) for batch in self._batches.values() if len(batch)]
 
     def lines(self, policy: ExamplePolicy) -> Iterator[str]:
         """Yields the records' times, each sketch's skips and fields, and any hints."""
-        name, topics = self.stream.name, first_few(self._topics)
-        if not len(self._times):
-            yield f"Stream {name}: no records to sample in {topics}"
+        stream, topics = self.sample.stream, first_few(list(self._batches))
+        if not self._times:
+            yield f"Stream {stream.name}: no records to sample in {topics}"
             return
-        yield f"Stream {name}: {len(self._times):,} recent records of {topics}"
-        if self._unsampled:
-            yield f"  no records to sample in {first_few(self._unsampled)}"
-        if self.stream.time != "arrival":
-            yield from _time_lines(self.stream.time, self._times)
-        for sketch in self.stream.sketches:
-            yield f"  {sketch.name}: skips {skips_text(self.tally.skips_of(sketch.name)) or 'none'}"
+        yield f"Stream {stream.name}: {len(self.sample.batch):,} recent records of {topics}"
+        if empty := [topic for topic, batch in self._batches.items() if not len(batch)]:
+            yield f"  no records to sample in {first_few(empty)}"
+        if stream.time != "arrival":
+            yield from _time_lines(stream.time, np.concatenate(self._times))
+        for sketch in stream.sketches:
+            skips = skips_text(self._tally.skips_of(sketch.name))
+            yield f"  {sketch.name}: skips {skips or 'none'}"
             for role, field in _roles(sketch):
                 summary = self._summary(sketch, role, field, policy)
                 yield f"    {role} {field_text(field)}: {summary}"
-        yield from (f"  Warning: {hint}" for hint in self.tally.hints())
+        yield from (f"  Warning: {hint}" for hint in self._tally.hints() + self._too_old)
 
-    def _read(self, batch: Batch, config: Config) -> None:
-        """Counts one topic's records, and judges them apart from the other topics."""
-        extractor = self.tally.extractor
-        paths = [path for field in self._texts for path in paths_of(field)]
-        decoders = decoders_for(paths, self.stream, config, extractor.decoders)
-        for piece, extracted in self.tally.extract(batch):
-            self._times = np.append(self._times, extracted.times)
-            table, _ = extractor.tabulate(piece, decoders)
-            for field, texts in self._texts.items():
-                if len(texts) < _VALUES_COUNTED:
-                    texts.update(table.column(field).keys.drop_null().tolist())
-        plan = plan_stream(self.stream, 0, config.secret)
-        needs_from = plan.horizon(wall_clock() - self.stream.lateness) - plan.margin
-        is_too_old = NO_TIME < self._times[-len(batch) :].max() < needs_from
-        self.tally.judge(too_old=piece if is_too_old else None)
+    def _judge(self, batch: Batch) -> Times:
+        """Counts one topic's skips, adds the hints on that topic, and returns its times."""
+        stream, extractor = self.sample.stream, self.sample.extractor
+        times = np.concatenate([extracted.times for _, extracted in self._tally.extract(batch)])
+        self._tally.judge()
+        plan = plan_stream(stream, 0, extractor.config.secret)
+        if NO_TIME < times.max() < plan.horizon(wall_clock() - stream.lateness) - plan.margin:
+            advice = time_hint(Sample(extractor, head_of(batch, extractor)))
+            self._too_old.append(
+                f"All records of topic {batch.topics[0]} are older than every window. "
+                f"{advice or 'If they are new, check `time`.'}"
+            )
+        return times
 
     def _summary(self, sketch: SketchSpec, role: str, field: Field, policy: ExamplePolicy) -> str:
         """Returns how many values a field has in the sample, and its commonest ones."""
-        if not (texts := self._texts[field]):
+        if not (texts := self.sample.counts(field)):
             return "never present"
         form = sketch.selection if role == "field" else Selection()
 
         def shown(text: bytes) -> str:
-            if not form.redact and policy.hides_value(
-                self.stream, sketch, field, text, self.texts_of
-            ):
+            if not form.redact and policy.hides_value([self.sample], sketch, field, text):
                 return "(redacted)"
-            return f'"{abridged(label_of(self._masker(stored_key(text, form, self._secret))))}"'
+            stored = stored_key(text, form, self.sample.config.secret)
+            return f'"{abridged(label_of(self._masker(stored)))}"'
 
         examples = ", ".join(dict.fromkeys(shown(text) for text, _ in texts.most_common(_EXAMPLES)))
         counts = f"{texts.total():,} values, {len(texts):,} distinct, such as {examples}"
-        return f"at least {counts}" if len(texts) >= _VALUES_COUNTED else counts
+        return f"at least {counts}" if len(texts) >= VALUES_COUNTED else counts
 
 
 def _roles(sketch: SketchSpec) -> list[tuple[str, Field]]:
@@ -463,7 +450,7 @@ def _measure(records: RecentRecords, extractor: Extractor, rate: int | None) -> 
     if not (whole := sum(rates.values())):
         return 0, {}
     scale = min(rate or whole, stream.sample or math.inf) / whole
-    most_rows = _VALUES_COUNTED * len(stream.sketches) / topics
+    most_rows = VALUES_COUNTED * len(stream.sketches) / topics
     samples = defaultdict(list)
     for topic, batch in batches.items():
         if not (rates[topic] and len(batch)):

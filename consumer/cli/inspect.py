@@ -134,9 +134,11 @@ def explain(
     config = source.load(asked if field else None)
     streams = chosen_streams(config, stream_name)
     if key is None:
-        streams = [replace(stream, sketches=(_PARTITIONS,)) for stream in streams]
+        pairs = [(stream, _PARTITIONS) for stream in streams]
         sketch_name, key = _PARTITIONS.name, str(partition)
-    stream, sketch = _chosen_sketch(streams, sketch_name)
+    else:
+        pairs = [(stream, sketch) for stream in streams for sketch in stream.sketches]
+    stream, sketch = _chosen_sketch(pairs, sketch_name)
     sketch, group = _narrowed(sketch, stream, where)
     records = RecentRecords(_of_wanted_topics(stream, sketch, group), config)
     records.require_topics()
@@ -144,16 +146,17 @@ def explain(
     activity = Activity(stream, sketch, config, key, group, masker, period.span)
     for batch in with_progress(records.since(period.start, period.stop), records, stream.name):
         activity.add(batch)
-    report = document(activity, contrast(activity, config))
+    report = document(activity, contrast(activity))
     if as_json:
         click.echo(json.dumps(report, indent=2))
     else:
         say(*lines(report, config.kafka["bootstrap.servers"]))
 
 
-def _chosen_sketch(streams: Sequence[StreamSpec], name: str) -> tuple[StreamSpec, SketchSpec]:
+def _chosen_sketch(
+    pairs: Sequence[tuple[StreamSpec, SketchSpec]], name: str
+) -> tuple[StreamSpec, SketchSpec]:
     """Returns the one sketch that has this name, with its stream."""
-    pairs = [(stream, sketch) for stream in streams for sketch in stream.sketches]
     named = [(stream, sketch) for stream, sketch in pairs if sketch.name == name]
     if not named:
         names = list(dict.fromkeys(sketch.name for _, sketch in pairs))

@@ -24,7 +24,7 @@ from confluent_kafka import Message
 from consumer.columns.column import Column, Mask, mask_of
 from consumer.config.specs import Config, SketchSpec, StreamSpec
 from consumer.extract.extractor import Extractor
-from consumer.fields import Call, Field, FieldPath, encloses, outer_scope, paths_of, scope_of
+from consumer.fields import Call, FieldPath, encloses, outer_scope, paths_of, scope_of
 from consumer.kafka.interface import MessageBatch, key_and_header_bytes
 from consumer.keys import CUT, NONE, key_of, label_of, shorten
 from consumer.masking import Masker
@@ -38,6 +38,7 @@ from consumer.survey.profile import (
     Kind,
     Profile,
     Sample,
+    head_of,
 )
 from consumer.survey.skip_log import Tally
 
@@ -90,9 +91,9 @@ class Reservoir:
         """Returns the records in the order of their lots, so that any start is uniform too."""
         return MessageBatch([message for *_, message in self._kept])
 
-    def decoded(self, stream: StreamSpec, config: Config) -> Sample:
+    def as_sample(self, extractor: Extractor) -> Sample:
         """Returns the records as a sample, which leaves some out if they unpack to too much."""
-        sample = Sample(stream, config, self.batch(), _SIDE_BYTES)
+        sample = Sample(extractor, head_of(self.batch(), extractor, _SIDE_BYTES))
         self.is_complete &= len(sample.batch) == len(self._kept)
         return sample
 
@@ -147,7 +148,9 @@ class Activity:
         """This has the key's count by `by` values. None stands for the groups past the limit."""
         self.ends: list[RecordPlace] = []
         """These are the key's first and last record."""
-        self.extractor = Extractor(replace(stream, sketches=(sketch,), time="arrival"), config)
+        # The other sketches are not counted, but their fields say how the records are unwrapped.
+        self.extractor = Extractor(replace(stream, sketches=(*stream.sketches, sketch)), config)
+        self.extractor.selectors = {sketch.name: self.extractor.selectors[sketch.name]}
         self.tally = Tally(self.extractor)
 
     def add(self, batch: MessageBatch) -> None:
@@ -260,7 +263,7 @@ class _SampledSide:
     def __init__(
         self, sample: Sample, paths: Sequence[FieldPath], activity: Activity, is_own: bool
     ) -> None:
-        self.table = sample.table(paths)
+        self.table = sample.decoded([sample.key, sample.value, *paths])
         selector = activity.extractor.selectors[activity.sketch.name]
         self._scope = selector.scope
         faults = selector.faults(self.table)
@@ -284,26 +287,20 @@ class _SampledSide:
         return [by_owner[entry] for entry in entries.tolist()]
 
 
-def contrast(activity: Activity, config: Config) -> list[Finding]:
+def contrast(activity: Activity) -> list[Finding]:
     """Returns what sets the key apart: the most telling finding first, and one for each field.
 
     A partition's heaviest record keys come before those.
     """
     if not activity.own.count:
         return []
-    stream, selection, policy = activity.stream, activity.sketch.selection, ExamplePolicy(config)
-    samples = [side.sample.decoded(stream, config) for side in (activity.own, activity.others)]
+    samples = [
+        side.sample.as_sample(activity.extractor) for side in (activity.own, activity.others)
+    ]
     fields = list(dict.fromkeys(field for sample in samples for field in sample.fields))
-    redacted = policy.redacted_fields(stream, same_format=True)
-    paths = [*fields, *(path for field in redacted for path in paths_of(field))]
-    own = _SampledSide(samples[0], paths, activity, is_own=True)
-    others = _SampledSide(samples[1], paths, activity, is_own=False)
-
-    def texts_of(field: Field) -> list[bytes]:
-        columns = (side.table.column(field).keys for side in (own, others))
-        return [text for keys in columns for text in keys.drop_null().unique().tolist()]
-
-    policy.note_redacted(redacted, texts_of)
+    own = _SampledSide(samples[0], fields, activity, is_own=True)
+    others = _SampledSide(samples[1], fields, activity, is_own=False)
+    selection, policy = activity.sketch.selection, ExamplePolicy(samples)
     counts_networks = selection.prefix is not None or selection.prefix6 is not None
     counted = () if counts_networks else tuple(paths_of(selection.key))
     found: list[Finding] = []
@@ -315,7 +312,7 @@ def contrast(activity: Activity, config: Config) -> list[Finding]:
     def as_shown(finding: Finding) -> Finding | None:
         """Returns a finding with its value as a label or hidden, or None to leave it out."""
         value = finding.value if isinstance(finding.value, bytes) else b""
-        is_hidden = policy.hides_value(stream, activity.sketch, finding.field, value, texts_of)
+        is_hidden = policy.hides_value(samples, activity.sketch, finding.field, value)
         if finding.value is None:
             return None if is_hidden and finding.measure == "median" else finding
         label = label_of(activity.masker(shorten(value)))

@@ -1,4 +1,7 @@
-"""What to tell a user about records that a sketch skips or may misread. No hint quotes a value."""
+"""What to tell a user about records that a sketch skips or may misread. No hint quotes a value.
+
+Each function reads a sample of the records again, and may raise whatever `Extractor.extract` does.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
@@ -11,9 +14,8 @@ from consumer.columns.column import CODES, Column, mask_of
 from consumer.columns.steps import apply, networks_of, wrappers
 from consumer.columns.times import times_of, written_time
 from consumer.config.specs import Condition, Selection
-from consumer.extract.extractor import Extractor
 from consumer.extract.selector import selection_paths, stream_paths
-from consumer.extract.table import Table, decoders_for
+from consumer.extract.table import Table
 from consumer.fields import Call, Field, FieldPath, paths_of
 from consumer.formats.decoder import Side
 from consumer.records import (
@@ -21,13 +23,12 @@ from consumer.records import (
     MAX_KEY_BYTES,
     MAX_LIST_LENGTH,
     MAX_RECORD_BYTES,
-    Batch,
     Skip,
 )
 from consumer.runtime import HOUR, MINUTE, NO_TIME
 from consumer.settings.fields import field_text, step_text
 from consumer.survey.encoding import Encoding, detect, encoding_advice, layout_of, side_settings
-from consumer.survey.profile import Profile, Wanted, member_names, walk
+from consumer.survey.profile import Profile, Sample, Wanted, member_names, walk
 
 KCAT_ADVICE = "look like the output of `kcat -J`; add --kcat"
 
@@ -42,151 +43,136 @@ _JSON_STARTS = ("{", "[", b"{", b"[")
 _OTHER_COMPRESSION = (b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18", b"\x82SNAPPY")
 
 
-class Advisor:
-    """An advisor reads some records of a stream again, to find out what is wrong with them.
+def skip_hint(sample: Sample, selection: Selection, reason: Skip, subject: str) -> str | None:
+    """Returns why the records were skipped, if they show it. `subject` is as in `absence_hint`."""
+    table = sample.table()
+    paths = selection_paths(selection)
+    culprit = next((path for path in paths if CODES[reason] in table.column(path).faults), None)
+    match reason:
+        case Skip.MALFORMED | Skip.UNKNOWN_SCHEMA if culprit:
+            return _decoding_hint(sample, culprit, reason)
+        case Skip.BAD_STEP | Skip.NO_MATCH if culprit:
+            return _failed_step_hint(sample, culprit, reason)
+        case Skip.BAD_NUMBER | Skip.WRONG_SHAPE if selection.when:
+            return _step_hint(table, *map(_use_of, (*selection.when, *selection.where)))
+        case Skip.FILTERED | Skip.WRONG_SHAPE:
+            tests = [test for test in selection.where if test.operand is not False]
+            absent = absence_hint(sample, [test.field for test in tests], subject)
+            hint = _step_hint(table, *map(_use_of, tests))
+            return hint or (absent if reason is Skip.FILTERED else None)
+        case Skip.BAD_ADDRESS:
+            return _step_hint(table, (selection.key, "address"))
+        case Skip.BAD_NUMBER:
+            return _step_hint(table, (selection.key, "number"))
+        case Skip.BAD_WEIGHT if selection.weight:
+            absent = absence_hint(sample, [selection.weight], subject)
+            return absent or _step_hint(table, (selection.weight, "number"))
+        case Skip.MISSING:
+            tested = (test.field for test in selection.when if test.operator != "exists")
+            fields = filter(None, [selection.key, selection.partner, *tested])
+            return absence_hint(sample, fields, subject)
+        case Skip.LATE:
+            return time_hint(sample)
+    return None
 
-    Its methods may raise whatever `Extractor.extract` raises.
-    """
 
-    def __init__(self, extractor: Extractor) -> None:
-        self._extractor = extractor
-        self._stream, self._config = extractor.stream, extractor.config
+def absence_hint(sample: Sample, fields: Iterable[Field], subject: str = "No record") -> str | None:
+    """Returns a hint on the first field that the records all lack. It starts with `subject`."""
+    paths = (path for field in fields for path in paths_of(field))
+    named = (path for path in paths if not (path.root == "value" and sample.stream.pattern))
+    return next(filter(None, (_in_place_of(sample, path, subject) for path in named)), None)
 
-    def cause(self, selection: Selection, reason: Skip, subject: str, batch: Batch) -> str | None:
-        """Returns why these records were skipped, if they show it. `subject` is as in `absence`."""
-        table, _ = self._extractor.tabulate(batch)
-        paths = selection_paths(selection)
-        faulty = (path for path in paths if CODES[reason] in table.column(path).faults)
-        culprit = next(faulty, None)
-        match reason:
-            case Skip.MALFORMED | Skip.UNKNOWN_SCHEMA if culprit:
-                return self._undecodable(culprit, reason, batch)
-            case Skip.BAD_STEP | Skip.NO_MATCH if culprit:
-                return self._failed_step(culprit, reason, table, batch)
-            case Skip.BAD_NUMBER | Skip.WRONG_SHAPE if selection.when:
-                return _step_hint(table, *map(_use_of, (*selection.when, *selection.where)))
-            case Skip.FILTERED | Skip.WRONG_SHAPE:
-                tests = [test for test in selection.where if test.operand is not False]
-                absent = self.absence([test.field for test in tests], batch, subject)
-                hint = _step_hint(table, *map(_use_of, tests))
-                return hint or (absent if reason is Skip.FILTERED else None)
-            case Skip.BAD_ADDRESS:
-                return _step_hint(table, (selection.key, "address"))
-            case Skip.BAD_NUMBER:
-                return _step_hint(table, (selection.key, "number"))
-            case Skip.BAD_WEIGHT if selection.weight:
-                absent = self.absence([selection.weight], batch, subject)
-                return absent or _step_hint(table, (selection.weight, "number"))
-            case Skip.MISSING:
-                tested = (test.field for test in selection.when if test.operator != "exists")
-                fields = filter(None, [selection.key, selection.partner, *tested])
-                return self.absence(fields, batch, subject)
-            case Skip.LATE:
-                return self.times(batch)
-        return None
 
-    def absence(
-        self, fields: Iterable[Field], batch: Batch, subject: str = "No record"
-    ) -> str | None:
-        """Returns a hint on the first field that the records all lack. It starts with `subject`."""
-        for path in (path for field in fields for path in paths_of(field)):
-            if path.root == "value" and self._stream.pattern:
-                continue
-            # The stream's own decoders would drop the fields on the way to the path.
-            way = list(map(path.until, range(wrappers(path), len(path.steps) + 1)))
-            decoders = decoders_for(way, self._stream, self._config, self._extractor.decoders)
-            table, _ = self._extractor.tabulate(batch, decoders)
-            if hint := _absence_hint(path, table, subject):
-                return hint
-        return None
+def time_hint(sample: Sample) -> str | None:
+    """Returns why the stream's time field gives no time, or an unlikely one."""
+    time = sample.stream.time
+    if not isinstance(time, FieldPath):
+        return None if isinstance(time, str) else absence_hint(sample, [time])
+    table = sample.table()
+    column = table.column(time)
+    if CODES[Skip.BAD_STEP] in column.faults:
+        return _failed_step_hint(sample, time, Skip.BAD_STEP)
+    values = Profile(time, column).values
+    return (
+        absence_hint(sample, [time])
+        or _time_layout_hint(time, Column.of(values))
+        or _time_zone_hint(time, table)
+        or (_no_offset_hint(time) if any(map(_is_local_time, values)) else None)
+    )
 
-    def times(self, batch: Batch) -> str | None:
-        """Returns why the stream's time field gives no time, or an unlikely one."""
-        time = self._stream.time
-        if not isinstance(time, FieldPath):
-            return None if isinstance(time, str) else self.absence([time], batch)
-        table, _ = self._extractor.tabulate(batch)
-        column = table.column(time)
-        if CODES[Skip.BAD_STEP] in column.faults:
-            return self._failed_step(time, Skip.BAD_STEP, table, batch)
-        values = Profile(time, column).values
-        return (
-            self.absence([time], batch)
-            or _time_layout_hint(time, Column.of(values))
-            or _time_zone_hint(time, table)
-            or (_no_offset_hint(time) if any(map(_is_local_time, values)) else None)
+
+def misreading_hints(sample: Sample) -> Iterator[str]:
+    """Yields a hint for each thing that is counted, but most likely not as it was meant."""
+    stream, table, key = sample.stream, sample.table(), FieldPath("key")
+    counts_keys = key in stream_paths(stream) and stream.key_format == "text"
+    found = detect("key", sample.batch) if counts_keys else None
+    if found and (found.steps or found.registry or found.format not in ("text", "json")):
+        advice = found.format and encoding_advice(key, found, stream, sample.config)
+        yield f"The keys are not text: they {advice or 'are binary; set `key_format: hex`'}."
+    for selection in (sketch.selection for sketch in stream.sketches):
+        counted = [selection.partner, *dict(selection.by).values()]
+        for field in counted if selection.numeric else [selection.key, *counted]:
+            is_plain = isinstance(field, FieldPath) and field.steps and not field.calls
+            if field and is_plain and (hint := _step_hint(table, (field, "key"))):
+                yield hint
+    splits = [FieldPath("value", (Call("split", (mark,)),)) for mark in ",;"]
+    is_split = any(path.until(1) in splits for path in stream_paths(stream))
+    if is_split and any(b'"' in value for value in filter(None, sample.batch.values)):
+        yield "`split` knows nothing of the quotes in these values; for CSV set `format: csv`."
+    if isinstance(stream.time, FieldPath) and (hint := _time_zone_hint(stream.time, table)):
+        yield hint
+
+
+def _decoding_hint(sample: Sample, path: FieldPath, reason: Skip) -> str:
+    """Returns the hint for keys or values that are not in the stream's format."""
+    side, batch = cast(Side, path.root), sample.batch
+    prefix, format, has_file = side_settings(side, sample.stream)
+    found = detect(side, batch) or Encoding(format)
+    if side == "value" and found.format == "text":
+        flat = format if format in ("csv", "logfmt") else "text"
+        found = found._replace(format=layout_of(batch.values).settings.get("format", flat))
+    advice = encoding_advice(path, found, sample.stream, sample.config)
+    first = next(filter(None, batch.keys if side == "key" else batch.values), b"")
+    if first.startswith(_OTHER_COMPRESSION):
+        advice = (
+            "were compressed by the application, and not with gzip; let Kafka compress "
+            "instead (`compression.type`), or count only what lies outside them"
         )
+    elif has_file and reason is Skip.UNKNOWN_SCHEMA and format == "protobuf":
+        return (
+            "They hold other messages than the one that `schema` names; give each its own "
+            "stream. With Glue, the file must have the same messages as the producer's."
+        )
+    elif has_file:
+        advice = advice or f"do not fit `{prefix}schema`; use the very schema that wrote them"
+    elif reason is Skip.UNKNOWN_SCHEMA and not (advice and found.format):
+        return (
+            f"The Schema Registry has no {format} schema under the {side}s' ids; check that "
+            "`schema_registry.url` is the producers' registry, and whether the format is "
+            "avro, protobuf or json."
+        )
+    advice = advice or "are damaged, cut short or not UTF-8"
+    return f"The {side}s are not valid {format}: they {advice}."
 
-    def misreadings(self, batch: Batch) -> Iterator[str]:
-        """Yields a hint for each thing that is counted, but most likely not as it was meant."""
-        stream, key = self._stream, FieldPath("key")
-        table, _ = self._extractor.tabulate(batch)
-        counts_keys = key in stream_paths(stream) and stream.key_format == "text"
-        found = detect("key", batch) if counts_keys else None
-        if found and (found.steps or found.registry or found.format not in ("text", "json")):
-            advice = found.format and encoding_advice(key, found, stream, self._config)
-            yield f"The keys are not text: they {advice or 'are binary; set `key_format: hex`'}."
-        for selection in (sketch.selection for sketch in stream.sketches):
-            counted = [selection.partner, *dict(selection.by).values()]
-            for field in counted if selection.numeric else [selection.key, *counted]:
-                is_plain = isinstance(field, FieldPath) and field.steps and not field.calls
-                if field and is_plain and (hint := _step_hint(table, (field, "key"))):
-                    yield hint
-        splits = [FieldPath("value", (Call("split", (mark,)),)) for mark in ",;"]
-        is_split = any(path.until(1) in splits for path in stream_paths(stream))
-        if is_split and any(b'"' in value for value in filter(None, batch.values)):
-            yield "`split` knows nothing of the quotes in these values; for CSV set `format: csv`."
-        if isinstance(stream.time, FieldPath) and (hint := _time_zone_hint(stream.time, table)):
-            yield hint
 
-    def _undecodable(self, path: FieldPath, reason: Skip, batch: Batch) -> str:
-        """Returns the hint for keys or values that are not in the stream's format."""
-        side = cast(Side, path.root)
-        prefix, format, has_file = side_settings(side, self._stream)
-        found = detect(side, batch) or Encoding(format)
-        if side == "value" and found.format == "text":
-            flat = format if format in ("csv", "logfmt") else "text"
-            found = found._replace(format=layout_of(batch.values).settings.get("format", flat))
-        advice = encoding_advice(path, found, self._stream, self._config)
-        first = next(filter(None, batch.keys if side == "key" else batch.values), b"")
-        if first.startswith(_OTHER_COMPRESSION):
-            advice = (
-                "were compressed by the application, and not with gzip; let Kafka compress "
-                "instead (`compression.type`), or count only what lies outside them"
-            )
-        elif has_file and reason is Skip.UNKNOWN_SCHEMA and format == "protobuf":
-            return (
-                "They hold other messages than the one that `schema` names; give each its own "
-                "stream. With Glue, the file must have the same messages as the producer's."
-            )
-        elif has_file:
-            advice = advice or f"do not fit `{prefix}schema`; use the very schema that wrote them"
-        elif reason is Skip.UNKNOWN_SCHEMA and not (advice and found.format):
-            return (
-                f"The Schema Registry has no {format} schema under the {side}s' ids; check that "
-                "`schema_registry.url` is the producers' registry, and whether the format is "
-                "avro, protobuf or json."
-            )
-        advice = advice or "are damaged, cut short or not UTF-8"
-        return f"The {side}s are not valid {format}: they {advice}."
-
-    def _failed_step(self, path: FieldPath, reason: Skip, table: Table, batch: Batch) -> str | None:
-        """Returns a hint that names the first step of a path which refuses the values."""
-        if reason is Skip.NO_MATCH and self._stream.pattern:
-            return None
-        for at, call in path.calls:
-            if CODES[reason] not in table.column(path.until(at + 1)).faults:
-                continue
-            before = path.until(at)
-            failure = f"The step `{step_text(call)}` cannot take the values of {field_text(before)}"
-            if at < wrappers(path) and (found := detect(cast(Side, path.root), batch)):
-                advice = encoding_advice(path, found, self._stream, self._config)
-                return f"{failure}: they {advice}." if advice else f"{failure}."
-            wanted: Wanted = "address" if call.name == "address" else "number"
-            hint = _conversion_hint(before, table.taken_by(path.until(at + 1)), wanted)
-            is_new = hint and f"`{field_text(path.until(at + 1))}`" not in hint
-            return f"{failure}. {hint}" if is_new else f"{failure}."
+def _failed_step_hint(sample: Sample, path: FieldPath, reason: Skip) -> str | None:
+    """Returns a hint that names the first step of a path which refuses the values."""
+    if reason is Skip.NO_MATCH and sample.stream.pattern:
         return None
+    table = sample.table()
+    for at, call in path.calls:
+        before, after = path.until(at), path.until(at + 1)
+        if CODES[reason] not in table.column(after).faults:
+            continue
+        failure = f"The step `{step_text(call)}` cannot take the values of {field_text(before)}"
+        if at < wrappers(path) and (found := detect(cast(Side, path.root), sample.batch)):
+            advice = encoding_advice(path, found, sample.stream, sample.config)
+            return f"{failure}: they {advice}." if advice else f"{failure}."
+        wanted: Wanted = "address" if call.name == "address" else "number"
+        hint = _conversion_hint(before, table.taken_by(after), wanted)
+        is_new = hint and f"`{field_text(after)}`" not in hint
+        return f"{failure}. {hint}" if is_new else f"{failure}."
+    return None
 
 
 def general_advice(selection: Selection, reason: Skip) -> str:
@@ -309,11 +295,9 @@ def _is_local_time(value: Any) -> bool:
     return isinstance(time := written_time(value), datetime) and not time.tzinfo
 
 
-def _absence_hint(path: FieldPath, table: Table, subject: str) -> str | None:
-    """Returns what the records have in place of a path, or None if some record has it.
-
-    The table has to keep every field that lies on the way to the path.
-    """
+def _in_place_of(sample: Sample, path: FieldPath, subject: str) -> str | None:
+    """Returns what the records have in place of a path, or None if some record has it."""
+    table = sample.table([path.until(n) for n in range(wrappers(path), len(path.steps) + 1)])
 
     def values_at(depth: int) -> list[Any]:
         values = table.column(path.until(depth)).objects
@@ -338,7 +322,7 @@ def _absence_hint(path: FieldPath, table: Table, subject: str) -> str | None:
     objects = [each for each in parents if isinstance(each, dict)]
     if objects and is_kcat_dump(objects[0]):
         return f"{missing}; the records {KCAT_ADVICE}."
-    if meant := _with_dotted_name(path, depth, objects) or _elsewhere(path, depth, values_at):
+    if meant := _elsewhere(path, depth, values_at):
         return f"{missing}; did you mean {field_text(meant)}?"
     if objects:
         return f"{missing}; the fields of {parent} are: {_listed_members(objects)}."
@@ -352,30 +336,27 @@ def is_kcat_dump(names: Iterable[object]) -> bool:
     return {"topic", "partition", "offset", "ts", "payload"}.issubset(names)
 
 
-def _with_dotted_name(path: FieldPath, depth: int, objects: list[Any]) -> FieldPath | None:
-    """Returns the path with several names as one, as in value["log.level"], if records have it."""
-    for stop in range(depth + 2, len(path.steps) + 1):
-        name = ".".join(map(str, path.steps[depth:stop]))
-        if any(each.get(name) is not None for each in objects):
-            return path.until(depth).then(name, *path.steps[stop:])
-    return None
-
-
 def _elsewhere(
     path: FieldPath, depth: int, values_at: Callable[[int], list[Any]]
 ) -> FieldPath | None:
-    """Returns the shortest path in the same document that ends in the same name, in any case.
+    """Returns the nearest path in the same document that ends in the same name, in any case.
 
-    `depth` is the index of the first step that no record has.
+    A dot within a name counts like one between names, so value["log.level"] is found for
+    value.log.level. `depth` is the index of the first step that no record has.
     """
+
+    def names(each: FieldPath) -> list[str]:
+        return ".".join(map(str, each.steps)).lower().split(".")
+
     start = max([0, *(at + 1 for at, _ in path.calls if at < depth)])
     stop = min([len(path.steps), *(at for at, _ in path.calls if at > depth)])
-    if not isinstance(name := path.steps[stop - 1], str):
+    if not isinstance(path.steps[stop - 1], str):
         return None
+    wanted = names(path.until(stop))
     paths = islice(walk(path.until(start), values_at(start), _COMMON), 1, _PATHS_SEARCHED)
-    alike = (each for each, _ in paths if str(each.steps[-1]).lower() == name.lower())
-    shortest = min(alike, key=lambda each: len(each.steps), default=None)
-    return shortest.then(*path.steps[stop:]) if shortest else None
+    alike = (each for each, _ in paths if names(each)[-1] == wanted[-1])
+    nearest = min(alike, key=lambda each: (names(each) != wanted, len(each.steps)), default=None)
+    return nearest.then(*path.steps[stop:]) if nearest else None
 
 
 def _listed_members(objects: list[dict[Any, Any]]) -> str:

@@ -19,6 +19,7 @@ import yaml
 
 from consumer.config.kafka import MSK_PROPERTIES
 from consumer.config.specs import Config, Selection, SketchSpec, StreamSpec
+from consumer.extract.extractor import Extractor
 from consumer.fields import Call, Each, Field, FieldPath, First, Step, paths_of, with_steps
 from consumer.formats.catalog import FORMATS
 from consumer.masking import words_of
@@ -28,7 +29,15 @@ from consumer.settings.nodes import is_private
 from consumer.survey.encoding import UNNAMED, Encoding, detect, encoding_advice, layout_of
 from consumer.survey.hints import KCAT_ADVICE, is_kcat_dump
 from consumer.survey.init_picks import Chooser, unused
-from consumer.survey.profile import SAMPLE_BYTES, SAMPLE_RECORDS, SIZE, Kind, Profile, Sample
+from consumer.survey.profile import (
+    SAMPLE_BYTES,
+    SAMPLE_RECORDS,
+    SIZE,
+    Kind,
+    Profile,
+    Sample,
+    head_of,
+)
 from consumer.types.cardinality import Cardinality
 
 
@@ -45,13 +54,14 @@ class _Decoding:
     """These say what could not be read, and what it would take."""
     header_lines: int = field(compare=False)
 
-    def stream(self) -> StreamSpec:
-        """Returns a stream that decodes the keys and the values completely."""
+    def sample(self, batch: Batch, config: Config) -> Sample:
+        """Returns the first records as a sample of a stream that decodes them completely."""
         sketches = tuple(
             SketchSpec(path.root, Cardinality.from_values({}), Selection(path))
             for path in (self.key, self.value)
         )
-        return StreamSpec("sample", sketches, **self.settings)
+        extractor = Extractor(StreamSpec("sample", sketches, **self.settings), config)
+        return Sample(extractor, head_of(batch, extractor))
 
 
 def _decoding_of(batch: Batch, config: Config) -> _Decoding:
@@ -131,9 +141,9 @@ class _TopicGroup:
         batches = self.batches.values()  # every nth record of each makes one sample
         step = min(len(batches), sum(map(len, batches)) // (SAMPLE_RECORDS // 4) + 1)
         parts = (PickedBatch(batch, range(0, len(batch), step)) for batch in batches)
-        sample = Sample(self.decoding.stream(), config, ColumnBatch.joining(*parts))
-        table = sample.table(sample.fields)
-        first = next(filter(None, table.column(self.decoding.value).objects), None)
+        sample = self.decoding.sample(ColumnBatch.joining(*parts), config)
+        table = sample.decoded(sample.fields)
+        first = next(filter(None, table.column(sample.value).objects), None)
         scales = dict(_decimal_scales([first]))
         profiles = []
         for path in dict.fromkeys(_merging_changes(sample.fields)):
@@ -180,7 +190,7 @@ def _grouped(batches: Mapping[str, Batch], config: Config) -> list[_TopicGroup]:
     for topic, sampled in batches.items():
         decoding = _decoding_of(sampled, config)
         batch = PickedBatch(sampled, range(decoding.header_lines, len(sampled)))
-        fields = Sample(decoding.stream(), config, batch).fields
+        fields = decoding.sample(batch, config).fields
         group = next((each for each in groups if each.is_like(decoding, fields)), None)
         if group is None:
             groups.append(group := _TopicGroup(decoding, fields))

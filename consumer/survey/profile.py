@@ -4,7 +4,7 @@ Hints, `init`, `check` and `explain` all look at records through this module.
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -21,7 +21,7 @@ from consumer.columns.column import Column
 from consumer.columns.patterns import group_names
 from consumer.columns.steps import apply, networks_of, wrappers
 from consumer.columns.times import written_time
-from consumer.config.specs import Config, SketchSpec, StreamSpec
+from consumer.config.specs import SketchSpec
 from consumer.extract.extractor import Extractor, patiently
 from consumer.extract.selector import stream_paths
 from consumer.extract.table import Table, decoders_for
@@ -34,6 +34,8 @@ from consumer.survey.encoding import is_text
 SAMPLE_RECORDS = 2000
 SAMPLE_BYTES = 4 * 2**20
 """A sample is kept this small because decoded records take many times their size."""
+VALUES_COUNTED = 200_000
+"""Counting a field's values stops at about this many distinct ones, since lists may be long."""
 FEW = 50
 """A field with up to this many distinct values makes good groups."""
 
@@ -44,49 +46,67 @@ _MEMBER_NAME = re.compile(r"(?!.*\d{4})(?!\d)[\w$@#][\w .:/-]{0,59}")
 
 
 class Sample:
-    """A sample is some records, decoded completely and not only as far as the sketches need.
+    """A sample is a few records of a stream, in which any field can be looked at.
 
-    Its methods raise UnavailableError if the Schema Registry does not answer.
+    `fields`, `decoded` and `counts` wait for the Schema Registry, and raise UnavailableError if it
+    does not answer. `table` never waits, so the running service can use it for hints.
     """
 
-    def __init__(
-        self, stream: StreamSpec, config: Config, batch: Batch, most_bytes: int = SAMPLE_BYTES
-    ) -> None:
-        self._stream, self._config = stream, config
-        self._extractor = Extractor(stream, config)
-        self.batch = head_of(batch, self._extractor, most_bytes)
-        used = {path.root: path.until(wrappers(path)) for path in reversed(stream_paths(stream))}
-        self.key = used.get("key", FieldPath("key"))
-        self._value = used.get("value", FieldPath("value"))
+    def __init__(self, extractor: Extractor, batch: Batch) -> None:
+        self.extractor, self.batch = extractor, batch
+        self.stream, self.config = extractor.stream, extractor.config
+        paths = reversed(stream_paths(self.stream))
+        unwrapped = {path.root: path.until(wrappers(path)) for path in paths}
+        self.key = unwrapped.get("key", FieldPath("key"))
+        self.value = unwrapped.get("value", FieldPath("value"))
+        """This and `key` have the steps, such as `gzip`, with which the sketches unwrap them."""
+        self._counts: dict[Field, Counter[bytes]] = {}
+
+    def table(self, paths: Sequence[FieldPath] = ()) -> Table:
+        """Returns a table that has the paths of the stream's sketches, and these too."""
+        decoders, own = self.extractor.decoders, stream_paths(self.stream)
+        if not set(paths).issubset(own):  # the stream's decoders keep only what its sketches read
+            decoders = decoders_for([*own, *paths], self.stream, self.config, decoders)
+        table, _ = self.extractor.tabulate(self.batch, decoders)
+        return table
+
+    def decoded(self, paths: Sequence[FieldPath]) -> Table:
+        """Returns the same as `table`, once the schemas that these paths need have arrived."""
+        table = self.table(paths)
+        for path in paths:
+            patiently(partial(table.column, path))
+        return table
 
     @cached_property
     def fields(self) -> list[FieldPath]:
         """Returns the fields of the value, the key and the headers that hold single values."""
-        table = self.table([])
+        table = self.decoded([self.key, self.value])
 
         def leaves(root: FieldPath) -> Iterator[FieldPath]:
             found = walk(root, table.column(root).objects)
             return islice((path for path, is_leaf in found if is_leaf), _MAX_FIELDS)
 
-        pattern = self._stream.pattern
-        declared = filter(None, group_names(pattern) if pattern else self._stream.columns)
-        values = list(map(self._value.then, islice(declared, _MAX_FIELDS))) or leaves(self._value)
+        pattern = self.stream.pattern
+        declared = filter(None, group_names(pattern) if pattern else self.stream.columns)
+        values = list(map(self.value.then, islice(declared, _MAX_FIELDS))) or leaves(self.value)
         names = member_names([dict(each or ()) for each in self.batch.headers])
         headers = (FieldPath("header", (name,)) for name in names if not name.startswith("__"))
         return [*values, *leaves(self.key), *headers]
 
-    def table(self, paths: Iterable[FieldPath]) -> Table:
-        """Returns a table that has these paths, and those of the stream's sketches."""
-        stream, extractor = self._stream, self._extractor
-        wanted = [self.key, self._value, *stream_paths(stream), *paths]
-        decoders = decoders_for(wanted, stream, self._config, extractor.decoders)
-        table, _ = extractor.tabulate(self.batch, decoders)
-        for path in decoders:
-            patiently(partial(table.column, path))
-        return table
+    def counts(self, field: Field) -> Counter[bytes]:
+        """Returns how often a field has each value, in clear text and before any `where`."""
+        if field not in self._counts:
+            counts: Counter[bytes] = Counter()
+            for start, stop in self.extractor.pieces(self.batch):
+                if len(counts) < VALUES_COUNTED:
+                    piece = Sample(self.extractor, PickedBatch(self.batch, range(start, stop)))
+                    column = piece.decoded(list(paths_of(field))).column(field)
+                    counts.update(column.keys.drop_null().tolist())
+            self._counts[field] = counts
+        return self._counts[field]
 
 
-def head_of(batch: Batch, extractor: Extractor, most_bytes: int) -> Batch:
+def head_of(batch: Batch, extractor: Extractor, most_bytes: int = SAMPLE_BYTES) -> Batch:
     """Returns the first records, as many as unpack to this size, but at least one."""
     _, stop = next(extractor.pieces(batch, most_bytes))
     return PickedBatch(batch, range(stop))
@@ -429,11 +449,7 @@ def _share(test: Callable[[Any], object], values: Sequence[Any]) -> float:
     return sum(bool(test(value)) for value in values) / max(len(values), 1)
 
 
-Texts = Callable[[Field], Iterable[bytes]]
-"""Such a function returns the distinct values that a field has in a sample."""
-
-
-def stages_of(field: Field) -> list[Field]:
+def _stages_of(field: Field) -> list[Field]:
     """Returns a field's paths, and each of them as it is before each of its steps."""
     return [
         path.until(stop)
@@ -442,57 +458,55 @@ def stages_of(field: Field) -> list[Field]:
     ]
 
 
+def _redacted_in(sample: Sample) -> Iterator[tuple[Sample, Field]]:
+    """Yields each field that any stream redacts in these records, and them as it reads them."""
+    topics = set(sample.batch.topics)
+    for stream in sample.config.streams:
+        keys = [sketch.selection.key for sketch in stream.sketches if sketch.selection.redact]
+        if keys and any(map(stream.reads, topics)):
+            as_read = Sample(Extractor(stream, sample.config), sample.batch)
+            yield from ((as_read, key) for key in keys)
+
+
 class ExamplePolicy:
-    """This decides which values of sampled records `check` and `explain` may print.
+    """This decides which values of some samples `check` and `explain` may print.
 
     A redacted value must not show through another field that overlaps it or holds a copy of it.
     """
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, samples: Sequence[Sample]) -> None:
+        self._redacted_fields: defaultdict[str, set[Field]] = defaultdict(set)
+        """This has the fields that are redacted in each stream's records, by its name."""
         self._redacted_texts: set[bytes] = set()
-
-    def redacted_fields(self, stream: StreamSpec, *, same_format: bool = False) -> list[Field]:
-        """Returns the redacted keys of all streams that may read the same records as this one."""
-
-        def may_share_topics(other: StreamSpec) -> bool:
-            by_pattern = stream.topics != stream.named_topics and other.topics != other.named_topics
-            named = (*stream.named_topics, *other.named_topics)
-            return by_pattern or any(stream.reads(name) and other.reads(name) for name in named)
-
-        def formats(each: StreamSpec) -> tuple[object, ...]:
-            return each.format, each.key_format, each.pattern, each.columns, each.delimiter
-
-        return [
-            sketch.selection.key
-            for other in filter(may_share_topics, self._config.streams)
-            for sketch in other.sketches
-            if sketch.selection.redact and (not same_format or formats(other) == formats(stream))
-        ]
-
-    def note_redacted(self, fields: Iterable[Field], texts_of: Texts) -> None:
-        """Remembers the values of redacted fields, so that copies of them are recognised."""
-        stages = (stage for field in fields for stage in stages_of(field))
-        self._redacted_texts.update(text.lower() for at in stages for text in texts_of(at) if text)
+        for sample in samples:
+            for as_read, field in _redacted_in(sample):
+                self._redacted_fields[sample.stream.name].add(field)
+                for stage in _stages_of(field):
+                    self._redacted_texts.update(t.lower() for t in as_read.counts(stage) if t)
 
     def hides_path(self, path: FieldPath) -> bool:
         """Tells whether a path names a redacted value, as the member of a map can."""
         return any(name.encode().lower() in self._redacted_texts for name in _names_in(path))
 
     def hides_value(
-        self, stream: StreamSpec, sketch: SketchSpec, field: Field, text: bytes, texts_of: Texts
+        self, samples: Sequence[Sample], sketch: SketchSpec, field: Field, text: bytes
     ) -> bool:
-        """Tells whether a value of a field has to read `(redacted)` in what is said of a sketch."""
-        if any(overlap(field, key) for key in self.redacted_fields(stream)):
+        """Tells whether a field's value has to read `(redacted)`, given its stream's samples."""
+
+        def values_of(field: Field) -> list[bytes]:
+            return [value for sample in samples for value in sample.counts(field)]
+
+        stream = samples[0].stream
+        if any(overlap(field, key) for key in self._redacted_fields[stream.name]):
             return True
         # Steps can turn a copy of a redacted value into text that no longer looks like it.
-        before_steps = set(stages_of(field)).difference(paths_of(field))
-        texts = [text, *(each for stage in before_steps for each in texts_of(stage))]
+        before_steps = set(_stages_of(field)).difference(paths_of(field))
+        texts = [text, *(each for stage in before_steps for each in values_of(stage))]
         together = b"\0".join(texts).lower()
         if any(clear in together for clear in self._redacted_texts):
             return True
         selection = sketch.selection
         if field == selection.key or field in dict(selection.by).values():
             return False  # the metrics show it too
-        is_private = sketch.masks and Profile(field, Column.of(list(texts_of(field)))).is_private
+        is_private = sketch.masks and Profile(field, Column.of(values_of(field))).is_private
         return bool(stream.redact) or is_private

@@ -21,7 +21,14 @@ from consumer.keys import NONE
 from consumer.records import Batch, ColumnBatch, PickedBatch, Skip
 from consumer.runtime import NO_TIME, SketchwatchError
 from consumer.settings.fields import field_text
-from consumer.survey.hints import Advisor, general_advice
+from consumer.survey.hints import (
+    absence_hint,
+    general_advice,
+    misreading_hints,
+    skip_hint,
+    time_hint,
+)
+from consumer.survey.profile import Sample, head_of
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +65,6 @@ class SkipWatch:
     def __init__(self, extractor: Extractor) -> None:
         self._stream = extractor.stream
         self._extractor = extractor
-        self._advisor = Advisor(extractor)
         self._settled: set[object] = set()
         """These cases, labels and hints have been reported, or are known to need no report."""
         self._topics: set[str] = set()
@@ -73,7 +79,7 @@ class SkipWatch:
         self._counts: Counter[_Case] = Counter()
         self._examples: dict[_Case, tuple[int, Batch]] = {}
         """This has the most records of each case that one batch has had, and that batch."""
-        self._topic_samples: list[Batch] = []
+        self._topic_samples: list[Sample] = []
         self._unlabelled: dict[tuple[str, int], Batch] = {}
         """This has a batch for each sketch and number of a `by` field that its rows all lacked."""
 
@@ -100,7 +106,7 @@ class SkipWatch:
             room = _MAX_TOPIC_SAMPLES - len(self._topic_samples)
             for topic in sorted(set(batch.topics) - self._topics)[:room]:
                 self._topics.add(topic)
-                self._topic_samples.append(_sample(batch, topic=topic))
+                self._topic_samples.append(self._sample(batch, topic=topic))
 
     def review(self) -> None:
         """Logs the hints that the records since the last review call for."""
@@ -124,20 +130,22 @@ class SkipWatch:
         self._start_review_period()
         return found
 
-    def too_old(self, batch: Batch) -> str:
-        """Returns the hint for a topic whose records are all older than every window."""
-        sample = _sample(batch)
-        advice = _safely(self._advisor.times, sample) or "If they are new, check `time`."
-        return f"All records{self._of_topic(sample)} are older than every window. {advice}"
+    def _sample(self, batch: Batch, indexes: Sequence[int] = (), topic: str = "") -> Sample:
+        """Copies a few of these records, or of all, of one topic: by default the commonest."""
+        topics, indexes = batch.topics, indexes or range(len(batch))
+        topic = topic or Counter(topics[at] for at in indexes).most_common(1)[0][0]
+        chosen = list(islice((at for at in indexes if topics[at] == topic), _SAMPLE_RECORDS))
+        head = head_of(PickedBatch(batch, chosen), self._extractor, _SAMPLE_BYTES)
+        return Sample(self._extractor, ColumnBatch.joining(head))
 
     @property
     def _reads_several_topics(self) -> bool:
         return len(self._stream.topics) != 1 or not self._stream.named_topics
 
-    def _of_topic(self, sample: Batch, lead: str = "") -> str:
+    def _of_topic(self, sample: Sample, lead: str) -> str:
         """Returns the words that name a sample's topic, or none if the stream has only one."""
         several = self._reads_several_topics and (self._stream.topics or len(self._topics) > 1)
-        return f"{lead} of topic {sample.topics[0]}" if several and len(sample) else ""
+        return f"{lead} of topic {sample.batch.topics[0]}" if several else ""
 
     def _skip_hints(self, sketch: SketchSpec, *, final: bool) -> Iterator[str]:
         """Yields a hint for each reason for which the sketch skips too many records."""
@@ -159,15 +167,15 @@ class SkipWatch:
             self._settled.add(case)
             _, batch = self._examples[case]
             skipped = self._skipped_records(name, reason, batch)
-            sample = _sample(batch, skipped)
+            sample = self._sample(batch, skipped)
             subject = "No record" if count >= examined else "None of those"
-            advice = _safely(self._advisor.cause, sketch.selection, reason, subject, sample)
+            advice = _safely(skip_hint, sample, sketch.selection, reason, subject)
             if advice or final or reason is not Skip.FILTERED:
                 yield (
                     f"{self._stream.name}/{name} skipped {count:,} of {examined:,} records "
                     f"as {reason}{self._of_topic(sample, ', such as those')}. "
                     f"{advice or general_advice(sketch.selection, reason)}"
-                    f"{_place_of(batch, skipped, sample.topics[0])}"
+                    f"{_place_of(batch, skipped, sample.batch.topics[0])}"
                 )
 
     def _is_suspicious(self, sketch: str, reason: Skip, *, final: bool) -> bool:
@@ -196,8 +204,8 @@ class SkipWatch:
     def _untimed_hint(self, batch: Batch) -> str:
         """Returns the hint for records that were counted at their arrival, like this batch's."""
         self._settled.add(None)
-        sample = _sample(batch)
-        advice = _safely(self._advisor.times, sample) or (
+        sample = self._sample(batch)
+        advice = _safely(time_hint, sample) or (
             "Check the clocks here and at the producers, and the stream's `time`. For a layout "
             'of its own, add a step such as `| time("%d.%m.%Y %H:%M", "Europe/Berlin")`.'
         )
@@ -207,11 +215,11 @@ class SkipWatch:
             f"unreadable or ahead. {advice}"
         )
 
-    def _misreading_hints(self, sample: Batch, earlier: list[str]) -> list[str]:
+    def _misreading_hints(self, sample: Sample, earlier: list[str]) -> list[str]:
         """Returns hints on what is counted but looks misread, unless an earlier hint has them."""
         hints = []
         with suppress(SketchwatchError):
-            for hint in self._advisor.misreadings(sample):
+            for hint in misreading_hints(sample):
                 if hint not in self._settled and not any(hint in each for each in earlier):
                     self._settled.add(hint)
                     hints.append(
@@ -224,7 +232,7 @@ class SkipWatch:
         for at, (label, field) in enumerate(sketch.selection.by):
             if (case := (sketch.name, at)) in self._unlabelled and case not in self._settled:
                 self._settled.add(case)
-                advice = _safely(self._advisor.absence, [field], _sample(self._unlabelled[case]))
+                advice = _safely(absence_hint, self._sample(self._unlabelled[case]), [field])
                 yield (
                     f"{self._stream.name}/{sketch.name} has only the group {NONE} for the label "
                     f"{label}. {advice or f'No counted record has {field_text(field)}.'}"
@@ -258,14 +266,9 @@ class Tally:
         """Returns how many records a sketch skipped for each reason, the commonest first."""
         return {why: count for (name, why), count in self.skips.most_common() if name == sketch}
 
-    def judge(self, *, too_old: Batch | None = None) -> None:
-        """Works out the hints on the records since the last call, so that later ones count apart.
-
-        `too_old` has some of those records, if all are older than every window.
-        """
+    def judge(self) -> None:
+        """Works out the hints on the records since the last call. Later ones are judged apart."""
         self._hints += self._watch.findings(final=True)
-        if too_old is not None:
-            self._hints.append(self._watch.too_old(too_old))
         self._watch = SkipWatch(self.extractor)
 
     def hints(self) -> list[str]:
@@ -277,19 +280,6 @@ class Tally:
 def skips_text(skips: Mapping[Skip, int]) -> str:
     """Returns a sketch's skips in words, such as "40 missing, 2 malformed"."""
     return ", ".join(f"{count:,} {reason}" for reason, count in skips.items())
-
-
-def _sample(batch: Batch, indexes: Sequence[int] = (), topic: str | None = None) -> Batch:
-    """Copies a few of these records, or of all. They have one topic, by default the commonest."""
-    topics, indexes = batch.topics, indexes or range(len(batch))
-    topic = topic or Counter(topics[at] for at in indexes).most_common(1)[0][0]
-    chosen, room = [], _SAMPLE_BYTES
-    for index in islice((at for at in indexes if topics[at] == topic), _SAMPLE_RECORDS):
-        chosen.append(index)
-        room -= len(batch.values[index] or b"")
-        if room < 0:
-            break
-    return ColumnBatch.joining(PickedBatch(batch, chosen))
 
 
 def _place_of(batch: Batch, indexes: Sequence[int], topic: str) -> str:

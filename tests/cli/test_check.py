@@ -125,7 +125,7 @@ def test_connect_tells_of_old_records_and_empty_topics(kafka, tmp_path):
     config["streams"]["quiet"] = {"topics": [empty]}
     result = check(config, tmp_path, "--connect")
     assert result.returncode == 0
-    assert "All records are older than every window" in result.stdout
+    assert f"All records of topic {old} are older than every window" in result.stdout
     assert f"Stream quiet: no records to sample in {empty}" in result.stdout
 
 

@@ -17,10 +17,11 @@ from tests.support.service import record
 def explain(sketchwatch, memory):
     memory.create_topic(3, name="t")
 
-    def run(key, *flags, more=None, **sketch):
+    def run(key, *flags, more=None, stream=None, streams=None, **sketch):
         sketches = {"s": {"type": "frequency", **sketch}, **(more or {})}
         config = {"kafka": {"bootstrap.servers": "memory:9092"}, "secret": "a secret"}
-        config["streams"] = {"web": {"topics": "t", "sketches": sketches}}
+        config["streams"] = {"web": {"topics": "t", "sketches": sketches, **(stream or {})}}
+        config["streams"] |= streams or {}
         Path("c.yaml").write_text(yaml.safe_dump(config))
         return sketchwatch("explain", "-c", "c.yaml", "--sketch", "s", "--key", key, *flags)
 
@@ -148,6 +149,14 @@ def test_what_is_redacted_or_private_shows_through_no_field(explain, memory):
     assert "/login" not in explain("carol", "--redact", field="value.who")
 
 
+def test_what_a_stream_of_another_format_redacts_is_hidden_too(explain, memory):
+    memory.produce("t", [record("k", {"who": "carol"})] * 20 + [record("j", {"who": "bob"})] * 20)
+    sketches = {"names": {"type": "frequency", "field": "value.name", "redact": True}}
+    lines = {"topics": "t", "format": "text", "pattern": ': "(?P<name>.*)"', "sketches": sketches}
+    assert "100% (redacted)" in explain("k", streams={"lines": lines})
+    assert "100% carol" in explain("k", streams={"lines": lines | {"topics": "elsewhere"}})
+
+
 def test_a_key_that_is_no_text_can_be_typed_as_it_is(explain, memory):
     memory.produce("t", [record(b"a\xff")])
     assert explain("a\udcff", "--json").items() >= {"key": r"a\xff", "count": 1}.items()
@@ -229,6 +238,31 @@ def test_a_partition_is_told_by_its_keys_and_fields(explain, sketchwatch, memory
     flags = ("explain", "-b", "memory:9092", "-t", "t", "--partition=1")
     assert "60%  hot" in sketchwatch(*flags)
     assert "hot" not in sketchwatch(*flags, "--redact")
+
+
+UNPACKS = {"builds": {"type": "frequency", "field": "value | gzip | .build"}}
+
+
+def test_a_partitions_records_are_unwrapped_as_the_sketches_do(explain, sketchwatch, memory):
+    for partition, build in enumerate([b'{"build": "old"}', b'{"build": "new"}']):
+        memory.produce("t", [{"value": gzip.compress(build), "partition": partition}] * 20)
+    by_sketch = explain("1", "--json", field="partition", more=UNPACKS)
+    by_flag = sketchwatch("explain", "-c", "c.yaml", "--partition=1", "--json")
+    assert shares(by_flag) == shares(by_sketch) == {"value | gzip | .build": "new"}
+
+
+def test_a_sketch_counts_as_it_does_beside_the_streams_others(explain, memory):
+    memory.produce("t", [{"key": "k", "value": gzip.compress(b"{}\n{}\n{}\n{bad")}])
+    settings = {"more": UNPACKS, "stream": {"split": "lines"}}
+    assert explain("k", "--json", **settings)["count"] == 4
+    assert explain("malformed", "--json", field="decode_error", **settings)["count"] == 1
+
+
+def test_a_sketch_may_read_the_delay(explain, memory):
+    now = memory.clock.now
+    memory.produce("t", [record("k", {"at": now - n * MINUTE}, timestamp=now) for n in range(5)])
+    told = explain("k", "--json", where={"delay": {"gt": 90}}, stream={"time": "value.at"})
+    assert told["count"] == 3
 
 
 def test_a_wrong_sketch_is_explained(explain):
