@@ -61,7 +61,8 @@ def init(source: Source, kcat: bool, paths: tuple[str, ...]) -> None:
     if paths:
         if is_typed("topic"):
             raise UsageError(f"{paths[0]} would be read as a file. Put -t before each topic.")
-        config, batches = from_flags(Connection(), [], settings={}), _first_records(paths, kcat)
+        config = from_flags(Connection(registry=source.connection.registry), [], settings={})
+        batches = _first_records(paths, kcat)
     elif source.topics and source.connection != Connection():
         config = source.load({})
         records = RecentRecords(config.streams[0], config)

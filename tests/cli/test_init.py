@@ -188,6 +188,15 @@ def test_avro(drafted, avro):
     assert sketches(text)["amount_quantiles"]["field"] == "value.amount"
 
 
+def test_avro_in_a_dump(sketchwatch, avro):
+    url, records = avro
+    payloads = (each["value"].decode(errors="surrogateescape") for each in records)
+    lines = (json.dumps({"topic": "t", "partition": 0, "payload": each}) for each in payloads)
+    text = sketchwatch("init", "--kcat", "--schema-registry", url, "-", stdin="\n".join(lines))
+    assert "top_customer" in sketches(text)
+    assert yaml.safe_load(text)["schema_registry"] == {"url": url}
+
+
 def test_avro_without_its_registry_still_counts_the_keys(drafted, avro):
     text, leaders = drafted(avro[1])
     assert "--schema-registry" in text
