@@ -165,8 +165,6 @@ def _reading_steps(profile: Profile, scale: int | None) -> tuple[Step, ...]:
     number = profile.conversion("number") if profile.distinct > 3 else None
     if number and number.steps == (Call("duration"),):
         return number.steps
-    if profile.is_duration and any(re.match(rb"[-\d.]+, [-\d]", text) for text in profile.counts):
-        return Call("split", (", ",)), Each.ELEMENT  # nginx lists each try
     if profile.is_named(SIZE) and profile.counts[b"-"]:  # an access log's zero
         return (Call("replace", ("^-$", "0")),)
     return ()

@@ -49,7 +49,7 @@ def test_requests(drafted, write):
         (lambda n, ms: {"took_ms": -1 if n % 3 else ms}, ["filtered"]),
         (lambda n, ms: {"took_ms": ms} if n % 7 else {}, ["missing"]),
         (lambda n, ms: {"took_ms": str(ms) if n % 3 else "-"}, ["missing"]),
-        (lambda n, ms: {"upstream_time": f"{ms}, {ms}" if n % 49 == 0 else str(ms)}, []),
+        (lambda n, ms: {"upstream_time": f"{ms - 70}.000, 70.000" if n % 3 else f"{ms}.000"}, []),
         (lambda n, ms: {"uptime_s": n, "user_id": {"$numberLong": str(n)}, "latency": ms}, []),
     ],
     ids=["-1", "partly present", "dash", "several tries", "beside other numbers"],
