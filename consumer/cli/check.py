@@ -422,7 +422,9 @@ def _roles(sketch: SketchSpec) -> list[tuple[str, Field]]:
     """Returns each field that a sketch reads, with the setting that names it."""
     selection = sketch.selection
     roles = [
-        *(("field", selection.key), ("weight", selection.weight), ("of", selection.partner)),
+        ("field", selection.key),
+        ("weight", selection.weight),
+        ("of", selection.partner),
         *((f"by {label} =", field) for label, field in selection.by),
         *(("where", condition.field) for condition in selection.where),
         *(("when", condition.field) for condition in selection.when),
@@ -449,6 +451,7 @@ def _measure(records: RecentRecords, extractor: Extractor, rate: int | None) -> 
         rates = {topic: len(batch) for topic, batch in batches.items()}
     if not (whole := sum(rates.values())):
         return 0, {}
+    # Each record that is read here stands for some records a second that the service will read.
     scale = min(rate or whole, stream.sample or math.inf) / whole
     most_rows = VALUES_COUNTED * len(stream.sketches) / topics
     samples = defaultdict(list)

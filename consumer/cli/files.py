@@ -102,8 +102,9 @@ class InputFile:
             numbered = _csv_rows(numbered, header)
         elif may_be_json and _is_json_document(self._head.decode("latin-1")):
             numbered = self._json_values()
-        for self._latest in numbered:
-            if values := list(filter(bytes.strip, self._latest[1])):
+        for numbers, records in numbered:
+            self._latest = numbers, records
+            if values := list(filter(bytes.strip, records)):
                 count = len(values)
                 nothing = [None] * count
                 times = np.full(count, NO_TIME, np.int64)
@@ -176,7 +177,8 @@ class InputFile:
             more = b"".join(islice(self._unread, 1 + len(text) // (2 * _CHUNK_BYTES)))
             numbers, values, start, stop = [], [], 0, 0
             for begin, stop in _json_spans(text, next_record, is_last=not more):
-                line += text.count("\n", start, start := begin)
+                line += text.count("\n", start, begin)
+                start = begin
                 numbers.append(line)
                 values.append(text[start:stop].replace("\n", " ").encode("latin-1"))
             yield numbers, values

@@ -53,7 +53,7 @@ from consumer.web.documents import results_document
 from consumer.windows.plan import plan_stream
 from consumer.windows.writer import PaneBuffer, in_counting_order
 
-# It is fixed, so that the same input gives the same answer. `keyed` is for crafted input.
+# The seed is fixed, so that the same input gives the same answer. `keyed` is for crafted input.
 _SEED = 1
 _PROBLEMS = {
     "json": "is not one whole JSON value in UTF-8",
@@ -83,14 +83,16 @@ class StreamScan:
             self.tally.judge()
 
     def add(self, batch: Batch, visits: Mapping[Partition, Visit] | None = None) -> set[Skip]:
-        """Counts a batch, and returns the reasons for which any of its records were skipped."""
+        """Counts a batch, and returns the reasons for which any of its records were skipped.
+
+        If the batch is a sample, `visits` says how many records each of its own stands for.
+        """
         reasons: set[Skip] = set()
-        start = 0
         for piece, extracted in self.tally.extract(batch):
             cache: ColumnCache = {}
-            weights, start = None, start + len(piece)
+            weights = None
             if visits is not None and isinstance(batch, MessageBatch):
-                weights = Weights(batch.between(start - len(piece), start), visits)
+                weights = Weights(batch.between(piece.start, piece.stop), visits)
             for sketch in self._counted:
                 rows, origins = extracted.rows[sketch.name], extracted.origins[sketch.name]
                 rows = weights.applied(rows, origins, sketch.selection) if weights else rows
@@ -229,19 +231,18 @@ def _stream_settings(flags: dict[str, Any], top: int | None) -> dict[str, Any] |
         "by": _labels(flags["by"]),
     }
     shared = {name: setting for name, setting in shared.items() if setting}
-    weight = {"weight": flags["weight"]} if flags["weight"] else {}
-    # A sketch holds 1 / epsilon keys by name, and --top may ask for more than the default 1,000.
-    size = {"epsilon": str(max(1 / top, 1e-6))} if top and top > 1000 else {}
-    encoding = {name: flags[name] for name in _ENCODING_FLAGS if flags[name]}
-    return {
-        **({"format": "text"} if flags["pattern"] else {}),
-        **({"columns": flags["columns"].replace(", ", ",").split(",")} if flags["columns"] else {}),
-        **encoding,
-        "sketches": {
-            "top": {"type": "frequency", **shared, **weight, **size},
-            "distinct": {"type": "cardinality", **shared},
-        },
-    }
+    frequency = {"type": "frequency", **shared}
+    if flags["weight"]:
+        frequency["weight"] = flags["weight"]
+    if top and top > 1000:  # a sketch holds 1 / epsilon keys by name, which is 1,000 by default
+        frequency["epsilon"] = str(max(1 / top, 1e-6))
+    settings = {name: flags[name] for name in _ENCODING_FLAGS if flags[name]}
+    if flags["pattern"]:
+        settings.setdefault("format", "text")
+    if flags["columns"]:
+        settings["columns"] = flags["columns"].replace(", ", ",").split(",")
+    settings["sketches"] = {"top": frequency, "distinct": {"type": "cardinality", **shared}}
+    return settings
 
 
 def _labels(fields: Sequence[str]) -> dict[str, str]:
@@ -384,13 +385,13 @@ def scan(
         raise UsageError("Give files to read (- is standard input), or --since 1h to read topics.")
     if paths and is_timed and not kcat:
         raise UsageError("Lines have no timestamps, so --since and --until need Kafka or --kcat.")
+    if paths and sample:
+        raise UsageError("--sample is for reading Kafka. Files are always read completely.")
     time_range = parse_time_range(since, until)
     config = _for_files(source, settings, kcat) if paths else source.load(settings)
     streams = chosen_streams(config, stream_name)
-    if sample and not paths:
+    if sample:
         streams = [_sampled(stream, sample) for stream in streams]
-    elif is_typed("sample"):
-        raise UsageError("--sample is for reading Kafka. Files are always read completely.")
     scans = [StreamScan(stream, config) for stream in streams]
     files = list(map(InputFile, paths))
     gc.freeze()  # a batch is thousands of short-lived objects, none in a cycle

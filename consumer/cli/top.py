@@ -19,7 +19,6 @@ from rich.filesize import decimal
 from rich.table import Table
 from rich.text import Text
 
-from consumer.cli.logs import start_logging
 from consumer.cli.options import (
     LINES,
     Source,
@@ -42,9 +41,11 @@ from consumer.state.checkpoint import Partition
 from consumer.types.base import confidence_bounds
 
 _RUN, _RUN_BYTES = 32, 12_000
+"""A visit reads this many records in a row, or fewer if they have over this many bytes."""
 _PROBES = 12
 _SHARE_READ = 0.025
 _LEAST_RECORDS, _LEAST_BYTES = 40_000, 8_000_000
+"""The budget is that share of the offsets, but at least the smaller of these two amounts."""
 _MOST_VISITS, _MOST_VISITS_OF_A_PASS = 5000, 300
 # For each pass: how many of the worst topics it visits, its share of the budget that is left, and
 # the fewest visits that it makes to each.
@@ -66,7 +67,7 @@ class _Row(NamedTuple):
     share_lower_bound: float
     share_upper_bound: float
     visits: int
-    """It is 0 if every record was read."""
+    """This is 0 if every record was read."""
 
 
 class _Survey:
@@ -126,7 +127,7 @@ class _Survey:
         return max(sum(sizes) / max(len(sizes), 1), 1)
 
     def _read(self, reader: RecentRecords, visits: Sequence[Visit]) -> None:
-        """Counts the visits' records, with no weights, as those of a topic would be equal."""
+        """Counts the visits' records. They need no weights, as a topic's visits are all alike."""
         for fetched in with_progress(reader.visit(visits), reader, "Sampling"):
             self._scan.add(fetched.records)
             for partition, end in fetched.ends.items():
@@ -216,7 +217,6 @@ def top(
 
     -t takes a name, or a pattern that starts with ^. Without it, all topics are ranked.
     """
-    start_logging(level="warning")
     if source.connection == Connection():
         raise UsageError("Give the brokers with -b HOST:PORT.")
     period = parse_time_range(since, until)

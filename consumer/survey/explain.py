@@ -132,11 +132,12 @@ class Activity:
         period: range,
     ) -> None:
         """Takes the key as a person gave it: in clear text, or as its label shows it."""
-        self.stream, self.sketch, self.masker, self.period = stream, sketch, masker, period
-        self.group = group
+        self.stream, self.sketch, self.group = stream, sketch, group
+        self.masker, self.period = masker, period
         self.is_partition = sketch.selection.key == FieldPath("partition")
         self._meanings = partial(meanings, key, "either", sketch, config.secret, masker)
         self._stored: bytes | None = None
+        """This is the key as the sketch stores it, once a record has had it."""
         self.label = self._meanings(lambda _: None)[0].label
         """This is the key as it may be shown."""
         least = math.ceil(len(period) / _MOST_STEPS)
@@ -155,17 +156,16 @@ class Activity:
 
     def add(self, batch: MessageBatch) -> None:
         """Counts and samples a batch of the time range."""
-        start, name = 0, self.sketch.name
+        name = self.sketch.name
         for piece, extracted in self.tally.extract(batch):
             rows, origins = extracted.rows[name], extracted.origins[name]
-            records = start + (np.arange(len(rows)) if origins is None else origins)
+            records = piece.start + (np.arange(len(rows)) if origins is None else origins)
             is_own, is_other = self.sides(rows)
             self._count(self.own, batch, records, rows, is_own)
             self._count(self.others, batch, records, rows, is_other)
             if is_own.any():
                 self._note_places(batch, records[is_own])
                 self._count_groups([column.filter(is_own).tolist() for column in rows.by])
-            start += len(piece)
 
     def sides(self, rows: Rows) -> tuple[Mask, Mask]:
         """Tells which rows are the key's, and which the others', within the wanted groups."""
@@ -384,6 +384,7 @@ def _medians(field: FieldPath, ours: _Values, theirs: _Values) -> Iterator[Findi
     if min(len(own), len(others)) < _LEAST_VARIETY:
         return
     median, usual = float(np.median(own)), float(np.median(others))
+    # This is 0 if the key's median lies amid the others' values, and 1 if it lies beyond them all.
     lead = abs(2 * float(np.mean((others < median) + (others == median) / 2)) - 1)
     low, high = sorted((abs(median), abs(usual)))
     if high >= _MEDIAN_FACTOR * low and lead > max(0.5, _LEAST_SIGMAS / math.sqrt(len(own))):

@@ -86,7 +86,8 @@ class SkipWatch:
     def note(self, batch: Batch, extracted: Extracted, untimed: int = 0) -> None:
         """Counts a batch for the sketches that have an entry in `extracted.rows`.
 
-        `untimed` is the number of records that were counted at their arrival.
+        A batch without skips counts too: shares are of all records, and one that passes settles a
+        filter. `untimed` is the number of records that were counted at their arrival.
         """
         self._records += extracted.records
         for name, rows in extracted.rows.items():
@@ -253,14 +254,16 @@ class Tally:
         self._hints: list[str] = []
         self._judges_times = judges_times
 
-    def extract(self, batch: Batch) -> Iterator[tuple[Batch, Extracted]]:
-        """Yields the batch in pieces of bounded size, each with what was extracted from it."""
+    def extract(self, batch: Batch) -> Iterator[tuple[range, Extracted]]:
+        """Extracts a batch in pieces of bounded size, and yields each one's indexes and rows."""
+        start = 0
         for piece, extracted in extract_in_pieces(self.extractor, batch):
             self.records += extracted.records
             self.skips += extracted.skips
             untimed = np.count_nonzero(extracted.times == NO_TIME) if self._judges_times else 0
             self._watch.note(piece, extracted, int(untimed))
-            yield piece, extracted
+            yield range(start, start + len(piece)), extracted
+            start += len(piece)
 
     def skips_of(self, sketch: str) -> dict[Skip, int]:
         """Returns how many records a sketch skipped for each reason, the commonest first."""
