@@ -14,12 +14,22 @@ EXAMPLES = sorted((Path(__file__).parents[2] / "config").glob("*.yaml"))
 KAFKA = "kafka: {bootstrap.servers: localhost}\n"
 
 
+@pytest.fixture
+def costs(sketchwatch):
+    """Gives what `check` prints for a valid file. It needs no process of its own."""
+
+    def run(text, *flags):
+        Path("c.yaml").write_text(text)
+        return sketchwatch("check", "-c", "c.yaml", *flags, env={"SKETCHWATCH_SECRET": "example"})
+
+    return run
+
+
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
-def test_every_example_is_valid_and_has_costs(path, tmp_path):
-    result = check(path.read_text(), tmp_path, env={"SKETCHWATCH_SECRET": "example"})
-    assert result.returncode == 0, result.stdout
-    *series, total = re.findall(r"of memory, .* written a day, ([\d,]+) series", result.stdout)
-    assert len(series) == result.stdout.count("guarantee:") > 0
+def test_every_example_is_valid_and_has_costs(path, costs):
+    output = costs(path.read_text())
+    *series, total = re.findall(r"of memory, .* written a day, ([\d,]+) series", output)
+    assert len(series) == output.count("guarantee:") > 0
     assert sum(int(n.replace(",", "")) for n in series) == int(total.replace(",", ""))
 
 
@@ -33,20 +43,20 @@ def test_without_connect_nothing_is_contacted_or_written(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["checked.yaml"]
 
 
-def test_named_topics_bound_the_groups_of_the_default_sketches(tmp_path):
+def test_named_topics_bound_the_groups_of_the_default_sketches(costs):
     def distinct_series(topics):
-        output = check(f"{KAFKA}streams: {{s: {{topics: {topics}}}}}", tmp_path).stdout
+        output = costs(f"{KAFKA}streams: {{s: {{topics: {topics}}}}}")
         return int(re.findall(r"([\d,]+) series", output)[1].replace(",", ""))
 
     one, two, any_number = map(distinct_series, ("a", "[a, b]", "^a"))
     assert any_number - one == 200 * (two - one) > 0
 
 
-def test_groups_are_those_given_up_to_the_limit(tmp_path):
+def test_groups_are_those_given_up_to_the_limit(costs):
     def series(*options):
         sketches = "{all: {type: cardinality}, some: {type: cardinality, by: value.a}}"
         text = f"{KAFKA}streams: {{s: {{topics: t, sketches: {sketches}}}}}"
-        return re.findall(r"([\d,]+) series", check(text, tmp_path, *options).stdout)[:2]
+        return re.findall(r"([\d,]+) series", costs(text, *options))[:2]
 
     assert series("--groups", "20") == ["12", "89"]
     assert series("--groups", "5000") == series() == ["12", "813"]

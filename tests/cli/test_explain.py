@@ -28,11 +28,16 @@ def explain(sketchwatch, memory):
     return run
 
 
-@pytest.fixture
-def hits(memory):
+@pytest.fixture(scope="module")
+def timed():
+    """Gives a minute of the demo's requests, each with its second. The flood is new in it."""
     shop = Shop()
-    timed = [(second, hit) for second in range(-40, 20) for hit in shop.during(second)]
-    timed = [(at, hit) for at, hit in timed if at >= 0 or hit.visitor.ip != FLOODER]  # it is new
+    every = [(second, hit) for second in range(-40, 20) for hit in shop.during(second)]
+    return [(at, hit) for at, hit in every if at >= 0 or hit.visitor.ip != FLOODER]
+
+
+@pytest.fixture
+def hits(memory, timed):
     start = memory.clock.now - 20 * SECOND
     memory.produce(
         "t",

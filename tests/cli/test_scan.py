@@ -163,7 +163,7 @@ def test_mistakes_are_named(scan, args, said):
     contents = {
         "cut_gz": gzip.compress(LINES)[:-9],
         "wide": "{}".encode("utf-16"),
-        "xz": lzma.compress(LINES),
+        "xz": lzma.compress(LINES, preset=0),
         "bz": bz2.compress(LINES),
         "zst": zstandard.compress(LINES),
         "plain": b"\r\n{}",
