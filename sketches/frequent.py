@@ -172,15 +172,19 @@ class Summaries(KeyedArray):
         )
         hasher = _PLAIN_HASHER if self.indexer is None else self.indexer.hasher
         unnamed = unnamed_rows(inputs)
+        # An unnamed row is always evicted. Its first two columns are its hash and its weight.
         evictions = {group: [rows[:2] for rows in own] for group, own in unnamed.items()}
         if new is not None:
-            new = _summed(new) if size == 1 else new
+            if size == 1:
+                new = _summed(new)
             totals += weight_by_group(new.groups, new.weights, size)
             if size == 1 and self.indexer is not None and not unnamed:
                 new, evictions[0] = self._contenders(new, inputs, hasher)
-            pieces.append((new.keys, new.groups, amounts := new.amounts(), amounts))
+            amounts = new.amounts()
+            pieces.append((new.keys, new.groups, amounts, amounts))
         tally = _Tally(pieces or [(NO_KEYS, _NO_COUNTS, _NO_COUNTS, _NO_COUNTS)], size, hasher)
-        for group in {*np.flatnonzero(np.diff(tally.bounds) > self.capacity).tolist(), *unnamed}:
+        overfull = np.flatnonzero(np.diff(tally.bounds) > self.capacity).tolist()
+        for group in {*overfull, *unnamed}:
             least = tally.absorb(group, concatenated(unnamed[group])) if group in unnamed else 0
             deductions[group] += tally.cut(group, self.capacity, least)
         kept = np.flatnonzero(tally.kept)
@@ -200,10 +204,10 @@ class Summaries(KeyedArray):
     def _contenders(
         self, new: NewRows, inputs: MergeInputs[Self], hasher: Hasher
     ) -> tuple[NewRows, list[Columns]]:
-        """Splits one group's summed rows into those that may be kept, and the others' evictions.
+        """Returns the new keys that may survive the cut, and the hashes and weights of the rest.
 
-        A key that no input holds is sure to be evicted if more than `capacity` new keys outweigh
-        it. That is true of most keys, which are then spared the tally.
+        This only saves time. A key that no input holds is sure to be evicted if more than
+        `capacity` new keys outweigh it. That is true of most keys, which then skip the tally.
         """
         if any(array.keys.dictionary is new.keys.dictionary for array, _ in inputs):
             return new, []  # the tally is quick when it has no dictionaries to join
@@ -263,7 +267,10 @@ class Summaries(KeyedArray):
             writer.numbers(self.evicted[group].counters())
 
     def read(self, reader: Reader, size: int) -> Self:
-        totals, deductions = (reader.numbers(size).astype(np.float64) for _ in range(2))
+        if reader.version == 1:
+            return self._read_version_1(reader)
+        totals = reader.numbers(size).astype(np.float64)
+        deductions = reader.numbers(size).astype(np.float64)
         names = reader.names()
         codes, bounds = reader.grouped(size, len(names) - 1)
         array = self._read_counts(reader, bounds, CodedKeys(Dictionary(names), narrowed(codes)))
@@ -276,7 +283,7 @@ class Summaries(KeyedArray):
                 evicted[group] = CountMinSketch.of_counters(indexer, counters)
         return replace(array, deductions=deductions, totals=totals, evicted=evicted)
 
-    def read_version_1(self, reader: Reader) -> Self:
+    def _read_version_1(self, reader: Reader) -> Self:
         """Reads one summary of format 1, up to where its Count-Min begins."""
         total, names = reader.real(), reader.names()
         keys = CodedKeys(Dictionary(names), narrowed(np.arange(len(names))))
@@ -301,7 +308,10 @@ def _summed(new: NewRows) -> NewRows:
 
 
 class _Tally:
-    """A tally sums a merge's inputs into a row for each group and key. `kept` marks what stays."""
+    """A tally sums a merge's inputs into a row for each group and key. `kept` marks what stays.
+
+    Each input is a piece of four columns: keys, groups, `seen` and `excess`.
+    """
 
     def __init__(
         self, pieces: list[tuple[CodedKeys, Array, Array, Array]], size: int, hasher: Hasher
@@ -418,10 +428,7 @@ class HeavyHitters(BufferedSketch[Summaries]):
     @classmethod
     def _read(cls, reader: Reader, secret: bytes | None) -> Self:
         sketch = cls(reader.uint())
-        empty = sketch.as_array()
-        return sketch.with_array(
-            empty.read_version_1(reader) if reader.version == 1 else empty.read(reader, 1)
-        )
+        return sketch.with_array(sketch.as_array().read(reader, 1))
 
 
 class FrequencySketch(HeavyHitters):
@@ -452,10 +459,8 @@ class FrequencySketch(HeavyHitters):
         self.hasher = Hasher(seed, secret)
         asked = 1 if capacity is None else whole_number("capacity", capacity, 1, _MAX_CAPACITY)
         self.capacity = max(asked, math.ceil(1 / self.epsilon))
-        self._restart(Summaries.empty(self.capacity, self._indexer()))
-
-    def _indexer(self) -> HashIndexer:
-        return HashIndexer(self.width, self.depth, self.hasher)
+        self._indexer = HashIndexer(self.width, self.depth, self.hasher)
+        self._restart(Summaries.empty(self.capacity, self._indexer))
 
     def _merge_settings(self) -> dict[str, object]:
         sizes = {"capacity": self.capacity, "width": self.width, "depth": self.depth}
@@ -472,12 +477,10 @@ class FrequencySketch(HeavyHitters):
     def _read(cls, reader: Reader, secret: bytes | None) -> Self:
         sizes = reader.real(), reader.real(), reader.uint()
         sketch = cls(*sizes, seed=Hasher.read(reader, secret).seed, secret=secret)
-        if reader.version > 1:
-            return sketch.with_array(sketch.as_array().read(reader, 1))
-        summary = sketch.as_array().read_version_1(reader)
-        if summary.deductions.any():
+        summary = sketch.as_array().read(reader, 1)
+        if reader.version == 1 and summary.deductions.any():  # a whole Count-Min follows
             evicted = CountMinSketch._read(reader, secret)
-            expected = CountMinSketch.with_indexer(sketch._indexer())._merge_settings()
+            expected = CountMinSketch.with_indexer(sketch._indexer)._merge_settings()
             require(evicted._merge_settings() == expected, "its Count-Min has the wrong shape")
             summary = replace(summary, evicted={0: evicted})
         return sketch.with_array(summary)

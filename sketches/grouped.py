@@ -39,7 +39,6 @@ A = TypeVar("A", bound="SketchArray")
 
 ONE_EMPTY_GROUP = np.zeros(2, np.intp)
 _FIRST_GROUP = np.zeros(1, np.uint8)
-_BAND_ROWS = 2**17
 _LEAST_BUFFER_ROWS = 4096
 _BUFFER_ROWS_PER_CAPACITY = 32
 _MOST_SINGLES = 1024
@@ -196,10 +195,10 @@ class SketchArray(ABC):
 
 @dataclass(frozen=True, eq=False)
 class KeyedArray(SketchArray):
-    """A keyed array has a key in each row, and can drop the names of keys that no list will show.
+    """A keyed array has a key in each row, and saves memory by dropping the names of light keys.
 
-    Unnamed rows are read and merged, but never written. Among all the inputs of a merge, a key may
-    have only one of them.
+    Such an *unnamed* row keeps its key's hash. It counts in answers and merges, but is never
+    stored. A key may have only one unnamed row among all the inputs of a merge.
     """
 
     keys: CodedKeys = field(kw_only=True)
@@ -209,7 +208,7 @@ class KeyedArray(SketchArray):
     @property
     @abstractmethod
     def ranks(self) -> Array:
-        """Returns each row's claim to a place in a list. At 0, its key has next to no weight."""
+        """Returns the values by which rows compete for a top list. The lightest keys have 0."""
 
     def without_names(self, rows: Array, hasher: Hasher) -> Self:
         """Returns the array with the rows of this mask unnamed."""
@@ -256,22 +255,6 @@ class GroupableSketch(Sketch, Generic[A]):
 def bounds_of(groups: Array, size: int) -> Array:
     """Returns the `SketchArray.bounds` of rows that are sorted by their groups."""
     return groups.searchsorted(np.arange(size + 1).astype(np.min_scalar_type(size)))
-
-
-def in_bands(pieces: Sequence[Sequence[Array]], size: int) -> Iterator[Sequence[Sequence[Array]]]:
-    """Yields the pieces' rows a range of groups at a time. Their first column is the group.
-
-    A large merge is faster this way, as each range is worked on in the processor's cache.
-    """
-    if size == 1 or sum(len(piece[0]) for piece in pieces) <= _BAND_ROWS:
-        yield pieces
-        return
-    counts = np.sum([np.bincount(piece[0], minlength=size) for piece in pieces], axis=0)
-    firsts = np.flatnonzero(run_starts((np.cumsum(counts) - counts) // _BAND_ROWS)).tolist()
-    for start, stop in pairwise([*firsts, size]):
-        rows = (np.flatnonzero((piece[0] >= start) & (piece[0] < stop)) for piece in pieces)
-        pairs = zip(pieces, rows, strict=True)
-        yield [[column.take(own) for column in piece] for piece, own in pairs]
 
 
 class SortedRows(NamedTuple):

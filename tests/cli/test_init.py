@@ -49,7 +49,7 @@ def test_requests(drafted, write):
         (lambda n, ms: {"took_ms": -1 if n % 3 else ms}, ["filtered"]),
         (lambda n, ms: {"took_ms": ms} if n % 7 else {}, ["missing"]),
         (lambda n, ms: {"took_ms": str(ms) if n % 3 else "-"}, ["missing"]),
-        (lambda n, ms: {"upstream_time": f"{ms}, {ms}" if n % 49 == 0 else str(ms)}, []),
+        (lambda n, ms: {"upstream_time": f"{ms - 70}.000, 70.000" if n % 3 else f"{ms}.000"}, []),
         (lambda n, ms: {"uptime_s": n, "user_id": {"$numberLong": str(n)}, "latency": ms}, []),
     ],
     ids=["-1", "partly present", "dash", "several tries", "beside other numbers"],
@@ -186,6 +186,15 @@ def test_avro(drafted, avro):
     assert leaders["top_customer"] == leader(skewed("c"))
     assert leaders["top_keys"] == ("0", RECORDS / 5)
     assert sketches(text)["amount_quantiles"]["field"] == "value.amount"
+
+
+def test_avro_in_a_dump(sketchwatch, avro):
+    url, records = avro
+    payloads = (each["value"].decode(errors="surrogateescape") for each in records)
+    lines = (json.dumps({"topic": "t", "partition": 0, "payload": each}) for each in payloads)
+    text = sketchwatch("init", "--kcat", "--schema-registry", url, "-", stdin="\n".join(lines))
+    assert "top_customer" in sketches(text)
+    assert yaml.safe_load(text)["schema_registry"] == {"url": url}
 
 
 def test_avro_without_its_registry_still_counts_the_keys(drafted, avro):
