@@ -1,7 +1,9 @@
 """Fixtures and options for every test."""
 
+import hashlib
 import logging
 import os
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -17,6 +19,8 @@ settings.register_profile(
     "repeatable", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("repeatable")
+# Deriving a key from the `secret` is slow on purpose, and most tests load a file that has one.
+hashlib.scrypt = cache(hashlib.scrypt)
 
 _SERVER_FIXTURES = {"one_node", "three_nodes", "kafka", "secure", "supervise", "browser"}
 _PROCESSES = pytest.StashKey[list]()
