@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from functools import cached_property
 from itertools import repeat
 from operator import is_
@@ -114,6 +114,14 @@ class Column:
         if isinstance(self.values, pa.DoubleArray):
             return np.asarray(self.values)
         return _numbers_of(self.values if isinstance(self.values, pa.BinaryArray) else self.objects)
+
+    def exact_number(self, index: int) -> Decimal:
+        """Returns one of `numbers` with all its digits, since two long ids can be one float."""
+        value = _unwrapped(self.objects[index])
+        try:
+            return Decimal(value.decode() if type(value) is bytes else str(value))
+        except InvalidOperation:  # such as a sum of nginx's times
+            return Decimal(str(self.numbers[index]))
 
     def derive(self, values: Values | pa.Array, *faults: Faults, is_text: bool = False) -> "Column":
         """Returns a column of other values for the same entries, with these faults added."""
@@ -273,7 +281,8 @@ def _numbers_of(values: Sequence[Any] | pa.BinaryArray) -> Numbers:
         if numeric.false_count:
             numbers = numbers.copy()
             for at in np.flatnonzero(mask_of(pc.match_substring_regex(texts, _NGINX_TIMES))):
-                numbers[at] = sum(map(float, re.findall(r"[\d.]+", texts[at].as_py())))
+                seconds = map(float, re.findall(r"[\d.]+", texts[at].as_py()))
+                numbers[at] = round(sum(seconds), 3)
         return numbers
     kinds = set(map(type, values))
     if kinds <= {int, float, NoneType}:

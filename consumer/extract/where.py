@@ -6,8 +6,7 @@ numbered 0, _FAILS and the fault's code between, so that "and" is the maximum an
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from functools import reduce
 from operator import ge, gt, le, lt
 from typing import Any, cast
@@ -128,7 +127,7 @@ class _Test:
         hits: Mask = compare(column.numbers, float(bound))
         if abs(bound) >= _FLOATS_EXACT_BELOW:  # long ids that differ can be one float
             for at in np.flatnonzero(column.numbers == float(bound)).tolist():
-                hits[at] = compare(Decimal(column.keyed.objects[at].decode()), Decimal(str(bound)))
+                hits[at] = compare(column.exact_number(at), Decimal(str(bound)))
         return hits
 
     def _listed(self, column: Column) -> Mask:
@@ -137,8 +136,7 @@ class _Test:
         if self._numbers:  # floats only find candidates, since long ids that differ can be one
             near = np.isin(column.numbers, list(map(float, self._numbers))) & ~hits
             for at in np.flatnonzero(near).tolist():
-                with suppress(InvalidOperation):
-                    hits[at] = Decimal(column.keyed.objects[at].decode()) in self._numbers
+                hits[at] = column.exact_number(at) in self._numbers
         return hits
 
     def _of_another_shape(self, column: Column) -> Mask:
@@ -150,6 +148,8 @@ class _Test:
         for kind, start in ((dict, "{"), (list, "[")):
             if kind in kinds and not any(text.startswith(start) for text in self._operand):
                 odd = odd | mask_of(type(value) is kind for value in column.objects)
+        if dict in kinds and self._numbers:  # MongoDB writes a number as an object
+            odd = odd & np.isnan(column.numbers)
         if bytes in kinds and not any(map(_CONTROL_BYTE.search, self._texts.tolist())):
             packed = {
                 each for each in column.keys.unique().tolist() if self._is_packed(each or b"")

@@ -96,11 +96,19 @@ def test_a_name_that_looks_like_a_number_is_text(monkeypatch, name, number):
     assert kept_by(name, [name.replace("${VERSION}", "1.10"), number]) == [0]
 
 
-@pytest.mark.parametrize("bound", [2**53, 2**60, 1234567890123456789, -(2**63), 10**23])
-def test_long_ids_compare_exactly(bound):
-    ids = [bound - 1, bound, str(bound), bound + 1]
-    for name, origins in {"gt": [3], "gte": [1, 2, 3], "lt": [0], "lte": [0, 1, 2]}.items():
+@pytest.mark.parametrize("spell", [int, str, lambda number: {"$numberLong": str(number)}])
+@pytest.mark.parametrize("bound", [7, 2**53, 2**60, 1234567890123456789, -(2**63), 10**23])
+def test_long_ids_compare_exactly(bound, spell):
+    ids = list(map(spell, [bound - 1, bound, bound + 1]))
+    passing = {"gt": [2], "gte": [1, 2], "lt": [0], "lte": [0, 1], "eq": [1], "ne": [0, 2]}
+    for name, origins in passing.items():
         assert kept_by(f"{{{name}: {bound}}}", ids) == origins
+
+
+def test_nginx_upstream_times_are_tested_as_their_sum():
+    times = ["0.100, 0.200", f"{2**53}.000, 0.000"]
+    assert kept_by("0.3", times) == kept_by("{lte: 0.3}", times) == [0]
+    assert kept_by(f"{{gte: {2**53}}}", times) == [1]
 
 
 def test_one_element_must_lie_in_the_whole_range():
