@@ -171,7 +171,7 @@ class Table:
         if isinstance(field, First):
             return self._first(field)
         column = self._documents(field)
-        place, _ = _last_place(field)
+        place = _last_place(field)
         if (plain := self._decoders.get(place, _PLAIN).plain(column.values)) is not column.values:
             column = column.derive(plain)
         if place in self._garbled:
@@ -248,7 +248,7 @@ class Table:
         faults = decoded.faults
         if wrappers(path) < len(path.steps):  # the record is sound, and the step has failed
             faults = np.where(faults == CODES[Skip.MALFORMED], CODES[Skip.BAD_STEP], faults)
-        return source.derive(decoded.values, faults)
+        return source.derive(decoded.values, faults, is_text=decoded.is_text)
 
     @_once
     def _undecoded(self, path: FieldPath) -> Column:
@@ -267,18 +267,14 @@ class Table:
         if isinstance(step, int):
             lists = self._documents(before)
             return lists.derive(_elements_at(lists.values, step), is_text=lists.is_text)
-        place, steps = _last_place(path)
         parents = self._opened(before)
-        members = self._decoders.get(place, _PLAIN).members(parents.values, steps)
+        members = self._decoders.get(_last_place(path), _PLAIN).members(parents, step)
         return parents.derive(members, is_text=parents.is_text)
 
     @_once
     def _opened(self, path: FieldPath) -> Column:
-        """Returns the documents at a path as objects whose members can be read."""
-        documents = self._documents(path)
-        if decoder := self._decoders.get(path):
-            return decoder.opened(documents)
-        return documents.derive(documents.objects)
+        """Returns the documents at a path in the form in which their members can be read."""
+        return self._decoders.get(path, _PLAIN).opened(self._documents(path))
 
     def _root(self, path: FieldPath) -> Column:
         """Returns a part of the Kafka records themselves, such as their values or a header."""
@@ -380,10 +376,9 @@ def lengths_of(payloads: Payloads) -> Indexes:
 
 
 @lru_cache(1024)
-def _last_place(path: FieldPath) -> tuple[FieldPath, Steps]:
-    """Splits a path after its last call, where a new document may start."""
-    start = path.calls[-1][0] + 1 if path.calls else 0
-    return path.until(start), path.steps[start:]
+def _last_place(path: FieldPath) -> FieldPath:
+    """Returns the path up to the end of its last call, where a new document may start."""
+    return path.until(path.calls[-1][0] + 1 if path.calls else 0)
 
 
 def _excused(choice: Field, column: Column) -> Mask:

@@ -67,19 +67,16 @@ class Decoder:
         return Column.of(payloads)
 
     def opened(self, documents: Column) -> Column:
-        """Returns the documents in the form that `members` takes."""
+        """Returns the documents in the form that `members` takes, with any faults that adds."""
         return documents
 
-    def members(self, parents: Values, steps: Steps) -> Values:
-        """Returns each parent's member named by the last step, or None where it is absent.
-
-        The earlier steps are the path from the document to the parents.
-        """
-        name = steps[-1]
+    def members(self, parents: Column, name: str) -> Values:
+        """Returns each parent's member of this name, or None where it is absent."""
+        objects = parents.objects
         try:
-            return list(map(dict.get, parents, repeat(name)))
+            return list(map(dict.get, objects, repeat(name)))
         except TypeError:
-            return [parent.get(name) if type(parent) is dict else None for parent in parents]
+            return [parent.get(name) if type(parent) is dict else None for parent in objects]
 
     def plain(self, values: Values) -> Values:
         """Returns documents or their members as Python's own scalars, lists and dicts."""

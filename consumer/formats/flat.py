@@ -20,7 +20,7 @@ import pyarrow.csv
 
 from consumer.columns.column import CODES, Column, Values, faults_at, first_faults, mask_of
 from consumer.columns.patterns import holds
-from consumer.formats.decoder import Decoder, DecoderSpec, Payloads, Steps
+from consumer.formats.decoder import Decoder, DecoderSpec, Payloads
 from consumer.records import MAX_RECORD_BYTES, Batch, Skip
 from consumer.runtime import UsageError
 
@@ -33,9 +33,6 @@ _NULL, _EMPTY = pa.scalar(None, pa.binary()), pa.scalar(b"", pa.binary())
 
 class _FlatDecoder(Decoder):
     """Decodes to a struct array. A complete document is a dict only where a field asks for it."""
-
-    def opened(self, documents: Column) -> Column:
-        return documents.derive(documents.values, is_text=True)
 
     def plain(self, values: Values) -> Values:
         if not isinstance(values, pa.StructArray):
@@ -96,7 +93,8 @@ class CsvDecoder(_FlatDecoder):
         sound = (faults == 0) & ~mask_of(pc.is_in(rows, self._no_records))
         cells = self._cells(list(compress(payloads, sound.tobytes())))
         places = pa.array(np.cumsum(sound) - 1, mask=~sound)
-        return Column(cells if sound.all() else cells.take(places), faults, np.arange(len(texts)))
+        cells = cells if sound.all() else cells.take(places)
+        return Column(cells, faults, np.arange(len(texts)), is_text=True)
 
     def _cells(self, rows: list[Any]) -> pa.StructArray:
         """Reads sound rows as one file, under a header that numbers the columns."""
@@ -122,8 +120,8 @@ class CsvDecoder(_FlatDecoder):
             cells = pc.if_else(is_number, with_point, cells)
         return pc.if_else(pc.equal(cells, _EMPTY), _NULL, cells)
 
-    def members(self, parents: pa.StructArray, steps: Steps) -> Values:
-        cells: Values = pc.struct_field(parents, [parents.type.get_field_index(steps[-1])])
+    def members(self, parents: Column, name: str) -> Values:
+        cells: Values = pc.struct_field(parents.values, pc.field(name))
         return cells
 
 
@@ -177,15 +175,14 @@ class LogfmtDecoder(_FlatDecoder):
     def decode(self, payloads: Payloads, batch: Batch) -> Column:
         lines = _checked(pa.array(payloads, pa.binary()), LOGFMT)
         unusable = (lines.faults != 0) | lines.absent
-        return lines.derive(
-            pa.StructArray.from_arrays([lines.keys], ["line"], mask=pa.array(unusable))
-        )
+        documents = pa.StructArray.from_arrays([lines.keys], ["line"], mask=pa.array(unusable))
+        return lines.derive(documents, is_text=True)
 
-    def members(self, parents: pa.StructArray, steps: Steps) -> Values:
-        name = "".join(rf"\x{byte:02x}" for byte in str(steps[-1]).encode())
-        [lines] = parents.flatten()
+    def members(self, parents: Column, name: str) -> Values:
+        escaped = "".join(rf"\x{byte:02x}" for byte in name.encode())
+        lines = pc.struct_field(parents.values, "line")
         # Cutting off what comes before the value is much faster than to capture the value there.
-        rest = pc.replace_substring_regex(lines, f"{_WORDS}{name}=", "")
+        rest = pc.replace_substring_regex(lines, f"{_WORDS}{escaped}=", "")
         has_name = pc.less(pc.binary_length(rest), pc.binary_length(lines))
         [values] = pc.extract_regex(
             pc.if_else(has_name, rest, _NULL), f"^(?P<v>{_VALUE})"

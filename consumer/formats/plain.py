@@ -6,11 +6,10 @@ import re
 import struct
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
-from functools import cache, partial
-from itertools import repeat
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
@@ -21,7 +20,6 @@ import pyarrow.compute as pc
 from consumer.columns.column import Column, Values, faults_at, mask_of
 from consumer.columns.patterns import Utf8Column, group_names
 from consumer.columns.times import EPOCH
-from consumer.fields import Each, Step
 from consumer.formats.decoder import Decoder, DecoderSpec, Payloads, Steps, decode_each
 from consumer.formats.framing import PREFIX_LENGTH, PREFIX_MAGIC
 from consumer.records import MAX_RECORD_BYTES, Batch, Skip
@@ -34,82 +32,64 @@ _MAX_INTEGER_DIGITS = sys.int_info.default_max_str_digits
 
 
 class _ProjectingDecoder(Decoder):
-    """Makes Python objects of only the members that sketches use.
+    """Finds members in documents that msgspec has decoded to a `_projection`.
 
-    A subclass has msgspec decode to `_type`, a tree of structs with just those members. What it
-    reads in any other way goes through `_project`.
+    An object is a struct there, unless a sketch uses all of it or it needed a second try.
     """
 
-    def __init__(self, spec: DecoderSpec) -> None:
-        self._attributes: dict[Steps, str] = {}
-        self._structs: dict[Steps, Any] = {}
-        self._type = self._type_at((), [_any_element(path) for path in spec.paths])
-
-    def members(self, parents: Values, steps: Steps) -> Values:
-        attribute = self._attributes.get(_any_element(steps))
-        if attribute is None:
-            return super().members(parents, steps)
+    def members(self, parents: Column, name: str) -> Values:
+        attribute = _attribute_for(name)
         try:
-            return _reader_of(attribute)(parents)
+            return _reader_of(attribute)(parents.objects)
         except AttributeError:
-            return list(map(getattr, parents, repeat(attribute), repeat(None)))
-
-    def _project(self, value: Any, at: Steps) -> Any:
-        """Returns the value at this path as if it had been decoded to `_type`."""
-        if at not in self._structs:
-            return value
-        if type(value) is list:
-            return [self._project(element, (*at, Each.ELEMENT)) for element in value]
-        if type(value) is not dict:
-            return value
-        struct = self._structs[at]
-        names = struct.__struct_encode_fields__
-        return struct(*(self._project(value.get(name), (*at, name)) for name in names))
-
-    def _type_at(self, at: Steps, paths: list[Steps]) -> Any:
-        """Returns a type that accepts any JSON at `at`, and keeps what lies on the paths below."""
-        below: dict[Step, list[Steps]] = defaultdict(list)
-        for path in filter(None, paths):
-            below[path[0]].append(path[1:])
-        names = [step for step in below if isinstance(step, str)]
-        if () in paths or any(map(_NAME_THAT_STRUCTS_REFUSE.search, names)):
-            return Any
-        attributes = {f"f{number}": name for number, name in enumerate(names)}
-        self._attributes |= {(*at, name): attribute for attribute, name in attributes.items()}
-        members = [
-            (attribute, self._type_at((*at, name), below[name]), None)
-            for attribute, name in attributes.items()
-        ]
-        struct: Any = msgspec.defstruct("Object", members, rename=attributes, gc=False)
-        self._structs[at] = struct
-        inside = below.get(Each.ELEMENT)
-        element = self._type_at((*at, Each.ELEMENT), inside) if inside else msgspec.Raw
-        elements: Any = list.__class_getitem__(element)
-        return struct | elements | str | int | float | bool | None
+            return [
+                parent.get(name) if type(parent) is dict else getattr(parent, attribute, None)
+                for parent in parents.objects
+            ]
 
 
-@cache
+def _projection(paths: Collection[Steps]) -> Any:
+    """Returns a type that accepts any JSON, but makes objects of only what lies on the paths."""
+    if () in paths:
+        return Any
+    in_members: dict[str, list[Steps]] = defaultdict(list)
+    in_elements: list[Steps] = []
+    for path in paths:
+        if isinstance(path[0], str):
+            in_members[path[0]].append(path[1:])
+        else:  # an index, a lookup or `[*]`; all elements of a list share a type
+            in_elements.append(path[1:])
+    if any(map(_NAME_THAT_STRUCTS_REFUSE.search, in_members)):
+        return Any
+    names = {_attribute_for(name): name for name in in_members}
+    fields = [(attribute, _projection(in_members[name]), None) for attribute, name in names.items()]
+    struct: Any = msgspec.defstruct("Object", fields, rename=names, gc=False)
+    elements: Any = list.__class_getitem__(_projection(in_elements) if in_elements else msgspec.Raw)
+    return struct | elements | str | int | float | bool | None
+
+
+def _attribute_for(name: str) -> str:
+    """Returns the attribute of a struct that holds this member, whose name may be any text."""
+    return f"member_{name.encode().hex()}"
+
+
+@lru_cache(maxsize=1024)
 def _reader_of(attribute: str) -> Callable[[Values], Values]:
     """Returns a function that takes an attribute out of each struct, twice as fast as `attrgetter`.
 
-    Python has that speed only for a name that stands in the code. The name is one of our own, such
-    as f0, and never text from a record or a file.
+    Python has that speed only for a name that stands in the code. `_attribute_for` writes a name
+    as hex digits, so no text from a record or a file is run.
     """
-    reader: Callable[[Values], Values] = eval(f"lambda structs: [s.{attribute} for s in structs]")
+    code = f"lambda structs: [None if s is None else s.{attribute} for s in structs]"
+    reader: Callable[[Values], Values] = eval(code)
     return reader
-
-
-def _any_element(steps: Steps) -> Steps:
-    """Returns the path with `[*]` for each index or lookup, as a list's elements share a type."""
-    return tuple(step if isinstance(step, str) else Each.ELEMENT for step in steps)
 
 
 class JsonDecoder(_ProjectingDecoder):
     """Decodes JSON, bare or behind a Schema Registry prefix."""
 
     def __init__(self, spec: DecoderSpec) -> None:
-        super().__init__(spec)
-        self._decode = msgspec.json.Decoder(self._type).decode
+        self._decode = msgspec.json.Decoder(_projection(spec.paths)).decode
 
     def decode(self, payloads: Payloads, batch: Batch) -> Column:
         garbled: set[bytes] = set()
@@ -136,7 +116,7 @@ class JsonDecoder(_ProjectingDecoder):
         text = body.decode("utf-8-sig", "surrogateescape")
         if _STRAY_BYTE.search(text):
             garbled.add(payload)
-        return self._project(json.loads(text, parse_float=_number, parse_int=_integer), ())
+        return json.loads(text, parse_float=_number, parse_int=_integer)
 
 
 def _without_prefix(payload: bytes) -> bytes:
@@ -167,16 +147,14 @@ read_msgpack = _msgpack_decoder().decode
 
 
 class MsgpackDecoder(_ProjectingDecoder):
+    """Decodes MessagePack."""
+
     def __init__(self, spec: DecoderSpec) -> None:
-        super().__init__(spec)
-        self._decode = _msgpack_decoder(self._type).decode
+        self._decode = _msgpack_decoder(_projection(spec.paths)).decode
 
     def decode(self, payloads: Payloads, batch: Batch) -> Column:
-        return decode_each(payloads, partial(map, self._decode), self._retry)
-
-    def _retry(self, payload: bytes, error: Exception) -> Any:
-        """Reads what JSON has no shape for, such as a map with numbers for keys."""
-        return self._project(read_msgpack(payload), ())
+        # The second try reads what JSON has no shape for, such as a map with numbers for keys.
+        return decode_each(payloads, partial(map, self._decode), lambda bad, _: read_msgpack(bad))
 
 
 class TextDecoder(Decoder):
@@ -207,8 +185,9 @@ class TextDecoder(Decoder):
             is_text=True,
         )
 
-    def members(self, parents: pa.StructArray, steps: Steps) -> Values:
-        group: Values = parents.field(steps[-1])
+    def members(self, parents: Column, name: str) -> Values:
+        groups: pa.StructArray = parents.values
+        group: Values = groups.field(name)
         return group
 
 

@@ -31,13 +31,11 @@ from google.protobuf.wrappers_pb2 import BytesValue
 
 from consumer.columns.column import CODES, Column, Values
 from consumer.columns.times import EPOCH
-from consumer.fields import Step
 from consumer.formats.decoder import (
     LocalSchema,
     Payloads,
     SchemaDecoder,
     SchemaReader,
-    Steps,
     as_written,
 )
 from consumer.formats.framing import header_value
@@ -107,11 +105,12 @@ class ProtobufDecoder(SchemaDecoder):
             message = message.nested_types[index]
         return reader_of(message)
 
-    def members(self, parents: Values, steps: Steps) -> Values:
-        getters = {kind: _getter(kind, steps[-1]) for kind in set(map(type, parents))}
+    def members(self, parents: Column, name: str) -> Values:
+        objects = parents.objects
+        getters = {kind: _getter(kind, name) for kind in set(map(type, objects))}
         if len(getters) == 1:
-            return list(map(getters[type(parents[0])], parents))
-        return [getters[type(parent)](parent) for parent in parents]
+            return list(map(getters[type(objects[0])], objects))
+        return [getters[type(parent)](parent) for parent in objects]
 
     def plain(self, values: Values) -> Values:
         return values if set(map(type, values)) <= _SCALARS else list(map(_plain, values))
@@ -154,7 +153,7 @@ def _group_of(descriptor: Any) -> Any:
 
 
 @lru_cache(maxsize=4096)
-def _getter(kind: Any, name: Step) -> _Convert:
+def _getter(kind: Any, name: str) -> _Convert:
     """Returns a function that reads one member of values of this type, or None if it is unset."""
     if kind is dict:
         return methodcaller("get", name)

@@ -67,6 +67,11 @@ def test_a_comma_is_the_decimal_mark_between_semicolons():
     assert take("value.note", [b"1\ta\t1,5"], delimiter=r"\t", **CSV).keys == ["1,5"]
 
 
+@pytest.mark.parametrize("name", [".a", "a.b", "[0]", "0"])
+def test_a_column_may_have_any_name(name):
+    assert take(f'value["{name}"]', [b"x,y"], format="csv", columns=["a", name]).keys == ["y"]
+
+
 def test_the_complete_value_is_an_object():
     assert take("value", [b"1,ann,"], **CSV).keys == ['{"id":"1","user":"ann"}']
     assert take("value", [b'b="x y" a=1 c='], format="logfmt").keys == ['{"a":"1","b":"x y"}']
