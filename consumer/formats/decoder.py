@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from consumer.columns.column import CODES, Column, Values
+from consumer.columns.column import CODES, Column, Values, faults_at
 from consumer.fields import Step
 from consumer.records import MAX_RECORD_BYTES, Batch, Skip, SkipError
 from consumer.runtime import UsageError
@@ -81,6 +83,13 @@ class Decoder:
     def plain(self, values: Values) -> Values:
         """Returns documents or their members as Python's own scalars, lists and dicts."""
         return values
+
+
+def as_texts(payloads: Payloads) -> Column:
+    """Returns the payloads in an Arrow array, for the formats that are read as a column of text."""
+    texts = pa.array(payloads, pa.binary())
+    too_large = np.asarray(pc.binary_length(texts)) > MAX_RECORD_BYTES
+    return Column(texts, faults_at(too_large, Skip.TOO_LARGE), np.arange(len(texts)))
 
 
 def decode_each(

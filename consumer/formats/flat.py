@@ -18,10 +18,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from consumer.columns.column import CODES, Column, Values, faults_at, first_faults, mask_of
+from consumer.columns.column import Column, Values, faults_at, first_faults, mask_of
 from consumer.columns.patterns import holds
-from consumer.formats.decoder import Decoder, DecoderSpec, Payloads
-from consumer.records import MAX_RECORD_BYTES, Batch, Skip
+from consumer.formats.decoder import Decoder, DecoderSpec, Payloads, as_texts
+from consumer.records import Batch, Skip
 from consumer.runtime import UsageError
 
 DELIMITERS = ",;\t|"
@@ -45,14 +45,6 @@ class _FlatDecoder(Decoder):
 
 def _text(data: bytes) -> str:
     return data.decode(errors="surrogateescape")
-
-
-def _checked(texts: pa.BinaryArray, pattern: str) -> Column:
-    """Returns the texts, with a fault for each that is too large or does not match."""
-    column = Column.of(texts)
-    too_large = faults_at(np.asarray(pc.binary_length(texts)) > MAX_RECORD_BYTES, Skip.TOO_LARGE)
-    malformed = faults_at(~holds(texts, pattern) & ~column.absent, Skip.MALFORMED)
-    return column.derive(texts, too_large, malformed)
 
 
 def row_pattern(delimiter: str, width: int | None = None) -> str:
@@ -79,22 +71,23 @@ class CsvDecoder(_FlatDecoder):
     def decode(self, payloads: Payloads, batch: Batch) -> Column:
         if not self._columns:
             raise UsageError("Only a file has a header, so the format csv needs `columns` here.")
-        texts = pa.array(payloads, pa.binary())
-        faults = _checked(texts, self._row).faults
-        if (bad := faults != 0).any():  # perhaps only for a space before a quote, as in a, "b"
+        column = as_texts(payloads)
+        texts, faults = column.keys, column.faults
+        is_bad = ~holds(texts, self._row) & ~column.absent & (faults == 0)
+        if is_bad.any():  # perhaps only for a space before a quote, as in a, "b"
             padded = rf"(^|\x{ord(self._delimiter):02x}) *({_QUOTED})"
-            mended = pc.replace_substring_regex(texts.filter(bad), padded, r"\1\2")
-            later = _checked(mended, self._row).faults
-            is_row = holds(mended, row_pattern(self._delimiter)) & (later == CODES[Skip.MALFORMED])
-            faults[bad] = first_faults(faults_at(is_row, Skip.WRONG_WIDTH), later)
-            texts = pc.replace_with_mask(texts, bad, mended)
+            mended = pc.replace_substring_regex(texts.filter(is_bad), padded, r"\1\2")
+            faults[is_bad] = first_faults(
+                faults_at(~holds(mended, row_pattern(self._delimiter)), Skip.MALFORMED),
+                faults_at(~holds(mended, self._row), Skip.WRONG_WIDTH),
+            )
+            texts = pc.replace_with_mask(texts, is_bad, mended)
             payloads = texts.tolist()
         rows = pc.ascii_rtrim(texts.view(pa.string()), "\r\n").view(pa.binary())
         sound = (faults == 0) & ~mask_of(pc.is_in(rows, self._no_records))
         cells = self._cells(list(compress(payloads, sound.tobytes())))
         places = pa.array(np.cumsum(sound) - 1, mask=~sound)
-        cells = cells if sound.all() else cells.take(places)
-        return Column(cells, faults, np.arange(len(texts)), is_text=True)
+        return column.derive(cells if sound.all() else cells.take(places), faults, is_text=True)
 
     def _cells(self, rows: list[Any]) -> pa.StructArray:
         """Reads sound rows as one file, under a header that numbers the columns."""
@@ -151,7 +144,8 @@ def find_header(
         with suppress(csv.Error):  # a cell is too long, and the rows before it must do
             for cells in reader:
                 names = tuple(" ".join(name.split()) for name in cells)
-                rows += [CsvHeader(delimiter, names, reader.line_num)] if any(names) else []
+                if any(names):
+                    rows.append(CsvHeader(delimiter, names, reader.line_num))
         widths = Counter(len(row.columns) for row in rows)
         for row in rows:
             names = row.columns
@@ -173,10 +167,11 @@ class LogfmtDecoder(_FlatDecoder):
     """Decodes a line such as `level=info msg="logged in"`. Of a repeated name the last counts."""
 
     def decode(self, payloads: Payloads, batch: Batch) -> Column:
-        lines = _checked(pa.array(payloads, pa.binary()), LOGFMT)
-        unusable = (lines.faults != 0) | lines.absent
+        lines = as_texts(payloads)
+        unusable = ~holds(lines.keys, LOGFMT) | (lines.faults != 0)
         documents = pa.StructArray.from_arrays([lines.keys], ["line"], mask=pa.array(unusable))
-        return lines.derive(documents, is_text=True)
+        malformed = faults_at(unusable & ~lines.absent, Skip.MALFORMED)
+        return lines.derive(documents, malformed, is_text=True)
 
     def members(self, parents: Column, name: str) -> Values:
         escaped = "".join(rf"\x{byte:02x}" for byte in name.encode())

@@ -13,16 +13,15 @@ from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from consumer.columns.column import Column, Values, faults_at, mask_of
 from consumer.columns.patterns import Utf8Column, group_names
 from consumer.columns.times import EPOCH
-from consumer.formats.decoder import Decoder, DecoderSpec, Payloads, Steps, decode_each
+from consumer.formats.decoder import Decoder, DecoderSpec, Payloads, Steps, as_texts, decode_each
 from consumer.formats.framing import PREFIX_LENGTH, PREFIX_MAGIC
-from consumer.records import MAX_RECORD_BYTES, Batch, Skip
+from consumer.records import Batch, Skip
 
 _NAME_THAT_STRUCTS_REFUSE = re.compile(r'["\\\x00-\x1f]')
 _LENIENT_SPELLINGS = (b"NaN", b"Infinity", b"\\ud", b"\\uD")
@@ -167,19 +166,18 @@ class TextDecoder(Decoder):
         self._groups = {names.index(name) + 1: name for name in names if name in wanted}
 
     def decode(self, payloads: Payloads, batch: Batch) -> Column:
-        texts = pa.array(payloads, pa.binary())
+        column = as_texts(payloads)
+        texts = column.keys
         if mask_of(ended := pc.ends_with(texts, "\n")).any():
             trimmed = pc.ascii_rtrim(texts.view(pa.string()), "\r\n").view(pa.binary())
             texts = pc.if_else(ended, trimmed, texts)
-        return Column.of(texts)
+        return column.derive(texts)
 
     def opened(self, documents: Column) -> Column:
         texts = Utf8Column(documents)
         matched, groups = texts.search(self._pattern, self._groups)
-        too_large = np.asarray(pc.binary_length(documents.keys)) > MAX_RECORD_BYTES
         return documents.derive(
             pa.StructArray.from_arrays(groups, list(self._groups.values())),
-            faults_at(too_large, Skip.TOO_LARGE),
             faults_at(~matched & ~documents.absent, Skip.NO_MATCH),
             faults_at(texts.match_in_several_lines(self._pattern), Skip.SEVERAL_LINES),
             is_text=True,

@@ -32,6 +32,20 @@ def test_a_bad_record_between_two_good_ones(value, reason):
 
 
 @pytest.mark.parametrize(
+    ("field", "stream"),
+    [
+        ("value | trim", {"format": "text"}),
+        ("value.a", {"format": "text", "pattern": "^(?P<a>a)"}),
+        ("value.a", {"format": "csv", "columns": ["a"]}),
+        ("value.a", {"format": "logfmt"}),
+    ],
+)
+def test_every_text_format_has_the_size_limit(field, stream):
+    taken = take(field, [b"a=1", b"a=1" + b" " * MAX_RECORD_BYTES, None], **stream)
+    assert (taken.origins, taken.skips) == ([0], {"too_large": 1, "tombstone": 1})
+
+
+@pytest.mark.parametrize(
     "value",
     [
         b'\xef\xbb\xbf{"l": [{"a": 1}]}',
