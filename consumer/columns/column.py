@@ -96,24 +96,25 @@ class Column:
     @cached_property
     def keyed(self) -> "Column":
         """Returns the same entries as keys, in an Arrow binary array."""
-        if isinstance(self.values, pa.BinaryArray):
-            return self.derive(self.values, is_text=self.is_text)  # `self` would make a cycle
-        keys, too_deep = _keys_of(self.objects)
-        if not too_deep:
-            return self.derive(keys, is_text=self.is_text)
-        faults = np.zeros(len(self), np.uint8)
-        faults[too_deep] = CODES[Skip.TOO_LARGE]
-        return self.derive(keys, faults, is_text=self.is_text)
+        keys = self.values if isinstance(self.values, pa.BinaryArray) else _arrow_keys(self.objects)
+        if keys is not None:
+            return self.derive(keys, is_text=self.is_text)  # never `self`, which would make a cycle
+        written = self.map(_key_of)
+        return written.derive(pa.array(written.values, pa.binary()), is_text=self.is_text)
 
     @property
     def keys(self) -> pa.BinaryArray:
+        """Returns each value as a key, or null. `keyed` also says why there is none."""
         return self.values if isinstance(self.values, pa.BinaryArray) else self.keyed.values
 
     @cached_property
     def numbers(self) -> Numbers:
+        """Returns each value as a number, or NaN if it is neither a number nor numeric text."""
         if isinstance(self.values, pa.DoubleArray):
             return np.asarray(self.values)
-        return _numbers_of(self.values if isinstance(self.values, pa.BinaryArray) else self.objects)
+        if isinstance(self.values, pa.BinaryArray):
+            return _numbers_in_texts(self.values)
+        return _numbers_of(self.objects)
 
     def exact_number(self, index: int) -> Decimal:
         """Returns one of `numbers` with all its digits, since two long ids can be one float."""
@@ -127,7 +128,7 @@ class Column:
         """Returns a column of other values for the same entries, with these faults added."""
         return Column(values, first_faults(self.faults, *faults), self.records, is_text)
 
-    def map(self, function: Callable[[Any], Any], *, is_text: bool = False) -> "Column":
+    def map(self, function: Callable[[Any], Any]) -> "Column":
         """Applies a function to each value that is present. If it raises, the entry has a fault."""
         results: list[Any] = [None] * len(self)
         faults = np.zeros(len(self), np.uint8)
@@ -139,7 +140,7 @@ class Column:
                     faults[index] = CODES[error.reason]
                 except (ValueError, ArithmeticError):
                     faults[index] = CODES[Skip.BAD_STEP]
-        return self.derive(results, faults, is_text=is_text)
+        return self.derive(results, faults)
 
     def map_distinct(self, function: Callable[["Column"], "Column"]) -> "Column":
         """Applies a costly function to the distinct keys only, and gives each entry its result."""
@@ -168,23 +169,15 @@ _ARROW_TYPES: dict[type, pa.DataType] = {int: pa.int64(), bool: pa.bool_()}
 _encode = msgspec.json.Encoder().encode
 
 
-def _keys_of(values: Sequence[Any]) -> tuple[pa.BinaryArray, list[int]]:
-    """Returns the keys, null where absent, and the indexes of values that nest too deep."""
+def _arrow_keys(values: Values) -> pa.BinaryArray | None:
+    """Returns the keys if Arrow can write them: the values are all text, integers or booleans."""
     with suppress(pa.ArrowTypeError, UnicodeEncodeError):
-        return pa.array(values, pa.binary()), []
+        return pa.array(values, pa.binary())
     kinds = set(map(type, values)) - {NoneType}
     if len(kinds) == 1 and (kind := _ARROW_TYPES.get(kinds.pop())):
         with suppress(OverflowError):
-            return pa.array(values, kind).cast(pa.string()).view(pa.binary()), []
-    keys: list[bytes | None] = []
-    too_deep = []
-    for index, value in enumerate(values):
-        try:
-            keys.append(None if value is None else _bytes_of(_text_of(value)))
-        except SkipError:
-            keys.append(None)
-            too_deep.append(index)
-    return pa.array(keys, pa.binary()), too_deep
+            return pa.array(values, kind).cast(pa.string()).view(pa.binary())
+    return None
 
 
 def composite_of(parts: Sequence[str]) -> bytes:
@@ -201,8 +194,9 @@ def string_of(value: Any) -> str:
     return text.decode(errors="surrogateescape") if isinstance(text, bytes) else text
 
 
-def _bytes_of(text: str | bytes) -> bytes:
-    """Encodes text as UTF-8, including the lone surrogates that JSON can hold."""
+def _key_of(value: Any) -> bytes:
+    """Returns a value's key as UTF-8, including the lone surrogates that JSON can hold."""
+    text = _text_of(value)
     return text if isinstance(text, bytes) else text.encode(errors="surrogatepass")
 
 
@@ -272,25 +266,28 @@ _MONGODB_NUMBERS = ("$numberLong", "$numberInt", "$numberDouble", "$numberDecima
 _NO_TEXT = pa.scalar(None, pa.string())
 
 
-def _numbers_of(values: Sequence[Any] | pa.BinaryArray) -> Numbers:
-    """Returns each value as a number, or NaN if it is neither a number nor numeric text."""
-    if isinstance(values, pa.BinaryArray):
-        texts = pc.ascii_trim_whitespace(values.view(pa.string()))
-        numeric = pc.match_substring_regex(texts, NUMERIC_TEXT)
-        numbers = np.asarray(pc.if_else(numeric, texts, _NO_TEXT).cast(pa.float64()))
-        if numeric.false_count:
-            numbers = numbers.copy()
-            for at in np.flatnonzero(mask_of(pc.match_substring_regex(texts, _NGINX_TIMES))):
-                seconds = map(float, re.findall(r"[\d.]+", texts[at].as_py()))
-                numbers[at] = round(sum(seconds), 3)
-        return numbers
+def _numbers_in_texts(keys: pa.BinaryArray) -> Numbers:
+    """Returns the number that each text spells, or NaN."""
+    texts = pc.ascii_trim_whitespace(keys.view(pa.string()))
+    numeric = pc.match_substring_regex(texts, NUMERIC_TEXT)
+    numbers = np.asarray(pc.if_else(numeric, texts, _NO_TEXT).cast(pa.float64()))
+    if numeric.false_count:
+        numbers = numbers.copy()
+        for at in np.flatnonzero(mask_of(pc.match_substring_regex(texts, _NGINX_TIMES))):
+            numbers[at] = round(sum(map(float, re.findall(r"[\d.]+", texts[at].as_py()))), 3)
+    return numbers
+
+
+def _numbers_of(values: Values) -> Numbers:
+    """Returns the number that each Python object is or spells, or NaN."""
     kinds = set(map(type, values))
     if kinds <= {int, float, NoneType}:
         with suppress(OverflowError):
             return np.fromiter(values, np.float64, len(values))
     if dict in kinds:
         values = list(map(_unwrapped, values))
-    written = _numbers_of(_keys_of([v if type(v) in (str, bytes) else None for v in values])[0])
+    texts = Column.of([value if type(value) in (str, bytes) else None for value in values])
+    written = _numbers_in_texts(texts.keys)
     if kinds <= {str, bytes, NoneType}:
         return written
     return np.fmax(written, np.fromiter(map(_number, values), np.float64, len(values)))
