@@ -1,6 +1,7 @@
 """Selects the rows that one sketch takes from a table, and says why it leaves the others out."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -45,29 +46,30 @@ class Selector:
 
         `refused` has a reason or 0 for each record, and goes before all others.
         """
+        reasons = [] if refused is None else [table.spread(refused, None, self.scope)]
+        if self._where:
+            reasons.append(self._where.faults(table))
+        reasons += [self._by_entry(table, *found) for found in self._field_faults(table)]
+        if self._when:  # an entry that fails it still counts, but not one that it cannot judge
+            outcomes = self._when.faults(table)
+            reasons.append(outcomes * (outcomes != CODES[Skip.FILTERED]))
+        return first_faults(*reasons)
+
+    def _field_faults(self, table: Table) -> Iterator[tuple[Field, Faults]]:
+        """Yields why fields cannot be read, and then why they make no key, number or weight."""
         selection = self._selection
-        found = [(field, table.column(field).faults) for field in self._fields]
+        for field in self._fields:
+            yield field, table.column(field).faults
         for field, transform, is_required in self._key_fields:
             if is_required and (keyed := table.column(field).keyed).keys.null_count:
-                missing = faults_at(keyed.absent, Skip.MISSING)
-                found.append((field, first_faults(keyed.faults, missing)))
-            found.append((field, table.stored(field, transform).faults))
+                yield field, first_faults(keyed.faults, faults_at(keyed.absent, Skip.MISSING))
+            yield field, table.stored(field, transform).faults
         if selection.numeric:
-            found.append((selection.key, number_faults(table.column(selection.key))))
+            yield selection.key, number_faults(table.column(selection.key))
         if selection.weight is not None:
             weights = table.column(selection.weight).numbers
             usable = (weights >= 0) & (weights <= MAX_WEIGHT)
-            found.append((selection.weight, faults_at(~usable, Skip.BAD_WEIGHT)))
-        by_entry = [self._by_entry(table, field, faults) for field, faults in found]
-        if self._when:
-            outcomes = self._when.faults(table)
-            by_entry.append(outcomes * (outcomes != CODES[Skip.FILTERED]))
-        if self._where:
-            by_entry.insert(0, self._where.faults(table))
-        if refused is not None:
-            records = table.owners(self.scope)
-            by_entry.insert(0, refused if records is None else refused[records])
-        return first_faults(*by_entry)
+            yield selection.weight, faults_at(~usable, Skip.BAD_WEIGHT)
 
     def rows(self, table: Table, faults: Faults) -> tuple[Rows, Indexes | None]:
         """Returns the faultless entries, and each one's record, or None if row i is record i."""
@@ -117,8 +119,7 @@ class Selector:
 
     def _by_entry(self, table: Table, field: Field, own: NDArray[Any]) -> NDArray[Any]:
         """Returns a field's values by entry: one outside the list is repeated for each element."""
-        owners = None if self.scope is None else table.owners(self.scope, scope_of([field]))
-        return own if owners is None else own[owners]
+        return own if self.scope is None else table.spread(own, scope_of([field]), self.scope)
 
 
 def _row_fields(selection: Selection) -> list[Field]:

@@ -14,22 +14,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from consumer.columns.column import (
-    Column,
-    composite_of,
-    faults_at,
-    string_of,
-)
+from consumer.columns.column import Column, composite_of, faults_at, string_of
 from consumer.columns.steps import networks_of
 from consumer.config.specs import Selection
-from consumer.fields import (
-    Composite,
-)
+from consumer.fields import Composite
 from consumer.keys import LITERAL_NONE, MAX_STORED_BYTES, NONE, Key, as_bytes, shorten
-from consumer.records import (
-    MAX_KEY_BYTES,
-    Skip,
-)
+from consumer.records import MAX_KEY_BYTES, Skip
 from consumer.runtime import UsageError
 
 _NONE, _LITERAL_NONE = pa.scalar(NONE, pa.binary()), pa.scalar(LITERAL_NONE, pa.binary())
@@ -59,9 +49,8 @@ class KeyTransform(NamedTuple):
 
 def stored_key(text: Key, selection: Selection, secret: bytes | None) -> Key:
     """Returns a key as the sketch stores it. `prefix` leaves what is no address as it is."""
-    column = Column.of(
-        [None if selection.count_missing and text in (NONE, _NONE.as_py()) else text]
-    )
+    is_absent = selection.count_missing and text in (NONE, NONE.encode())
+    column = Column.of([None if is_absent else text])
     if isinstance(selection.key, Composite):
         with suppress(ValueError, RecursionError):
             if isinstance(parts := json.loads(text), list) and parts:
@@ -104,7 +93,8 @@ def _stored(transform: KeyTransform, column: Column) -> Column:
         networks = networks_of(column, transform.prefix, transform.prefix6)
         keys = pc.coalesce(networks.keys, keys)
         faults.append(networks.faults)
-    # Arrow's own functions take ten times as long for this, having left the CPU cache meanwhile.
+    # The lengths are read off Arrow's offsets. Its own functions would take ten times as long,
+    # since their code leaves the CPU cache between batches.
     _, offsets, data = keys.buffers()
     edges = np.frombuffer(offsets, np.int32)[keys.offset :][: len(keys) + 1]
     lengths = edges[1:] - edges[:-1]
@@ -117,6 +107,7 @@ def _stored(transform: KeyTransform, column: Column) -> Column:
         encoded = keys.filter(long).dictionary_encode()
         shortened = pa.array(list(map(shorten, encoded.dictionary.tolist())), pa.binary())
         keys = pc.replace_with_mask(keys, long, shortened.take(encoded.indices))
+    # Only a key with the length and the first byte of NONE can equal it, and few batches have one.
     first_bytes = np.frombuffer(data, np.uint8).take(edges[:-1].compress(lengths == len(NONE)))
     if NONE[0].encode() in first_bytes.tobytes():
         keys = pc.if_else(pc.equal(keys, _NONE), _LITERAL_NONE, keys)

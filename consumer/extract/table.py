@@ -5,7 +5,6 @@ Nothing is decoded, walked or converted twice, however many sketches use it.
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache, wraps
 from itertools import chain, compress
 from typing import Any, TypeVar, TypeVarTuple
@@ -14,16 +13,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from consumer.columns.column import (
-    CODES,
-    Column,
-    Mask,
-    Values,
-    faults_at,
-    first_faults,
-    mask_of,
-)
+from consumer.columns.column import CODES, Column, Mask, Values, faults_at, first_faults, mask_of
 from consumer.columns.steps import STEPS, apply, wrappers
 from consumer.columns.times import times_of
 from consumer.config.specs import Config, StreamSpec
@@ -42,7 +34,7 @@ from consumer.fields import (
     scope_of,
 )
 from consumer.formats.catalog import FORMATS
-from consumer.formats.decoder import Decoder, DecoderSpec, Payloads, Side, Steps
+from consumer.formats.decoder import Decoder, DecoderSpec, Payloads, Steps
 from consumer.formats.framing import VALUE, Opened, header_value
 from consumer.formats.plain import TextDecoder
 from consumer.records import (
@@ -72,15 +64,18 @@ def decoders_for(
         wanted.setdefault((next((at for at, _ in wanted if _is_value(at)), VALUE), None), [])
     decoders = {}
     for (place, format), within in wanted.items():
-        side: Side = "key" if place.root == "key" else "value"
-        if format is not None:
-            decoders[place] = FORMATS[format].decoder(DecoderSpec(side, within))
-            continue
-        name = stream.key_format if side == "key" else stream.format
-        schema = stream.key_schema if side == "key" else stream.schema
-        sibling = (siblings or {}).get(place)
-        spec = DecoderSpec(side, within, stream.pattern, schema, config.schema_registry, sibling)
-        spec = replace(spec, columns=stream.columns, delimiter=stream.delimiter)
+        is_key = place.root == "key"
+        spec = DecoderSpec(
+            side="key" if is_key else "value",
+            paths=within,
+            pattern=stream.pattern,
+            schema=stream.key_schema if is_key else stream.schema,
+            registry=config.schema_registry,
+            sibling=siblings.get(place) if siblings else None,
+            columns=stream.columns,
+            delimiter=stream.delimiter,
+        )
+        name = format or (stream.key_format if is_key else stream.format)
         decoders[place] = FORMATS[name].decoder(spec)
     return decoders
 
@@ -113,7 +108,6 @@ def _paths_within(steps: Steps) -> Iterator[Steps]:
 _Arguments = TypeVarTuple("_Arguments")
 _Result = TypeVar("_Result")
 
-STEP_FAULTS = [CODES[Skip.BAD_STEP], CODES[Skip.NO_MATCH]]
 _NO_ELEMENTS = (None,)
 _PLAIN = Decoder()
 _DECODE_ERRORS = pa.array(
@@ -225,11 +219,18 @@ class Table:
             inner = outer_scope(inner)
         return owners
 
+    def spread(self, values: NDArray[Any], outer: Scope, inner: Scope) -> NDArray[Any]:
+        """Repeats each value of the outer scope for the entries of the inner one that it holds."""
+        owners = self.owners(inner, outer)
+        return values if owners is None else values[owners]
+
     def taken_by(self, path: FieldPath) -> Column:
         """Returns the column that the call at the end of this path works on."""
         before, call = path.until(-1), path.steps[-1]
         assert isinstance(call, Call)
         if before.root in ("key", "value") and wrappers(before) == len(before.steps):
+            # These steps take the payload's own bytes: `value | gzip`, `value | int` where the
+            # text format would trim them, and `value | gzip | json` in place of the format.
             step, is_text = STEPS[call.name], isinstance(self._decoders.get(before), TextDecoder)
             if step.unwraps or (step.binary and is_text) or (step.format and before.steps):
                 return self._undecoded(before)
@@ -255,7 +256,7 @@ class Table:
         """Returns the values at a path, by taking its last step from the column before."""
         if path in self._known:
             return self._known[path]
-        if len(path.steps) == (path.root == "header"):
+        if not path.steps or (path.root == "header" and len(path.steps) == 1):
             return self._root(path)
         before, step = path.until(-1), path.steps[-1]
         if isinstance(step, Call):
@@ -349,28 +350,18 @@ class Table:
 
         A later choice stands in for a tombstone or a failed step, but not for a bad record.
         """
-        scope = scope_of([field])
-        chosen = self._repeated(field.choices[0], scope)
-        excused = _excused(field.choices[0], chosen)
-        for choice in field.choices[1:]:
-            other = self._repeated(choice, scope)
-            is_open = chosen.absent & ((chosen.faults == 0) | excused)
-            values: Values = [
-                later if flag else value
-                for value, later, flag in zip(
-                    chosen.objects, other.objects, is_open.tolist(), strict=True
-                )
-            ]
-            other_excused = _excused(choice, other)
-            # If no choice is present, the reason is the first one, unless a later one is graver.
-            decides = is_open & (~other.absent | ((other.faults != 0) & ~other_excused))
-            faults = first_faults(chosen.faults, other.faults * is_open)
-            excused = (excused | other_excused) & is_open & ~decides
-            chosen = Column(values, np.where(decides, other.faults, faults), chosen.records)
-        return chosen
+        columns = [self._repeated(choice, scope_of([field])) for choice in field.choices]
+        settles = list(map(_settles, field.choices, columns))
+        faults = [column.faults for column in columns]
+        objects = [column.objects for column in columns]
+        picks = np.argmax(settles, axis=0).tolist()
+        values = [objects[pick][entry] for entry, pick in enumerate(picks)]
+        # Where no choice settles an entry, it has the first of their reasons.
+        return Column(values, np.select(settles, faults, first_faults(*faults)), columns[0].records)
 
 
 def lengths_of(payloads: Payloads) -> Indexes:
+    """Returns the number of bytes in each payload, which is 0 for a null one."""
     present: Sequence[Any] = payloads if all(payloads) else [each or b"" for each in payloads]
     return np.fromiter(map(len, present), np.intp, len(payloads))
 
@@ -381,10 +372,17 @@ def _last_place(path: FieldPath) -> FieldPath:
     return path.until(path.calls[-1][0] + 1 if path.calls else 0)
 
 
-def _excused(choice: Field, column: Column) -> Mask:
-    """Returns which of a choice's faults let a later choice of `first` stand in."""
-    has_calls = any(path.calls for path in paths_of(choice))
-    return np.isin(column.faults, [CODES[Skip.TOMBSTONE], *(STEP_FAULTS if has_calls else ())])
+def _settles(choice: Field, column: Column) -> Mask:
+    """Returns for which entries a choice of `first` lets no later one stand in."""
+    excused = np.isin(column.faults, [CODES[Skip.TOMBSTONE], *step_faults(choice)])
+    is_bad: Mask = (column.faults != 0) & ~excused
+    return ~column.absent | is_bad
+
+
+def step_faults(field: Field) -> list[np.uint8]:
+    """Returns the faults that mean that a step of this field could not take a value."""
+    has_calls = any(path.calls for path in paths_of(field))
+    return [CODES[Skip.BAD_STEP], CODES[Skip.NO_MATCH]] if has_calls else []
 
 
 def _elements_at(lists: Values | pa.Array, index: int) -> Values | pa.Array:

@@ -5,6 +5,7 @@ numbered 0, _FAILS and the fault's code between, so that "and" is the maximum an
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import reduce
@@ -19,8 +20,8 @@ from consumer.columns.column import CODES, Column, Faults, Mask, faults_at, firs
 from consumer.columns.patterns import Utf8Column, holds
 from consumer.columns.steps import networks_of
 from consumer.config.specs import Condition
-from consumer.extract.table import STEP_FAULTS, Table
-from consumer.fields import Scope, encloses, outer_scope, paths_of, scope_of
+from consumer.extract.table import Table, step_faults
+from consumer.fields import Scope, encloses, outer_scope, scope_of
 from consumer.records import Skip
 
 _FAILS = np.uint8(255)
@@ -43,39 +44,29 @@ class Where:
     def __init__(self, conditions: Sequence[Condition], rows: Scope, strict: bool = False) -> None:
         self._rows = rows
         self._tests = [_Test(condition, strict) for condition in conditions]
-        searched = [test.scope for test in self._tests if not test.negative]
-        self._stops = [rows, *searched]
+        self._searched = [test.scope for test in self._tests if not test.negative]
 
     def faults(self, table: Table) -> Faults:
         """Returns for each row 0, `filtered` if any test fails, or why one cannot tell."""
-        outcomes: dict[Scope, list[Faults]] = {}
+        outcomes: dict[Scope, list[Faults]] = defaultdict(list)
         for test in self._tests:
-            scope, outcome = test.scope, test.outcomes(table.column(test.field))
-            while not any(encloses(scope, stop) for stop in self._stops):
-                scope, outcome = _for_each_list(np.maximum, outcome, scope, table)
-            outcomes.setdefault(scope, []).append(outcome)
+            outcomes[test.scope].append(test.outcomes(table.column(test.field)))
+        # Each list that the sketch does not walk gives one outcome to the scope around it.
         while others := [each for each in outcomes if each and not encloses(each, self._rows)]:
-            innermost = max(others, key=lambda each: len(each.steps))
-            met = reduce(np.maximum, outcomes.pop(innermost))
-            scope, outcome = _for_each_list(np.minimum, met, innermost, table)
-            outcomes.setdefault(scope, []).append(outcome)
+            inner = max(others, key=lambda each: len(each.steps))
+            outer, met = outer_scope(inner), reduce(np.maximum, outcomes.pop(inner))
+            owners = table.owners(inner, outer)
+            assert owners is not None
+            starts = np.flatnonzero(np.diff(owners, prepend=-1))
+            one_is_enough = any(encloses(inner, searched) for searched in self._searched)
+            combine = np.minimum if one_is_enough else np.maximum
+            outcomes[outer].append(combine.reduceat(met, starts))
         by_row = [
-            outcome if (owners := table.owners(self._rows, scope)) is None else outcome[owners]
+            table.spread(reduce(np.maximum, some), scope, self._rows)
             for scope, some in outcomes.items()
-            for outcome in some
         ]
         result = reduce(np.maximum, by_row)
         return np.where(result == _FAILS, CODES[Skip.FILTERED], result)
-
-
-def _for_each_list(
-    combine: np.ufunc, outcomes: Faults, scope: Scope, table: Table
-) -> tuple[Scope, Faults]:
-    """Combines the outcomes of each list's elements into one, in the scope around the list."""
-    assert scope is not None
-    owners = table.owners(scope, outer := outer_scope(scope))
-    assert owners is not None
-    return outer, combine.reduceat(outcomes, np.flatnonzero(np.diff(owners, prepend=-1)))
 
 
 class _Test:
@@ -117,9 +108,7 @@ class _Test:
     def _faults_of_existence(self, column: Column) -> Faults:
         """Returns the faults that keep `exists` from telling. The others mean absence."""
         absent = [CODES[Skip.TOMBSTONE]] if self.negative else []
-        if any(path.calls for path in paths_of(self.field)):
-            absent += STEP_FAULTS
-        return column.faults * ~np.isin(column.faults, absent)
+        return column.faults * ~np.isin(column.faults, absent + step_faults(self.field))
 
     def _compared(self, column: Column) -> Mask:
         """Returns which values are on the wanted side of the bound."""
