@@ -79,6 +79,7 @@ def _on_text(column: Column, kernel: Callable[..., pa.Array], *arguments: Any) -
 
 
 def _unescaped(text: str) -> str:
+    r"""Reads \n, \r, \t and \\ in the argument of a step."""
     escapes = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\"}
     return re.sub(r"\\([nrt\\])", lambda escape: escapes[escape[1]], text)
 
@@ -186,6 +187,7 @@ def _address(column: Column) -> Column:
     texts = column.map_distinct(partial(_rewritten, _from_text, Skip.BAD_STEP))
     if column.is_text or not texts.keys.null_count:
         return texts
+    # Only bytes that did not read as text may be a raw address. A string never is one.
     failed = zip(column.objects, texts.absent.tolist(), strict=True)
     raw = column.derive(
         [each if absent and type(each) is bytes else None for each, absent in failed]
@@ -197,6 +199,7 @@ def _address(column: Column) -> Column:
 
 @_step("json", format="json")
 def _json(column: Column) -> Column:
+    """Gives the text. The table decodes it, and keeps only the members that sketches use."""
     return column.keyed
 
 

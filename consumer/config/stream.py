@@ -93,7 +93,7 @@ def read_stream(name: str, node: Node, file: FileContext) -> StreamSpec | None:
     _check_format_has_settings(node, stream, file)
     if not isinstance(stream.time, str):
         check_field(node.at("time"), stream.time, stream)
-    # What is reported of a default sketch stays with the tree that it is parsed into, unread.
+    # The default sketches are parsed apart from the file, so no message is about them.
     entries = values.get("sketches") or parse_yaml(_DEFAULT_SKETCHES, "", node.folder).entries()
     sketches = (_read_sketch(title, each, stream, values, file) for title, each in entries.items())
     return replace(stream, sketches=tuple(filter(None, sketches)))
@@ -193,6 +193,7 @@ def _section(kind: type[Aggregator[Any]] | None) -> Section:
         elsewhere[name] = f"Only a {listed(takers)} sketch takes it."
     required = {"type": "frequency"}
     if kind is None:
+        # The common settings are listed first, and `field` keeps its common parser.
         return Section(_COMMON | of_any_type | _COMMON, required, elsewhere)
     settings = _COMMON | by_type[kind.type]
     required |= {name: example for name, example in _NEEDED.items() if name in by_type[kind.type]}

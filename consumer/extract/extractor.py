@@ -28,7 +28,7 @@ _Result = TypeVar("_Result")
 
 
 class Extracted(NamedTuple):
-    """This is what one batch gives the sketches of a stream, which it names."""
+    """This is what one batch gives the sketches of a stream, by the name of each sketch."""
 
     times: Times
     """Each Kafka record's time: NO_TIME if it has none, and the latest if it holds several."""
@@ -61,6 +61,7 @@ class Extractor:
         self._gzipped = {
             path.until(at + 1) for path in paths for at, call in path.calls if call.name == "gzip"
         } - {envelope.gives if envelope else None}
+        """The paths that end in a `gzip` step, apart from one that the envelope unpacks."""
         self._reads_headers = any(path.root == "header" for path in paths)
         self._piece_size: int | None = None
         """The most bytes to extract at once, or None if records cannot grow when decoded."""
@@ -74,8 +75,8 @@ class Extractor:
     def extract(self, batch: Batch, outdated: Mapping[str, range] | None = None) -> Extracted:
         """Returns the rows of every sketch. A bad record is skipped, and never raises.
 
-        `outdated` has the times that a backfill reads only for other sketches. A sketch skips
-        those records whatever they hold, so its fields need not be taken out of them.
+        `outdated` has, for each sketch, the times that a backfill reads only for other sketches.
+        The sketch skips those records whatever they hold, so its fields need not be taken out.
 
         Raises UnavailableError when the Schema Registry does not answer; try the batch again.
         It is a PendingError while a look-up is under way. Only the first try waits, and briefly.

@@ -1,12 +1,14 @@
 """Gives each field of a batch as a column.
 
-Nothing is decoded, walked or converted twice, however many sketches use it.
+Nothing is decoded, walked or converted twice, however many sketches use it. A *place* is a path at
+which bytes are decoded: `key`, `value`, `value | gzip`, or one that ends in the step `json`.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import lru_cache, wraps
 from itertools import chain, compress
+from operator import getitem
 from typing import Any, TypeVar, TypeVarTuple
 
 import msgspec
@@ -49,7 +51,7 @@ from consumer.records import (
 from consumer.runtime import NO_TIME
 
 Decoders = Mapping[FieldPath, Decoder]
-"""Each decodes one place: `key`, `value`, or a path that ends in a step such as `json`."""
+"""There is one decoder for each place."""
 
 
 def decoders_for(
@@ -123,9 +125,9 @@ def _once(
 
     @wraps(method)
     def cached(table: "Table", /, *arguments: *_Arguments) -> _Result:
-        result: _Result | None = table.computed.get((method, arguments))
+        result: _Result | None = table._computed.get((method, arguments))
         if result is None:
-            result = table.computed[method, arguments] = method(table, *arguments)
+            result = table._computed[method, arguments] = method(table, *arguments)
         return result
 
     return cached
@@ -142,11 +144,12 @@ class Table:
     ) -> None:
         """`time` is the stream's setting. `opened` is given if the batch came out of envelopes."""
         self.batch = batch
-        self.computed: dict[Hashable, Any] = {}
+        self._computed: dict[Hashable, Any] = {}
         self._decoders = decoders
         self._time = time
-        self._known = {VALUE: opened.values, opened.field: opened.values} if opened else {}
+        self._from_envelope = {VALUE: opened.values, opened.field: opened.values} if opened else {}
         self._garbled: dict[FieldPath, Indexes] = {}
+        """The records that have text which is not UTF-8, by place."""
 
     def __del__(self) -> None:
         """Frees the columns before the documents, so that objects go in the order that they came.
@@ -154,8 +157,8 @@ class Table:
         Freeing them column by column shuffles Python's free lists. The objects of later batches
         then lie scattered, and each one misses the CPU cache.
         """
-        while self.computed:
-            self.computed.popitem()
+        while self._computed:
+            self._computed.popitem()
 
     @_once
     def column(self, field: Field) -> Column:
@@ -254,8 +257,8 @@ class Table:
     @_once
     def _undecoded(self, path: FieldPath) -> Column:
         """Returns the values at a path, by taking its last step from the column before."""
-        if path in self._known:
-            return self._known[path]
+        if path in self._from_envelope:
+            return self._from_envelope[path]
         if not path.steps or (path.root == "header" and len(path.steps) == 1):
             return self._root(path)
         before, step = path.until(-1), path.steps[-1]
@@ -353,9 +356,8 @@ class Table:
         columns = [self._repeated(choice, scope_of([field])) for choice in field.choices]
         settles = list(map(_settles, field.choices, columns))
         faults = [column.faults for column in columns]
-        objects = [column.objects for column in columns]
-        picks = np.argmax(settles, axis=0).tolist()
-        values = [objects[pick][entry] for entry, pick in enumerate(picks)]
+        candidates = zip(*(column.objects for column in columns), strict=True)
+        values = list(map(getitem, candidates, np.argmax(settles, axis=0).tolist()))
         # Where no choice settles an entry, it has the first of their reasons.
         return Column(values, np.select(settles, faults, first_faults(*faults)), columns[0].records)
 

@@ -78,12 +78,14 @@ class _Test:
         self.scope = scope_of([condition.field])
         self._operator, self._operand = condition.operator, cast(Any, condition.operand)
         self.negative = self._operator == "not_in" or self._operand is False
+        """Whether it is `ne`, `not_in` or `exists: false`, which an absent value passes."""
         self._numbers = set(map(Decimal, condition.numbers))
         if self._operator in ("in", "not_in"):
             self._texts = pa.array(self._operand, pa.binary())
             self._quoted = pa.array([f'"{text}"' for text in self._operand], pa.binary())
             addresses = networks_of(Column.of(self._texts), None, None)
-            self._wants_ascii = bool(self._numbers) or not addresses.absent.all()
+            self._may_be_packed = bool(self._numbers) or not addresses.absent.all()
+            """Whether a number or an address is listed, which a producer may write as raw bytes."""
 
     def outcomes(self, column: Column) -> Faults:
         """Returns for each value 0 if it passes, _FAILS if it fails, or else its fault."""
@@ -150,10 +152,10 @@ class _Test:
         return odd
 
     def _is_packed(self, value: bytes) -> bool:
-        """Returns whether bytes are binary data. Non-UTF-8 text may be a packed number."""
+        """Returns whether bytes look like binary data rather than text."""
         if _CONTROL_BYTE.search(value):
             return True
-        return self._wants_ascii and value.decode(errors="ignore").encode() != value
+        return self._may_be_packed and value.decode(errors="ignore").encode() != value
 
 
 def number_faults(column: Column) -> Faults:

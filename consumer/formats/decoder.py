@@ -59,7 +59,7 @@ class Decoder:
     """
 
     garbled: Collection[int] = ()
-    """The indexes of the documents last decoded in which some text is not UTF-8."""
+    """The indexes of the documents, in the last call of `decode`, with text that is not UTF-8."""
 
     def decode(self, payloads: Payloads, batch: Batch) -> Column:
         """Returns a document for each payload, or None where the payload is null or bad.
@@ -100,7 +100,7 @@ def decode_each(
     """Decodes all payloads in one C loop, which goes on from the next one after a failure.
 
     `attempt` returns a `map` that raises for None; a generator would end at the first failure.
-    `retry` may still read a payload that failed, or raise ValueError.
+    `retry` may still read a payload that failed, and raises if it cannot.
     """
     fitting = payloads
     if sum(map(len, filter(None, payloads))) > MAX_RECORD_BYTES:
@@ -134,7 +134,7 @@ def _second_try(payload: bytes | None, error: Exception, retry: _Retry | None) -
         return reason_for(error)
     try:
         return retry(payload, error)
-    except (ValueError, RecursionError) as later_error:
+    except Exception as later_error:
         return reason_for(later_error)
 
 
@@ -150,7 +150,7 @@ class SchemaReader:
     """Reads the bodies of one schema in groups, since each call of a parser has a fixed cost."""
 
     alone: Callable[[bytes], Any]
-    """Reads one body, and has the last word on it. It raises for bad bytes and for None."""
+    """Reads one body. It raises for bad bytes and for None, and only then is a record skipped."""
     together: Callable[[Bodies], Iterable[Any]] | None = None
     """Reads a group to the same result, or raises, after which each body is read alone."""
     group_size: int = 1

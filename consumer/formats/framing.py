@@ -37,7 +37,7 @@ _STRING_IN_FIELD_1 = 0x0A
 SINGLE_OBJECT_MAGIC, SINGLE_OBJECT_LENGTH = b"\xc3\x01", 10
 CONTAINER_MAGIC = b"Obj\x01"
 VALUE = FieldPath("value")
-_FEW_RECORDS = 16
+_FEW_RECORDS = 16  # up to this many, a value's key and headers are not measured
 _MAX_INDEXES = 32
 
 Opener = Callable[[bytes], Sequence[bytes]]
@@ -75,19 +75,18 @@ class Opened(NamedTuple):
 def open_values(batch: Batch, opener: Opener, gives: FieldPath) -> Opened:
     """Opens every value of a batch. One that cannot be opened gives one record with a fault."""
     values: list[bytes | None] = []
-    counts = np.ones(len(batch), np.intp)
+    counts = [1] * len(batch)
     faults = np.zeros(len(batch), np.uint8)
     for index, value in enumerate(batch.values):
         records = Skip.TOMBSTONE if value is None else records_in(value, opener)
-        if not isinstance(records, Skip) and len(records) > 1:
-            if len(records) > _FEW_RECORDS and _too_many(len(records), batch, index):
-                records = Skip.TOO_LARGE
-            else:
-                counts[index] = len(records)
         if isinstance(records, Skip):
             faults[index] = CODES[records]
             values.append(None)
+        elif len(records) > _FEW_RECORDS and _too_many(len(records), batch, index):
+            faults[index] = CODES[Skip.TOO_LARGE]
+            values.append(None)
         else:
+            counts[index] = len(records)
             values += records
     sources = np.repeat(np.arange(len(batch)), counts)
     column = Column(values, faults[sources], np.arange(len(values)))

@@ -63,7 +63,8 @@ class RegistryReader:
         self._has_indexes = decoder.has_message_indexes
         self._side = spec.side
         self._header = f"__{spec.side}_schema_id"
-        self._interrupted = False
+        self._is_retry = False
+        """Whether the last call of `read` ended without its schemas."""
         self._missing: dict[_SchemaKey, None] = {}
         self._reader = lru_cache(maxsize=_CACHE_SIZE)(self._find_reader)
         self._reader_of = lru_cache(maxsize=1024)(decoder.registered_reader)
@@ -73,15 +74,15 @@ class RegistryReader:
 
         Until then it raises UnavailableError. Only the first try at a batch waits, and briefly.
         """
-        wait = 0 if self._interrupted else _WAIT_SECONDS
-        if not self._interrupted:  # so that the retries of a slow batch always get further
+        wait = 0 if self._is_retry else _WAIT_SECONDS
+        if not self._is_retry:  # so that the retries of a slow batch always get further
             self._schemas.expire()
-        self._interrupted = True
+        self._is_retry = True
         while True:
             self._missing = {}
             documents = self._read(batch, payloads)
             if not self._missing:
-                self._interrupted = False
+                self._is_retry = False
                 return documents
             self._schemas.look_up(self._missing, wait)
 
