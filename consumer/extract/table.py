@@ -1,29 +1,23 @@
 """Gives each field of a batch as a column.
 
-Nothing is decoded, walked or converted twice, however many sketches use it.
+Nothing is decoded, walked or converted twice, however many sketches use it. A *place* is a path at
+which bytes are decoded: `key`, `value`, `value | gzip`, or one that ends in the step `json`.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache, wraps
 from itertools import chain, compress
+from operator import getitem
 from typing import Any, TypeVar, TypeVarTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from consumer.columns.column import (
-    CODES,
-    Column,
-    Mask,
-    Values,
-    faults_at,
-    first_faults,
-    mask_of,
-)
+from consumer.columns.column import CODES, Column, Mask, Values, faults_at, first_faults, mask_of
 from consumer.columns.steps import STEPS, apply, wrappers
 from consumer.columns.times import times_of
 from consumer.config.specs import Config, StreamSpec
@@ -42,7 +36,7 @@ from consumer.fields import (
     scope_of,
 )
 from consumer.formats.catalog import FORMATS
-from consumer.formats.decoder import Decoder, DecoderSpec, Payloads, Side, Steps
+from consumer.formats.decoder import Decoder, DecoderSpec, Payloads, Steps
 from consumer.formats.framing import VALUE, Opened, header_value
 from consumer.formats.plain import TextDecoder
 from consumer.records import (
@@ -57,7 +51,7 @@ from consumer.records import (
 from consumer.runtime import NO_TIME
 
 Decoders = Mapping[FieldPath, Decoder]
-"""Each decodes one place: `key`, `value`, or a path that ends in a step such as `json`."""
+"""There is one decoder for each place."""
 
 
 def decoders_for(
@@ -72,15 +66,18 @@ def decoders_for(
         wanted.setdefault((next((at for at, _ in wanted if _is_value(at)), VALUE), None), [])
     decoders = {}
     for (place, format), within in wanted.items():
-        side: Side = "key" if place.root == "key" else "value"
-        if format is not None:
-            decoders[place] = FORMATS[format].decoder(DecoderSpec(side, within))
-            continue
-        name = stream.key_format if side == "key" else stream.format
-        schema = stream.key_schema if side == "key" else stream.schema
-        sibling = (siblings or {}).get(place)
-        spec = DecoderSpec(side, within, stream.pattern, schema, config.schema_registry, sibling)
-        spec = replace(spec, columns=stream.columns, delimiter=stream.delimiter)
+        is_key = place.root == "key"
+        spec = DecoderSpec(
+            side="key" if is_key else "value",
+            paths=within,
+            pattern=stream.pattern,
+            schema=stream.key_schema if is_key else stream.schema,
+            registry=config.schema_registry,
+            sibling=siblings.get(place) if siblings else None,
+            columns=stream.columns,
+            delimiter=stream.delimiter,
+        )
+        name = format or (stream.key_format if is_key else stream.format)
         decoders[place] = FORMATS[name].decoder(spec)
     return decoders
 
@@ -113,7 +110,6 @@ def _paths_within(steps: Steps) -> Iterator[Steps]:
 _Arguments = TypeVarTuple("_Arguments")
 _Result = TypeVar("_Result")
 
-STEP_FAULTS = [CODES[Skip.BAD_STEP], CODES[Skip.NO_MATCH]]
 _NO_ELEMENTS = (None,)
 _PLAIN = Decoder()
 _DECODE_ERRORS = pa.array(
@@ -129,9 +125,9 @@ def _once(
 
     @wraps(method)
     def cached(table: "Table", /, *arguments: *_Arguments) -> _Result:
-        result: _Result | None = table.computed.get((method, arguments))
+        result: _Result | None = table._computed.get((method, arguments))
         if result is None:
-            result = table.computed[method, arguments] = method(table, *arguments)
+            result = table._computed[method, arguments] = method(table, *arguments)
         return result
 
     return cached
@@ -148,11 +144,12 @@ class Table:
     ) -> None:
         """`time` is the stream's setting. `opened` is given if the batch came out of envelopes."""
         self.batch = batch
-        self.computed: dict[Hashable, Any] = {}
+        self._computed: dict[Hashable, Any] = {}
         self._decoders = decoders
         self._time = time
-        self._known = {VALUE: opened.values, opened.field: opened.values} if opened else {}
+        self._from_envelope = {VALUE: opened.values, opened.field: opened.values} if opened else {}
         self._garbled: dict[FieldPath, Indexes] = {}
+        """The records that have text which is not UTF-8, by place."""
 
     def __del__(self) -> None:
         """Frees the columns before the documents, so that objects go in the order that they came.
@@ -160,8 +157,8 @@ class Table:
         Freeing them column by column shuffles Python's free lists. The objects of later batches
         then lie scattered, and each one misses the CPU cache.
         """
-        while self.computed:
-            self.computed.popitem()
+        while self._computed:
+            self._computed.popitem()
 
     @_once
     def column(self, field: Field) -> Column:
@@ -171,7 +168,7 @@ class Table:
         if isinstance(field, First):
             return self._first(field)
         column = self._documents(field)
-        place, _ = _last_place(field)
+        place = _last_place(field)
         if (plain := self._decoders.get(place, _PLAIN).plain(column.values)) is not column.values:
             column = column.derive(plain)
         if place in self._garbled:
@@ -225,11 +222,18 @@ class Table:
             inner = outer_scope(inner)
         return owners
 
+    def spread(self, values: NDArray[Any], outer: Scope, inner: Scope) -> NDArray[Any]:
+        """Repeats each value of the outer scope for the entries of the inner one that it holds."""
+        owners = self.owners(inner, outer)
+        return values if owners is None else values[owners]
+
     def taken_by(self, path: FieldPath) -> Column:
         """Returns the column that the call at the end of this path works on."""
         before, call = path.until(-1), path.steps[-1]
         assert isinstance(call, Call)
         if before.root in ("key", "value") and wrappers(before) == len(before.steps):
+            # These steps take the payload's own bytes: `value | gzip`, `value | int` where the
+            # text format would trim them, and `value | gzip | json` in place of the format.
             step, is_text = STEPS[call.name], isinstance(self._decoders.get(before), TextDecoder)
             if step.unwraps or (step.binary and is_text) or (step.format and before.steps):
                 return self._undecoded(before)
@@ -248,14 +252,14 @@ class Table:
         faults = decoded.faults
         if wrappers(path) < len(path.steps):  # the record is sound, and the step has failed
             faults = np.where(faults == CODES[Skip.MALFORMED], CODES[Skip.BAD_STEP], faults)
-        return source.derive(decoded.values, faults)
+        return source.derive(decoded.values, faults, is_text=decoded.is_text)
 
     @_once
     def _undecoded(self, path: FieldPath) -> Column:
         """Returns the values at a path, by taking its last step from the column before."""
-        if path in self._known:
-            return self._known[path]
-        if len(path.steps) == (path.root == "header"):
+        if path in self._from_envelope:
+            return self._from_envelope[path]
+        if not path.steps or (path.root == "header" and len(path.steps) == 1):
             return self._root(path)
         before, step = path.until(-1), path.steps[-1]
         if isinstance(step, Call):
@@ -267,18 +271,14 @@ class Table:
         if isinstance(step, int):
             lists = self._documents(before)
             return lists.derive(_elements_at(lists.values, step), is_text=lists.is_text)
-        place, steps = _last_place(path)
         parents = self._opened(before)
-        members = self._decoders.get(place, _PLAIN).members(parents.values, steps)
+        members = self._decoders.get(_last_place(path), _PLAIN).members(parents, step)
         return parents.derive(members, is_text=parents.is_text)
 
     @_once
     def _opened(self, path: FieldPath) -> Column:
-        """Returns the documents at a path as objects whose members can be read."""
-        documents = self._documents(path)
-        if decoder := self._decoders.get(path):
-            return decoder.opened(documents)
-        return documents.derive(documents.objects)
+        """Returns the documents at a path in the form in which their members can be read."""
+        return self._decoders.get(path, _PLAIN).opened(self._documents(path))
 
     def _root(self, path: FieldPath) -> Column:
         """Returns a part of the Kafka records themselves, such as their values or a header."""
@@ -353,43 +353,38 @@ class Table:
 
         A later choice stands in for a tombstone or a failed step, but not for a bad record.
         """
-        scope = scope_of([field])
-        chosen = self._repeated(field.choices[0], scope)
-        excused = _excused(field.choices[0], chosen)
-        for choice in field.choices[1:]:
-            other = self._repeated(choice, scope)
-            is_open = chosen.absent & ((chosen.faults == 0) | excused)
-            values: Values = [
-                later if flag else value
-                for value, later, flag in zip(
-                    chosen.objects, other.objects, is_open.tolist(), strict=True
-                )
-            ]
-            other_excused = _excused(choice, other)
-            # If no choice is present, the reason is the first one, unless a later one is graver.
-            decides = is_open & (~other.absent | ((other.faults != 0) & ~other_excused))
-            faults = first_faults(chosen.faults, other.faults * is_open)
-            excused = (excused | other_excused) & is_open & ~decides
-            chosen = Column(values, np.where(decides, other.faults, faults), chosen.records)
-        return chosen
+        columns = [self._repeated(choice, scope_of([field])) for choice in field.choices]
+        settles = list(map(_settles, field.choices, columns))
+        faults = [column.faults for column in columns]
+        candidates = zip(*(column.objects for column in columns), strict=True)
+        values = list(map(getitem, candidates, np.argmax(settles, axis=0).tolist()))
+        # Where no choice settles an entry, it has the first of their reasons.
+        return Column(values, np.select(settles, faults, first_faults(*faults)), columns[0].records)
 
 
 def lengths_of(payloads: Payloads) -> Indexes:
+    """Returns the number of bytes in each payload, which is 0 for a null one."""
     present: Sequence[Any] = payloads if all(payloads) else [each or b"" for each in payloads]
     return np.fromiter(map(len, present), np.intp, len(payloads))
 
 
 @lru_cache(1024)
-def _last_place(path: FieldPath) -> tuple[FieldPath, Steps]:
-    """Splits a path after its last call, where a new document may start."""
-    start = path.calls[-1][0] + 1 if path.calls else 0
-    return path.until(start), path.steps[start:]
+def _last_place(path: FieldPath) -> FieldPath:
+    """Returns the path up to the end of its last call, where a new document may start."""
+    return path.until(path.calls[-1][0] + 1 if path.calls else 0)
 
 
-def _excused(choice: Field, column: Column) -> Mask:
-    """Returns which of a choice's faults let a later choice of `first` stand in."""
-    has_calls = any(path.calls for path in paths_of(choice))
-    return np.isin(column.faults, [CODES[Skip.TOMBSTONE], *(STEP_FAULTS if has_calls else ())])
+def _settles(choice: Field, column: Column) -> Mask:
+    """Returns for which entries a choice of `first` lets no later one stand in."""
+    excused = np.isin(column.faults, [CODES[Skip.TOMBSTONE], *step_faults(choice)])
+    is_bad: Mask = (column.faults != 0) & ~excused
+    return ~column.absent | is_bad
+
+
+def step_faults(field: Field) -> list[np.uint8]:
+    """Returns the faults that mean that a step of this field could not take a value."""
+    has_calls = any(path.calls for path in paths_of(field))
+    return [CODES[Skip.BAD_STEP], CODES[Skip.NO_MATCH]] if has_calls else []
 
 
 def _elements_at(lists: Values | pa.Array, index: int) -> Values | pa.Array:

@@ -5,9 +5,9 @@ numbered 0, _FAILS and the fault's code between, so that "and" is the maximum an
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from functools import reduce
 from operator import ge, gt, le, lt
 from typing import Any, cast
@@ -20,8 +20,8 @@ from consumer.columns.column import CODES, Column, Faults, Mask, faults_at, firs
 from consumer.columns.patterns import Utf8Column, holds
 from consumer.columns.steps import networks_of
 from consumer.config.specs import Condition
-from consumer.extract.table import STEP_FAULTS, Table
-from consumer.fields import Scope, encloses, outer_scope, paths_of, scope_of
+from consumer.extract.table import Table, step_faults
+from consumer.fields import Scope, encloses, outer_scope, scope_of
 from consumer.records import Skip
 
 _FAILS = np.uint8(255)
@@ -44,39 +44,29 @@ class Where:
     def __init__(self, conditions: Sequence[Condition], rows: Scope, strict: bool = False) -> None:
         self._rows = rows
         self._tests = [_Test(condition, strict) for condition in conditions]
-        searched = [test.scope for test in self._tests if not test.negative]
-        self._stops = [rows, *searched]
+        self._searched = [test.scope for test in self._tests if not test.negative]
 
     def faults(self, table: Table) -> Faults:
         """Returns for each row 0, `filtered` if any test fails, or why one cannot tell."""
-        outcomes: dict[Scope, list[Faults]] = {}
+        outcomes: dict[Scope, list[Faults]] = defaultdict(list)
         for test in self._tests:
-            scope, outcome = test.scope, test.outcomes(table.column(test.field))
-            while not any(encloses(scope, stop) for stop in self._stops):
-                scope, outcome = _for_each_list(np.maximum, outcome, scope, table)
-            outcomes.setdefault(scope, []).append(outcome)
+            outcomes[test.scope].append(test.outcomes(table.column(test.field)))
+        # Each list that the sketch does not walk gives one outcome to the scope around it.
         while others := [each for each in outcomes if each and not encloses(each, self._rows)]:
-            innermost = max(others, key=lambda each: len(each.steps))
-            met = reduce(np.maximum, outcomes.pop(innermost))
-            scope, outcome = _for_each_list(np.minimum, met, innermost, table)
-            outcomes.setdefault(scope, []).append(outcome)
+            inner = max(others, key=lambda each: len(each.steps))
+            outer, met = outer_scope(inner), reduce(np.maximum, outcomes.pop(inner))
+            owners = table.owners(inner, outer)
+            assert owners is not None
+            starts = np.flatnonzero(np.diff(owners, prepend=-1))
+            one_is_enough = any(encloses(inner, searched) for searched in self._searched)
+            combine = np.minimum if one_is_enough else np.maximum
+            outcomes[outer].append(combine.reduceat(met, starts))
         by_row = [
-            outcome if (owners := table.owners(self._rows, scope)) is None else outcome[owners]
+            table.spread(reduce(np.maximum, some), scope, self._rows)
             for scope, some in outcomes.items()
-            for outcome in some
         ]
         result = reduce(np.maximum, by_row)
         return np.where(result == _FAILS, CODES[Skip.FILTERED], result)
-
-
-def _for_each_list(
-    combine: np.ufunc, outcomes: Faults, scope: Scope, table: Table
-) -> tuple[Scope, Faults]:
-    """Combines the outcomes of each list's elements into one, in the scope around the list."""
-    assert scope is not None
-    owners = table.owners(scope, outer := outer_scope(scope))
-    assert owners is not None
-    return outer, combine.reduceat(outcomes, np.flatnonzero(np.diff(owners, prepend=-1)))
 
 
 class _Test:
@@ -88,12 +78,14 @@ class _Test:
         self.scope = scope_of([condition.field])
         self._operator, self._operand = condition.operator, cast(Any, condition.operand)
         self.negative = self._operator == "not_in" or self._operand is False
+        """Whether it is `ne`, `not_in` or `exists: false`, which an absent value passes."""
         self._numbers = set(map(Decimal, condition.numbers))
         if self._operator in ("in", "not_in"):
             self._texts = pa.array(self._operand, pa.binary())
             self._quoted = pa.array([f'"{text}"' for text in self._operand], pa.binary())
             addresses = networks_of(Column.of(self._texts), None, None)
-            self._wants_ascii = bool(self._numbers) or not addresses.absent.all()
+            self._may_be_packed = bool(self._numbers) or not addresses.absent.all()
+            """Whether a number or an address is listed, which a producer may write as raw bytes."""
 
     def outcomes(self, column: Column) -> Faults:
         """Returns for each value 0 if it passes, _FAILS if it fails, or else its fault."""
@@ -118,9 +110,7 @@ class _Test:
     def _faults_of_existence(self, column: Column) -> Faults:
         """Returns the faults that keep `exists` from telling. The others mean absence."""
         absent = [CODES[Skip.TOMBSTONE]] if self.negative else []
-        if any(path.calls for path in paths_of(self.field)):
-            absent += STEP_FAULTS
-        return column.faults * ~np.isin(column.faults, absent)
+        return column.faults * ~np.isin(column.faults, absent + step_faults(self.field))
 
     def _compared(self, column: Column) -> Mask:
         """Returns which values are on the wanted side of the bound."""
@@ -128,7 +118,7 @@ class _Test:
         hits: Mask = compare(column.numbers, float(bound))
         if abs(bound) >= _FLOATS_EXACT_BELOW:  # long ids that differ can be one float
             for at in np.flatnonzero(column.numbers == float(bound)).tolist():
-                hits[at] = compare(Decimal(column.keyed.objects[at].decode()), Decimal(str(bound)))
+                hits[at] = compare(column.exact_number(at), Decimal(str(bound)))
         return hits
 
     def _listed(self, column: Column) -> Mask:
@@ -137,8 +127,7 @@ class _Test:
         if self._numbers:  # floats only find candidates, since long ids that differ can be one
             near = np.isin(column.numbers, list(map(float, self._numbers))) & ~hits
             for at in np.flatnonzero(near).tolist():
-                with suppress(InvalidOperation):
-                    hits[at] = Decimal(column.keyed.objects[at].decode()) in self._numbers
+                hits[at] = column.exact_number(at) in self._numbers
         return hits
 
     def _of_another_shape(self, column: Column) -> Mask:
@@ -150,6 +139,8 @@ class _Test:
         for kind, start in ((dict, "{"), (list, "[")):
             if kind in kinds and not any(text.startswith(start) for text in self._operand):
                 odd = odd | mask_of(type(value) is kind for value in column.objects)
+        if dict in kinds and self._numbers:  # MongoDB writes a number as an object
+            odd = odd & np.isnan(column.numbers)
         if bytes in kinds and not any(map(_CONTROL_BYTE.search, self._texts.tolist())):
             packed = {
                 each for each in column.keys.unique().tolist() if self._is_packed(each or b"")
@@ -161,10 +152,10 @@ class _Test:
         return odd
 
     def _is_packed(self, value: bytes) -> bool:
-        """Returns whether bytes are binary data. Non-UTF-8 text may be a packed number."""
+        """Returns whether bytes look like binary data rather than text."""
         if _CONTROL_BYTE.search(value):
             return True
-        return self._wants_ascii and value.decode(errors="ignore").encode() != value
+        return self._may_be_packed and value.decode(errors="ignore").encode() != value
 
 
 def number_faults(column: Column) -> Faults:

@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from consumer.columns.column import CODES, Column, Values
+from consumer.columns.column import CODES, Column, Values, faults_at
 from consumer.fields import Step
 from consumer.records import MAX_RECORD_BYTES, Batch, Skip, SkipError
 from consumer.runtime import UsageError
@@ -57,7 +59,7 @@ class Decoder:
     """
 
     garbled: Collection[int] = ()
-    """The indexes of the documents last decoded in which some text is not UTF-8."""
+    """The indexes of the documents, in the last call of `decode`, with text that is not UTF-8."""
 
     def decode(self, payloads: Payloads, batch: Batch) -> Column:
         """Returns a document for each payload, or None where the payload is null or bad.
@@ -67,23 +69,27 @@ class Decoder:
         return Column.of(payloads)
 
     def opened(self, documents: Column) -> Column:
-        """Returns the documents in the form that `members` takes."""
+        """Returns the documents in the form that `members` takes, with any faults that adds."""
         return documents
 
-    def members(self, parents: Values, steps: Steps) -> Values:
-        """Returns each parent's member named by the last step, or None where it is absent.
-
-        The earlier steps are the path from the document to the parents.
-        """
-        name = steps[-1]
+    def members(self, parents: Column, name: str) -> Values:
+        """Returns each parent's member of this name, or None where it is absent."""
+        objects = parents.objects
         try:
-            return list(map(dict.get, parents, repeat(name)))
+            return list(map(dict.get, objects, repeat(name)))
         except TypeError:
-            return [parent.get(name) if type(parent) is dict else None for parent in parents]
+            return [parent.get(name) if type(parent) is dict else None for parent in objects]
 
     def plain(self, values: Values) -> Values:
         """Returns documents or their members as Python's own scalars, lists and dicts."""
         return values
+
+
+def as_texts(payloads: Payloads) -> Column:
+    """Returns the payloads in an Arrow array, for the formats that are read as a column of text."""
+    texts = pa.array(payloads, pa.binary())
+    too_large = np.asarray(pc.binary_length(texts)) > MAX_RECORD_BYTES
+    return Column(texts, faults_at(too_large, Skip.TOO_LARGE), np.arange(len(texts)))
 
 
 def decode_each(
@@ -94,7 +100,7 @@ def decode_each(
     """Decodes all payloads in one C loop, which goes on from the next one after a failure.
 
     `attempt` returns a `map` that raises for None; a generator would end at the first failure.
-    `retry` may still read a payload that failed, or raise ValueError.
+    `retry` may still read a payload that failed, and raises if it cannot.
     """
     fitting = payloads
     if sum(map(len, filter(None, payloads))) > MAX_RECORD_BYTES:
@@ -128,7 +134,7 @@ def _second_try(payload: bytes | None, error: Exception, retry: _Retry | None) -
         return reason_for(error)
     try:
         return retry(payload, error)
-    except (ValueError, RecursionError) as later_error:
+    except Exception as later_error:
         return reason_for(later_error)
 
 
@@ -144,7 +150,7 @@ class SchemaReader:
     """Reads the bodies of one schema in groups, since each call of a parser has a fixed cost."""
 
     alone: Callable[[bytes], Any]
-    """Reads one body, and has the last word on it. It raises for bad bytes and for None."""
+    """Reads one body. It raises for bad bytes and for None, and only then is a record skipped."""
     together: Callable[[Bodies], Iterable[Any]] | None = None
     """Reads a group to the same result, or raises, after which each body is read alone."""
     group_size: int = 1
