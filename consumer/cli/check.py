@@ -405,12 +405,12 @@ class _Trial:
         """Returns how many values a field has in the sample, and its commonest ones."""
         if not (texts := self.sample.counts(field)):
             return "never present"
-        form = sketch.selection if role == "field" else Selection()
+        selection = sketch.selection if role == "field" else Selection()
 
         def shown(text: bytes) -> str:
-            if not form.redact and policy.hides_value([self.sample], sketch, field, text):
+            if not selection.redact and policy.hides_value([self.sample], sketch, field, text):
                 return "(redacted)"
-            stored = stored_key(text, form, self.sample.config.secret)
+            stored = stored_key(text, selection, self.sample.config.secret)
             return f'"{abridged(label_of(self._masker(stored)))}"'
 
         examples = ", ".join(dict.fromkeys(shown(text) for text, _ in texts.most_common(_EXAMPLES)))

@@ -264,20 +264,20 @@ def _print_results(scans: Sequence[StreamScan], top: int | None) -> None:
     console = plain_console()
     for scanned in scans:
         console.print(Text(f"{scanned.stream.name}: {scanned.tally.records:,} records", "bold"))
-        for view in scanned.windows():
-            console.print(Text(f"\n{view.sketch.name}", "bold"), f"({_subject(view)})")
-            groups = view.results(top)
+        for window in scanned.windows():
+            console.print(Text(f"\n{window.sketch.name}", "bold"), f"({_subject(window)})")
+            groups = window.results(top)
             if groups:
-                console.print(_table(view, groups))
-            for caveat in _caveats(view, groups, top):
+                console.print(_table(window, groups))
+            for caveat in _caveats(window, groups, top):
                 console.print(caveat)
-            if skips := scanned.tally.skips_of(view.sketch.name):
+            if skips := scanned.tally.skips_of(window.sketch.name):
                 console.print("Skipped:", skips_text(skips))
         if scanned is not scans[-1]:
             console.print()
 
 
-def _caveats(view: WindowResult, groups: Sequence[GroupResult], top: int | None) -> Iterator[str]:
+def _caveats(window: WindowResult, groups: Sequence[GroupResult], top: int | None) -> Iterator[str]:
     """Yields the notes that go under a sketch's table."""
     results = [group.result for group in groups]
     if (least := min((g.sampled_ratio or 1 for g in groups), default=1)) < 1:
@@ -285,16 +285,16 @@ def _caveats(view: WindowResult, groups: Sequence[GroupResult], top: int | None)
         yield f"Scaled from a sample of {share}. The bounds hold 99 times in 100."
     if any(group.partial for group in groups):
         yield "* may have lost records to __other__; raise max_groups"
-    if own := list(view.sketch.aggregator.caveats(results)):
+    if own := list(window.sketch.aggregator.caveats(results)):
         yield from own
     elif {result.top for result in results if result.volume} == {()} and not top:
         yield "No key is heavy enough to show. --top 10 shows the heaviest anyway."
 
 
-def _subject(view: WindowResult) -> str:
+def _subject(window: WindowResult) -> str:
     """Returns what a sketch measures, as in "frequency of value.ip"."""
-    selection = view.sketch.selection
-    words = f"{view.sketch.aggregator.type} of {field_text(selection.key)}"
+    selection = window.sketch.selection
+    words = f"{window.sketch.aggregator.type} of {field_text(selection.key)}"
     if selection.partner is not None:
         words += f" over {field_text(selection.partner)}"
     if selection.weight is not None:
@@ -302,12 +302,12 @@ def _subject(view: WindowResult) -> str:
     return words
 
 
-def _table(view: WindowResult, groups: Sequence[GroupResult]) -> Table:
+def _table(window: WindowResult, groups: Sequence[GroupResult]) -> Table:
     """Returns a sketch's results, with a column for each `by` label and for each value."""
-    rows = [_rows(view.sketch.aggregator, group.result) for group in groups]
+    rows = [_rows(window.sketch.aggregator, group.result) for group in groups]
     headings = list(dict.fromkeys(heading for some in rows for heading in some[0]))
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
-    for label in view.sketch.labels:
+    for label in window.sketch.labels:
         table.add_column(label, overflow="fold")
     for heading in headings:
         table.add_column(heading, justify="left" if heading == "key" else "right", overflow="fold")

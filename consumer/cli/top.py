@@ -110,9 +110,9 @@ class _Survey:
     def rows(self) -> list[_Row]:
         """Returns a row for each topic, the worst first. Those with few records come last."""
         results = {
-            (view.sketch.name, group.labels["topic"]): group.result
-            for view in self._scan.windows()
-            for group in view.results(1)
+            (window.sketch.name, group.labels["topic"]): group.result
+            for window in self._scan.windows()
+            for group in window.results(1)
         }
         rows = [self._row(topic, results) for topic in sorted(self._ranges)]
         return sorted(

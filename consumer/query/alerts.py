@@ -133,13 +133,15 @@ class WindowJudge:
         """Returns the breaches of the windows, together with those that the trails showed."""
         streams = {each.name: each for each in config.streams}
         found = []
-        for view in windows:
-            if not (span := view.span) or not view.sketch.alerts.window:
+        for window in windows:
+            if not (span := window.span) or not window.sketch.alerts.window:
                 continue
-            stream = streams[view.stream]
-            source = AlertSource(stream, view.sketch, span.partitions, view.masker, config.secret)
+            stream = streams[window.stream]
+            source = AlertSource(
+                stream, window.sketch, span.partitions, window.masker, config.secret
+            )
             times = range(span.start - span.start % MINUTE, math.ceil(span.end / MINUTE) * MINUTE)
-            for each in _window_breaches(source, view, span):
+            for each in _window_breaches(source, window, span):
                 since = self._since.get(each.identity, span.end)
                 is_firing = span.end - since >= each.alert.minutes * MINUTE
                 found.append(replace(each, times=times, since=since, is_firing=is_firing))
@@ -147,31 +149,31 @@ class WindowJudge:
         return tuple(_with_leader(each, windows) for each in [*unusual, *found])
 
 
-def _window_breaches(source: AlertSource, view: WindowResult, span: Span) -> Iterator[Breach]:
+def _window_breaches(source: AlertSource, window: WindowResult, span: Span) -> Iterator[Breach]:
     """Yields what is past a threshold in a window."""
-    alerts = view.sketch.alerts
-    if not view.window.startswith("previous_"):
-        for setting in sorted(_too_small(view)):
+    alerts = window.sketch.alerts
+    if not window.name.startswith("previous_"):
+        for setting in sorted(_too_small(window)):
             breach = source.breach(OVER_CAPACITY, {}, None, 1, setting=setting)
-            yield replace(breach, place=view.place, note=f"Change its {setting}.")
-    if view.window != alerts.window:
+            yield replace(breach, place=window.place, note=f"Change its {setting}.")
+    if window.name != alerts.window:
         return
     for alert in alerts.by_window:
         if alert.measure == Measure.LIMIT and alerts.limit:
-            yield from _over_limit(alert, source, view, alerts.limit)
+            yield from _over_limit(alert, source, window, alerts.limit)
         # A gap only lowers a count, but it may raise a share, or hide what came before.
         elif alert.measure == Measure.LEVEL or not source.harmful(span.gaps):
-            yield from _over_threshold(alert, source, view, (span.end - span.start) / MINUTE)
+            yield from _over_threshold(alert, source, window, (span.end - span.start) / MINUTE)
 
 
 def _over_threshold(
-    alert: Alert, source: AlertSource, view: WindowResult, minutes: float
+    alert: Alert, source: AlertSource, window: WindowResult, minutes: float
 ) -> Iterator[Breach]:
     """Yields the keys that are past the threshold in a window of so many minutes."""
     # No more keys than this can each have the share.
     top = math.ceil(1 / alert.threshold) if alert.measure == Measure.SHARE else None
-    for group, key, item in _keys(source, view, top):
-        if source.is_none(key) or not view.sketch.aggregator.has_series(group.result, item):
+    for group, key, item in _keys(source, window, top):
+        if source.is_none(key) or not window.sketch.aggregator.has_series(group.result, item):
             continue
         value, threshold = item.lower_bound, alert.threshold
         if alert.measure == Measure.LEVEL:
@@ -189,12 +191,12 @@ def _over_threshold(
 
 
 def _over_limit(
-    alert: Alert, source: AlertSource, view: WindowResult, limits: Limits
+    alert: Alert, source: AlertSource, window: WindowResult, limits: Limits
 ) -> list[Breach]:
     """Returns the keys that are furthest over their limits, or the groups if there are no keys."""
     own: dict[bytes | None, float] = {source.shown(text): most for text, most in limits.keys}
     breaches = []
-    for group, key, value in _limited_values(source, view, limits.least):
+    for group, key, value in _limited_values(source, window, limits.least):
         default = None if key is not None and source.is_none(key) else limits.default
         if (limit := own.get(key, default)) is not None and value > limit:
             passed = replace(alert, threshold=limit)
@@ -204,11 +206,11 @@ def _over_limit(
 
 
 def _limited_values(
-    source: AlertSource, view: WindowResult, least: float
+    source: AlertSource, window: WindowResult, least: float
 ) -> Iterator[tuple[GroupResult, bytes | None, float]]:
     """Yields each group's headline value, or else that of every key which may be over `least`."""
-    if headline := view.sketch.aggregator.headline:
-        for group in filter(_is_named, view.results()):
+    if headline := window.sketch.aggregator.headline:
+        for group in filter(_is_named, window.results()):
             values = [value for _, value in headline.samples(group.result)]
             if (bounds := getattr(group.result, "lower_bounds", None)) is not None:
                 values = list(bounds.values())  # of a sample's quantiles
@@ -218,27 +220,27 @@ def _limited_values(
     top = 16  # it grows until no group's list ends with a key that may be over
     while any(
         len(items := group.result.top or ()) >= top and items[top - 1].estimate > least
-        for group in view.results(top)
+        for group in window.results(top)
     ):
         top *= 8
-    yield from ((group, key, item.lower_bound) for group, key, item in _keys(source, view, top))
+    yield from ((group, key, item.lower_bound) for group, key, item in _keys(source, window, top))
 
 
 def _keys(
-    source: AlertSource, view: WindowResult, top: int | None
+    source: AlertSource, window: WindowResult, top: int | None
 ) -> Iterator[tuple[GroupResult, bytes, Any]]:
     """Yields each named group's leading keys with their results, but for the ignored ones."""
-    for group in filter(_is_named, view.results(top)):
+    for group in filter(_is_named, window.results(top)):
         for item in group.result.top or ():
             if (key := as_bytes(item.key)) not in source.ignored:
                 yield group, key, item
 
 
-def _too_small(view: WindowResult) -> set[str]:
+def _too_small(window: WindowResult) -> set[str]:
     """Returns the settings that would have to change for the window to say much."""
-    groups, alerts, settings = view.results(), view.sketch.alerts, set()
+    groups, alerts, settings = window.results(), window.sketch.alerts, set()
     volume = sum(group.result.volume for group in groups)
-    is_judged = view.window == alerts.window
+    is_judged = window.name == alerts.window
     limit = alerts.limit.least if is_judged and alerts.limit else math.inf
     levels = [a.threshold for a in alerts.by_window if is_judged and a.measure == Measure.LEVEL]
     for group in groups:
@@ -264,13 +266,13 @@ def _with_leader(breach: Breach, windows: Sequence[WindowResult]) -> Breach:
     """Names a skewed partition's heaviest key, if a sketch of `[partition, key]` tells it."""
     if "partition" not in breach.about:
         return breach
-    for view in windows:
-        sketch, field = view.sketch, view.sketch.selection.key
-        if view.stream != breach.place.stream or view.window != sketch.alerts.window:
+    for window in windows:
+        sketch, field = window.sketch, window.sketch.selection.key
+        if window.stream != breach.place.stream or window.name != sketch.alerts.window:
             continue
         if not isinstance(field, Composite) or _PARTITION not in field.parts:
             continue
-        if (group := view.group(breach.labels, 100)) is None:
+        if (group := window.group(breach.labels, 100)) is None:
             continue
         for item in group.result.top or ():
             parts = _key_parts(sketch, item.key)

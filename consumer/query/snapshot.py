@@ -152,7 +152,7 @@ class SnapshotBuilder:
                 "Stream %s has a gap with reason %s, as in window %s of %s. See the runbook.",
                 stream,
                 reason,
-                window.window,
+                window.name,
                 window.sketch.name,
             )
         self._logged = set(gaps)
@@ -223,7 +223,7 @@ class History:
     """The key holds the sketch's entire spec, so that an edited sketch starts afresh."""
 
     def of(self, window: WindowResult) -> _Series:
-        return self._series.get((window.stream, window.sketch, window.window), {})
+        return self._series.get((window.stream, window.sketch, window.name), {})
 
     def after(self, snapshot: Snapshot, interval: int) -> "History":
         """Returns the history of the snapshot's windows, with their present values added."""
@@ -231,7 +231,7 @@ class History:
         for window in snapshot.windows:
             if window.span and (output := window.sketch.aggregator.headline):
                 extended = _extended(self.of(window), window, output, window.span.end, interval)
-                series[window.stream, window.sketch, window.window] = extended
+                series[window.stream, window.sketch, window.name] = extended
         return History(series)
 
 
@@ -325,8 +325,8 @@ class PublishedState:
 
     config: Config
     snapshot: Snapshot = field(default=Snapshot())
-    health: IngestMetrics | None = None
-    """A process that does not ingest has none."""
+    metrics: IngestMetrics | None = None
+    """These are the process's own metrics. One that does not ingest has none."""
     ready: bool = False
     last_reload_successful: bool = True
     history: History = field(default=History())

@@ -98,7 +98,7 @@ class WindowResult:
     def __init__(
         self,
         stream: str,
-        window: str,
+        name: str,
         span: Span | None,
         pane: Pane,
         masker: Masker,
@@ -108,9 +108,9 @@ class WindowResult:
     ) -> None:
         """Takes the merge of the window's panes. `GroupState` explains `past` and `past_scale`."""
         self.stream, self.sketch = stream, pane.plan.spec
-        self.window = window
+        self.name = name
         """The window's name as in the file, or `previous_day` and so on, or `all` in a scan."""
-        self.place = WindowId(stream, self.sketch.name, window)
+        self.place = WindowId(stream, self.sketch.name, name)
         self.span = span
         """A scan has no span."""
         self.masker = masker if self.sketch.masks else CLEAR

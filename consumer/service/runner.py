@@ -210,7 +210,7 @@ class Runner:
         assert self._plan_watch is not None
         processor = self._processor
         if processor is not None:  # first, so that no scrape has windows ahead of its counters
-            self._published.health = processor.metrics
+            self._published.metrics = processor.metrics
         is_ready = processor is None or processor.is_ready
         has_become_ready = is_ready and not self._is_ready
         if self._has_changes and (has_become_ready or self._refresh_timer.is_due):

@@ -54,16 +54,18 @@ def bad_request(message: str, choices: Collection[str] | None = None) -> ApiErro
 def results(published: PublishedState, parameters: Mapping[str, str], now: int) -> Document:
     """Returns what the gauges say. There can be very many results, so they come as an iterator."""
     _refuse_unknown(parameters, (*_FILTERS, "top"))
-    snapshot, health = published.snapshot, published.health
-    views = _matching(snapshot.windows, parameters)
-    streams = {view.stream for view in views}
-    records = sum(health.records.get(stream, 0) for stream in streams) if health else None
+    snapshot, metrics = published.snapshot, published.metrics
+    windows = _matching(snapshot.windows, parameters)
+    streams = {window.stream for window in windows}
+    records = sum(metrics.records.get(stream, 0) for stream in streams) if metrics else None
     # Alerts look at one window of a sketch, and whoever asks for another wants to know as well.
-    sketches = {(view.stream, view.sketch.name) for view in views}
-    related = [view for view in snapshot.windows if (view.stream, view.sketch.name) in sketches]
+    sketches = {(window.stream, window.sketch.name) for window in windows}
+    related = [
+        window for window in snapshot.windows if (window.stream, window.sketch.name) in sketches
+    ]
     return {
         **numbers(records=records),
-        "results": result_documents(views, _top(parameters.get("top")), now),
+        "results": result_documents(windows, _top(parameters.get("top")), now),
         "breaches": breach_documents(snapshot, related),
     }
 
@@ -80,9 +82,11 @@ def _top(text: str | None) -> int | None:
 def query(published: PublishedState, parameters: Mapping[str, str], now: int) -> Document:
     """Returns one window's answer for one key, whether or not that key is exported."""
     snapshot = published.snapshot
-    views = _matching(snapshot.windows, parameters)
-    view = _only([view for view in views if view.sketch.aggregator.answers_keys] or views)
-    by = {f"by.{name}": name for name in view.sketch.labels}
+    windows = _matching(snapshot.windows, parameters)
+    window = _only(
+        [window for window in windows if window.sketch.aggregator.answers_keys] or windows
+    )
+    by = {f"by.{name}": name for name in window.sketch.labels}
     _refuse_unknown(parameters, (*_FILTERS, "key", "label", *by))
     if ("key" in parameters) == ("label" in parameters):
         raise bad_request(
@@ -91,20 +95,20 @@ def query(published: PublishedState, parameters: Mapping[str, str], now: int) ->
     labels = {name: parameters[given] for given, name in by.items() if given in parameters}
     secret = published.config.secret
     # A Bloom filter names no keys, so a mask is traced through the stream's other sketches too.
-    others = [other for other in snapshot.windows if other.stream == view.stream]
-    [meaning] = _meanings(parameters, view, [view, *others], secret)
-    if (stored := meaning.key_in(view.sketch, secret)) is None:
+    others = [other for other in snapshot.windows if other.stream == window.stream]
+    [meaning] = _meanings(parameters, window, [window, *others], secret)
+    if (stored := meaning.key_in(window.sketch, secret)) is None:
         raise bad_request("No key is shown with this label. Give the key's own text as key=.")
     shown = {"key": meaning.label} if "key" in parameters else {}
-    answer = view.query(stored, labels)
+    answer = window.query(stored, labels)
     if answer is None:
         raise bad_request(
-            f"A {view.sketch.aggregator.type} sketch keeps nothing about single keys. "
+            f"A {window.sketch.aggregator.type} sketch keeps nothing about single keys. "
             f"Ask one of these types: {', '.join(_TYPES_WITH_KEYS)}."
         )
-    values = answer_document(answer) if view.known else {}
-    values |= numbers(sampled_ratio=view.sampled_ratio(labels))
-    return {**shown, **values, **view.place.labels, **span_document(view.span, now)}
+    values = answer_document(answer) if window.known else {}
+    values |= numbers(sampled_ratio=window.sampled_ratio(labels))
+    return {**shown, **values, **window.place.labels, **span_document(window.span, now)}
 
 
 def key(published: PublishedState, parameters: Mapping[str, str], now: int) -> Document:
@@ -113,26 +117,29 @@ def key(published: PublishedState, parameters: Mapping[str, str], now: int) -> D
     if ("text" in parameters) == ("label" in parameters):
         raise bad_request("Give either text= (what was typed) or label= (a key as it is shown).")
     snapshot = published.snapshot
-    views = _matching(snapshot.windows, {**parameters, "window": ""})
-    origin = _only(list({(view.stream, view.sketch.name): view for view in views}.values()))
-    views = [
-        view
-        for view in snapshot.windows
-        if (view.stream, view.sketch.selection.key) == (origin.stream, origin.sketch.selection.key)
-        and view.sketch.aggregator.answers_keys
+    windows = _matching(snapshot.windows, {**parameters, "window": ""})
+    origin = _only(
+        list({(window.stream, window.sketch.name): window for window in windows}.values())
+    )
+    windows = [
+        window
+        for window in snapshot.windows
+        if (window.stream, window.sketch.selection.key)
+        == (origin.stream, origin.sketch.selection.key)
+        and window.sketch.aggregator.answers_keys
     ]
-    if not views:
+    if not windows:
         raise bad_request("No sketch of this field keeps anything about single keys.")
     secret = published.config.secret
-    found = _meanings(parameters, origin, views, secret)
+    found = _meanings(parameters, origin, windows, secret)
     sketches = []
-    for name, group in groupby(views, lambda view: view.sketch.name):
-        windows = list(group)
+    for name, group in groupby(windows, lambda window: window.sketch.name):
+        own = list(group)
         document: Document = {"sketch": name}
-        keys = [meaning.key_in(windows[0].sketch, secret) for meaning in found]
+        keys = [meaning.key_in(own[0].sketch, secret) for meaning in found]
         if keys[0] is not None:
             known = [each for each in keys if each is not None]
-            document |= _answers(snapshot, windows, known, origin, parameters.get("window"), now)
+            document |= _answers(snapshot, own, known, origin, parameters.get("window"), now)
         else:
             document["unanswered"] = "label_only" if found[0].clear is None else "no_address"
         sketches.append(document)
@@ -141,10 +148,10 @@ def key(published: PublishedState, parameters: Mapping[str, str], now: int) -> D
     return {"key": label, "stream": origin.stream, "sketches": sketches, "explain": explain}
 
 
-def _time_range(snapshot: Snapshot, origin: WindowResult, window: str | None) -> range:
+def _time_range(snapshot: Snapshot, origin: WindowResult, name: str | None) -> range:
     """Returns the times of the window with this name, preferably in the sketch of `origin`."""
-    named = [v for v in snapshot.windows if (v.stream, v.window) == (origin.stream, window)]
-    span = max(named, key=lambda view: view.sketch is origin.sketch, default=origin).span
+    named = [v for v in snapshot.windows if (v.stream, v.name) == (origin.stream, name)]
+    span = max(named, key=lambda window: window.sketch is origin.sketch, default=origin).span
     assert span is not None
     return range(span.start, span.end + SECOND)
 
@@ -152,63 +159,66 @@ def _time_range(snapshot: Snapshot, origin: WindowResult, window: str | None) ->
 def _meanings(
     parameters: Mapping[str, str],
     origin: WindowResult,
-    views: Sequence[WindowResult],
+    windows: Sequence[WindowResult],
     secret: bytes | None,
 ) -> list[Meaning]:
     """Returns the keys that a request may mean by its one `key`, `label` or `text` parameter."""
     spellings: dict[str, Spelling] = {"key": "record", "label": "label", "text": "either"}
     [name] = spellings.keys() & parameters.keys()
     try:
-        return meanings_in(parameters[name], spellings[name], origin, views, secret)
+        return meanings_in(parameters[name], spellings[name], origin, windows, secret)
     except NoSuchKeyError as error:
         raise bad_request(str(error)) from None
 
 
 def _answers(
     snapshot: Snapshot,
-    views: Sequence[WindowResult],
+    windows: Sequence[WindowResult],
     keys: Sequence[Key],
     origin: WindowResult,
-    window: str | None,
+    chosen: str | None,
     now: int,
 ) -> Document:
     """Returns what one sketch's windows say about a key that was looked up in `origin`.
 
-    If it is in doubt which of `keys` is meant, the highest answer holds for them all.
+    If it is in doubt which of `keys` is meant, the highest answer holds for them all. The groups
+    that hold the key are listed for one window, which is the `chosen` one if that has any of it.
     """
     answers = {
-        view.window: max((view.query(key, {}) for key in keys), key=_estimate)
-        for view in views
-        if view.known
+        window.name: max((window.query(key, {}) for key in keys), key=_estimate)
+        for window in windows
+        if window.known
     }
-    own = label_of(views[0].masker.given(keys[0]))
-    past = snapshot.shares.get((origin.stream, views[0].sketch.name))
+    own = label_of(windows[0].masker.given(keys[0]))
+    past = snapshot.shares.get((origin.stream, windows[0].sketch.name))
     usual = numbers(usual_share=past.usual_level(key_of(own)) if past else None)
     document = {
         # A sketch that hides nothing must not give away what is behind the origin's mask.
-        "key": label_of(origin.masker.given(views[0].masker.given(keys[0]))),
+        "key": label_of(origin.masker.given(windows[0].masker.given(keys[0]))),
         "windows": [
-            {"window": view.window, **span_document(view.span, now), **usual}
-            | (answer_document(answers[view.window]) if view.known else {})
-            | numbers(sampled_ratio=view.sampled_ratio({}))
-            for view in views
+            {"window": window.name, **span_document(window.span, now), **usual}
+            | (answer_document(answers[window.name]) if window.known else {})
+            | numbers(sampled_ratio=window.sampled_ratio({}))
+            for window in windows
         ],
-        "breaches": [each for each in breach_documents(snapshot, views) if each.get("key") == own],
+        "breaches": [
+            each for each in breach_documents(snapshot, windows) if each.get("key") == own
+        ],
     }
     # Asking every group is slow, so it is done for one window.
-    holding = [view for view in views if _estimate(answers.get(view.window))]
-    if holding and views[0].sketch.labels:
-        view = next((view for view in holding if view.window == window), holding[0])
-        document["groups"] = _groups(view, keys[0])
+    holding = [window for window in windows if _estimate(answers.get(window.name))]
+    if holding and windows[0].sketch.labels:
+        window = next((window for window in holding if window.name == chosen), holding[0])
+        document["groups"] = _groups(window, keys[0])
     return document
 
 
-def _groups(view: WindowResult, key: Key) -> list[Document]:
+def _groups(window: WindowResult, key: Key) -> list[Document]:
     """Returns the groups that surely hold the key, with most of it first."""
-    answers = [(group.labels, view.query(key, group.labels)) for group in view.results()]
+    answers = [(group.labels, window.query(key, group.labels)) for group in window.results()]
     return [
-        {"window": view.window, "labels": dict(labels), **answer_document(answer)}
-        | numbers(sampled_ratio=view.sampled_ratio(labels))
+        {"window": window.name, "labels": dict(labels), **answer_document(answer)}
+        | numbers(sampled_ratio=window.sampled_ratio(labels))
         for labels, answer in sorted(answers, key=lambda pair: -_estimate(pair[1]))
         if answer and answer.lower_bound
     ]
@@ -227,14 +237,14 @@ def history(published: PublishedState, parameters: Mapping[str, str], _now: int)
         "max_groups": MAX_GROUPS,
         "history": [
             {
-                **view.place.labels,
+                **window.place.labels,
                 "labels": dict(labels),
                 "points": [
                     [json_number(time / SECOND), json_number(value)] for time, value in points
                 ],
             }
-            for view in _matching(published.snapshot.windows, parameters)
-            for labels, points in recent.of(view).items()
+            for window in _matching(published.snapshot.windows, parameters)
+            for labels, points in recent.of(window).items()
         ],
     }
 
@@ -246,10 +256,10 @@ def alerts(published: PublishedState, parameters: Mapping[str, str], _now: int) 
     breaches = sorted(
         snapshot.breaches(), key=lambda each: (not each.is_firing, each.alert.severity, -each.since)
     )
-    views = {view.place: view for view in snapshot.windows}
+    windows = {window.place: window for window in snapshot.windows}
     return {
         "alerts": [
-            alert_document(each, views.get(each.place), published.flags) for each in breaches
+            alert_document(each, windows.get(each.place), published.flags) for each in breaches
         ],
         "learning": [each._asdict() for each in snapshot.learning],
     }
@@ -285,30 +295,30 @@ def _refuse_unknown(parameters: Mapping[str, str], known: Collection[str]) -> No
 
 
 def _matching(
-    views: Sequence[WindowResult], parameters: Mapping[str, str]
+    windows: Sequence[WindowResult], parameters: Mapping[str, str]
 ) -> Sequence[WindowResult]:
     """Returns the windows that `stream`, `sketch` and `window` choose. An empty one chooses all."""
     for level in _FILTERS:
         if wanted := parameters.get(level):
-            choices = _choices(views, level)
+            choices = _choices(windows, level)
             if wanted not in choices:
                 message = f"There is no such {level}. Give one of the choices as {level}=."
                 raise ApiError(HTTPStatus.NOT_FOUND, message, choices)
-            views = [view for view in views if getattr(view.place, level) == wanted]
-    return views
+            windows = [window for window in windows if getattr(window.place, level) == wanted]
+    return windows
 
 
-def _only(views: Sequence[WindowResult]) -> WindowResult:
+def _only(windows: Sequence[WindowResult]) -> WindowResult:
     """Returns the one window, or raises ApiError with the choices that would narrow them down."""
     for level in _FILTERS:
-        if len(choices := _choices(views, level)) > 1:
+        if len(choices := _choices(windows, level)) > 1:
             message = f"More than one {level} fits. Give one of the choices as {level}=."
             raise bad_request(message, choices)
-    if not views:
+    if not windows:
         raise ApiError(HTTPStatus.NOT_FOUND, "There is no window to ask yet.")
-    return views[0]
+    return windows[0]
 
 
-def _choices(views: Sequence[WindowResult], level: str) -> list[str]:
+def _choices(windows: Sequence[WindowResult], level: str) -> list[str]:
     """Returns the names of these windows' streams, sketches or windows, as `level` says."""
-    return list(dict.fromkeys(getattr(view.place, level) for view in views))
+    return list(dict.fromkeys(getattr(window.place, level) for window in windows))

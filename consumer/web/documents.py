@@ -62,27 +62,27 @@ def result_documents(
     windows: Iterable[WindowResult], top: int | None, now: int | None
 ) -> Iterator[Document]:
     """Yields a document for each group of each window. A window that is not known gets one too."""
-    for view in windows:
+    for window in windows:
         heading = {
-            "stream": view.stream,
-            "sketch": view.sketch.name,
-            "type": view.sketch.aggregator.type,
-            "window": view.window,
-            **span_document(view.span, now),
+            "stream": window.stream,
+            "sketch": window.sketch.name,
+            "type": window.sketch.aggregator.type,
+            "window": window.name,
+            **span_document(window.span, now),
         }
-        if not view.known:
+        if not window.known:
             yield heading | {"labels": {}}
-        groups = view.results() if top is None else view.each_result(top)
+        groups = window.results() if top is None else window.each_result(top)
         for group in groups:
             document = heading | {"labels": dict(group.labels)}
-            if view.sketch.labels:
+            if window.sketch.labels:
                 document["partial"] = group.partial
             document |= numbers(sampled_ratio=group.sampled_ratio) | answer_document(group.result)
             if (items := group.result.top) is not None:
                 document["top"] = [
                     {"key": label_of(item.key), **answer_document(item)} for item in items
                 ]
-                if top and (notes := list(view.sketch.aggregator.caveats([group.result]))):
+                if top and (notes := list(window.sketch.aggregator.caveats([group.result]))):
                     document["notes"] = notes
             yield document
 
@@ -120,7 +120,7 @@ def span_document(span: Span | None, now: int | None) -> Document:
 
 def breach_documents(snapshot: Snapshot, windows: Iterable[WindowResult]) -> list[Document]:
     """Returns the breaches of single keys in these windows."""
-    places = {view.place for view in windows}
+    places = {window.place for window in windows}
     found = (each for each in snapshot.breaches() if each.key is not None and each.place in places)
     return list(map(_breach_document, found))
 
@@ -136,9 +136,9 @@ def _breach_document(breach: Breach) -> Document:
     }
 
 
-def alert_document(breach: Breach, view: WindowResult | None, flags: Sequence[str]) -> Document:
-    """Returns all that the page shows of a breach. `view` is its window, if it has one."""
-    ratio = view.sampled_ratio(breach.labels) if view else None
+def alert_document(breach: Breach, window: WindowResult | None, flags: Sequence[str]) -> Document:
+    """Returns all that the page shows of a breach. `window` is its window, if it has one."""
+    ratio = window.sampled_ratio(breach.labels) if window else None
     return {
         "name": f"Sketchwatch{breach.alert.name}",
         "severity": breach.alert.severity,
@@ -162,18 +162,18 @@ def topic_documents(snapshot: Snapshot) -> list[Document]:
     A stream whose sketches do not tell its topics apart counts as one topic.
     """
     rows: dict[tuple[str, str | None], Document] = {}
-    for view in _topic_windows(snapshot):
-        assert view.span is not None
-        partitions, seconds = view.span.partitions, (view.span.end - view.span.start) / SECOND
-        for group in view.results():
+    for window in _topic_windows(snapshot):
+        assert window.span is not None
+        partitions, seconds = window.span.partitions, (window.span.end - window.span.start) / SECOND
+        for group in window.results():
             topics, volume = list(group.labels.values() or partitions), group.result.volume
             topic = topics[0] if len(topics) == 1 else None
-            heading = {**view.place.labels, "labels": group.labels, "topic": topic}
-            row = rows.setdefault((view.stream, topic), heading)
+            heading = {**window.place.labels, "labels": group.labels, "topic": topic}
+            row = rows.setdefault((window.stream, topic), heading)
             top = group.result.top if volume else None  # an empty window lists its watched keys
             row |= numbers(records=volume, records_per_second=volume / max(seconds, 1))
             row |= numbers(sampled_ratio=group.sampled_ratio)
-            if top and view.sketch.selection.key != _PARTITION:
+            if top and window.sketch.selection.key != _PARTITION:
                 row |= {"key": label_of(top[0].key)} | answer_document(top[0])
             elif top and topic and topic in partitions:
                 count = partitions[topic]
@@ -188,48 +188,50 @@ def _topic_windows(snapshot: Snapshot) -> list[WindowResult]:
     Only plain counts by topic serve. The record key's are best, and then the first in the file.
     """
     best: dict[tuple[bool, str], WindowResult] = {}
-    for view in sorted(snapshot.windows, key=lambda v: v.sketch.selection.key != FieldPath("key")):
-        own = view.sketch.selection
-        is_plain = view.sketch.aggregator.type == "frequency" and not (own.weight or own.where)
+    for window in sorted(
+        snapshot.windows, key=lambda v: v.sketch.selection.key != FieldPath("key")
+    ):
+        own = window.sketch.selection
+        is_plain = window.sketch.aggregator.type == "frequency" and not (own.weight or own.where)
         if is_plain and [field for _, field in own.by] in ([], [FieldPath("topic")]):
-            best.setdefault((own.key == _PARTITION, view.stream), view)
+            best.setdefault((own.key == _PARTITION, window.stream), window)
     return [best[place] for place in sorted(best)]
 
 
 def status_document(published: PublishedState, now: int) -> Document:
     """Returns the settings and windows of each stream and sketch, with what has been read."""
-    snapshot, health, config = published.snapshot, published.health, published.config
+    snapshot, metrics, config = published.snapshot, published.metrics, published.config
     learning = {(each.stream, each.sketch) for each in snapshot.learning}
-    windows = defaultdict(list)
-    for view in snapshot.windows:
-        document = {"name": view.window, **span_document(view.span, now)}
-        windows[view.stream, view.sketch.name].append(document)
+    spans = defaultdict(list)
+    for window in snapshot.windows:
+        document = {"name": window.name, **span_document(window.span, now)}
+        spans[window.stream, window.sketch.name].append(document)
     streams = []
     for stream in config.streams:
         sketches = []
         for sketch in stream.sketches:
             names = stream.name, sketch.name
-            document = _sketch(sketch) | {"windows": windows[names], "learning": names in learning}
-            if health:
-                counts = {why.value: health.skipped.get((*names, why)) for why in Skip}
+            document = _sketch(sketch) | {"windows": spans[names], "learning": names in learning}
+            if metrics:
+                counts = {why.value: metrics.skipped.get((*names, why)) for why in Skip}
                 document["skipped"] = {why: count for why, count in counts.items() if count}
             sketches.append(document)
-        streams.append(_stream(stream, health) | {"sketches": sketches})
+        streams.append(_stream(stream, metrics) | {"sketches": sketches})
     interval = json_number(config.state.interval / SECOND)
     return {"version": release(), "interval_seconds": interval, "streams": streams}
 
 
-def _stream(stream: StreamSpec, health: IngestMetrics | None) -> Document:
+def _stream(stream: StreamSpec, metrics: IngestMetrics | None) -> Document:
     """Returns a stream's settings, and how far this process has read it, if it ingests."""
     lateness = json_number(stream.lateness / SECOND)
     settings = {"name": stream.name, "topics": list(stream.topics), "lateness_seconds": lateness}
-    if health is None:
+    if metrics is None:
         return settings
     return {
         **settings,
-        "records": health.records.get(stream.name, 0),
-        "lag_records": sum(lag for (topic, _), lag in health.lag.items() if stream.reads(topic)),
-        "missing_topics": [topic for name, topic in health.missing_topics if name == stream.name],
+        "records": metrics.records.get(stream.name, 0),
+        "lag_records": sum(lag for (topic, _), lag in metrics.lag.items() if stream.reads(topic)),
+        "missing_topics": [topic for name, topic in metrics.missing_topics if name == stream.name],
     }
 
 

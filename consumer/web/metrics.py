@@ -50,20 +50,20 @@ def lag_seconds(span: Span, now: int) -> float:
 
 def snapshot_samples(snapshot: Snapshot, flags: Sequence[str] = ()) -> Iterator[Sample]:
     """Yields the samples that stay the same for as long as the snapshot is shown."""
-    for view in snapshot.windows:
-        names = view.place.labels
-        for group in view.results():
-            yield from _group_samples(view, group, {**names, **group.labels})
-        if view.span:
-            yield from _span_samples(view.span, names)
-        for spec in view.sketch.windows:
-            if spec.name == view.window and isinstance(spec, SlidingWindow):
+    for window in snapshot.windows:
+        names = window.place.labels
+        for group in window.results():
+            yield from _group_samples(window, group, {**names, **group.labels})
+        if window.span:
+            yield from _span_samples(window.span, names)
+        for spec in window.sketch.windows:
+            if spec.name == window.name and isinstance(spec, SlidingWindow):
                 yield "window_length_seconds", names, spec.length / SECOND
-        yield from _threshold_samples(view, names)
+        yield from _threshold_samples(window, names)
     for breach in snapshot.breaches():
         if breach.is_firing or not breach.is_by_minute:  # Prometheus waits for those of windows
             yield from _breach_samples(breach, flags)
-    sampled = {v.stream: v.span for v in snapshot.windows for g in v.results() if g.sampled_ratio}
+    sampled = {w.stream: w.span for w in snapshot.windows for g in w.results() if g.sampled_ratio}
     for stream, span in sampled.items():
         yield "topic_partitions", {"stream": stream}, dict(span.partitions) if span else None
     for (stream, sketch), size in snapshot.memory.items():
@@ -75,14 +75,14 @@ def _lag_samples(snapshot: Snapshot, config: Config, now: int) -> Iterator[Sampl
     """Yields each window's lag, and whether that is so long that the window is stale."""
     lateness = {stream.name: stream.lateness for stream in config.streams}
     most = max(_STALE_AFTER, 2 * config.state.interval)
-    for view in snapshot.windows:
-        if view.span:
-            names, lag = view.place.labels, lag_seconds(view.span, now)
+    for window in snapshot.windows:
+        if window.span:
+            names, lag = window.place.labels, lag_seconds(window.span, now)
             yield "window_lag_seconds", names, lag
-            yield "window_stale", names, lag * SECOND >= most + lateness.get(view.stream, 0)
+            yield "window_stale", names, lag * SECOND >= most + lateness.get(window.stream, 0)
 
 
-def health_samples(health: IngestMetrics, config: Config, now: int) -> Iterator[Sample]:
+def ingest_samples(metrics: IngestMetrics, config: Config, now: int) -> Iterator[Sample]:
     """Yields the ingesting process's own metrics."""
     # Counters that alerts watch start at 0, because increase() cannot see a series' first value.
     streams = config.streams
@@ -91,10 +91,10 @@ def health_samples(health: IngestMetrics, config: Config, now: int) -> Iterator[
         "timestamps_replaced": [s.name for s in streams],
         "skipped": [(s.name, k.name, why) for s in streams for k in s.sketches for why in Skip],
         "missing_topics": [(s.name, t) for s in streams for t in dict.fromkeys(s.named_topics)],
-        "offsets_lost": sorted({*health.lag, *health.offsets_lost}),
+        "offsets_lost": sorted({*metrics.lag, *metrics.offsets_lost}),
     }
-    for name, spec in health.specs().items():
-        value = getattr(health, name)
+    for name, spec in metrics.specs().items():
+        value = getattr(metrics, name)
         if name == "checkpoint_time":
             yield spec.name, {}, max(0, now - value) / SECOND if value else None
         elif not spec.labels:
@@ -120,11 +120,11 @@ def _span_samples(span: Span, names: dict[str, str]) -> Iterator[Sample]:
 
 
 def _group_samples(
-    view: WindowResult, group: GroupResult, labels: dict[str, str]
+    window: WindowResult, group: GroupResult, labels: dict[str, str]
 ) -> Iterator[Sample]:
     """Yields the values of one group, and of each of its keys that is to have series."""
-    aggregator, result = view.sketch.aggregator, group.result
-    if view.sketch.labels:
+    aggregator, result = window.sketch.aggregator, group.result
+    if window.sketch.labels:
         yield "group_partial", labels, group.partial
     yield "sampled_ratio", labels, group.sampled_ratio
     for output in aggregator.outputs:
@@ -132,16 +132,16 @@ def _group_samples(
     items = {
         label_of(item.key): item
         for item in result.top or ()
-        if aggregator.has_series(result, item) or as_bytes(item.key) in view.watched
+        if aggregator.has_series(result, item) or as_bytes(item.key) in window.watched
     }
     for name, gauge, *_ in aggregator.key_outputs:
         yield gauge.name, labels, {key: getattr(item, name) for key, item in items.items()}
 
 
-def _threshold_samples(view: WindowResult, names: dict[str, str]) -> Iterator[Sample]:
+def _threshold_samples(window: WindowResult, names: dict[str, str]) -> Iterator[Sample]:
     """Yields the thresholds and factors of a sketch's alerts, for dashboards."""
-    alerts = view.sketch.alerts
-    if view.window != alerts.window:
+    alerts = window.sketch.alerts
+    if window.name != alerts.window:
         return
     for alert in alerts.by_minute + alerts.by_window:
         value = alert.threshold or alert.factor or (alerts.limit or Limits()).default
@@ -206,8 +206,8 @@ class ScrapeRenderer:
     def _changing_samples(self, snapshot: Snapshot) -> Iterator[Sample]:
         """Yields the samples that can change while one snapshot is shown."""
         published, now = self._published, self._clock()
-        if health := published.health:
-            yield from health_samples(health, published.config, now)
+        if metrics := published.metrics:
+            yield from ingest_samples(metrics, published.config, now)
         yield from _lag_samples(snapshot, published.config, now)
         yield "ready", {}, published.ready
         yield "config_last_reload_successful", {}, published.last_reload_successful

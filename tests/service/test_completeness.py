@@ -126,7 +126,7 @@ def test_a_silent_leader_holds_the_window_and_gives_no_lag(memory, deployment, t
     memory.produce(topic, records(1000))
     assert deployment.run(20).view().span.whole_until <= cut_at
     lags = {
-        p for node in deployment.nodes if node.published.health for p in node.published.health.lag
+        p for node in deployment.nodes if node.published.metrics for p in node.published.metrics.lag
     }
     assert lags == {(topic, 1)}
 
@@ -224,7 +224,9 @@ def test_records_read_for_a_longer_window_are_not_late(memory, deployment, topic
     streams = file("1h")
     streams["s"]["sketches"]["short"] = {"type": "frequency", "windows": ["1m"]}
     deployment.start(streams)
-    skipped = [node.published.health.skipped for node in deployment.nodes if node.published.health]
+    skipped = [
+        node.published.metrics.skipped for node in deployment.nodes if node.published.metrics
+    ]
     assert {case for each in skipped for case in each} == {("s", "short", "backfill")}
 
 
@@ -294,7 +296,7 @@ def test_a_sketch_does_not_look_into_records_that_are_read_for_another(
     deployment.start(streams).run(3)
     skipped = Counter()
     for node in deployment.nodes:
-        skipped.update(node.published.health.skipped if node.published.health else {})
+        skipped.update(node.published.metrics.skipped if node.published.metrics else {})
     assert +skipped == {("s", "short", "backfill"): 600, ("s", "short", "bad_address"): 5}
     assert re.search(r"s/short skipped (\d) of \1 records as bad_address", caplog.text)
 

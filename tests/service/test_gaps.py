@@ -153,7 +153,9 @@ def test_a_topic_that_one_replica_finds_first_has_not_departed_for_the_other(
     with in_this_process(service(config, start=False), "ingest") as published:
         other = service(config)
         wait_for(
-            lambda: published.health and len(published.health.lag) == len(partitions_of(other)) == 1
+            lambda: (
+                published.metrics and len(published.metrics.lag) == len(partitions_of(other)) == 1
+            )
         )
         new = kafka.create_topic(name=f"{first}-new")
         kafka.produce(new, records(5))

@@ -98,7 +98,7 @@ def test_counters_are_shown_no_later_than_the_windows(kafka, service, tmp_path):
         def note(snapshot):
             for window in snapshot.windows:
                 for result in window.results():
-                    shown.append((result.result.volume, published.health.records.get("s", 0)))
+                    shown.append((result.result.volume, published.metrics.records.get("s", 0)))
             publish(snapshot)
 
         published.publish = note

@@ -94,10 +94,10 @@ def counted(keys):
     return FrequencyResult(sum(item.estimate for item in top), 0.0, top=top)
 
 
-def published_of(*views, health=None):
+def published_of(*views, metrics=None):
     sketches = tuple(dict.fromkeys(each.sketch for each in views))
     stream = specs.StreamSpec("web", sketches, topics=("requests", "absent", "^logs"))
-    published = PublishedState(specs.Config((stream,), secret=SECRET), health=health, ready=True)
+    published = PublishedState(specs.Config((stream,), secret=SECRET), metrics=metrics, ready=True)
     published.publish(Snapshot(views, {("web", sketch.name): 4096 for sketch in sketches}))
     return published
 
@@ -122,7 +122,7 @@ def fully_published(*more):
         view("scanners", Spread(), SpreadResult(80, top=(SpreadKeyResult("s", 70, 61),), floor=2)),
         view("repeats", Duplicates(), DuplicatesResult(200, 0.015, error=0.0)),
         *more,
-        health=IngestMetrics(
+        metrics=IngestMetrics(
             records={"web": 1234},
             skipped={("web", "clients", "missing"): 5},
             timestamps_replaced={"web": 2},

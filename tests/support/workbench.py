@@ -128,7 +128,7 @@ class Workbench:
         return self.builder.build(self.now)
 
     def window(self, name=None):
-        return next(w for w in self.snapshot().windows if name in (None, w.window))
+        return next(w for w in self.snapshot().windows if name in (None, w.name))
 
     def reading(self, name=None):
         (result,) = self.window(name).results()

@@ -101,9 +101,9 @@ def test_a_key_that_left_the_snapshot_has_no_series(serve):
 
 
 def test_counters_that_alerts_watch_start_at_zero(serve):
-    health = IngestMetrics(lag={("requests", 3): 1})
+    metrics = IngestMetrics(lag={("requests", 3): 1})
     scrape = serve(
-        published_of(view("keys", Frequency(min_count=0), counted([])), health=health)
+        published_of(view("keys", Frequency(min_count=0), counted([])), metrics=metrics)
     ).scrape()
     assert scrape.value("sketchwatch_records_total") == 0
     assert scrape.value("sketchwatch_records_skipped_total", reason="malformed") == 0

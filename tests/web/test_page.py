@@ -180,7 +180,7 @@ def test_it_asks_for_the_token(serve, visit_sketch):
 
 
 @pytest.mark.parametrize(
-    ("measure", "reading", "health", "says"),
+    ("measure", "reading", "metrics", "says"),
     [
         (Frequency(), counted([]), IngestMetrics(), "No record has come from requests"),
         (
@@ -204,8 +204,8 @@ def test_it_asks_for_the_token(serve, visit_sketch):
         ),
     ],
 )
-def test_empty_states_say_why(serve, visit_sketch, measure, reading, health, says):
-    page = visit_sketch(serve(published_of(view("keys", measure, reading), health=health)).url)
+def test_empty_states_say_why(serve, visit_sketch, measure, reading, metrics, says):
+    page = visit_sketch(serve(published_of(view("keys", measure, reading), metrics=metrics)).url)
     expect(page.locator("#figures")).to_contain_text(says)
 
 
@@ -221,9 +221,7 @@ def test_it_follows_the_service_from_start_to_outage(visit_sketch):
         expect(page.locator("#notices")).to_contain_text("The topic absent is absent")
         frozen = replace(SPAN, whole_until=NOW - 600_000, gaps=(GapReason.BEHIND,))
         first = published.snapshot.windows[0]
-        published.publish(
-            Snapshot((FixedWindow(first.sketch, first.window, frozen, first.groups),))
-        )
+        published.publish(Snapshot((FixedWindow(first.sketch, first.name, frozen, first.groups),)))
         expect(pills).to_have_text(["10 min behind", "Incomplete", "17 unread"])
         page.locator("footer").scroll_into_view_if_needed()
     expect(pills).to_have_text(["Not updating"])

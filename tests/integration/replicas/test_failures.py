@@ -30,8 +30,8 @@ def test_a_commit_of_unknown_outcome_counts_once(kafka, service, monkeypatch, la
     with in_this_process(service(config, start=False), "ingest") as published:
         serving = service(config, "--role", "serve")
         with Load(kafka, topic, per_second=1000) as load:
-            wait_for(lambda: published.health and published.health.checkpoint_failures >= 3)
-            wait_for(lambda: published.health.records.get("s", 0) > 1000)
+            wait_for(lambda: published.metrics and published.metrics.checkpoint_failures >= 3)
+            wait_for(lambda: published.metrics.records.get("s", 0) > 1000)
         assert settle(serving).value("sketchwatch_volume") == load.sent
     # Stopping seals each pane, and a writer that had kept its id would replace its old parts.
     assert settle(service(config)).value("sketchwatch_volume") == load.sent

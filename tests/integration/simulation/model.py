@@ -57,7 +57,7 @@ class Model:
             found.update((*stored.topics, *stored.departed) if stored else ())
             unfound[plan.spec.name] = self.passing_topics - found
         for view in snapshot.windows:
-            span, where = view.span, f"{view.stream}/{view.sketch.name} over {view.window}"
+            span, where = view.span, f"{view.stream}/{view.sketch.name} over {view.name}"
             held = self._within(span)
             owed = [
                 r
@@ -110,7 +110,7 @@ class Model:
             shortest[view.stream, view.sketch.name] = view
         counted = defaultdict(list)
         for view in shortest.values():
-            if view.span.complete and "day" not in view.window:
+            if view.span.complete and "day" not in view.name:
                 counted[_what_it_counts(view)].append(
                     [
                         r
@@ -151,7 +151,7 @@ def _what_it_counts(view):
 
 def _shows(view, records):
     """Goes by the window's name, since a view without history reports a shorter time range."""
-    seconds = {"45s": 44, "1m": 58, "90s": 88, "5m": 290}.get(view.window)
+    seconds = {"45s": 44, "1m": 58, "90s": 88, "5m": 290}.get(view.name)
     owed = [r for r in records if seconds and r.stored.timestamp > view.span.end - seconds * 1000]
     starts_in_time = all(r.stored.timestamp >= view.span.start for r in owed)
     return starts_in_time and sum(group.result.volume for group in view.results()) >= len(owed)

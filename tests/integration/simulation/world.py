@@ -140,7 +140,7 @@ class World:
             if not node.published.snapshot.windows:
                 return "nothing is shown"
             for view in node.published.snapshot.windows:
-                where, gaps = f"{view.sketch.name} over {view.window}", set(view.span.gaps)
+                where, gaps = f"{view.sketch.name} over {view.name}", set(view.span.gaps)
                 if self.clock.now - view.span.whole_until > PRESENT:
                     return f"{where} lags"
                 if looks_at_gaps and (gaps & PASSING or gaps - self.excuses):
@@ -172,7 +172,7 @@ class World:
         for node in (node for node in self.nodes if node.role != "ingest"):
             for view in node.published.snapshot.windows:
                 figures = [(dict(group.labels), group.result) for group in view.results(100)]
-                moment = view.stream, view.sketch.name, view.window, view.span
+                moment = view.stream, view.sketch.name, view.name, view.span
                 promise(
                     shown.setdefault(moment, figures) == figures, f"replicas differ on {moment}"
                 )

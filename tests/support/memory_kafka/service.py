@@ -55,7 +55,7 @@ class Node:
         [view] = [
             each
             for each in self.published.snapshot.windows
-            if window in (None, each.window)
+            if window in (None, each.name)
             and sketch in (None, each.sketch.name)
             and stream in (None, each.stream)
         ]
@@ -130,5 +130,5 @@ class Deployment:
 
     def counted(self, name):
         """One of the ingesting nodes' own counters, added up."""
-        metrics = [node.published.health for node in self.nodes if node.published.health]
+        metrics = [node.published.metrics for node in self.nodes if node.published.metrics]
         return sum(sum(getattr(each, name).values()) for each in metrics)
