@@ -253,6 +253,8 @@ def _time(node: Node) -> str | Field:
         raise SettingError("record, arrival or one field, such as value.ts", remedy) from None
     if scope_of([field]):
         raise SettingError("one time for each record", "Write [0] in place of [*].")
+    if any(path.root == "delay" for path in paths_of(field)):
+        raise SettingError("a time, from which delay is then measured", "Name one, as in value.ts.")
     return field
 
 
