@@ -31,8 +31,7 @@ from consumer.cli.options import (
 from consumer.config.load import Connection, from_flags, load_file
 from consumer.config.specs import Config, StreamSpec
 from consumer.config.stream import sample_refusal
-from consumer.extract.extractor import Extractor, extract_in_pieces
-from consumer.extract.selector import stream_paths
+from consumer.extract.extractor import Extractor, extract_in_pieces, stream_paths
 from consumer.formats.catalog import FORMATS
 from consumer.formats.flat import CsvHeader
 from consumer.kafka.interface import MessageBatch, Visit

@@ -14,7 +14,7 @@ from consumer.columns.column import CODES, Column, mask_of
 from consumer.columns.steps import apply, networks_of, wrappers
 from consumer.columns.times import times_of, written_time
 from consumer.config.specs import Condition, Selection
-from consumer.extract.selector import selection_paths, stream_paths
+from consumer.extract.extractor import selection_paths, stream_paths
 from consumer.extract.table import Table
 from consumer.fields import Call, Field, FieldPath, paths_of
 from consumer.formats.decoder import Side

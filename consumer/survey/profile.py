@@ -22,8 +22,7 @@ from consumer.columns.patterns import group_names
 from consumer.columns.steps import apply, networks_of, wrappers
 from consumer.columns.times import written_time
 from consumer.config.specs import SketchSpec
-from consumer.extract.extractor import Extractor, patiently
-from consumer.extract.selector import stream_paths
+from consumer.extract.extractor import Extractor, patiently, stream_paths
 from consumer.extract.table import Table, decoders_for
 from consumer.fields import Call, Each, Field, FieldPath, Lookup, Step, paths_of
 from consumer.masking import PASSWORD_NAME, private_kinds, words_of

@@ -14,8 +14,7 @@ import pyarrow.compute as pc
 
 from consumer.columns.column import CODES
 from consumer.config.specs import SketchSpec
-from consumer.extract.extractor import Extracted, Extractor, extract_in_pieces
-from consumer.extract.selector import selection_paths
+from consumer.extract.extractor import Extracted, Extractor, extract_in_pieces, selection_paths
 from consumer.fields import FieldPath
 from consumer.keys import NONE
 from consumer.records import Batch, ColumnBatch, PickedBatch, Skip
