@@ -10,8 +10,7 @@ from consumer.query import panes as thinning
 from consumer.records import Rows
 from consumer.windows.pane import load_pane
 from consumer.windows.plan import SketchPlan
-from tests.support.workbench import MINUTE, NOON, SECOND, Workbench
-from tests.windows.test_parts import compacted
+from tests.support.workbench import MINUTE, NOON, SECOND, Workbench, compacted
 
 MEMBERSHIP = {"type": "membership", "capacity": 2000}
 SPREAD = {"type": "spread", "of": "value.partner", "capacity": 200}

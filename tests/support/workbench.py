@@ -163,3 +163,15 @@ def sliced(rows, start, stop):
         return None if column is None else pa.array(column[start:stop], pa.binary())
 
     return Rows(part(rows.keys), None, part(rows.partners), tuple(map(part, rows.by)))
+
+
+def compacted(log):
+    """What a store keeps of these checkpoints."""
+    parts = {}
+    for checkpoint in log:
+        parts |= {part.key: part for part in checkpoint.parts}
+        for key in checkpoint.retired:
+            parts.pop(key, None)
+    return [
+        Checkpoint(list(parts.values()), [], log[-1].partitions, log[-1].streams, log[-1].sketches)
+    ]

@@ -2,23 +2,11 @@
 
 import random
 
-from consumer.state.checkpoint import Checkpoint, PartKind
-from tests.support.workbench import HOUR, MINUTE, NOON, SECOND, Workbench, counts
+from consumer.state.checkpoint import PartKind
+from tests.support.workbench import HOUR, MINUTE, NOON, SECOND, Workbench, compacted, counts
 
 # Alerts would add the parts of trails, which take a day to fill.
 WINDOWS_ONLY = {"type": "frequency", "alerts": False}
-
-
-def compacted(log):
-    """What a store keeps of these checkpoints."""
-    parts = {}
-    for checkpoint in log:
-        parts |= {part.key: part for part in checkpoint.parts}
-        for key in checkpoint.retired:
-            parts.pop(key, None)
-    return [
-        Checkpoint(list(parts.values()), [], log[-1].partitions, log[-1].streams, log[-1].sketches)
-    ]
 
 
 def test_only_changes_are_written_until_a_pane_closes():
