@@ -15,6 +15,7 @@ from tests.support.workbench import MINUTE, NOON, SECOND, Workbench, compacted
 MEMBERSHIP = {"type": "membership", "capacity": 2000}
 SPREAD = {"type": "spread", "of": "value.partner", "capacity": 200}
 DUPLICATES = {"type": "duplicates", "capacity": 100}
+NO_TRAIL = {"alerts": False}  # a trail is never thinned
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +25,8 @@ def thin_small_rings_too(monkeypatch):
 
 def story(sketch, windows, step):
     """Traffic that swells, pauses and drifts, with stragglers, early stamps and restarts."""
-    bench, chance, answers = Workbench(sketch, windows=windows), np.random.default_rng(1), []
+    bench = Workbench(sketch | NO_TRAIL, windows=windows)
+    chance, answers = np.random.default_rng(1), []
     for turn in range(90):
         count = chance.choice([0, 3, 40, 500], p=[0.3, 0.2, 0.3, 0.2])
         numbers = chance.zipf(1.2, count) % 600 + turn // 30 * 100
@@ -68,7 +70,7 @@ def test_every_answer_is_that_of_whole_panes(monkeypatch, sketch, windows, step)
 )
 def test_steady_traffic_takes_a_fraction_of_the_memory(monkeypatch, sketch, population, most):
     def memory():
-        bench, chance = Workbench(sketch, windows="1h"), np.random.default_rng(2)
+        bench, chance = Workbench(sketch | NO_TRAIL, windows="1h"), np.random.default_rng(2)
         for _ in range(100):
             keys = list(map(str, chance.integers(population, size=1000)))
             bench.take(Rows(keys, partners=keys))
@@ -171,7 +173,8 @@ def test_frequency_bounds_hold_when_panes_drop_names(monkeypatch, more):
             truth, listed = +truth, group.result.top
             assert len(listed) == min(20, len(truth))
             assert group.result.error <= 0.05
-            heavy = {key for key, weight in truth.items() if weight > 0.05 * truth.total()}
+            least = 0.05 * truth.total()
+            heavy = {key for key, weight in truth.items() if weight > least}
             assert heavy <= {item.key for item in listed}
             asked = [*list(truth)[::40], *(key for key, _ in truth.most_common(5))]
             for item in (*listed, *(view.query(key, group.labels) for key in asked)):

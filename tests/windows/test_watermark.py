@@ -33,7 +33,8 @@ def check_against_truth(bench, seen):
 @pytest.mark.parametrize(("step", "in_turn"), [(18_000, True), (1400, True), (1400, False)])
 @pytest.mark.parametrize("backfill", [True, False])
 def test_a_backlog_gives_the_same_windows_however_it_is_read(step, in_turn, backfill):
-    bench = Workbench(windows=WINDOWS, partitions=3, backfill=backfill)
+    sketch = {"type": "frequency", "alerts": False}  # no window is made of a trail
+    bench = Workbench(sketch, windows=WINDOWS, partitions=3, backfill=backfill)
     backlogs = [backlog(partition) for partition in range(3)]
     turns = [(partition, start) for partition in range(3) for start in range(0, 18_000, step)]
     seen = []

@@ -96,13 +96,13 @@ class Deployment:
         kafka = {"bootstrap.servers": self.cluster.bootstrap}
         return {"kafka": kafka, "state": self._state, "streams": streams, **more}
 
-    def start(self, streams=None, seconds=8, **more):
+    def start(self, streams=None, seconds=5, **more):
         for node in self.nodes:
             node.config = self.config(streams, **more) if streams else node.config
             node.start()
         return self.run(seconds)
 
-    def edit(self, streams, seconds=8, **more):
+    def edit(self, streams, seconds=5, **more):
         """Rolls the change out, one node after the other."""
         for node in reversed(self.nodes):
             node.reload(self.config(streams, **more))
