@@ -96,6 +96,7 @@ class Repeats(Samples):
         return self.hashes.nbytes + self.counts.nbytes + top_repeats
 
     def merge(self, inputs: MergeInputs[Self], size: int, new: NewRows | None = None) -> Self:
+        """Joins each group's samples of hashes, and adds up the counts of those that stay."""
         if new is not None:
             inputs = [*inputs, MergeInput(self._count_exactly(new, size), np.arange(size))]
         candidates = [

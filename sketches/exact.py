@@ -218,6 +218,7 @@ class HashSets(SketchArray):
         return self.hashes.nbytes + sum(table.nbytes for table in self.tables.values())
 
     def merge(self, inputs: MergeInputs[Self], size: int, new: NewRows | None = None) -> Self:
+        """Joins each group's hashes, and moves those of a group with too many into a table."""
         pieces = [(np.empty(0, np.uint8), NO_HASHES)]
         pieces += [(source.row_groups(), source.array.hashes) for source in inputs]
         if new is not None:

@@ -160,6 +160,7 @@ class Summaries(KeyedArray):
         return _Bounds(self.merge([MergeInput(self)], 1) if self.unnamed else self)
 
     def merge(self, inputs: MergeInputs[Self], size: int, new: NewRows | None = None) -> Self:
+        """Adds up each group's inputs and new rows, and cuts it back to `capacity` keys."""
         pieces = [
             (each.array.keys, each.row_groups(), each.array.seen, each.array.excess)
             for each in inputs

@@ -75,6 +75,7 @@ class Histograms(SketchArray):
         return self.buckets.nbytes + self.counts.nbytes
 
     def merge(self, inputs: MergeInputs[Self], size: int, new: NewRows | None = None) -> Self:
+        """Adds up each group's buckets, and joins neighbours until at most `capacity` are left."""
         joins = reduce_by_group(
             np.maximum, 0, size, ((groups, array.joins) for array, groups in inputs)
         )

@@ -68,6 +68,7 @@ class Pairs(Samples, KeyedArray):
         return np.bincount(self.keys.codes)[self.keys.codes] - 1
 
     def merge(self, inputs: MergeInputs[Self], size: int, new: NewRows | None = None) -> Self:
+        """Joins each group's samples of pairs, and keeps the key's name with each that stays."""
         pieces = [
             (source.row_groups(), source.array.hashes, source.array.keys) for source in inputs
         ]

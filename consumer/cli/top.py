@@ -91,11 +91,14 @@ class _Survey:
         large = sorted(self._sizes, key=self._sizes.__getitem__, reverse=True)
         small: list[Visit] = []
         while large and self._sizes[large[-1]] <= max(left / len(large), run):
-            left -= self._sizes[topic := large.pop()]
+            topic = large.pop()
+            left -= self._sizes[topic]
             small += (Visit(p, own, own) for p, own in self._ranges[topic].items() if own)
         self._read(reader, small)
+        if not large:
+            return
         before = reader.visitor.fetched_records
-        for worst, share, least in _PASSES if large else ():
+        for worst, share, least in _PASSES:
             # Kafka sends entire batches, so what a visit costs shows only once some are made.
             fetched, made = reader.visitor.fetched_records - before, sum(self._visits.values())
             affordable = min(made * left / max(fetched, 1), _MOST_VISITS) - made

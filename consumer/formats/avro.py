@@ -176,12 +176,12 @@ class _SchemaTuner:
         """Tells whether a value of this type is written as nothing, like a null."""
         if isinstance(schema, list):
             return False
-        for node in self._branches(schema):
-            if node["type"] in _RECORDS and id(node) not in seen:
-                inside = seen | {id(node)}
-                return all(self._takes_no_bytes(each["type"], inside) for each in node["fields"])
-            return node["type"] == "null" or node.get("size") == 0
-        return bool(schema == "null")
+        if (node := next(iter(self._branches(schema)), None)) is None:
+            return bool(schema == "null")
+        if node["type"] in _RECORDS and id(node) not in seen:
+            inside = seen | {id(node)}
+            return all(self._takes_no_bytes(each["type"], inside) for each in node["fields"])
+        return node["type"] == "null" or node.get("size") == 0
 
 
 def _slots(node: _Node) -> list[tuple[_Node, str]]:
@@ -257,6 +257,7 @@ def container_opener(text: bytes) -> Opener:
     expected, schema = _fingerprint(text), _parse_root([text], ())
 
     def opener(value: bytes) -> list[bytes]:
+        """Returns the bytes of each record in the file, block by block and within the limits."""
         source = BytesIO(value)
         header: Any = schemaless_reader(source, _HEADER)
         if _fingerprint(header["meta"]["avro.schema"]) != expected:

@@ -69,6 +69,7 @@ class CsvDecoder(_FlatDecoder):
         self._wanted = {str(spec.columns.index(name)): name for name in names or spec.columns[:1]}
 
     def decode(self, payloads: Payloads, batch: Batch) -> Column:
+        """Returns the cells of each row, and the fault of each that is not a full row."""
         if not self._columns:
             raise UsageError("Only a file has a header, so the format csv needs `columns` here.")
         column = as_texts(payloads)
@@ -174,6 +175,7 @@ class LogfmtDecoder(_FlatDecoder):
         return lines.derive(documents, malformed, is_text=True)
 
     def members(self, parents: Column, name: str) -> Values:
+        """Returns the value of this name in each line, without quotes. An empty one is absent."""
         escaped = "".join(rf"\x{byte:02x}" for byte in name.encode())
         lines = pc.struct_field(parents.values, "line")
         # Cutting off what comes before the value is much faster than to capture the value there.

@@ -112,8 +112,9 @@ def encoding_advice(
     changes = []
     if found.format != format:
         changes.append(f"set `{prefix}format: {found.format}`")
-    for setting in ("framing", "split") if path.root == "value" else ():
-        if (needed := getattr(found, setting)) != getattr(stream, setting):
+    for setting in ("framing", "split"):
+        needed = getattr(found, setting)
+        if path.root == "value" and needed != getattr(stream, setting):
             changes.append(f"set `{setting}: {needed}`" if needed else f"remove `{setting}`")
     if FORMATS[found.format].needs_schema:
         # Apicurio can answer as a Schema Registry.
@@ -424,7 +425,9 @@ def _declared(lines: Sequence[bytes]) -> Iterator[str]:
             # The first column is a time. It is skipped, so that it can rule out a comment's #.
             names = [words_of(name) for name in header[1].split()[1:]]
             usable = " ".join(name if name and names.count(name) == 1 else "-" for name in names)
-            for separator in (r"\t", " ") if usable.strip("- ") else ():
+            if not usable.strip("- "):
+                continue
+            for separator in (r"\t", " "):
                 yield "^[^#]" + _columns(f"- {usable}", separator).removeprefix("^")
 
 

@@ -350,7 +350,9 @@ def _candidates(field: FieldPath, own: _SampledSide, others: _SampledSide) -> It
     may_be_alias = profiles[0].kind in (Kind.ID, Kind.UNIQUE, Kind.ADDRESS)
     for finding in findings:
         is_alias = may_be_alias and finding.value and finding.own > 0.99
-        factor = 1.5 if Kind.PATH in kinds else 0.5 if is_alias else 1
+        factor = 0.5 if is_alias else 1
+        if Kind.PATH in kinds:
+            factor = 1.5
         yield replace(finding, score=finding.score * factor)
 
 

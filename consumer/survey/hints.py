@@ -110,8 +110,8 @@ def misreading_hints(sample: Sample) -> Iterator[str]:
         advice = found.format and encoding_advice(key, found, stream, sample.config)
         yield f"The keys are not text: they {advice or 'are binary; set `key_format: hex`'}."
     for selection in (sketch.selection for sketch in stream.sketches):
-        counted = [selection.partner, *dict(selection.by).values()]
-        for field in counted if selection.numeric else [selection.key, *counted]:
+        counted_key = None if selection.numeric else selection.key
+        for field in (counted_key, selection.partner, *dict(selection.by).values()):
             is_plain = isinstance(field, FieldPath) and field.steps and not field.calls
             if field and is_plain and (hint := _step_hint(table, (field, "key"))):
                 yield hint
@@ -255,8 +255,10 @@ def _use_of(test: Condition) -> tuple[Field, Wanted]:
 
 def _time_layout_hint(path: FieldPath, values: Column) -> str | None:
     """Returns a hint that names the layout under which all the values are likely times."""
+    if not len(values):
+        return None
     widths = {len(each or b"") for each in values.keyed.objects}
-    for layout in _TIME_LAYOUTS if len(values) else ():
+    for layout in _TIME_LAYOUTS:
         step = Call("time", (layout,))
         times = times_of(apply(step, values).objects)
         fits_width = not layout.startswith("%Y") or widths == {len(layout) + 2}  # %Y has 4 digits

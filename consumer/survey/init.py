@@ -272,7 +272,9 @@ def draft(batches: Mapping[str, Batch], config: Config) -> tuple[str, list[str]]
         notes += (f"{name}: {note}" for note in _notes(group))
         streams += ["", f"  {_yaml(name)}:", *(f"    {line}" for line in _stream(group, chooser))]
     variables: list[str] = []
-    lines = [_HEAD, *_connection(config, variables), *(_secret() if redacts else ())]
+    lines = [_HEAD, *_connection(config, variables)]
+    if redacts:
+        lines += _secret()
     if variables:
         notes.append(f"The file has no credentials. Before you run it, set {', '.join(variables)}.")
     return "\n".join([*lines, "streams:", *streams[1:]]), notes

@@ -137,6 +137,7 @@ class Frequency(Aggregator[FrequencySketch]):
         return FrequencySketch(self.epsilon, self.confidence, seed=setup.seed, secret=setup.secret)
 
     def report(self, state: GroupState[FrequencySketch], top: int | None) -> FrequencyResult:
+        """Returns a group's heaviest keys and its watched ones, with the error of their counts."""
         leaders = state.sketch.top(self.top if top is None else top)
         if top is None:
             # The lower bound decides, so that sketch error alone never makes a series.

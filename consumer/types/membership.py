@@ -170,6 +170,7 @@ class Membership(Aggregator[BloomFilter]):
         return Cardinality().for_trail(alerts)
 
     def query(self, state: GroupState[BloomFilter], key: Key) -> Seen:
+        """Returns whether the window or its history has the key, in this group or a folded one."""
         folded = [] if state.folded is None else [state.folded]
         own = self.merge([state.sketch, *state.past])
         everything = self.merge([own, *folded, *state.shared_past])

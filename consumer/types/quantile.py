@@ -93,6 +93,7 @@ class Quantile(Aggregator[DDSketch]):
         return DDSketch(self.error)
 
     def report(self, state: GroupState[DDSketch], top: int | None) -> QuantileResult:
+        """Returns a group's quantiles, with confidence bounds if they come from a sample."""
         shares, sketch = self.quantiles, state.sketch
         if not state.volume:
             return QuantileResult(state.volume, None, sketch.error)

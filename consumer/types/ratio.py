@@ -64,6 +64,7 @@ class _Split(SketchArray):
         return sum(each.nbytes for each in self.summaries)
 
     def merge(self, inputs: MergeInputs[Self], size: int, new: NewRows | None = None) -> Self:
+        """Merges each of the summaries by itself, with the new rows that match or do not."""
         additions: list[NewRows | None] = [None, None]
         if new is not None:
             halves = [new.take(np.flatnonzero(new.partners == side)) for side in (True, False)]
@@ -189,6 +190,7 @@ class Ratio(Aggregator[RatioSketch]):
         )
 
     def report(self, state: GroupState[RatioSketch], top: int | None) -> RatioResult:
+        """Returns a group's overall ratio, its leading keys and its watched ones."""
         matching, others, *_ = state.sketch.as_array().summaries
         leaders = _leaders(state, matching.keys, top or self.top, 0 if top else self.min_count)
         gap = matching.answers.error + others.answers.error + state.missed
