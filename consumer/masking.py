@@ -110,8 +110,9 @@ class _Span(NamedTuple):
 
 
 _ENCODED = re.compile(
-    rb"""(?: %(?:25){0,3} | \\{1,8}(?:u00|x) | &\#x ) (?P<hex>[0-9a-fA-F]{2}) (?:(?<=\#x..);)?
-       | &\#(?P<decimal>0?\d\d); | &(?P<named>quot|apos|amp|lt|gt);
+    rb"""(?: %(?:25){0,3} | \\{1,8}(?:u00|x) | (?P<xml>&\#x0{0,6}) )
+         (?P<hex>[0-9a-fA-F]{2}) (?(xml);?)
+       | &\#0{0,6}(?P<decimal>1?\d\d); | &(?P<named>quot|apos|amp|lt|gt);
        | \\{1,15} (?P<letter>["'/nrt])""",
     re.VERBOSE,
 )
@@ -266,7 +267,7 @@ _TOKEN_PREFIXES = rb"""
 """
 _CREDENTIALS = (
     rb"( eyJ[\w-]{6,500}+ (?: [\w.-]{0,256}+ %b | (?:\.[\w-]*+){2,4} ) )" % _CUT,  # a JWT
-    rb"(?i:bearer) [ +] (?! [A-Za-z][a-z_-]{0,24} "
+    rb"(?i:bearer) [ \t+]{1,9}+ (?! [A-Za-z][a-z_-]{0,24} "
     rb"(?:tion|ed|ing|ials?|tokens?|header|=) (?!\.?\w) )"  # not a word of a message
     rb"( [\w.~+/=%-]{8,} )",
     rb"(?i:basic) [ ] (?= [A-Za-z][a-z]{0,3}[A-Z0-9] ) ( (?:[A-Za-z0-9+/]{4}){2} [\w+/=]* )",
@@ -291,17 +292,19 @@ _HOST = rb"[A-Za-z0-9.\x80-\xff-]"
 _NO_DOMAIN = rb"""(?: service | socket | target | timer | mount | slice | scope | device
     | png | jpe?g | gif | webp | avif | svg | ico | css | m?js | json | html | tgz ) \b"""
 _EMAIL = (
-    rb"( %b (?<!\bgit) @ (?! [\d.]{1,4}x\. | v?\d{1,9}\.\d )"  # not logo@2x.png or react@18.2.0
+    rb"( %b (?<! (?<![\w.-]) git ) @"  # not git@github.com
+    rb" (?! [\d.]{1,4}x\. | v?\d{1,9}\.\d )"  # not logo@2x.png or react@18.2.0
     rb" (?: %b{1,253} \. (?!%b) (?:xn--[a-z0-9-]+ | [A-Za-z\x80-\xff]{2,}) | %b{0,253} %b ) )"
 ) % (_LOCAL_PART, _HOST, _NO_DOMAIN, _HOST, _CUT)
-_CARD = rb"""(?<![A-Za-z0-9]) (?<!\d\.) (
+_CARD = rb"""(?<![A-Za-z0-9]) (?<!\d\.) (?= (  # a look-ahead, since candidates may overlap
       (?= 4 | 5[1-5] | 2[2-7] | 35 | 6[0245] | 5018 | 6759 )
       (?: \d{16} | \d{4} (?:[ .+-]\d{4}){3} )
-    | 3[47]\d\d [ -]? \d{6} [ -]? \d{5} | 3[068]\d\d [ -]? \d{6} [ -]? \d{4}
-) (?! [A-Za-z0-9] | \.\d )"""
+    | 3[47]\d\d [ +-]? \d{6} [ +-]? \d{5} | 3[068]\d\d [ +-]? \d{6} [ +-]? \d{4}
+) (?! [A-Za-z0-9] | \.\d ) )"""
 _PHONE = rb"""(?<![A-Za-z0-9])
     (?! \+1\d[03]0[ ] | \+\d{1,15}\.\d{1,15}+(?![.-]\d) )  # not a time zone, nor a fraction
-    ( \+[1-9] (?: \d{9,14} | (?=\d{0,6}[ ().-]) (?: [ ().-]{0,2} \d ){7,14} ) ) (?![A-Za-z0-9:])"""
+    ( \+[1-9] (?: \d{9,14} | (?=\d{0,6}[ ().-]) (?: [ ().-]{0,2} \d ){7,14} (?!:\d) ) )
+    (?![A-Za-z0-9])"""
 _SHAPES = {
     "credential": re.compile(b"|".join(_CREDENTIALS), re.VERBOSE),
     "email": re.compile(_EMAIL, re.VERBOSE),
@@ -330,7 +333,7 @@ def _private_spans(key: bytes) -> list[_Span]:
         if kind == "email" and b"@" not in unescaped.text:  # this search is the slowest
             continue
         for match in shape.finditer(unescaped.text):
-            if kind != "card" or _has_check_digit(match[0]):
+            if kind != "card" or _has_check_digit(match[1]):
                 found.append(_Span(*match.span(match.lastindex or 0), kind))
     found = [_Span(unescaped.offsets[at], unescaped.offsets[end], kind) for at, end, kind in found]
     if unescaped.text != key:  # a URL's password escapes the very characters that would end it
