@@ -79,9 +79,7 @@ def _limit(node: Node) -> float:
 
 
 def _key_limits(node: Node) -> tuple[tuple[str, float], ...]:
-    # A key may be personal, so a mistake is reported under the section's name and not its own.
-    entries = ((key, replace(entry, setting=node.setting)) for key, entry in node.entries().items())
-    limits = ((key, _LIMIT.read(entry)) for key, entry in entries)
+    limits = ((key, _LIMIT.read(entry)) for key, entry in node.entries().items())
     return tuple(sorted((key, limit) for key, limit in limits if limit is not None))
 
 
@@ -181,11 +179,11 @@ def with_alerts(
         elif possible[name].measure == Measure.SKEW and not _counts_partitions(sketch, topics):
             remedy = "Give the sketch `field: partition` and `by: topic`."
             node.at(name).report("it only on a sketch of a topic's partitions", remedy, found=name)
-    is_watched = _length(window) <= _LONGEST_BY_DEFAULT
+    has_defaults = min(map(_length, sketch.windows)) <= _LONGEST_BY_DEFAULT
     alerts = [
         _as_set(alert, values)
         for name, alert in possible.items()
-        if values.get(name, is_watched and _is_default(alert, sketch, topics)) is not False
+        if values.get(name, has_defaults and _is_default(alert, sketch, topics)) is not False
     ]
     in_window = {alert.setting for alert in _IN_A_WINDOW}
     if "window" in values:  # then every threshold that the file sets holds in that window

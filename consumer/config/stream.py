@@ -297,7 +297,7 @@ def _check_fields(node: Node, values: Values, stream: StreamSpec) -> None:
     counted = [(node.at(n), values[n]) for n in ("field", "weight", "of") if n in values]
     counted += [(entry, field) for entry, _, field in values.get("by", ())]
     tests = (*values.get("where", ()), *values.get("when", ()))
-    if node.at("when").content == {}:
+    if "when" in values and not node.at("when").content:
         node.at("when").report("a field and its test", "Write `when: {value.status: {gte: 500}}`.")
     for entry, field in counted + [(entry, condition.field) for entry, condition in tests]:
         check_field(entry, field, stream)

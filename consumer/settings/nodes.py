@@ -222,6 +222,8 @@ def is_private(setting: str) -> bool:
 
 
 def _setting_name(parent: str, name: str) -> str:
+    if parent.endswith(".alerts.limit.keys"):  # these names are keys, which may be personal
+        return parent
     return f"{parent}.{name}" if parent else name
 
 

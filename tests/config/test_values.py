@@ -6,6 +6,7 @@ import pytest
 from consumer.config.load import load_file, load_text, parse_listen
 from consumer.config.specs import CalendarWindow, Condition, LocalSchema, SlidingWindow
 from consumer.fields import FieldPath
+from consumer.runtime import UsageError
 from consumer.types.cardinality import Cardinality
 from consumer.types.frequency import Frequency
 from tests.support.config import STREAMS, refusal, sketch_of, stream_of
@@ -142,3 +143,8 @@ def test_listen(text, address):
 @pytest.mark.parametrize("text", ["", "localhost", "::1:80", "[x]:80", "a:65536", "http://a:80"])
 def test_a_bad_listen_address_names_the_flag(text):
     assert refusal(parse_listen, text).startswith(f'--listen: found "{text}", expected HOST:PORT')
+
+
+def test_a_when_with_nothing_after_it_is_refused():
+    with pytest.raises(UsageError, match="a field and its test"):
+        sketch_of("when: ", "ratio")

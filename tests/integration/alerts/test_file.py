@@ -24,6 +24,10 @@ def read(settings):
             "OverLimit OverCapacity",
         ),
         ("type: frequency, windows: day", "OverCapacity"),
+        (
+            "type: frequency, alerts: {window: day, limit: 5}",
+            "HotKey KeySpike FieldMissing OverLimit OverCapacity",
+        ),
         ("type: frequency, alerts: false", "none"),
         ("type: spread, of: value", "Scanner FieldMissing OverCapacity"),
         ("type: cardinality", "DistinctSurge DistinctCollapse FieldMissing"),
@@ -58,6 +62,7 @@ def test_a_collapse_is_a_factor_or_what_is_left(text):
         ("type: frequency, alerts: {skew: 2}", "`field: partition` and `by: topic`"),
         ("type: frequency, alerts: {limit: {acme: 5}}", "a default, or some keys"),
         ("type: frequency, alerts: {limit: {keys: {ann@example.org: x}}}", "limit.keys: found"),
+        ("type: frequency, alerts: {limit: {keys: {a@b.org: 1, a@b.org: 2}}}", "a repeated name"),
         ("type: frequency, alerts: 50%", "false, or thresholds"),
         ("type: frequency, by: value.pod", "by: {pod_name: value.pod}"),
     ],
