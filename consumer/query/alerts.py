@@ -170,8 +170,9 @@ def _over_threshold(
     alert: Alert, source: AlertSource, window: WindowResult, minutes: float
 ) -> Iterator[Breach]:
     """Yields the keys that are past the threshold in a window of so many minutes."""
-    # No more keys than this can each have the share.
-    top = math.ceil(1 / alert.threshold) if alert.measure == Measure.SHARE else None
+    top = getattr(window.sketch.aggregator, "top", 0) + len(source.ignored)
+    if alert.measure in (Measure.SHARE, Measure.GROWTH):  # no more keys can each have the share
+        top = math.ceil(1 / (alert.threshold or _LEAST_SPIKE_SHARE))
     for group, key, item in _keys(source, window, top):
         if source.is_none(key) or not window.sketch.aggregator.has_series(group.result, item):
             continue
@@ -227,7 +228,7 @@ def _limited_values(
 
 
 def _keys(
-    source: AlertSource, window: WindowResult, top: int | None
+    source: AlertSource, window: WindowResult, top: int
 ) -> Iterator[tuple[GroupResult, bytes, Any]]:
     """Yields each named group's leading keys with their results, but for the ignored ones."""
     for group in filter(_is_named, window.results(top)):

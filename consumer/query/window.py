@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-from consumer.keys import OTHER, Key, as_bytes, label_of
+from consumer.keys import OTHER, Key, as_bytes, label_of, split_shortened
 from consumer.masking import CLEAR, Masker, is_masked
 from consumer.metric import WindowId
 from consumer.state.checkpoint import GapReason
@@ -253,12 +253,14 @@ class WindowResult:
         """Returns a function that selects a pane's groups with these clear or masked labels."""
         if not labels:
             return lambda pane: _Selected(list(pane.every_group()))
-        maskers = {label: self.masker if is_masked(labels[label]) else CLEAR for label in labels}
+        # A label that was cut may have lost its mask, but its digest is of the masked text.
+        maskers = {
+            label: self.masker if is_masked(text) or split_shortened(text.encode())[1] else CLEAR
+            for label, text in labels.items()
+        }
 
         def has_labels(name: GroupName | None) -> bool:
-            return all(
-                self._labels(name, maskers[label])[label] == labels[label] for label in labels
-            )
+            return all(self._labels(name, maskers[each])[each] == labels[each] for each in labels)
 
         if has_labels(None):
             return self._select_other

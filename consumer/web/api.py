@@ -58,15 +58,10 @@ def results(published: PublishedState, parameters: Mapping[str, str], now: int) 
     windows = _matching(snapshot.windows, parameters)
     streams = {window.stream for window in windows}
     records = sum(metrics.records.get(stream, 0) for stream in streams) if metrics else None
-    # Alerts look at one window of a sketch, and whoever asks for another wants to know as well.
-    sketches = {(window.stream, window.sketch.name) for window in windows}
-    related = [
-        window for window in snapshot.windows if (window.stream, window.sketch.name) in sketches
-    ]
     return {
         **numbers(records=records),
         "results": result_documents(windows, _top(parameters.get("top")), now),
-        "breaches": breach_documents(snapshot, related),
+        "breaches": breach_documents(snapshot, windows),
     }
 
 
@@ -118,9 +113,8 @@ def key(published: PublishedState, parameters: Mapping[str, str], now: int) -> D
         raise bad_request("Give either text= (what was typed) or label= (a key as it is shown).")
     snapshot = published.snapshot
     windows = _matching(snapshot.windows, {**parameters, "window": ""})
-    origin = _only(
-        list({(window.stream, window.sketch.name): window for window in windows}.values())
-    )
+    one_of_each_sketch = {(window.stream, window.sketch.name): window for window in windows}
+    origin = _only(list(one_of_each_sketch.values()))
     windows = [
         window
         for window in snapshot.windows
@@ -150,7 +144,7 @@ def key(published: PublishedState, parameters: Mapping[str, str], now: int) -> D
 
 def _time_range(snapshot: Snapshot, origin: WindowResult, name: str | None) -> range:
     """Returns the times of the window with this name, preferably in the sketch of `origin`."""
-    named = [v for v in snapshot.windows if (v.stream, v.name) == (origin.stream, name)]
+    named = [each for each in snapshot.windows if (each.stream, each.name) == (origin.stream, name)]
     span = max(named, key=lambda window: window.sketch is origin.sketch, default=origin).span
     assert span is not None
     return range(span.start, span.end + SECOND)
@@ -190,11 +184,12 @@ def _answers(
         if window.known
     }
     own = label_of(windows[0].masker.given(keys[0]))
+    # A sketch that hides nothing must not give away what is behind the origin's mask.
+    shown = {"key": label_of(origin.masker.given(windows[0].masker.given(keys[0])))}
     past = snapshot.shares.get((origin.stream, windows[0].sketch.name))
     usual = numbers(usual_share=past.usual_level(key_of(own)) if past else None)
-    document = {
-        # A sketch that hides nothing must not give away what is behind the origin's mask.
-        "key": label_of(origin.masker.given(windows[0].masker.given(keys[0]))),
+    document: Document = {
+        **shown,
         "windows": [
             {"window": window.name, **span_document(window.span, now), **usual}
             | (answer_document(answers[window.name]) if window.known else {})
@@ -202,7 +197,7 @@ def _answers(
             for window in windows
         ],
         "breaches": [
-            each for each in breach_documents(snapshot, windows) if each.get("key") == own
+            each | shown for each in breach_documents(snapshot, windows) if each["key"] == own
         ],
     }
     # Asking every group is slow, so it is done for one window.

@@ -24,11 +24,12 @@ from consumer.web.metrics import lag_seconds, release
 Document = dict[str, Any]
 
 CHUNK_BYTES = 256 * 1024
+_KEY = FieldPath("key")
 _PARTITION = FieldPath("partition")
 
 
 def json_chunks(document: Document) -> Iterator[bytes]:
-    """Yields a document as a line of JSON. Only the last chunk is shorter than `CHUNK_BYTES`.
+    """Yields a document as a line of JSON. Only the last chunk may be under `CHUNK_BYTES`.
 
     A member that is an iterator becomes an array, and only one of its items is in memory at a time.
     """
@@ -47,8 +48,6 @@ def json_chunks(document: Document) -> Iterator[bytes]:
         text += b"]"
     text += b"}\n"
     yield bytes(text)
-    if len(text) >= CHUNK_BYTES:
-        yield b""
 
 
 def results_document(
@@ -119,10 +118,10 @@ def span_document(span: Span | None, now: int | None) -> Document:
 
 
 def breach_documents(snapshot: Snapshot, windows: Iterable[WindowResult]) -> list[Document]:
-    """Returns the breaches of single keys in these windows."""
-    places = {window.place for window in windows}
-    found = (each for each in snapshot.breaches() if each.key is not None and each.place in places)
-    return list(map(_breach_document, found))
+    """Returns the breaches of single keys in these windows' sketches, whichever window has them."""
+    sketches = {(window.stream, window.sketch.name) for window in windows}
+    found = (b for b in snapshot.breaches() if (b.place.stream, b.place.sketch) in sketches)
+    return [_breach_document(breach) for breach in found if breach.key is not None]
 
 
 def _breach_document(breach: Breach) -> Document:
@@ -170,7 +169,8 @@ def topic_documents(snapshot: Snapshot) -> list[Document]:
             topic = topics[0] if len(topics) == 1 else None
             heading = {**window.place.labels, "labels": group.labels, "topic": topic}
             row = rows.setdefault((window.stream, topic), heading)
-            top = group.result.top if volume else None  # an empty window lists its watched keys
+            # A watched key is listed even if it never came.
+            top = [item for item in group.result.top or () if item.lower_bound]
             row |= numbers(records=volume, records_per_second=volume / max(seconds, 1))
             row |= numbers(sampled_ratio=group.sampled_ratio)
             if top and window.sketch.selection.key != _PARTITION:
@@ -188,9 +188,7 @@ def _topic_windows(snapshot: Snapshot) -> list[WindowResult]:
     Only plain counts by topic serve. The record key's are best, and then the first in the file.
     """
     best: dict[tuple[bool, str], WindowResult] = {}
-    for window in sorted(
-        snapshot.windows, key=lambda v: v.sketch.selection.key != FieldPath("key")
-    ):
+    for window in sorted(snapshot.windows, key=lambda each: each.sketch.selection.key != _KEY):
         own = window.sketch.selection
         is_plain = window.sketch.aggregator.type == "frequency" and not (own.weight or own.where)
         if is_plain and [field for _, field in own.by] in ([], [FieldPath("topic")]):

@@ -154,7 +154,7 @@ def _breach_samples(breach: Breach, flags: Sequence[str]) -> Iterator[Sample]:
     The texts change while it lasts, and as labels of the alert they would begin it anew.
     """
     own = {"id": digest({"breach": repr(breach.identity)})}
-    labels = {**breach.place.labels, **_group_labels(breach.labels), **breach.about, **own}
+    labels = {**breach.place.labels, **_group_labels(breach), **breach.about, **own}
     labels["incident"] = breach.incident
     if breach.key is not None and "partition" not in breach.about:
         labels["key"] = label_of(breach.key)
@@ -165,14 +165,14 @@ def _breach_samples(breach: Breach, flags: Sequence[str]) -> Iterator[Sample]:
     yield "alert_info", own | texts, 1
 
 
-def _group_labels(labels: Mapping[str, str]) -> dict[str, str]:
+def _group_labels(breach: Breach) -> dict[str, str]:
     """Returns a group's labels for an alert gauge, and `by`, which has them all as one text.
 
     A rule needs `by` because it cannot tell a group's labels from those of the scrape target.
     """
-    own = {
-        f"exported_{name}" if name in TAKEN_LABELS else name: text for name, text in labels.items()
-    }
+    labels = breach.labels
+    taken = TAKEN_LABELS | {name for name, text in breach.about.items() if labels.get(name) != text}
+    own = {f"exported_{name}" if name in taken else name: text for name, text in labels.items()}
     by = ", ".join(f"{name}={text}" for name, text in labels.items())
     return own | {"by": by} if by else own
 

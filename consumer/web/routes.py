@@ -122,7 +122,7 @@ class Routes(web.Application):
         time.sleep(max(0, self._api_rests_until - time.monotonic()))
         started = time.thread_time()
         try:
-            return next(chunks)
+            return next(chunks, b"")
         finally:
             rest = _REST_PER_WORK * (time.thread_time() - started)
             self._api_rests_until = time.monotonic() + min(rest, _LONGEST_REST_SECONDS)

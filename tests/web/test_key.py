@@ -84,13 +84,14 @@ def test_an_overfull_filter_does_not_decide_whether_spaces_belong_to_a_key():
 def test_a_mask_is_followed_into_other_sketches_and_never_given_away():
     sketches = {
         "x": FREQUENCY,
-        "clear": FREQUENCY | {"redact": False},
+        "clear": FREQUENCY | {"redact": False, "alerts": {"limit": 1}},
         "seen": {"type": "membership"},
     }
     counted = Counted(sketches, [ANN] * 2)
     found = ask(counted, label=ask(counted, text=ANN)["key"])
     assert (firsts(found)["clear"], firsts(found, "seen")["seen"]) == (2, True)
     assert "@" not in json.dumps(found)
+    assert [breach["key"] for breach in found["sketches"][1]["breaches"]] == [found["key"]]
     stranger = ask(counted, label=ask(counted, text="bo@example.org")["key"])
     assert [s["sketch"] for s in stranger["sketches"] if "windows" in s] == ["x"]
 
@@ -113,6 +114,12 @@ def test_breaches_are_given_with_any_window_of_their_sketch():
     expected = {"key": "a", "alert": "over_limit", "window": "1m", "value": 3, "threshold": 2}
     assert expected.items() <= breach.items()
     assert [ask(counted, text=k)["sketches"][0]["breaches"] for k in "ab"] == [[breach], []]
+
+
+def test_a_group_is_found_by_a_label_whose_mask_was_cut_off():
+    counted = Counted({"x": FREQUENCY | {"by": "value.to"}}, ["a"], [{"to": "\0" * 90 + ANN}])
+    [group] = ask(counted, text="a")["sketches"][0]["groups"]
+    assert group["estimate"] == 1
 
 
 def test_the_page_has_words_for_every_reason(serve):

@@ -8,6 +8,7 @@ from consumer.query.snapshot import PublishedState
 from consumer.web import api
 from consumer.web.api import ApiError
 from consumer.web.metrics import snapshot_samples
+from tests.support.counted import Counted
 from tests.support.workbench import SECOND, Workbench
 
 ANN, BO = "ann@example.org", "bo@example.org"
@@ -110,3 +111,25 @@ def test_the_bounds_hold_for_the_label_of_a_key_that_the_sketch_no_longer_names(
     assert answer["estimate"] >= 5
     with pytest.raises(ApiError):
         shown.query(sketch="y", label=label(ANN))
+
+
+def test_a_watched_key_that_never_came_is_not_a_topic_s_hottest():
+    shown = Shown(CROWD, x=frequency(watch="absent"))
+    [row] = api.topics(shown.published, {}, shown.bench.now)["topics"]
+    assert "key" not in row
+
+
+def test_ignored_keys_do_not_crowd_out_a_scanner():
+    keys, values = ["crawler"] * 9 + ["scanner"] * 5, [{"to": number} for number in range(14)]
+    alerts = {"spread": 5, "ignore": "crawler"}
+    shown = Shown(keys, values, x={"type": "spread", "of": "value.to", "top": 1, "alerts": alerts})
+    assert [breach.key for breach in shown.published.snapshot.breaches()] == [b"scanner"]
+
+
+def test_an_alert_keeps_a_group_s_label_that_is_named_like_one_of_its_own():
+    sketch = {"type": "cardinality", "by": "value.topic", "alerts": {"limit": 0}}
+    samples = snapshot_samples(
+        Counted({"x": sketch}, ["a"], [{"topic": "news"}]).published.snapshot
+    )
+    [labels] = [labels for name, labels, _ in samples if name == "alert_over_limit"]
+    assert (labels["topic"], labels["exported_topic"]) == ("t", "news")

@@ -87,6 +87,13 @@ def test_spike(alerts, fires, tmp_path):
     replay(tmp_path, sketch(settings), traffic).expect(*[("KeySpike", {"key": "acme"})] * fires)
 
 
+def test_a_spike_fires_for_a_key_that_is_not_in_the_top(tmp_path):
+    traffic = both(one_key("steady", 20), between(0, 999, one_key("acme", 3)))
+    settings = "type: frequency, top: 1, baseline: 10m, alerts: {spike: 3}"
+    played = replay(tmp_path, sketch(settings), traffic, minutes=5, earlier=720)
+    played.expect(("KeySpike", {"key": "acme"}))
+
+
 @pytest.mark.parametrize(("alerts", "fires"), [("{spread: 50}", True), ("true", False)])
 def test_spread(alerts, fires, tmp_path):
     traffic = each(lambda chance: Record("scanner", as_json(account=user(chance))), 2)
