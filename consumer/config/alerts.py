@@ -179,6 +179,9 @@ def with_alerts(
         elif possible[name].measure == Measure.SKEW and not _counts_partitions(sketch, topics):
             remedy = "Give the sketch `field: partition` and `by: topic`."
             node.at(name).report("it only on a sketch of a topic's partitions", remedy, found=name)
+    has_shares = any(a.unit == "share" and a.measure == Measure.LEVEL for a in possible.values())
+    if not (has_shares or sketch.selection.numeric):
+        _refuse_percentages(node.at("limit"))
     has_defaults = min(map(_length, sketch.windows)) <= _LONGEST_BY_DEFAULT
     alerts = [
         _as_set(alert, values)
@@ -198,6 +201,15 @@ def with_alerts(
         ignore=distinct_texts(values.get("ignore", ())),
     )
     return replace(sketch, alerts=spec)
+
+
+def _refuse_percentages(limit: Node) -> None:
+    """Reports each percentage among the limits of a count, since every key would be over it."""
+    if isinstance(limit.content, dict):
+        for entry in limit.content.values():
+            _refuse_percentages(entry)
+    elif isinstance(limit.content, str) and limit.content.strip().endswith("%"):
+        limit.report("a count", "For a key's share of a frequency sketch, set `share`.")
 
 
 def _as_set(alert: Alert, values: Values) -> Alert:

@@ -31,13 +31,7 @@ from google.protobuf.wrappers_pb2 import BytesValue
 
 from consumer.columns.column import CODES, Column, Values
 from consumer.columns.times import EPOCH
-from consumer.formats.decoder import (
-    LocalSchema,
-    Payloads,
-    SchemaDecoder,
-    SchemaReader,
-    as_written,
-)
+from consumer.formats.decoder import LocalSchema, Payloads, SchemaDecoder, SchemaReader, as_written
 from consumer.formats.framing import header_value
 from consumer.records import MAX_DECIMAL_BYTES, Batch, Skip
 

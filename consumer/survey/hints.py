@@ -18,13 +18,7 @@ from consumer.extract.extractor import selection_paths, stream_paths
 from consumer.extract.table import Table
 from consumer.fields import Call, Field, FieldPath, paths_of
 from consumer.formats.decoder import Side
-from consumer.records import (
-    MAX_DEPTH,
-    MAX_KEY_BYTES,
-    MAX_LIST_LENGTH,
-    MAX_RECORD_BYTES,
-    Skip,
-)
+from consumer.records import MAX_DEPTH, MAX_KEY_BYTES, MAX_LIST_LENGTH, MAX_RECORD_BYTES, Skip
 from consumer.runtime import HOUR, MINUTE, NO_TIME
 from consumer.settings.fields import field_text, step_text
 from consumer.survey.encoding import Encoding, detect, encoding_advice, layout_of, side_settings
@@ -46,7 +40,10 @@ _OTHER_COMPRESSION = (b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18", b"\x82SNAPPY")
 def skip_hint(sample: Sample, selection: Selection, reason: Skip, subject: str) -> str | None:
     """Returns why the records were skipped, if they show it. `subject` is as in `absence_hint`."""
     table = sample.table()
-    paths = selection_paths(selection)
+    # `delay` has no bytes of its own, so its faults are those of the stream's time field.
+    paths = [path for path in selection_paths(selection) if path.root != "delay"]
+    if not isinstance(sample.stream.time, str):
+        paths += paths_of(sample.stream.time)
     culprit = next((path for path in paths if CODES[reason] in table.column(path).faults), None)
     match reason:
         case Skip.MALFORMED | Skip.UNKNOWN_SCHEMA if culprit:

@@ -152,7 +152,8 @@ class StreamPlan:
         selection = Selection(FieldPath("topic"))
         spec = SketchSpec(TALLY, counter, selection, (_TRAIL_WINDOW,), alerts=self.spec.alerts)
         tally = _plan_trail(spec, Setup(), tally=self.id)
-        return replace(self, trails=(tally, *trails) if trails else ())
+        needs_tally = trails or any(alert.is_set for alert in self.spec.alerts.by_minute)
+        return replace(self, trails=(tally, *trails) if needs_tally else ())
 
     @property
     def stored(self) -> tuple[SketchPlan, ...]:

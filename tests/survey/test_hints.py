@@ -38,6 +38,12 @@ def test_values(value, said):
     assert said in advice({"field": "value.user"}, value)
 
 
+def test_a_delay_that_cannot_be_read_gets_the_hint_of_its_time_field():
+    extractor = extractor_of({"it": {"type": "quantile", "field": "delay"}}, time="value.ts")
+    said = hints(extractor, batch_of([b'{"ts": '] * 3))
+    assert "The values are not valid json" in said[0]
+
+
 def test_keys_and_headers():
     assert "no key" in advice({}, {})
     assert "`key_format: int64`" in advice({}, {}, key=bytes(8), key_format="int32")

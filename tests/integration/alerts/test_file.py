@@ -63,6 +63,8 @@ def test_a_collapse_is_a_factor_or_what_is_left(text):
         ("type: frequency, alerts: {limit: {acme: 5}}", "a default, or some keys"),
         ("type: frequency, alerts: {limit: {keys: {ann@example.org: x}}}", "limit.keys: found"),
         ("type: frequency, alerts: {limit: {keys: {a@b.org: 1, a@b.org: 2}}}", "a repeated name"),
+        ("type: frequency, alerts: {limit: 5%}", 'found "5%", expected a count'),
+        ("type: spread, of: topic, alerts: {limit: {keys: {a@b.org: 5%}}}", "expected a count"),
         ("type: frequency, alerts: 50%", "false, or thresholds"),
         ("type: frequency, by: value.pod", "by: {pod_name: value.pod}"),
     ],

@@ -179,3 +179,12 @@ def test_a_stream_s_own_alerts(alerts, fires, tmp_path):
     traffic = both(crowd(1), between(-9999, 0, crowd(4)))
     played = replay(tmp_path, text, traffic, minutes=6, earlier=LEARNT)
     played.expect(*[("VolumeDrop", {"topic": "t"})] * fires)
+
+
+@pytest.mark.parametrize(("alerts", "fires"), [("true", False), ("{drop: 2}", True)])
+def test_a_drop_that_is_set_needs_no_sketch_with_alerts(alerts, fires, tmp_path):
+    text = sketch("type: frequency, alerts: false", "1m")
+    text = text.replace("topics: t", f"topics: t, alerts: {alerts}")
+    traffic = both(crowd(1), between(-9999, 0, crowd(4)))
+    played = replay(tmp_path, text, traffic, minutes=6, earlier=LEARNT)
+    played.expect(*[("VolumeDrop", {"topic": "t"})] * fires)
