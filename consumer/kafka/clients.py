@@ -97,6 +97,8 @@ class Clients:
         """Returns a spare consumer if there is one, since a new one has to log in several times."""
         for consumer, settings in self._spare_consumers.copy().items():
             if settings == defaults and self._claim_spare(consumer):
+                while consumer.consume(100, 0):  # drops the errors that its last user left queued
+                    pass
                 return consumer
         return self.consumer(defaults)
 

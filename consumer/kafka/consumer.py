@@ -85,6 +85,9 @@ class ConfluentConsumer(Consumer):
         self._settings: dict[str, int] = {}
         self._topics: set[str] = set()
         self._looked_up: set[str] = set()
+        self._given_up: set[Partition] = set()
+        """These were unassigned, and have given nothing since. librdkafka drops the queued records
+        of such a partition but not its errors, so an error may be that of an earlier position."""
         self._is_reusable = False
         self._is_busy = for_state
         self._has_large_keys = self._has_many_partitions = False
@@ -100,6 +103,10 @@ class ConfluentConsumer(Consumer):
     def poll(self, timeout: float) -> Fetched:
         self._reconnect_if_unsuitable()
         fetched = super().poll(timeout)
+        if not self._given_up.isdisjoint(fetched.out_of_range):
+            self._reconnect()  # the errors that still hold will come again
+            return fetched._replace(out_of_range={})
+        self._given_up.difference_update(fetched.starts)
         if self._has_large_keys:  # a long queue must not go on filling while these are counted
             self._reconnect_if_unsuitable()
         return fetched
@@ -110,8 +117,8 @@ class ConfluentConsumer(Consumer):
         if self._client is not None:
             self._clients.watchdog.forget(self._is_connected)
             self._clients.give_back(self._client, self._settings, is_usable=self._is_reusable)
-            self._client, self._is_reusable, self._looked_up = None, False, set()
-            self._last_records = []
+            self._client, self._is_reusable, self._last_records = None, False, []
+            self._looked_up, self._given_up = set(), set()
 
     def _suitable_settings(self) -> dict[str, int]:
         """Returns the limits that suit the topic, the network and the records seen so far."""
@@ -138,9 +145,13 @@ class ConfluentConsumer(Consumer):
     def _reconnect_if_unsuitable(self) -> None:
         """Changes to a client with other limits. Each reason for that arises once at most."""
         if self._client is not None and self._settings != self._suitable_settings():
-            positions = dict(self.positions)
-            self.close()
-            self.seek(positions)
+            self._reconnect()
+
+    def _reconnect(self) -> None:
+        """Goes on from the same positions, on a client that has nothing queued."""
+        positions = dict(self.positions)
+        self.close()
+        self.seek(positions)
 
     def _start_fetching(self, positions: Mapping[Partition, Position]) -> None:
         """Assigns the partitions to the client, which it first borrows if it has none."""
@@ -160,6 +171,7 @@ class ConfluentConsumer(Consumer):
     def _stop_fetching(self, partitions: Collection[Partition]) -> None:
         assert self._client is not None
         self._client.incremental_unassign([TopicPartition(*each) for each in partitions])
+        self._given_up.update(partitions)
 
     def _fetch(self, timeout: float) -> Fetched:
         """Returns the next batch, sorted by partition, with the ends and errors that came too."""
@@ -257,10 +269,7 @@ def _topic_partition(partition: Partition, position: Position) -> TopicPartition
 def _with_events(
     records: MessageBatch, events: list[Message], assigned: Collection[Partition]
 ) -> Fetched:
-    """Returns the records together with what librdkafka's events say of the assigned partitions.
-
-    When a partition is unassigned, librdkafka drops its queued records, but not its errors.
-    """
+    """Returns the records together with what librdkafka's events say of the assigned partitions."""
     ends: dict[Partition, int] = {}
     out_of_range: dict[Partition, int | None] = {}
     denied: set[str] = set()

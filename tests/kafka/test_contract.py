@@ -1,5 +1,6 @@
 """The Kafka interface, on a real broker and in memory, so that the two cannot drift apart."""
 
+import time
 import uuid
 from contextlib import closing, suppress
 
@@ -132,6 +133,26 @@ def test_nothing_is_reported_of_a_partition_that_was_given_up(cluster, client, p
         polls = []
         wait_for(lambda: polls.append(consumer.poll(0.05)) or polls[-1].ends, interval=0)
     assert [fetched.out_of_range for fetched in polls if fetched.out_of_range] == []
+
+
+@pytest.mark.parametrize("is_closed", [False, True])
+def test_an_error_does_not_reach_a_later_assignment(cluster, client, partition, is_closed):
+    cluster.produce(partition.topic, [{"key": "k"}])
+    with closing(client.consumer()) as consumer:
+        consumer.seek({partition: at(0)})
+        wait_for(lambda: consumer.poll(0.05).ends, interval=0)  # now its client is worth keeping
+        consumer.seek({partition: at(9)})
+        if not isinstance(cluster, MemoryCluster):
+            time.sleep(1.5)  # only a poll could tell that the error is queued, and would take it
+        if is_closed:
+            consumer.close()
+        consumer.seek({partition: at(0)})
+        polls = []
+        wait_for(lambda: polls.append(consumer.poll(0.05)) or polls[-1].ends, interval=0)
+        assert not any(fetched.out_of_range for fetched in polls)
+        assert sum(len(fetched.records) for fetched in polls) == 1
+        consumer.seek({partition: at(9)})
+        wait_for(lambda: consumer.poll(0.05).out_of_range, interval=0)
 
 
 def test_only_committed_records_are_read_and_markers_take_offsets(client, partition):
