@@ -48,7 +48,7 @@ _BATCH_RECORDS = 8000  # each batch has a fixed cost, but more would not fit the
 _TAKEN_AT_ONCE = 101
 _BATCH_BYTES = 4 * 2**20
 _REVIEW_PERIOD = 10 * SECOND
-_DIVERGED = re.compile(r"broker end offset is (\d+)")
+_DIVERGED = re.compile(r"broker end offset is (-?\d+)")
 
 
 def fetch_settings(response_bytes: int, queue_records: int) -> dict[str, int]:
@@ -266,6 +266,17 @@ def _topic_partition(partition: Partition, position: Position) -> TopicPartition
     return TopicPartition(*partition, position.offset, leader_epoch=epoch)
 
 
+def _diverged_at(error: str, position: int | None) -> int | None:
+    """Returns the offset from which the log differs from what was read, if the error tells of that.
+
+    The broker answers -1 if its log never had the leader epoch, as after a restore from a backup.
+    The logs then differ from the position at the latest.
+    """
+    if not (found := _DIVERGED.search(error)):
+        return None
+    return position if found[1] == "-1" else int(found[1])
+
+
 def _with_events(
     records: MessageBatch, events: list[Message], assigned: Collection[Partition]
 ) -> Fetched:
@@ -280,8 +291,7 @@ def _with_events(
         if error.code() == KafkaError._PARTITION_EOF:
             ends[partition] = max(event.offset() or 0, 0)
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-            diverged = _DIVERGED.search(error.str())
-            out_of_range[partition] = int(diverged[1]) if diverged else None
+            out_of_range[partition] = _diverged_at(error.str(), event.offset())
         elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             denied.add(partition.topic)
         elif is_fatal(error):

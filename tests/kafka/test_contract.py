@@ -155,6 +155,11 @@ def test_an_error_does_not_reach_a_later_assignment(cluster, client, partition, 
         wait_for(lambda: consumer.poll(0.05).out_of_range, interval=0)
 
 
+def test_a_log_that_never_had_the_epoch_diverges_at_the_position(cluster, client, partition):
+    cluster.produce(partition.topic, [{"key": "k"}] * 5)
+    assert read(client, partition, at(3, epoch=7)) == ("out of range", 3)
+
+
 def test_only_committed_records_are_read_and_markers_take_offsets(client, partition):
     begun(client, partition.topic, b"kept").commit()
     wait_for(lambda: client.admin.end_offsets([partition]) == {partition: 2})

@@ -165,8 +165,9 @@ class MemoryConsumer(Consumer):
     def _read(self, partition, log, ends, out_of_range):
         offset, epoch = self.positions[partition].offset, self.positions[partition].leader_epoch
         cut = log.epoch_ends[epoch] if epoch is not None and epoch < len(log.epoch_ends) else offset
-        if cut < offset or not log.start <= offset <= log.end:
-            out_of_range[partition] = cut if cut < offset else None
+        has_diverged = cut < offset or (epoch or 0) > len(log.epoch_ends)
+        if has_diverged or not log.start <= offset <= log.end:
+            out_of_range[partition] = cut if has_diverged else None
             self._stopped.add(partition)
             return []
         stable = self._cluster.stable_end(log)
