@@ -163,8 +163,12 @@ class ConfluentConsumer(Consumer):
         topics = {partition.topic for partition in positions}
         # Visits begin too often to ask each time, and go on from no earlier reading.
         goes_on = any(at.topic_id or at.leader_epoch is not None for at in positions.values())
-        # This comes after assigning, as leader epochs are checked only when metadata comes in.
         look_up(self._client, topics if goes_on else topics - self._looked_up)
+        # A client that knows the partition already checks the leader epoch only at a seek.
+        for partition, position in positions.items():
+            if position.leader_epoch is not None:
+                with suppress(KafkaException):  # the partition has stopped at an error already
+                    self._client.seek(_topic_partition(partition, position))
         self._topics |= topics
         self._looked_up |= topics
 

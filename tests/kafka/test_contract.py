@@ -160,6 +160,19 @@ def test_a_log_that_never_had_the_epoch_diverges_at_the_position(cluster, client
     assert read(client, partition, at(3, epoch=7)) == ("out of range", 3)
 
 
+@pytest.mark.parametrize("is_closed", [False, True])
+def test_the_epoch_is_checked_at_a_later_assignment_too(cluster, client, partition, is_closed):
+    cluster.produce(partition.topic, [{"key": "k"}] * 5)
+    with closing(client.consumer()) as consumer:
+        consumer.seek({partition: at(0)})
+        wait_for(lambda: consumer.poll(0.05).ends, interval=0)
+        if is_closed:
+            consumer.close()
+        consumer.seek({partition: at(3, epoch=7)})
+        assert wait_for(lambda: consumer.poll(0.05).out_of_range, interval=0) == {partition: 3}
+        assert consumer.positions[partition].offset == 3
+
+
 def test_only_committed_records_are_read_and_markers_take_offsets(client, partition):
     begun(client, partition.topic, b"kept").commit()
     wait_for(lambda: client.admin.end_offsets([partition]) == {partition: 2})
