@@ -52,7 +52,10 @@ _LONGEST_SILENCE = 15 * SECOND
 
 
 class OffsetRanges:
-    """This reads a range of offsets in each partition. One ends early at an open transaction."""
+    """This reads a range of offsets in each partition. One ends early at an open transaction.
+
+    None may start past such a transaction, since Kafka then sends nothing, not even the end.
+    """
 
     def __init__(self, kafka: Kafka, ranges: Mapping[Partition, range], clock: Clock) -> None:
         self._kafka = kafka
@@ -145,7 +148,7 @@ class RecentRecords:
         self._denied = sorted(topics.denied)
         self._missing = sorted(names.difference(topics.found, topics.denied))
         self._partitions = partitions_of({n: t.partitions for n, t in topics.found.items()})
-        self._ends = self._of_all(admin.end_offsets)
+        self._ends = self._of_all(partial(admin.end_offsets, committed=True))
         self.size = self.position = 0
         """Once reading has begun, `position` of `size` offsets have been read."""
 
@@ -181,9 +184,8 @@ class RecentRecords:
 
     def offsets_between(self, start: int, stop: int | None) -> dict[Partition, range]:
         """Returns the offsets of a time range, going by Kafka's index of timestamps alone."""
-        ends = self._of_all(partial(self._admin.end_offsets, committed=True))
         firsts, lasts = self._offsets_at(start), self._offsets_at(stop) if stop else self._ends
-        return {p: range(firsts[p], min(lasts[p], end)) for p, end in ends.items()}
+        return {p: range(first, lasts[p]) for p, first in firsts.items()}
 
     @cached_property
     def visitor(self) -> Visitor:

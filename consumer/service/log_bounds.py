@@ -100,11 +100,15 @@ class LogLocator:
         """
         sought = {p: time for p in logs if (time := requests[p].time) is not None}
         deadline = Timer(_REGISTRY_DEADLINE, self._clocks.steady)
+        stable_ends = self._kafka.admin.end_offsets(sought, committed=True)
         while sought:
             found = self._kafka.admin.offsets_at(sought)
             for partition in sought.keys() - found:
                 del logs[partition]
-            ranges = {p: _probe_range(first, logs[p]) for p, first in found.items()}
+            ranges = {
+                p: _probe_range(first, logs[p].start, stable_ends.get(p, logs[p].end))
+                for p, first in found.items()
+            }
             probes = read_ranges(self._kafka, ranges, self._clocks.steady)
             asked, sought = sought, {}
             for partition, first in found.items():
@@ -186,7 +190,7 @@ class LogLocator:
                 logs[partition] = replace(logs[partition], lost_until=max(stamps[:_AFTER_LOSS]) + 1)
 
 
-def _probe_range(first: StampedOffset | None, bounds: LogBounds) -> range:
-    """Returns the last offsets that a seek passed over, if it found `first` or nothing."""
-    stop = min(first.offset, bounds.end) if first else bounds.end
-    return range(max(bounds.start, stop - PROBE), stop)
+def _probe_range(first: StampedOffset | None, start: int, stable_end: int) -> range:
+    """Returns the last readable offsets that a seek passed over, if it found `first` or nothing."""
+    stop = min(first.offset, stable_end) if first else stable_end
+    return range(max(start, stop - PROBE), stop)

@@ -4,6 +4,17 @@ from confluent_kafka import Producer
 from consumer.config.load import Connection, from_flags
 from consumer.kafka.reader import RecentRecords
 from consumer.runtime import HOUR, wall_clock
+from tests.support.service import records, transact
+
+
+def test_the_last_records_are_those_before_an_open_transaction(kafka):
+    topic = kafka.create_topic()
+    kafka.produce(topic, records(20, "before"))
+    _holds_reading_back = transact(kafka, topic, commit=None)
+    kafka.produce(topic, records(20, "after"))
+    config = from_flags(Connection(kafka.bootstrap), [topic])
+    last = RecentRecords(config.streams[0], config).last_of_each(10, 2**20)
+    assert last[topic].keys == [b"before"] * 10
 
 
 @pytest.mark.server
@@ -16,10 +27,10 @@ def test_a_time_range_is_found_on_a_broker_that_cannot_seek_by_time():
             producer.produce("t", str(hours), partition=0, timestamp=now - hours * HOUR)
     assert producer.flush(10) == 0
     config = from_flags(Connection(f"{broker.host}:{broker.port}"), ["t"])
-    records = RecentRecords(config.streams[0], config)
+    recent = RecentRecords(config.streams[0], config)
 
     def between(start, stop):
-        return [value for batch in records.since(start, stop) for value in batch.values]
+        return [value for batch in recent.since(start, stop) for value in batch.values]
 
     assert between(now - HOUR, None) == [b"1"] * 20 + [b"0"] * 20
     assert between(now - 2 * HOUR, now - HOUR) == [b"2"] * 20

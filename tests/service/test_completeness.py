@@ -136,6 +136,15 @@ def test_a_silent_leader_holds_the_window_and_gives_no_lag(memory, deployment, t
     assert deployment.run(5).shows() == (2000,)
 
 
+def test_an_old_open_transaction_keeps_no_other_partition_from_starting(memory, deployment, topic):
+    for log in memory.topics[topic].logs:
+        log.leader = 0
+    hanging = records(50, partition=0, timestamp=memory.clock.now - HOUR)
+    memory.produce(topic, hanging, memory.begin(timeout=DAY))
+    memory.produce(topic, records(7, partition=1))
+    assert deployment.start(file("5m")).counted("records") == 7
+
+
 def test_an_upgrade_that_gives_topics_their_ids_counts_nothing_twice(memory, deployment, topic):
     memory.has_topic_ids = False
     memory.produce(topic, records(1000))
