@@ -51,6 +51,12 @@ _POLL_SECONDS = 0.05
 _LONGEST_SILENCE = 15 * SECOND
 
 
+class ForbiddenTopicError(SketchwatchError):
+    def __init__(self, topic: str) -> None:
+        super().__init__(f"Not permitted to read {topic}. Grant Read on it.")
+        self.topic = topic
+
+
 class OffsetRanges:
     """This reads a range of offsets in each partition. One ends early at an open transaction.
 
@@ -102,7 +108,7 @@ class OffsetRanges:
 def _checked(fetched: Fetched) -> Fetched:
     """Returns a poll's result, or raises if some of the records cannot be had."""
     if fetched.denied:
-        raise SketchwatchError(f"Not permitted to read {min(fetched.denied)}. Grant Read on it.")
+        raise ForbiddenTopicError(min(fetched.denied))
     if partition := min(fetched.out_of_range, default=None):
         raise UnavailableError(f"Records of {partition} were deleted before they were read.")
     return fetched

@@ -13,7 +13,7 @@ from consumer.config.specs import Config
 from consumer.extract.extractor import Extractor
 from consumer.kafka.interface import Kafka, MessageBatch, StampedOffset
 from consumer.kafka.metadata import ClusterMetadata
-from consumer.kafka.reader import PROBE, read_ranges
+from consumer.kafka.reader import PROBE, ForbiddenTopicError, read_ranges
 from consumer.records import Times
 from consumer.runtime import CLOCK_SLACK, MINUTE, NO_TIME, SECOND, Clocks, Timer, UnavailableError
 from consumer.state.checkpoint import Partition
@@ -75,7 +75,7 @@ class LogLocator:
     def locate(
         self, metadata: ClusterMetadata, requests: Mapping[Partition, SeekRequest]
     ) -> dict[Partition, LogBounds]:
-        """Returns the bounds of the requested partitions, but for those whose leader is silent."""
+        """Returns the partitions' bounds, but for any with a silent leader or forbidden topic."""
         admin, now = self._kafka.admin, self._clocks.wall()
         starts = admin.start_offsets(requests)
         # The ends are asked for first. If the seek then finds no record, none lies before the end.
@@ -83,8 +83,13 @@ class LogLocator:
             p: LogBounds(metadata.cluster_id, metadata.topics[p.topic].id, now, starts[p], end)
             for p, end in admin.end_offsets(starts).items()
         }
-        self._seek(logs, requests)
-        self._date_losses(logs, requests)
+        try:
+            self._seek(logs, requests)
+            self._date_losses(logs, requests)
+        except ForbiddenTopicError as error:
+            log.error("%s", error)
+            others = {p: request for p, request in requests.items() if p.topic != error.topic}
+            return self.locate(metadata, others)
         self._find_fast_clocks(logs, now)
         if silent := min(requests.keys() - logs.keys(), default=None):
             log.warning("The leader of %s does not say where its log starts and ends.", silent)

@@ -24,6 +24,20 @@ def test_missing_permissions_are_named_and_reading_starts_once_granted(secure, s
     wait_for_gauge(running, "volume", 20)
 
 
+def test_a_forbidden_topic_with_old_records_stops_no_other(secure, service):
+    allowed, described = secure.create_topic(), secure.create_topic()
+    secure.allow("READ", allowed)
+    secure.allow("DESCRIBE", described)
+    for topic in (allowed, described):
+        secure.produce(topic, records(10, timestamp=1) + records(10))
+    running = service(config_for(secure, [allowed, described], client=secure.login()))
+    wait_for_gauge(running, "records_total", 10)
+    assert f"Not permitted to read {described}" in running.log
+
+    secure.allow("READ", described)
+    wait_for_gauge(running, "volume", 20)
+
+
 def test_read_permission_is_enough_for_a_topic_with_aborted_records(secure, service):
     topic = secure.create_topic()
     secure.allow("READ", topic)
