@@ -103,7 +103,7 @@ class ConfluentConsumer(Consumer):
     def poll(self, timeout: float) -> Fetched:
         self._reconnect_if_unsuitable()
         fetched = super().poll(timeout)
-        if not self._given_up.isdisjoint(fetched.out_of_range):
+        if any(p in self._given_up or p not in self.positions for p in fetched.out_of_range):
             self._reconnect()  # the errors that still hold will come again
             return fetched._replace(out_of_range={})
         self._given_up.difference_update(fetched.starts)
@@ -189,8 +189,7 @@ class ConfluentConsumer(Consumer):
             self._clients.may_cap = False  # so the next poll changes to a client without one
             events = [event for event in events if not is_at_cap(event.error())]
         sole_topic = next(iter(self._topics)) if len(self._topics) == 1 else None
-        batch = MessageBatch(records, sole_topic).by_partition()
-        fetched = _with_events(batch, events, self.positions)
+        fetched = _with_events(MessageBatch(records, sole_topic).by_partition(), events)
         if records or fetched.ends:
             # The client has found its brokers. But a spare one may keep what it has fetched ahead.
             self._is_reusable = self._record_bytes < _LARGE_RECORD_BYTES
@@ -270,21 +269,8 @@ def _topic_partition(partition: Partition, position: Position) -> TopicPartition
     return TopicPartition(*partition, position.offset, leader_epoch=epoch)
 
 
-def _diverged_at(error: str, position: int | None) -> int | None:
-    """Returns the offset from which the log differs from what was read, if the error tells of that.
-
-    The broker answers -1 if its log never had the leader epoch, as after a restore from a backup.
-    The logs then differ from the position at the latest.
-    """
-    if not (found := _DIVERGED.search(error)):
-        return None
-    return position if found[1] == "-1" else int(found[1])
-
-
-def _with_events(
-    records: MessageBatch, events: list[Message], assigned: Collection[Partition]
-) -> Fetched:
-    """Returns the records together with what librdkafka's events say of the assigned partitions."""
+def _with_events(records: MessageBatch, events: list[Message]) -> Fetched:
+    """Returns the records together with what librdkafka's events say of their partitions."""
     ends: dict[Partition, int] = {}
     out_of_range: dict[Partition, int | None] = {}
     denied: set[str] = set()
@@ -295,16 +281,14 @@ def _with_events(
         if error.code() == KafkaError._PARTITION_EOF:
             ends[partition] = max(event.offset() or 0, 0)
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-            out_of_range[partition] = _diverged_at(error.str(), event.offset())
+            diverged = _DIVERGED.search(error.str())
+            out_of_range[partition] = int(diverged[1]) if diverged else None
+            if out_of_range[partition] == -1:  # the log never had the epoch, as after a restore
+                out_of_range[partition] = event.offset()
         elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             denied.add(partition.topic)
         elif is_fatal(error):
             raise SketchwatchError(f"The Kafka client has failed: {error.str()}")
         elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # no group is used here
             log.warning("Reading from Kafka: %s", error.str())
-    return Fetched(
-        records,
-        ends=ends,
-        out_of_range={p: offset for p, offset in out_of_range.items() if p in assigned},
-        denied=denied.intersection(p.topic for p in assigned) if denied else (),
-    )
+    return Fetched(records, ends=ends, out_of_range=out_of_range, denied=denied)

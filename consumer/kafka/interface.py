@@ -259,7 +259,7 @@ class Visit(NamedTuple):
 
 
 class Fetched(NamedTuple):
-    """This is what one poll of a consumer gave. It tells only of assigned partitions."""
+    """This is what one poll of a consumer gave. Each partition that it names is assigned."""
 
     records: MessageBatch
     """The records of each partition lie together, in one slice."""
