@@ -161,9 +161,6 @@ class StreamProcessor:
         """Takes the last checkpoint, and returns whether all that was read is stored."""
         return self._commit(seal=True) is _CommitResult.STORED
 
-    def close(self) -> None:
-        self.fetcher.close()
-
     def on_revoke(self, partitions: Collection[Partition]) -> None:
         """Stores what was read of these partitions, and lets go of them."""
         self._commit_before_leaving(partitions)

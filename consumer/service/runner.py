@@ -156,7 +156,7 @@ class Runner:
             self._processor = StreamProcessor(
                 config, plans, self._kafka, self._assignor, store, index, self._metrics, clocks
             )
-            self._opened.callback(self._processor.close)
+            self._opened.callback(self._processor.fetcher.close)
         self._plan_watch = _PlanWatch(config, state.seed, plans, index, clocks)
         self._has_changes = True
         self._refresh_timer.set(0)

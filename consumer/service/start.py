@@ -219,11 +219,7 @@ class _FeedPlacer:
     """This decides where each feed of one stream goes on in one partition."""
 
     def __init__(
-        self,
-        subscriber: Subscriber,
-        base: PartitionCheckpoint,
-        bounds: LogBounds,
-        is_first: bool,
+        self, subscriber: Subscriber, base: PartitionCheckpoint, bounds: LogBounds, is_first: bool
     ) -> None:
         self._subscriber, self._plan = subscriber, subscriber.plan
         self._base, self._bounds = base, bounds

@@ -105,9 +105,8 @@ def sketch_checkpoint(
         is_shortened = sketch.layout.needed_keep(ring) < ring.keep
         return RingCheckpoint(
             floor=ring.horizon(progress.watermark),
-            clock_epoch=max(
-                epoch, progress.clock_epoch
-            ),  # its last stream may have had a higher one
+            # The sketch's last stream may have had a higher epoch than this one.
+            clock_epoch=max(epoch, progress.clock_epoch),
             used_at=now,
             keep=ring.keep,
             shortened_at=(before.shortened_at or now) if is_shortened else 0,

@@ -129,17 +129,17 @@ class TopicStore:
 
     def _read(self, timeout: float) -> list[Checkpoint]:
         """Returns new checkpoints, but none until a commit in doubt has been settled."""
+        if self._writer.in_doubt:
+            self._reader.catch_up()
         try:
             if self._check_timer.is_due:
                 self._checking.start(self._check_identity)
             self._checking.collect()
             if self._writer.in_doubt:
-                self._reader.catch_up()
                 self._writer.connect()
         except UnavailableError as error:
             log.warning("%s", error)
             if self._writer.in_doubt:
-                self._reader.catch_up()
                 return []
         changes = self._reader.changes(timeout)
         self._check_group()
