@@ -24,7 +24,7 @@ def test_the_promises_hold(seed):
 
 
 def silent_leader_gives_minus_1001(patch):
-    def end_offsets(admin, asked):
+    def end_offsets(admin, asked, committed=False):
         return dict.fromkeys(asked, -1001) | admin.offsets(
             "end_offsets", asked, lambda _, log: log.end
         )
