@@ -48,7 +48,7 @@ _BATCH_RECORDS = 8000  # each batch has a fixed cost, but more would not fit the
 _TAKEN_AT_ONCE = 101
 _BATCH_BYTES = 4 * 2**20
 _REVIEW_PERIOD = 10 * SECOND
-_DIVERGED = re.compile(r"broker end offset is (\d+)")
+_DIVERGED = re.compile(r"broker end offset is (-?\d+)")
 
 
 def fetch_settings(response_bytes: int, queue_records: int) -> dict[str, int]:
@@ -85,6 +85,9 @@ class ConfluentConsumer(Consumer):
         self._settings: dict[str, int] = {}
         self._topics: set[str] = set()
         self._looked_up: set[str] = set()
+        self._given_up: set[Partition] = set()
+        """These were unassigned, and have given nothing since. librdkafka drops the queued records
+        of such a partition but not its errors, so an error may be that of an earlier position."""
         self._is_reusable = False
         self._is_busy = for_state
         self._has_large_keys = self._has_many_partitions = False
@@ -100,6 +103,10 @@ class ConfluentConsumer(Consumer):
     def poll(self, timeout: float) -> Fetched:
         self._reconnect_if_unsuitable()
         fetched = super().poll(timeout)
+        if any(p in self._given_up or p not in self.positions for p in fetched.out_of_range):
+            self._reconnect()  # the errors that still hold will come again
+            return fetched._replace(out_of_range={})
+        self._given_up.difference_update(fetched.starts)
         if self._has_large_keys:  # a long queue must not go on filling while these are counted
             self._reconnect_if_unsuitable()
         return fetched
@@ -110,8 +117,8 @@ class ConfluentConsumer(Consumer):
         if self._client is not None:
             self._clients.watchdog.forget(self._is_connected)
             self._clients.give_back(self._client, self._settings, is_usable=self._is_reusable)
-            self._client, self._is_reusable, self._looked_up = None, False, set()
-            self._last_records = []
+            self._client, self._is_reusable, self._last_records = None, False, []
+            self._looked_up, self._given_up = set(), set()
 
     def _suitable_settings(self) -> dict[str, int]:
         """Returns the limits that suit the topic, the network and the records seen so far."""
@@ -138,9 +145,13 @@ class ConfluentConsumer(Consumer):
     def _reconnect_if_unsuitable(self) -> None:
         """Changes to a client with other limits. Each reason for that arises once at most."""
         if self._client is not None and self._settings != self._suitable_settings():
-            positions = dict(self.positions)
-            self.close()
-            self.seek(positions)
+            self._reconnect()
+
+    def _reconnect(self) -> None:
+        """Goes on from the same positions, on a client that has nothing queued."""
+        positions = dict(self.positions)
+        self.close()
+        self.seek(positions)
 
     def _start_fetching(self, positions: Mapping[Partition, Position]) -> None:
         """Assigns the partitions to the client, which it first borrows if it has none."""
@@ -152,14 +163,19 @@ class ConfluentConsumer(Consumer):
         topics = {partition.topic for partition in positions}
         # Visits begin too often to ask each time, and go on from no earlier reading.
         goes_on = any(at.topic_id or at.leader_epoch is not None for at in positions.values())
-        # This comes after assigning, as leader epochs are checked only when metadata comes in.
         look_up(self._client, topics if goes_on else topics - self._looked_up)
+        # A client that knows the partition already checks the leader epoch only at a seek.
+        for partition, position in positions.items():
+            if position.leader_epoch is not None:
+                with suppress(KafkaException):  # the partition has stopped at an error already
+                    self._client.seek(_topic_partition(partition, position))
         self._topics |= topics
         self._looked_up |= topics
 
     def _stop_fetching(self, partitions: Collection[Partition]) -> None:
         assert self._client is not None
         self._client.incremental_unassign([TopicPartition(*each) for each in partitions])
+        self._given_up.update(partitions)
 
     def _fetch(self, timeout: float) -> Fetched:
         """Returns the next batch, sorted by partition, with the ends and errors that came too."""
@@ -173,8 +189,7 @@ class ConfluentConsumer(Consumer):
             self._clients.may_cap = False  # so the next poll changes to a client without one
             events = [event for event in events if not is_at_cap(event.error())]
         sole_topic = next(iter(self._topics)) if len(self._topics) == 1 else None
-        batch = MessageBatch(records, sole_topic).by_partition()
-        fetched = _with_events(batch, events, self.positions)
+        fetched = _with_events(MessageBatch(records, sole_topic).by_partition(), events)
         if records or fetched.ends:
             # The client has found its brokers. But a spare one may keep what it has fetched ahead.
             self._is_reusable = self._record_bytes < _LARGE_RECORD_BYTES
@@ -254,13 +269,8 @@ def _topic_partition(partition: Partition, position: Position) -> TopicPartition
     return TopicPartition(*partition, position.offset, leader_epoch=epoch)
 
 
-def _with_events(
-    records: MessageBatch, events: list[Message], assigned: Collection[Partition]
-) -> Fetched:
-    """Returns the records together with what librdkafka's events say of the assigned partitions.
-
-    When a partition is unassigned, librdkafka drops its queued records, but not its errors.
-    """
+def _with_events(records: MessageBatch, events: list[Message]) -> Fetched:
+    """Returns the records together with what librdkafka's events say of their partitions."""
     ends: dict[Partition, int] = {}
     out_of_range: dict[Partition, int | None] = {}
     denied: set[str] = set()
@@ -273,15 +283,12 @@ def _with_events(
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             diverged = _DIVERGED.search(error.str())
             out_of_range[partition] = int(diverged[1]) if diverged else None
+            if out_of_range[partition] == -1:  # the log never had the epoch, as after a restore
+                out_of_range[partition] = event.offset()
         elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             denied.add(partition.topic)
         elif is_fatal(error):
             raise SketchwatchError(f"The Kafka client has failed: {error.str()}")
         elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # no group is used here
             log.warning("Reading from Kafka: %s", error.str())
-    return Fetched(
-        records,
-        ends=ends,
-        out_of_range={p: offset for p, offset in out_of_range.items() if p in assigned},
-        denied=denied.intersection(p.topic for p in assigned) if denied else (),
-    )
+    return Fetched(records, ends=ends, out_of_range=out_of_range, denied=denied)

@@ -51,8 +51,17 @@ _POLL_SECONDS = 0.05
 _LONGEST_SILENCE = 15 * SECOND
 
 
+class ForbiddenTopicError(SketchwatchError):
+    def __init__(self, topic: str) -> None:
+        super().__init__(f"Not permitted to read {topic}. Grant Read on it.")
+        self.topic = topic
+
+
 class OffsetRanges:
-    """This reads a range of offsets in each partition. One ends early at an open transaction."""
+    """This reads a range of offsets in each partition. One ends early at an open transaction.
+
+    None may start past such a transaction, since Kafka then sends nothing, not even the end.
+    """
 
     def __init__(self, kafka: Kafka, ranges: Mapping[Partition, range], clock: Clock) -> None:
         self._kafka = kafka
@@ -99,7 +108,7 @@ class OffsetRanges:
 def _checked(fetched: Fetched) -> Fetched:
     """Returns a poll's result, or raises if some of the records cannot be had."""
     if fetched.denied:
-        raise SketchwatchError(f"Not permitted to read {min(fetched.denied)}. Grant Read on it.")
+        raise ForbiddenTopicError(min(fetched.denied))
     if partition := min(fetched.out_of_range, default=None):
         raise UnavailableError(f"Records of {partition} were deleted before they were read.")
     return fetched
@@ -145,7 +154,7 @@ class RecentRecords:
         self._denied = sorted(topics.denied)
         self._missing = sorted(names.difference(topics.found, topics.denied))
         self._partitions = partitions_of({n: t.partitions for n, t in topics.found.items()})
-        self._ends = self._of_all(admin.end_offsets)
+        self._ends = self._of_all(partial(admin.end_offsets, committed=True))
         self.size = self.position = 0
         """Once reading has begun, `position` of `size` offsets have been read."""
 
@@ -181,9 +190,8 @@ class RecentRecords:
 
     def offsets_between(self, start: int, stop: int | None) -> dict[Partition, range]:
         """Returns the offsets of a time range, going by Kafka's index of timestamps alone."""
-        ends = self._of_all(partial(self._admin.end_offsets, committed=True))
         firsts, lasts = self._offsets_at(start), self._offsets_at(stop) if stop else self._ends
-        return {p: range(firsts[p], min(lasts[p], end)) for p, end in ends.items()}
+        return {p: range(first, lasts[p]) for p, first in firsts.items()}
 
     @cached_property
     def visitor(self) -> Visitor:

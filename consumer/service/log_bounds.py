@@ -13,7 +13,7 @@ from consumer.config.specs import Config
 from consumer.extract.extractor import Extractor
 from consumer.kafka.interface import Kafka, MessageBatch, StampedOffset
 from consumer.kafka.metadata import ClusterMetadata
-from consumer.kafka.reader import PROBE, read_ranges
+from consumer.kafka.reader import PROBE, ForbiddenTopicError, read_ranges
 from consumer.records import Times
 from consumer.runtime import CLOCK_SLACK, MINUTE, NO_TIME, SECOND, Clocks, Timer, UnavailableError
 from consumer.state.checkpoint import Partition
@@ -75,7 +75,7 @@ class LogLocator:
     def locate(
         self, metadata: ClusterMetadata, requests: Mapping[Partition, SeekRequest]
     ) -> dict[Partition, LogBounds]:
-        """Returns the bounds of the requested partitions, but for those whose leader is silent."""
+        """Returns the partitions' bounds, but for any with a silent leader or forbidden topic."""
         admin, now = self._kafka.admin, self._clocks.wall()
         starts = admin.start_offsets(requests)
         # The ends are asked for first. If the seek then finds no record, none lies before the end.
@@ -83,8 +83,13 @@ class LogLocator:
             p: LogBounds(metadata.cluster_id, metadata.topics[p.topic].id, now, starts[p], end)
             for p, end in admin.end_offsets(starts).items()
         }
-        self._seek(logs, requests)
-        self._date_losses(logs, requests)
+        try:
+            self._seek(logs, requests)
+            self._date_losses(logs, requests)
+        except ForbiddenTopicError as error:
+            log.error("%s", error)
+            others = {p: request for p, request in requests.items() if p.topic != error.topic}
+            return self.locate(metadata, others)
         self._find_fast_clocks(logs, now)
         if silent := min(requests.keys() - logs.keys(), default=None):
             log.warning("The leader of %s does not say where its log starts and ends.", silent)
@@ -100,11 +105,15 @@ class LogLocator:
         """
         sought = {p: time for p in logs if (time := requests[p].time) is not None}
         deadline = Timer(_REGISTRY_DEADLINE, self._clocks.steady)
+        stable_ends = self._kafka.admin.end_offsets(sought, committed=True)
         while sought:
             found = self._kafka.admin.offsets_at(sought)
             for partition in sought.keys() - found:
                 del logs[partition]
-            ranges = {p: _probe_range(first, logs[p]) for p, first in found.items()}
+            ranges = {
+                p: _probe_range(first, logs[p].start, stable_ends.get(p, logs[p].end))
+                for p, first in found.items()
+            }
             probes = read_ranges(self._kafka, ranges, self._clocks.steady)
             asked, sought = sought, {}
             for partition, first in found.items():
@@ -186,7 +195,7 @@ class LogLocator:
                 logs[partition] = replace(logs[partition], lost_until=max(stamps[:_AFTER_LOSS]) + 1)
 
 
-def _probe_range(first: StampedOffset | None, bounds: LogBounds) -> range:
-    """Returns the last offsets that a seek passed over, if it found `first` or nothing."""
-    stop = min(first.offset, bounds.end) if first else bounds.end
-    return range(max(bounds.start, stop - PROBE), stop)
+def _probe_range(first: StampedOffset | None, start: int, stable_end: int) -> range:
+    """Returns the last readable offsets that a seek passed over, if it found `first` or nothing."""
+    stop = min(first.offset, stable_end) if first else stable_end
+    return range(max(start, stop - PROBE), stop)
