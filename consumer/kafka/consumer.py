@@ -101,6 +101,7 @@ class ConfluentConsumer(Consumer):
         self._seconds_waited = 0.0
 
     def poll(self, timeout: float) -> Fetched:
+        """Returns the next batch, and changes clients if the limits or a stale error need that."""
         self._reconnect_if_unsuitable()
         fetched = super().poll(timeout)
         if any(p in self._given_up or p not in self.positions for p in fetched.out_of_range):
@@ -282,9 +283,9 @@ def _with_events(records: MessageBatch, events: list[Message]) -> Fetched:
             ends[partition] = max(event.offset() or 0, 0)
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             diverged = _DIVERGED.search(error.str())
-            out_of_range[partition] = int(diverged[1]) if diverged else None
-            if out_of_range[partition] == -1:  # the log never had the epoch, as after a restore
-                out_of_range[partition] = event.offset()
+            offset = int(diverged[1]) if diverged else None
+            # A broker says -1 if its log never had the position's epoch, as after a restore.
+            out_of_range[partition] = event.offset() if offset == -1 else offset
         elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             denied.add(partition.topic)
         elif is_fatal(error):

@@ -52,6 +52,8 @@ _LONGEST_SILENCE = 15 * SECOND
 
 
 class ForbiddenTopicError(SketchwatchError):
+    """Kafka lets this client see a topic, but not read it."""
+
     def __init__(self, topic: str) -> None:
         super().__init__(f"Not permitted to read {topic}. Grant Read on it.")
         self.topic = topic

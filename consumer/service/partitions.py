@@ -30,7 +30,8 @@ from consumer.windows.plan import RingId
 
 log = logging.getLogger(__name__)
 
-_RETRY = SECOND // 2
+# The pause between two look-ups doubles, since each may make a client, which has to log in.
+_FIRST_PAUSE, _LONGEST_PAUSE = SECOND // 2, 4 * SECOND
 
 
 @dataclass
@@ -42,6 +43,7 @@ class StartingPartition:
     subscribers: Sequence[Subscriber] = ()
     look_up: PolledCall[dict[Partition, LogBounds]] | None = None
     """The pending question to its leader, which covers that leader's other partitions too."""
+    pause: int = _FIRST_PAUSE
 
 
 @dataclass
@@ -231,8 +233,9 @@ class PartitionManager:
                 answers[look_up] = {}
         for partition, look_up in asked.items():
             if (found := answers[look_up]) is not None:
-                self.starting[partition].look_up = None
-                self.starting[partition].retry_timer.set(_RETRY)
+                state = self.starting[partition]
+                state.retry_timer.set(state.pause)
+                state.look_up, state.pause = None, min(2 * state.pause, _LONGEST_PAUSE)
                 if partition in found:
                     yield partition, found[partition]
 

@@ -145,6 +145,15 @@ def test_an_old_open_transaction_keeps_no_other_partition_from_starting(memory, 
     assert deployment.start(file("5m")).counted("records") == 7
 
 
+def test_a_leader_that_stays_silent_is_asked_less_often(memory, deployment, topic, caplog):
+    memory.topics[topic].logs[0].leader = 9
+    memory.silent_brokers = {9}
+    deployment.start(file("1h"), seconds=10)
+    caplog.clear()
+    deployment.run(12)
+    assert 1 <= caplog.text.count("does not say where its log starts") <= 3
+
+
 def test_an_upgrade_that_gives_topics_their_ids_counts_nothing_twice(memory, deployment, topic):
     memory.has_topic_ids = False
     memory.produce(topic, records(1000))
