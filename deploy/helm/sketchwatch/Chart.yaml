@@ -4,5 +4,5 @@ description: Hot keys, distinct counts and other sketches of Kafka topics, as Pr
 keywords: [kafka, prometheus]
 kubeVersion: ">=1.25.0-0"
 # `make dashboards` copies both versions from pyproject.toml.
-version: 0.4.3
-appVersion: 0.4.3
+version: 0.4.4
+appVersion: 0.4.4

@@ -26,7 +26,7 @@ spec:
                     app.kubernetes.io/name: sketchwatch
       containers:
         - name: sketchwatch
-          image: sketchwatch:0.4.3
+          image: sketchwatch:0.4.4
           envFrom:
             - configMapRef:
                 name: sketchwatch-settings
