@@ -1,6 +1,7 @@
 """Decides what is deleted from the stored state, and when.
 
-Deleting a ring only raises its floor. Parts below a floor are then retired like any that have
+A ring is a sketch's panes of one length, and its *floor* is the time before which they may be gone.
+Deleting a ring only raises its floor. The stored parts below it are then retired like any that have
 expired, and a ring that comes back finds the floor and is backfilled up to it.
 """
 
@@ -50,7 +51,11 @@ def retire_expired(
     rings: Collection[RingId],
     trails: Collection[str] = (),
 ) -> None:
-    """Retires the parts of these rings that lie below their floors, but for what `trails` keep."""
+    """Has the checkpoint delete the stored parts that lie below these rings' floors.
+
+    `trails` are the ids of the small sketches from which alerts learn what is usual. Some of their
+    minutes stay for a day longer.
+    """
     known = index.sketches | checkpoint.sketches
     floors = {tuple(ring): known[ring.sketch].rings[ring.ring].floor for ring in rings}
     checkpoint.retired += [

@@ -6,8 +6,9 @@ the one that it was begun with. Three things are matched, each by itself:
 
 - A stream takes over a watermark. It holds no counts, so any related stream will do.
 - A sketch takes over the related state that holds the most, from whichever stream had it.
-- A ring takes over a stored ring of that state whose panes fit into its own. A stored ring with
-  longer panes stays as a *stand-in*, from which windows are read while their own ring lacks more.
+- A ring, which is a sketch's panes of one length, takes over a stored ring of that state whose
+  panes fit into its own. A stored ring with longer panes stays as a *stand-in*, from which windows
+  are read while their own ring lacks more.
 """
 
 from collections import Counter, defaultdict
@@ -371,9 +372,11 @@ class _StoredRings:
         return self._extended(ring)
 
     def _extended(self, ring: Ring) -> list[Ring]:
-        """Adds extensions for the time that windows need from before the stored ring's floor.
+        """Returns the ring as it goes on from its stored entry, followed by any extensions.
 
-        An extension is a ring of its own, and so is backfilled by itself.
+        If its panes are now longer than the stored ones, it notes from when. If a longer window
+        needs panes that were deleted already, an *extension* holds those: a ring of its own, which
+        ends at the stored ring's oldest pane and is backfilled from Kafka.
         """
         if (entry := self._entries.get(ring.name)) is None:
             return [ring]
@@ -385,6 +388,6 @@ class _StoredRings:
         if entry.floor <= horizon:
             return [own]
         floor = ring.panes_at(entry.floor - 1, widened_at).end_of(entry.floor - 1)
-        if floor >= ring.until:  # this extension was deleted, so its name is spent
+        if floor >= ring.until:  # this extension was deleted, so it needs a new name
             return self._extended(replace(ring, generation=ring.generation + 1))
         return [replace(own, floor=floor), *self._extended(replace(ring, until=floor))]

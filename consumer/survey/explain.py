@@ -178,7 +178,11 @@ class Activity:
         return is_wanted & is_own, is_wanted & ~is_own
 
     def _is_own(self, keys: KeyColumn) -> Mask:
-        """Tells which keys are the one that was asked about. Its first meaning to occur stands."""
+        """Returns which of these keys are the one that the user asked about.
+
+        The typed text may stand for several stored keys, as it may be masked or escaped. The first
+        of them to turn up in a record is remembered as the one that was meant.
+        """
         if self._stored is None:
             for meaning in self._meanings(partial(self._trace, keys)):
                 if pc.index(keys, pa.scalar(meaning.stored, pa.binary())).as_py() >= 0:

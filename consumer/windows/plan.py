@@ -259,7 +259,11 @@ def stream_digest(stream: StreamSpec) -> str:
 
 
 def first_settings(sketch: SketchPlan, stream_id: str) -> dict[str, object]:
-    """Returns the settings whose digest is the id of state that this sketch begins."""
+    """Returns the settings that are digested into a sketch's id when it is first stored.
+
+    Beside the `definition`, they have its names and rings, so that sketches which count the same
+    thing get different ids. The id stays when those are edited later.
+    """
     return sketch.definition | {
         "stream": stream_id,
         "name": sketch.spec.name,

@@ -141,7 +141,9 @@ class World:
                 return "nothing is shown"
             for view in node.published.snapshot.windows:
                 where, gaps = f"{view.sketch.name} over {view.name}", set(view.span.gaps)
-                if self.clock.now - view.span.whole_until > PRESENT:
+                # After an edit, a replica may take a minute to feed a ring that another has begun.
+                may_lag = GapReason.NOT_READ in gaps and not looks_at_gaps
+                if self.clock.now - view.span.whole_until > PRESENT and not may_lag:
                     return f"{where} lags"
                 if looks_at_gaps and (gaps & PASSING or gaps - self.excuses):
                     return f"{where} has the gaps {sorted(map(str, gaps))}"
@@ -212,7 +214,9 @@ class World:
             snapshot, plans, index, {p.topic for p in index.partitions}
         )
         promise(len(index.sizes) <= STORED_PARTS, f"{len(index.sizes)} parts are stored")
-        for sketch in (sketch for plan in plans for sketch in plan.sketches):
+        # A stream that was never stored has no watermark yet, by which its panes could expire.
+        started = [plan for plan in plans if plan.id in index.streams]
+        for sketch in (sketch for plan in started for sketch in plan.sketches):
             panes = sum(map(len, builder._stores[sketch.id]._rings.values()))
             most = sum(
                 ring.pane_count + max(8, 16 * SECOND // ring.length) for ring in sketch.layout.rings
