@@ -95,7 +95,10 @@ class TopicStore:
         self._check_timer = Timer(_CHECK_EVERY, clocks.steady)
         self._checking = PolledCall[None](kafka.in_background)
         self._has_seen_own_group = False
-        self._topic_id, self._seed = topic.id, 0
+        self._topic_id = topic.id
+        # Until one is stored, the seed derives from the topic, so that new replicas agree.
+        has_id = topic.id != NO_TOPIC_ID
+        self._seed = _seed(topic.id if has_id else f"{topic.cluster_id}/{topic.name}")
         self._index = CheckpointIndex()
         self._parts: dict[PartKey, Part] = {}
 
@@ -123,6 +126,7 @@ class TopicStore:
     def changes(self, timeout: float) -> list[Checkpoint]:
         """Returns what any replica has stored since the last call, in the present format."""
         changes = self._read(timeout)
+        self._check_seed()
         for checkpoint in changes:
             v1.upgrade_change(checkpoint, self._index)
         return changes
@@ -159,17 +163,11 @@ class TopicStore:
         self._reader.close()
 
     def _find_seed(self, index: CheckpointIndex) -> int:
-        """Returns the stored seed, or else one that is derived from the topic.
-
-        So two replicas that start at once agree. Old state may predate the topic's id.
-        """
+        """Returns the stored seed, or else the derived one. Old state may predate topic ids."""
         if (stored := self._codec.last_commit.seed) is not None:
             return stored
-        topic = self._topic
         without_id = _seed(NO_TOPIC_ID)
-        if v1.was_begun_with(without_id, index, self._config):
-            return without_id
-        return _seed(f"{topic.cluster_id}/{topic.name}" if topic.id == NO_TOPIC_ID else topic.id)
+        return without_id if v1.was_begun_with(without_id, index, self._config) else self._seed
 
     def _intact_since(self) -> int:
         """Returns the time before which the topic's retention may have deleted panes."""
@@ -189,6 +187,14 @@ class TopicStore:
             raise StartOverError(f"State topic {name} was deleted")
         if found.id != NO_TOPIC_ID:
             self._topic_id = found.id
+
+    def _check_seed(self) -> None:
+        """Raises StartOverError if the latest commit has another seed, so that it is taken over.
+
+        Two replicas derive different seeds if the topic got its id between their first starts.
+        """
+        if self._codec.last_commit.seed not in (None, self._seed):
+            raise StartOverError("Another replica has stored state with another seed")
 
     def _check_group(self) -> None:
         """Refuses to go on if another group writes here too, and not merely did so before."""

@@ -96,8 +96,18 @@ def each_replica_picks_a_seed(patch):
     patch.setattr(topic, "_seed", lambda _: seeds.getrandbits(56))
 
 
+def each_replica_keeps_its_seed(patch):
+    each_replica_picks_a_seed(patch)
+    patch.setattr(topic.TopicStore, "_check_seed", lambda _: None)
+
+
 def nothing_happens(world):
     pass
+
+
+def test_replicas_that_begin_with_different_seeds_come_to_agree(monkeypatch):
+    each_replica_picks_a_seed(monkeypatch)
+    assert simulate(1, count=2, only=[nothing_happens]) > 0
 
 
 def a_commit_fails(world):
@@ -152,7 +162,7 @@ EXPOSED_BY = {
     half_read_transactions_are_shown: nothing_happens,
     transactions_time_out_after_a_minute: killed_before_committing,
     readers_keep_old_panes: a_minute_passes,
-    each_replica_picks_a_seed: nothing_happens,
+    each_replica_keeps_its_seed: nothing_happens,
 }
 
 
