@@ -74,6 +74,7 @@ def shown(key, masker=MASKER):
         ("Cookie: id=7", "Cookie: CREDENTIAL"),
         ("X-Api-Key: x", "X-Api-Key: CREDENTIAL"),
         ("4111111111111111", "CARD"),
+        ("6205500000000000004", "CARD"),
         ("paid by 5555-5555-5555-4444, 3782 822463 10005", "paid by CARD, CARD"),
         ("4000 4111 1111 1111 1111", "4000 CARD"),
         ("card=3782+822463+10005", "card=CARD"),
