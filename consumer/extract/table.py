@@ -136,7 +136,8 @@ def _once(
 class Table:
     """A table is one batch, whose fields are decoded into columns when they are first asked for.
 
-    A list that is absent or empty gives one absent element, so every record has an entry.
+    A column has an *entry* for each record, or for each element of the list that is its *scope*. A
+    list that is absent or empty gives one absent element, so every record has an entry.
     """
 
     def __init__(
@@ -214,7 +215,11 @@ class Table:
         return times
 
     def owners(self, inner: Scope, outer: Scope = None) -> Indexes | None:
-        """Returns each inner entry's index in the enclosing scope, or None if they are equal."""
+        """Returns for each element of the list `inner` the index of the record that holds it.
+
+        If `outer` names a list around that one, the indexes are those of its elements. It returns
+        None if there is no list in between, so that each entry is its own owner.
+        """
         owners = None
         while inner is not None and inner != outer:
             _, parents = self._elements(inner)

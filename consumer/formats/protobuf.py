@@ -94,6 +94,7 @@ class ProtobufDecoder(SchemaDecoder):
         return _link(dict(zip(texts, files, strict=True)), _ROOT)
 
     def registered_reader(self, loaded: Any, indexes: tuple[int, ...]) -> SchemaReader:
+        """Returns a reader of the message at these indexes, which each record's prefix gives."""
         message = list(loaded.message_types_by_name.values())[indexes[0]]
         for index in indexes[1:]:
             message = message.nested_types[index]

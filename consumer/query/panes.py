@@ -200,11 +200,11 @@ class PaneStore:
         return self._merge(self._inputs(segment))
 
     def _inputs(self, segment: Segment) -> list[list[Pane]]:
-        """Returns each slot's panes, with a *block*, the merge of a few, in place of large ones.
+        """Returns the panes to merge for a window, oldest first, with one list for each time.
 
-        A block stays of use while the window moves. Small panes stay single, since every merge on
-        the way may drop keys. So do those that lost names, which must meet the later panes' keys
-        in one merge.
+        A few neighbouring large panes are replaced by their merge, a *block*, which the cache can
+        reuse while the window moves. Small panes stay apart, since each merge may drop keys. So do
+        panes that lost names, which a later pane can give back only within one merge.
         """
         slots = {start: self._panes(slot) for start, slot in self._slots(segment).items()}
         if not (length := self.plan.block_length(segment.ring)) or self._has_lost_names(segment):

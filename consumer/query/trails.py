@@ -214,7 +214,7 @@ class MinuteJudge:
     def __init__(self, stream: StreamPlan, index: CheckpointIndex, config: Config) -> None:
         self._stream, self._index, self._config = stream, index, config
         self.trails = [Trail(plan, self._read) for plan in stream.trails]
-        """The first is the tally."""
+        """The first is the *tally*, which counts the stream's records by topic."""
         self.breaches: list[Breach] = []
         self.learning: list[Learning] = []
         self.shares: dict[tuple[str, str], Readings] = {}

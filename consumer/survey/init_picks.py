@@ -201,7 +201,7 @@ class Chooser:
         facts = f"The sample has {key.distinct:,} different ones"
         if self._is_private(key):
             facts += ", which look personal or secret"
-        elif _counted(key) != key.field:
+        elif _field_to_count(key) != key.field:
             facts += "; `route` takes the ids and queries out"
         self._add(f"top_{key.name}", f"{question} {facts}.", "frequency", key)
 
@@ -328,8 +328,8 @@ class Chooser:
         **more: Any,
     ) -> None:
         """Picks a sketch of a field. `more` has further settings, and None leaves one out."""
-        by = self._by | ({label_name(group.name): _counted(group)} if group else {})
-        settings = {"type": type, "field": _counted(key), **more, "by": by}
+        by = self._by | ({label_name(group.name): _field_to_count(group)} if group else {})
+        settings = {"type": type, "field": _field_to_count(key), **more, "by": by}
         if type != "quantile":
             settings.setdefault("missing", "count" if key.present < _ALWAYS else None)
             settings.setdefault("redact", self._is_private(key))
@@ -419,8 +419,8 @@ def _has_few_routes(route: Profile) -> bool:
     return commonest >= _NEARLY_ALL * counts.total() and 2 * len(counts) < counts.total()
 
 
-def _counted(profile: Profile) -> Field:
-    """Returns the field as a key or a label. Paths with ids or queries in them become routes."""
+def _field_to_count(profile: Profile) -> Field:
+    """Returns the field that a draft counts: this one, or its route if it has URLs with ids."""
     if profile.kind is not Kind.PATH or _counts_after(_ROUTE_STEP, profile) == profile.counts:
         return profile.field
     return with_steps(profile.field, _ROUTE_STEP)
