@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -227,6 +228,7 @@ class Watchdog:
         self._clock = clock
         self._timer = Timer(_PROBE_PERIOD, clock)
         self._failures: dict[_Probe, int] = {}
+        self._threads: dict[_Probe, int] = {}
         self._throttled_until = 0
 
     @property
@@ -234,10 +236,11 @@ class Watchdog:
         return self._clock() < self._throttled_until
 
     def watch(self, probe: _Probe) -> None:
-        self._failures[probe] = 0
+        self._failures[probe], self._threads[probe] = 0, threading.get_ident()
 
     def forget(self, probe: _Probe) -> None:
         self._failures.pop(probe, None)
+        self._threads.pop(probe, None)
 
     def note_throttle(self, duration: int) -> None:
         """Notes that a broker enforces a quota, which it does by not answering for this long."""
@@ -246,14 +249,16 @@ class Watchdog:
         self._failures = dict.fromkeys(self._failures, 0)
 
     def check(self) -> None:
-        """Probes each client now and then, and raises StartOverError if one keeps failing.
+        """Probes this thread's clients now and then. Raises StartOverError if one keeps failing.
 
-        Call it only while Kafka is known to be up, or every client would fail.
+        Another thread could close its client during the probe, and has a deadline of its own. Call
+        this only while Kafka is known to be up, or every client would fail.
         """
         if not self._timer.is_due or self.is_throttled:
             return
         for probe, failures in self._failures.copy().items():
-            self._failures[probe] = 0 if probe() else failures + 1
+            if self._threads.get(probe) == threading.get_ident():
+                self._failures[probe] = 0 if probe() else failures + 1
         self._timer.set(_PROBE_PERIOD)
         if _MOST_FAILED_PROBES in self._failures.values():
             raise StartOverError("A Kafka client has not found its way back to the brokers")

@@ -1,7 +1,7 @@
 import pytest
 
 from consumer.kafka.clients import Watchdog
-from consumer.runtime import MINUTE, StartOverError
+from consumer.runtime import MINUTE, StartOverError, in_thread
 
 
 def check_each_minute(answers, throttle=0):
@@ -26,3 +26,17 @@ def test_a_client_is_not_taken_for_lost_while_a_quota_mutes_its_broker():
     check_each_minute([False] * 6, throttle=3 * MINUTE)
     with pytest.raises(StartOverError):
         check_each_minute([False] * 7, throttle=3 * MINUTE)
+
+
+def test_a_client_of_another_thread_is_not_probed_since_it_may_be_closed_at_any_moment():
+    def probe_of_closed_client():
+        raise RuntimeError("Handle has been closed")
+
+    now = 0
+    watchdog = Watchdog(lambda: now)
+    in_thread(lambda: watchdog.watch(probe_of_closed_client)).result()
+    watchdog.watch(lambda: False)
+    with pytest.raises(StartOverError):
+        for _ in range(3):
+            now += MINUTE
+            watchdog.check()
