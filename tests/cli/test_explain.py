@@ -8,8 +8,9 @@ import pytest
 import yaml
 
 from consumer.cli.demo import FLOODER, SCANNER, Shop
-from consumer.runtime import MINUTE, SECOND, UsageError
+from consumer.runtime import MINUTE, SECOND, UnavailableError, UsageError
 from consumer.survey.profile import SAMPLE_BYTES
+from tests.support.rig.waiting import free_port
 from tests.support.service import record
 
 
@@ -17,11 +18,12 @@ from tests.support.service import record
 def explain(sketchwatch, memory):
     memory.create_topic(3, name="t")
 
-    def run(key, *flags, more=None, stream=None, streams=None, **sketch):
+    def run(key, *flags, more=None, stream=None, streams=None, schema_registry=None, **sketch):
         sketches = {"s": {"type": "frequency", **sketch}, **(more or {})}
         config = {"kafka": {"bootstrap.servers": "memory:9092"}, "secret": "a secret"}
         config["streams"] = {"web": {"topics": "t", "sketches": sketches, **(stream or {})}}
         config["streams"] |= streams or {}
+        config |= {"schema_registry": schema_registry} if schema_registry else {}
         Path("c.yaml").write_text(yaml.safe_dump(config))
         return sketchwatch("explain", "-c", "c.yaml", "--sketch", "s", "--key", key, *flags)
 
@@ -160,6 +162,17 @@ def test_what_a_stream_of_another_format_redacts_is_hidden_too(explain, memory):
     lines = {"topics": "t", "format": "text", "pattern": ': "(?P<name>.*)"', "sketches": sketches}
     assert "100% (redacted)" in explain("k", streams={"lines": lines})
     assert "100% carol" in explain("k", streams={"lines": lines | {"topics": "elsewhere"}})
+
+
+def test_nothing_is_told_while_the_registry_of_a_redacting_stream_is_away(
+    explain, memory, monkeypatch
+):
+    monkeypatch.setattr("consumer.extract.extractor._REGISTRY_TIMEOUT_SECONDS", 0)
+    memory.produce("t", [{"key": "k", "value": b"\0\0\0\0\1\x0acarol"}] * 20)
+    sketches = {"names": {"type": "frequency", "field": "value.name", "redact": True}}
+    streams = {"avro": {"topics": "t", "format": "avro", "sketches": sketches}}
+    with pytest.raises(UnavailableError, match="Schema Registry"):
+        explain("k", streams=streams, schema_registry={"url": f"http://127.0.0.1:{free_port()}"})
 
 
 def test_a_key_that_is_no_text_can_be_typed_as_it_is(explain, memory):
