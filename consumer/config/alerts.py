@@ -182,6 +182,10 @@ def with_alerts(
     has_shares = any(a.unit == "share" and a.measure == Measure.LEVEL for a in possible.values())
     if not (has_shares or sketch.selection.numeric):
         _refuse_percentages(node.at("limit"))
+    if not sketch.aggregator.key_result:
+        for entry, _ in named_keys(node, values):
+            remedy = "Remove it. To treat some records or groups apart, use `where`."
+            entry.report("it only on a sketch that names keys", remedy, found="a key")
     has_defaults = min(map(_length, sketch.windows)) <= _LONGEST_BY_DEFAULT
     alerts = [
         _as_set(alert, values)
@@ -201,6 +205,15 @@ def with_alerts(
         ignore=distinct_texts(values.get("ignore", ())),
     )
     return replace(sketch, alerts=spec)
+
+
+def named_keys(node: Node, values: Values | bool) -> list[tuple[Node, str]]:
+    """Returns each key that a sketch's `alerts` ignores or gives a limit, with its node."""
+    if not isinstance(values, dict):
+        return []
+    limits = values.get("limit") or Limits()
+    limited = ((node.at("limit").at("keys").at(key), key) for key, _ in limits.keys)
+    return [*values.get("ignore", ()), *limited]
 
 
 def _refuse_percentages(limit: Node) -> None:

@@ -8,7 +8,14 @@ from typing import Any
 
 from consumer.columns.patterns import enclosing_groups
 from consumer.columns.steps import wrappers
-from consumer.config.alerts import ALERTS, SPIKE_BASELINE, STREAM_ALERTS, stream_alerts, with_alerts
+from consumer.config.alerts import (
+    ALERTS,
+    SPIKE_BASELINE,
+    STREAM_ALERTS,
+    named_keys,
+    stream_alerts,
+    with_alerts,
+)
 from consumer.config.specs import (
     TIMEZONE,
     WINDOWS,
@@ -381,14 +388,16 @@ def _check_nothing_shows_key(
 
 
 def _check_networks(node: Node, values: Values, selection: Selection) -> None:
-    """Reports a field or a watched key that does not suit a sketch with `prefix` or `prefix6`."""
+    """Reports a field or a named key that does not suit a sketch with `prefix` or `prefix6`."""
     if is_composite(selection.key):
         node.at("field").report("one field that holds an address", "Use `by` for the others.")
-    for item, text in values.get("watch", ()):
+    of_alerts = named_keys(node.at("alerts"), values.get("alerts", False))
+    for item, text in (*values.get("watch", ()), *of_alerts):
         if not is_counted_network(text, selection):
             item.report(
                 "an address, or a network of the sketch's prefix length",
                 "Write it as it is exported, such as 198.51.100.0/24 for `prefix: 24`.",
+                found="a key that the sketch never counts",
             )
 
 

@@ -65,6 +65,13 @@ def test_a_collapse_is_a_factor_or_what_is_left(text):
         ("type: frequency, alerts: {limit: {keys: {a@b.org: 1, a@b.org: 2}}}", "a repeated name"),
         ("type: frequency, alerts: {limit: 5%}", 'found "5%", expected a count'),
         ("type: spread, of: topic, alerts: {limit: {keys: {a@b.org: 5%}}}", "expected a count"),
+        ("type: cardinality, alerts: {limit: {keys: {a@b.org: 5}}}", "a sketch that names keys"),
+        ("type: quantile, field: size, alerts: {ignore: a@b.org}", "a sketch that names keys"),
+        (
+            "type: frequency, prefix: 24, alerts: {ignore: 10.1.0.0/16}",
+            "the sketch's prefix length",
+        ),
+        ("type: frequency, prefix: 8, alerts: {limit: {keys: {a@b.org: 5}}}", "prefix length"),
         ("type: frequency, alerts: 50%", "false, or thresholds"),
         ("type: frequency, by: value.pod", "by: {pod_name: value.pod}"),
     ],
