@@ -291,5 +291,5 @@ def _with_events(records: MessageBatch, events: list[Message]) -> Fetched:
         elif is_fatal(error):
             raise SketchwatchError(f"The Kafka client has failed: {error.str()}")
         elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # no group is used here
-            log.warning("Reading from Kafka: %s", error.str())
+            log.warning("Reading %s: %s", partition if partition.topic else "Kafka", error.str())
     return Fetched(records, ends=ends, out_of_range=out_of_range, denied=denied)

@@ -3,7 +3,7 @@
 from unittest.mock import Mock
 
 import pytest
-from confluent_kafka import Message
+from confluent_kafka import KafkaError, Message
 
 from consumer.config.specs import Config
 from consumer.kafka.clients import Clients
@@ -168,3 +168,12 @@ def test_the_log_names_the_limit_only_when_a_backlog_waits_for_responses(
     while now < 25:
         consumer.poll(1)
     assert ("raise fetch.max.bytes" in caplog.text) == bool(backlog)
+
+
+def test_a_batch_that_cannot_be_unpacked_is_logged_with_its_partition_and_not_skipped(caplog):
+    error = KafkaError(KafkaError._BAD_COMPRESSION, "Decompression of message at 0 failed")
+    consumer = ConfluentConsumer(Queued([{"error": error}]))
+    consumer.seek({Partition("t", 0): Position.at(0)})
+    assert not consumer.poll(0).records
+    assert consumer.positions[Partition("t", 0)].offset == 0
+    assert "Reading t[0]: Decompression of message at 0 failed" in caplog.text
