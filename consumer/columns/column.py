@@ -157,7 +157,10 @@ class Column:
         return Column(values, self.faults[indexes], self.records[indexes], self.is_text)
 
     def refuse_records(self, records: Indexes, reason: Skip) -> "Column":
-        """Returns the column with this fault on every entry of these records."""
+        """Returns the column with these records marked to be skipped, for this reason.
+
+        A record that has several values here, one for each element of a list, has them all marked.
+        """
         refused = faults_at(np.isin(self.records, records), reason)
         return self.derive(self.values, refused, is_text=self.is_text)
 

@@ -144,7 +144,11 @@ def _map_non_ascii(function: Callable[[bytes], bytes], keys: pa.BinaryArray) -> 
 
 
 def _with_stand_ins(key: bytes) -> bytes:
-    """Puts a surrogate for each byte that is not UTF-8. JSON's lone surrogates stay as they are."""
+    """Returns the key with a stand-in character for each byte that is not UTF-8.
+
+    Arrow's regular expressions can then search it. The stand-ins are surrogates, as in Python's
+    `surrogateescape`, and those that JSON text had already stay as they are.
+    """
     parts = _HALF_OF_A_PAIR.split(key)
     parts[::2] = [
         part.decode(errors="surrogateescape").encode(errors="surrogatepass") for part in parts[::2]

@@ -137,7 +137,7 @@ def written_time(value: Any, zone: tzinfo = UTC) -> datetime | float | Decimal |
 
 
 def _parse(text: str, zone: tzinfo) -> datetime | float:
-    """Reads a number, or a time in any spelling that needs no layout. Raises ValueError."""
+    """Reads a number, or a time in any spelling that needs no format string. Raises ValueError."""
     if text[4:5] == "-":
         with suppress(ValueError):
             return datetime.fromisoformat(text)

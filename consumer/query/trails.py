@@ -58,16 +58,17 @@ class Readings:
     """Readings are what some minutes say of one group. Keys are unpacked only when needed."""
 
     def __init__(self, minutes: Sequence[int], packed: Sequence[bytes]) -> None:
+        """Unpacks one reading for each minute into arrays, with an element for each minute."""
         self._packed, self.times = packed, np.array(minutes)
         numbers = np.frombuffer(b"".join([each[: _NUMBERS.size] for each in packed]))
         volume, with_field, low, high, records, visit = numbers.reshape(len(packed), -1).T
         self.volume: Array = volume
         self.with_field: Array = with_field
-        """The volume less that of `__none__`."""
+        """This is the volume of the records that had the sketch's field."""
         self.visit: Array = visit
-        """The volume that one visit of a sample stood for, or 0 if all was read."""
+        """In a sampled stream, one run of records that was read stood for this volume."""
         self.of_group = Series(self.times, low, high, records)
-        """If the type names keys, this holds for any key that a minute does not list."""
+        """This is the group's own value. In a sketch of keys, it bounds every unlisted key."""
 
     def leaders(self, least: float) -> list[bytes]:
         """Returns the keys that were surely above a level in one of the last two minutes."""

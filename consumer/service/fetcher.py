@@ -93,9 +93,10 @@ class Fetcher:
             sampler.visitor.cancel(partitions)
 
     def poll(self) -> Iterator[Fetched]:
-        """Yields a batch from each consumer or sampler that has one. It blocks briefly if none has.
+        """Yields the next batches of live, backfill and sampled records, or waits briefly for some.
 
-        The caller counts each batch and passes it to `advance`, before it takes the next.
+        Samplers read short runs of the partitions that are not read in full. The caller adds each
+        batch to the sketches and passes it to `advance`, before it takes the next.
         """
         due = {key: sampler for key, sampler in self._samplers.items() if sampler.is_due}
         wait = _POLL_MS / SECOND / (len(due) + 1)

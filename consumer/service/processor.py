@@ -249,7 +249,7 @@ class StreamProcessor:
             self._report_backfills()
 
     def _update_gauges(self, metadata: ClusterMetadata) -> None:
-        """Renews lags and sizes. A partition whose end is not known has no lag, rather than 0."""
+        """Renews lag, missing topics and stored bytes. Lag is left out where the end is unknown."""
         ends, offsets = self._poller.ends, self._committed_offsets
         self.metrics = replace(
             self.metrics,

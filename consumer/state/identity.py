@@ -217,7 +217,11 @@ class _FedRange(NamedTuple):
 
 
 def _time_held(fed: Mapping[_FedRange, int], start: int, stop: int) -> int:
-    """Returns how much of a time range these ranges cover, each one times its weight."""
+    """Returns how much of the time from `start` to `stop` some stored state has records of.
+
+    `fed` has each time range that it has read, with the size of the partitions as its weight. The
+    result ranks the stored states that a sketch could go on with.
+    """
     return sum(
         weight * max(min(each.until, stop) - max(each.since, start), 0)
         for each, weight in fed.items()

@@ -77,10 +77,10 @@ class SkipWatch:
         self._examined: Counter[str] = Counter()
         self._counts: Counter[_Case] = Counter()
         self._examples: dict[_Case, tuple[int, Batch]] = {}
-        """This has the most records of each case that one batch has had, and that batch."""
+        """Each case has the batch in which it came most often, after its count in that batch."""
         self._topic_samples: list[Sample] = []
         self._unlabelled: dict[tuple[str, int], Batch] = {}
-        """This has a batch for each sketch and number of a `by` field that its rows all lacked."""
+        """These batches wholly lacked a `by` field. The key is the sketch and the field's index."""
 
     def note(self, batch: Batch, extracted: Extracted, untimed: int = 0) -> None:
         """Counts a batch for the sketches that have an entry in `extracted.rows`.

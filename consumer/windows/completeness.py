@@ -118,9 +118,10 @@ class Completeness:
         return gaps
 
     def most_complete(self, sketch: SketchPlan, window: WindowPanes) -> WindowPanes:
-        """Returns the window in its own panes, unless a ring with longer ones lacks less of it.
+        """Returns whichever stored panes cover this window with the least time missing.
 
-        That happens after an edit to the windows, where Kafka cannot fill the new ring, or not yet.
+        After a window is shortened in the file, its new and finer panes have to be backfilled. The
+        old, coarser panes stand in while they miss less, also if Kafka no longer has the records.
         """
         missing_time = partial(self._missing_time, sketch, window.panes.start)
         if not missing_time(window):
