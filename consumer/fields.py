@@ -14,7 +14,7 @@ class Each(Enum):
 
 
 class Lookup(Struct, frozen=True):
-    """This is the step `[key=service.name]`. It takes the first element with such a member."""
+    """This step, as in `[key=service.name]`, takes the first element whose `member` is `text`."""
 
     member: str
     text: str
@@ -32,22 +32,25 @@ Step = str | int | Each | Lookup | Call
 
 
 class FieldPath(Struct, frozen=True):
-    """A path is a part of the record and the steps into it. A header's name is the first step."""
+    """A path names a part of a Kafka record, such as its value, and the way to a field in it.
+
+    The `steps` are names, indexes, `[*]` or calls such as `| lower`. A header's name is the first.
+    """
 
     root: Root
     steps: tuple[Step, ...] = ()
 
     def then(self, *steps: Step) -> "FieldPath":
-        """Returns the path with these steps added."""
+        """Returns the path extended by further names, indexes or calls such as `| lower`."""
         return FieldPath(self.root, (*self.steps, *steps))
 
     def until(self, stop: int) -> "FieldPath":
-        """Returns the path with only the steps before this index."""
+        """Returns the start of the path: with `stop` 1, `value.user.id` gives `value.user`."""
         return FieldPath(self.root, self.steps[:stop])
 
     @property
     def calls(self) -> list[tuple[int, Call]]:
-        """Returns the steps that are calls, each with its index among all steps."""
+        """Returns the path's transformations, such as `| lower`, each with its index in `steps`."""
         return [(at, step) for at, step in enumerate(self.steps) if isinstance(step, Call)]
 
 
@@ -65,7 +68,7 @@ class First(Struct, frozen=True):
 
 Field = FieldPath | Composite | First
 Scope = FieldPath | None
-"""A column has an entry for each element at a path that ends in `[*]`, or else for each record."""
+"""A scope is what a column has one value for: each element at a `[*]` path, or (None) a record."""
 
 
 def paths_of(field: Field) -> Iterator[FieldPath]:
@@ -79,18 +82,18 @@ def paths_of(field: Field) -> Iterator[FieldPath]:
 
 
 def with_steps(field: Field, *steps: Step) -> Field:
-    """Returns a path, or a choice among paths, with these steps added."""
+    """Returns the field with `steps`, such as `| lower`, added to its path or to each choice."""
     paths = tuple(path.then(*steps) for path in paths_of(field))
     return First(paths) if len(paths) > 1 else paths[0]
 
 
 def outer_scope(scope: FieldPath) -> Scope:
-    """Returns the list that holds this one, or None if the record itself does."""
+    """Returns the list around a nested one, as `value.a[*]` for `value.a[*].b[*]`, or else None."""
     return scope_of([scope.until(-1)])
 
 
 def scope_of(fields: Iterable[Field]) -> Scope:
-    """Returns the innermost list that these fields walk, or None if they walk none."""
+    """Returns the path of the innermost list that the fields expand with `[*]`, or else None."""
     lists = [
         path.until(number + 1)
         for field in fields
@@ -102,7 +105,10 @@ def scope_of(fields: Iterable[Field]) -> Scope:
 
 
 def encloses(outer: Scope, inner: Scope) -> bool:
-    """Returns whether `inner` is the same scope as `outer`, or a list within its entries."""
+    """Returns whether the list at `inner` is the one at `outer`, or is nested in its elements.
+
+    Each is a path that ends in `[*]`, or None for the record itself, which encloses every list.
+    """
     if outer is None or inner is None:
         return outer is None
     return outer.root == inner.root and inner.steps[: len(outer.steps)] == outer.steps

@@ -38,9 +38,10 @@ def as_bytes(key: Key) -> bytes:
 
 
 def shorten(key: Key) -> Key:
-    """Returns a key within the stored length. It must be applied only once.
+    """Returns a key as it is stored: a long one becomes its start and a digest, to bound memory.
 
-    A shortened key is longer than the limit, so it cannot equal a key that was kept whole.
+    Apply it only once. A shortened key is longer than the limit, so it cannot equal a key that was
+    kept whole.
     """
     data = as_bytes(key)
     if len(data) <= MAX_STORED_BYTES:
@@ -49,7 +50,7 @@ def shorten(key: Key) -> Key:
 
 
 def start_of(data: bytes, most: int) -> bytes:
-    """Returns up to `most` bytes, without splitting a character, followed by an ellipsis."""
+    """Returns the start of a long key: up to `most` bytes of whole characters, and an ellipsis."""
     cut = most
     while most - 3 < cut < len(data) and data[cut] & 0xC0 == 0x80:
         cut -= 1
@@ -63,7 +64,7 @@ def split_shortened(data: bytes) -> tuple[bytes, bytes]:
 
 
 def label_of(key: Key) -> str:
-    r"""Returns short, printable text that no other key has. Unprintable bytes read as \xNN."""
+    r"""Returns a short label for a key that no other key has. Unprintable bytes read as \xNN."""
     data = as_bytes(key)
     text = data.decode(errors="surrogateescape")
     if not text:
@@ -88,7 +89,7 @@ def printable(text: str, escape: Callable[[str], str] = lambda c: ascii(c)[1:-1]
 
 
 def key_of(label: str) -> bytes:
-    """Returns the key that has this label. A label that had to be cut no longer tells it."""
+    """Returns the key that `label_of` wrote as this label. A label cut short cannot restore it."""
     if label == EMPTY:
         return b""
     if label == label_of(LITERAL_NONE):
@@ -97,6 +98,7 @@ def key_of(label: str) -> bytes:
 
 
 def _escaped(character: str) -> str:
+    r"""Returns a character as a label shows it when escaped: \xNN for each of its bytes."""
     return "".join(f"\\x{byte:02x}" for byte in character.encode(errors="surrogateescape"))
 
 

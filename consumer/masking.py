@@ -25,6 +25,7 @@ def words_of(name: str) -> str:
 
 
 def _ending(words: str) -> re.Pattern[str]:
+    """Returns a pattern for names that end in one of `words`, or in a variant like `pwd_hash`."""
     variant = r"_?(?:\d|value|hash|base|b64|base64|plain|string|new|old|confirm|confirmation)"
     return re.compile(rf"(?:{words})(?:{variant})?$")
 
@@ -32,22 +33,22 @@ def _ending(words: str) -> re.Pattern[str]:
 PASSWORD_NAME = _ending(
     r"pass_?(?:word|wd|phrase|code)|pwd|secret|(?:secret|private)_?key|\bpw|_pw"
 )
-"""Any value of such a name is a secret, and it may have spaces."""
+"""Any value after one of these names is a secret, and it may have spaces."""
 _API_KEY_NAME = _ending(
     r"api_?key|(?:access|auth|api|refresh|bearer|private)_?token|\bcv[vc]|_cv[vc]"
 )
-"""Any value of such a name is a secret."""
+"""Any value after one of these names is a secret."""
 _PIN_NAME = _ending(r"(?:\b|_)(?:pass|pin|pin_?code|t?otp|psk)")
-"""Such a name may also count passes or number pins, so a value needs four characters."""
+"""These names may also count passes or number pins, so a secret needs four characters."""
 _TOKEN_NAME = _ending(
     r"token|jwt|signature|credentials?|passwords|secrets|(?:\b|_)(?:sig|(?:access|account|app|auth"
     r"|consumer|license|encryption|functions|master|session|shared|signing|storage|subscription)_?key)"
 )
-"""Such a name also has harmless values, as in `token=USDC`."""
+"""These names also have harmless values, as in `token=USDC`."""
 _SESSION_NAME = _ending(r"sess(?:ion)?_?id|session|(?:\b|_)(?:sid|auth)")
-"""The value of such a name is a secret only if it looks random."""
+"""The value after one of these names is a secret only if it looks random."""
 _HEADER_NAME = _ending("authorization|cookies?")
-"""The value of such a name has several parts, and runs to the end of the line."""
+"""The value of one of these HTTP headers has several parts, and runs to the end of the line."""
 
 # The grammar of a secret that has a name: a name, a separator and a value.
 
@@ -145,10 +146,11 @@ class _Unescaped:
         self.text = bytes(text + key[position:])
 
     def value_end(self, start: int, ending: re.Pattern[bytes], opened_at: int) -> int:
-        """Returns where the value ends that the separator or quote at `opened_at` has opened.
+        """Returns where a secret's value ends in `text`, which is how far it has to be hidden.
 
-        A character that is escaped more deeply than that one belongs to the value: `%26` ends
-        a value after `%3D`, but not after `=`.
+        The separator or quote at `opened_at` opened the value. A character that is escaped more
+        deeply than that one belongs to the value: `%26` ends a value after `%3D`, but not after
+        `=`.
         """
         limit = start + _LONGEST_VALUE
         while end := ending.search(self.text, start, limit):
@@ -158,11 +160,12 @@ class _Unescaped:
         return len(self.text)
 
     def _width(self, at: int) -> int:
+        """Returns how many bytes of the original key spell one byte of `text`: 3 for `%26`."""
         return self.offsets[at + 1] - self.offsets[at]
 
 
 def _named_secrets(key: _Unescaped) -> Iterator[_Span]:
-    """Yields the values that follow the name of a secret."""
+    """Yields the parts of a key to hide since a secret's name precedes them, as in `pwd=x`."""
     position = 0
     while name := _NAME.search(key.text, position):
         position = name.end()
@@ -177,14 +180,14 @@ def _named_secrets(key: _Unescaped) -> Iterator[_Span]:
 
 @lru_cache(maxsize=4096)
 def _rule_for(name: bytes) -> re.Pattern[str] | None:
-    """Returns the pattern of secret names that has this name, if one does."""
+    """Returns the pattern for the kind of secret that a name like `db_pwd` suggests, if any."""
     words = words_of(name.decode())
     rules = (PASSWORD_NAME, _API_KEY_NAME, _PIN_NAME, _TOKEN_NAME, _SESSION_NAME, _HEADER_NAME)
     return next((rule for rule in rules if rule.search(words)), None)
 
 
 def _separates(name: re.Match[bytes], separator: re.Match[bytes]) -> bool:
-    """Tells whether a value follows, or whether the separator means something else there."""
+    """Tells whether the separator after a secret's name starts a value, unlike `/etc/passwd:`."""
     text = name.string
     before = text[max(name.start() - 2, 0) : name.start()]
     if separator["colon"]:  # not /etc/passwd: or //secret:8200
@@ -199,7 +202,7 @@ def _separates(name: re.Match[bytes], separator: re.Match[bytes]) -> bool:
 def _secret_value(
     key: _Unescaped, name: re.Match[bytes], separator: re.Match[bytes], rule: re.Pattern[str]
 ) -> _Span | None:
-    """Returns the value after a secret's name and its separator, unless it is harmless."""
+    """Returns the span to hide after a secret's name and separator, or None if it is harmless."""
     text, start = key.text, separator.end()
     is_flag, is_spaced = name[0].startswith(b"-"), separator["space"] is not None
     is_parameter = text.endswith((b"?", b"&"), 0, name.start())
@@ -238,7 +241,7 @@ def _secret_value(
 
 
 def _is_secret(value: bytes, rule: re.Pattern[str]) -> bool:
-    """Tells whether a value is long or random enough to be a secret under such a name."""
+    """Tells whether a value is long or random enough to hide, after a name that matched `rule`."""
     if rule in (PASSWORD_NAME, _API_KEY_NAME):
         return True
     if rule is _PIN_NAME:
@@ -249,6 +252,7 @@ def _is_secret(value: bytes, rule: re.Pattern[str]) -> bool:
 
 
 def _looks_random(value: bytes, least_length: int) -> bool:
+    """Tells whether a value is long and mixed enough to be a generated token and not a word."""
     return len(value) >= least_length and _RANDOM.match(value) is not None
 
 
@@ -357,7 +361,7 @@ def private_kinds(key: Key) -> set[str]:
 
 
 def is_masked(key: Key) -> bool:
-    """Tells whether a key has a mask in it."""
+    """Tells whether a key holds a mask, such as `__email_…__`, in place of private text."""
     return _ANY_MASK.search(as_bytes(key)) is not None
 
 
@@ -382,6 +386,7 @@ class Masker:
         return Masker(secret or (cluster_id or "").encode()[:64] or _KEY_OF_THIS_PROCESS)
 
     def __call__(self, key: Key) -> Key:
+        """Returns the key with its credentials and personal data masked, unless masking is off."""
         return key if self.digest_key is None else _masked(as_bytes(key), self.digest_key) or key
 
     def given(self, key: Key) -> Key:

@@ -30,17 +30,17 @@ class Measure(Enum):
     """A measure is the kind of value that an alert judges."""
 
     LEVEL = auto()
-    """The type's own value of a group or a key, such as a quantile or a key's partners."""
+    """What the sketch type itself measures, such as a quantile or a key's distinct partners."""
     SHARE = auto()
-    """A key's share of its group's volume."""
+    """A key's share of the volume of the records that have the same `by` labels."""
     SKEW = auto()
-    """A partition's share, over its fair share."""
+    """A partition's share of its topic's traffic, divided by an even share."""
     MISSING = auto()
     """The share of the records that lack the sketch's field."""
     GROWTH = auto()
-    """A key's count in a window, beside its `baseline`."""
+    """A key's count in a window, compared with its `baseline`."""
     LIMIT = auto()
-    """What a window shows of a group or a key, beside the file's limit for that."""
+    """What a window shows for a key or a set of `by` labels, compared with `alerts.limit`."""
 
 
 @dataclass(frozen=True)
@@ -58,22 +58,22 @@ class Alert:
     threshold: float = 0
     """The value must be above this, whatever is usual."""
     factor: float | None = None
-    """How many times the usual the value must be, or a share's odds. None asks nothing of it."""
+    """How many times the usual the value (or a share's odds) must be. None ignores the usual."""
     gain: float = 0
     """How far above the usual the value must be."""
     falls: bool = False
-    """Whether it is about a value that is smaller than usual by the factor."""
+    """Whether the alert is about a value that is smaller than usual by the factor."""
     is_sudden: bool = False
-    """Whether the change must be a step, since the value rises and falls with a day's traffic."""
+    """Whether only an abrupt change counts, as the value rises and falls with a day's traffic."""
     floor: float = 100
     """A minute with fewer records than this is not judged."""
     minutes: int = 5
-    """How long it must last before it fires."""
+    """How long the value must be out of order before the alert fires."""
     severity: Literal["critical", "warning"] = "warning"
     yields_to: "Alert | None" = None
     """A graver alert that says the same, so that a key raises only that one."""
     is_set: bool = False
-    """Whether the file gives its setting, which then holds as written."""
+    """Whether the configuration gives the alert's setting, which then holds as written."""
 
     @property
     def id(self) -> str:
@@ -141,25 +141,25 @@ class WindowId(NamedTuple):
 
 @dataclass(frozen=True)
 class Breach:
-    """A breach is a value that is unusual now, or past a threshold."""
+    """A breach is one case of an alert: a value that is unusual now, or past a threshold."""
 
     alert: Alert
     place: WindowId
     labels: Mapping[str, str]
-    """These are the `by` labels of the group."""
+    """These are the `by` labels of the records that the value is about."""
     key: bytes | None
-    """The key is as it is shown, so perhaps masked. It is None if the entire group is meant."""
+    """The key as it is shown, so perhaps masked. None means all records with these labels."""
     key_text: str
     """The key for people: `1, ann` where its label is `["1","ann"]`."""
     value: float
     times: range = range(0)
-    """The milliseconds whose records show it."""
+    """The time range, in milliseconds, of the records that show the breach."""
     usual: float | None = None
     is_by_minute: bool = False
-    """Whether it was found in a trail, and not in a window."""
+    """Whether the breach was found in the small sketches of each minute, and not in a window."""
     since: int = 0
     is_firing: bool = False
-    """Whether it has lasted long enough."""
+    """Whether the breach has lasted long enough for its alert to fire."""
     incident: str = ""
     """Breaches that began together in one topic share this text, and so one notification."""
     about: Mapping[str, str] = field(default_factory=dict)
@@ -169,6 +169,6 @@ class Breach:
 
     @property
     def identity(self) -> tuple[object, ...]:
-        """Returns what stays the same for as long as the breach lasts."""
+        """Returns a value that identifies the same ongoing alert from one check to the next."""
         labels = (*self.labels.items(), *self.about.items())
         return self.alert.name, *self.place, labels, self.key

@@ -17,7 +17,7 @@ Headers = Sequence[tuple[str, bytes | None]]
 
 
 def within(times: Times, start: int, stop: int | None) -> NDArray[np.bool_]:
-    """Returns which times lie in [start, stop). A record without one cannot be ruled out."""
+    """Returns which timestamps lie in [start, stop). A record without one counts as inside."""
     inside: NDArray[np.bool_] = (times == NO_TIME) | (times >= start)
     return inside if stop is None else inside & (times < stop)
 
@@ -55,7 +55,7 @@ class Batch(Protocol):
 
 @dataclass(frozen=True)
 class ColumnBatch:
-    """This is a batch whose columns are already at hand."""
+    """This batch holds its records as ready-made columns, and does not know their offsets."""
 
     keys: Sequence[bytes | None]
     values: Sequence[bytes | None]
@@ -72,7 +72,7 @@ class ColumnBatch:
 
     @staticmethod
     def joining(*parts: Batch) -> "ColumnBatch":
-        """Returns a copy of these batches' records, which keeps none of the batches alive."""
+        """Copies the records of several batches into one, which keeps none of the batches alive."""
         keys, values, headers, topics, partitions, times = (
             [each for part in parts for each in getattr(part, column.name)]
             for column in fields(ColumnBatch)
@@ -81,7 +81,7 @@ class ColumnBatch:
 
 
 class PickedBatch:
-    """This is a batch of another's records at some indexes, with their own values or new ones."""
+    """This batch is a view of chosen records of another, whose values `values` may replace."""
 
     def __init__(
         self,
@@ -124,6 +124,7 @@ class PickedBatch:
         return self._batch.offset(int(self._indexes[index]))
 
     def _picked(self, column: Sequence[Any]) -> list[Any]:
+        """Returns the chosen records' items from one column of the underlying batch."""
         return list(map(column.__getitem__, self._indexes.tolist()))
 
 
@@ -134,7 +135,7 @@ ColumnCache = dict[Hashable, Any]
 """The sketches of one batch share this, so that work on a column that they share is done once."""
 
 DOUBT = np.dtype([(name, np.float64) for name in ("unread", "doubted", "heaviest", "possible")])
-"""This is what a sample leaves open of a row or a group. `Sampling` explains the fields."""
+"""This holds how uncertain sampling leaves a row's or group's counts. See `Sampling` for fields."""
 
 
 @dataclass(slots=True)
@@ -160,15 +161,17 @@ class Rows:
 
     @classmethod
     def of(cls, columns: Iterable[Any]) -> "Rows":
-        """Returns the rows whose `columns` these are."""
+        """Builds a sketch's input from columns that are in the order of the `columns` property."""
         keys, weights, partners, times, doubts, *by = columns
         return cls(keys, weights, partners, tuple(by), times, doubts)
 
     @property
     def columns(self) -> tuple[Any, ...]:
+        """Returns every column of a sketch's input, None if unused, so all can be treated alike."""
         return self.keys, self.weights, self.partners, self.times, self.doubts, *self.by
 
     def take(self, indexes: Indexes) -> "Rows":
+        """Returns a sketch's input with only the items at these indexes in each of its columns."""
         return Rows.of(None if column is None else column.take(indexes) for column in self.columns)
 
 

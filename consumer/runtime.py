@@ -142,12 +142,12 @@ class PolledCall(Generic[_Result]):
         return self._outcome is not None
 
     def start(self, call: Callable[[], _Result]) -> None:
-        """Starts the call, unless an earlier one is still pending."""
+        """Starts a slow call in the background, unless an earlier one is not collected yet."""
         if self._outcome is None:
             self._outcome = self._run(call)
 
     def collect(self) -> _Result | None:
-        """Returns the result of a call that has ended, or raises its error, once. Else None."""
+        """Returns the finished call's result or raises its error, only once, and else None."""
         if self._outcome is None or not self._outcome.done():
             return None
         outcome, self._outcome = self._outcome, None
@@ -185,8 +185,9 @@ class BackgroundCall(Generic[_Result]):
         self._failure = ""
 
     def result(self, call: Callable[[], _Result], wait: float) -> _Result:
-        """Returns the result of the call under way, or else starts this one and waits `wait` s.
+        """Returns an outside service's answer to `call`, without hanging if the service does.
 
+        Starts the call and waits up to `wait` seconds, or only checks on one that is under way.
         Raises PendingError until it ends, and UnavailableError if it fails or is given up.
         """
         with self._lock:
@@ -211,11 +212,11 @@ class BackgroundCall(Generic[_Result]):
             raise UnavailableError(self._failure)
 
     def allow(self, seconds: float) -> None:
-        """Lets a call that takes several steps move its deadline to this long from now."""
+        """Moves the running call's deadline to `seconds` from now, for a call of several stages."""
         self._give_up_at = self._clock() + seconds
 
     def _start(self, call: Callable[[], _Result]) -> Future[_Result]:
-        """Starts the call, or raises the last failure during a pause or while threads hang."""
+        """Starts the call, or raises the last failure if that is recent or too many calls hang."""
         if self._clock() < self._paused_until or not self._threads.acquire(blocking=False):
             raise UnavailableError(self._failure)
 

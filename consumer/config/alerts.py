@@ -48,7 +48,7 @@ _IN_A_WINDOW = {
     SCANNER: replace(SCANNER, minutes=2),
     OVER_LIMIT: OVER_LIMIT,
 }
-"""Once the file sets them, these alerts take this form, and judge a window and not a minute."""
+"""An alert that the file sets takes its form from here, and judges a window and not a minute."""
 
 
 def _or_false(parser: Parser[T]) -> Parser[T | bool]:
@@ -61,6 +61,7 @@ def _or_false(parser: Parser[T]) -> Parser[T | bool]:
 
 
 def _factor(node: Node) -> float:
+    """Parses an alert's factor, which says how many times the usual a value must be."""
     value = parse_number(node.text())
     if value is None or value <= 1:
         raise SettingError("a factor above 1, or false", "Write ten times as 10.")
@@ -68,17 +69,18 @@ def _factor(node: Node) -> float:
 
 
 def _fall(node: Node) -> float:
-    """Returns the factor of a fall. Both 4 and 25% say that a quarter is left."""
+    """Parses by what factor a value must fall to alert. Both 4 and 25% mean a quarter is left."""
     is_share = node.text().strip().endswith("%") or (parse_number(node.text()) or 1) < 1
     return 1 / share(0.0001, 0.99).convert(node) if is_share else _factor(node)
 
 
 def _limit(node: Node) -> float:
-    """Returns a limit, which is a count or else a percentage."""
+    """Parses one number of `alerts.limit`, which is a count or else a percentage."""
     return (share(0, 1) if node.text().strip().endswith("%") else _COUNT).convert(node)
 
 
 def _key_limits(node: Node) -> tuple[tuple[str, float], ...]:
+    """Parses `alerts.limit.keys` into sorted pairs of a key and the most that it may reach."""
     limits = ((key, _LIMIT.read(entry)) for key, entry in node.entries().items())
     return tuple(sorted((key, limit) for key, limit in limits if limit is not None))
 
@@ -157,7 +159,7 @@ STREAM_ALERTS = _section_or_false(_OF_STREAM, "{drop: 10%}")
 
 
 def stream_alerts(values: Values | bool) -> AlertSpec:
-    """Returns a stream's own alerts, from what `STREAM_ALERTS` read."""
+    """Returns a stream's alert on a drop in its topics' traffic, as its `alerts` setting has it."""
     if not isinstance(values, dict) or values.get("drop") is False:
         return AlertSpec()
     ignore = distinct_texts(values.get("ignore", ()))
@@ -167,7 +169,10 @@ def stream_alerts(values: Values | bool) -> AlertSpec:
 def with_alerts(
     sketch: SketchSpec, node: Node, values: Values | bool, topics: tuple[str, ...]
 ) -> SketchSpec:
-    """Returns the sketch with what `ALERTS` read from `node`. The `topics` are the stream's."""
+    """Returns the sketch with the alerts that it can raise: the defaults, as `alerts` alters them.
+
+    `values` is that setting, parsed from `node`. Mistakes are reported. `topics` are the stream's.
+    """
     if not isinstance(values, dict) or not sketch.windows:
         return sketch
     window = _window(sketch, node, values)
@@ -217,7 +222,7 @@ def named_keys(node: Node, values: Values | bool) -> list[tuple[Node, str]]:
 
 
 def _refuse_percentages(limit: Node) -> None:
-    """Reports each percentage among the limits of a count, since every key would be over it."""
+    """Reports each percentage in an `alerts.limit` on a count, since every key would be over it."""
     if isinstance(limit.content, dict):
         for entry in limit.content.values():
             _refuse_percentages(entry)
@@ -226,9 +231,10 @@ def _refuse_percentages(limit: Node) -> None:
 
 
 def _as_set(alert: Alert, values: Values) -> Alert:
-    """Returns the alert with the file's `floor`, and with its own setting if that is given.
+    """Returns a default alert adjusted by the `alerts` settings that the user wrote.
 
-    The setting replaces the alert's threshold, which then holds alone, or else its factor.
+    The alert's own setting replaces its threshold, which then holds alone, or else its factor.
+    `floor` sets the least traffic that is judged.
     """
     if (value := values.get(alert.setting)) is None:
         return replace(alert, floor=values.get("floor", alert.floor))
@@ -254,7 +260,7 @@ def _is_default(alert: Alert, sketch: SketchSpec, topics: tuple[str, ...]) -> bo
 
 
 def _counts_partitions(sketch: SketchSpec, topics: tuple[str, ...]) -> bool:
-    """Returns whether each of the sketch's groups has the partitions of one topic as its keys."""
+    """Returns whether a sketch counts by partition, topic by topic, as the skew alert needs."""
     selection = sketch.selection
     by_topic = any(field == FieldPath("topic") for _, field in selection.by)
     of_one_topic = by_topic or (len(topics) == 1 and not topics[0].startswith("^"))
@@ -262,7 +268,7 @@ def _counts_partitions(sketch: SketchSpec, topics: tuple[str, ...]) -> bool:
 
 
 def _window(sketch: SketchSpec, node: Node, values: Values) -> WindowSpec:
-    """Returns the window that `alerts.window` names, or else the shortest."""
+    """Returns the window that alert thresholds apply to: `alerts.window`, or else the shortest."""
     if "window" in values:
         text = values["window"].strip()
         for window in sketch.windows:

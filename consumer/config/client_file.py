@@ -73,7 +73,7 @@ _PEM_TEXTS = {
 
 
 def read_client_file(path: Path, given: Node, brokers: str | None) -> dict[str, Entries]:
-    """Returns the entries that the file gives to the `kafka` and `schema_registry` sections.
+    """Reads a kcat or Java properties file (-F) into `kafka` and `schema_registry` settings.
 
     `given` is the configuration with the other flags. A property in it, such as ssl.ca.location,
     can stand in for one that cannot be translated. `brokers` is the value of -b.
@@ -95,7 +95,7 @@ def read_client_file(path: Path, given: Node, brokers: str | None) -> dict[str, 
 
 @dataclass
 class _Translation:
-    """A translation gathers the entries of one section of the configuration."""
+    """A translation gathers the properties that a -F file gives to one configuration section."""
 
     section: str
     given: Node
@@ -103,11 +103,12 @@ class _Translation:
     entries: Entries = field(default_factory=dict)
 
     def put(self, name: str, source: Node, text: str | None = None) -> None:
-        """Adds an entry at the line of `source`, with that line's value unless `text` is given."""
+        """Sets a property to `text`, or else to `source`'s value. Errors cite `source`'s line."""
         content = source.content if text is None else text
         self.entries[name] = replace(source, content=content, setting=f"{self.section}.{name}")
 
     def text(self, name: str) -> str:
+        """Returns the value of a property that has been translated, or "" if there is none."""
         return _text(self.entries, name)
 
 
@@ -136,7 +137,7 @@ def _translate_kafka(written: Entries, kafka: _Translation) -> None:
 
 
 def _translate_stores(written: Entries, target: _Translation, trust: str = "ssl") -> Entries:
-    """Translates the files of Java's trust store and key store, and returns the other entries."""
+    """Translates Java's PEM trust and key stores into `target`. Returns the other properties."""
     others = dict(written)
     if (store := others.pop("ssl.truststore.location", None)) and store.text():
         if _text(written, "ssl.truststore.type").upper() == "PEM":
@@ -240,7 +241,7 @@ def _translate_registry(written: Entries, registry: _Translation, kafka: _Transl
 
 
 def _inherit_oidc(registry: _Translation, kafka: _Translation) -> None:
-    """Gives the Schema Registry the brokers' OIDC login, except for the parts that it has."""
+    """Fills in what the Schema Registry's OIDC login lacks from the brokers' OIDC login."""
     source = registry.entries["bearer.auth.credentials.source"]
     registry.put("bearer.auth.credentials.source", source, "OAUTHBEARER")
     extensions = dict(re.findall(r"(\w+)=([^,]*)", kafka.text("sasl.oauthbearer.extensions")))
@@ -282,7 +283,7 @@ _JAAS_CONTROLS = _CONTROLS | {"a": "\a", "b": "\b", "v": "\v"}
 
 
 def _read_properties(path: Path, problems: Problems) -> Entries:
-    """Returns the file's properties by their canonical names. Of two alike, the later one wins."""
+    """Reads a kcat or Java file's properties by canonical name. Of two alike, the later wins."""
     try:
         content = read_limited(path, "properties").decode("utf-8-sig")
     except UnicodeError:
@@ -320,7 +321,7 @@ def _read_properties(path: Path, problems: Problems) -> Entries:
 def _logical_lines(
     lines: list[str], in_kcat_syntax: Callable[[str], bool]
 ) -> Iterator[tuple[int, str, str]]:
-    """Yields each property's line number, its first line, and that line with those it continues on.
+    """Yields each property of a file as its line number, its first line, and all its lines joined.
 
     In Java, a line goes on if it ends in an odd number of backslashes. In kcat, none does.
     """
@@ -353,7 +354,7 @@ def _java_value(text: str) -> str:
 
 
 def _parse_jaas(node: Node) -> tuple[str, dict[str, str]]:
-    """Returns the login module and its options. Raises SettingError if it is malformed."""
+    """Parses `sasl.jaas.config` into its login module and options, or raises SettingError."""
     text, expected = node.text(), 'MODULE required NAME="VALUE" ...;'
     if not (start := _JAAS_START.match(text)):
         raise SettingError(expected, found="no login module with its flag")
@@ -372,7 +373,7 @@ def _parse_jaas(node: Node) -> tuple[str, dict[str, str]]:
 
 
 def _jaas_value(token: str) -> str:
-    """Returns an option's value, with the escapes of Java's `StreamTokenizer` if it has quotes."""
+    """Returns a JAAS option's value, unquoted and unescaped as by Java's `StreamTokenizer`."""
 
     def unescape(match: re.Match[str]) -> str:
         return chr(int(match[1], 8)) if match[1] else _JAAS_CONTROLS.get(match[2], match[2])

@@ -137,7 +137,7 @@ def _brokers(node: Node) -> str:
 
 
 def _location(node: Node) -> str:
-    """Returns the absolute path of a file or folder, or librdkafka's special value "probe"."""
+    """Parses a `*.location` property into an absolute path, or librdkafka's keyword "probe"."""
     if (text := node.text()) in ("", "probe"):
         return text
     path = PATH.convert(node)
@@ -197,7 +197,7 @@ def canonical(name: str) -> str:
 
 
 def _property(section: Node, written: str) -> str | None:
-    """Returns the value of one entry of `kafka`, or None if it is refused or is ours to set."""
+    """Validates a property under `kafka` and returns its value: None if invalid or ours to set."""
     name, node = canonical(written), section.at(written)
     is_own = name in MSK_PROPERTIES.values()
     if not is_own and (remedy := _unknown_remedy(name)):
@@ -219,7 +219,7 @@ def _property(section: Node, written: str) -> str | None:
 
 
 def _kafka(section: Node) -> dict[str, str]:
-    """Returns the properties that have a value, by their canonical names."""
+    """Validates the `kafka` section, and returns its non-empty properties by canonical name."""
     nodes: dict[str, Node] = {}
     properties = {}
     for written, node in section.entries().items():
@@ -239,9 +239,13 @@ def _kafka(section: Node) -> dict[str, str]:
 
 
 def _check_login(nodes: Mapping[str, Node], properties: Mapping[str, str]) -> None:
-    """Reports a login that lacks a part. `properties` has the values of the valid `nodes`."""
+    """Reports SASL or MSK login properties that lack a companion or contradict each other.
+
+    `nodes` has every property that was written, and `properties` has the values of the valid ones.
+    """
 
     def lacks(name: str) -> bool:
+        """Returns whether a property is absent or empty. An invalid one is reported elsewhere."""
         return name not in nodes or properties.get(name) == ""
 
     for member, name in MSK_PROPERTIES.items():
@@ -288,6 +292,7 @@ def _urls(node: Node) -> str:
 
 
 def _user_info(node: Node) -> str:
+    """Parses the Schema Registry's `basic.auth.user.info`, which must read USER:PASSWORD."""
     if (text := node.text()) and ":" not in text:
         raise SettingError("USER:PASSWORD", "Join the two with a colon.")
     return text
@@ -332,7 +337,7 @@ def split_topics(text: str) -> list[str]:
 
 
 def _topics(node: Node) -> list[str]:
-    """Returns the names and patterns in one text, which may have several with commas between."""
+    """Parses and checks one topic name or ^pattern, or several with commas between."""
     topics = split_topics(node.text())
     for text in topics:
         found = quoted(text) if len(topics) > 1 else None

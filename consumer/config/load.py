@@ -111,7 +111,7 @@ def parse_where(where: Mapping[str, Any], stream: StreamSpec) -> tuple[Condition
 
 
 def parse_listen(text: str) -> tuple[str, int]:
-    """Returns the host and port of --listen. A port alone is on loopback, and :9797 is public."""
+    """Returns the host and port of --listen. 9797 alone is on loopback, :9797 on all interfaces."""
     node = _flag("--listen", text, Problems())
     if (address := LISTEN.read(node)) is None:
         raise node.problems.error()
@@ -138,7 +138,10 @@ def _read_config(
     redact: bool,
     last_secret: str | None = None,
 ) -> Config:
-    """Reads the whole tree. `last_secret` serves --redact if no file or variable has a secret."""
+    """Returns the validated configuration of parsed YAML and flags, or raises all its mistakes.
+
+    `last_secret` is the secret for --redact if neither the file nor the environment has one.
+    """
     if isinstance(root.content, dict | None):
         sections = {n: node for n, node in root.entries().items() if not n.startswith(_ANCHORS)}
         if redact and (secret := os.environ.get(_SECRET) or last_secret):
@@ -179,7 +182,7 @@ def _check_state(node: Node, config: Config) -> None:
 
 
 def _flag(flag: str, value: Any, problems: Problems, setting: str = "") -> Node:
-    """Turns texts, lists and dicts into nodes, whose mistakes are reported under their flags."""
+    """Wraps a command-line value as nodes, so it is parsed like YAML but errors name the flag."""
     if isinstance(value, list):
         value = [_flag(flag, item, problems) for item in value]
     elif isinstance(value, Mapping):
@@ -189,7 +192,7 @@ def _flag(flag: str, value: Any, problems: Problems, setting: str = "") -> Node:
 
 
 def _with_connection(root: Node, connection: Connection) -> Node:
-    """Returns the tree with the flags' properties laid over `kafka` and `schema_registry`."""
+    """Returns the configuration with the flags -b, -X, -F and --schema-registry laid over it."""
     kafka, registry, problems = {}, {}, root.problems
     if (brokers := connection.brokers) is not None:
         kafka["bootstrap.servers"] = _flag("-b", brokers, problems, "kafka.bootstrap.servers")
@@ -211,7 +214,7 @@ def _with_connection(root: Node, connection: Connection) -> Node:
 
 
 def _overridden(root: Node, sections: dict[str, dict[str, Node]]) -> Node:
-    """Returns the tree with these entries in place of those that have the same canonical name."""
+    """Returns the configuration with properties overridden by `sections`, under any alias."""
     content = dict(root.entries())
     for name, given in sections.items():
         section = root.at(name)

@@ -73,7 +73,7 @@ _LONGEST_DAYS = 400
 
 
 def _window(node: Node) -> WindowSpec:
-    """Returns one window. A calendar window gets its stream's time zone later."""
+    """Parses a window, such as 5m or day. A calendar window gets its stream's time zone later."""
     text = node.text().strip()
     if text in _PERIODS:
         return CalendarWindow(cast(Period, text), "UTC")
@@ -123,7 +123,7 @@ _REDACT = BOOLEAN.doc(
 
 
 def _conditions(description: str) -> tuple[Condition, ...]:
-    """Declares a setting that holds fields and their tests."""
+    """Declares a setting such as `where`, which holds tests on a record's fields."""
     return setting(
         (),
         WHERE.doc(description),
@@ -133,7 +133,7 @@ def _conditions(description: str) -> tuple[Condition, ...]:
 
 @dataclass(frozen=True)
 class Selection:
-    """A selection says which rows a sketch takes from a record.
+    """A selection says which records a sketch takes, and which of their fields it counts.
 
     Every `[*]` in `key`, `weight`, `partner` and `by` walks the same list, so they line up.
     """
@@ -172,7 +172,7 @@ class Selection:
 
     @cached_property
     def counts_offsets(self) -> bool:
-        """Returns whether it counts records by nothing but their topic and partition."""
+        """Returns whether the sketch counts records only by topic and partition, as offsets can."""
         fields = [self.key, *dict(self.by).values(), *(each.field for each in self.where)]
         roots = {path.root for field in fields for path in paths_of(field)}
         return self.weight is None and not self.when and roots <= {"topic", "partition"}
@@ -187,7 +187,7 @@ class Limits:
 
     @property
     def least(self) -> float:
-        """Returns the lowest of the limits."""
+        """Returns the lowest `alerts.limit` of any key, up to which no key can raise the alert."""
         limits = [limit for _, limit in self.keys]
         return min(limits if self.default is None else [*limits, self.default])
 
@@ -199,7 +199,7 @@ class AlertSpec:
     window: str | None = None
     """The name of the window that thresholds hold in. None with `alerts: false`."""
     by_minute: tuple[Alert, ...] = ()
-    """These are judged on the sketch's trail, minute by minute."""
+    """These are judged minute by minute, on small sketches that are kept of each minute."""
     by_window: tuple[Alert, ...] = ()
     """These compare the window's present values with a threshold that the file sets."""
     limit: Limits | None = None
@@ -242,7 +242,7 @@ _LOCAL_SCHEMA = either(FILE.then(LocalSchema), _SCHEMA_FILE.into(LocalSchema))
 
 
 def _time(node: Node) -> str | Field:
-    """Returns "record", "arrival", or the field that holds a record's time."""
+    """Parses a stream's `time`: "record" (Kafka's timestamp), "arrival", or a record's field."""
     text = node.text().strip() if isinstance(node.content, str) else ""
     if text in _CLOCKS:
         return text
@@ -259,6 +259,7 @@ def _time(node: Node) -> str | Field:
 
 
 def _delimiter(node: Node) -> str:
+    """Parses a stream's `delimiter`, the one character that separates the cells of CSV."""
     text = node.text().replace(r"\t", "\t")
     if not re.fullmatch(r"[\x01-\x7f]", text) or text.isalnum() or text in '"\r\n':
         raise SettingError("one ASCII character between cells", r'Write ";", "|" or "\t".')
@@ -434,7 +435,7 @@ _HTTP = Section(
 
 
 def _derived_key(secret: str) -> bytes:
-    """Returns the 32 bytes that are derived from the user's secret text."""
+    """Derives the 32-byte key for keyed hashes from the text of the `secret` setting."""
     # Digests are public, so each guess at a weak secret is made costly. Stored state depends on
     # these parameters.
     text = secret.strip().encode()

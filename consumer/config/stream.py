@@ -53,7 +53,7 @@ distinct_keys: {type: cardinality, by: topic}
 """
 _BAD = "?"
 _STAND_INS = {"format": _BAD, "key_format": _BAD, "pattern": _BAD, "time": Selection.key}
-"""These replace a setting that was reported, so that one mistake gets one message."""
+"""These values replace an invalid setting, so that one mistake gets one message."""
 
 STREAM = Section(
     {
@@ -153,7 +153,7 @@ def _check_format_has_settings(node: Node, stream: StreamSpec, file: FileContext
 
 
 def _check_secret(node: Node, values: Values, file: FileContext) -> None:
-    """Reports `redact` or `keyed` in a file that has no `secret`."""
+    """Reports `redact` or `keyed` in a file that has no `secret`, since both hash with it."""
     for name in ("redact", "keyed"):
         if values.get(name) and not file.has_secret:
             remedy = "Add `secret: ${SKETCHWATCH_SECRET}` at the top of the file."
@@ -186,7 +186,7 @@ def settings_of(kind: type[Aggregator[Any]]) -> dict[str, Parser[Any]]:
 
 
 def _section(kind: type[Aggregator[Any]] | None) -> Section:
-    """Returns all the settings of a sketch of this type.
+    """Returns the parser of a sketch's settings, for the sketch type `kind`.
 
     Without a valid type every type's settings pass, so that one mistake gets one message.
     """
@@ -279,7 +279,7 @@ def sample_refusal(sketch: SketchSpec) -> str:
 
 
 def _redaction(values: Values, is_numeric: bool, of_stream: bool | None) -> bool | None:
-    """Returns the sketch's `redact`, or else the stream's, or None if neither applies."""
+    """Returns the `redact` setting that applies to a sketch: its own, its stream's, or None."""
     if "redact" in values:
         return bool(values["redact"])
     # Numbers, and what Kafka says about a record, are nobody's secret.
@@ -288,7 +288,7 @@ def _redaction(values: Values, is_numeric: bool, of_stream: bool | None) -> bool
 
 
 def _check_suits_type(node: Node, values: Values, aggregator: Aggregator[Any]) -> None:
-    """Reports the type's settings that contradict each other, and labels that its gauges have."""
+    """Reports a sketch's conflicting settings, and `by` labels that its own gauges already use."""
     for conflict in aggregator.conflicts():
         if conflict.setting in values:
             node.at(conflict.setting).report(conflict.expected, conflict.remedy)
@@ -300,7 +300,7 @@ def _check_suits_type(node: Node, values: Values, aggregator: Aggregator[Any]) -
 
 
 def _check_fields(node: Node, values: Values, stream: StreamSpec) -> None:
-    """Reports fields that the stream's records cannot have, or that walk different lists."""
+    """Reports a sketch's fields that records cannot have, or whose `[*]` expand unrelated lists."""
     counted = [(node.at(n), values[n]) for n in ("field", "weight", "of") if n in values]
     counted += [(entry, field) for entry, _, field in values.get("by", ())]
     tests = (*values.get("where", ()), *values.get("when", ()))
@@ -321,7 +321,7 @@ def _check_fields(node: Node, values: Values, stream: StreamSpec) -> None:
 
 
 def check_field(node: Node, field: Field, stream: StreamSpec) -> None:
-    """Reports each path of a field that leads into a part that the stream's records cannot have."""
+    """Reports a field that the stream's records cannot have, given its formats and its `time`."""
     for path in paths_of(field):
         if (part := _decoded_part(path)).steps and (fault := _part_fault(part, stream)):
             node.report(*fault, found=quoted(field_text(path)))
@@ -331,7 +331,7 @@ def check_field(node: Node, field: Field, stream: StreamSpec) -> None:
 
 
 def _part_fault(path: FieldPath, stream: StreamSpec) -> tuple[str, str] | None:
-    """Returns what was expected of a path that cannot exist, and the remedy; or else None."""
+    """Returns an error's (expected, remedy) if the stream's format rules a path out, else None."""
     if path.root == "key" and stream.key_format not in (_BAD, *_STRUCTURED):
         return (
             f"key alone, as a key in the format {stream.key_format} has no parts",
@@ -358,7 +358,7 @@ def _part_fault(path: FieldPath, stream: StreamSpec) -> tuple[str, str] | None:
 
 
 def _decoded_part(path: FieldPath) -> FieldPath:
-    """Returns the part of a path that the stream's format resolves: up to the first call."""
+    """Returns the part of a path that the decoder looks up: `value.id` for `value.id | lower`."""
     parts = takewhile(lambda step: not isinstance(step, Call), path.steps[wrappers(path) :])
     return FieldPath(path.root, tuple(parts))
 
@@ -367,7 +367,7 @@ def _check_nothing_shows_key(
     node: Node, values: Values, stream: StreamSpec, selection: Selection
 ) -> None:
     """Reports a label or a weight that could show the text of the sketch's redacted key."""
-    # A group of the pattern shows the text of the groups that lie in it.
+    # A capture group of the stream's pattern shows the text of the groups that lie in it.
     hidden_fields = [selection.key] + [
         path.until(wrappers(path)).then(outer)
         for path in paths_of(selection.key)
@@ -402,7 +402,10 @@ def _check_networks(node: Node, values: Values, selection: Selection) -> None:
 
 
 def is_counted_network(text: str, selection: Selection) -> bool:
-    """Returns whether the text is an address, or a network of the length that the sketch counts."""
+    """Returns whether a sketch that counts IP addresses by network can have this text as a key.
+
+    That is so for an address, a network of the sketch's prefix length, or a counted `__none__`.
+    """
     try:
         network = ipaddress.ip_network(text)
     except ValueError:

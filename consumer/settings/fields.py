@@ -89,7 +89,7 @@ def _root_remedy(root: str, rest: str) -> str:
 
 
 def _steps(text: str) -> Iterator[Step]:
-    """Yields the steps that follow a path's root."""
+    """Parses what follows a field path's root, such as `.items[0] | lower`, piece by piece."""
     position = 0
     while position < len(text):
         if not (match := _STEP.match(text, position)):
@@ -108,7 +108,10 @@ def _steps(text: str) -> Iterator[Step]:
 
 
 def _call(name: str, written: str, rest: str) -> Call:
-    """Returns a step such as `split(",")`, after trying it once. `rest` is the text after it."""
+    """Parses a transformation in a field path, such as `split(",")`, and checks it by a trial run.
+
+    `written` is the text of its arguments, and `rest` is the text that follows it in the path.
+    """
     if name not in STEPS:
         remedy = did_you_mean(name, STEPS, likeness=0.7) or (
             f'For a member, write `| .{name}`, and for a name with | in it, ["a|{name}"].'
@@ -132,7 +135,7 @@ def _call(name: str, written: str, rest: str) -> Call:
 
 
 def _takes_arguments(call: Call) -> bool:
-    """Returns whether the step's function takes arguments of this number and these types."""
+    """Returns whether a call such as `split(",")` has the right number and types of arguments."""
     signature = inspect.signature(STEPS[call.name].function)
     try:
         given = signature.bind(Column.of([]), *call.arguments).arguments
@@ -142,7 +145,10 @@ def _takes_arguments(call: Call) -> bool:
 
 
 def _argument(text: str) -> str | int:
-    """Returns a step's argument. For the sake of patterns, a backslash escapes only a quote."""
+    """Parses one argument of a call such as `split(",")` in a field path.
+
+    A backslash escapes only a quote, so that regular expressions can be written as they are.
+    """
     if text.startswith('"'):
         return re.sub(r'\\(")|(\\.)', r"\1\2", text[1:-1])
     return text[1:-1] if text.startswith("'") else int(text)
@@ -174,7 +180,7 @@ def field_text(field: Field) -> str:
 
 
 def step_text(step: Step) -> str:
-    """Returns one step of a path as a user would write it, without any | before it."""
+    """Returns one piece of a field path, such as `.id` or `lower`, as text without a leading |."""
     match step:
         case Each():
             return "[*]"
@@ -189,7 +195,7 @@ def step_text(step: Step) -> str:
 
 
 def _argument_text(argument: str | int) -> str:
-    """Returns a step's argument as it is written in a field."""
+    """Returns an argument of a call such as `split(",")` as a user would write it in a field."""
     if isinstance(argument, int):
         return str(argument)
     if '"' in argument and "'" not in argument:
@@ -215,12 +221,12 @@ def _fields_of_list(node: Node) -> tuple[Field, ...]:
     """Returns the parts of a composite field, or the choices of `first`."""
     if not node.content:
         raise SettingError("at least one field", "Add one, such as value.id.", found="none")
-    # A part that was reported has a stand-in, so that the other parts are still checked.
+    # An invalid part is reported and replaced by `size`, so that the others are still checked.
     return tuple(FIELD.read(item) or FieldPath("size") for item in node.items())
 
 
 def _single(node: Node) -> Field:
-    """Returns a field that gives one value, and so is no list of fields."""
+    """Parses a setting that takes one field, such as `weight`, and refuses a list of several."""
     field = _field(node)
     if is_composite(field):
         raise SettingError("one field", "To take the first that is present, write {first: [A, B]}.")
@@ -228,7 +234,7 @@ def _single(node: Node) -> Field:
 
 
 def is_metadata(field: Field) -> bool:
-    """Returns whether a field only describes a record, and holds no text of a producer."""
+    """Returns whether a field reads only facts such as topic or size, and no producer's text."""
     return all(path.root in _METADATA for path in paths_of(field))
 
 
@@ -240,7 +246,7 @@ def is_composite(field: Field) -> bool:
 
 
 def overlap(one: Field, other: Field) -> bool:
-    """Returns whether one of the fields can hold text of the other."""
+    """Returns whether two fields may read the same text, so that showing one reveals the other."""
     return any(
         a.root == b.root and not _diverge(a.steps, b.steps)
         for a in paths_of(one)
@@ -323,14 +329,14 @@ def _spellings(node: Node) -> set[str]:
 
 
 def _operands(elements: list[tuple[Node, set[str]]]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Returns the `operand` and the `numbers` of a condition that is `in` or `not_in`."""
+    """Returns the texts that an `in` or `not_in` filter lists, and those written as numbers."""
     texts = {text for _, spellings in elements for text in spellings}
     bare = {str(element.content) for element, _ in elements if element.bare}
     return tuple(sorted(texts)), tuple(sorted(filter(_PLAIN_NUMBER.fullmatch, bare)))
 
 
 def _bound(node: Node) -> float:
-    """Returns the operand of gt and the like. An integer too long for a float stays an int."""
+    """Parses the number of a test such as gt. An integer too long for a float stays an int."""
     rounded, exact = number().convert(node), Decimal(node.text())
     return int(exact) if exact == int(exact) != Decimal(str(rounded)) else rounded
 
@@ -361,7 +367,7 @@ _FIELD_TESTS = either(_TEXTS.then(lambda operands: {"in": operands}), _TESTS)
 
 
 def _where(node: Node) -> list[tuple[Node, Condition]]:
-    """Returns the conditions with their nodes, in an order that does not depend on the file."""
+    """Parses a `where` filter into conditions with their nodes, sorted to ignore file order."""
     conditions = []
     for name, entry in node.entries().items():
         tests = _FIELD_TESTS.read(entry) or {}
@@ -378,6 +384,7 @@ def _where(node: Node) -> list[tuple[Node, Condition]]:
 
 
 def _order(condition: Condition) -> tuple[str, str, str]:
+    """Returns a filter condition's sort key, which gives conditions one order however written."""
     return field_text(condition.field), condition.operator, repr(condition.operand)
 
 
@@ -415,7 +422,7 @@ def _valid_labels(written: list[Label]) -> list[Label]:
 
 
 def _labels_as_written(node: Node) -> list[Label]:
-    """Returns the labels of a mapping from names to fields, or of a list of bare fields."""
+    """Parses `by`, which has named or bare fields, into labels whose names are not yet checked."""
     if isinstance(node.content, dict):
         fields = ((entry, name, FIELD.read(entry)) for name, entry in node.content.items())
         return [(entry, name, field) for entry, name, field in fields if field]
@@ -423,7 +430,7 @@ def _labels_as_written(node: Node) -> list[Label]:
 
 
 def _last_name(field: Field) -> str:
-    """Returns the label name that a bare field gets, such as "id" for value.user.id."""
+    """Returns the label name for an unnamed field of `by`, such as "id" for value.user.id."""
     if isinstance(field, Composite):
         return field_text(field)  # no valid name, so the user is asked for one
     path = next(paths_of(field))
@@ -440,7 +447,7 @@ def _label_fault(name: str, *, taken: bool) -> str | None:
 
 
 def _valid_label_name(name: str) -> str:
-    """Returns a name that a label may have, made from one that it may not."""
+    """Returns a valid Prometheus label name to suggest in place of an invalid or reserved one."""
     plain = re.sub("[^a-zA-Z0-9]+", "_", name).strip("_")
     if name == "pod":  # the rules and dashboards tell the service's instances apart by it
         return "pod_name"

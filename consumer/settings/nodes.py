@@ -49,6 +49,7 @@ class Problems:
         return UsageError("\n".join(sorted(self.lines, key=self.lines.__getitem__)))
 
     def raise_any(self) -> None:
+        """Raises UsageError with all the mistakes found in the configuration, if there are any."""
         if self.lines:
             raise self.error()
 
@@ -86,7 +87,7 @@ class AbsentError(SettingError):
 
 
 def _resolve(match: re.Match[str], folder: Path) -> str:
-    """Returns the text that one match of `_REFERENCE` stands for."""
+    """Returns what a ${NAME}, ${NAME:-default}, ${file:PATH} or $${ in a setting stands for."""
     if match["file"]:
         with reading(path := folder / match["file"]):
             return path.read_text(encoding="utf-8-sig").rstrip("\n")
@@ -144,11 +145,12 @@ class Node:
 
     @property
     def place(self) -> str:
+        """Returns where the value was written, for error messages: FILE:LINE, or the flag."""
         return f"{self.source}:{self.line}" if self.line else self.source
 
     @property
     def in_use(self) -> bool:
-        """Returns whether the command needs the section that this node is in."""
+        """Returns whether the running command needs the top-level section that has this setting."""
         return self.setting.partition(".")[0] not in self.problems.unused_sections
 
     def text(self) -> str:
@@ -181,7 +183,7 @@ class Node:
         return self.content
 
     def at(self, name: str) -> "Node":
-        """Returns the entry of this name, or else an empty node at this node's line."""
+        """Returns the nested setting of this name, or an empty node at this line if absent."""
         if self.has(name):
             return self.entries()[name]
         return replace(self, content=None, setting=_setting_name(self.setting, name))
@@ -197,7 +199,7 @@ class Node:
         self.problems.lines[printable(message)] = self.line
 
     def report_name(self, name: str, expected: str, remedy: str) -> None:
-        """Reports the name of an entry. Its value is never shown, as it may be a credential."""
+        """Notes a mistake in a setting's name, without its value, which may be a credential."""
         entry = self.at(name)
         # `password:text` without a space is all name, and so is what follows a comma in {a: b,c}.
         start = re.sub(r"(?s)(?<=[:=\s]).+", "…", name)
@@ -222,6 +224,7 @@ def is_private(setting: str) -> bool:
 
 
 def _setting_name(parent: str, name: str) -> str:
+    """Returns a nested setting's dotted name for messages, such as streams.web.topics."""
     if parent.endswith(".alerts.limit.keys"):  # these names are keys, which may be personal
         return parent
     return f"{parent}.{name}" if parent else name
@@ -272,7 +275,7 @@ def read_limited(path: Path, what: str) -> bytes:
 
 
 def parse_yaml(text: str | bytes, name: str, folder: Path) -> Node:
-    """Returns the root node. Raises UsageError if the text is no YAML; notes lesser faults."""
+    """Parses YAML into nodes. Raises UsageError if it is unreadable, and notes lesser mistakes."""
     builder = _TreeBuilder(name, folder)
     if len(text) > _MAX_BYTES:
         builder.refuse(1, "a larger file", f"at most {_MAX_BYTES >> 20} MiB", "Split it.")
@@ -321,7 +324,7 @@ class _TreeBuilder:
         self._values = 0
 
     def build(self, source: yaml.Node | None, setting: str, line: int, depth: int) -> Node:
-        """Returns the node of one value, with all that lies within it."""
+        """Converts a PyYAML value and all within it into a `Node`, unless too deep or too big."""
         self._values += 1
         if depth > _MAX_DEPTH:
             self.refuse(line, *_TOO_DEEP)

@@ -33,7 +33,7 @@ class Parser(Generic[T]):
     schema: Schema
 
     def read(self, node: Node) -> T | None:
-        """Returns the value, or reports the mistake and returns None."""
+        """Returns a setting's parsed value, or notes the mistake for the user and returns None."""
         try:
             return self.convert(node)
         except SettingError as error:
@@ -79,7 +79,7 @@ def many(item: Parser[T], *, may_be_empty: bool = False) -> Parser[list[tuple[No
 
 
 def named(entry: Schema) -> Parser[dict[str, Node]]:
-    """Returns a parser of entries whose names the user chooses. The caller reads each entry."""
+    """Returns a parser of pairs that the user names, as in `streams`. The caller parses each."""
 
     def convert(node: Node) -> dict[str, Node]:
         for name in node.entries():
@@ -109,12 +109,12 @@ class Section(Parser[Values]):
         super().__init__(self._values, schema | ({"required": list(required)} if required else {}))
 
     def into(self, spec: Callable[..., T]) -> Parser[T | None]:
-        """Returns a parser that makes a spec of the values, unless a required one is at fault."""
+        """Returns a parser that builds `spec` of the settings, or None without a required one."""
         needed = self._required.keys()
         return self.then(lambda values: spec(**values) if needed <= values.keys() else None)
 
     def _values(self, node: Node) -> Values:
-        """Returns the valid values by name. The others are reported and left out."""
+        """Parses a section into its valid settings by name, and reports wrong or missing ones."""
         values = {}
         for name, entry in node.entries().items():
             if name not in self.settings:
@@ -158,7 +158,7 @@ def declared_settings(spec: type) -> dict[str, Parser[Any]]:
 
 
 def build(spec: type[T], values: Values, **members: Any) -> T:
-    """Makes a dataclass from a section's values. `members` add to those values or replace them."""
+    """Makes a dataclass from a section's parsed settings. `members` add to or replace them."""
     given = {}
     for name, member in _declared_fields(spec).items():
         if name in values:
@@ -169,11 +169,12 @@ def build(spec: type[T], values: Values, **members: Any) -> T:
 
 
 def _declared_fields(spec: type) -> dict[str, Field[Any]]:
+    """Returns the dataclass fields that `setting` declared, by their names in the YAML file."""
     return {each.metadata["name"] or each.name: each for each in fields(spec) if each.metadata}
 
 
 def distinct_texts(elements: Iterable[tuple[Node, str]]) -> tuple[str, ...]:
-    """Returns the texts that `many` parsed, sorted and each once."""
+    """Returns the texts of a parsed list setting without their nodes, sorted and each once."""
     return tuple(sorted({text for _, text in elements}))
 
 
@@ -194,7 +195,7 @@ def _or_variable(schema: Schema) -> Schema:
 
 
 def _filled(node: Node) -> str:
-    """Returns the text, which must not be blank."""
+    """Returns a setting's text, and raises SettingError if it is blank."""
     if not (text := node.text()).strip():
         raise SettingError(
             "some text", "Fill it in, or remove the setting.", found="an empty value"
