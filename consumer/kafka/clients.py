@@ -65,7 +65,7 @@ _TOKEN_CALLBACK_FAILED = "OAuth callback raised exception"
 
 
 class Clients:
-    """This makes every client of one configuration, and hears what they report.
+    """This makes every Kafka client of one configuration, and handles the errors they report.
 
     A client reports its errors only when it is polled, so each must be polled now and then.
     """
@@ -123,7 +123,7 @@ class Clients:
             raise SketchwatchError(self._login_failure)
 
     def _claim_spare(self, consumer: Consumer) -> bool:
-        """Returns whether the consumer was still spare. Only one of several threads can get it."""
+        """Takes a consumer from the spares, and returns whether no other thread took it first."""
         return self._spare_consumers.pop(consumer, None) is not None
 
     def _make(
@@ -154,7 +154,10 @@ class Clients:
             self.watchdog.note_throttle(round(event.throttle_time * SECOND))
 
     def _on_capped_error(self, error: KafkaError) -> None:
-        """Hears a client with a cap. Once a cap is met they are all replaced, so it keeps quiet."""
+        """Handles an error of a client whose response size is capped, and notes a cap that is met.
+
+        From then on all capped clients are replaced, so their errors are no longer logged.
+        """
         if is_at_cap(error):
             self.may_cap = False
         if self.may_cap:
@@ -192,7 +195,7 @@ def look_up(client: Consumer | Producer, topics: Iterable[str]) -> bool:
 
 
 def is_at_cap(error: KafkaError | None) -> bool:
-    """Returns whether this is the error with which a client stops at its `CAP`."""
+    """Returns whether an error is the kind that a response or batch over the size cap causes."""
     return error is not None and error.code() in (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION)
 
 
@@ -236,6 +239,7 @@ class Watchdog:
         return self._clock() < self._throttled_until
 
     def watch(self, probe: _Probe) -> None:
+        """Has `probe`, which tests one client's connection, run now and then on this thread."""
         self._failures[probe], self._threads[probe] = 0, threading.get_ident()
 
     def forget(self, probe: _Probe) -> None:
@@ -243,7 +247,7 @@ class Watchdog:
         self._threads.pop(probe, None)
 
     def note_throttle(self, duration: int) -> None:
-        """Notes that a broker enforces a quota, which it does by not answering for this long."""
+        """Suspends connection checks, as a broker enforces a quota by silence for `duration`."""
         until = self._clock() + duration + 2 * _PROBE_PERIOD
         self._throttled_until = max(self._throttled_until, until)
         self._failures = dict.fromkeys(self._failures, 0)
@@ -317,7 +321,7 @@ class MskLogin:
         return token.text, token.expiry
 
     def _valid_token(self, seconds: float) -> _Token:
-        """Returns a token that lasts this many seconds more, and has one signed if it is time."""
+        """Returns an MSK login token that lasts `seconds` more, and renews it if that is due."""
         if time.time() < self._token.renew_at:
             return self._token
         is_still_valid = time.time() + seconds < self._token.expiry

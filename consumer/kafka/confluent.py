@@ -63,6 +63,7 @@ class ConfluentKafka:
         self.clients.check_login()
 
     def check_connections(self) -> None:
+        """Raises StartOverError if a client has lost its brokers although Kafka is answering."""
         if self.admin.is_prompt:
             self.clients.watchdog.check()
 
@@ -145,7 +146,7 @@ class _GroupMember:
         return look_up(self._member, sorted(self._topics)[:1])
 
     def _on_assign(self, member: Consumer, assigned: list[TopicPartition]) -> None:
-        """Notes the partitions that the group gave. They stay paused, as others fetch them."""
+        """Notes the assigned partitions and pauses them, since separate consumers fetch them."""
         idle = [TopicPartition(p.topic, p.partition, OFFSET_END) for p in assigned]
         if self._is_eager:
             member.assign(idle)
@@ -176,7 +177,7 @@ class _GroupMember:
             self._listener_error = error
 
     def _on_error(self, error: KafkaError) -> None:
-        """Raises for an error that the group will never get over, and logs or mends the others."""
+        """Raises for a consumer group error that will never pass, and logs or mends the others."""
         group, text = self._group, error.str()
         if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
             raise SketchwatchError(f"Not permitted to join group {group}. Grant Read on it.")
@@ -304,9 +305,9 @@ def _transaction_step(call: Callable[..., object], *arguments: object) -> None:
 
 
 def _call_with_deadline(seconds: float, call: Callable[[], object]) -> None:
-    """Raises UnavailableError if the call takes longer, as some do when a broker restarts.
+    """Runs a client call, and raises UnavailableError if it takes longer than `seconds`.
 
-    The call is then left to itself, and its client must not be used again.
+    Some hang when a broker restarts. The call is left running, and its client must not be reused.
     """
     try:
         in_thread(call).result(seconds)

@@ -64,7 +64,7 @@ def fetch_settings(response_bytes: int, queue_records: int) -> dict[str, int]:
 
 
 # One response brings about a batch of each of several partitions. The next is asked for only some
-# milliseconds after it has been taken, by when the visits that it ended are unassigned.
+# milliseconds after it has been taken, by when partitions whose sample it ended are unassigned.
 _VISIT_SETTINGS = {
     **fetch_settings(_COSTLY_RESPONSE_BYTES, queue_records=1),
     "max.partition.fetch.bytes": 16 * 2**10,
@@ -101,7 +101,7 @@ class ConfluentConsumer(Consumer):
         self._seconds_waited = 0.0
 
     def poll(self, timeout: float) -> Fetched:
-        """Returns the next batch, and changes clients if the limits or a stale error need that."""
+        """Returns the next batch. It replaces the client for new fetch limits or a stale error."""
         self._reconnect_if_unsuitable()
         fetched = super().poll(timeout)
         if any(p in self._given_up or p not in self.positions for p in fetched.out_of_range):
@@ -122,7 +122,7 @@ class ConfluentConsumer(Consumer):
             self._looked_up, self._given_up = set(), set()
 
     def _suitable_settings(self) -> dict[str, int]:
-        """Returns the limits that suit the topic, the network and the records seen so far."""
+        """Returns the fetch limits that suit the topic, the network and the records seen so far."""
         if self._for_visits:
             return _VISIT_SETTINGS
         is_distant = (self._clients.round_trip_seconds or 0) > _DISTANT_SECONDS
@@ -144,7 +144,7 @@ class ConfluentConsumer(Consumer):
         return {**fetch_settings(response_bytes, queue), **cap, "fetch.wait.max.ms": wait}
 
     def _reconnect_if_unsuitable(self) -> None:
-        """Changes to a client with other limits. Each reason for that arises once at most."""
+        """Replaces the client if other fetch limits now suit. Each cause arises once at most."""
         if self._client is not None and self._settings != self._suitable_settings():
             self._reconnect()
 
@@ -179,7 +179,7 @@ class ConfluentConsumer(Consumer):
         self._given_up.update(partitions)
 
     def _fetch(self, timeout: float) -> Fetched:
-        """Returns the next batch, sorted by partition, with the ends and errors that came too."""
+        """Returns the next batch, sorted by partition, with end-of-partition events and errors."""
         if self._client is None:
             time.sleep(timeout)
             return Fetched(MessageBatch([]))
@@ -223,13 +223,13 @@ class ConfluentConsumer(Consumer):
                 self._record_bytes = len(taken[-1]) + key_size + 1
                 size += self._record_bytes * len(taken)
                 key_bytes += key_size * len(taken)
-                if self._for_visits:  # records that have yet to come would lie past the runs
+                if self._for_visits:  # records that have yet to come would lie past the samples
                     deadline = 0
         self._note_traffic(len(records), size, key_bytes)
         return records, events
 
     def _note_traffic(self, records: int, size: int, key_bytes: int) -> None:
-        """Notes what a batch tells of the traffic, by which `_suitable_settings` then goes."""
+        """Notes whether a batch shows heavy traffic or large keys, to choose the fetch limits."""
         if key_bytes > _LARGE_KEY_BYTES * records:
             self._has_large_keys |= key_bytes >= _BATCH_BYTES // 2  # a stray one does no harm
         elif size >= _BUSY_BATCH_BYTES or records >= _BUSY_BATCH_RECORDS:

@@ -37,7 +37,7 @@ class PartitionSlice(NamedTuple):
 
 
 class MessageBatch:
-    """A batch holds Kafka's messages, and gives their parts as columns when first asked."""
+    """A batch holds Kafka's messages, and gives their fields as columns when first asked."""
 
     def __init__(self, messages: Sequence[Message], sole_topic: str | None = None) -> None:
         self.messages = messages
@@ -88,7 +88,7 @@ class MessageBatch:
         return {each.partition: self.offset(each.stop - 1) + 1 for each in self.slices}
 
     def by_partition(self) -> "MessageBatch":
-        """Returns the batch with one slice for each partition, since each has a fixed cost."""
+        """Returns the batch with each partition's records together, as each slice has a cost."""
         grouped: dict[Partition, list[Message]] = defaultdict(list)
         for partition, run in self._runs():
             grouped[partition] += run
@@ -120,12 +120,12 @@ class MessageBatch:
 
 
 def _joined(parts: Iterable[Sequence[Any]]) -> list[Any]:
-    """Returns the parts end to end, which takes a fraction of the time that `chain` does."""
+    """Returns the sequences as one list, in a fraction of the time that `chain` takes."""
     return reduce(iadd, parts, [])
 
 
 def _slices_of(runs: Iterable[tuple[Partition, list[Message]]]) -> list[PartitionSlice]:
-    """Returns where each run lies in a batch that has them end to end."""
+    """Returns the index range that each partition's messages take when joined into one batch."""
     slices, start = [], 0
     for partition, run in runs:
         slices.append(PartitionSlice(partition, start, start + len(run)))
@@ -161,7 +161,7 @@ NO_TOPIC_ID = "A" * 22
 
 
 def same_id(one: str, other: str) -> bool:
-    """Returns whether two ids may be of one topic or cluster, which has none until an upgrade."""
+    """Returns whether two topic or cluster ids match, or one is unset, as before an upgrade."""
     return one == other or not {one, other}.isdisjoint((NO_TOPIC_ID, ""))
 
 
@@ -241,7 +241,7 @@ class Timeline(NamedTuple):
 
 
 class Visit(NamedTuple):
-    """A visit reads the offsets of `run`, which stand for all those of `stratum`."""
+    """A visit is one sample: it reads the offsets of `run`, which stand for all of `stratum`."""
 
     partition: Partition
     run: range
@@ -249,12 +249,13 @@ class Visit(NamedTuple):
     phase: float = 0
     """This random fraction decides which records' weights are rounded up."""
     timeline: Timeline | None = None
-    """Only a visit to a backlog has one, as its stratum may span minutes."""
+    """This dates the offsets. Only a backlog needs it, as there `stratum` may span minutes."""
     holes: float = 0
     """This share of the offsets may hold no record, going by this run and its topic's last ones."""
 
     @property
     def is_sample(self) -> bool:
+        """Returns whether only some of the offsets that it stands for are read."""
         return self.run != self.stratum
 
 
@@ -335,11 +336,11 @@ class Consumer(ABC):
 
     @abstractmethod
     def _stop_fetching(self, partitions: Collection[Partition]) -> None:
-        """Stops fetching these partitions, and drops what was fetched ahead of them."""
+        """Stops fetching these partitions, and discards their prefetched records."""
 
     @abstractmethod
     def _fetch(self, timeout: float) -> Fetched:
-        """Returns the next batch without its `starts`."""
+        """Returns the next batch for `poll`, which adds the positions that it was read from."""
 
 
 class RebalanceListener(Protocol):
@@ -356,7 +357,7 @@ class GroupMember(Protocol):
     def poll(
         self, topics: Collection[str], listener: RebalanceListener
     ) -> frozenset[Partition] | None:
-        """Returns its share of these topics, or None until it is known, and calls the listener."""
+        """Returns the partitions assigned, or None until known. A rebalance calls `listener`."""
 
     def group_metadata(self) -> object:
         """Returns what lets Kafka refuse the transaction of a former member.
@@ -407,7 +408,7 @@ class Kafka(Protocol):
     def admin(self) -> Admin: ...
 
     def consumer(self, *, for_state: bool = False, for_visits: bool = False) -> Consumer:
-        """Returns a new consumer. It fetches more at once for the state, and less for visits."""
+        """Returns a new consumer. It fetches more at once for stored state, less for samples."""
 
     def group_member(self) -> GroupMember: ...
 

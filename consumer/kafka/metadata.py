@@ -34,7 +34,7 @@ class ClusterMetadata:
         return partitions_of({name: topic.partitions for name, topic in self.topics.items()})
 
     def by_leader(self, partitions: Iterable[Partition]) -> dict[int, list[Partition]]:
-        """Groups partitions by their leader, so that one that is down need hold up no other."""
+        """Returns the partitions by leader, so that a broker that is down holds up no other."""
         led: defaultdict[int, list[Partition]] = defaultdict(list)
         for partition in sorted(partitions):
             if (leader := self.topics[partition.topic].leaders[partition.number]) is not None:
@@ -72,7 +72,7 @@ class MetadataPoller:
         return self._failures > 1
 
     def poll(self, partitions: Collection[Partition], topics: Collection[str]) -> None:
-        """Takes in the answers that have come, and asks again if it is time.
+        """Takes in the topic metadata and end offsets that have come, and asks again if due.
 
         It asks for the ends of `partitions`, and for `topics` whether or not they were listed.
         """

@@ -200,7 +200,7 @@ class RecentRecords:
         return Visitor(self._kafka, Clocks())
 
     def visit(self, visits: Sequence[Visit], rate: float = math.inf) -> Iterator[Fetched]:
-        """Makes the visits, at no more than `rate` records a second."""
+        """Yields the records of the planned samples, `visits`, at up to `rate` records a second."""
         self.size, self.position = sum(len(visit.stratum) for visit in visits), 0
         self.visitor.plan(visits)
         self.visitor.rate, deadline = rate, Timer(_LONGEST_SILENCE)
@@ -216,7 +216,7 @@ class RecentRecords:
                 raise UnavailableError(f"Kafka sends no records of {min(self.visitor.planned)}.")
 
     def last_of_each(self, count: int, most_bytes: int) -> dict[str, MessageBatch]:
-        """Returns about this many records of each topic, or fewer if they are large.
+        """Returns about the last `count` records of each topic, or fewer if they are large.
 
         A topic's records exceed `most_bytes` by one record at most. Its partitions share them.
         """
@@ -311,7 +311,7 @@ class RecentRecords:
     def _of_all(
         self, look_up: Callable[[Collection[Partition]], Mapping[Partition, _Result]]
     ) -> dict[Partition, _Result]:
-        """Returns the answer for every partition, and asks again for those that got none."""
+        """Runs an offset look-up for every partition, and retries those whose leader is silent."""
         answers: dict[Partition, _Result] = {}
 
         def ask_the_rest() -> None:

@@ -54,7 +54,7 @@ class Unread(NamedTuple):
 
 
 def visit_at(partition: Partition, stratum: range, index: int, run: int) -> Visit:
-    """Returns a visit to the run that holds the stratum's offset at this index."""
+    """Plans one sample of the range `stratum`: its block of `run` offsets that holds `index`."""
     first = index - index % run
     return Visit(partition, stratum[first : first + run], stratum, random.random())
 
@@ -62,9 +62,10 @@ def visit_at(partition: Partition, stratum: range, index: int, run: int) -> Visi
 def plan_visits(
     unread: Mapping[Partition, range], rate: float, seconds: float = _BACKLOG_SECONDS
 ) -> Iterator[Visit]:
-    """Yields visits that cover the offsets, and take about so many seconds at `rate`.
+    """Plans which offsets to read as a sample of `unread`, in about `seconds` at `rate` a second.
 
-    Quiet topics are read completely, and the others share the rest equally. Within a topic, each
+    Each visit is one short read that stands for a range of offsets. Quiet topics are read
+    completely, and the others share the rest of the budget equally. Within a topic, each
     partition gets visits by its size, and at least one.
     """
     unread = {partition: offsets for partition, offsets in unread.items() if offsets}
@@ -91,17 +92,17 @@ def plan_visits(
 
 @dataclass
 class _UnderWay:
-    """A visit that is under way gathers its records here, until all of its run has come."""
+    """This gathers the records of one visit (a sample read) until all of them have come."""
 
     consumer: Consumer
     stall_timer: Timer
-    """It is due if the records are slow to come, as behind a lost leader or open transaction."""
+    """This is due if records are slow to come, as behind a lost leader or open transaction."""
     messages: list[Message] = field(default_factory=list)
     size: int = 0
 
 
 class Visitor:
-    """The visitor makes planned visits: those of one partition in order, and several at once."""
+    """The visitor makes planned visits (sample reads): in order by partition, several at once."""
 
     def __init__(self, kafka: Kafka, clocks: Clocks) -> None:
         self._clock = clocks.steady
@@ -120,7 +121,7 @@ class Visitor:
         """About the largest share of offsets that recent visits found empty, for each topic."""
         self.rate = math.inf
         self.paid_until = 0.0
-        """At `rate` records a second, those given so far take until this time."""
+        """The records returned so far use up the budget of `rate` a second until this time."""
 
     @property
     def seconds_to_wait(self) -> float:
@@ -129,16 +130,17 @@ class Visitor:
 
     @property
     def is_busy(self) -> bool:
-        """Returns whether any visit remains that has not stalled."""
+        """Returns whether any visit (a sample read) is waiting, or is running and not stalled."""
         return bool(self._waiting or self._moving())
 
     def plan(self, visits: Iterable[Visit]) -> None:
+        """Queues visits, which are reads that each sample an offset range, for `poll` to make."""
         for visit in visits:
             self.planned.setdefault(visit.partition, deque()).append(visit)
             self._waiting[visit.partition] = None
 
     def cancel(self, partitions: Iterable[Partition]) -> None:
-        """Forgets the planned visits to these partitions."""
+        """Drops these partitions' visits (sample reads), whether planned or under way."""
         for partition in partitions:
             self.planned.pop(partition, None)
             self._waiting.pop(partition, None)
@@ -151,9 +153,10 @@ class Visitor:
         self._for_runs.close()
 
     def poll(self, timeout: float) -> Fetched:
-        """Returns the visits that end within `timeout` seconds, one of each partition at most.
+        """Returns the records of the visits (sample reads) that end within `timeout` seconds.
 
-        A run is given only when all of it has come, so no checkpoint falls within a stratum.
+        Each partition gives one at most. A sample is given only when all of it has come, so that no
+        checkpoint falls within the range of offsets that it stands for.
         """
         deadline = Timer(round(timeout * SECOND), self._clock)
         done: dict[Partition, Visit] = {}
@@ -186,12 +189,12 @@ class Visitor:
         )
 
     def _moving(self) -> list[Visit]:
-        """Returns the visits that are under way and have not stalled."""
+        """Returns the visits (sample reads) that are under way and have not stalled."""
         under_way = self._under_way.items()
         return [self.planned[p][0] for p, each in under_way if not each.stall_timer.is_due]
 
     def _begin(self, ended: Mapping[Partition, Visit]) -> None:
-        """Begins as many visits as there is room for, but none where this poll has `ended` one."""
+        """Starts the waiting visits (sample reads) that fit, but none in partitions in `ended`."""
         moving = self._moving()
         room = _VISITS_AT_ONCE - sum(visit.is_sample for visit in moving)
         # Each change of a consumer's partitions has a fixed cost, so several begin together.
@@ -215,9 +218,9 @@ class Visitor:
                 del self._waiting[partition]
 
     def _next_visit(self, partition: Partition) -> Visit:
-        """Returns the first planned visit, joined with some more if the batches are large.
+        """Returns a partition's next visit (sample read), joining several if batches are large.
 
-        Otherwise each short run would fetch a large batch, and in all more than the log holds.
+        Otherwise each short read would fetch a large producer batch, in all more than the log has.
         """
         planned = self.planned[partition]
         count = self._surplus[partition.topic] / _USUAL_SURPLUS
@@ -231,7 +234,7 @@ class Visitor:
         return planned[0]
 
     def _take(self, consumer: Consumer, polled: Fetched) -> Iterator[tuple[Visit, _UnderWay]]:
-        """Keeps a poll's records, and yields each visit that they end."""
+        """Gathers a poll's records for their visits (sample reads), and yields those that end."""
         batch, ended = polled.records, []
         self.fetched_records += len(batch)
         for partition, start, stop in batch.slices:
@@ -267,7 +270,7 @@ class Visitor:
 
 
 class Sampler:
-    """The sampler reads what is unread in rounds, at the rate that its `visitor` is given."""
+    """The sampler reads a sample of the unread offsets every few seconds, at `visitor.rate`."""
 
     def __init__(self, kafka: Kafka, clocks: Clocks) -> None:
         self._admin, self._clocks = kafka.admin, clocks
@@ -281,11 +284,11 @@ class Sampler:
 
     @property
     def is_due(self) -> bool:
-        """Returns whether there are visits to make, and budget for them."""
+        """Returns whether there are samples to read, and the rate limit allows that now."""
         return bool(self.visitor.planned) and not self.visitor.seconds_to_wait
 
     def seek(self, unread: Mapping[Partition, Unread]) -> None:
-        """Reads only these offsets from now on, and begins a round if one is due."""
+        """Samples only the `unread` offsets from now on, and plans the next reads when due."""
         if (timelines := self._dating.collect()) is not None:
             self.visitor.plan(
                 v._replace(timeline=timelines.get(v.partition)) for v in self._next_round
@@ -304,7 +307,7 @@ class Sampler:
             self._begin_round({p: own for p, own in unread.items() if p not in planned})
 
     def _begin_round(self, unread: Mapping[Partition, Unread]) -> None:
-        """Plans visits to all that is unread. They begin once any backlog has been dated."""
+        """Plans the next samples of `unread`. They wait for Kafka to tell any backlog's times."""
         if not (ranges := {p: own.offsets for p, own in unread.items() if own.offsets}):
             return
         now, rate = self._clocks.wall(), self.visitor.rate
@@ -322,9 +325,9 @@ class Sampler:
 def _timelines(
     admin: Admin, unread: Mapping[Partition, range], now: int
 ) -> dict[Partition, Timeline]:
-    """Asks Kafka which offsets each partition had at earlier times.
+    """Asks Kafka which offsets each partition had at earlier times, to date a sampled backlog.
 
-    Those are each minute of the last hour, which alerts judge, and then ever longer steps.
+    The times are each minute of the last hour, which alerts judge, and then ever longer steps.
     """
     points = {partition: [(offsets.stop, now)] for partition, offsets in unread.items()}
     age, asked = _RECENT, list(unread)
@@ -373,7 +376,7 @@ class Weights:
                     self.shifts[start:stop] = _shifts(visit, places, batch.timestamps[start:stop])
 
     def applied(self, rows: Rows, origins: Indexes | None, selection: Selection) -> Rows:
-        """Returns a sketch's rows with scaled weights, and with what their bounds need."""
+        """Returns a sketch's input scaled up from the sample, with what its error bounds need."""
         of_rows = slice(None) if origins is None else origins
         slices, count = self._slices[of_rows], len(self._strata)
         read = np.ones(len(rows)) if rows.weights is None else rows.weights
@@ -393,7 +396,7 @@ class Weights:
 
 
 def _shifts(visit: Visit, places: NDArray[np.float64], stamps: Times) -> Times | int:
-    """Returns what moves a run's timestamps to those of the offsets that its records stand for."""
+    """Returns the shifts that spread a sample's timestamps over the time that it stands for."""
     assert visit.timeline is not None
     offsets, times = visit.timeline
     before = times[offsets.searchsorted(visit.run.start, "right") - 1]

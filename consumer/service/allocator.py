@@ -38,7 +38,7 @@ def _resident_bytes() -> int:
 
 
 class GrowthWatch:
-    """This releases memory between two refreshes, since large records leave holes so fast."""
+    """This releases memory between snapshots too, since large records fragment the heap fast."""
 
     def __init__(
         self,

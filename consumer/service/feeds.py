@@ -1,7 +1,7 @@
-"""Remembers which offsets of each partition a stream's rings have had.
+"""Remembers which offsets of each partition a stream's sketches have had.
 
-Normally one feed names all the rings. There are more while a new sketch catches up on old records
-and the others read on.
+A feed is a read cursor for some rings, and a ring is a sketch's panes of one length. Normally one
+feed names all the rings. There are more while a new sketch catches up and the others read on.
 """
 
 from collections import Counter, defaultdict
@@ -21,24 +21,26 @@ from consumer.windows.watermark import RECENT
 
 
 class Feeds:
-    """This holds a stream's feeds. Each says which offsets of a partition some rings have had."""
+    """This holds a stream's feeds: cursors that say which offsets its sketches have had."""
 
     def __init__(self, plan: StreamPlan) -> None:
         self._plan = plan
         self._active: dict[Partition, list[Feed]] = {}
         self._idle: dict[Partition, list[Feed]] = {}
-        """The feeds of rings that the file no longer has. They are only carried along."""
+        """The feeds of panes that the configuration no longer has. They are stored unchanged."""
         self.backfilled: Counter[Partition] = Counter()
-        """The offsets that have been read of the stream's present backfill."""
+        """The number of offsets that the stream's present backfill has read of each partition."""
         self._ring_ids = cache(_ring_ids)
 
     def __contains__(self, partition: Partition) -> bool:
         return partition in self._active
 
     def of(self, partition: Partition) -> tuple[Feed, ...]:
+        """Returns a partition's feeds (read cursors) to store, with those of removed sketches."""
         return *self._active[partition], *self._idle[partition]
 
     def assign(self, partition: Partition, feeds: Collection[Feed]) -> None:
+        """Takes on a partition with its feeds, which say how far each sketch has read it."""
         self._active[partition] = [feed for feed in feeds if feed.idle_since is None]
         self._idle[partition] = [feed for feed in feeds if feed.idle_since is not None]
 
@@ -49,7 +51,7 @@ class Feeds:
         return (backfill for feed in self._active[partition] for backfill in feed.backfills)
 
     def edges(self, partition: Partition) -> Iterator[int]:
-        """Yields the offsets at which some rings begin or cease to want the records."""
+        """Yields the offsets where some sketch begins or ceases to need a partition's records."""
         yield from (feed.offset for feed in self._active[partition])
         for backfill in self.backfills(partition):
             yield from (backfill.offset, backfill.stop)
@@ -57,7 +59,10 @@ class Feeds:
     def share_out(
         self, batch: MessageBatch, fetched: Fetched
     ) -> dict[frozenset[RingId], list[PartitionSlice]]:
-        """Returns the batch's records, grouped by the rings that have yet to get them."""
+        """Splits a batch by which panes still need each record, so that none is added twice.
+
+        Each key of the result is a set of rings. A ring is a sketch's panes of one length.
+        """
         shares = defaultdict(list)
         for partition, start, stop in batch.slices:
             first, last = batch.offset(start), batch.offset(stop - 1)
@@ -81,7 +86,7 @@ class Feeds:
         return shares
 
     def advance(self, reached: Mapping[Partition, int], fetched: Fetched) -> None:
-        """Notes that all of the poll's records before these offsets have been counted."""
+        """Notes that the sketches have had a poll's records, up to the offsets in `reached`."""
         for partition in reached.keys() & self._active.keys():
             read = range(fetched.starts[partition].offset, reached[partition])
             before = self._active[partition]
@@ -91,7 +96,7 @@ class Feeds:
                 self.backfilled[partition] += left - offsets_left(self.backfills(partition))
 
     def observe_backfill(self, partition: Partition, offset: int, times: Times) -> None:
-        """Notes how far in time the backfills that hold this offset have come."""
+        """Notes the event time that the backfills at `offset` have reached, from record `times`."""
         reached = median_low(times[-RECENT:].tolist())
 
         def observed(backfill: Backfill) -> Backfill:
@@ -105,7 +110,7 @@ class Feeds:
         ]
 
     def note_gap(self, partition: Partition, gap: Gap, offsets: range = range(NEVER)) -> None:
-        """Adds a gap to the feeds that have yet to get any of these offsets."""
+        """Marks a time range as incomplete for the sketches that still need any of `offsets`."""
 
         def wants(feed: Feed) -> bool:
             unread = _unread(feed, is_backfill=False) + _unread(feed, is_backfill=True)
@@ -117,11 +122,11 @@ class Feeds:
         ]
 
     def replace_gap(self, partition: Partition, gap: Gap) -> None:
-        """Puts this gap in place of a later one, for when the clock has gone back."""
+        """Resets the time before which a partition may lack records, when the clock goes back."""
         self._active[partition] = [replace(feed, gap=gap) for feed in self._active[partition]]
 
     def backfill_up_to(self, partition: Partition, offset: int, reached: int, now: int) -> None:
-        """Moves the feeds on to the live consumer's offset, with a backfill for what they skip."""
+        """Moves lagging sketches to the live consumer's `offset`, and backfills what they skip."""
         feeds = self._active[partition]
         for number, feed in enumerate(feeds):
             if feed.offset < offset:
@@ -143,12 +148,12 @@ class Feeds:
 
 
 def _ring_ids(*several: Rings) -> frozenset[RingId]:
-    """Returns all the rings that some feeds name in their stored form."""
+    """Returns one set of the ids of rings (a sketch's panes of one length) in stored lists."""
     return frozenset(RingId(id, name) for rings in several for id, names in rings for name in names)
 
 
 def _past(feed: Feed, read: range, is_backfill: bool) -> Feed:
-    """Returns the feed moved past the offsets that were read, if it awaited any of them next."""
+    """Returns a feed (a read cursor) moved past `read`, if that holds an offset it needs next."""
     if not is_backfill:
         return replace(feed, offset=read.stop) if feed.offset in read else feed
     moved = (replace(b, offset=read.stop) if b.offset in read else b for b in feed.backfills)
@@ -156,7 +161,7 @@ def _past(feed: Feed, read: range, is_backfill: bool) -> Feed:
 
 
 def _unread(feed: Feed, is_backfill: bool) -> list[range]:
-    """Returns the offsets that a feed awaits from the backfill consumer, or from the live one."""
+    """Returns the offsets that a feed (a read cursor) needs of the backfill or live consumer."""
     if is_backfill:
         return [range(backfill.offset, backfill.stop) for backfill in feed.backfills]
     return [range(feed.offset, NEVER)]

@@ -2,7 +2,7 @@
 
 The live consumer follows the partitions' positions. A second one reads backfills meanwhile, so
 that a sketch which catches up holds no other back. A partition that only streams with `sample`
-want is read by a sampler in their place, and each such stream has one of either kind.
+want is read by a sampler instead. Each of those streams has a live and a backfill sampler.
 """
 
 import logging
@@ -55,12 +55,12 @@ class Fetcher:
         }
         self._live_timer = Timer(0, clocks.steady)
         self._is_busy = False
-        """Whether the last batch was large, so that waiting for visits would hold a backlog up."""
+        """Whether the last batch was large, so that waiting for samples would hold a backlog up."""
         self._compaction = _CompactionWatch(kafka.admin, clocks.steady)
 
     def seek(self) -> None:
         """Points the consumers and samplers at what the streams need next, and can take now."""
-        # A stream's slowest partition is read even if another has paused it, or both would wait.
+        # A stream's slowest partition is read even if another stream paused it, or both would wait.
         slowest = {task.watermarks.slowest for task in self._tasks if not task.plan.by_arrival}
         live: _ByReader = defaultdict(dict)
         old: _ByReader = defaultdict(dict)
@@ -86,7 +86,7 @@ class Fetcher:
             sampler.seek((old if is_backfill else live)[task])
 
     def drop(self, partitions: Collection[Partition]) -> None:
-        """Stops reading these partitions, and forgets what was fetched ahead of them."""
+        """Stops reading these partitions, and discards their prefetched records."""
         self._live.unassign(partitions)
         self._backfill.unassign(partitions)
         for sampler in self._samplers.values():
@@ -110,7 +110,7 @@ class Fetcher:
             yield from self._checked(self._live.poll(0 if is_all_sampled else wait))
 
     def advance(self, fetched: Fetched) -> None:
-        """Moves the partitions past a batch, except those whose streams all wait for a schema."""
+        """Moves the read positions past a batch, except where all streams wait for a schema."""
         if fetched.is_backfill:
             return
         newest = {each.partition: each.stop - 1 for each in fetched.records.slices}
@@ -147,7 +147,10 @@ class Fetcher:
         yield from self._checked(self._backfill.poll(0 if has_backlog else wait), is_backfill=True)
 
     def _checked(self, fetched: Fetched, is_backfill: bool = False) -> Iterator[Fetched]:
-        """Notes what a poll says is wrong with its partitions, and yields it if it has a batch."""
+        """Yields a poll's result unless it is empty, after noting its errors and lost records.
+
+        If Kafka cannot say whether a topic is compacted, the batch is dropped, to be read again.
+        """
         fetched = fetched._replace(is_backfill=is_backfill)
         self._is_busy = len(fetched.records) >= _BACKLOG_RECORDS
         starts, now = fetched.starts, self._clock()
@@ -187,14 +190,17 @@ class Fetcher:
 
 
 def _sampled_for(tasks: Sequence[StreamTask]) -> StreamTask | None:
-    """Returns the stream with the largest `sample`, or None if any wants every record."""
+    """Returns the stream whose sampler reads for all `tasks`, or None if one needs every record.
+
+    That is the stream with the largest `sample`, its budget of records a second.
+    """
     if all(task.plan.spec.sample for task in tasks):
         return max(tasks, key=lambda task: task.plan.spec.sample or 0)
     return None
 
 
 def _sample_rate(task: StreamTask) -> float:
-    """Returns this replica's share of a stream's `sample`, which goes by its partitions."""
+    """Returns the records a second that this replica may sample, by its share of the partitions."""
     owned = len(task.watermarks.partitions) or 1
     share = owned / max(sum(task.watermarks.checkpoint.topics.values()), owned)
     return (task.plan.spec.sample or 0) * share
@@ -226,7 +232,10 @@ def _next_backfill(tasks: Sequence[StreamTask], partition: Partition) -> Unread 
 
 
 def _next_edge(tasks: Sequence[StreamTask], partition: Partition, offsets: range) -> int:
-    """Returns up to where the same rings want these offsets, since no visit may go past that."""
+    """Returns the first offset at which other sketches need the records, or `offsets.stop`.
+
+    One sample may not span that offset, since all that it stands for must go to the same panes.
+    """
     edges = (edge for task in tasks for edge in task.feeds.edges(partition))
     return min((edge for edge in edges if edge in offsets[1:]), default=offsets.stop)
 
@@ -251,7 +260,7 @@ class _CompactionWatch:
     def holes(
         self, batch: MessageBatch, starts: Mapping[Partition, Position], now: int
     ) -> Iterator[_Hole]:
-        """Yields a hole for each partition that skips offsets after its position in `starts`.
+        """Yields, for each partition, the offsets after `starts` that compaction may have taken.
 
         Raises UnavailableError while Kafka does not tell whether the topic is compacted.
         """
@@ -262,7 +271,7 @@ class _CompactionWatch:
                     yield from self._hole_in(batch.between(start, stop), partition, position, now)
 
     def holes_of_empty(self, visits: Iterable[Visit], now: int) -> Iterator[_Hole]:
-        """Yields a hole for each visit that met no record, if compaction may have caused that."""
+        """Yields the offsets that compaction may have taken, where a sample found no record."""
         for visit in visits:
             is_hole = len(visit.run) >= _LEAST_HOLE
             if is_hole and (lag := self._compaction_lag(visit.partition.topic)) is not None:
@@ -274,7 +283,7 @@ class _CompactionWatch:
     def _hole_in(
         self, records: MessageBatch, partition: Partition, start: Position, now: int
     ) -> Iterator[_Hole]:
-        """Yields one hole that spans all skipped offsets, if compaction may have caused them."""
+        """Yields one range that spans the offsets a batch skips, if compaction may be the cause."""
         offsets = np.array([start.offset - 1, *map(records.offset, range(len(records)))])
         after_holes = np.flatnonzero(np.diff(offsets) > _LEAST_HOLE)
         if not len(after_holes) or (lag := self._compaction_lag(partition.topic)) is None:

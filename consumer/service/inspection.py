@@ -29,7 +29,7 @@ _RESTORE_TIMEOUT = MINUTE
 
 
 def change_lines(plans: Sequence[StreamPlan], index: CheckpointIndex) -> Iterator[str]:
-    """Yields a line for each sketch, each changed topic and each state that is set aside."""
+    """Yields lines that tell the user what a configuration keeps, adds and stops using."""
     for stream in plans:
         for sketch in stream.sketches:
             yield f"{stream.spec.name}/{sketch.spec.name}: {_fate(stream, sketch, index)}."
@@ -72,7 +72,7 @@ def stored_name(index: CheckpointIndex, id: str) -> str:
 
 
 def _fate(stream: StreamPlan, sketch: SketchPlan, index: CheckpointIndex) -> str:
-    """Returns in words what becomes of a sketch's counts."""
+    """Returns in words whether a sketch is new or keeps its stored data, and what it will lack."""
     stored, layout = index.sketches.get(sketch.id), sketch.layout
     if stored is None:
         source = "counted from now on" if stream.by_arrival else "backfilled from Kafka"
@@ -103,7 +103,7 @@ def _fate(stream: StreamPlan, sketch: SketchPlan, index: CheckpointIndex) -> str
 def _has_stand_in(
     stream: StreamPlan, sketch: SketchPlan, window: str, index: CheckpointIndex
 ) -> bool:
-    """Returns whether a stored ring with longer panes can show this window."""
+    """Returns whether the sketch has stored longer panes that can serve a window as it fills."""
     stored = index.sketches[sketch.id]
     now = max(ring.used_at for ring in stored.rings.values()) - stream.spec.lateness
     [panes] = [each for each in sketch.layout.windows_at(now) if each.name == window]
@@ -158,7 +158,7 @@ def inspect(config: Config, kafka: Kafka, clocks: Clocks) -> Inspection:
 
 
 def delete_set_aside(config: Config, kafka: Kafka, clocks: Clocks, ids: Collection[str]) -> None:
-    """Deletes what the configuration does not use of these sketches' state."""
+    """Deletes the stored panes of the sketches `ids` that the configuration no longer uses."""
     with _restored(config, kafka, clocks) as (store, state):
         index, now = state.index, clocks.wall()
         plans = plan_on_state(config, state.seed, index, now)
@@ -181,6 +181,7 @@ def backfills(config: Config, kafka: Kafka, clocks: Clocks, stored: Inspection) 
     metadata = MetadataPoller(config, kafka, clocks).describe(())
 
     def subscriber(plan: StreamPlan) -> Subscriber:
+        """Returns a stream with the watermark from which it would go on at a start now."""
         stream = stored.index.streams.get(plan.id)
         return Subscriber.of(plan, stream.watermark if stream else 0, metadata.time, appeared=False)
 

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 # A stamp that is further past the present is a stray one, not part of a steady series.
 _FAST_CLOCK_PAUSE = 5 * MINUTE
-# Lost records are dated by so many that follow them, since a few may be stamped late.
+# Lost records are dated by this many that follow them, since a few may be stamped late.
 _AFTER_LOSS = 64
 _REGISTRY_DEADLINE = 10 * SECOND
 
@@ -37,7 +37,7 @@ class SeekRequest:
     time: int | None = None
     """Records are wanted from this Kafka timestamp on. With None, none are passed over."""
     horizons: Horizons = ()
-    """These streams want them, and each comes with the oldest event time that it can use."""
+    """The streams that want old records, each with the oldest event time that it can use."""
     first_unread: int | None = None
 
 
@@ -75,7 +75,10 @@ class LogLocator:
     def locate(
         self, metadata: ClusterMetadata, requests: Mapping[Partition, SeekRequest]
     ) -> dict[Partition, LogBounds]:
-        """Returns the partitions' bounds, but for any with a silent leader or forbidden topic."""
+        """Returns where each partition's log starts and ends, and where the wanted records begin.
+
+        It leaves out a partition whose leader does not answer, or whose topic may not be read.
+        """
         admin, now = self._kafka.admin, self._clocks.wall()
         starts = admin.start_offsets(requests)
         # The ends are asked for first. If the seek then finds no record, none lies before the end.
@@ -171,7 +174,7 @@ class LogLocator:
     def _find_fast_clocks(self, logs: dict[Partition, LogBounds], now: int) -> None:
         """Marks the logs in which a producer whose clock is far ahead has been at work.
 
-        Its older stamps look like the recent past, so only its newer ones give it away.
+        Its older timestamps look like the recent past, so only those in the future give it away.
         """
         future = now + CLOCK_SLACK
         filled = {p: future for p, bounds in logs.items() if bounds.start < bounds.end}
@@ -183,7 +186,7 @@ class LogLocator:
     def _date_losses(
         self, logs: dict[Partition, LogBounds], requests: Mapping[Partition, SeekRequest]
     ) -> None:
-        """Sets `lost_until` where Kafka has deleted unread records, from those that follow."""
+        """Dates the unread records that Kafka has deleted, by the timestamps of the next ones."""
         ranges = {
             p: range(bounds.start, min(bounds.start + 2 * _AFTER_LOSS, bounds.end))
             for p, bounds in logs.items()
@@ -196,6 +199,6 @@ class LogLocator:
 
 
 def _probe_range(first: StampedOffset | None, start: int, stable_end: int) -> range:
-    """Returns the last readable offsets that a seek passed over, if it found `first` or nothing."""
+    """Returns the last few offsets that a seek by time skipped, to check that none is wanted."""
     stop = min(first.offset, stable_end) if first else stable_end
     return range(max(start, stop - PROBE), stop)

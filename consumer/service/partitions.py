@@ -61,7 +61,7 @@ class ActivePartition:
     awaited: EndOffset | None = None
     """An end that Kafka has reported, and that reading has yet to reach."""
     caught_up_at: int = 0
-    """A time by which all that the partition then held has been read."""
+    """Every record that the partition held at this time has been read."""
 
     @property
     def unread(self) -> int:
@@ -69,7 +69,7 @@ class ActivePartition:
         return max(self.latest_end - self.position.offset, 0)
 
     def compare_with(self, end: EndOffset, now: int) -> None:
-        """Takes an end that Kafka has reported, and moves `caught_up_at` if one is reached."""
+        """Notes an end offset from Kafka, and updates when reading was last caught up."""
         if self.caught_up_at > now:  # the clock has gone back
             self.caught_up_at, self.awaited = 0, None
         offset, self.latest_end = self.position.offset, end.offset
@@ -158,12 +158,13 @@ class PartitionManager:
         )
 
     def checkpoints(self, topics: Topics, now: int) -> dict[Partition, PartitionCheckpoint | None]:
+        """Returns what a checkpoint stores of each partition that is being read."""
         return {p: self._checkpoint(p, state, topics, now) for p, state in self.active.items()}
 
     def _checkpoint(
         self, partition: Partition, state: ActivePartition, topics: Topics, now: int
     ) -> PartitionCheckpoint:
-        """Returns what to store of a partition, with a gap if it was deleted before its end."""
+        """Returns a partition's progress to store, with a loss if it was deleted before its end."""
         found = topics.found.get(partition.topic)
         gone = found is None and partition.topic not in topics.denied
         if gone and state.unread:
@@ -176,6 +177,7 @@ class PartitionManager:
         return PartitionCheckpoint(state.position, state.start.streams | own, gap, gone)
 
     def _begin(self, partition: Partition, out_of_range: OutOfRange | None = None) -> None:
+        """Makes a partition wait to be read until its stored offsets and log bounds are known."""
         self.starting[partition] = StartingPartition(Timer(0, self._clocks.steady), out_of_range)
         self._store.catch_up()  # its last owner's last checkpoint must be known
 
@@ -203,6 +205,7 @@ class PartitionManager:
         rings = cache(lambda: stored_rings(self._index))
 
         def has_parts(ring: RingId) -> bool:
+            """Returns whether any of a sketch's panes of one length are still stored."""
             return ring in rings()
 
         for partition, bounds in list(self._located()):
@@ -262,7 +265,10 @@ class PartitionManager:
         ]
 
     def _note_initial_partitions(self, metadata: ClusterMetadata) -> None:
-        """Notes which partitions are not new: those of a stream's last run, or of an edit."""
+        """Notes each stream's known partitions, so that newly created ones are read in full.
+
+        Known are those that it had when it last ran, and those of topics that it did not read then.
+        """
         for task in self._tasks:
             stored, topics = task.watermarks.stored, metadata.streams[task.plan.spec.name]
             if stored is not None:

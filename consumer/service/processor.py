@@ -64,7 +64,7 @@ class StandaloneAssignor:
         return frozenset(metadata.partitions())
 
     def committed(self, offsets: Mapping[Partition, int]) -> None:
-        """Tells Kafka the offsets so that lag tools work. Nothing reads them back."""
+        """Commits the offsets to Kafka so that lag tools work. Nothing reads them back."""
         self._reporter.report(offsets)
 
     def close(self) -> None:
@@ -122,16 +122,16 @@ class StreamProcessor:
         self._report_timer = Timer(_REPORT_EVERY, clocks.steady)
         self._steady_clock = clocks.steady
         self._wall_clock_lead = clocks.wall() - clocks.steady()
-        """It changes only when someone sets the wall clock."""
+        """The wall clock's lead over the steady one changes only when someone sets the clock."""
         self._behind = set(tasks)
         self._has_failed = False
         """Whether the last checkpoint was not stored. The next one then waits for its turn."""
         self._has_started = False
-        """Whether it has been given its partitions, and has asked their leaders about them."""
+        """Whether this process has got its partitions, and has asked their leaders about them."""
         self.is_ready = False
         """Whether the first partitions have started, and a checkpoint of them is stored."""
         self.metrics = replace(metrics, lag={}, missing_topics={})
-        """The counters hold only what is checkpointed. This is replaced, and never edited."""
+        """The counters hold only what is checkpointed. The object is replaced, never edited."""
         self._unstored = IngestMetrics()
         self._committed_offsets: Mapping[Partition, int] = {}
 
@@ -147,7 +147,7 @@ class StreamProcessor:
             self._commit_if_due()
 
     def count(self, fetched: Fetched) -> None:
-        """Has each stream that reads a batch's partitions count it."""
+        """Adds a batch to the sketches of each stream that reads it, and moves past its offsets."""
         now, active = self._now(), self._partitions.active
         readers = (task for partition in fetched.starts for task in active[partition].tasks)
         tasks = [task for task in dict.fromkeys(readers) if not task.is_waiting]
@@ -212,7 +212,7 @@ class StreamProcessor:
         self._partitions.restart([p for p in partitions if p in self._partitions.active])
 
     def _advance_watermarks(self, metadata: ClusterMetadata) -> None:
-        """Moves each stream's watermark, and ends a wait for a schema or an outdated backfill."""
+        """Moves each stream's watermark, retries awaited schemas and drops useless backfills."""
         now, active = self._now(), self._partitions.active
         lead_before, self._wall_clock_lead = self._wall_clock_lead, now - self._steady_clock()
         has_leapt = self._wall_clock_lead - lead_before > CLOCK_SLACK
@@ -270,7 +270,10 @@ class StreamProcessor:
             self._abort()
 
     def _commit(self, *, seal: bool) -> _CommitResult:
-        """Takes a checkpoint. With `seal` it leaves no part that a later one has to replace."""
+        """Stores the changed panes, offsets and watermarks atomically, and returns how that went.
+
+        `seal` is for a hand-over or stop: it stores nothing that a later checkpoint has to replace.
+        """
         began, partitions = self._now(), self._partitions
         if not partitions.active and (partitions.starting or self._store.is_shared):
             if not partitions.starting:  # a replica without partitions is not behind
@@ -308,7 +311,7 @@ class StreamProcessor:
         return _CommitResult.STORED
 
     def _note_stored(self, checkpoint: Checkpoint, began: int) -> None:
-        """Counts a checkpoint's records as done, and gives its offsets to the assignor."""
+        """Adds a stored checkpoint to the service's metrics, and has its offsets reported."""
         gains, self._unstored, now = self._unstored, IngestMetrics(), self._now()
         gains.checkpoints = 1
         gains.written_bytes = sum(len(part.data) for part in checkpoint.parts)
@@ -319,7 +322,7 @@ class StreamProcessor:
         self._assignor.committed(self._committed_offsets)
 
     def _abort(self) -> _CommitResult:
-        """Discards all that is not stored. The partitions start again from what is."""
+        """Discards all work since the last checkpoint, and has reading start again from there."""
         partitions, self._has_failed = list(self._partitions.active), True
         self.fetcher.drop(partitions)
         self._partitions.restart(partitions)
@@ -340,7 +343,7 @@ class StreamProcessor:
         return backfill_progress([*own, *filter(None, others)], self._now())
 
     def _end_backfills(self) -> list[StreamTask]:
-        """Returns the tasks whose backfill has just ended, and resets their count for the next."""
+        """Returns the streams whose backfill has just ended, and resets its progress counter."""
         ended = [t for t in self._tasks if t.feeds.backfilled.total() and not self._backfill_of(t)]
         for task in ended:
             task.feeds.backfilled.clear()

@@ -127,7 +127,7 @@ class Runner:
                 self._on_ready()
 
     def restore(self) -> bool:
-        """Loads the stored state and sets the configuration to work on it.
+        """Loads the stored state, and sets up ingesting and serving to go on from it.
 
         Returns False while the store is still being read, or if a stop is requested meanwhile.
         Raises UnavailableError while the state topic cannot be had.
@@ -226,7 +226,7 @@ class Runner:
         self._is_ready = is_ready
 
     def _try_reload(self) -> None:
-        """Changes to the file as it is now, or logs why not and goes on with the old one."""
+        """Reloads the configuration file, or logs why it cannot and keeps the old configuration."""
         if self._reload is None:
             log.warning("There is no file to reload.")
             return
@@ -264,7 +264,10 @@ class Runner:
 
 
 def _parts_by_ring(index: CheckpointIndex, wanted: Collection[RingId]) -> list[list[PartKey]]:
-    """Returns each ring's stored parts. The largest ring is first, to shrink before the next."""
+    """Returns the keys of stored pane data to load, in one list for each sketch and pane length.
+
+    The largest comes first, so that it can be shrunk in memory before the others are loaded.
+    """
     rings: defaultdict[RingId, list[PartKey]] = defaultdict(list)
     for key in index.sizes:
         if (ring := RingId(key.sketch, key.ring)) in wanted:
@@ -273,7 +276,7 @@ def _parts_by_ring(index: CheckpointIndex, wanted: Collection[RingId]) -> list[l
 
 
 class _PlanWatch:
-    """This notices when another replica's file has changed which state this one should use."""
+    """This notices when another replica's configuration changes which stored state to use."""
 
     def __init__(
         self,
@@ -292,7 +295,7 @@ class _PlanWatch:
         self._new_rings_timer = Timer(MINUTE, clocks.steady)
 
     def check(self) -> None:
-        """Raises StartOverError if a start would now use other stored sketches or rings."""
+        """Raises StartOverError if another replica has changed which stored panes to use."""
         if not self._timer.is_due:
             return
         self._timer.set(_REPLAN_EVERY)
@@ -303,4 +306,5 @@ class _PlanWatch:
 
 
 def _rings_of(plans: Sequence[StreamPlan]) -> set[tuple[str, RingId]]:
+    """Returns every ring (a sketch's panes of one length) in use, each with its stream's id."""
     return {(plan.id, ring) for plan in plans for ring in plan.rings}

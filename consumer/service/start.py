@@ -1,9 +1,9 @@
-"""Decides where reading a partition starts, and what each ring has to catch up on.
+"""Decides where reading a partition starts, and what each sketch has to catch up on.
 
 `seek_request` says what to ask Kafka about the log, and `start_position` decides from the answer.
-Neither does any I/O. A feed that is level with the stored position goes on from there. Any other
-one, be it new, back after an edit or long out of date, starts at the end of the log, and gets a
-backfill for the offsets in between.
+Neither does any I/O. A feed (a read cursor for some sketches' panes) that is level with the stored
+position goes on from there. Any other one, be it new, back after an edit or long out of date,
+starts at the end of the log, and gets a backfill for the offsets in between.
 """
 
 import logging
@@ -43,9 +43,9 @@ class Subscriber(NamedTuple):
 
     @classmethod
     def of(cls, plan: StreamPlan, watermark: int, now: int, appeared: bool) -> "Subscriber":
-        """Returns a subscriber that goes on from its stored watermark, if that is recent.
+        """Returns a stream with the watermark that it goes on from: the stored one, if recent.
 
-        If windows that end there have nothing in common with those of now, it starts from now.
+        If windows that end there share no time with the present ones, it starts from the present.
         """
         present = now - plan.spec.lateness
         oldest = min(sketch.layout.horizon(present) for sketch in plan.sketches)
@@ -53,6 +53,7 @@ class Subscriber(NamedTuple):
         return cls(plan, present if is_outdated else min(watermark, present), appeared)
 
     def horizon(self, rings: frozenset[RingId] | None = None) -> int:
+        """Returns the oldest event time needed by the stream's panes, or by those in `rings`."""
         return self.plan.horizon(self.watermark, rings)
 
 
@@ -74,7 +75,7 @@ class StartPosition(NamedTuple):
 def seek_request(
     subscribers: Sequence[Subscriber], stored: PartitionCheckpoint | None, cluster_id: str, now: int
 ) -> SeekRequest:
-    """Returns what `start_position` needs to know of the log, besides its start and end."""
+    """Returns what to look up in a partition's log to decide where reading it starts."""
     timed = [each for each in subscribers if not each.plan.by_arrival]
     if stored and not same_id(stored.position.cluster_id, cluster_id):
         oldest = min((each.horizon() - each.plan.margin for each in timed), default=now)
@@ -101,10 +102,10 @@ def start_position(
     out_of_range: OutOfRange | None = None,
     has_parts: Callable[[RingId], bool] = lambda _: True,
 ) -> StartPosition:
-    """Returns the partition's checkpoint to read on from.
+    """Decides where reading a partition starts, and which offsets each sketch must backfill.
 
-    Each subscriber gets the feeds of its rings, whichever stream had them before. The feeds of all
-    other rings are set aside, so that those can catch up if they come back.
+    Each sketch goes on from its stored feeds (read cursors), whichever stream had them before. The
+    feeds of panes that are no longer in use are kept, so that those can catch up if they come back.
     """
     if stored is None:
         base = PartitionCheckpoint(Position(bounds.cluster_id, bounds.topic_id, bounds.end), {})
@@ -137,10 +138,11 @@ def _on_this_log(
     bounds: LogBounds,
     out_of_range: OutOfRange | None,
 ) -> PartitionCheckpoint:
-    """Returns the stored checkpoint, with offsets that mean something in the log as it is now."""
+    """Returns the stored offsets, corrected if the log was truncated, recreated or moved."""
     position = stored.position
 
     def moved(offset: int, why: GapReason, move: Callable[[Feed], Feed]) -> PartitionCheckpoint:
+        """Returns the checkpoint at `offset`, marked incomplete, with `move` run on each cursor."""
         streams = {
             id: replace(s, feeds=tuple(map(move, s.feeds))) for id, s in stored.streams.items()
         }
@@ -177,7 +179,7 @@ def _on_this_log(
 
 
 class _StoredFeed(NamedTuple):
-    """This is a stored feed, as far as it concerns one subscriber."""
+    """This is a stored feed (a read cursor), with only those rings that one stream has."""
 
     rings: frozenset[RingId]
     feed: Feed
@@ -190,7 +192,7 @@ class _StoredFeed(NamedTuple):
 def _stored_feeds(
     subscriber: Subscriber, stored: PartitionCheckpoint | None
 ) -> Iterator[_StoredFeed]:
-    """Yields the feeds of the subscriber's rings, under whichever stream they are stored."""
+    """Yields how far a stream's sketches had read a partition, whichever stream stored that."""
     if stored is None:
         return
     plan = subscriber.plan
@@ -208,7 +210,10 @@ def _set_aside(
     now: int,
     has_parts: Callable[[RingId], bool],
 ) -> Iterator[Feed]:
-    """Yields the feeds of unused rings as idle ones, until nothing that they fed is left."""
+    """Yields the feeds (read cursors) of panes no longer in use, so that they can resume later.
+
+    Each is marked idle, and is dropped once it has been so for a week and its panes are gone.
+    """
     for feed in progress.feeds:
         rings, idle_since = RingId.all_of(feed.rings) - in_use, _time_reached(feed, progress)
         if rings and (idle_since >= now - SET_ASIDE_FOR or any(map(has_parts, rings))):
@@ -216,7 +221,7 @@ def _set_aside(
 
 
 class _FeedPlacer:
-    """This decides where each feed of one stream goes on in one partition."""
+    """This decides from which offsets one stream's sketches go on reading one partition."""
 
     def __init__(
         self, subscriber: Subscriber, base: PartitionCheckpoint, bounds: LogBounds, is_first: bool
@@ -228,7 +233,7 @@ class _FeedPlacer:
         self._end = max(bounds.end, base.position.offset)
 
     def place(self) -> tuple[int, list[Feed]]:
-        """Returns the partition's watermark for this stream, and feeds for all of its rings."""
+        """Returns the stream's watermark in the partition, and where its sketches read on from."""
         feeds, reached = [], []
         for stored in _stored_feeds(self._subscriber, self._base):
             feed = self._resumed(stored)
@@ -240,13 +245,16 @@ class _FeedPlacer:
         return min(reached, default=self._bounds.time), self._joined(feeds)
 
     def _new(self, rings: frozenset[RingId]) -> Feed:
-        """Returns a feed for rings that have had no record of this partition."""
+        """Returns the feed (read cursor) for panes that have had no record of this partition.
+
+        It starts at the log's end, with a backfill of any older records that the windows can use.
+        """
         bounds, feed = self._bounds, Feed((), self._end)
         if self._has_appeared and not bounds.start:
             return self._with_backfill(feed, rings, 0)
         if self._plan.by_arrival:
             return replace(feed, gap=Gap(bounds.time, GapReason.START))
-        # Deleted records may have been wanted, unless enough too old ones have outlived them.
+        # Deleted records may have been wanted, unless the log still has several too old ones.
         first = bounds.first_wanted
         wants_first = first.offset < bounds.start + PROBE if first else bounds.start == bounds.end
         if bounds.start and wants_first:
@@ -256,7 +264,7 @@ class _FeedPlacer:
         return self._with_backfill(self._passing_over(feed, rings), rings, self._first_wanted)
 
     def _resumed(self, stored: _StoredFeed) -> Feed:
-        """Returns the feed as it goes on. One that is behind gets a backfill up to the end."""
+        """Returns a stored feed (a read cursor) ready to read on, with a backfill if it lags."""
         feed = self._without_deleted(replace(stored.feed, idle_since=None))
         if stored.is_outdated:
             feed = self._without_outdated(feed, stored.rings)
@@ -269,7 +277,7 @@ class _FeedPlacer:
         return feed
 
     def _without_deleted(self, feed: Feed) -> Feed:
-        """Moves the feed past what Kafka has deleted, with a gap if it had not read all that."""
+        """Moves a feed (a read cursor) past unread records that Kafka deleted, noting the loss."""
         bounds = self._bounds
         if not (lost := _unread_before(feed, bounds.start)):
             return feed
@@ -279,14 +287,14 @@ class _FeedPlacer:
         return _skipped_to(replace(feed, gap=gap), bounds.start)
 
     def _without_outdated(self, feed: Feed, rings: frozenset[RingId]) -> Feed:
-        """Moves the feed past the records that are too old for any window."""
+        """Moves a feed (a read cursor) past the records that are too old for any window."""
         if not (outdated := _unread_before(feed, self._first_wanted)):
             return feed
         self.outdated = max(self.outdated, outdated)
         return _skipped_to(self._passing_over(feed, rings), self._first_wanted)
 
     def _is_left_behind(self, stored: _StoredFeed) -> bool:
-        """Returns whether the partition's other feeds, or the stream's windows, are further on."""
+        """Returns whether a stored feed (a read cursor) lags the live offset or the watermark."""
         reached = stored.reached - self._plan.spec.lateness
         is_late = reached < self._subscriber.watermark - CLOCK_SLACK
         return is_late or stored.feed.offset < self._base.position.offset
@@ -297,14 +305,14 @@ class _FeedPlacer:
         return self._bounds.unwanted_until if self._bounds.first_wanted else self._bounds.end
 
     def _passing_over(self, feed: Feed, rings: frozenset[RingId]) -> Feed:
-        """Returns the feed with a gap for the older records, which it will never get."""
+        """Returns a feed (a read cursor) marked as lacking the old records that it will skip."""
         gap = Gap(self._subscriber.horizon(rings), GapReason.START)
         if self._plan.id in self._bounds.untimed:
             gap = Gap(self._bounds.time, GapReason.TIMESTAMPS)
         return replace(feed, gap=feed.gap.merged(gap))
 
     def _with_backfill(self, feed: Feed, rings: frozenset[RingId], offset: int) -> Feed:
-        """Returns the feed with a backfill from this offset up to its own."""
+        """Returns a feed (a read cursor) with a backfill from `offset` up to where it stands."""
         if offset >= feed.offset:
             return feed
         now, reached = self._bounds.time, self._subscriber.horizon(rings)
@@ -314,12 +322,15 @@ class _FeedPlacer:
         return replace(feed, backfills=(*feed.backfills, backfill))
 
     def _latest_time(self, stamp: int | None) -> int:
-        """Returns the latest time that a record can have if Kafka stamped it before `stamp`."""
+        """Returns the latest possible event time of a record that Kafka stamped before `stamp`."""
         bounds = self._bounds
         return min(stamp or NEVER, bounds.time) + self._plan.margin + bounds.skew
 
     def _joined(self, feeds: Sequence[tuple[frozenset[RingId], Feed]]) -> list[Feed]:
-        """Returns the feeds with their rings named, and those that have become level as one."""
+        """Merges the feeds (read cursors) that need the same offsets, so that fewer are kept.
+
+        Each result names the rings that it serves. A ring is a sketch's panes of one length.
+        """
         alike: defaultdict[Feed, set[RingId]] = defaultdict(set)
         for rings, feed in feeds:
             is_past = len(feeds) > 1 and feed.gap.until <= self._subscriber.horizon(rings)
@@ -329,28 +340,29 @@ class _FeedPlacer:
 
 
 def _time_reached(feed: Feed, progress: PartitionProgress) -> int:
+    """Returns the event time up to which a stored feed (a read cursor) has read its partition."""
     return progress.watermark if feed.idle_since is None else feed.idle_since
 
 
 def _unread_before(feed: Feed, offset: int) -> int:
-    """Returns how many of the offsets before this one the feed has yet to get."""
+    """Returns how many offsets before `offset` a feed (a read cursor) has yet to read."""
     backfills = _clipped(feed.backfills, 0, offset)
     return max(offset - feed.offset, 0) + sum(backfill.remaining for backfill in backfills)
 
 
 def _skipped_to(feed: Feed, offset: int) -> Feed:
-    """Returns the feed as one that wants nothing from before this offset."""
+    """Returns a feed (a read cursor) moved on, so that it needs nothing before `offset`."""
     backfills = _clipped(feed.backfills, offset, NEVER)
     return replace(feed, offset=max(feed.offset, offset), backfills=backfills)
 
 
 def _cut_back_to(feed: Feed, offset: int) -> Feed:
-    """Returns the feed as one that has had nothing from this offset on."""
+    """Returns a feed (a read cursor) rewound for a log that was truncated at `offset`."""
     backfills = _clipped(feed.backfills, 0, offset)
     return replace(feed, offset=min(feed.offset, offset), backfills=backfills)
 
 
 def _clipped(backfills: Sequence[Backfill], start: int, stop: int) -> tuple[Backfill, ...]:
-    """Returns what lies of the backfills within the offsets [start, stop)."""
+    """Returns the backfills trimmed to the offsets [start, stop), without any left empty."""
     clipped = (replace(b, offset=max(b.offset, start), stop=min(b.stop, stop)) for b in backfills)
     return tuple(backfill for backfill in clipped if backfill.remaining > 0)

@@ -64,7 +64,7 @@ _WriterKey = tuple[str, tuple[str, ...]]
 
 
 class _Route(NamedTuple):
-    """This is how records get into one set of rings. It is worked out once for each set."""
+    """This says how records get into a set of rings, each a sketch's panes of one length."""
 
     extractor: Extractor
     sketches: dict[_WriterKey, SketchPlan]
@@ -73,7 +73,7 @@ class _Route(NamedTuple):
     """The sketches that have all their rings here. The others have seen the records before."""
     has_every_ring: bool
     longest: dict[str, SketchPlan]
-    """For each sketch's name, whichever of the sketch and its trail goes further back."""
+    """By name, each sketch or its small copy for alerts, whichever goes further back."""
 
 
 class StreamTask:
@@ -100,11 +100,11 @@ class StreamTask:
         self._waiting_since = NEVER
 
     def process(self, fetched: Fetched, now: int, counts: IngestMetrics) -> None:
-        """Counts the records that the stream still needs, up to any that it cannot decode yet."""
+        """Adds a poll's records to the sketches that need them, stopping at a missing schema."""
         batch, extractor = fetched.records, self._usual_route.extractor
         batch = batch.select([each for each in batch.slices if each.partition in self.feeds])
         pieces = list(extractor.pieces(batch)) if len(batch) else []
-        # A visit stands for its stratum only if all of it is counted.
+        # A sample stands for its range of offsets only if all of the sample is counted.
         if fetched.visits and len(pieces) > 1 and not self._decodes(extractor, batch, now):
             return
         for start, stop in pieces:
@@ -135,7 +135,11 @@ class StreamTask:
         counts: IngestMetrics,
         weights: Weights | None = None,
     ) -> None:
-        """Gives each row its time, skips those too old for any window, and buffers the rest."""
+        """Buffers decoded records for the sketches' panes, skipping those too old for any window.
+
+        Only `rings` get them. A ring is a sketch's panes of one length. The service's own metrics
+        are added to `counts`, and `weights` scale a sample up to the records that it stands for.
+        """
         route, watermark = self._route_to(rings), self.watermarks.watermark
         times, untimed = self._place_in_time(batch, extracted.times, is_backfill, now)
         if weights and not self.plan.by_arrival:
@@ -196,7 +200,7 @@ class StreamTask:
         return sum(writer.buffer.rolled_up_bytes for writer in self._writers.values())
 
     def abort(self) -> None:
-        """Forgets all that is not stored. New writers have new ids, so they replace no part."""
+        """Forgets all that is not stored. Writers get new ids, so they overwrite no stored data."""
         self.watermarks.abort()
         self.feeds = Feeds(self.plan)
         self._writers = self._new_writers()
@@ -205,7 +209,7 @@ class StreamTask:
     def assign(
         self, partition: Partition, progress: PartitionProgress, has_fast_clock: bool = False
     ) -> None:
-        """Takes on a partition, and goes on from how far it has fed the stream."""
+        """Takes on a partition, and goes on from the offsets and the watermark in `progress`."""
         self.feeds.assign(partition, progress.feeds)
         self.feeds.backfilled[partition] = progress.backfilled
         self.watermarks.partitions[partition] = PartitionWatermark(
@@ -217,7 +221,7 @@ class StreamTask:
         del self.watermarks.partitions[partition]
 
     def progress(self, partition: Partition) -> PartitionProgress:
-        """Returns what a checkpoint stores of how far this partition has fed the stream."""
+        """Returns how far the stream has read a partition, in the form that a checkpoint stores."""
         watermark, feeds = self.watermarks.partitions[partition], self.feeds
         backfilled = feeds.backfilled[partition]
         return PartitionProgress(
@@ -227,12 +231,12 @@ class StreamTask:
     def note_loss(
         self, partition: Partition, reason: GapReason, offsets: range, stamp: int, now: int
     ) -> None:
-        """Notes a gap for offsets that will never be read. Kafka stamped them before `stamp`."""
+        """Marks windows incomplete for offsets that will never be read, stamped before `stamp`."""
         until = now if self.plan.by_arrival else stamp + self.plan.margin
         self.feeds.note_gap(partition, Gap(until, reason), offsets)
 
     def follow_clock(self, now: int, has_leapt: bool) -> None:
-        """Notes a gap if the machine's clock has been set, and records are misplaced for it."""
+        """Marks windows incomplete if a wrong system clock, now corrected, misplaced records."""
         for partition in self.watermarks.follow_clock_back(now):
             self.feeds.replace_gap(partition, Gap(now, GapReason.CLOCK))
         for partition, watermark in self.watermarks.partitions.items():
@@ -252,7 +256,7 @@ class StreamTask:
             self._decodes(*undecoded, now)
 
     def catch_up(self, positions: Mapping[Partition, int], now: int) -> None:
-        """Backfills what the live consumer read for other streams while this one waited."""
+        """Schedules a backfill of the records that the stream missed while it awaited a schema."""
         for partition, watermark in self.watermarks.partitions.items():
             self.feeds.backfill_up_to(partition, positions[partition], watermark.time, now)
         self.has_waited = False
@@ -269,7 +273,7 @@ class StreamTask:
         now: int,
         outdated: Mapping[str, range] | None = None,
     ) -> Extracted | None:
-        """Returns the sketches' rows, or None if the stream now has to wait for a schema."""
+        """Decodes records into each sketch's input, or returns None and waits for their schema."""
         try:
             extracted = extractor.extract(records, outdated)
         except UnavailableError as error:
@@ -284,10 +288,10 @@ class StreamTask:
         return extracted
 
     def _outdated(self, route: _Route, batch: MessageBatch) -> dict[str, range]:
-        """Returns for each sketch the times that left its windows after these records came.
+        """Returns for each sketch the event times that a backfill skips as too old for it.
 
-        A backfill reads such records only for sketches with longer windows. A record that is
-        older still was too old even when it came, and so is late.
+        Those times were within its windows when the records came, and are read only for sketches
+        with longer windows. A record that is older still was too old even then, and so is late.
         """
         backfills = (b for each in batch.slices for b in self.feeds.backfills(each.partition))
         then = min(b.progress for b in backfills) - self.plan.spec.lateness
@@ -302,7 +306,10 @@ class StreamTask:
     def _place_in_time(
         self, batch: MessageBatch, stamps: Times, is_backfill: bool, now: int
     ) -> tuple[Times, int]:
-        """Returns each record's time, and how many had none to use. Also moves the watermarks."""
+        """Returns each record's event time, and how many had an unusable one that was replaced.
+
+        It also passes the times on to the watermarks, or to the progress of the backfill.
+        """
         if self.plan.by_arrival:
             stamps = np.full(len(batch), now)
         times, untimed, oldest = stamps, 0, int(stamps.min())
@@ -335,10 +342,10 @@ class StreamTask:
     def _arrivals(
         self, partition: Partition, batch: MessageBatch, stamps: Times, is_backfill: bool, now: int
     ) -> tuple[NDArray[np.bool_], Times | int]:
-        """Returns which of one partition's stamps cannot be used, and when those records arrived.
+        """Returns which event times are unusable, and arrival times to use in their place.
 
-        They arrived just now if the partition is caught up. In a backlog, the stamps of their
-        neighbours in the log tell when.
+        The records, all of one partition, arrived just now if it is caught up. In a backlog, the
+        timestamps of their neighbours in the log tell when.
         """
         watermark = self.watermarks.partitions[partition]
         since, until, unread = watermark.read_until, now, 0
@@ -366,7 +373,7 @@ class StreamTask:
         untimed: int,
         counts: IngestMetrics,
     ) -> None:
-        """Adds a batch to the service's counters and hints, except where it is read again."""
+        """Adds a batch to the metrics and skip warnings, except for sketches that re-read it."""
         stream = self.plan.spec.name
         if route.has_every_ring:
             counts.records[stream] += extracted.records
@@ -380,11 +387,15 @@ class StreamTask:
         self._skip_watch.note(batch, extracted, untimed)
 
     def _new_writers(self) -> dict[_WriterKey, PartWriter]:
+        """Returns a new writer for each sketch, to buffer its records until they are stored."""
         interval, sketches = self._config.state.interval, self._usual_route.sketches
         return {key: PartWriter(sketch, interval) for key, sketch in sketches.items()}
 
     def _new_route(self, rings: frozenset[RingId]) -> _Route:
-        """Works out which sketches have these rings, and which fields those need."""
+        """Works out which sketches to update, and which fields to decode, to fill only `rings`.
+
+        A ring is a sketch's panes of one length. While some catch up, not all need each record.
+        """
         sketches, first_time = {}, set()
         for sketch in in_counting_order(self.plan.stored):
             reduced = sketch.with_rings(rings)
@@ -398,6 +409,7 @@ class StreamTask:
         return _Route(extractor, sketches, frozenset(first_time), rings == self.plan.rings, longest)
 
     def _new_extractor(self, names: Collection[str]) -> Extractor:
+        """Returns an extractor that takes from records only what the named sketches need."""
         sketches = tuple(s.spec for s in self.plan.sketches if s.spec.name in names)
         return Extractor(dataclasses.replace(self.plan.spec, sketches=sketches), self._config)
 
@@ -405,7 +417,10 @@ class StreamTask:
 def _records_by_topic(
     batch: MessageBatch, times: Times, weights: Weights | None
 ) -> tuple[Rows, Indexes]:
-    """Returns a row for each run of records of one partition and minute, and its first record."""
+    """Returns a batch's record totals by topic, from which alerts learn each topic's usual rate.
+
+    There is a total for each run of one partition and minute, and the index of its first record.
+    """
     is_first = run_starts(times // MINUTE)
     edges = [each.start for each in batch.slices]
     is_first[edges] = True
