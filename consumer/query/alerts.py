@@ -54,49 +54,56 @@ class AlertSource:
 
     @cached_property
     def topic_label(self) -> str | None:
-        """Returns the name of the label that holds a group's topic, if there is one."""
+        """Returns the name of the label that holds the topic, if the sketch is split by topic."""
         if self.sketch.name == TALLY:
             return "topic"
         return next((name for name, field in self.sketch.selection.by if field == _TOPIC), None)
 
     @cached_property
     def ignored(self) -> set[bytes]:
+        """Returns the keys that are configured to raise no alert, as results show them."""
         return set(map(self.shown, self.sketch.alerts.ignore))
 
     def shown(self, text: str) -> bytes:
-        """Returns a key of the file as results show it."""
+        """Converts a key from the YAML file to the form that results show, so the two compare."""
         key = stored_key(text, self.sketch.selection, self.secret)
         return as_bytes(self.masker.given(key) if self.sketch.masks else key)
 
     def topic(self, group: Mapping[str, str]) -> str:
-        """Returns the one topic that a group's records are from, or "" if there may be several."""
+        """Returns the one topic that records with these `by` labels come from, or else ""."""
         if self.topic_label and self.topic_label in group:
             return group[self.topic_label]
         topics = self.stream.topics
         return topics[0] if len(self.stream.named_topics) == len(topics) == 1 else ""
 
     def partitions(self, group: Mapping[str, str]) -> int:
-        """Returns how many partitions the group's topic has, idle ones too."""
+        """Returns the partition count of the topic of these `by` labels, or 1 if it is unknown."""
         return self.topics.get(self.topic(group)) or 1
 
     def is_watched(self, group: Mapping[str, str]) -> bool:
-        """Returns False if the group's topic is gone, or is one that the stream ignores."""
+        """Returns whether alerts check these `by` labels: not if their topic is gone or ignored."""
         topic = self.topic(group)
         if self.sketch.name == TALLY and (not group or topic in self.sketch.alerts.ignore):
             return False  # the tally's group without labels is only the sum of its topics
         return not topic or bool(self.topics.get(topic))
 
     def is_none(self, key: bytes) -> bool:
-        """Returns whether the key stands for records that lack the field, or a part of it."""
+        """Returns whether the key is or contains `__none__`, which stands for a missing field."""
         return NONE.encode() in key and NONE in _key_parts(self.sketch, key)
 
     def harmful(self, gaps: Iterable[GapReason]) -> set[GapReason]:
-        """Returns the gaps that distort values. An absent topic takes nothing from the others."""
+        """Returns the reasons for missing records that could mislead this sketch's alerts.
+
+        In a sketch that is split by topic, an absent topic takes nothing from the others.
+        """
         of_one_topic = {GapReason.TOPIC_MISSING, GapReason.TOPIC_DELETED}
         return set(gaps) - of_one_topic if self.topic_label else set(gaps)
 
     def for_group(self, alert: Alert, group: Mapping[str, str]) -> Alert:
-        """Returns the alert with a threshold that the group's partitions are able to pass."""
+        """Returns the alert, with a default skew threshold lowered for a topic of few partitions.
+
+        Skew cannot exceed the partition count, so a small topic could never pass the usual default.
+        """
         if alert.measure != Measure.SKEW or alert.is_set:
             return alert
         most = max(_MOST_OF_ONE_PARTITION * self.partitions(group), 1)
@@ -105,7 +112,7 @@ class AlertSource:
     def breach(
         self, alert: Alert, group: Mapping[str, str], key: bytes | None, value: float, **about: str
     ) -> Breach:
-        """Returns a breach that is an incident of its own."""
+        """Builds the record that a key or `by` group set off an alert, with its own incident."""
         place = WindowId(self.stream.name, self.sketch.name, self.sketch.alerts.window)
         if self.sketch.name == TALLY:
             place = WindowId(self.stream.name, None, None)
@@ -130,7 +137,7 @@ class WindowJudge:
     def breaches(
         self, windows: Sequence[WindowResult], unusual: Iterable[Breach], config: Config
     ) -> tuple[Breach, ...]:
-        """Returns the breaches of the windows, together with those that the trails showed."""
+        """Returns all pending and firing alerts: `unusual`, plus window values past a threshold."""
         streams = {each.name: each for each in config.streams}
         found = []
         for window in windows:
@@ -150,7 +157,7 @@ class WindowJudge:
 
 
 def _window_breaches(source: AlertSource, window: WindowResult, span: Span) -> Iterator[Breach]:
-    """Yields what is past a threshold in a window."""
+    """Yields a window's alerts: values past their thresholds, and a sketch that is too small."""
     alerts = window.sketch.alerts
     if not window.name.startswith("previous_"):
         for setting in sorted(_too_small(window)):
@@ -169,7 +176,7 @@ def _window_breaches(source: AlertSource, window: WindowResult, span: Span) -> I
 def _over_threshold(
     alert: Alert, source: AlertSource, window: WindowResult, minutes: float
 ) -> Iterator[Breach]:
-    """Yields the keys that are past the threshold in a window of so many minutes."""
+    """Yields a breach for each key past the alert's threshold in a window `minutes` long."""
     top = getattr(window.sketch.aggregator, "top", 0) + len(source.ignored)
     if alert.measure in (Measure.SHARE, Measure.GROWTH):  # no more keys can each have the share
         top = math.ceil(1 / (alert.threshold or _LEAST_SPIKE_SHARE))
@@ -194,7 +201,7 @@ def _over_threshold(
 def _over_limit(
     alert: Alert, source: AlertSource, window: WindowResult, limits: Limits
 ) -> list[Breach]:
-    """Returns the keys that are furthest over their limits, or the groups if there are no keys."""
+    """Returns breaches for the keys or `by` groups furthest over their configured `limit`."""
     own: dict[bytes | None, float] = {source.shown(text): most for text, most in limits.keys}
     breaches = []
     for group, key, value in _limited_values(source, window, limits.least):
@@ -209,7 +216,7 @@ def _over_limit(
 def _limited_values(
     source: AlertSource, window: WindowResult, least: float
 ) -> Iterator[tuple[GroupResult, bytes | None, float]]:
-    """Yields each group's headline value, or else that of every key which may be over `least`."""
+    """Yields what to check against a `limit`: keys that may pass `least`, or else `by` groups."""
     if headline := window.sketch.aggregator.headline:
         for group in filter(_is_named, window.results()):
             values = [value for _, value in headline.samples(group.result)]
@@ -230,7 +237,7 @@ def _limited_values(
 def _keys(
     source: AlertSource, window: WindowResult, top: int
 ) -> Iterator[tuple[GroupResult, bytes, Any]]:
-    """Yields each named group's leading keys with their results, but for the ignored ones."""
+    """Yields each `by` group's top keys for alerts to check, less ignored keys and `__other__`."""
     for group in filter(_is_named, window.results(top)):
         for item in group.result.top or ():
             if (key := as_bytes(item.key)) not in source.ignored:
@@ -238,7 +245,7 @@ def _keys(
 
 
 def _too_small(window: WindowResult) -> set[str]:
-    """Returns the settings that would have to change for the window to say much."""
+    """Returns the names of the settings that leave a sketch too small for the window's traffic."""
     groups, alerts, settings = window.results(), window.sketch.alerts, set()
     volume = sum(group.result.volume for group in groups)
     is_judged = window.name == alerts.window
@@ -259,12 +266,12 @@ def _too_small(window: WindowResult) -> set[str]:
 
 
 def _is_named(group: GroupResult) -> bool:
-    """Returns False for `__other__`, which is many groups in one and so raises no alert."""
+    """Returns False for `__other__`, which mixes all `by` groups past the cap and never alerts."""
     return OTHER not in group.labels.values()
 
 
 def _with_leader(breach: Breach, windows: Sequence[WindowResult]) -> Breach:
-    """Names a skewed partition's heaviest key, if a sketch of `[partition, key]` tells it."""
+    """Adds the partition's heaviest key to a skew alert, if a `[partition, key]` sketch has it."""
     if "partition" not in breach.about:
         return breach
     for window in windows:
@@ -299,7 +306,7 @@ def _joined(parts: Iterable[str]) -> str:
 
 
 def summary(breach: Breach) -> str:
-    """Returns a sentence with the breach's value, what is usual or allowed, and since when."""
+    """Returns an alert's sentence for people: its value, what is usual or allowed, since when."""
     alert = breach.alert
 
     def text(number: float) -> str:
@@ -319,7 +326,7 @@ def summary(breach: Breach) -> str:
 
 
 def _subject(breach: Breach) -> str:
-    """Returns what a summary is about: a topic, a partition, a key or a group."""
+    """Returns the opening words of an alert's summary: its topic, partition, key or sketch."""
     if breach.place.sketch is None:
         return f"Topic {breach.about['topic']}"
     place = f"{breach.place.stream}/{breach.place.sketch}"
@@ -331,7 +338,7 @@ def _subject(breach: Breach) -> str:
 
 
 def breach_command(breach: Breach, flags: Sequence[str]) -> str:
-    """Returns the command that looks into the records which a breach is about."""
+    """Returns the shell command with which an operator can inspect the records behind an alert."""
     label = None if breach.key is None else label_of(breach.key)
     return command(flags, breach.place, breach.times, label, breach.labels)
 
@@ -339,7 +346,7 @@ def breach_command(breach: Breach, flags: Sequence[str]) -> str:
 def command(
     flags: Sequence[str], place: WindowId, times: range, label: str | None, group: Mapping[str, str]
 ) -> str:
-    """Returns the command that explains a key, or else scans a stream, on the service's machine."""
+    """Returns a `sketchwatch explain` command line for a key, or with no key a stream's `scan`."""
     period = "--since", _iso(times.start), "--until", _iso(times.stop)
     if place.sketch is None or label is None:
         return shlex.join([_PROGRAM, "scan", *flags, "--stream", place.stream, *period])

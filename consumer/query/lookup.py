@@ -48,12 +48,12 @@ class Meaning:
 
     @property
     def fullest_label(self) -> str:
-        """Returns the label, or the address that was given if the label is only its network."""
+        """Returns the key for display, with the full IP address given in place of its network."""
         is_address = self.transform.takes_addresses and self.transform.secret is None
         return label_of(self.clear) if is_address and self.clear else self.label
 
     def key_in(self, sketch: SketchSpec, secret: bytes | None) -> Key | None:
-        """Returns what a sketch of the same field calls this key, or None if that is not known."""
+        """Returns this key as another sketch of the same field stores it, or None if unknown."""
         if KeyTransform.of(sketch.selection, secret) == self.transform:
             # A sketch that names its keys can still say how light any other key must be.
             has_bound = sketch.masks and sketch.aggregator.key_result
@@ -71,14 +71,14 @@ def meanings(
     masker: Masker,
     trace: Trace,
 ) -> list[Meaning]:
-    """Returns the keys of a sketch that a text may stand for, the likeliest first.
+    """Returns the stored keys that a user's typed or pasted text may mean, the likeliest first.
 
     Raises NoSuchKeyError if there is none.
     """
     transform, selection = KeyTransform.of(sketch.selection, secret), sketch.selection
 
     def meaning(key: Key, clear: bytes | None) -> Meaning:
-        """Returns the meaning of a stored or masked key, with its clear text if that is known."""
+        """Describes one candidate key, tracing a mask to the real key where that is possible."""
         label, stored = label_of(masker.given(key)), as_bytes(key)
         is_untraced = sketch.masks and is_masked(stored)
         if is_untraced and (traced := trace(label)) is not None:
@@ -113,7 +113,7 @@ def meanings(
 
 
 def _key_shown_as(label: str, sketch: SketchSpec, masker: Masker, trace: Trace) -> Key | None:
-    """Returns the key, still masked, if the text is a digest or an escaped, masked or cut key."""
+    """Parses a pasted digest, or an escaped, masked or shortened key. Other text gives None."""
     if sketch.selection.redact:
         return label if _DIGEST.fullmatch(label) else None
     if printable(label) != label:
@@ -138,10 +138,10 @@ def meanings_in(
     windows: Sequence[WindowResult],
     secret: bytes | None,
 ) -> list[Meaning]:
-    """Returns the `meanings` of a text for the sketch of `origin`, as far as windows can tell.
+    """Returns the keys of `origin`'s sketch that a user's text may mean, narrowed by `windows`.
 
     Text that may be spelled either way was typed, so it is also tried without the spaces around
-    it. If the windows hold one of several meanings, only that one is returned.
+    it. If the windows hold one of several candidates, only that one is returned.
     """
     trace = partial(_traced, windows)
     find = partial(meanings, sketch=origin.sketch, secret=secret, masker=origin.masker, trace=trace)
@@ -165,7 +165,10 @@ def meanings_in(
 
 
 def _traced(windows: Sequence[WindowResult], label: str) -> Key | None:
-    """Returns the stored key that a window shows with this label. A cut label must be found."""
+    """Returns the real key behind a masked or shortened label, or None if the mask is unknown.
+
+    Raises NoSuchKeyError if it has to search the windows' keys for the label, and finds none.
+    """
     key = key_of(label)
     if label_of(key) == label:
         unmasked = (window.unmasked(key) for window in windows)

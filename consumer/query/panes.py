@@ -26,7 +26,7 @@ from sketches.grouped import KeyedArray
 
 _PARTS_MERGED_AT_ONCE = 16
 _SEALED = ""  # in place of a writer's id, for the parts that no writer will replace
-# Parts that lost names are kept under their writer's id, this and a number, so no later part joins.
+# Parts with keys reduced to hashes are filed as "writer#number", so no later part joins them.
 _APART = "#"
 # Shorter windows gain whole panes between two checkpoints, so that cache would never be hit.
 _SHORTEST_CACHED_WINDOW = 4 * MINUTE
@@ -35,11 +35,11 @@ _SHORTEST_CACHED_WINDOW = 4 * MINUTE
 _GROWTH = 1.2
 LEAST_GROWTH_BYTES = 2**21
 LEAST_NAME_BYTES = 2**24
-"""A ring of grouped panes keeps every name until it takes this much memory."""
+"""A ring of grouped panes keeps every key's text until it takes this much memory."""
 LEAST_BLOCK_ROWS = 400_000  # twice what a frequency pane holds by default, so that a block shrinks
 LONGEST_LIST = 1000  # the most keys of a group that the API can be asked for
 _LEAST_GROUP_ROWS = 16  # fewer names are not worth a turn of the loop
-MOST_REPEATS = 0.25  # with more, the blocks that names allow are worth more than the memory
+MOST_REPEATS = 0.25  # with more, keys keep their text: cached blocks need it, and are worth more
 
 _Id = TypeVar("_Id")
 
@@ -62,11 +62,12 @@ class _PartsHolder:
         return self._pane is not None
 
     def add(self, data: bytes) -> None:
+        """Queues one stored piece of the pane, which stays compressed until it is read."""
         self._unread.append(data)
         self.nbytes += len(data)
 
     def read(self, plan: SketchPlan) -> Pane:
-        """Returns the merge of all the parts, which is the same object until another is added."""
+        """Returns the pane merged from its stored pieces: the same object until one is added."""
         while self._unread:
             at_once = _PARTS_MERGED_AT_ONCE if plan.merges_in_any_order else 1
             parts = [load_pane(plan, data) for data in self._unread[:at_once]]
@@ -76,7 +77,7 @@ class _PartsHolder:
         return self._pane
 
     def hold(self, pane: Pane) -> None:
-        """Replaces all that has been read with this pane."""
+        """Keeps `pane` as the merge of the pieces read so far, and notes its memory use."""
         self._pane, self.nbytes = pane, pane.nbytes
         unnamed = pane.sketches.unnamed if isinstance(pane.sketches, KeyedArray) else {}
         self.unnamed_bytes = sum(c.nbytes for own in unnamed.values() for rows in own for c in rows)
@@ -108,7 +109,7 @@ class PaneStore:
         return held + sum(pane.nbytes for pane in self._merges.values())
 
     def put(self, part: Part) -> None:
-        """Adds a stored part. Unless it is a delta, it replaces its writer's open parts."""
+        """Adds a stored piece of a pane. Unless a delta, it replaces its writer's unsealed ones."""
         slot = self._rings[part.key.ring].setdefault(part.key.start, defaultdict(_PartsHolder))
         writer = part.key.writer
         if part.kind != PartKind.DELTA:
@@ -123,7 +124,7 @@ class PaneStore:
                 del self._rings[ring.name][start]
 
     def thin(self, watermark: int) -> None:
-        """Drops from each pane what no window needs of it, in the rings that have grown enough."""
+        """Frees memory by dropping what no window needs from panes, once they have grown enough."""
         for segment in self.plan.layout.thinnable(watermark):
             if self.plan.is_thinned:
                 self._drop_repeats(segment)
@@ -131,7 +132,7 @@ class PaneStore:
                 self._drop_names(replace(segment, start=0), rivals)
 
     def _drop_repeats(self, segment: Segment) -> None:
-        """Drops from each pane what its neighbours repeat."""
+        """Frees memory by dropping from each pane the hashes that its neighbours make needless."""
         thinned = self.plan.aggregator.thinned
         assert thinned is not None
         holders, least = _holders(self._slots(segment).values()), self._least_bytes[segment.ring]
@@ -143,9 +144,9 @@ class PaneStore:
         self._least_bytes[segment.ring] = min(least, _nbytes(holders))
 
     def _drop_names(self, segment: Segment, rivals: int) -> None:
-        """Drops the names of keys that came only once, while the panes are read one by one.
+        """Frees memory by keeping only a hash of one-off keys that are too light for a top list.
 
-        So at a start, the names of a ring are never all in memory. The newest pane is left alone.
+        Panes are read one by one, so a start never has every key in memory. The newest is spared.
         """
         slots, least = list(self._slots(segment).values()), self._least_bytes[segment.ring]
         holders = _holders(slots[:-1])
@@ -160,7 +161,7 @@ class PaneStore:
         self._least_bytes[segment.ring] = min(least, _nbytes(holders))
 
     def _drop_names_of_read_panes(self, slots: Sequence[_Slot], rivals: int) -> None:
-        """Drops the needless names from the older panes that are unpacked in memory."""
+        """Replaces light one-off keys with their hashes, in the older panes already unpacked."""
         older = {
             (place, writer): holder.read(self.plan)
             for place in reversed(range(len(slots) - 1))
@@ -204,7 +205,7 @@ class PaneStore:
 
         A few neighbouring large panes are replaced by their merge, a *block*, which the cache can
         reuse while the window moves. Small panes stay apart, since each merge may drop keys. So do
-        panes that lost names, which a later pane can give back only within one merge.
+        panes with keys reduced to hashes, which a later pane can restore only within one merge.
         """
         slots = {start: self._panes(slot) for start, slot in self._slots(segment).items()}
         if not (length := self.plan.block_length(segment.ring)) or self._has_lost_names(segment):
@@ -220,12 +221,14 @@ class PaneStore:
         return inputs
 
     def _has_lost_names(self, segment: Segment) -> bool:
+        """Returns whether any of these panes keeps only the hashes of some keys, to save memory."""
         return any(holder.unnamed_bytes for holder in _holders(self._slots(segment).values()))
 
     def _merge(self, inputs: Iterable[Sequence[Pane]], is_block: bool = False) -> Pane:
-        """Returns the merge of the inputs, from the cache if none of them has changed.
+        """Returns the merge of the given panes, from the cache if none of them has changed.
 
-        A block keeps every group, since one that is light in it may be heavy in the window.
+        With `is_block` it is an interim merge, and keeps every `by` group, since one that is light
+        here may be heavy in the window.
         """
         panes = [pane for some in inputs for pane in some]
         key = is_block, tuple(map(weakref.ref, panes))
@@ -239,16 +242,17 @@ class PaneStore:
         return merged
 
     def _slots(self, segment: Segment) -> dict[int, _Slot]:
-        """Returns a segment's slots by the start of their panes, oldest first."""
+        """Returns the stored data of each pane in a time range, by its start, oldest first."""
         ring = self._rings[segment.ring]
         return {at: ring[at] for at in sorted(ring) if segment.start <= at < segment.stop}
 
     def _panes(self, slot: _Slot) -> list[Pane]:
+        """Returns the unpacked pieces that writers stored for one pane, in a fixed order."""
         return [slot[writer].read(self.plan) for writer in sorted(slot)]
 
 
 def _holders(slots: Iterable[_Slot]) -> list[_PartsHolder]:
-    """Returns what each writer has stored in these slots, in a fixed order."""
+    """Returns what each writer has stored for these panes, as one list in a fixed order."""
     return [slot[writer] for slot in slots for writer in sorted(slot)]
 
 
@@ -257,12 +261,12 @@ def _nbytes(holders: Iterable[_PartsHolder]) -> int:
 
 
 def bytes_when_due(bytes_when_thinned: float) -> float:
-    """Returns the size at which a ring is thinned again, so that the work follows its growth."""
+    """Returns the size at which panes are next pruned, so that the work follows their growth."""
     return bytes_when_thinned * _GROWTH + LEAST_GROWTH_BYTES
 
 
 def rivals_of(plan: SketchPlan) -> int:
-    """Returns how many keys of a group must beat one for it to lose its name, or 0 if none may."""
+    """Returns how many keys must outrank a one-off key before only its hash is kept. 0 is never."""
     array = plan.aggregator.empty_array
     if not plan.spec.labels or not isinstance(array, KeyedArray):
         return 0
@@ -274,11 +278,11 @@ def rivals_of(plan: SketchPlan) -> int:
 def _with_fewer_names(
     panes: Mapping[_Id, Pane], others: Sequence[Pane], rivals: int
 ) -> Iterator[tuple[_Id, Pane]]:
-    """Yields those of the panes, given newest first, that can do without some names.
+    """Yields smaller copies of the panes that can keep just a hash of some light, one-off keys.
 
-    A key loses its name if it has only one row here and in `others`, and its group has `rivals`
-    such keys that rank no lower in the same or later panes. A window that takes the key takes those
-    too, so no top list needs it. If it comes again, it brings its name.
+    `panes` come newest first. A key qualifies if it occurs once in them and `others`, and its `by`
+    group has `rivals` one-off keys that rank no lower in the same or later panes. A window with the
+    key has those too, so no top list needs it. If it comes again, it brings its text.
     """
     every = [*panes.values(), *others]
     arrays = [cast("KeyedArray", pane.sketches) for pane in every]

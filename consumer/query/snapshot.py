@@ -52,7 +52,7 @@ class Snapshot:
     memory: Mapping[tuple[str, str], int] = field(default_factory=dict)
     """The bytes of panes, by stream and sketch."""
     unusual: tuple[Breach, ...] = ()
-    """The breaches that were found in the trails."""
+    """The breaches that were found in the per-minute values, and not in a window."""
     learning: tuple[Learning, ...] = ()
     shares: Mapping[tuple[str, str], Readings] = field(default_factory=dict)
     """The past that tells a key's usual share, by stream and sketch."""
@@ -85,9 +85,9 @@ class SnapshotBuilder:
         self._logged: set[tuple[str, GapReason]] = set()
 
     def add(self, parts: Iterable[Part]) -> None:
-        """Takes in stored parts of panes, whose checkpoint the index must already have.
+        """Takes in a checkpoint's pane data, once the index has it, and drops expired panes.
 
-        Raises StartOverError if windows have gone back over panes that were expired or thinned.
+        Raises StartOverError if windows have gone back over panes that were dropped or pruned.
         """
         for plan, stored in self._started():
             first_epoch = self._clock_epochs.setdefault(plan.id, stored.clock_epoch)
@@ -102,7 +102,7 @@ class SnapshotBuilder:
             self._judges[plan.id].expire()
 
     def thin(self) -> None:
-        """Frees memory by dropping from each pane what its neighbours repeat."""
+        """Frees memory by dropping from each pane what no window needs of it."""
         for stream, stored in self._started():
             for sketch in stream.sketches:
                 self._stores[sketch.id].thin(stored.watermark)
@@ -142,7 +142,7 @@ class SnapshotBuilder:
                 yield stream, stored
 
     def _log_new_gaps(self, windows: Sequence[WindowResult]) -> None:
-        """Logs each reason for a gap that a stream did not have in the last snapshot."""
+        """Logs each cause of missing records that a stream did not have in the last snapshot."""
         gaps = {(w.stream, reason): w for w in windows if w.span for reason in w.span.gaps}
         for stream, reason in sorted(gaps.keys() - self._logged):
             if reason is GapReason.BACKFILL:  # its reader logs it, with its size
@@ -223,10 +223,11 @@ class History:
     """The key holds the sketch's entire spec, so that an edited sketch starts afresh."""
 
     def of(self, window: WindowResult) -> _Series:
+        """Returns the window's recent chart points, for each set of labels."""
         return self._series.get((window.stream, window.sketch, window.name), {})
 
     def after(self, snapshot: Snapshot, interval: int) -> "History":
-        """Returns the history of the snapshot's windows, with their present values added."""
+        """Returns a new chart history, with the snapshot's values added as the latest points."""
         series = {}
         for window in snapshot.windows:
             if window.span and (output := window.sketch.aggregator.headline):
@@ -238,7 +239,7 @@ class History:
 def _extended(
     series: _Series, window: WindowResult, output: Output, time: int, interval: int
 ) -> _Series:
-    """Returns the series of the window's heaviest groups, each with a new point at `time`."""
+    """Returns a window's chart lines with a point added at `time` for its heaviest `by` groups."""
     step = time - max((points[-1][0] for points in series.values()), default=0)
     if series and step < _LEAST_TIME_BETWEEN_POINTS:
         return series
@@ -348,7 +349,7 @@ class PublishedState:
         return self.steady_clock() - self._last_beat >= _STALLED_AFTER
 
     def publish(self, snapshot: Snapshot) -> None:
-        """Shows the snapshot. Its alert thresholds are compared when they are first asked for."""
+        """Hands the HTTP threads a new snapshot. Its thresholds are checked when first needed."""
         breaches = cache(
             partial(self._window_judge.breaches, snapshot.windows, snapshot.unusual, self.config)
         )

@@ -46,7 +46,7 @@ _decode_keys = msgspec.msgpack.Decoder(dict[bytes, Level]).decode
 
 
 def _reading(volume: float, with_field: float, level: Level, keys: Mapping[bytes, Level]) -> bytes:
-    """Packs what one minute says of one group, which takes a tenth of the memory of objects."""
+    """Packs a `by` group's alert values for one minute, in a tenth of the memory of objects."""
     return _NUMBERS.pack(volume, with_field, *level) + msgspec.msgpack.encode(keys)
 
 
@@ -58,7 +58,7 @@ class Readings:
     """Readings are what some minutes say of one group. Keys are unpacked only when needed."""
 
     def __init__(self, minutes: Sequence[int], packed: Sequence[bytes]) -> None:
-        """Unpacks one reading for each minute into arrays, with an element for each minute."""
+        """Unpacks a `by` group's per-minute alert values into arrays, one element a minute."""
         self._packed, self.times = packed, np.array(minutes)
         numbers = np.frombuffer(b"".join([each[: _NUMBERS.size] for each in packed]))
         volume, with_field, low, high, records, visit = numbers.reshape(len(packed), -1).T
@@ -66,22 +66,23 @@ class Readings:
         self.with_field: Array = with_field
         """This is the volume of the records that had the sketch's field."""
         self.visit: Array = visit
-        """In a sampled stream, one run of records that was read stood for this volume."""
+        """In a sampled stream, this is the volume that one run of records read stood for."""
         self.of_group = Series(self.times, low, high, records)
         """This is the group's own value. In a sketch of keys, it bounds every unlisted key."""
 
     def leaders(self, least: float) -> list[bytes]:
-        """Returns the keys that were surely above a level in one of the last two minutes."""
+        """Returns the keys whose value was surely above `least` in one of the last two minutes."""
         recent = (_decode_keys(each[_NUMBERS.size :]) for each in self._packed[-2:])
         return sorted({key for keys in recent for key, level in keys.items() if level.low > least})
 
     def of_keys(
         self, wanted: Iterable[bytes], least_records: float = 0
     ) -> Iterator[tuple[bytes, Series]]:
-        """Yields each key's series. A minute that does not list the key gives only an upper bound.
+        """Yields each wanted key's value minute by minute, for alerts to compare with its past.
 
-        Where heavy keys come and go, a new one is nothing unusual. So a key that most minutes lack
-        gets the highest such key of each minute as its past, among those with `least_records`.
+        A minute that does not list the key gives only an upper bound. Where heavy keys come and go,
+        a new one is nothing unusual. So a key that most minutes lack is bounded by each minute's
+        highest short-lived key, among those with `least_records`.
         """
         of_newcomers: list[float] = []
         for key in wanted:
@@ -97,12 +98,12 @@ class Readings:
             yield key, Series(self.times, low, high, records)
 
     def usual_level(self, key: bytes) -> float:
-        """Returns the most that a key usually has. One that comes and goes counts as unlisted."""
+        """Returns an upper bound on a key's usual value. A short-lived key counts as unlisted."""
         series = dict(self.of_keys({key} & self._steady_keys)).get(key, self.of_group)
         return median_over_time(self.times, np.where(self.volume > 0, series.high, np.nan))
 
     def _highest_newcomers(self, least_records: float) -> list[float]:
-        """Returns for each minute the highest level of any key that is not a steady one."""
+        """Returns each minute's highest value among the keys that come and go from the top list."""
         newcomers = ([keys[key] for key in keys.keys() - self._steady_keys] for keys in self._keys)
         highs = [
             max((level.high for level in levels if level.records >= least_records), default=0)
@@ -111,9 +112,9 @@ class Readings:
         return self._less_chance(np.array(highs))
 
     def _less_chance(self, highs: Array) -> list[float]:
-        """Returns the levels, capped in minutes of few visits at that of the first with enough.
+        """Caps the values of thinly sampled minutes at that of the first well-sampled minute.
 
-        Whichever key a few visits of a sample happened to meet seems to hold much of their minute.
+        Whichever key a few sampled runs happened to meet would seem to hold much of their minute.
         """
         has_few = self.volume < _ENOUGH_VISITS * self.visit
         most = next(iter(highs[~has_few & (self.volume > 0)]), np.inf)
@@ -125,7 +126,7 @@ class Readings:
 
     @cached_property
     def _steady_keys(self) -> set[bytes]:
-        """Returns the keys that most of the minutes with records list."""
+        """Returns the keys that were among the top keys in most of the minutes that had records."""
         listed = Counter(key for keys in self._keys for key in keys)
         half = np.count_nonzero(self.volume) / 2
         return {key for key, count in listed.items() if count > half}
@@ -137,6 +138,7 @@ class Trail:
     def __init__(
         self, plan: SketchPlan, read: Callable[[Pane], Iterator[tuple[Labels, bytes]]]
     ) -> None:
+        """Starts the per-minute history that a sketch's alerts use. `read` summarises a pane."""
         self.plan, self._read = plan, read
         self._parts: dict[int, defaultdict[str, list[bytes]]] = {}
         """For each minute, the open parts of each writer, and the sealed ones under no name."""
@@ -151,7 +153,7 @@ class Trail:
         return len(self._parts)
 
     def put(self, part: Part) -> None:
-        """Adds a stored part. Unless it is a delta, it replaces its writer's open parts."""
+        """Adds a stored piece of a minute. Unless a delta, it replaces its writer's open ones."""
         start, writer = part.key.start, part.key.writer
         if start in self._parts or start not in self.is_folded:
             parts = self._parts.setdefault(start, defaultdict(list))
@@ -161,7 +163,7 @@ class Trail:
             self._unread.add(start)
 
     def expire(self, floor: int) -> None:
-        """Keeps only the readings of minutes before the floor, and only those that outlive it."""
+        """Drops the minutes before `floor`, but keeps a summary of every seventh for a day."""
         expired = [start for start in self._parts if start < floor]
         self.read([start for start in expired if outlives_floor(start, floor)])
         for start in expired:
@@ -171,7 +173,7 @@ class Trail:
             self._forget(start)
 
     def read(self, minutes: Sequence[int]) -> None:
-        """Brings the readings of these minutes up to date with their parts."""
+        """Recomputes the alert values of those of these minutes that have new stored data."""
         for start in self._unread.intersection(minutes):
             self._unread.remove(start)
             self._forget(start)
@@ -182,17 +184,21 @@ class Trail:
                 self.groups.setdefault(labels, {})[start] = reading
 
     def known(self, labels: Labels, minutes: Sequence[int]) -> list[int]:
-        """Returns the minutes from a group's first on, less those that may have folded it away."""
+        """Returns the minutes in which a `by` group's values are known, from its first on.
+
+        A minute without the group is left out if the overflow group `__other__` may hide it.
+        """
         own = self.groups[labels]
         first = next((index for index, start in enumerate(minutes) if start in own), len(minutes))
         return [start for start in minutes[first:] if start in own or not self.is_folded.get(start)]
 
     def readings(self, labels: Labels, minutes: Sequence[int]) -> Readings:
-        """Returns a group's readings of these minutes. One that it is not in has no records."""
+        """Returns a `by` group's alert values in these minutes, with zeros where it is absent."""
         own = self.groups.get(labels, {})
         return Readings(minutes, [own.get(start, _NO_RECORDS) for start in minutes])
 
     def _forget(self, start: int) -> None:
+        """Drops the alert values of the minute at `start`, and any `by` group left with none."""
         if self.is_folded.pop(start, None) is not None:
             for own in self.groups.values():
                 own.pop(start, None)
@@ -224,15 +230,15 @@ class MinuteJudge:
         self._last_input: object = None
 
     def expire(self) -> None:
-        """Drops what the trails no longer need, now that the watermark has moved."""
+        """Drops the per-minute alert history that is too old, now that the watermark has moved."""
         for trail in self.trails:
             trail.expire(self._floor)
 
     def update(self, completeness: Completeness) -> None:
-        """Renews `breaches` and `learning`, if the minutes or their gaps have changed."""
+        """Re-evaluates the stream's per-minute alerts, if its minutes or their gaps changed."""
 
         def gaps(trail: Trail, start: int, stop: int) -> set[GapReason]:
-            """Returns the reasons why a trail's minutes in this range may mislead an alert."""
+            """Returns the reasons why missing records in this range may mislead an alert."""
             layout = trail.plan.layout
             segments = layout.split(Segment(layout.rings[0].pane_name, start, stop))
             return sources[trail].harmful(completeness.gaps(trail.plan.id, segments))
@@ -264,16 +270,20 @@ class MinuteJudge:
 
     @property
     def _floor(self) -> int:
-        """Returns the oldest minute from which the trails have every minute."""
+        """Returns the start of the last hour, for which the alert history keeps every minute."""
         return self.trails[0].plan.layout.horizon(self._index.streams[self._stream.id].watermark)
 
     def _source(self, sketch: SketchSpec) -> AlertSource:
+        """Returns the helper that tells alerts about a sketch's topics, partitions and keys."""
         secret, topics = self._config.secret, self._index.streams[self._stream.id].topics
         masker = Masker.of(secret, self._index.cluster_id)
         return AlertSource(self._stream.spec, sketch, topics, masker, secret)
 
     def _read(self, pane: Pane) -> Iterator[tuple[Labels, bytes]]:
-        """Yields each group's reading of a minute. The tally's groups are its topics, and all."""
+        """Reduces a one-minute pane to the packed values that alerts check, for each `by` group.
+
+        The stream's own record count gives one result for each topic, and one for their total.
+        """
         sketch, source = pane.plan.spec, self._source(pane.plan.spec)
         if sketch.name == TALLY:
             topics = pane.sketch.top(pane.sketch.capacity)
@@ -298,7 +308,7 @@ class MinuteJudge:
     def _judge_groups(
         self, trail: Trail, source: AlertSource, minutes: Sequence[int]
     ) -> Iterator[Breach]:
-        """Yields the breaches of each group and its keys, and notes which are still learning."""
+        """Yields the alerts of each `by` group and its keys, and notes those too new to judge."""
         sketch, minutes_left = source.sketch, []
         alerts = [each for each in sketch.alerts.by_minute if each.measure != Measure.MISSING]
         for labels in trail.groups:
@@ -320,7 +330,7 @@ class MinuteJudge:
     def _series(
         self, alert: Alert, source: AlertSource, group: Mapping[str, str], readings: Readings
     ) -> Iterator[tuple[bytes | None, Series]]:
-        """Yields the series that an alert judges in a group: its own, and its leading keys'."""
+        """Yields the per-minute values an alert checks, for each top key or the `by` group."""
         scale = source.partitions(group) if alert.measure == Measure.SKEW else 1
         leaders = readings.leaders(max(alert.threshold, alert.gain) / scale)
         keys = [key for key in leaders if key not in source.ignored]
@@ -341,9 +351,9 @@ class MinuteJudge:
     def _judge_missing(
         self, trail: Trail, source: AlertSource, minutes: Sequence[int]
     ) -> Iterator[Breach]:
-        """Yields the topics, or else the stream, of whose records the sketch takes fewer.
+        """Yields an alert for each topic, or the stream, where unusually many records lack a field.
 
-        Only topics have a count of all their records, so the groups of one are judged together.
+        Only topics have a count of all their records, so a topic's `by` groups are judged together.
         """
         by_minute = source.sketch.alerts.by_minute
         alert = next((each for each in by_minute if each.measure == Measure.MISSING), None)
@@ -381,9 +391,9 @@ class MinuteJudge:
         key: bytes | None,
         series: Series,
     ) -> Iterator[Breach]:
-        """Yields the breach that a series shows, if any.
+        """Yields a breach if one key's or `by` group's per-minute values set off the alert.
 
-        If the series shows when it began, it has no incident yet: `_in_incidents` gives it one.
+        If the values show when it began, its incident name is left for `_in_incidents` to fill in.
         """
         breach = source.breach(alert, group, key, 0)
         old = self._firing.get(breach.identity)
@@ -400,16 +410,16 @@ class MinuteJudge:
             )
 
     def _note_learning(self, sketch: SketchSpec, minutes_left: Sequence[int]) -> None:
-        """Lists the sketch as learning, given the minutes that each such group still needs."""
+        """Records that some of a sketch's `by` groups need more history before they can alert."""
         if minutes_left and any(alert.factor for alert in sketch.alerts.by_minute):
             names = self._stream.spec.name, None if sketch.name == TALLY else sketch.name
             self.learning.append(Learning(*names, len(minutes_left), min(minutes_left)))
 
     def _in_incidents(self, found: Sequence[Breach]) -> list[Breach]:
-        """Returns the breaches, with one incident for those that began together in one topic.
+        """Gives alerts that began together in one topic one incident name, so they notify once.
 
         A new name would be a new notification. So an incident is numbered by its first minute that
-        the trails keep for a day, which a restart finds again hours later.
+        the alert history keeps for a day, which a restart finds again hours later.
         """
         latest: dict[str, tuple[int, str]] = {}
         breaches = []
@@ -430,15 +440,16 @@ class MinuteJudge:
 
 
 def _visits(records: Array, volume: Array, visit: Array) -> Array | None:
-    """Returns `Series.visits`, from the volume of each minute and that of one visit in it."""
+    """Returns each minute's sample size, in sampled runs or else records. None if unsampled."""
     return np.divide(volume, visit, out=records.copy(), where=visit > 0) if visit.any() else None
 
 
 def _without_lesser(found: Sequence[Breach]) -> list[Breach]:
-    """Drops each breach that a graver one of the same key says too, unless only it is firing."""
+    """Drops alerts that a graver one on the same key repeats, unless only the lesser is firing."""
     by_identity = {each.identity: each for each in found}
 
     def is_said(breach: Breach) -> bool:
+        """Returns whether a graver alert on the same key makes this one redundant."""
         if breach.alert.yields_to is None:
             return False
         graver = by_identity.get(replace(breach, alert=breach.alert.yields_to).identity)
@@ -448,5 +459,5 @@ def _without_lesser(found: Sequence[Breach]) -> list[Breach]:
 
 
 def _stride_from(time: int) -> int:
-    """Returns the first minute from this time on that a trail keeps for a day."""
+    """Rounds a time up to the next of the one-in-seven minutes that alerts remember for a day."""
     return time + -time % TRAIL_STRIDE

@@ -1,4 +1,4 @@
-"""Decides whether the end of a series is out of order, given what is usual in the rest of it.
+"""Decides whether the end of a series is abnormal, given what is usual in the rest of it.
 
 Everything here is a pure function of one series, so a restart or another replica comes to the same
 verdict. A series has each minute of the last hour, and one minute in seven of the day before.
@@ -28,7 +28,7 @@ _STRIDE_MINUTES = TRAIL_STRIDE // MINUTE
 
 
 class Series(NamedTuple):
-    """A series is the `Level` of one key or group in each known minute, oldest first."""
+    """A series bounds one key's or group's value in each known minute, oldest first."""
 
     times: Array
     low: Array
@@ -37,11 +37,11 @@ class Series(NamedTuple):
     volume: Array | None = None
     """The group's volume, if the value is a key's share of that."""
     visits: Array | None = None
-    """How many visits each share rests on, or records if it is exact. None if all are exact."""
+    """How many sampled runs each share rests on, or records if it is exact. None if all are."""
 
 
 class Verdict(NamedTuple):
-    """A verdict says since when a series has been out of order, and how far."""
+    """A verdict says since when a series has been abnormal, and how far."""
 
     since: int
     value: float
@@ -50,12 +50,13 @@ class Verdict(NamedTuple):
 
 
 def judge(alert: Alert, series: Series, before: Verdict | None = None) -> Verdict | None:
-    """Returns a verdict if the series' last minute is out of order, or five of its last six are.
+    """Decides whether an alert is pending or firing, from its value in each minute, or else None.
 
+    It is pending if the last minute is abnormal, and fires once enough are, usually five of six.
     The bound that is nearer to the past is compared with the past's bound that is nearer to it, so
     that no sketch error raises an alert. `before` is the last verdict, if that was firing.
     """
-    # `is_out` marks the minutes that are out of order, and each test below unmarks some.
+    # `is_out` marks the minutes that are abnormal, and each test below unmarks some.
     if alert.falls:  # an empty minute is a fall like any other
         values, past = series.high, series.low
         is_out = np.ones(len(values), np.bool_)
@@ -94,12 +95,12 @@ def judge(alert: Alert, series: Series, before: Verdict | None = None) -> Verdic
 
 
 def lengths(times: Array) -> Array:
-    """Returns how many minutes each of a series' minutes stands for."""
+    """Returns how many minutes each data point stands for, as only some older minutes are kept."""
     return np.diff(times // MINUTE, append=times[-1] // MINUTE + 1).clip(max=_STRIDE_MINUTES)
 
 
 def median_over_time(times: Array, values: Array) -> float:
-    """Returns a median that an incident leaves alone while it is the lesser part of the time."""
+    """Returns the time-weighted median, which an incident of under half the time does not skew."""
     return _median(np.repeat(values, lengths(times)))
 
 
@@ -110,7 +111,7 @@ def _median(values: Array) -> float:
 
 
 def _usual(alert: Alert, times: Array, values: Array, past: Array, before: Verdict | None) -> float:
-    """Returns what the last minutes are compared with. With NaN, none of them is out of order."""
+    """Returns the normal value that an alert compares recent minutes with, or NaN for no alert."""
     median = median_over_time(times, past)
     if not alert.is_sudden:
         return median
@@ -128,9 +129,10 @@ def _usual(alert: Alert, times: Array, values: Array, past: Array, before: Verdi
 
 
 def _may_be_chance(alert: Alert, series: Series, past: Array, values: Array, start: int) -> bool:
-    """Returns whether a sampled share from index `start` on may be usual, going by all visits.
+    """Returns whether sampling noise could explain a share's rise from index `start` on.
 
-    The median of the minutes is 0 for a key that comes in bursts, if most of them met none.
+    It pools all earlier samples, since a key that comes in bursts has a median of 0 if the samples
+    of most minutes missed it.
     """
     if series.visits is None:
         return False
@@ -143,7 +145,10 @@ def _may_be_chance(alert: Alert, series: Series, past: Array, values: Array, sta
 def _before_step(
     alert: Alert, times: Array, values: Array, past: Array, first: int
 ) -> float | None:
-    """Returns the median of the hour before a step, from index `first` on, that still holds."""
+    """Returns the normal value from before a sudden jump or drop that still lasts, or else None.
+
+    The change is sought from index `first` on, and the value is the median of the hour before it.
+    """
     earlier = np.maximum(np.searchsorted(times, times - _STEP, "right") - 1, 0)
     # Between minutes that are further apart, a ramp could have gone further too.
     steps = np.clip((times - times[earlier]) / _STEP, 1, 3)
@@ -160,7 +165,7 @@ def _before_step(
 def _is_beyond(
     alert: Alert, value: Array | float, usual: Array | float, steps: Array | float = 1
 ) -> Array:
-    """Returns whether values differ from the usual by the alert's factor, `steps` times over."""
+    """Returns whether values are far enough from usual to alert: by the factor, `steps` times."""
     factor = (alert.factor or 1) ** steps
     if alert.falls:
         return np.logical_and(value * factor < usual, usual >= alert.floor)
@@ -171,7 +176,7 @@ def _is_beyond(
 
 
 def _fired_after(alert: Alert, is_out: list[bool]) -> int | None:
-    """Returns after how many of these minutes the alert began to fire, if it still does."""
+    """Returns how many minutes into `is_out` the alert began to fire, or None if it is off."""
     fired_after = None
     for end in range(len(is_out), 0, -1):
         recent = is_out[max(end - alert.minutes - 1, 0) : end]
@@ -183,15 +188,15 @@ def _fired_after(alert: Alert, is_out: list[bool]) -> int | None:
 
 
 def _keeps_firing(alert: Alert, is_out: list[bool]) -> bool:
-    """Returns whether an alert that fires goes on doing so after these minutes.
+    """Returns whether a firing alert stays on, given which recent minutes were abnormal.
 
-    That takes half as much as beginning does, or noise would end the alert and begin it again.
+    Staying on takes half as many as starting does, or noise would end the alert and restart it.
     """
     return any(is_out[-2:]) and is_out[-alert.minutes - 1 :].count(True) >= alert.minutes / 2
 
 
 def _run_start(is_out: Array) -> int:
-    """Returns the index from which five of every six minutes up to the last are out of order."""
+    """Returns the index where the latest abnormal stretch began, allowing 1 normal minute in 6."""
     flags, start = is_out.tolist(), len(is_out)
     for index in reversed(range(len(flags))):
         if flags[index]:
@@ -202,14 +207,15 @@ def _run_start(is_out: Array) -> int:
 
 
 def _is_job(times: Array, was_alike: Array) -> bool:
-    """Returns whether the same came at this hour yesterday, or twice on a job's schedule."""
+    """Returns whether an anomaly looks scheduled: it came this hour yesterday, or periodically."""
     ages = times[-1] - times[np.flatnonzero(was_alike)]
 
     def came(ago: int, slack: int) -> bool:
+        """Returns whether a similar anomaly came `ago` milliseconds back, give or take `slack`."""
         return bool((abs(ages - ago) <= slack).any())
 
     def came_twice(period: int) -> bool:
-        """Returns whether it came one period ago and two periods ago, with a pause between."""
+        """Returns whether a similar anomaly came one and two periods ago, with a pause between."""
         slack = MINUTE if 2 * period < HOUR else TRAIL_STRIDE
         if not (came(period, slack) and came(2 * period, slack)):
             return False

@@ -57,7 +57,7 @@ def imbalance(skew: float, partitions: int) -> float:
 
 
 def topic_rank(records: float, share: float, skew: float, partitions: int) -> tuple[bool, float]:
-    """Sorts topics by their hottest key's share or their imbalance, and small ones last."""
+    """Returns a sort key that puts topics with a hot key or skew first, and small ones last."""
     return records < 1000, -max(share, imbalance(skew, partitions))
 
 
@@ -106,7 +106,10 @@ class WindowResult:
         past: Sequence[Pane] = (),
         past_scale: float | None = None,
     ) -> None:
-        """Takes the merge of the window's panes. `GroupState` explains `past` and `past_scale`."""
+        """Wraps a window's merged `pane` for reading, with the `past` panes from before it.
+
+        `past_scale` is the window's length over the past's, or None until the past is covered.
+        """
         self.stream, self.sketch = stream, pane.plan.spec
         self.name = name
         """The window's name as in the file, or `previous_day` and so on, or `all` in a scan."""
@@ -120,20 +123,20 @@ class WindowResult:
 
     @property
     def known(self) -> bool:
-        """Returns whether the window has values at all. See `Span.known`."""
+        """Returns whether the window has values, which it lacks if gaps cover all of its time."""
         return self.span is None or self.span.known
 
     @cached_property
     def watched(self) -> frozenset[bytes]:
-        """Returns the keys of the sketch's `watch` setting, as results show them."""
+        """Returns the keys that the `watch` setting always exports, masked as results show them."""
         return frozenset(as_bytes(self.masker.given(key)) for key in self._aggregator.setup.watched)
 
     def results(self, top: int | None = None) -> tuple[GroupResult, ...]:
-        """Returns all of `each_result`. Without `top`, they are computed only once."""
+        """Returns each `by` group's result, with `top` keys or else the exported ones (cached)."""
         return self._exported if top is None else tuple(self.each_result(top))
 
     def each_result(self, top: int | None) -> Iterator[GroupResult]:
-        """Yields a result for each group, heaviest first, and none if the window is not known.
+        """Yields each `by` group's result, heaviest first, or none if gaps cover the window.
 
         `top` asks for that many keys in each. Without it, the sketch's settings choose the keys.
         """
@@ -146,25 +149,25 @@ class WindowResult:
             yield GroupResult(labels, is_partial, result, self._share_read(select))
 
     def group(self, labels: Mapping[str, str], top: int | None = None) -> GroupResult | None:
-        """Returns the result of the group that has exactly these labels, if there is one."""
+        """Returns the result for the records that have exactly these `by` labels, if any."""
         return next((group for group in self.results(top) if group.labels == labels), None)
 
     def query(self, key: Key, labels: Mapping[str, str]) -> Answer | None:
-        """Returns the answer for a stored or masked key, over all groups that have these labels.
+        """Returns what the sketch knows of one key, among the records with these `by` labels.
 
-        It returns None if the sketch type keeps nothing about single keys. The answer's own `key`
-        is the one that was asked for.
+        It returns None if the sketch type keeps nothing about single keys. The key may be stored or
+        masked, and the answer's own `key` is the one that was asked for.
         """
         clear_key = self.unmasked(key)
         answer = self._aggregator.query(self._state(self._select_labelled(labels)), clear_key)
         return replace(answer, key=key) if isinstance(answer, KeyResult) else answer
 
     def sampled_ratio(self, labels: Mapping[str, str]) -> float | None:
-        """Returns `GroupResult.sampled_ratio` over all the groups that have these labels."""
+        """Returns the share read of the traffic with these `by` labels, or None if not sampled."""
         return self._share_read(self._select_labelled(labels))
 
     def levels(self) -> Iterator[tuple[dict[str, str], float, dict[bytes | None, Level]]]:
-        """Yields the labels, volume and levels of each named group that has any volume."""
+        """Yields each non-empty `by` group's labels, volume and the values that alerts check."""
         for name, group in self._pane.groups.items():
             if group.volume:
                 levels = self._aggregator.levels(self._state(partial(_select_one, name))).items()
@@ -186,12 +189,13 @@ class WindowResult:
 
     @cached_property
     def _keys_by_mask(self) -> dict[bytes, Key]:
+        """Returns a table from each masked key that the window can list to its real key."""
         results = (self._report(self._state(select), EVERY_KEY) for _, select in self._groups())
         keys = (item.key for result in results for item in result.top or ())
         return {as_bytes(shown): key for key in keys if (shown := self.masker(key)) is not key}
 
     def _groups(self) -> Iterator[tuple[GroupName | None, _Select]]:
-        """Yields each group's name and what selects it, heaviest first and `__other__` last."""
+        """Yields each `by` group's name and pane selector, heaviest first and `__other__` last."""
         groups = self._pane.groups
         names = sorted(groups, key=lambda name: (-groups[name].volume, name))
         if not self.sketch.labels:  # its one group has a result even without records
@@ -202,7 +206,7 @@ class WindowResult:
             yield None, self._select_other
 
     def _report(self, state: GroupState[Any], top: int | None) -> SketchResult:
-        """Returns a group's result, with its keys in clear text."""
+        """Returns the sketch type's result for one `by` group, before its keys are masked."""
         aggregator = self._aggregator
         result = aggregator.report(state, top)
         # Only the declared classes' values are shown, so any others would be lost unnoticed.
@@ -212,7 +216,7 @@ class WindowResult:
         return result
 
     def _masked(self, result: SketchResult, labels: Mapping[str, str]) -> SketchResult:
-        """Masks a result's keys. One that `watch` names by its mask gets the real key's values."""
+        """Masks secrets in a result's keys. One watched by its mask gets the real key's values."""
         if not (result.top and self.sketch.masks):
             return result
         items, masker = [], self.masker
@@ -231,7 +235,7 @@ class WindowResult:
         return 1 - sum(group.sampling.unread for group in groups) / volume if volume else None
 
     def _state(self, select: _Select) -> GroupState[Any]:
-        """Returns the sketches of the selected groups, in the form that a sketch type reads."""
+        """Gathers the window's and earlier sketches of the chosen `by` groups, to report on."""
         window, past = select(self._pane), [select(pane) for pane in self._past]
         return GroupState(
             sketch=self._merged_sketch(window.own),
@@ -250,7 +254,7 @@ class WindowResult:
         return sketches[0] if len(sketches) == 1 else self._aggregator.merge(sketches)
 
     def _select_labelled(self, labels: Mapping[str, str]) -> _Select:
-        """Returns a function that selects a pane's groups with these clear or masked labels."""
+        """Returns a function that finds a pane's records with these `by` labels, masked or not."""
         if not labels:
             return lambda pane: _Selected(list(pane.every_group()))
         # A label that was cut may have lost its mask, but its digest is of the masked text.
@@ -272,7 +276,7 @@ class WindowResult:
         return partial(_select_several, names)
 
     def _select_other(self, pane: Pane) -> _Selected:
-        """Selects what `__other__` stands for: all groups that the window does not name."""
+        """Finds a pane's data for `__other__`: all `by` groups that the window does not list."""
         named, other = self._pane.groups, [pane.other] if pane.other else []
         if pane is self._pane:
             return _Selected(other)
@@ -287,14 +291,14 @@ class WindowResult:
         return _Selected(own + other, shared)
 
     def _labels(self, name: GroupName | None, masker: Masker) -> dict[str, str]:
-        """Returns a group's labels as the masker shows them. None stands for `__other__`."""
+        """Returns a `by` group's labels, masked for display. None is the overflow, `__other__`."""
         if name is None:
             return dict.fromkeys(self.sketch.labels, OTHER)
         return dict(zip(self.sketch.labels, map(label_of, map(masker, name)), strict=True))
 
 
 def _select_one(name: GroupName, pane: Pane) -> _Selected:
-    """Selects one group, and `__other__` if some of the group's records may have gone there."""
+    """Finds a `by` group in a pane, plus the overflow `__other__` if its records may be there."""
     own = [pane.groups[name]] if name in pane.groups else []
     if pane.other and (missed := pane.missed_by(name)) is not None:
         return _Selected(own, [pane.other], missed)
@@ -302,6 +306,6 @@ def _select_one(name: GroupName, pane: Pane) -> _Selected:
 
 
 def _select_several(names: Sequence[GroupName], pane: Pane) -> _Selected:
-    """Selects groups that share some labels, and `__other__`, which may hold more like them."""
+    """Finds several `by` groups in a pane, plus the overflow `__other__`, which may hold more."""
     own = [pane.groups[name] for name in names if name in pane.groups]
     return _Selected(own, [pane.other], pane.other.volume) if pane.other else _Selected(own)

@@ -62,11 +62,11 @@ class Output(NamedTuple):
 
     @property
     def label(self) -> str | None:
-        """Returns the output's own label, if its value is a `ValuesByLabel`."""
+        """Returns the name of the gauge's extra label, such as `quantile`, or None without one."""
         return next((label for label in self.gauge.labels if label != "key"), None)
 
     def samples(self, result: object) -> Iterator[tuple[dict[str, str], float]]:
-        """Yields the labels and value of each series that this output has in the result."""
+        """Yields the labels and value of each Prometheus series for this field of a result."""
         value = getattr(result, self.name)
         if value is None:
             return
@@ -77,12 +77,12 @@ class Output(NamedTuple):
 
 
 def output(gauge: MetricSpec, column: TableColumn | None = None, tile: Tile | None = None) -> Any:
-    """Declares a field of a result class, and how it is shown. Its default is None."""
+    """Declares a result's field, with its gauge, `scan` column and page tile. Default: None."""
     return field(default=None, metadata={Output: (gauge, column, tile)})
 
 
 def _outputs_of(result_class: type, *labels: str) -> Iterator[Output]:
-    """Yields a result class's outputs, with these labels added to their gauges."""
+    """Yields how each field of a result class is shown, with `labels` added to its gauge."""
     for each in fields(result_class):
         if Output in each.metadata:
             gauge, column, tile = each.metadata[Output]
@@ -135,7 +135,7 @@ _KeyResultClass = type[KeyResult]
 
 
 def ranked(*results: Iterable[KeyResult]) -> tuple[KeyResult, ...]:
-    """Returns each key once, by falling rank. Keys that tie are in the order of their bytes."""
+    """Merges lists of per-key results into one top list, without repeats. Ties sort by key."""
     by_key = {as_bytes(result.key): result for some in results for result in some}
     order = sorted(by_key, key=lambda key: (-by_key[key].rank, key))
     return tuple(by_key[key] for key in order)
@@ -179,7 +179,7 @@ STANDARD_ERRORS = 2.8
 def confidence_bounds(
     hits: float, visits: float = math.inf, errors: float = STANDARD_ERRORS
 ) -> tuple[float, float]:
-    """Returns the least and most hits to be expected, given `hits` among that many `visits`.
+    """Returns confidence bounds on the expected hits, if `visits` random draws gave `hits`.
 
     This is Wilson's interval, `errors` standard errors wide on each side. It is widened by up to
     one hit, so that it also holds when there are few.
@@ -211,24 +211,25 @@ class Sampling(NamedTuple):
 
     @classmethod
     def merged(cls, parts: Sequence["Sampling"]) -> "Sampling":
+        """Returns the sampling uncertainty of several sets of records taken together."""
         unread, doubted, heaviest, possible = zip(cls(), *parts, strict=True)
         return cls(sum(unread), sum(doubted), max(heaviest), max(possible))
 
     def least(self, count: float) -> float:
-        """Returns the lower confidence bound on a scaled count or weight."""
+        """Returns the lower confidence bound on a count or weight scaled up from a sample."""
         if not (doubted := min(count, self.doubted)):
             return count
         return count - doubted + self.heaviest * confidence_bounds(doubted / self.heaviest)[0]
 
     def most(self, count: float) -> float:
-        """Returns the upper confidence bound on a scaled count or weight."""
+        """Returns the upper confidence bound on a count or weight scaled up from a sample."""
         if not self.doubted:
             return count
         doubted = min(count, self.doubted)
         return count - doubted + self.possible * confidence_bounds(doubted / self.possible)[1]
 
     def least_share(self, share: float, volume: float, errors: float = STANDARD_ERRORS) -> float:
-        """Returns the lower confidence bound on a share of the volume."""
+        """Returns the lower confidence bound on a share of `volume` measured in a sample."""
         if not self.doubted:
             return share
         visits = volume / self.heaviest
@@ -242,7 +243,7 @@ class GroupState(Generic[S]):
     sketch: S
     volume: float
     folded: S | None = None
-    """The sketch of `__other__`, if some of this group's records may be there."""
+    """The sketch of the overflow group `__other__`, if it may hold records of this group."""
     missed: float = 0
     """The most volume of this group that may be in `__other__`."""
     past: Sequence[S] = ()
@@ -257,14 +258,14 @@ class GroupState(Generic[S]):
 
 
 class Level(NamedTuple):
-    """A level is what alerts judge of a key or group in one minute: the bounds of one value."""
+    """A level holds the bounds on a value that alerts check, for one key or group in one minute."""
 
     low: float
     high: float
     records: float
     """How many records the value rests on, or for a distinct count how many keys."""
     visit: float = 0
-    """The volume that one visit of a sample stood for. Only an entire group's level has it."""
+    """The volume that one sampled run of records stood for. Only a whole group's level has it."""
 
 
 Levels = dict[Key | None, Level]
@@ -279,7 +280,7 @@ class Size:
     full: float
 
     def of_thinned_samples(self, total: float) -> float:
-        """Returns what hash samples of `total` bytes take once they are thinned.
+        """Estimates the bytes left of `total` once panes drop the hashes that no window needs.
 
         The nth full sample keeps only an nth of its hashes, so the sum grows by the logarithm.
         """
@@ -328,7 +329,7 @@ class Aggregator(ABC, Generic[S]):
     key_result: ClassVar[_KeyResultClass | None] = None
     """The class of the items in a result's `top`, if the type names keys."""
     alerts: ClassVar[tuple[Alert, ...]] = ()
-    """The alerts that judge what `levels` returns."""
+    """The alerts that the type can raise, from the per-minute values that `levels` returns."""
     takes_sample: ClassVar[bool] = False
     """Whether it can answer from a sample, by weighted rows and the state's `sampling`."""
     merges_in_any_order: ClassVar[bool] = False
@@ -341,7 +342,7 @@ class Aggregator(ABC, Generic[S]):
     Every window and lookback reads the same afterwards. The results are only ever merged.
     """
 
-    # These four follow from the rest.
+    # `__init_subclass__` derives the next four from the type's `query` and result classes.
     answers_keys: ClassVar[bool]
     outputs: ClassVar[tuple[Output, ...]]
     key_outputs: ClassVar[tuple[Output, ...]]
@@ -373,29 +374,32 @@ class Aggregator(ABC, Generic[S]):
 
     @abstractmethod
     def report(self, state: GroupState[S], top: int | None) -> SketchResult:
-        """Returns one group's result, with the `top` heaviest keys, or else the exported ones."""
+        """Returns the values to show for one `by` group's records in one window.
+
+        It lists the `top` leading keys, or with None those that the sketch's settings export.
+        """
 
     @abstractmethod
     def cost(self) -> Cost:
-        """Returns the type's guarantee and its sizes, under these settings."""
+        """Returns the accuracy guarantee, and the most bytes and series for one `by` group."""
 
     # A type may override these.
 
     @property
     def durations(self) -> Mapping[str, int]:
-        """Returns the settings that reach back before the window, in milliseconds by name."""
+        """Returns how far `history` or `baseline` looks before the window, in ms by setting."""
         return {}
 
     def for_trail(self, alerts: Sequence[Alert]) -> "Aggregator[Any]":
-        """Returns a small aggregator that is precise enough for these alerts. See `Trail`."""
+        """Returns settings for the small per-minute sketch from which alerts learn the usual."""
         return self
 
     def levels(self, state: GroupState[S]) -> Levels:
-        """Returns what the type's alerts judge of one group. Only a trail is asked."""
+        """Returns bounds on the values that alerts check, from one minute of one `by` group."""
         return {}
 
     def conflicts(self) -> Iterable[Conflict]:
-        """Returns the settings that other settings keep from working. The file may not set them."""
+        """Returns the settings that contradict others, to report as configuration errors."""
         return ()
 
     def query(self, state: GroupState[S], key: Key) -> Answer | None:
@@ -403,26 +407,26 @@ class Aggregator(ABC, Generic[S]):
         return None
 
     def has_series(self, result: Any, item: Any) -> bool:
-        """Returns whether Prometheus gets this item of the result's `top`, if it is not watched."""
+        """Returns whether an unwatched key in the result's top list is exported to Prometheus."""
         return True
 
     def is_partial(self, state: GroupState[S]) -> bool:
-        """Returns whether records that went to `__other__` may be missing from the result."""
+        """Returns whether the result may lack records put in the overflow group `__other__`."""
         return state.folded is not None
 
     def caveats(self, results: Sequence[Any]) -> Iterable[str]:
-        """Returns the sentences that `scan` prints under the table of these results."""
+        """Returns warnings about the accuracy of these results, for `scan` and the API to show."""
         return ()
 
     def thinned_bytes(self, size: Size, count: float, each: float) -> float:
-        """Returns what `count` panes of steady traffic, of `each` bytes, take once thinned."""
+        """Estimates the size of `count` panes of `each` bytes once their repeats are dropped."""
         return count * each
 
     # The rest is the same for every type.
 
     @property
     def watched(self) -> tuple[str, ...]:
-        """Returns the keys of the `watch` setting, if there is one, as the file spells them."""
+        """Returns the keys that the `watch` setting always exports, as the YAML file has them."""
         return getattr(self, "watch", ())
 
     @property

@@ -62,6 +62,7 @@ class Cardinality(Aggregator[HyperLogLog]):
         )
 
     def cost(self) -> Cost:
+        """Returns the accuracy guarantee, and the most bytes and series for one `by` group."""
         registers = 1 << self.blank.precision
         return Cost(
             guarantee=f"exact for small sets, then a standard error of {1.04 / registers**0.5:.2%}",
@@ -71,8 +72,10 @@ class Cardinality(Aggregator[HyperLogLog]):
         )
 
     def for_trail(self, alerts: Sequence[Alert]) -> "Cardinality":
+        """Returns settings for the small per-minute sketch from which alerts learn the usual."""
         return Cardinality(error=0.05)
 
     def levels(self, state: GroupState[HyperLogLog]) -> Levels:
+        """Returns bounds on a minute's distinct keys, for the surge and collapse alerts."""
         count, error = state.sketch.estimate(), state.sketch.standard_error
         return {None: Level(count * (1 - error), count * (1 + error) + state.missed, count)}

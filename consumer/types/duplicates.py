@@ -60,6 +60,7 @@ class Duplicates(Aggregator[DuplicateSketch]):
         )
 
     def cost(self) -> Cost:
+        """Returns the accuracy guarantee, and the most bytes and series for one `by` group."""
         return Cost(
             guarantee=f"exactly 0 without repeats; exact up to {self.capacity:,} ids, then a true "
             f"1% reads with a standard error of {(0.0099 / self.capacity) ** 0.5:.3%}",
@@ -69,11 +70,14 @@ class Duplicates(Aggregator[DuplicateSketch]):
         )
 
     def for_trail(self, alerts: Sequence[Alert]) -> "Duplicates":
+        """Returns settings for the small per-minute sketch from which alerts learn the usual."""
         return Duplicates(capacity=min(self.capacity, 512))
 
     def levels(self, state: GroupState[DuplicateSketch]) -> Levels:
+        """Returns bounds on a minute's share of duplicates, for the alert on a rise in it."""
         ratio, error = state.sketch.ratio(), state.sketch.standard_error
         return {None: Level(max(ratio - error, 0), min(ratio + error, 1), state.volume)}
 
     def thinned_bytes(self, size: Size, count: float, each: float) -> float:
+        """Estimates the size of `count` panes of `each` bytes once needless hashes are dropped."""
         return count * each if each < size.full else size.of_thinned_samples(count * each)

@@ -35,7 +35,7 @@ from sketches import FrequencySketch, Item
 
 _DEFAULT_MIN_SHARE = 0.001
 _ERRORS_OF_A_MINUTE = 0.55
-"""A minute's bound on a sampled share is only this many standard errors low.
+"""For alerts, a minute's lower bound on a sampled share is only this many standard errors low.
 
 An alert needs five of six minutes, and that many bounds are too high together once in 100 times.
 """
@@ -137,7 +137,7 @@ class Frequency(Aggregator[FrequencySketch]):
         return FrequencySketch(self.epsilon, self.confidence, seed=setup.seed, secret=setup.secret)
 
     def report(self, state: GroupState[FrequencySketch], top: int | None) -> FrequencyResult:
-        """Returns a group's heaviest keys and its watched ones, with the error of their counts."""
+        """Returns a `by` group's heaviest and watched keys, with the error of their counts."""
         leaders = state.sketch.top(self.top if top is None else top)
         if top is None:
             # The lower bound decides, so that sketch error alone never makes a series.
@@ -156,6 +156,7 @@ class Frequency(Aggregator[FrequencySketch]):
         )
 
     def cost(self) -> Cost:
+        """Returns the accuracy guarantee, and the most bytes and series for one `by` group."""
         cells, entries = self.blank.width * self.blank.depth, self.blank.capacity
         gauges_per_key = 3 if self.baseline is None else 4
         return Cost(
@@ -168,9 +169,11 @@ class Frequency(Aggregator[FrequencySketch]):
 
     @property
     def durations(self) -> Mapping[str, int]:
+        """Returns how many milliseconds before the window the `baseline` covers, if it is set."""
         return {"baseline": self.baseline} if self.baseline else {}
 
     def for_trail(self, alerts: Sequence[Alert]) -> "Frequency":
+        """Returns settings for the small per-minute sketch from which alerts learn the usual."""
         shares = [max(a.threshold, a.gain) for a in alerts if a.measure == Measure.SHARE]
         least = min([KEY_SPIKE.gain, *shares])
         # A partition can be skewed with a small share, if there are many.
@@ -179,10 +182,14 @@ class Frequency(Aggregator[FrequencySketch]):
         return Frequency(math.ceil(1 / least), epsilon=epsilon, confidence=0.5)
 
     def levels(self, state: GroupState[FrequencySketch]) -> Levels:
-        """Returns the leading keys' shares. Each upper bound allows for one more record."""
+        """Returns bounds on each top key's share of a minute's traffic, for alerts to check.
+
+        The key None stands for any unlisted key. Each upper bound allows for one more record.
+        """
         most, weight = state.volume + state.missed, state.largest_weight
 
         def level(low: float, high: float) -> Level:
+            """Turns bounds on a key's count into bounds on its share of the traffic."""
             least = state.sampling.least_share(low / most, most, _ERRORS_OF_A_MINUTE)
             return Level(least, (high + state.missed + weight) / (most + weight), most / weight)
 
@@ -193,6 +200,7 @@ class Frequency(Aggregator[FrequencySketch]):
         return levels | {None: level(0, others)._replace(visit=state.sampling.heaviest)}
 
     def conflicts(self) -> Iterator[Conflict]:
+        """Yields a configuration error if `top` asks for more keys than the sketch can name."""
         if self.top > self.blank.capacity:
             enough = Context(prec=2, rounding=ROUND_DOWN).divide(1, self.top)
             yield Conflict(
@@ -209,26 +217,28 @@ class Frequency(Aggregator[FrequencySketch]):
         return result
 
     def has_series(self, result: FrequencyResult, item: FrequencyKeyResult) -> bool:
-        """Returns False for a key seen only once, which is no heavy hitter and may be a token.
+        """Returns whether to export a top key. By default a one-off is not, as it may be a token.
 
-        A weighted sketch does not count records, so there a key must outweigh any one record.
+        It is no heavy hitter either. With weights, records are not counted, so a key must outweigh
+        any one record.
         """
         return self.min_count is not None or item.lower_bound > (result.largest_weight or 1)
 
     def caveats(self, results: Sequence[FrequencyResult]) -> Iterator[str]:
+        """Yields a warning for the user if a top list ends because no more keys are held."""
         held = self.blank.capacity
         if any(len(result.top or ()) >= held and (result.keys or 0) > held for result in results):
             yield f"Only {held:,} keys are held by name. Lower epsilon to see more."
 
     @property
     def _least_share(self) -> float:
-        """Returns `min_share`. Its default gives way to a `top` that so few keys could not fill."""
+        """Returns the traffic share a key needs for export. A huge `top` makes the default 0."""
         if self.min_share is not None:
             return self.min_share
         return _DEFAULT_MIN_SHARE if self.top <= 1 / _DEFAULT_MIN_SHARE else 0
 
     def _key_result(self, state: GroupState[FrequencySketch], item: Item) -> FrequencyKeyResult:
-        """Returns one key's values. Its estimate allows for records that went to `__other__`."""
+        """Returns a key's count, bounds and share, allowing for records put in `__other__`."""
         key, estimate, least = item
         if state.folded is not None:
             estimate += min(state.missed, state.folded.bounds(key).estimate)
@@ -246,5 +256,5 @@ class Frequency(Aggregator[FrequencySketch]):
 
 
 def _rounded(bound: float, outward: Callable[[float], int]) -> float:
-    """Returns a confidence bound without the fraction, unless the weights are small."""
+    """Rounds a confidence bound outward for display, unless it is small enough to need decimals."""
     return outward(bound) if bound > 100 else bound

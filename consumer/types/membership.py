@@ -126,13 +126,14 @@ class Membership(Aggregator[BloomFilter]):
         )
 
     def report(self, state: GroupState[BloomFilter], top: int | None) -> MembershipResult:
-        """Returns a window's distinct and new keys, but for any count too uncertain to show."""
+        """Returns a window's distinct and new key counts, omitting any too uncertain to show."""
         window, own = state.sketch, self.merge(state.past)
         history = self.merge([own, *state.shared_past]) if state.shared_past else own
         rate = self.merge([history, window]).current_false_positive_rate
 
         def is_unusable(count: _Count) -> bool:
             # Within its capacity a filter is as precise as the user asked for.
+            """Returns whether the Bloom filter is too full for the count to be shown."""
             overfull = rate > self.false_positive_rate or math.isinf(count.error)
             return overfull and not count.is_precise
 
@@ -153,6 +154,7 @@ class Membership(Aggregator[BloomFilter]):
         return replace(result, new_keys=round(bound.keys), new_keys_error=new.error + bound.error)
 
     def cost(self) -> Cost:
+        """Returns the accuracy guarantee, and the most bytes and series for one `by` group."""
         size = math.ceil(-self.capacity * math.log(self.false_positive_rate) / math.log(2) ** 2 / 8)
         return Cost(
             guarantee=f"a seen key always reads as seen; {self.false_positive_rate * 100:g}% of "
@@ -164,13 +166,15 @@ class Membership(Aggregator[BloomFilter]):
 
     @property
     def durations(self) -> Mapping[str, int]:
+        """Returns how many milliseconds before the window a key still counts as seen."""
         return {"history": self.history}
 
     def for_trail(self, alerts: Sequence[Alert]) -> Cardinality:
+        """Returns settings for the per-minute distinct count from which alerts learn the usual."""
         return Cardinality().for_trail(alerts)
 
     def query(self, state: GroupState[BloomFilter], key: Key) -> Seen:
-        """Returns whether the window or its history has the key, in this group or a folded one."""
+        """Returns whether the key was seen in the window or in the history before it."""
         folded = [] if state.folded is None else [state.folded]
         own = self.merge([state.sketch, *state.past])
         everything = self.merge([own, *folded, *state.shared_past])
@@ -183,22 +187,24 @@ class Membership(Aggregator[BloomFilter]):
         )
 
     def is_partial(self, state: GroupState[BloomFilter]) -> bool:
+        """Returns whether the window or history may lack records that overflowed to `__other__`."""
         return state.folded is not None or bool(state.shared_past)
 
     def caveats(self, results: Sequence[MembershipResult]) -> Iterator[str]:
+        """Yields a warning for the user if a Bloom filter is too full to count its keys."""
         if any(result.saturated for result in results):
             yield "There are far more keys than capacity, too many to count. Raise capacity."
 
     def thinned_bytes(self, size: Size, count: float, each: float) -> float:
-        """Allows for each key twice: in the pane where it is first seen, and where it is last."""
+        """Estimates the panes' size if each key stays only in the first and last that saw it."""
         return min(count * each, 2 * self.capacity * size.per_record)
 
     def _upper_bound(
         self, state: GroupState[BloomFilter], own: BloomFilter, history: BloomFilter, new: _Count
     ) -> _Count:
-        """Returns the most keys that can be new, and by how many that may be too high.
+        """Returns the most keys that can be new in a `by` group, and how far that may overshoot.
 
-        Keys in the window's `__other__` may be the group's, and so may those in the history's.
+        Keys in the overflow group `__other__`, of the window or the history, may be this group's.
         """
         most = least = new.keys
         if state.folded is not None:

@@ -93,7 +93,7 @@ class Quantile(Aggregator[DDSketch]):
         return DDSketch(self.error)
 
     def report(self, state: GroupState[DDSketch], top: int | None) -> QuantileResult:
-        """Returns a group's quantiles, with confidence bounds if they come from a sample."""
+        """Returns a `by` group's quantiles, with confidence bounds if they come from a sample."""
         shares, sketch = self.quantiles, state.sketch
         if not state.volume:
             return QuantileResult(state.volume, None, sketch.error)
@@ -112,6 +112,7 @@ class Quantile(Aggregator[DDSketch]):
         return QuantileResult(state.volume, quantiles, sketch.error, lower, upper)
 
     def cost(self) -> Cost:
+        """Returns the accuracy guarantee, and the most bytes and series for one `by` group."""
         buckets = self.blank.capacity
         return Cost(
             guarantee=f"every quantile is within {self.error * 100:g}% of the true number",
@@ -121,16 +122,17 @@ class Quantile(Aggregator[DDSketch]):
         )
 
     def for_trail(self, alerts: Sequence[Alert]) -> "Quantile":
-        """Judges the highest quantile, but not the maximum, which is one record."""
+        """Returns settings for alerts to track the top quantile, but not the one-record maximum."""
         return Quantile((max((q for q in self.quantiles if q < 1), default=0.99),), error=0.04)
 
     def levels(self, state: GroupState[DDSketch]) -> Levels:
-        """Returns the numbers whose ranks are one standard error below and above the quantile."""
+        """Returns bounds on a minute's quantile for alerts, one standard error of rank each way."""
         (q,) = self.quantiles
         noise = math.sqrt(q * (1 - q) * max(state.sampling.heaviest, 1) / state.volume)
         low, high = state.sketch.quantiles([max(q - noise, 0), min(q + noise, 1)])
         return {None: Level(low, high, state.volume, state.sampling.heaviest)}
 
     def caveats(self, results: Sequence[QuantileResult]) -> Iterator[str]:
+        """Yields a warning for the user if the results are less accurate than was configured."""
         if any((result.error or 0) > self.error for result in results):
             yield "The numbers cover so many powers of ten that the error is above its setting."

@@ -64,7 +64,7 @@ class _Split(SketchArray):
         return sum(each.nbytes for each in self.summaries)
 
     def merge(self, inputs: MergeInputs[Self], size: int, new: NewRows | None = None) -> Self:
-        """Merges each of the summaries by itself, with the new rows that match or do not."""
+        """Merges per-key counts and adds `new` records, keeping those that match `when` apart."""
         additions: list[NewRows | None] = [None, None]
         if new is not None:
             halves = [new.take(np.flatnonzero(new.partners == side)) for side in (True, False)]
@@ -80,6 +80,7 @@ class _Split(SketchArray):
         return self.of(*merged)
 
     def select(self, group: int) -> Self:
+        """Returns the counts of the one `by` group that has this index."""
         return self.of(*(each.select(group) for each in self.summaries))
 
     def write(self, writer: Writer) -> None:
@@ -98,6 +99,7 @@ class RatioSketch(BufferedSketch[_Split]):
     _CODE = SketchCode.SketchArray
 
     def __init__(self, half: FrequencySketch) -> None:
+        """Starts the counts of matching and of other records, each from the empty sketch `half`."""
         self.half, self.capacity = half, half.capacity
         self._restart(_Split.of(half.as_array(), half.as_array()))
 
@@ -139,6 +141,7 @@ class RatioKeyResult(KeyResult):
 
     @property
     def rank(self) -> float:
+        """Returns the value by which top keys are ordered, which is the ratio's lower bound."""
         return self.lower_bound
 
 
@@ -190,7 +193,7 @@ class Ratio(Aggregator[RatioSketch]):
         )
 
     def report(self, state: GroupState[RatioSketch], top: int | None) -> RatioResult:
-        """Returns a group's overall ratio, its leading keys and its watched ones."""
+        """Returns the share of records that match `when`, overall and for top and watched keys."""
         matching, others, *_ = state.sketch.as_array().summaries
         leaders = _leaders(state, matching.keys, top or self.top, 0 if top else self.min_count)
         gap = matching.answers.error + others.answers.error + state.missed
@@ -205,6 +208,7 @@ class Ratio(Aggregator[RatioSketch]):
         )
 
     def cost(self) -> Cost:
+        """Returns the accuracy guarantee, and the most bytes and series for one `by` group."""
         cells, entries = self.blank.half.width * self.blank.half.depth, self.blank.capacity
         summaries = 4 if self.is_weighted else 2
         return Cost(
@@ -216,18 +220,23 @@ class Ratio(Aggregator[RatioSketch]):
         )
 
     def query(self, state: GroupState[RatioSketch], key: Key) -> RatioKeyResult:
+        """Returns the share of one key's records that match the `when` condition."""
         [found] = _leaders(state, CodedKeys.of(key_column([as_bytes(key)])), 1)
         return replace(found.result, key=key)
 
     def for_trail(self, alerts: Sequence[Alert]) -> "Ratio":
+        """Returns settings for the small per-minute sketch from which alerts learn the usual."""
         return Ratio(epsilon=max(self.epsilon, 0.005), is_weighted=self.is_weighted)
 
     def levels(self, state: GroupState[RatioSketch]) -> Levels:
-        """Returns the leading keys' ratios, and the group's, which is usual for any other key."""
+        """Returns bounds on the top keys' ratios in one minute, for alerts to check.
+
+        The key None has the whole `by` group's ratio, which counts as usual for any unlisted key.
+        """
         matching, largest = state.sketch.as_array().summaries[0], state.largest_weight
 
         def level(low: float, matched: float, total: float, weight: float) -> Level:
-            """Returns a level whose upper bound allows for one more match of this weight."""
+            """Returns bounds on a ratio. The upper one allows for one more match of `weight`."""
             return Level(low, (matched + weight) / (total + weight), total / weight)
 
         levels: Levels = {
@@ -240,6 +249,7 @@ class Ratio(Aggregator[RatioSketch]):
         return levels | {None: of_group._replace(visit=state.sampling.heaviest)}
 
     def caveats(self, results: Sequence[RatioResult]) -> Iterator[str]:
+        """Yields a warning for the user if the results are inexact, so ratios may read low."""
         if any(result.error for result in results):
             yield "Small keys' ratios may read low. Lower epsilon, or raise max_groups."
 
@@ -253,7 +263,7 @@ class _Leader(NamedTuple):
 def _leaders(
     state: GroupState[RatioSketch], keys: CodedKeys, count: int, min_records: float = 0
 ) -> list[_Leader]:
-    """Returns the `count` of these keys that have the highest lower bounds."""
+    """Returns the `count` keys with the highest share of matching records, by its lower bound."""
     bounds = [each.answers.of_many(keys) for each in state.sketch.as_array().summaries]
     # The least that matched and the most that did not give a ratio that is never too high.
     (matching, _), (_, others) = bounds[:2]
@@ -284,10 +294,10 @@ def _leaders(
 
 
 def _lower_bounds(ratios: Array, records: Array) -> Array:
-    """Returns the least rates from which chance gives these ratios more often than `_RISK`.
+    """Returns a lower confidence bound on each ratio, given how many records it was seen in.
 
-    This is Chernoff's bound, found by bisection. Unlike a normal approximation it holds for the
-    smallest counts: one record of one gives 0.01%, where Wilson's interval would give 7%.
+    This is Chernoff's bound at `_RISK`, by bisection. Unlike a normal approximation it holds for
+    the smallest counts: one record of one gives 0.01%, where Wilson's interval would give 7%.
     """
     bounds, step = np.zeros(len(ratios)), ratios
     with np.errstate(divide="ignore", invalid="ignore"):

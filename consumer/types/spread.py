@@ -85,6 +85,7 @@ class Spread(Aggregator[SpreadSketch]):
         return SpreadSketch(self.capacity, seed=self.setup.seed, secret=self.setup.secret)
 
     def report(self, state: GroupState[SpreadSketch], top: int | None) -> SpreadResult:
+        """Returns the keys paired with the most distinct `of` values, and the watched keys."""
         leaders = [
             SpreadKeyResult(*item)
             for item in state.sketch.top(self.top if top is None else top)
@@ -94,6 +95,7 @@ class Spread(Aggregator[SpreadSketch]):
         return SpreadResult(state.volume, state.sketch.floor, top=ranked(leaders, watched))
 
     def cost(self) -> Cost:
+        """Returns the accuracy guarantee, and the most bytes and series for one `by` group."""
         return Cost(
             guarantee=f"exact up to {self.capacity:,} distinct pairs, then a sample of that many, "
             "with lower bounds at 99% confidence",
@@ -103,20 +105,24 @@ class Spread(Aggregator[SpreadSketch]):
         )
 
     def for_trail(self, alerts: Sequence[Alert]) -> "Spread":
+        """Returns settings for the small per-minute sketch from which alerts learn the usual."""
         return Spread(top=32, min_count=SCANNER.threshold / 5, capacity=min(self.capacity, 2048))
 
     def levels(self, state: GroupState[SpreadSketch]) -> Levels:
+        """Returns bounds on each top key's distinct `of` values in a minute, for alerts."""
         items = [item for item in state.sketch.top(self.top) if item.estimate >= self.min_count]
         levels: Levels = {i.key: Level(i.lower_bound, i.estimate, state.volume) for i in items}
         others = items[-1].estimate if len(items) == self.top else self.min_count
         return levels | {None: Level(0, max(others, state.sketch.floor), state.volume)}
 
     def conflicts(self) -> Iterator[Conflict]:
+        """Yields a configuration error if `top` asks for more keys than the sketch can hold."""
         if self.top > self.capacity:
             expected = f"at most {self.capacity:,}, as only that many pairs are held"
             yield Conflict("top", expected, "Lower it, or raise `capacity`.")
 
     def query(self, state: GroupState[SpreadSketch], key: Key) -> SpreadKeyResult:
+        """Returns a key's count of distinct `of` values, with a ceiling if too few were sampled."""
         result, floor = SpreadKeyResult(*state.sketch.bounds(key)), state.sketch.floor
         if floor == 1 or result.estimate >= floor:
             return result
@@ -128,6 +134,7 @@ class Spread(Aggregator[SpreadSketch]):
         return _BelowFloor(result.key, result.estimate, result.lower_bound, fewer_than)
 
     def caveats(self, results: Sequence[SpreadResult]) -> Iterator[str]:
+        """Yields a warning for the user if the sketch is sampling, and so hides smaller keys."""
         if (floor := max((result.floor or 1 for result in results), default=1)) > 1:
             yield (
                 f"From a sample: no key under {floor:,.0f} is named, and estimates near that read "
@@ -135,4 +142,5 @@ class Spread(Aggregator[SpreadSketch]):
             )
 
     def thinned_bytes(self, size: Size, count: float, each: float) -> float:
+        """Estimates the size of `count` panes of `each` bytes once needless hashes are dropped."""
         return size.of_thinned_samples(count * each)

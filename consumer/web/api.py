@@ -52,7 +52,7 @@ def bad_request(message: str, choices: Collection[str] | None = None) -> ApiErro
 
 
 def results(published: PublishedState, parameters: Mapping[str, str], now: int) -> Document:
-    """Returns what the gauges say. There can be very many results, so they come as an iterator."""
+    """Answers /api/v1/results with the gauges' values, as an iterator since they may be many."""
     _refuse_unknown(parameters, (*_FILTERS, "top"))
     snapshot, metrics = published.snapshot, published.metrics
     windows = _matching(snapshot.windows, parameters)
@@ -143,7 +143,7 @@ def key(published: PublishedState, parameters: Mapping[str, str], now: int) -> D
 
 
 def _time_range(snapshot: Snapshot, origin: WindowResult, name: str | None) -> range:
-    """Returns the times of the window with this name, preferably in the sketch of `origin`."""
+    """Returns the time range of the stream's window called `name`, preferring `origin`'s sketch."""
     named = [each for each in snapshot.windows if (each.stream, each.name) == (origin.stream, name)]
     span = max(named, key=lambda window: window.sketch is origin.sketch, default=origin).span
     assert span is not None
@@ -173,10 +173,10 @@ def _answers(
     chosen: str | None,
     now: int,
 ) -> Document:
-    """Returns what one sketch's windows say about a key that was looked up in `origin`.
+    """Returns one sketch's section of a key lookup: each window's answer, and the key's alerts.
 
-    If it is in doubt which of `keys` is meant, the highest answer holds for them all. The groups
-    that hold the key are listed for one window, which is the `chosen` one if that has any of it.
+    If it is in doubt which of `keys` is meant, the highest answer holds for them all. The `by`
+    groups that hold the key are listed for one window, which is `chosen` if that has any of it.
     """
     answers = {
         window.name: max((window.query(key, {}) for key in keys), key=_estimate)
@@ -209,7 +209,7 @@ def _answers(
 
 
 def _groups(window: WindowResult, key: Key) -> list[Document]:
-    """Returns the groups that surely hold the key, with most of it first."""
+    """Breaks a key's value down by the `by` labels that surely have the key, largest first."""
     answers = [(group.labels, window.query(key, group.labels)) for group in window.results()]
     return [
         {"window": window.name, "labels": dict(labels), **answer_document(answer)}
@@ -220,7 +220,7 @@ def _groups(window: WindowResult, key: Key) -> list[Document]:
 
 
 def _estimate(answer: Answer) -> float:
-    """Returns 0 for an answer that has no estimate, such as a Bloom filter's."""
+    """Returns an answer's estimate, or 0 if it has none, as a Bloom filter's does not."""
     return getattr(answer, "estimate", 0)
 
 
@@ -245,7 +245,7 @@ def history(published: PublishedState, parameters: Mapping[str, str], _now: int)
 
 
 def alerts(published: PublishedState, parameters: Mapping[str, str], _now: int) -> Document:
-    """Returns what is unusual or past a threshold, the most urgent first, and what is learning."""
+    """Returns the current alerts, most urgent first, and the sketches still learning the usual."""
     _refuse_unknown(parameters, ())
     snapshot = published.snapshot
     breaches = sorted(
@@ -292,7 +292,7 @@ def _refuse_unknown(parameters: Mapping[str, str], known: Collection[str]) -> No
 def _matching(
     windows: Sequence[WindowResult], parameters: Mapping[str, str]
 ) -> Sequence[WindowResult]:
-    """Returns the windows that `stream`, `sketch` and `window` choose. An empty one chooses all."""
+    """Returns the windows that fit the request's `stream`, `sketch` and `window`, where given."""
     for level in _FILTERS:
         if wanted := parameters.get(level):
             choices = _choices(windows, level)

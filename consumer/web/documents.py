@@ -60,7 +60,7 @@ def results_document(
 def result_documents(
     windows: Iterable[WindowResult], top: int | None, now: int | None
 ) -> Iterator[Document]:
-    """Yields a document for each group of each window. A window that is not known gets one too."""
+    """Yields the JSON result of each `by` group in each window, or a stub if gaps cover it."""
     for window in windows:
         heading = {
             "stream": window.stream,
@@ -118,14 +118,14 @@ def span_document(span: Span | None, now: int | None) -> Document:
 
 
 def breach_documents(snapshot: Snapshot, windows: Iterable[WindowResult]) -> list[Document]:
-    """Returns the breaches of single keys in these windows' sketches, whichever window has them."""
+    """Returns as JSON the alerts about single keys in these windows' sketches, in any window."""
     sketches = {(window.stream, window.sketch.name) for window in windows}
     found = (b for b in snapshot.breaches() if (b.place.stream, b.place.sketch) in sketches)
     return [_breach_document(breach) for breach in found if breach.key is not None]
 
 
 def _breach_document(breach: Breach) -> Document:
-    """Returns what a breach is about, and its values."""
+    """Returns as JSON where an alert was raised, with its value, usual value and threshold."""
     return {
         **breach.place.labels,
         "labels": dict(breach.labels),
@@ -136,7 +136,7 @@ def _breach_document(breach: Breach) -> Document:
 
 
 def alert_document(breach: Breach, window: WindowResult | None, flags: Sequence[str]) -> Document:
-    """Returns all that the page shows of a breach. `window` is its window, if it has one."""
+    """Returns as JSON all that the page shows of an alert. `window` is its window, if any."""
     ratio = window.sampled_ratio(breach.labels) if window else None
     return {
         "name": f"Sketchwatch{breach.alert.name}",
@@ -183,9 +183,9 @@ def topic_documents(snapshot: Snapshot) -> list[Document]:
 
 
 def _topic_windows(snapshot: Snapshot) -> list[WindowResult]:
-    """Returns each stream's best window of keys, and then the one of partitions.
+    """Picks the windows that supply each stream's hottest key and its skew for the topic list.
 
-    Only plain counts by topic serve. The record key's are best, and then the first in the file.
+    Only plain counts, by topic at most, serve. The record key's win, then the first in the file.
     """
     best: dict[tuple[bool, str], WindowResult] = {}
     for window in sorted(snapshot.windows, key=lambda each: each.sketch.selection.key != _KEY):
@@ -264,7 +264,7 @@ def _fields(selection: Selection) -> Document:
 
 
 def _tiles(outputs: Sequence[Output]) -> list[Document]:
-    """Returns how the page shows those of the outputs that have a tile."""
+    """Describes the tiles in which the web page shows a sketch type's values."""
     return [
         {"member": each.name, **each.tile._asdict(), "label": each.label}
         for each in outputs

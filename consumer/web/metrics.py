@@ -49,7 +49,7 @@ def lag_seconds(span: Span, now: int) -> float:
 
 
 def snapshot_samples(snapshot: Snapshot, flags: Sequence[str] = ()) -> Iterator[Sample]:
-    """Yields the samples that stay the same for as long as the snapshot is shown."""
+    """Yields the Prometheus samples that stay the same for as long as the snapshot is shown."""
     for window in snapshot.windows:
         names = window.place.labels
         for group in window.results():
@@ -122,7 +122,7 @@ def _span_samples(span: Span, names: dict[str, str]) -> Iterator[Sample]:
 def _group_samples(
     window: WindowResult, group: GroupResult, labels: dict[str, str]
 ) -> Iterator[Sample]:
-    """Yields the values of one group, and of each of its keys that is to have series."""
+    """Yields the Prometheus samples of one `by` group, and of each of its exported keys."""
     aggregator, result = window.sketch.aggregator, group.result
     if window.sketch.labels:
         yield "group_partial", labels, group.partial
@@ -149,9 +149,9 @@ def _threshold_samples(window: WindowResult, names: dict[str, str]) -> Iterator[
 
 
 def _breach_samples(breach: Breach, flags: Sequence[str]) -> Iterator[Sample]:
-    """Yields a breach's gauge, and the texts that its rule looks up by the label `id`.
+    """Yields an alert's gauge, and the texts that its Prometheus rule looks up by the label `id`.
 
-    The texts change while it lasts, and as labels of the alert they would begin it anew.
+    The texts change while the alert lasts, and as its own labels they would restart it.
     """
     own = {"id": digest({"breach": repr(breach.identity)})}
     labels = {**breach.place.labels, **_group_labels(breach), **breach.about, **own}
@@ -166,9 +166,9 @@ def _breach_samples(breach: Breach, flags: Sequence[str]) -> Iterator[Sample]:
 
 
 def _group_labels(breach: Breach) -> dict[str, str]:
-    """Returns a group's labels for an alert gauge, and `by`, which has them all as one text.
+    """Returns an alert's `by` labels for its gauge, plus a label `by` that joins them in one text.
 
-    A rule needs `by` because it cannot tell a group's labels from those of the scrape target.
+    A Prometheus rule needs `by` because it cannot tell those labels from the scrape target's.
     """
     labels = breach.labels
     taken = TAKEN_LABELS | {name for name, text in breach.about.items() if labels.get(name) != text}

@@ -118,7 +118,7 @@ class Routes(web.Application):
         )
 
     def next_api_chunk(self, chunks: Iterator[bytes]) -> bytes:
-        """Rests after the last chunk of any answer, and renders the next one of this answer."""
+        """Renders an API answer's next chunk, after a pause that leaves CPU time for consuming."""
         time.sleep(max(0, self._api_rests_until - time.monotonic()))
         started = time.thread_time()
         try:
@@ -143,6 +143,7 @@ class _Handler(web.RequestHandler):
     application: Routes
 
     async def answer(self) -> None:
+        """Answers 404 with the list of paths. Each path's own handler overrides this."""
         paths = ("/", "/healthz", "/readyz", "/metrics", *ENDPOINTS)
         raise ApiError(HTTPStatus.NOT_FOUND, "There is no such path.", paths)
 
@@ -158,7 +159,7 @@ class _Handler(web.RequestHandler):
         return cast(HTTP1Connection, self.request.connection).stream
 
     def will_send(self, *parts: bytes, extra_seconds: float = 0) -> None:
-        """Counts the connection and its bytes towards the limits, and may extend its deadline."""
+        """Charges a response's bytes to the server's connection limits, and may extend its time."""
         self.application.on_answering(self.stream, parts, extra_seconds)
 
     async def run_on(self, worker: ThreadPoolExecutor, work: Callable[[], T]) -> T:
@@ -206,7 +207,7 @@ class _Handler(web.RequestHandler):
     def log_exception(
         self, typ: type[BaseException] | None, value: BaseException | None, tb: TracebackType | None
     ) -> None:
-        """Logs a fault without the request's parameters and headers, which Tornado would add."""
+        """Logs an unexpected error without the parameters and headers that Tornado would add."""
         if not isinstance(value, web.HTTPError):
             log.error("Could not answer a request for %s", self.request.path, exc_info=value)
 
@@ -248,6 +249,7 @@ def _page_routes() -> Iterator[URLSpec]:
 
 class _Probe(_Handler):
     async def answer(self) -> None:
+        """Answers the liveness probe /healthz or the readiness probe /readyz with 200 or 503."""
         published = self.application.published
         if self.request.path == "/healthz":
             passes, good, bad = not published.is_stalled, "alive", "stalled"
@@ -260,6 +262,7 @@ class _Probe(_Handler):
 
 class _Metrics(_Handler):
     async def answer(self) -> None:
+        """Answers a Prometheus scrape, which is rendered on a worker thread."""
         self.check_access()
         routes, headers = self.application, self.request.headers
         gzipped = gzip_accepted(headers.get("Accept-Encoding", ""))
@@ -282,6 +285,7 @@ class _Api(_Handler):
     """This handler renders an answer a chunk at a time, and only as fast as the client reads."""
 
     async def answer(self) -> None:
+        """Streams the JSON answer to an API request, or refuses if not ready or too busy."""
         self.check_access()
         routes = self.application
         if not routes.published.ready:

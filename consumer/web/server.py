@@ -78,6 +78,7 @@ class HttpServer:
         self._routes.close()
 
     def _run(self) -> None:
+        """Runs the HTTP thread's event loop until the server stops, then closes all connections."""
         with asyncio.Runner(loop_factory=lambda: self._loop):
             with suppress(asyncio.CancelledError):
                 self._loop.run_until_complete(self._accepting)
@@ -111,6 +112,7 @@ class HttpServer:
             server.handle_stream(stream, address)
 
     def _stream(self, client: socket.socket) -> IOStream:
+        """Wraps an accepted socket for Tornado, with TLS if that is configured."""
         if self._tls is None:
             return IOStream(client, max_buffer_size=4 * MAX_HEAD_BYTES)
         client = self._tls.wrap_socket(client, server_side=True, do_handshake_on_connect=False)
@@ -126,13 +128,13 @@ class _Connections:
         self._deadlines: dict[IOStream, asyncio.TimerHandle] = {}
 
     def add(self, stream: IOStream) -> None:
-        """Counts a new connection, whose request has yet to come."""
+        """Tracks a new connection until its request comes, closing the oldest if too many wait."""
         self._asking.append(stream)
         if len(self._asking) > MAX_CONNECTIONS:
             self.close(self._asking[0])
 
     def answer(self, stream: IOStream, unsent: Sequence[bytes], extra_seconds: float) -> None:
-        """Counts a connection whose request has come, with the bytes that it now holds."""
+        """Tracks a response's deadline and unsent bytes, closing older ones if over the limits."""
         if stream.closed():
             return
         loop = asyncio.get_running_loop()
