@@ -29,7 +29,7 @@ Values = Sequence[Any]
 Numbers = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Faults = NDArray[np.uint8]
-"""Each entry has a code of CODES, or 0 if it is sound."""
+"""Each value has a skip code: that of its reason in CODES, or 0 if the value can be used."""
 
 # A record is counted under the highest code among its elements, so `filtered` is the lowest.
 CODES = {
@@ -46,12 +46,12 @@ def mask_of(flags: Iterable[bool] | pa.BooleanArray) -> Mask:
 
 
 def faults_at(entries: Mask, reason: Skip) -> Faults:
-    """Returns faults that give this reason to the marked entries."""
+    """Returns a skip code for each value: the reason's where the mask is true, and 0 elsewhere."""
     return entries.view(np.uint8) * CODES[reason]
 
 
 def first_faults(faults: Faults, *later: Faults) -> Faults:
-    """Combines faults. Each entry keeps the first reason that it is given."""
+    """Merges arrays of skip codes, so that each value keeps the first reason to skip it."""
     for others in later:
         if np.count_nonzero(others):
             faults = np.where(faults, faults, others)
@@ -60,19 +60,19 @@ def first_faults(faults: Faults, *later: Faults) -> Faults:
 
 @dataclass(eq=False)
 class Column:
-    """A column has an entry for each record, or for each element of a list that `[*]` walks."""
+    """A column holds a field's value for each record, or for each list element under `[*]`."""
 
     values: Values | pa.Array
-    """The values are Python objects or an Arrow array, and null where absent or faulty."""
+    """The values are Python objects or an Arrow array, and null where absent or unreadable."""
     faults: Faults
     records: Indexes
-    """The index of each entry's record. They ascend."""
+    """The index of the record that each value came from. The indexes ascend."""
     is_text: bool = False
     """Whether its bytes are known to be text, so that they are no packed number or address."""
 
     @staticmethod
     def of(values: Values | pa.Array) -> "Column":
-        """Returns a column with one entry for each record, and no faults."""
+        """Returns a column with one value for each record, and none marked to be skipped."""
         return Column(values, np.zeros(len(values), np.uint8), np.arange(len(values)))
 
     def __len__(self) -> int:
@@ -86,7 +86,7 @@ class Column:
 
     @cached_property
     def absent(self) -> Mask:
-        """Returns which entries have no value."""
+        """Returns a mask that is true wherever the field has no value."""
         if not isinstance(self.values, pa.Array):
             return mask_of(map(is_, self.values, repeat(None)))
         if self.values.null_count:
@@ -95,7 +95,7 @@ class Column:
 
     @cached_property
     def keyed(self) -> "Column":
-        """Returns the same entries as keys, in an Arrow binary array."""
+        """Returns the column with each value spelled as the bytes that sketches use as a key."""
         keys = self.values if isinstance(self.values, pa.BinaryArray) else _arrow_keys(self.objects)
         if keys is not None:
             return self.derive(keys, is_text=self.is_text)  # never `self`, which would make a cycle
@@ -104,7 +104,7 @@ class Column:
 
     @property
     def keys(self) -> pa.BinaryArray:
-        """Returns each value as a key, or null. `keyed` also says why there is none."""
+        """Returns each value as the bytes of a sketch's key, or null. `keyed` also says why."""
         return self.values if isinstance(self.values, pa.BinaryArray) else self.keyed.values
 
     @cached_property
@@ -117,7 +117,7 @@ class Column:
         return _numbers_of(self.objects)
 
     def exact_number(self, index: int) -> Decimal:
-        """Returns one of `numbers` with all its digits, since two long ids can be one float."""
+        """Returns the number at an index with all its digits, as two long ids can be one float."""
         value = _unwrapped(self.objects[index])
         try:
             return Decimal(value.decode() if type(value) is bytes else str(value))
@@ -125,11 +125,11 @@ class Column:
             return Decimal(str(self.numbers[index]))
 
     def derive(self, values: Values | pa.Array, *faults: Faults, is_text: bool = False) -> "Column":
-        """Returns a column of other values for the same entries, with these faults added."""
+        """Returns new values for the same records, with `faults` as further reasons to skip."""
         return Column(values, first_faults(self.faults, *faults), self.records, is_text)
 
     def map(self, function: Callable[[Any], Any]) -> "Column":
-        """Applies a function to each value that is present. If it raises, the entry has a fault."""
+        """Converts each non-null value by a function, and marks those it rejects to be skipped."""
         results: list[Any] = [None] * len(self)
         faults = np.zeros(len(self), np.uint8)
         for index, value in enumerate(self.objects):
@@ -143,7 +143,7 @@ class Column:
         return self.derive(results, faults)
 
     def map_distinct(self, function: Callable[["Column"], "Column"]) -> "Column":
-        """Applies a costly function to the distinct keys only, and gives each entry its result."""
+        """Converts the column by a costly function, which sees each distinct value only once."""
         encoded = self.keys.dictionary_encode(null_encoding="encode")
         distinct = function(replace(Column.of(encoded.dictionary), is_text=self.is_text))
         taken = distinct.take(encoded.indices.to_numpy())
@@ -204,7 +204,7 @@ def _key_of(value: Any) -> bytes:
 
 
 def _text_of(value: Any) -> str | bytes:
-    """Returns the one spelling that a decoded value has as a key."""
+    """Returns the canonical text under which sketches count a decoded value."""
     if isinstance(value, str | bytes):
         return value
     if isinstance(value, bool | int | float | Decimal | dict | list | tuple):
@@ -236,6 +236,7 @@ def _json(value: Any, depth: int) -> str:
 
 
 def _quoted(text: str) -> str:
+    """Returns a text as a JSON string, even if it holds surrogates that UTF-8 cannot encode."""
     try:
         return _encode(text).decode()
     except UnicodeEncodeError:
@@ -304,6 +305,7 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _number(value: Any) -> float:
+    """Returns a decoded number as a float, and NaN for any other value, even numeric text."""
     if type(value) is int:
         return float(Decimal(value))  # infinite, where float() would raise
     return float(value) if type(value) in (float, Decimal) else math.nan

@@ -40,17 +40,17 @@ def check_pattern(pattern: str) -> None:
 
 
 def holds(texts: pa.Array, pattern: str) -> Mask:
-    """Returns which texts hold a match. In a binary array, each byte is one character."""
+    """Returns which texts contain a match of a regex. In a binary array a byte is a character."""
     return mask_of(pc.match_substring_regex(texts, pattern))
 
 
 def group_names(pattern: str) -> list[str | None]:
-    """Returns the name, or None, of each group that captures. The first is group 1."""
+    """Returns the name, or None, of each capture group of a regex, starting with group 1."""
     return [token["name"] for token in _TOKEN.finditer(pattern) if _captures(token)]
 
 
 def enclosing_groups(pattern: str) -> dict[str, set[str]]:
-    """Returns, for each named group of a valid pattern, the named groups that it lies in."""
+    """Returns, for each named group of a valid regex, the named groups that it is nested in."""
     groups: dict[str, set[str]] = {}
     open_groups: list[str | None] = []
     for token in _TOKEN.finditer(pattern):
@@ -75,14 +75,14 @@ class Utf8Column:
             self.texts = _map_non_ascii(_with_stand_ins, column.keys).view(pa.string())
 
     def keys(self, texts: pa.Array) -> pa.BinaryArray:
-        """Turns the result of a string function back into keys, with each stand-in's own byte."""
+        """Turns a string function's result back into bytes, restoring any that were not UTF-8."""
         keys = texts.view(pa.binary())
         return _map_non_ascii(_without_stand_ins, keys) if self._has_stand_ins else keys
 
     def search(self, pattern: str, groups: Collection[int]) -> tuple[Mask, list[pa.BinaryArray]]:
-        """Returns which texts match, and these groups of their first match, in order of number.
+        """Returns which texts match a regex, and these capture groups of their first match.
 
-        Group 0 is the whole match. A group that took no part is null.
+        The groups come in order of number, and 0 is the whole match. One that took no part is null.
         """
         spans = pc.extract_regex_span(self.texts, _capturing(pattern, frozenset(groups)))
         found = [self.keys(self._slices(*self._places(span))) for span in spans.flatten()]
@@ -100,11 +100,12 @@ class Utf8Column:
         return holds(rest.view(pa.string()), later)
 
     def _offsets(self) -> _Places:
+        """Returns where each text starts in Arrow's data buffer, and where the last one ends."""
         offsets = np.frombuffer(self.texts.buffers()[1], np.int32)
         return offsets[self.texts.offset :][: len(self.texts) + 1]
 
     def _places(self, span: pa.FixedSizeListArray) -> tuple[Mask, _Places, _Places]:
-        """Returns where a group took part, and its starts and stops in the texts' buffer."""
+        """Returns in which texts a capture group matched, and its byte ranges in the buffer."""
         found = mask_of(span.is_valid())
         places = np.zeros((len(span), 2), np.int32)
         places[found] = span.flatten().to_numpy().reshape(-1, 2)
@@ -122,7 +123,7 @@ class Utf8Column:
 
 @lru_cache(maxsize=1024)
 def _capturing(pattern: str, groups: frozenset[int]) -> str:
-    """Rewrites a pattern to capture only these groups, by name, as Arrow requires."""
+    """Rewrites a regex to capture only the groups with these numbers, named as Arrow requires."""
     numbers = count(1)
 
     def rewritten(token: re.Match[str]) -> str:
@@ -135,6 +136,7 @@ def _capturing(pattern: str, groups: frozenset[int]) -> str:
 
 
 def _captures(token: re.Match[str]) -> bool:
+    """Tells whether a token of a regex is the bracket that opens a capture group."""
     return bool(token["opens"]) and not token["flags"]
 
 
@@ -157,6 +159,7 @@ def _with_stand_ins(key: bytes) -> bytes:
 
 
 def _without_stand_ins(key: bytes) -> bytes:
+    """Restores the bytes that are not UTF-8, which were replaced so that RE2 could search."""
     return _STAND_IN.sub(
         lambda found: found[0].decode(errors="surrogatepass").encode(errors="surrogateescape"), key
     )

@@ -2,7 +2,7 @@
 
 A new step is one function here, with the decorator `_step`. It takes a column and the step's
 arguments, and raises ValueError only for arguments that it cannot use. A value that it cannot take
-gets a fault. The helpers for IP addresses and compressed data follow the steps.
+is marked to be skipped. The helpers for IP addresses and compressed data follow the steps.
 """
 
 import binascii
@@ -39,7 +39,7 @@ class StepType:
     function: _Function
     example: str
     unwraps: bool = False
-    """Whether, right after `key` or `value`, it takes their bytes before the format does."""
+    """Whether, right after `key` or `value`, the step works on the bytes before decoding."""
     binary: bool = False
     """Whether it can take raw bytes, from which a final line feed must not be trimmed."""
     format: str | None = None
@@ -50,12 +50,12 @@ STEPS: dict[str, StepType] = {}
 
 
 def apply(call: Call, column: Column) -> Column:
-    """Returns the column that one step makes of another."""
+    """Applies one step of a field, such as `| lower`, to all the values in a column."""
     return STEPS[call.name].function(column, *call.arguments)
 
 
 def wrappers(path: FieldPath) -> int:
-    """Returns how many of a path's first steps unwrap the key or value before it is decoded."""
+    """Returns how many steps, such as `| gzip`, unwrap a key or value before it is decoded."""
     if path.root not in ("key", "value"):
         return 0
     unwraps = [isinstance(step, Call) and STEPS[step.name].unwraps for step in path.steps]
@@ -63,7 +63,7 @@ def wrappers(path: FieldPath) -> int:
 
 
 def _step(example: str, **traits: Any) -> Callable[[_Function], _Function]:
-    """Registers a step under the name that starts its example, which error messages show."""
+    """Registers a step for fields, like `| lower`. `example` names it, and is shown in errors."""
 
     def register(function: _Function) -> _Function:
         STEPS[example.partition("(")[0]] = StepType(function, example, **traits)
@@ -79,7 +79,7 @@ def _on_text(column: Column, kernel: Callable[..., pa.Array], *arguments: Any) -
 
 
 def _unescaped(text: str) -> str:
-    r"""Reads \n, \r, \t and \\ in the argument of a step."""
+    r"""Turns the escapes \n, \r, \t and \\ in a configured argument into their characters."""
     escapes = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\"}
     return re.sub(r"\\([nrt\\])", lambda escape: escapes[escape[1]], text)
 
@@ -104,7 +104,7 @@ def _replace(column: Column, pattern: str, replacement: str) -> Column:
 
 @_step(r'match("from (\S+)")')
 def _match(column: Column, pattern: str) -> Column:
-    """Gives the pattern's one group, or all of the match if it has none."""
+    """Extracts from each text what a regex's one group captures, or else the whole match."""
     check_pattern(pattern)
     if (groups := len(group_names(pattern))) > 1:
         raise ValueError("the pattern has several groups; write all but one as (?:…)")
@@ -147,6 +147,7 @@ _SLASH, _PLACEHOLDER = pa.scalar("/", pa.string()), pa.scalar("{id}", pa.string(
 
 @_step("route")
 def _route(column: Column) -> Column:
+    """Turns each URL into its route, as `/users/81?x=1` into `/users/{id}`."""
     return column.map_distinct(lambda urls: _on_text(urls, _routes))
 
 
@@ -167,7 +168,7 @@ def _routes(urls: pa.StringArray) -> pa.StringArray:
 
 
 def _without_ids(segments: pa.StringArray) -> pa.StringArray:
-    """Returns the segments with `{id}` for each id. A suffix such as .json or :cancel stays."""
+    """Replaces ids among URL path segments by `{id}`. A suffix such as .json or :cancel stays."""
     stems = pc.replace_substring_regex(segments, _SUFFIX, "")
     is_id = holds(stems, _ID) | (holds(stems, _LONG_RUN) & holds(stems, _STREWN_DIGITS))
     if (is_open := ~is_id & holds(stems, _TOKEN) & ~holds(stems, _PLAIN_NAME)).any():
@@ -199,7 +200,7 @@ def _address(column: Column) -> Column:
 
 @_step("json", format="json")
 def _json(column: Column) -> Column:
-    """Gives the text. The table decodes it, and keeps only the members that sketches use."""
+    """Passes on the text for the step `| json`. `Table` parses it, keeping the members in use."""
     return column.keyed
 
 
@@ -212,14 +213,14 @@ _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
 def decode_base64(text: bytes) -> bytes:
-    """Decodes either alphabet, padded or not. The quotes around a JSON string are ignored."""
+    """Decodes standard or URL-safe Base64, padded or not, and ignores a JSON string's quotes."""
     digits = text.translate(_URL_SAFE, b'\r\n"').rstrip(b"=")
     return binascii.a2b_base64(digits + b"=" * (-len(digits) % 4), strict_mode=True)
 
 
 @_step("gzip", unwraps=True)
 def _gzip(column: Column) -> Column:
-    """Unpacks each entry. The entries of one record share the size limit."""
+    """Decompresses each gzip or zlib value. The values of one record share the size limit."""
     results: list[bytes | None] = [None] * len(column)
     faults = np.zeros(len(column), np.uint8)
     left: dict[int, int] = defaultdict(lambda: MAX_RECORD_BYTES)
@@ -239,7 +240,7 @@ def _gzip(column: Column) -> Column:
 
 @_step("bytes(0, -8)", unwraps=True)
 def _bytes(column: Column, start: int, stop: int | None = None) -> Column:
-    """Cuts each value like a Python slice, and refuses one that is too short for both places."""
+    """Cuts each value to `[start:stop]`, and marks one too short for that to be skipped."""
     if stop is not None and stop < 0 <= start:  # from the front to a place counted from the end
         least = start - stop
     elif stop is None or start < stop < 0 or 0 <= start < stop:
@@ -286,6 +287,7 @@ def _decimal(column: Column, scale: int | None = None) -> Column:
 
 @_step('time("%Y%m%d%H%M", "America/New_York")')
 def _time(column: Column, layout: str, zone: str = "UTC") -> Column:
+    """Parses each value as a time. `layout` is a strptime format, `auto` or `days`."""
     read = time_reader(layout, zone_named(zone))
     if layout == "auto":  # a list or a number would lose its meaning as a key
         return column.map(read)
@@ -355,7 +357,7 @@ _PRINTABLE = re.compile(rb"[ -~]{16}")
 
 
 def networks_of(column: Column, prefix: int | None, prefix6: int | None) -> Column:
-    """Returns each IP address's network. One whose family has no prefix stays an address."""
+    """Returns each IP address's CIDR network, or the address if its IP version has no prefix."""
     return _rewritten(_packed, Skip.BAD_ADDRESS, column, prefix, prefix6)
 
 
@@ -366,7 +368,10 @@ def _rewritten(
     prefix: int | None = None,
     prefix6: int | None = None,
 ) -> Column:
-    """Writes the addresses that `read` finds in their usual form, and gives the rest a fault."""
+    """Returns each IP address in its standard spelling, or its network if a prefix is given.
+
+    `read` parses a value to 4 or 16 bytes. One that it cannot parse is skipped under `reason`.
+    """
     packed = [None if key is None else read(key) for key in column.keyed.objects]
     addresses = _written(packed, prefix, prefix6)
     refused = mask_of(addresses.is_null()) & ~column.keyed.absent
@@ -382,13 +387,13 @@ def _from_text(text: bytes) -> bytes | None:
 
 
 def _from_bytes(data: bytes) -> bytes | None:
-    """Returns raw bytes if they can be an address. Sixteen printable ones are taken for text."""
+    """Returns raw bytes if they can be an IP address. Sixteen printable ones are taken for text."""
     is_packed = len(data) in (4, 16) and not _PRINTABLE.match(data)
     return data.removeprefix(_IPV4_MAPPED) if is_packed else None
 
 
 def _written(packed: list[bytes | None], prefix: int | None, prefix6: int | None) -> pa.BinaryArray:
-    """Returns the text of each address's bytes, or that of its network if there is a prefix."""
+    """Formats binary IP addresses as text, or as CIDR networks if a prefix length is given."""
     addresses = pa.array(packed, pa.binary())
     sizes = np.asarray(pc.binary_length(addresses))
     texts = pa.nulls(len(packed), pa.binary())
@@ -404,7 +409,7 @@ def _written(packed: list[bytes | None], prefix: int | None, prefix6: int | None
 
 
 def _packed(key: bytes) -> bytes | None:
-    """Returns the 4 or 16 bytes of an address in plain text, or None."""
+    """Parses the text of an IP address to its 4 or 16 bytes, or returns None if it is not one."""
     try:
         text = key.decode()
         if ":" in text:

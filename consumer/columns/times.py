@@ -80,7 +80,7 @@ def times_of(values: Values) -> Times:
 
 
 def _are_iso_dates(texts: Values) -> bool:
-    """Tells whether a dash follows each year. Without one, `fromisoformat` may misread digits."""
+    """Tells whether all texts start like `2024-`. `fromisoformat` may misread any others."""
     try:
         return set(map(itemgetter(4), texts)) == {"-"}
     except IndexError:
@@ -184,6 +184,7 @@ def _in_named_zone(moment: datetime, name: str, zone: tzinfo) -> datetime:
 
 @lru_cache(maxsize=256)
 def _offset_or_region(name: str) -> tzinfo | None:
+    """Returns the time zone for a name like `+02:00` or `Europe/Berlin`, or None for `CET`."""
     if offset := _OFFSET.fullmatch(name):
         ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
         return timezone(ahead if offset[1] == "+" else -ahead)
@@ -198,9 +199,10 @@ def zone_named(name: str) -> ZoneInfo:
 
 
 def time_reader(layout: str, zone: tzinfo) -> Callable[[Any], datetime]:
-    """Returns a function that reads one value as `auto`, `days` or a layout of strptime.
+    """Returns the function with which the step `| time(...)` parses one value as a time.
 
-    Raises ValueError for a layout that cannot be used, as the function does for such a value.
+    `layout` is a strptime format, `days` since 1970, or `auto` to recognize the spelling. An
+    unusable layout raises ValueError here, and an unreadable value does so in the function.
     """
 
     def read_auto(value: Any) -> datetime:
@@ -216,7 +218,7 @@ def time_reader(layout: str, zone: tzinfo) -> Callable[[Any], datetime]:
 
 
 class _LayoutReader:
-    """Reads times by a layout of strptime, with the three things added that strptime lacks.
+    """Parses times by a strptime format, the *layout*, and adds three things that strptime lacks.
 
     Those are zone names for %Z, more than six digits for %f, and a year where the layout has none.
     """
@@ -234,7 +236,7 @@ class _LayoutReader:
             raise ValueError("the layout has a part twice") from None
 
     def read(self, value: Any) -> datetime:
-        """Returns the time in UTC. With no year, it is the latest that is at most a day ahead."""
+        """Parses a time to UTC. A missing year is the latest that puts it at most a day ahead."""
         text = string_of(value).strip()
         if len(text) > len(self._layout) + _MAX_TEXT_LENGTH:
             raise ValueError("too long for a time")
@@ -247,7 +249,7 @@ class _LayoutReader:
         raise ValueError("no such time")
 
     def _parse(self, text: str) -> datetime:
-        """Returns the UTC time of a text, which is in the step's zone unless it names one."""
+        """Parses a text to a UTC time, taking it to be in the configured zone if it names none."""
         for candidate, name in self._candidates(text):
             try:
                 moment = datetime.strptime(candidate, self._layout)

@@ -30,7 +30,7 @@ _PIECE_BYTES = 4 * 2**20
 _PIECE_ELEMENTS = 2**19
 _REGISTRY_TIMEOUT_SECONDS = 5
 MAX_WEIGHT = 2.0**53
-"""Past this whole weights are no longer exact, and one record would drown all others for good."""
+"""Larger weights are not exact as integers, and one record would drown all others for good."""
 _AS_IT_IS = KeyTransform()
 
 _Result = TypeVar("_Result")
@@ -42,20 +42,20 @@ class Extracted(NamedTuple):
     times: Times
     """Each Kafka record's time: NO_TIME if it has none, and the latest if it holds several."""
     rows: dict[str, Rows]
-    """A sketch for which all the records are outdated has no entry here, nor in `origins`."""
+    """A sketch that skips the whole batch as outdated is absent here and from `origins`."""
     origins: dict[str, Indexes | None]
     """Each row's Kafka record, ascending. None if row i is record i throughout."""
     skips: Counter[tuple[str, Skip]]
-    """A record gives a sketch rows, or is counted under one reason. BAD_ELEMENT comes on top."""
+    """Skipped records by sketch and reason, one reason each. BAD_ELEMENT counts list elements."""
     records: int
     """The number of Kafka records, or of the records that their values held."""
 
 
 class Extractor:
-    """An extractor turns batches into rows for one stream. Only one thread may use it."""
+    """An extractor takes each sketch's input out of a stream's records. It is for one thread."""
 
     def __init__(self, stream: StreamSpec, config: Config) -> None:
-        """Raises UsageError for a schema file or a format that cannot be used."""
+        """Builds a stream's decoders. Raises UsageError for an unusable schema file or format."""
         self.stream = stream
         self.config = config
         paths = stream_paths(stream)
@@ -82,13 +82,13 @@ class Extractor:
             self._piece_size = _PIECE_BYTES
 
     def extract(self, batch: Batch, outdated: Mapping[str, range] | None = None) -> Extracted:
-        """Returns the rows of every sketch. A bad record is skipped, and never raises.
+        """Decodes a batch, and returns the keys, weights and labels for each sketch to count.
 
-        `outdated` has, for each sketch, the times that a backfill reads only for other sketches.
-        The sketch skips those records whatever they hold, so its fields need not be taken out.
+        A bad record is skipped, and never raises. `outdated` has, for each sketch, the times that a
+        backfill reads only for others. It skips those records, so its fields need not be read.
 
-        Raises UnavailableError when the Schema Registry does not answer; try the batch again.
-        It is a PendingError while a look-up is under way. Only the first try waits, and briefly.
+        Raises UnavailableError when the Schema Registry does not answer; try the batch again. It is
+        a PendingError while a look-up is under way. Only the first try waits, and briefly.
         """
         table, sources = self.tabulate(batch)
         times = own_times = table.times()
@@ -119,10 +119,10 @@ class Extractor:
         return extracted
 
     def pieces(self, batch: Batch, most_bytes: int | None = None) -> Iterator[tuple[int, int]]:
-        """Yields the start and stop of slices that are safe to extract at once.
+        """Splits a batch into slices that fit in memory when decoded, and yields their bounds.
 
-        So memory follows neither the length of lists nor what records unpack to. Most streams
-        have neither, and get the batch in one piece, unless `most_bytes` sets a limit of its own.
+        Long lists and compressed data make records grow when decoded. Most streams have neither,
+        and get the batch in one piece, unless `most_bytes` sets a limit of its own.
         """
         limit = most_bytes or self._piece_size
         if limit is None or len(batch) < 2:
@@ -143,7 +143,10 @@ class Extractor:
     def tabulate(
         self, batch: Batch, decoders: Decoders | None = None
     ) -> tuple[Table, Indexes | None]:
-        """Returns the records as a table, and each one's Kafka record if a value held several."""
+        """Returns a batch as a table from which fields can be read, with any framing removed.
+
+        If a Kafka value held several records, it also returns the Kafka record's index for each.
+        """
         decoders = self.decoders if decoders is None else decoders
         if self._envelope is None or self._opener is None:
             return Table(batch, decoders, self.stream.time), None
@@ -152,7 +155,7 @@ class Extractor:
         return Table(opened.batch, decoders, self.stream.time, opened), sources
 
     def _sizes(self, batch: Batch) -> Indexes:
-        """Returns each record's bytes, counting a compressed envelope as unpacked."""
+        """Returns each record's size in bytes, after any decompression that its framing needs."""
         sizes = lengths_of(batch.keys) + lengths_of(batch.values)
         if self._reads_headers:
             sizes += [sum(len(value or b"") for _, value in each or ()) for each in batch.headers]
@@ -174,7 +177,7 @@ class Extractor:
 
 
 def _cut(sizes: Indexes, limit: int) -> Iterator[tuple[int, int]]:
-    """Yields the start and stop of slices that are within the limit, or are a single record."""
+    """Yields the bounds of slices of records that fit a size limit, or are a single record."""
     ends, start = np.cumsum(sizes), 0
     while start < len(sizes):
         room = ends[start] - sizes[start] + limit
@@ -184,7 +187,10 @@ def _cut(sizes: Indexes, limit: int) -> Iterator[tuple[int, int]]:
 
 
 def extract_in_pieces(extractor: Extractor, batch: Batch) -> Iterator[tuple[Batch, Extracted]]:
-    """Yields each piece of a batch with its rows, for commands that can wait for a schema."""
+    """Yields each slice of a batch with what the sketches take from it, waiting for schemas.
+
+    It is for commands, which can afford to block until the Schema Registry answers.
+    """
     for start, stop in extractor.pieces(batch):
         piece = batch if stop - start == len(batch) else PickedBatch(batch, range(start, stop))
         yield piece, patiently(partial(extractor.extract, piece))
@@ -203,9 +209,9 @@ def patiently(decode: Callable[[], _Result]) -> _Result:
 
 
 class Selector:
-    """A selector turns a table's entries into one sketch's rows.
+    """A selector picks from a batch the keys, weights and labels that one sketch counts.
 
-    An entry is a record, or an element of the innermost list that the sketch's fields walk.
+    An *entry* is a record, or an element of the innermost list that the sketch's fields walk.
     """
 
     def __init__(self, selection: Selection, secret: bytes | None) -> None:
@@ -216,7 +222,7 @@ class Selector:
         self._where = Where(selection.where, self.scope) if selection.where else None
         self._when = Where(selection.when, self.scope, strict=True) if selection.when else None
         self._key_fields: list[tuple[Field, KeyTransform, bool]] = []
-        """The fields that are read as keys, each with whether an entry needs it to give a row."""
+        """The fields that are read as keys, each with whether its absence is a reason to skip."""
         if not selection.numeric:
             self._key_fields.append((selection.key, self._transform, not selection.count_missing))
         if selection.partner is not None:
@@ -224,21 +230,21 @@ class Selector:
         self._key_fields += [(field, _AS_IT_IS, False) for _, field in selection.by]
 
     def faults(self, table: Table, refused: Faults | None = None) -> Faults:
-        """Returns for each entry the first reason to leave it out, or 0.
+        """Returns for each record or list element the code of why the sketch skips it, or 0.
 
-        `refused` has a reason or 0 for each record, and goes before all others.
+        `refused` has such a code or 0 for each record, and goes before all other reasons.
         """
         reasons = [] if refused is None else [table.spread(refused, None, self.scope)]
         if self._where:
             reasons.append(self._where.faults(table))
         reasons += [self._by_entry(table, *found) for found in self._field_faults(table)]
-        if self._when:  # an entry that fails it still counts, but not one that it cannot judge
+        if self._when:  # what fails `when` still counts, but not what it cannot judge
             outcomes = self._when.faults(table)
             reasons.append(outcomes * (outcomes != CODES[Skip.FILTERED]))
         return first_faults(*reasons)
 
     def _field_faults(self, table: Table) -> Iterator[tuple[Field, Faults]]:
-        """Yields why fields cannot be read, and then why they make no key, number or weight."""
+        """Yields each field with skip codes: for unreadable values first, then unusable ones."""
         selection = self._selection
         for field in self._fields:
             yield field, table.column(field).faults
@@ -254,7 +260,10 @@ class Selector:
             yield selection.weight, faults_at(~usable, Skip.BAD_WEIGHT)
 
     def rows(self, table: Table, faults: Faults) -> tuple[Rows, Indexes | None]:
-        """Returns the faultless entries, and each one's record, or None if row i is record i."""
+        """Returns the keys, weights and labels to count, less those that `faults` says to skip.
+
+        With them comes the index of the record that each came from, or None if they line up 1:1.
+        """
         selection, origins = self._selection, table.owners(self.scope)
         keep = flags = None
         if np.count_nonzero(faults):
@@ -281,7 +290,7 @@ class Selector:
         return rows, origins
 
     def record_faults(self, table: Table, faults: Faults) -> Faults:
-        """Returns for each record 0 if it gives a row, or else its one reason."""
+        """Returns one skip code per record, which is 0 if the sketch counts any part of it."""
         records = table.owners(self.scope)
         if records is None:
             return faults
@@ -291,7 +300,7 @@ class Selector:
         return reasons
 
     def skips(self, table: Table, faults: Faults) -> Counter[Skip]:
-        """Returns how many records, and elements of the other records, each reason left out."""
+        """Counts the skipped records by reason, and the bad list elements in the other records."""
         reasons = self.record_faults(table, faults)
         skips = Counter(dict(zip(CODES, np.bincount(reasons).tolist()[1:], strict=False)))
         if (records := table.owners(self.scope)) is not None:
@@ -300,24 +309,24 @@ class Selector:
         return +skips
 
     def _by_entry(self, table: Table, field: Field, own: NDArray[Any]) -> NDArray[Any]:
-        """Returns a field's values by entry: one outside the list is repeated for each element."""
+        """Lines a field's values up with the list elements that a sketch counts, by repeating."""
         return own if self.scope is None else table.spread(own, scope_of([field]), self.scope)
 
 
 def _row_fields(selection: Selection) -> list[Field]:
-    """Returns the fields that give a sketch's rows their columns."""
+    """Returns the fields that a sketch is set to count: its `field`, `weight`, `of` and `by`."""
     fields = (selection.key, selection.weight, selection.partner, *dict(selection.by).values())
     return [field for field in fields if field is not None]
 
 
 def selection_paths(selection: Selection) -> list[FieldPath]:
-    """Returns every path that a sketch reads, for its rows or for its conditions."""
+    """Returns the path of every record field that a sketch reads, to count or to filter by."""
     fields = _row_fields(selection) + [test.field for test in (*selection.where, *selection.when)]
     return [path for field in fields for path in paths_of(field)]
 
 
 def stream_paths(stream: StreamSpec) -> list[FieldPath]:
-    """Returns every path that a stream reads, each once."""
+    """Returns the path of every field that a stream's sketches or its `time` read, each once."""
     paths = [path for sketch in stream.sketches for path in selection_paths(sketch.selection)]
     if not isinstance(stream.time, str):
         paths += paths_of(stream.time)

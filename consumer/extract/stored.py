@@ -44,11 +44,12 @@ class KeyTransform(NamedTuple):
 
     @property
     def takes_addresses(self) -> bool:
+        """Tells whether keys are IP addresses that are to be counted by their network."""
         return self.prefix is not None or self.prefix6 is not None
 
 
 def stored_key(text: Key, selection: Selection, secret: bytes | None) -> Key:
-    """Returns a key as the sketch stores it. `prefix` leaves what is no address as it is."""
+    """Returns a key that a user typed as the sketch stores it. `prefix` cuts only IP addresses."""
     is_absent = selection.count_missing and text in (NONE, NONE.encode())
     column = Column.of([None if is_absent else text])
     if isinstance(selection.key, Composite):
@@ -60,7 +61,7 @@ def stored_key(text: Key, selection: Selection, secret: bytes | None) -> Key:
 
 
 def stored_column(column: Column, transform: KeyTransform) -> Column:
-    """Returns a column's keys as sketches store them, with NONE for an absent one."""
+    """Returns a field's values as the keys that sketches store, with `__none__` if absent."""
     if not transform.takes_addresses and transform.secret is None:
         stored = _stored(transform, column.keyed)
     else:
@@ -69,7 +70,7 @@ def stored_column(column: Column, transform: KeyTransform) -> Column:
 
 
 def composites_of(parts: Sequence[Column]) -> Column:
-    """Returns the keys that several fields make together. One is absent if any part is."""
+    """Returns the composite keys that several fields make. A key is absent if any field is."""
     absent = reduce(np.logical_or, [part.keyed.absent for part in parts])
     rows = zip(*map(_strings, parts), strict=True)
     keys = pa.array(list(map(composite_of, rows)), pa.binary(), mask=absent)
@@ -87,7 +88,7 @@ def _strings(column: Column) -> Sequence[str]:
 
 
 def _stored(transform: KeyTransform, column: Column) -> Column:
-    """Applies the transform, shortens long keys, and escapes a key that reads like NONE."""
+    """Cuts keys to a network, redacts or shortens them for storage, and escapes `__none__`."""
     keys, faults = column.keys, []
     if transform.takes_addresses:
         networks = networks_of(column, transform.prefix, transform.prefix6)

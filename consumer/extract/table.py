@@ -51,13 +51,16 @@ from consumer.records import (
 from consumer.runtime import NO_TIME
 
 Decoders = Mapping[FieldPath, Decoder]
-"""There is one decoder for each place."""
+"""There is one decoder for each path at which bytes are decoded, such as `value | gzip`."""
 
 
 def decoders_for(
     paths: Sequence[FieldPath], stream: StreamSpec, config: Config, siblings: Decoders | None = None
 ) -> Decoders:
-    """Returns decoders that keep only what the paths need. Siblings lend them their schemas."""
+    """Builds a decoder for each key, value or embedded JSON text that these fields read from.
+
+    Each keeps only what the fields need. `siblings` are earlier decoders, whose schemas are reused.
+    """
     wanted: dict[tuple[FieldPath, str | None], list[Steps]] = defaultdict(list)
     for path in paths:
         for start, format in _decoded_places(path):
@@ -83,12 +86,15 @@ def decoders_for(
 
 
 def _is_value(place: FieldPath) -> bool:
-    """Returns whether the stream's format decodes this place, which is the value, unwrapped."""
+    """Tells whether a path is the whole Kafka value, bare or unwrapped as by `value | gzip`."""
     return place.root == "value" and wrappers(place) == len(place.steps)
 
 
 def _decoded_places(path: FieldPath) -> Iterator[tuple[int, str | None]]:
-    """Yields after how many steps a path decodes, with the format if not the stream's."""
+    """Yields each point along a field's path at which bytes have to be decoded.
+
+    A point is the number of steps before it, and the format, which is None for the stream's own.
+    """
     if path.root in ("key", "value"):
         yield wrappers(path), None
     for at, call in path.calls:
@@ -97,7 +103,7 @@ def _decoded_places(path: FieldPath) -> Iterator[tuple[int, str | None]]:
 
 
 def _paths_within(steps: Steps) -> Iterator[Steps]:
-    """Yields the paths within one decoded document that these steps look at."""
+    """Yields the parts of a decoded document that a decoder must keep for one field's path."""
     for at, step in enumerate(steps):
         if isinstance(step, Lookup):
             yield (*steps[:at], Each.ELEMENT, step.member)
@@ -115,7 +121,7 @@ _PLAIN = Decoder()
 _DECODE_ERRORS = pa.array(
     [None, *(None if reason is Skip.TOMBSTONE else reason.value for reason in CODES)], pa.binary()
 )
-"""This is the field `decode_error` for each code of a fault."""
+"""The value of the field `decode_error` for each skip code, which is the reason's name."""
 
 
 def _once(
@@ -143,14 +149,14 @@ class Table:
     def __init__(
         self, batch: Batch, decoders: Decoders, time: str | Field, opened: Opened | None = None
     ) -> None:
-        """`time` is the stream's setting. `opened` is given if the batch came out of envelopes."""
+        """Wraps a batch. `time` is the stream's setting, and `opened` any unframed values."""
         self.batch = batch
         self._computed: dict[Hashable, Any] = {}
         self._decoders = decoders
         self._time = time
         self._from_envelope = {VALUE: opened.values, opened.field: opened.values} if opened else {}
         self._garbled: dict[FieldPath, Indexes] = {}
-        """The records that have text which is not UTF-8, by place."""
+        """The records that have text which is not UTF-8, by the path that was decoded."""
 
     def __del__(self) -> None:
         """Frees the columns before the documents, so that objects go in the order that they came.
@@ -181,16 +187,17 @@ class Table:
 
     @_once
     def stored(self, field: Field, transform: KeyTransform) -> Column:
-        """Returns a field's keys as sketches store them."""
+        """Returns a field's values as the keys that sketches store, such as redacted ones."""
         return stored_column(self.column(field), transform)
 
     @_once
     def rows(
         self, field: Field, transform: KeyTransform, scope: Scope, kept: bytes | None
     ) -> pa.BinaryArray:
-        """Returns the stored keys of the kept entries. `kept` has a flag for each, or is None.
+        """Returns a field's stored keys for the records or list elements that a sketch counts.
 
-        Sketches that keep the same entries get the same array, so that it is hashed once.
+        `scope` is the list, if any, and `kept` has a flag for each one, or is None to keep all.
+        Sketches that keep the same ones get the same array, so that it is hashed once.
         """
         keys = self.stored(field, transform).keys
         owners = None if scope is None else self.owners(scope, scope_of([field]))
@@ -218,7 +225,7 @@ class Table:
         """Returns for each element of the list `inner` the index of the record that holds it.
 
         If `outer` names a list around that one, the indexes are those of its elements. It returns
-        None if there is no list in between, so that each entry is its own owner.
+        None if `inner` is None or is `outer`, since each index would then map to itself.
         """
         owners = None
         while inner is not None and inner != outer:
@@ -228,12 +235,15 @@ class Table:
         return owners
 
     def spread(self, values: NDArray[Any], outer: Scope, inner: Scope) -> NDArray[Any]:
-        """Repeats each value of the outer scope for the entries of the inner one that it holds."""
+        """Repeats each record's value once for each of its elements in the list `inner`.
+
+        If `outer` names a list around `inner`, the values belong to its elements, not to records.
+        """
         owners = self.owners(inner, outer)
         return values if owners is None else values[owners]
 
     def taken_by(self, path: FieldPath) -> Column:
-        """Returns the column that the call at the end of this path works on."""
+        """Returns the input of a field's last step, such as `value.a` for `value.a | lower`."""
         before, call = path.until(-1), path.steps[-1]
         assert isinstance(call, Call)
         if before.root in ("key", "value") and wrappers(before) == len(before.steps):
@@ -246,7 +256,7 @@ class Table:
 
     @_once
     def _documents(self, path: FieldPath) -> Column:
-        """Returns the values at a path, decoded if a decoder belongs there."""
+        """Returns the values at a field's path, parsed if they are payloads that have a decoder."""
         source = self._undecoded(path)
         decoder = self._decoders.get(path)
         if decoder is None:
@@ -261,7 +271,7 @@ class Table:
 
     @_once
     def _undecoded(self, path: FieldPath) -> Column:
-        """Returns the values at a path, by taking its last step from the column before."""
+        """Returns the values at a field's path, before any decoder at that path parses them."""
         if path in self._from_envelope:
             return self._from_envelope[path]
         if not path.steps or (path.root == "header" and len(path.steps) == 1):
@@ -329,7 +339,7 @@ class Table:
         return Column(values, outer.faults[parents], outer.records[parents], outer.is_text), parents
 
     def _looked_up(self, lists: FieldPath, lookup: Lookup) -> Column:
-        """Returns of each list the first element whose member has the wanted text."""
+        """Resolves a look-up like `[key=host]`: each list's first element whose `key` is `host`."""
         elements, parents = self._elements(lists.then(Each.ELEMENT))
         names = self.column(lists.then(Each.ELEMENT, lookup.member))
         hits = np.flatnonzero(mask_of(pc.equal(names.keys, pa.scalar(lookup.text, pa.binary()))))
@@ -342,7 +352,7 @@ class Table:
         return outer.derive(found, faults)
 
     def _repeated(self, field: Field, scope: Scope) -> Column:
-        """Returns a field that lies outside the scope's list, once for each of the elements."""
+        """Returns a field from outside the list `scope`, repeated for each element of that list."""
         column, owners = self.column(field), self.owners(scope, scope_of([field]))
         if owners is None:
             return column
@@ -354,9 +364,9 @@ class Table:
         return column.take(owners)
 
     def _first(self, field: First) -> Column:
-        """Returns the first of several fields that is present.
+        """Returns the values of `{first: [A, B]}`: for each record, the first field that it has.
 
-        A later choice stands in for a tombstone or a failed step, but not for a bad record.
+        A tombstone or a failed step like `| int` moves on to the next field. A bad record does not.
         """
         columns = [self._repeated(choice, scope_of([field])) for choice in field.choices]
         settles = list(map(_settles, field.choices, columns))
@@ -375,19 +385,22 @@ def lengths_of(payloads: Payloads) -> Indexes:
 
 @lru_cache(1024)
 def _last_place(path: FieldPath) -> FieldPath:
-    """Returns the path up to the end of its last call, where a new document may start."""
+    """Returns the path whose decoder reads a field: up to its last `|` step, or else its root."""
     return path.until(path.calls[-1][0] + 1 if path.calls else 0)
 
 
 def _settles(choice: Field, column: Column) -> Mask:
-    """Returns for which entries a choice of `first` lets no later one stand in."""
+    """Returns where one field of `{first: [A, B]}` is final, so that no later one is tried.
+
+    That is where it has a value, or where the record is bad and has to be skipped.
+    """
     excused = np.isin(column.faults, [CODES[Skip.TOMBSTONE], *step_faults(choice)])
     is_bad: Mask = (column.faults != 0) & ~excused
     return ~column.absent | is_bad
 
 
 def step_faults(field: Field) -> list[np.uint8]:
-    """Returns the faults that mean that a step of this field could not take a value."""
+    """Returns the skip codes which mean that a field's step, like `| match`, rejected a value."""
     has_calls = any(path.calls for path in paths_of(field))
     return [CODES[Skip.BAD_STEP], CODES[Skip.NO_MATCH]] if has_calls else []
 

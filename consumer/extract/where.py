@@ -1,7 +1,7 @@
 """Applies the conditions under a sketch's `where` or `when` to a table.
 
-A test has three outcomes: it passes, it fails, or it cannot tell because of a fault. They are
-numbered 0, _FAILS and the fault's code between, so that "and" is the maximum and "any" the minimum.
+A test has three outcomes: it passes, it fails, or it cannot tell, as the value is unusable. They
+are 0, _FAILS and the value's skip code between, so that "and" is the maximum and "any" the minimum.
 """
 
 import re
@@ -31,13 +31,13 @@ _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 
 
 class Where:
-    """These are the conditions of one sketch, whose rows are the entries of the scope `rows`.
+    """Judges records, or the elements of the list `rows`, by a sketch's `where` or `when`.
 
     On a list that the sketch walks, a condition picks elements. On another list, one element has to
     meet all its conditions, and it is looked for within the element that encloses both lists. If
     that list has only negative conditions, every element has to meet them.
 
-    A ratio counts the rows that fail its `when` too. So that is `strict`: a test of a value that is
+    A ratio also counts what fails its `when`. So `when` is `strict`: a test of a value that is
     absent or of the wrong kind cannot tell, where it would otherwise pass or fail.
     """
 
@@ -47,7 +47,10 @@ class Where:
         self._searched = [test.scope for test in self._tests if not test.negative]
 
     def faults(self, table: Table) -> Faults:
-        """Returns for each row 0, `filtered` if any test fails, or why one cannot tell."""
+        """Tests each record, or each list element that the sketch counts, against the conditions.
+
+        Each gets a skip code: 0 if all pass, `filtered` if any fails, or why it cannot be judged.
+        """
         outcomes: dict[Scope, list[Faults]] = defaultdict(list)
         for test in self._tests:
             outcomes[test.scope].append(test.outcomes(table.column(test.field)))
@@ -88,7 +91,7 @@ class _Test:
             """Whether a number or an address is listed, which a producer may write as raw bytes."""
 
     def outcomes(self, column: Column) -> Faults:
-        """Returns for each value 0 if it passes, _FAILS if it fails, or else its fault."""
+        """Tests each value, giving 0 for a pass, _FAILS, or a skip code if it cannot be judged."""
         if self._operator == "exists":
             hits, faults = ~column.absent, self._faults_of_existence(column)
         elif self._operator in _COMPARISONS:
@@ -108,12 +111,15 @@ class _Test:
         return first_faults(faults, fails.view(np.uint8) * _FAILS)
 
     def _faults_of_existence(self, column: Column) -> Faults:
-        """Returns the faults that keep `exists` from telling. The others mean absence."""
+        """Returns skip codes where `exists` has no answer, as for a malformed record, or else 0.
+
+        A value that a step rejects is just absent, and so is a tombstone's for `exists: false`.
+        """
         absent = [CODES[Skip.TOMBSTONE]] if self.negative else []
         return column.faults * ~np.isin(column.faults, absent + step_faults(self.field))
 
     def _compared(self, column: Column) -> Mask:
-        """Returns which values are on the wanted side of the bound."""
+        """Returns which values meet the condition's `gt`, `gte`, `lt` or `lte`."""
         compare, bound = _COMPARISONS[self._operator], self._operand
         hits: Mask = compare(column.numbers, float(bound))
         if abs(bound) >= _FLOATS_EXACT_BELOW:  # long ids that differ can be one float
@@ -122,7 +128,7 @@ class _Test:
         return hits
 
     def _listed(self, column: Column) -> Mask:
-        """Returns which values equal a listed one, as text or as a number."""
+        """Returns which values are in the condition's `in` or `not_in` list, as text or number."""
         hits = mask_of(pc.is_in(column.keys, self._texts))
         if self._numbers:  # floats only find candidates, since long ids that differ can be one
             near = np.isin(column.numbers, list(map(float, self._numbers))) & ~hits
@@ -131,7 +137,10 @@ class _Test:
         return hits
 
     def _of_another_shape(self, column: Column) -> Mask:
-        """Returns which values may be a listed one, but in an object, in quotes or packed."""
+        """Returns which values cannot be compared fairly with the `in` or `not_in` list.
+
+        An object, a list, a quoted text or binary data may hold a listed value and not equal it.
+        """
         odd = mask_of(pc.is_in(column.keys, self._quoted))
         if column.is_text:
             return odd
@@ -159,7 +168,7 @@ class _Test:
 
 
 def number_faults(column: Column) -> Faults:
-    """Returns `missing` where there is no value, and `bad_number` where it is no finite number."""
+    """Returns skip codes for a numeric field: `missing`, `bad_number` if not finite, or else 0."""
     unusable = ~np.isfinite(column.numbers)
     faults = faults_at(unusable, Skip.MISSING)
     if unusable.any():

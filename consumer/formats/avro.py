@@ -1,7 +1,7 @@
 """Reads Avro records with fastavro, each with the schema that wrote it.
 
 `AvroDecoder` gets that schema from a file, or from the Schema Registry by the id in the record.
-`reader_of` parses it, tunes it for the fields in use, and reads records in groups. Avro's own
+`reader_of` parses it, tunes it for the fields in use, and reads many records at once. Avro's
 envelopes, single objects and container files, are opened at the end of this file.
 """
 
@@ -59,7 +59,7 @@ class AvroDecoder(SchemaDecoder):
 
 
 def reader_of(texts: Sequence[str | bytes], paths: Collection[Steps]) -> SchemaReader:
-    """Returns a reader for the last of these schemas. The others define names that it uses."""
+    """Returns a reader of records in the last Avro schema. The others define names it uses."""
     root = _parse_root(texts, paths)
 
     def read_alone(body: bytes) -> Any:
@@ -74,7 +74,7 @@ def reader_of(texts: Sequence[str | bytes], paths: Collection[Steps]) -> SchemaR
 
 
 def _parse_root(texts: Sequence[str | bytes], paths: Collection[Steps]) -> Any:
-    """Returns a parsed record whose one field, `it`, has the type of the last of these schemas."""
+    """Parses the last Avro schema, wrapped in a record as its field `it`. Others define names."""
     named: dict[str, Any] = {}
     try:
         *references, written = map(_without_defaults, texts)
@@ -95,7 +95,7 @@ def _without_defaults(text: str | bytes) -> Any:
 
 
 def _group_reader(root: _Node, paths: Collection[Steps]) -> Callable[[Any], Iterable[Any]]:
-    """Returns a function that reads several records in one call of fastavro.
+    """Returns a function that decodes several records in one call of fastavro, for speed.
 
     They are joined to one Avro array, each followed by a random mark that no producer knows. All
     marks are found in their places only if every record took exactly its own bytes.
@@ -130,7 +130,7 @@ class _SchemaTuner:
         self._named = named
 
     def tune(self, root: Any, paths: Collection[Steps]) -> None:
-        """Keeps logical types only on these paths, and refuses arrays that could be endless."""
+        """Drops logical types from unused fields, and refuses arrays that could be endless."""
         for node in self._reachable([root]):
             for parent, slot in _slots(node):
                 parent[slot] = _spelled_out(parent[slot])
@@ -145,7 +145,7 @@ class _SchemaTuner:
                 node["items"] = _NOTHING_FITS
 
     def _branches(self, schema: Any) -> list[_Node]:
-        """Returns the nodes that a type stands for: a union's branches, or a name's definition."""
+        """Resolves an Avro type to definitions: a union's branches, or what a name refers to."""
         if isinstance(schema, list):
             return [node for branch in schema for node in self._branches(branch)]
         if isinstance(schema, str):
@@ -153,7 +153,7 @@ class _SchemaTuner:
         return [schema]
 
     def _reachable(self, starts: list[_Node]) -> list[_Node]:
-        """Returns these nodes and all that lie within them, each once. It empties `starts`."""
+        """Returns these Avro types and all types nested in them, each once. It empties `starts`."""
         found: dict[int, _Node] = {}
         while starts:
             node = starts.pop()
@@ -163,7 +163,7 @@ class _SchemaTuner:
         return list(found.values())
 
     def _at(self, schema: Any, path: Steps) -> Iterator[_Node]:
-        """Yields the nodes at the end of a field's path."""
+        """Yields the Avro types that the field at this path can have in the schema."""
         for node in self._branches(schema):
             if not path:
                 yield node
@@ -185,21 +185,21 @@ class _SchemaTuner:
 
 
 def _slots(node: _Node) -> list[tuple[_Node, str]]:
-    """Returns where a node keeps the types of its parts, each as a dict and a key in it."""
+    """Returns where an Avro type holds its child types, as (dict, key), so they can be swapped."""
     if node["type"] in _RECORDS:
         return [(field, "type") for field in node["fields"]]
     return [(node, slot) for slot in ("items", "values") if slot in node]
 
 
 def _spelled_out(schema: Any) -> Any:
-    """Returns a type with each "float" as a node, so that it can take a logical type."""
+    """Rewrites the Avro type "float" as `{"type": "float"}`, so it can take a logical type."""
     if isinstance(schema, list):
         return list(map(_spelled_out, schema))
     return {"type": "float"} if schema == "float" else schema
 
 
 def _leniently(read: Callable[..., Any], data: Any, *schemas: Any) -> Any:
-    """Reads a logical type. A value that has no such reading stays a number or bytes."""
+    """Converts a value of an Avro logical type, but leaves an invalid one as a number or bytes."""
     if isinstance(data, bytes) and len(data) > MAX_DECIMAL_BYTES:
         return data
     try:
@@ -215,7 +215,7 @@ _READERS["float-written-lenient"] = lambda data, *_: as_written(data)
 
 
 def single_object_opener(text: bytes) -> Opener:
-    """Returns the opener of Avro's single-object encoding, for records of this schema alone."""
+    """Returns a function that strips Avro's single-object header, and refuses other schemas."""
     prefix = SINGLE_OBJECT_MAGIC + _fingerprint(text)
 
     def opener(value: bytes) -> list[bytes]:
@@ -250,7 +250,7 @@ def _fingerprint(text: bytes) -> bytes:
 
 
 def container_opener(text: bytes) -> Opener:
-    """Returns the opener of Avro container files, for records of this schema alone.
+    """Returns a function that splits an Avro container file into records of the given schema.
 
     A file's own schema is only compared, because one from a record could make reading endless.
     """

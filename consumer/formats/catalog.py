@@ -54,7 +54,7 @@ def _needs_extra(extra: str) -> Iterator[None]:
 
 
 def _binary_key(read: Callable[[bytes], Any]) -> Format:
-    """Returns a format for keys alone, each of which this function reads."""
+    """Returns a binary format for Kafka record keys only, which `read` decodes one by one."""
     return Format(lambda _: FunctionDecoder(read), sides=("key",), is_binary=True)
 
 

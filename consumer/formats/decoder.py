@@ -62,18 +62,18 @@ class Decoder:
     """The indexes of the documents, in the last call of `decode`, with text that is not UTF-8."""
 
     def decode(self, payloads: Payloads, batch: Batch) -> Column:
-        """Returns a document for each payload, or None where the payload is null or bad.
+        """Decodes each Kafka key or value, giving None for one that is null or bad.
 
         A bad payload never raises. UnavailableError is raised if a schema cannot be had now.
         """
         return Column.of(payloads)
 
     def opened(self, documents: Column) -> Column:
-        """Returns the documents in the form that `members` takes, with any faults that adds."""
+        """Readies decoded values for `members` to read fields from, and marks failures to skip."""
         return documents
 
     def members(self, parents: Column, name: str) -> Values:
-        """Returns each parent's member of this name, or None where it is absent."""
+        """Returns the field with this name from each decoded object, or None where it is absent."""
         objects = parents.objects
         try:
             return list(map(dict.get, objects, repeat(name)))
@@ -81,7 +81,7 @@ class Decoder:
             return [parent.get(name) if type(parent) is dict else None for parent in objects]
 
     def plain(self, values: Values) -> Values:
-        """Returns documents or their members as Python's own scalars, lists and dicts."""
+        """Converts decoded values from a format's own types to Python scalars, lists and dicts."""
         return values
 
 
@@ -125,7 +125,7 @@ def _oversize(payload: bytes | None) -> bool:
 
 
 def _second_try(payload: bytes | None, error: Exception, retry: _Retry | None) -> Any:
-    """Returns the document of a payload that failed once, or the reason to skip it."""
+    """Retries a payload that failed to decode, and returns its value or the reason to skip it."""
     if payload is None:
         return None
     if _oversize(payload):
@@ -139,7 +139,7 @@ def _second_try(payload: bytes | None, error: Exception, retry: _Retry | None) -
 
 
 def reason_for(error: Exception) -> Skip:
-    """Returns why a payload is skipped for which a parser has raised this."""
+    """Returns the reason under which a record is skipped when its parser raises this error."""
     if isinstance(error, SkipError):
         return error.reason
     return Skip.TOO_LARGE if isinstance(error, RecursionError) else Skip.MALFORMED
@@ -147,16 +147,16 @@ def reason_for(error: Exception) -> Skip:
 
 @dataclass(frozen=True, eq=False)
 class SchemaReader:
-    """Reads the bodies of one schema in groups, since each call of a parser has a fixed cost."""
+    """Decodes payloads of one schema several at a time, as each parser call has a fixed cost."""
 
     alone: Callable[[bytes], Any]
     """Reads one body. It raises for bad bytes and for None, and only then is a record skipped."""
     together: Callable[[Bodies], Iterable[Any]] | None = None
-    """Reads a group to the same result, or raises, after which each body is read alone."""
+    """Reads several bodies as `alone` would, or raises, after which each is read alone."""
     group_size: int = 1
 
     def read(self, bodies: Bodies) -> Iterator[Any]:
-        """Works like `map(alone, bodies)`: it raises for a bad body, and then goes on."""
+        """Returns an iterator of decoded payloads, which raises for a bad one and then goes on."""
         if self.together is None:
             return map(self.alone, bodies)
         together, size = self.together, self.group_size
@@ -172,7 +172,7 @@ class SchemaReader:
 
 
 def read_mixed(readers: Sequence[SchemaReader], bodies: Bodies) -> Iterator[Any]:
-    """Reads each body with the reader at its index, and keeps their order."""
+    """Decodes payloads of several schemas in their order, `bodies[i]` by `readers[i]`."""
     shares: dict[SchemaReader, list[Any]] = {reader: [] for reader in set(readers)}
     for reader, body in zip(readers, bodies, strict=True):
         shares[reader].append(body)
@@ -214,15 +214,21 @@ class SchemaDecoder(Decoder, ABC):
 
     @abstractmethod
     def local_reader(self, schema: LocalSchema) -> SchemaReader:
-        """Returns the reader of records that were written with this file."""
+        """Returns a reader of records that were written with the schema in a local file."""
 
     @abstractmethod
     def load(self, text: str, references: Mapping[str, str]) -> Hashable:
-        """Compiles a registry's schema, on another thread. Each reference follows its own."""
+        """Compiles a schema from the Schema Registry, for `registered_reader`, on another thread.
+
+        `references` has the schemas that it imports, by name, each after those that it needs.
+        """
 
     @abstractmethod
     def registered_reader(self, loaded: Any, indexes: tuple[int, ...]) -> SchemaReader:
-        """Returns the reader for what `load` gave. Raises LookupError for wrong indexes."""
+        """Returns a reader of records that were written with a schema that `load` has compiled.
+
+        `indexes` pick a Protobuf message in the schema. Wrong ones raise LookupError.
+        """
 
 
 def as_written(single: float) -> float:

@@ -48,7 +48,7 @@ def _text(data: bytes) -> str:
 
 
 def row_pattern(delimiter: str, width: int | None = None) -> str:
-    """Returns an expression for a CSV row of this many cells, or of any number."""
+    """Returns a regex for a CSV row of `width` cells, or of any number if that is None."""
     mark = rf"\x{ord(delimiter):02x}"
     space = "" if delimiter == " " else " *"
     cell = rf'(?:{_QUOTED}{space}|{space}(?:[^ "{mark}\r\n][^{mark}\r\n]*)?)'
@@ -69,7 +69,7 @@ class CsvDecoder(_FlatDecoder):
         self._wanted = {str(spec.columns.index(name)): name for name in names or spec.columns[:1]}
 
     def decode(self, payloads: Payloads, batch: Batch) -> Column:
-        """Returns the cells of each row, and the fault of each that is not a full row."""
+        """Parses each payload as a CSV row, and marks it to skip if malformed or of wrong width."""
         if not self._columns:
             raise UsageError("Only a file has a header, so the format csv needs `columns` here.")
         column = as_texts(payloads)
@@ -91,7 +91,7 @@ class CsvDecoder(_FlatDecoder):
         return column.derive(cells if sound.all() else cells.take(places), faults, is_text=True)
 
     def _cells(self, rows: list[Any]) -> pa.StructArray:
-        """Reads sound rows as one file, under a header that numbers the columns."""
+        """Parses valid CSV rows into the columns in use, all in one call of Arrow's file reader."""
         header = self._delimiter.join(map(str, range(len(self._columns)))).encode()
         text = b"\n".join([header, *rows, b""])
         table = pyarrow.csv.read_csv(
@@ -107,7 +107,7 @@ class CsvDecoder(_FlatDecoder):
         return pa.StructArray.from_arrays(columns, list(self._wanted.values()))
 
     def _tidy(self, cells: pa.BinaryArray) -> pa.BinaryArray:
-        """Trims cells. Spreadsheets separate by semicolons where the comma is the decimal mark."""
+        """Trims cells, and reads 1,5 as 1.5 if `;` is the delimiter, as spreadsheets mean it."""
         cells = pc.ascii_trim_whitespace(cells.view(pa.string())).view(pa.binary())
         if self._delimiter == ";" and (is_number := holds(cells, _DECIMAL_COMMA)).any():
             with_point = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")

@@ -56,7 +56,7 @@ class Envelope:
     unpacks: bool = False
     """Whether the records may be compressed, and so be larger than the value."""
     gives: FieldPath = VALUE
-    """The field that the records stand for."""
+    """The field whose values the unwrapped records are: `value`, or `value | gzip`."""
     least_bytes: int = 1
     """The fewest bytes of a value that one record takes."""
 
@@ -67,13 +67,13 @@ class Opened(NamedTuple):
     batch: Batch
     values: Column
     field: FieldPath
-    """The field that `values` stands for."""
+    """The field whose column `values` is: `value`, or `value | gzip`."""
     sources: Indexes
     """The index of the Kafka record that each record came from."""
 
 
 def open_values(batch: Batch, opener: Opener, gives: FieldPath) -> Opened:
-    """Opens every value of a batch. One that cannot be opened gives one record with a fault."""
+    """Unwraps a batch's Kafka values into records. A bad value gives one, marked to be skipped."""
     values: list[bytes | None] = []
     counts = [1] * len(batch)
     faults = np.zeros(len(batch), np.uint8)
@@ -94,7 +94,7 @@ def open_values(batch: Batch, opener: Opener, gives: FieldPath) -> Opened:
 
 
 def records_in(value: bytes, opener: Opener) -> Sequence[bytes] | Skip:
-    """Returns the records in one value, or the reason to skip it."""
+    """Returns the records that `opener` unwraps from one Kafka value, or the reason to skip it."""
     if len(value) > MAX_RECORD_BYTES:
         return Skip.TOO_LARGE
     try:
@@ -163,7 +163,7 @@ def delimited(value: bytes) -> list[bytes]:
 
 
 def _glue(format: str, schema: LocalSchema | None) -> Opener:
-    """Opens AWS Glue's frame. Protobuf follows it with the number of the message that it holds."""
+    """Returns a function that strips AWS Glue's header, and checks Protobuf's message number."""
     wanted = None
     if format == "protobuf" and schema:
         from consumer.formats.protobuf import glue_index, local_message
@@ -187,7 +187,7 @@ def _glue(format: str, schema: LocalSchema | None) -> Opener:
 
 
 def _apicurio(format: str, schema: LocalSchema | None) -> Opener:
-    """Opens Apicurio's frame. Protobuf follows it with the name of the message that it holds."""
+    """Returns a function that strips Apicurio's header, and checks Protobuf's message name."""
     wanted = None
     if format == "protobuf" and schema:
         from consumer.formats.protobuf import local_message
@@ -252,7 +252,7 @@ _GZIPPED_LINES = Envelope(
 
 
 def envelope_of(framing: str | None, split: str | None, paths: list[FieldPath]) -> Envelope | None:
-    """Returns the envelope for a stream's settings and fields, or None if it has none.
+    """Returns how a stream's `framing` or `split` wraps records in a Kafka value, or None.
 
     Compressed data has no lines, so where a field is `value | gzip`, that step comes first.
     """

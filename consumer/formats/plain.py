@@ -48,7 +48,7 @@ class _ProjectingDecoder(Decoder):
 
 
 def _projection(paths: Collection[Steps]) -> Any:
-    """Returns a type that accepts any JSON, but makes objects of only what lies on the paths."""
+    """Returns a msgspec type that accepts any JSON, but builds only the fields on these paths."""
     if () in paths:
         return Any
     in_members: dict[str, list[Steps]] = defaultdict(list)
@@ -68,7 +68,7 @@ def _projection(paths: Collection[Steps]) -> Any:
 
 
 def _attribute_for(name: str) -> str:
-    """Returns the attribute of a struct that holds this member, whose name may be any text."""
+    """Returns a valid Python attribute name for a JSON field, whose own name may be any text."""
     return f"member_{name.encode().hex()}"
 
 
@@ -97,6 +97,7 @@ class JsonDecoder(_ProjectingDecoder):
         return decoded
 
     def _attempt(self, payloads: Sequence[Any]) -> Iterator[Any]:
+        """Decodes payloads on the fast path, as strict JSON. `_retry` gets those that fail."""
         # Only a matter of speed: `_retry` takes the prefix off a record that this misses.
         prefixed = next(filter(None, payloads), b"").startswith(PREFIX_MAGIC)
         return map(self._decode, map(_without_prefix, payloads) if prefixed else payloads)
@@ -119,6 +120,7 @@ class JsonDecoder(_ProjectingDecoder):
 
 
 def _without_prefix(payload: bytes) -> bytes:
+    """Strips the Schema Registry's magic byte and schema id from a payload that has them."""
     return payload[PREFIX_LENGTH:] if payload and not payload[0] else payload
 
 
@@ -174,6 +176,10 @@ class TextDecoder(Decoder):
         return column.derive(texts)
 
     def opened(self, documents: Column) -> Column:
+        """Splits each text into fields by the stream's `pattern`, a regex with named groups.
+
+        A text that does not match, or that matches on several lines, is marked to be skipped.
+        """
         texts = Utf8Column(documents)
         matched, groups = texts.search(self._pattern, self._groups)
         return documents.derive(

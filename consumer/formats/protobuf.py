@@ -64,7 +64,7 @@ class ProtobufDecoder(SchemaDecoder):
         return reader_of(message)
 
     def decode(self, payloads: Payloads, batch: Batch) -> Column:
-        """Skips the records that Apicurio's header names as another message than the file's."""
+        """Decodes payloads, skipping any whose Apicurio header names an unexpected message."""
         if self.spec.schema is None or not any(batch.headers):
             return super().decode(payloads, batch)
         header = _APICURIO_HEADERS[self.spec.side]
@@ -85,6 +85,7 @@ class ProtobufDecoder(SchemaDecoder):
         return documents
 
     def load(self, text: str, references: Mapping[str, str]) -> Any:
+        """Compiles a registry's schema, given as .proto text or Base64, to a file descriptor."""
         texts = {**references, _ROOT: text}
         try:
             serialized = [base64.b64decode(each, validate=True) for each in texts.values()]
@@ -112,10 +113,10 @@ class ProtobufDecoder(SchemaDecoder):
 
 
 def reader_of(descriptor: Any) -> SchemaReader:
-    """Returns a reader for one message type.
+    """Returns a reader that decodes payloads of one Protobuf message type.
 
-    A group of records is parsed as one message that has them in a repeated field, so that they
-    share one arena. The length before each keeps the parser to that record's own bytes.
+    Several records are parsed as one message that has them in a repeated field, so that they share
+    one arena. The length before each keeps the parser to that record's own bytes.
     """
     alone = GetMessageClass(descriptor).FromString
     if descriptor.GetOptions().map_entry:  # a repeated field of these would be a map
@@ -132,7 +133,7 @@ def reader_of(descriptor: Any) -> SchemaReader:
 
 
 def _group_of(descriptor: Any) -> Any:
-    """Returns the descriptor of a new message, whose field `records` repeats the given one."""
+    """Defines a message that repeats the given one, so that many records parse in one call."""
     package = f"{_PACKAGE}.{descriptor.full_name}"
     file = FileDescriptorProto(name=package, package=package, dependency=[descriptor.file.name])
     file.message_type.add(name="Group").field.add(
@@ -149,7 +150,7 @@ def _group_of(descriptor: Any) -> Any:
 
 @lru_cache(maxsize=4096)
 def _getter(kind: Any, name: str) -> _Convert:
-    """Returns a function that reads one member of values of this type, or None if it is unset."""
+    """Returns a function that reads the named field from a message or dict, or None if unset."""
     if kind is dict:
         return methodcaller("get", name)
     descriptor: Any = kind.DESCRIPTOR if issubclass(kind, Message) else None
@@ -190,7 +191,7 @@ def _member(message: Any, name: str) -> Any:
 
 
 def _converter(field: Any) -> _Convert | None:
-    """Returns the function that makes a field's values plain, or None if they need none."""
+    """Returns what converts a field's raw values, such as enum numbers to names, or None."""
     if field.enum_type:
         names = {each.number: each.name for each in reversed(field.enum_type.values)}
         return lambda number: names.get(number, number)
@@ -207,6 +208,7 @@ def _known_type(descriptor: Any) -> _Convert | None:
 
 
 def _map_key(key: str | int | bool) -> str:
+    """Spells a Protobuf map's key as text, as JSON does, so that a field's path can name it."""
     return str(key).lower() if isinstance(key, bool) else str(key)
 
 
@@ -218,6 +220,7 @@ def _timestamp(message: Any) -> datetime | None:
 
 
 def _decimal(message: Any) -> Decimal | bytes:
+    """Reads a `confluent.type.Decimal`. One too long to convert quickly stays bytes."""
     data: bytes = message.value
     if len(data) > MAX_DECIMAL_BYTES:
         return data

@@ -70,9 +70,9 @@ class RegistryReader:
         self._reader_of = lru_cache(maxsize=1024)(decoder.registered_reader)
 
     def read(self, batch: Batch, payloads: Sequence[Any]) -> Iterator[Any]:
-        """Returns the documents as `decode_each` takes them, once all their schemas are known.
+        """Returns an iterator that decodes each payload with the registry schema that it names.
 
-        Until then it raises UnavailableError. Only the first try at a batch waits, and briefly.
+        It raises UnavailableError until all are fetched. Only a batch's first try waits, briefly.
         """
         wait = 0 if self._is_retry else _WAIT_SECONDS
         if not self._is_retry:  # so that the retries of a slow batch always get further
@@ -87,9 +87,9 @@ class RegistryReader:
             self._schemas.look_up(self._missing, wait)
 
     def _read(self, batch: Batch, payloads: Sequence[Any]) -> Iterator[Any]:
-        """Reads with the schemas at hand, and notes the others in `_missing`.
+        """Decodes payloads with the cached schemas, and notes those still to fetch in `_missing`.
 
-        Records with the same prefix as the first take a C loop. The rest are sorted one by one.
+        Records with the same schema id as the first take a C loop. The rest are sorted one by one.
         """
         data = payloads if all(payloads) else [payload or b"" for payload in payloads]
         prefix = self._prefix(next(filter(None, data), b""))
@@ -122,7 +122,7 @@ class RegistryReader:
         return read_mixed(readers, bodies)
 
     def _prefix(self, payload: bytes) -> bytes:
-        """Returns the bytes that name a payload's schema, or none if it does not start so."""
+        """Returns a payload's magic byte, schema id and any message indexes, or else b""."""
         try:
             return payload[: self._parse(payload)[2]] if payload.startswith(PREFIX_MAGIC) else b""
         except ValueError:
@@ -142,7 +142,7 @@ class RegistryReader:
         return schema_id, (), end
 
     def _reader_or_refusal(self, topic: str, frame: bytes) -> SchemaReader:
-        """Returns the reader for a prefix or header, or one that skips every record."""
+        """Returns the reader for the schema that `frame` names, or one that skips every record."""
         try:
             return self._reader(topic, frame)
         except SkipError:
@@ -151,7 +151,10 @@ class RegistryReader:
             return _MALFORMED
 
     def _find_reader(self, topic: str, frame: bytes) -> SchemaReader:
-        """Returns the reader for a prefix or header. It raises otherwise, which is not cached."""
+        """Returns the reader for the schema id in `frame`, a payload's prefix or a header value.
+
+        Without one it raises, so that the failure is not cached. An unfetched id joins `_missing`.
+        """
         schema_id, indexes, end = self._parse(frame)
         if end != len(frame):
             raise ValueError("bytes after the schema id")
@@ -170,7 +173,7 @@ def _distinct(topics: Sequence[str]) -> Collection[str]:
 
 
 def _starting_with(prefix: bytes, data: Sequence[bytes]) -> Mask:
-    """Tells which payloads start with the prefix. None does if it is empty."""
+    """Tells which payloads start with the prefix. An empty prefix matches no payload."""
     if not prefix:
         return np.zeros(len(data), np.bool_)
     if min(data).startswith(prefix) and max(data).startswith(prefix):  # so do all between
@@ -179,6 +182,7 @@ def _starting_with(prefix: bytes, data: Sequence[bytes]) -> Mask:
 
 
 def _refuse(reason: Skip, body: bytes) -> NoReturn:
+    """Takes the place of a parser for records with no usable schema, so that each is skipped."""
     raise SkipError(reason)
 
 
@@ -206,13 +210,16 @@ class _SchemaCache:
         )
 
     def get(self, key: _SchemaKey) -> Hashable | None:
-        """Returns a schema, or None before its look-up. Raises SkipError if there is none."""
+        """Returns a cached schema, or None before its fetch. Raises SkipError for an unknown id."""
         if key in self._unknown_until or (isinstance(key[0], int) and key[0] < 0):
             raise SkipError(Skip.UNKNOWN_SCHEMA)
         return self._known.get(key)
 
     def look_up(self, keys: Collection[_SchemaKey], wait: float) -> None:
-        """Waits for a look-up to end, perhaps an earlier one, or raises UnavailableError."""
+        """Fetches schemas in the background, or raises UnavailableError if not done in `wait` s.
+
+        If an earlier fetch is still under way, it only collects that one.
+        """
         self._call.result(partial(self._fetch_all, list(keys)), wait)
 
     def expire(self) -> None:
@@ -326,7 +333,7 @@ class _RegistryClient:
             ) from None
 
     def _by_id(self, schema_id: int, subject: str, query: dict[str, str]) -> Any:
-        """Fetches a schema by id. Ids repeat among contexts, and the subject picks one."""
+        """Fetches a schema by id. Ids repeat among registry contexts, and the subject picks one."""
         path = f"schemas/ids/{schema_id}"
         schema = self._get_if_supported(path, query | {"subject": subject})
         if schema is None:
@@ -396,7 +403,7 @@ class _RegistryClient:
 
 
 def _context_of(schema_or_reference: Any) -> str:
-    """Returns the `:.name:` in front of a subject, or nothing for the default context."""
+    """Returns the registry context, `:.name:`, that starts a subject, or "" for the default."""
     match = _CONTEXT.match(schema_or_reference.get("subject") or "")
     return match[0] if match else ""
 
