@@ -95,7 +95,7 @@ def check(
 
 
 def _compare_with_state(config: Config, kafka: ConfluentKafka, *, connect: bool) -> None:
-    """Prints what the file changes in the stored state. Trouble with that is no error."""
+    """Prints what the configuration would change in the stored state, or why it cannot tell."""
     clocks = Clocks()
     try:
         if has_state(config, kafka):
@@ -155,7 +155,7 @@ def _print_costs(
 
 
 def _known_groups(stream: StreamSpec, sketch: SketchSpec, met: int | None) -> int | None:
-    """Returns how many groups a sketch will have, if its topics or `--groups` tell."""
+    """Returns how many sets of `by` labels a sketch will have, if its topics or `--groups` tell."""
     by_topic = [field for _, field in sketch.selection.by] == [FieldPath("topic")]
     named = stream.topics == stream.named_topics and len(stream.topics) <= sketch.max_groups
     if by_topic and named:
@@ -174,7 +174,7 @@ def _cost_text(costs: list[SketchCost]) -> str:
 def _try_cluster(
     config: Config, kafka: ConfluentKafka, sample_size: int, rate: int | None, groups: int | None
 ) -> None:
-    """Prints the costs and the recent records, and raises if a topic or a permission is missing."""
+    """Does `check --connect`: prints costs and recent records, then raises if access is lacking."""
     access = _AccessCheck(config, kafka)
     readable = [(stream, access.readable_topics(stream)) for stream in config.streams]
     access.check_replicas()
@@ -282,7 +282,7 @@ class _AccessCheck:
         return tuple(sorted(topics.found.keys() - unreadable))
 
     def check_replicas(self) -> None:
-        """Checks what replicas need. A single instance needs nothing beyond its topics."""
+        """Notes what replicas may not use: the state topic, consumer group or transactional ids."""
         if (state := self._config.state).topic is not None:
             self._check_state_topic(state.topic)
             self._check_group(self._kafka.clients.group_id)
@@ -303,7 +303,7 @@ class _AccessCheck:
             )
 
     def _check_group(self, group: str) -> None:
-        """Notes it if replicas may not join their consumer group."""
+        """Notes a problem if the ACLs do not let replicas join their consumer group."""
         problem = f"Not permitted to join group {group}. Grant Read on it."
         with self._noting(problem, KafkaError.GROUP_AUTHORIZATION_FAILED):
             answers = self._admin.describe_consumer_groups(
@@ -314,7 +314,10 @@ class _AccessCheck:
                 self.problems.append(problem)
 
     def _check_transactions(self, prefix: str) -> None:
-        """Tries a transactional id that no replica has, as Kafka cannot be asked about this."""
+        """Notes a problem if replicas may not use transactions, which they need for checkpoints.
+
+        Kafka cannot be asked about that, so a transactional id that no replica has is tried.
+        """
         producer = self._kafka.clients.producer({"transactional.id": f"{prefix}-check"})
         remedy = f"Grant Write on the transactional ids {prefix}-*."
         problem = f"Not permitted to write checkpoints. {remedy}"
@@ -333,7 +336,7 @@ class _AccessCheck:
                 self.problems.append(f"A permission of replicas was not checked: {describe(error)}")
 
     def _operations(self, topics: Collection[str]) -> dict[str, list[AclOperation]]:
-        """Returns what may be done to each topic, if the broker says."""
+        """Returns the operations that the ACLs allow on each topic, if the broker reports them."""
         if not topics:
             return {}
         answers = self._admin.describe_topics(
@@ -352,6 +355,7 @@ class _Trial:
     """A trial reads the last records of a stream, and tells what its sketches get of them."""
 
     def __init__(self, records: RecentRecords, extractor: Extractor, size: int) -> None:
+        """Reads about `size` recent records of a stream, and tries its sketches on them."""
         stream, topics = extractor.stream, len(records.topics)
         masks = any(sketch.masks for sketch in stream.sketches)
         self._masker = Masker.of(extractor.config.secret, records.cluster_id) if masks else CLEAR
@@ -369,7 +373,7 @@ class _Trial:
         self._times = [self._judge(batch) for batch in self._batches.values() if len(batch)]
 
     def lines(self, policy: ExamplePolicy) -> Iterator[str]:
-        """Yields the records' times, each sketch's skips and fields, and any hints."""
+        """Yields the report on a stream's recent records: times, skips, field values and hints."""
         stream, topics = self.sample.stream, first_few(list(self._batches))
         if not self._times:
             yield f"Stream {stream.name}: no records to sample in {topics}"
@@ -388,7 +392,7 @@ class _Trial:
         yield from (f"  Warning: {hint}" for hint in self._tally.hints() + self._too_old)
 
     def _judge(self, batch: Batch) -> Times:
-        """Counts one topic's skips, adds the hints on that topic, and returns its times."""
+        """Gathers the skips and warnings for one topic's sampled records. Returns their times."""
         stream, extractor = self.sample.stream, self.sample.extractor
         times = np.concatenate([extracted.times for _, extracted in self._tally.extract(batch)])
         self._tally.judge()
@@ -402,12 +406,13 @@ class _Trial:
         return times
 
     def _summary(self, sketch: SketchSpec, role: str, field: Field, policy: ExamplePolicy) -> str:
-        """Returns how many values a field has in the sample, and its commonest ones."""
+        """Returns the report's words on a field: how many values it has, and safe examples."""
         if not (texts := self.sample.counts(field)):
             return "never present"
         selection = sketch.selection if role == "field" else Selection()
 
         def shown(text: bytes) -> str:
+            """Returns an example value as it may be printed: masked and quoted, or redacted."""
             if not selection.redact and policy.hides_value([self.sample], sketch, field, text):
                 return "(redacted)"
             stored = stored_key(text, selection, self.sample.config.secret)
@@ -433,7 +438,7 @@ def _roles(sketch: SketchSpec) -> list[tuple[str, Field]]:
 
 
 def _time_lines(source: str | Field, times: Times) -> Iterator[str]:
-    """Yields the range of some records' times, and how many records have none."""
+    """Yields report lines on the earliest and latest record time, and on records that have none."""
     name = source if isinstance(source, str) else field_text(source)
     if known := times[times != NO_TIME].tolist():
         first, last = (iso_time(time)[:19].replace("T", " ") for time in (min(known), max(known)))
@@ -443,7 +448,10 @@ def _time_lines(source: str | Field, times: Times) -> Iterator[str]:
 
 
 def _measure(records: RecentRecords, extractor: Extractor, rate: int | None) -> _Traffic:
-    """Measures a stream by its last hour's offsets and its recent records, scaled to any `rate`."""
+    """Estimates a stream's records a second and each sketch's load, from which costs are predicted.
+
+    The last hour's offsets give the rate, unless `rate` does, and recent records give the keys.
+    """
     stream, topics = extractor.stream, len(records.topics)
     batches = records.last_of_each(_SIZING_RECORDS // topics + 1, _SIZING_BYTES // topics)
     rates = records.rates(wall_clock())

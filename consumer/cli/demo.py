@@ -126,11 +126,13 @@ class Shop:
         return Hit(self._token(), visitor, path, status, size, round(millis, 1))
 
     def _regular(self, number: int) -> _Visitor:
+        """Makes up one of the shop's regular visitors."""
         ip = f"198.18.{self._random.randrange(40)}.{self._random.randrange(1, 255)}"
         [region] = self._random.choices(list(_REGIONS), list(_REGIONS.values()))
         return _Visitor(ip, f"user-{number}", f"device-{number}", region)
 
     def _bot(self) -> _Visitor:
+        """Makes up a sign-up bot, with a user and a device that were never seen before."""
         ip, name = f"192.0.2.{self._random.randrange(1, 255)}", self._token()
         return _Visitor(ip, f"user-{name}", f"device-{name}", "ap-south")
 
@@ -179,7 +181,7 @@ class _DemoBroker:
         self._producer.flush(2)
 
     def start_traffic(self) -> None:
-        """Sends the past, and then leaves the present to a thread."""
+        """Produces a backlog of backdated requests, and starts the thread that sends live ones."""
         for second in range(-_PAST_SECONDS, 0):
             self._produce(second)
         self._producer.flush()
@@ -208,9 +210,9 @@ class _DemoBroker:
 
 
 def _checkpoint_in_the_past(config: Config) -> None:
-    """Stores a checkpoint of the empty topic, so that the service reads the past as a backlog.
+    """Stores a backdated checkpoint of the empty topic, so the demo's history is read as a backlog.
 
-    The mock cannot seek by time, so there can be no backfill.
+    The mock broker cannot seek by time, so there can be no backfill.
     """
     requests = Requests()
     clocks = Clocks(wall=lambda: wall_clock() - (_PAST_SECONDS + 10) * SECOND)
@@ -247,6 +249,7 @@ def demo(listen: str | None) -> None:
     with TemporaryDirectory(prefix="sketchwatch-demo-") as folder, _DemoBroker(topic) as broker:
 
         def begin(url: str) -> None:
+            """Prints the demo's guide and URL, and makes the demo stop if its terminal closes."""
             # A demo has nothing to reload, and must not outlive its terminal.
             signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
             click.echo(_GUIDE)

@@ -81,7 +81,7 @@ class InputFile:
         return find_header(self._head.splitlines()[:_HEADER_LINES], delimiter or DELIMITERS, wanted)
 
     def doubtful_number(self) -> str | None:
-        """Returns a cell such as 15.000 between semicolons, unless others show a decimal mark."""
+        """Returns a cell like 15.000 if a semicolon CSV leaves open whether it is 15 or 15000."""
         cells = {cell.strip(b'" ') for cell in re.split(rb"[;\r\n]", self._head)}
         for mark in (rb"\.", b","):
             numbers = sorted(filter(re.compile(rb"-?\d+%b\d+" % mark).fullmatch, cells))
@@ -151,7 +151,7 @@ class InputFile:
             ) from None
 
     def _lines(self) -> Iterator[_Numbered]:
-        """Yields lists of lines. A line past the size limit is cut, but stays too large."""
+        """Yields the file's lines in numbered lists. A huge one is cut, but stays too large."""
         unfinished = bytearray()
         ended_with_return, first = False, 1
         for chunk in filter(None, chain([self._head], self._unread)):
@@ -168,7 +168,7 @@ class InputFile:
             yield [first], [bytes(unfinished)]
 
     def _json_values(self) -> Iterator[_Numbered]:
-        """Yields the elements of JSON arrays, or the objects that follow each other."""
+        """Yields the records of a JSON file, an array or a series of objects, with line numbers."""
         text, line = self._head.decode("latin-1"), 1  # one character for each byte
         # After a damaged record, the next is the first that is indented as the file's first was.
         indent = found[1] if (found := re.search(r"\{(\s*)", text)) else ""
@@ -191,7 +191,7 @@ class InputFile:
             text = text[stop:] + more.decode("latin-1") if more else ""
 
     def _chunks(self) -> Iterator[bytes]:
-        """Yields the file's bytes, unpacked if it is named .gz. Refuses what has no lines."""
+        """Yields the file's bytes, unpacked if it is named .gz. Refuses zip, Parquet and so on."""
         with self._usage_errors(), ExitStack() as opened:
             if not self._path and sys.stdin is None:
                 raise OSError(errno.EBADF, "it is closed")
@@ -221,7 +221,7 @@ class InputFile:
 
 
 def _csv_rows(numbered: Iterable[_Numbered], header: CsvHeader) -> Iterator[_Numbered]:
-    """Yields the rows after the header. Repeats of it and rows of empty cells become blank."""
+    """Yields a CSV file's rows with line numbers. Headers and rows of empty cells become blank."""
     is_row = re.compile(row_pattern(header.delimiter, len(header.columns)).encode()).match
     filler = f'{header.delimiter}" \t'.encode()
     first, rows, header_line = 1, [], None
@@ -239,9 +239,10 @@ def _csv_rows(numbered: Iterable[_Numbered], header: CsvHeader) -> Iterator[_Num
 
 
 def _join_quoted_lines(lines: list[bytes], is_row: Callable[[bytes], object]) -> int:
-    """Joins the lines of each row into its first, and returns how many need no later line.
+    """Rejoins CSV rows that have line breaks in quotes, and returns how many lines are final.
 
-    Lines are joined only if they make a sound row together, so an unclosed quote costs one line.
+    A row goes into its first line, and its others become blank. Lines are joined only if they make
+    a sound row together, so an unclosed quote costs one line.
     """
     opened = None
     for at in [at for at, line in enumerate(lines) if line.count(b'"') % 2]:
@@ -261,7 +262,7 @@ _BETWEEN_VALUES = re.compile(r"\s*(?:,(?!\s*\])|,?\s*\]?(?:\s*\[\s*\])*\s*\[?)\s
 
 
 def _is_json_document(head: str) -> bool:
-    """Returns whether a file starts as a JSON array or as objects, but not with one to a line."""
+    """Tells from a file's start whether it is JSON that cannot be read as one record to a line."""
     head = head.strip()
     try:
         first, stop = _read_json(head)
@@ -275,7 +276,7 @@ def _is_json_document(head: str) -> bool:
 def _json_spans(
     text: str, next_record: re.Pattern[str], is_last: bool
 ) -> Iterator[tuple[int, int]]:
-    """Yields where each complete value starts and stops. A damaged one lasts up to the next."""
+    """Yields where each whole JSON record in text starts and stops. A bad one runs to the next."""
     stop = 0
     while (gap := _BETWEEN_VALUES.match(text, stop)) and (start := gap.end()) < len(text):
         try:

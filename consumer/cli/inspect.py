@@ -77,7 +77,7 @@ def init(source: Source, kcat: bool, paths: tuple[str, ...]) -> None:
 
 
 def _first_records(paths: Sequence[str], kcat: bool) -> dict[str, Batch]:
-    """Returns the first records of each file by topic. Without --kcat, that is its name."""
+    """Samples the start of each file, by topic. Without --kcat, the file's name is the topic."""
     parts: defaultdict[str, list[Batch]] = defaultdict(list)
     for path in paths:
         stem = "input" if path == STANDARD_INPUT else Path(path).name.partition(".")[0]
@@ -174,7 +174,7 @@ def _chosen_sketch(
 def _narrowed(
     sketch: SketchSpec, stream: StreamSpec, where: Sequence[str]
 ) -> tuple[SketchSpec, GroupFilter]:
-    """Returns the sketch with the tests of --where added, and the labels that --where names."""
+    """Applies --where: returns the sketch with its tests added, and the `by` labels it asks for."""
     group: GroupFilter = {}
     tests = []
     for text in where:
@@ -188,7 +188,7 @@ def _narrowed(
 
 
 def _of_wanted_topics(stream: StreamSpec, sketch: SketchSpec, group: GroupFilter) -> StreamSpec:
-    """Returns the stream with only the topics that a group names, so that no others are read."""
+    """Narrows a stream to the topics that --where names by a `by` label, so no others are read."""
     for label, field in sketch.selection.by:
         if field == _TOPIC and (topics := tuple(filter(stream.reads, group.get(label, ())))):
             return replace(stream, topics=topics)

@@ -83,7 +83,7 @@ class _QueuedStderr(io.TextIOBase):
         return len(text)
 
     def close(self) -> None:
-        """Gives the last lines a moment to leave."""
+        """Closes the stream, after waiting briefly for the queued log lines to be written."""
         if not self.closed:
             with self._changed:
                 self._changed.wait_for(lambda: not (self._queue or self._is_busy), _DRAIN_SECONDS)
@@ -106,7 +106,7 @@ class _QueuedStderr(io.TextIOBase):
                         select.select([], [self._descriptor], [])
 
     def _notice(self) -> bytes:
-        """Returns the log line that stands in for those that were dropped, if any were."""
+        """Returns a warning line that says how many log lines were dropped, if any were."""
         message = f"Dropped {self._dropped} log lines, because standard error was not read in time."
         record = logging.makeLogRecord({"levelname": "WARNING", "msg": message})
         return f"{self._formatter.format(record)}\n".encode() if self._dropped else b""

@@ -25,6 +25,7 @@ def program() -> None:
     status = 1
 
     def leave() -> None:
+        """Flushes the output and ends the process at once, before the interpreter is torn down."""
         for stream in filter(None, (sys.stdout, sys.stderr)):
             with suppress(OSError, ValueError):
                 stream.flush()
@@ -61,9 +62,9 @@ def main() -> None:
 
 
 def commands() -> "click.Group":
-    """Returns `sketchwatch` with all its commands.
+    """Returns the `sketchwatch` command line with all its subcommands.
 
-    They are imported only now, because that takes long enough for a signal to fall into it.
+    They are imported only now, because importing is slow, and `main` must be ready for a signal.
     """
     import click
 

@@ -84,7 +84,7 @@ class Source:
 
     @property
     def flags(self) -> list[str]:
-        """Returns flags that give another command this source from any folder, less credentials."""
+        """Returns flags, less credentials, that give a command this configuration in any folder."""
         connection = self.connection
         has_login = "@" in (connection.registry or "")
         pairs = [
@@ -116,7 +116,7 @@ class Source:
 
 
 def source_options(*, without: Collection[str] = ()) -> Callable[[_Command], _Command]:
-    """Returns a decorator that adds the options and passes them on as a first argument."""
+    """Returns a decorator that gives a command -c, -b, -t and so on, as one `Source` argument."""
 
     def decorate(command: _Command) -> _Command:
         @wraps(command)
@@ -132,10 +132,10 @@ def source_options(*, without: Collection[str] = ()) -> Callable[[_Command], _Co
 
 
 def _source(values: Mapping[str, Any]) -> Source:
-    """Returns the source that the options give. Where -c and -t clash, a typed one wins."""
+    """Builds a `Source` from the options. A typed -c or -t overrules a variable for the other."""
     path, topics = values["config"], values["topic"] or ()
     if path and topics:
-        # An image names a file that may not be mounted, and a file may use SKETCHWATCH_TOPIC.
+        # A container image names a file that may not be mounted. A file may use SKETCHWATCH_TOPIC.
         if not is_typed("config") and (is_typed("topic") or not path.exists()):
             path = None
         elif not is_typed("topic"):
@@ -177,7 +177,7 @@ where_option = click.option(
 
 
 def where_setting(texts: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """Returns the --where flags as the `where` of a file."""
+    """Converts the --where flags to the `where` setting as a configuration file would have it."""
     where: dict[str, dict[str, Any]] = {}
     for field, test, value in map(_condition, texts):
         tests = where.setdefault(field, {})
@@ -200,7 +200,7 @@ def _condition(text: str) -> tuple[str, str, str]:
             return split
     if not splits:
         raise UsageError("--where needs a test, as in value.tenant=acme or 'value.status>=500'.")
-    return splits[-1]  # refused with the other mistakes
+    return splits[-1]  # its invalid field is reported when the setting is validated
 
 
 # --since and --until: durations, clock times and ISO 8601.
@@ -208,7 +208,7 @@ def _condition(text: str) -> tuple[str, str, str]:
 _DEFAULT_SINCE = "15m"
 _CLOCK = re.compile(r"(\d\d?):(\d\d.*)")
 _OVERNIGHT = 12 * HOUR
-"""An --until clock time that is before --since means the next day, if that is this near."""
+"""An --until clock time before --since means the next day, if the range is then at most this."""
 
 
 class TimeRange(NamedTuple):
@@ -254,7 +254,7 @@ def parse_time_range(since: str | None, until: str | None, now: int | None = Non
 
 
 def _moment(flag: str, text: str, now: int) -> int:
-    """Returns the time that a flag names. 14:00 is the latest such time, and local by default."""
+    """Parses --since or --until to epoch ms. 14:00 is the latest such time, local by default."""
     if (length := parse_duration(text)) is not None:
         return now - length
     if clock := _clock(text):

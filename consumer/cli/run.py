@@ -46,6 +46,7 @@ def run(source: Source, listen: str | None, role: Role, log_format: str, log_lev
     """Run the service, from a file or from -b and -t alone."""
 
     def load() -> Config:
+        """Reads the configuration at a start or a reload, with --listen overriding its address."""
         config = source.load()
         if listen is None:
             return config
@@ -142,7 +143,7 @@ def _sketch_table(stored: Inspection) -> Table:
 
 
 def _set_aside_table(stored: Inspection, rings: dict[str, list[RingId]]) -> Table:
-    """Returns a table of the stored state that the file no longer uses, given by sketch id."""
+    """Returns a table of the stored sketches that the configuration no longer uses, with expiry."""
     table = _table("set aside", "last used", "kept until", "id", "panes", "bytes")
     for id, own in rings.items():
         last = max((stored.index.sketches[id].rings[r.ring] for r in own), key=lambda r: r.used_at)
@@ -166,7 +167,7 @@ def _offset_table(stored: Inspection) -> Table:
 
 
 def _size(stored: Inspection, rings: Iterable[RingId]) -> tuple[str, str]:
-    """Returns the number of panes in these rings and their bytes, as two cells of a table."""
+    """Returns two table cells: how many stored panes belong to `rings`, and their bytes."""
     wanted = set(rings)
     sizes = {key: size for key, size in stored.index.sizes.items() if key[:2] in wanted}
     return f"{len({key[:3] for key in sizes}):,}", f"{sum(sizes.values()):,}"

@@ -75,16 +75,16 @@ class StreamScan:
         self._counted = [sketch.spec for sketch in in_counting_order(plan.sketches)]
 
     def use_header(self, header: CsvHeader) -> None:
-        """Reads the next records by this header, as each CSV file may have its own."""
+        """Reads the next records by this CSV header's columns, as each file may have its own."""
         stream = replace(self.stream, columns=header.columns, delimiter=header.delimiter)
         if stream != self.tally.extractor.stream:
             self.tally.extractor = Extractor(stream, self.tally.extractor.config)
             self.tally.judge()
 
     def add(self, batch: Batch, visits: Mapping[Partition, Visit] | None = None) -> set[Skip]:
-        """Counts a batch, and returns the reasons for which any of its records were skipped.
+        """Adds a batch to the sketches, and returns the reasons for which any records were skipped.
 
-        If the batch is a sample, `visits` says how many records each of its own stands for.
+        If the batch is a sample, `visits` has the offsets that were read and those they stand for.
         """
         reasons: set[Skip] = set()
         for piece, extracted in self.tally.extract(batch):
@@ -103,6 +103,7 @@ class StreamScan:
         """Returns the index of the batch's first record that is skipped for one of the reasons."""
 
         def has_one(last: int) -> bool:
+            """Tells whether any record up to the index `last` is skipped for one of the reasons."""
             pieces = extract_in_pieces(self.tally.extractor, PickedBatch(batch, range(last + 1)))
             return any(reason in reasons for _, some in pieces for _, reason in some.skips)
 
@@ -118,7 +119,7 @@ class StreamScan:
 
 
 def _scan_lines(scans: Sequence[StreamScan], files: Sequence[InputFile]) -> None:
-    """Counts files that hold record values, and names the first bad line of each."""
+    """Sketches files that hold record values, and reports the first unreadable line of each."""
     if len(scans) > 1:
         names = listed([scanned.stream.name for scanned in scans])
         raise UsageError(f"Say which stream these files are for: --stream {names}.")
@@ -151,7 +152,7 @@ def _scan_lines(scans: Sequence[StreamScan], files: Sequence[InputFile]) -> None
 
 
 def _csv_header(file: InputFile, stream: StreamSpec) -> CsvHeader:
-    """Returns the header that names the stream's fields. A file without one has its `columns`."""
+    """Finds the CSV file's header with the columns that sketches read, or else uses `columns`."""
     paths = [path for path in stream_paths(stream) if path.root == "value" and path.steps]
     wanted = {path.steps[0] for path in paths if isinstance(path.steps[0], str)}
     if header := file.csv_header(stream.delimiter, wanted or stream.columns):
@@ -171,7 +172,7 @@ def _csv_header(file: InputFile, stream: StreamSpec) -> CsvHeader:
 def _scan_dumps(
     scans: Sequence[StreamScan], files: Sequence[InputFile], time_range: TimeRange | None
 ) -> None:
-    """Counts `kcat -J` dumps. A stream takes the records of its topics, or all if it has none."""
+    """Sketches `kcat -J` dumps. A stream takes the records of its topics, or all if it has none."""
     unread: set[str] = set()
     for file in files:
         for dumped in with_progress(file.kcat_records(), file, file.name):
@@ -197,7 +198,7 @@ def of_topics(batch: Batch, topics: Collection[str]) -> Batch:
 
 
 def _scan_topics(scans: Sequence[StreamScan], config: Config, time_range: TimeRange) -> None:
-    """Counts each stream's records of a time range from Kafka."""
+    """Reads a time range of each stream's topics from Kafka, or a sample, into its sketches."""
     readers = [RecentRecords(scanned.stream, config) for scanned in scans]
     for reader in readers:
         reader.require_topics()
@@ -245,11 +246,11 @@ def _stream_settings(flags: dict[str, Any], top: int | None) -> dict[str, Any] |
 
 
 def _labels(fields: Sequence[str]) -> dict[str, str]:
-    """Returns the --by flags as the `by` of a file, with a label name made up for each."""
+    """Converts the --by flags to a sketch's `by` setting, with a label name made up for each."""
     labels: dict[str, str] = {}
     for text in fields:
         name = "by"
-        with suppress(SettingError):  # refused with the other mistakes
+        with suppress(SettingError):  # an invalid field is reported when `by` is validated
             name = label_name(name_of(parse_path(text)))
         labels[f"{name}_{len(labels) + 1}" if name in labels else name] = text
     return labels
@@ -318,7 +319,7 @@ def _table(window: WindowResult, groups: Sequence[GroupResult]) -> Table:
 
 
 def _rows(spec: Aggregator[Any], result: SketchResult) -> list[dict[str, str]]:
-    """Returns one group's rows: one for each key, with the group's totals in the first."""
+    """Returns the table rows of one sketch result: one per top key, with totals in the first."""
     totals = _cells(spec.outputs, result)
     rows = [
         dict.fromkeys(totals, "") | {"key": label_of(item.key)} | _cells(spec.key_outputs, item)
@@ -405,7 +406,7 @@ def scan(
 
 
 def _sampled(stream: StreamSpec, rate: int) -> StreamSpec:
-    """Returns the stream with this `sample`, less the sketches that need every record."""
+    """Limits a stream to `rate` records a second, and drops the sketches that need every record."""
     for sketch in stream.sketches:
         if not sketch.aggregator.takes_sample:
             say(f"Left out {sketch.name}. {sample_refusal(sketch)}", err=True)

@@ -23,7 +23,10 @@ STOP_SECONDS = 25
 
 
 def enforce_stop_deadline(log_format: str) -> None:
-    """Starts the process that keeps the deadline. It hears only of signals that have a handler."""
+    """Starts a watchdog process that ends this one if it hangs after SIGINT or SIGTERM.
+
+    The watchdog hears only of signals that have a Python handler.
+    """
     # SIGALRM now exits with its own number as the status, and runs no Python. SIGKILL would not
     # do: a container's first process is immune to it from within.
     libc = ctypes.CDLL(None)

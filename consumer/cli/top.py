@@ -1,7 +1,7 @@
 """Implements `sketchwatch top`, which ranks a cluster's topics by skew and hot keys.
 
-Rates and skew come from offsets. Keys come from visits to random offsets of each topic: first a few
-to every topic, and then many to those that look worst.
+Rates and skew come from offsets. Keys come from visits, which are short reads at random offsets:
+first a few to every topic, and then many to those that look worst.
 """
 
 import json
@@ -45,7 +45,7 @@ _RUN, _RUN_BYTES = 32, 12_000
 _PROBES = 12
 _SHARE_READ = 0.025
 _LEAST_RECORDS, _LEAST_BYTES = 40_000, 8_000_000
-"""The budget is that share of the offsets, but at least the smaller of these two amounts."""
+"""The reading budget is _SHARE_READ of the offsets, but at least the smaller of these amounts."""
 _MOST_VISITS, _MOST_VISITS_OF_A_PASS = 5000, 300
 # For each pass: how many of the worst topics it visits, its share of the budget that is left, and
 # the fewest visits that it makes to each.
@@ -67,11 +67,11 @@ class _Row(NamedTuple):
     share_lower_bound: float
     share_upper_bound: float
     visits: int
-    """This is 0 if every record was read."""
+    """This many short runs of offsets were sampled. It is 0 if every record was read."""
 
 
 class _Survey:
-    """This visits the topics, and counts each one's keys and bytes in the records that it reads."""
+    """A survey samples topics within a budget, to estimate each one's rates and hottest key."""
 
     def __init__(self, scan: StreamScan, ranges: Mapping[Partition, range], seconds: float) -> None:
         self._scan, self._seconds = scan, seconds
@@ -84,7 +84,7 @@ class _Survey:
         self._offsets_read: Counter[str] = Counter()
 
     def run(self, reader: RecentRecords) -> None:
-        """Reads the small topics completely, and visits the others until the budget is spent."""
+        """Reads small topics completely, and samples the others within a budget, the worst most."""
         record_bytes = self._record_bytes(reader)
         run = min(math.ceil(_RUN_BYTES / record_bytes), _RUN)
         left = max(self.offsets * _SHARE_READ, min(_LEAST_RECORDS, _LEAST_BYTES / record_bytes))
@@ -111,7 +111,7 @@ class _Survey:
             self._read(reader, [v for t in topics for v in _spread(self._ranges[t], each, run)])
 
     def rows(self) -> list[_Row]:
-        """Returns a row for each topic, the worst first. Those with few records come last."""
+        """Returns each topic's figures, the worst hot key or skew first and small topics last."""
         results = {
             (window.sketch.name, group.labels["topic"]): group.result
             for window in self._scan.windows()
@@ -123,14 +123,17 @@ class _Survey:
         )
 
     def _record_bytes(self, reader: RecentRecords) -> float:
-        """Returns the average size of a few records from all over the topics."""
+        """Estimates the mean record size from a few random records, to set the reading budget."""
         ranges = {p: offsets for own in self._ranges.values() for p, offsets in own.items()}
         probes = reader.visit(list(_spread(ranges, _PROBES, run=1)))
         sizes = [len(message) for fetched in probes for message in fetched.records.messages]
         return max(sum(sizes) / max(len(sizes), 1), 1)
 
     def _read(self, reader: RecentRecords, visits: Sequence[Visit]) -> None:
-        """Counts the visits' records. They need no weights, as a topic's visits are all alike."""
+        """Fetches these offset ranges, and counts their records' keys and bytes for each topic.
+
+        The records need no weights, as all those of one topic are equally likely to be sampled.
+        """
         for fetched in with_progress(reader.visit(visits), reader, "Sampling"):
             self._scan.add(fetched.records)
             for partition, end in fetched.ends.items():
@@ -169,7 +172,7 @@ class _Survey:
 
 
 def _spread(ranges: Mapping[Partition, range], count: int, run: int) -> Iterator[Visit]:
-    """Yields a visit for each of `count` equal parts of the ranges, laid end to end."""
+    """Yields `count` short runs of offsets to sample, at random but evenly across the ranges."""
     size = sum(map(len, ranges.values()))
     for number in range(count):
         index = int((number + random.random()) * size / count)
@@ -180,7 +183,7 @@ def _spread(ranges: Mapping[Partition, range], count: int, run: int) -> Iterator
 
 
 def _table(rows: Sequence[_Row]) -> Table:
-    """Returns the rows as the table that a terminal shows."""
+    """Returns the ranking of topics as the table that a terminal shows."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
     for heading in ("topic", "records/s", "bytes/s", "partitions", "skew", "hottest key", "share"):
         is_text = heading in ("topic", "hottest key")
@@ -199,7 +202,7 @@ def _table(rows: Sequence[_Row]) -> Table:
 
 
 def _explain_command(row: _Row, source: Source, flags: Sequence[str]) -> str:
-    """Returns the command that explains a row's key, or its busiest partition if that is worse."""
+    """Returns the `explain` command to suggest for a topic's hot key, or its partition if worse."""
     subject = ["--partition", str(row.busiest_partition)]
     if row.key is not None and row.share_lower_bound * 4 > imbalance(row.skew, row.partitions):
         subject = ["--key", row.key]

@@ -25,11 +25,11 @@ from sketches.arrays import Array
 
 _USUAL_NAME_BYTES = 8
 _PANE_BYTES, _GROUP_BYTES, _UNNAMED_BYTES = 75, 12, 16
-_READING_BYTES, _LISTED_KEY_BYTES = 145, 30  # what a trail keeps of one group in one minute
+_READING_BYTES, _LISTED_KEY_BYTES = 145, 30  # what alerts keep of a `by` group for a minute
 _WEIGHED_ROWS = 500  # so few that no sketch is full with them
 _MARGIN = 1.15
-_HALVINGS, _DOUBLINGS = 14, 36  # of the sampled rows, over which distinct keys are estimated
-"""Distinct keys are known for a sample's rows times 2 to the power of these, and those between."""
+_HALVINGS, _DOUBLINGS = 14, 36  # of the sample's size
+"""Distinct keys are estimated for traffic from 2**-_HALVINGS to 2**_DOUBLINGS times a sample."""
 _WINDOW_SERIES = 6
 _ANY_WATERMARK = 365 * DAY
 
@@ -42,30 +42,30 @@ class SketchCost(NamedTuple):
 
 @dataclass(frozen=True)
 class SketchTraffic:
-    """This is what one sketch takes in, judged by a sample. The arrays go by group."""
+    """This describes the load on one sketch. Each array has an entry for each `by` group."""
 
     rates: Array
-    """These are rows a second."""
+    """The sketch gets this many inputs a second: one for each record, or element of a list."""
     rows: Array
-    """The sample had this many rows."""
+    """The sample had this many inputs."""
     keys: Array
-    """These are the distinct keys, or pairs, for each doubling of the rows, from the fewest on."""
+    """These are the distinct keys, or pairs, among ever more inputs: twice as many each column."""
     name_bytes: float = _USUAL_NAME_BYTES
     stored_key_bytes: float | None = None
     """A stored pane takes this much for each key. None stands for what is usual for the type."""
 
     @classmethod
     def of_new_keys(cls, rate: float, groups: int) -> Self:
-        """Returns traffic that is spread evenly over the groups, and in which no key repeats."""
+        """Returns traffic of `rate` keys a second, all new, spread evenly over the `by` groups."""
         doublings = 2.0 ** np.arange(-_HALVINGS, _DOUBLINGS + 1)
         keys = np.broadcast_to(doublings, (groups, len(doublings)))
         return cls(np.full(groups, rate / groups), np.ones(groups), keys)
 
     @classmethod
     def like(cls, samples: Sequence[tuple[Rows, float]], plan: SketchPlan) -> Self:
-        """Returns traffic like these rows, which are in the order of their time.
+        """Estimates a sketch's steady traffic from what it took of sampled records, in time order.
 
-        Beside each sample is the rate that one of its rows stands for.
+        Each sample is paired with how many inputs a second one of its own inputs stands for.
         """
         if not (samples := [(rows, rate) for rows, rate in samples if len(rows)]):
             return cls.of_new_keys(0, 1)
@@ -88,7 +88,7 @@ class SketchTraffic:
         )
 
     def keys_in(self, duration: float) -> Array:
-        """Returns each group's distinct keys in this many milliseconds."""
+        """Estimates how many distinct keys each `by` group gets in this many milliseconds."""
         rows = self.rates * duration / SECOND
         doublings = np.log2((rows / self.rows).clip(2.0**-_HALVINGS, 2.0 ** (_DOUBLINGS - 1)))
         fraction, column = np.modf(doublings + _HALVINGS)
@@ -98,7 +98,7 @@ class SketchTraffic:
 
 
 def _entries(rows: Rows) -> list[tuple[object, ...]]:
-    """Returns the key, the partner and the labels of each row. Equal ones share a sketch's room."""
+    """Returns each input as (key, paired value, *labels). Equal ones share room in a sketch."""
     keys = rows.keys
     if isinstance(keys, np.ndarray):  # numbers that differ by 2% mostly share a bucket
         keys = np.round(50 * np.log(abs(keys) + 1e-300))
@@ -113,9 +113,10 @@ def _numbered(values: Sequence[object]) -> Array:
 
 
 def _distinct_keys(keys: Array, groups: Array, moments: Array) -> Array:
-    """Returns each group's mean distinct keys in short spans of a sample, and in ever longer ones.
+    """Measures how each `by` group's number of distinct keys grows with the time that is sampled.
 
-    The last is all of it. `moments` say when each row came, from 0 to 1.
+    The columns have the mean for spans that double in length, and the last is the whole sample.
+    `moments` say when each key came, from 0 to 1.
     """
     means = []
     for spans in 2 ** np.arange(_HALVINGS, -1, -1):
@@ -125,7 +126,7 @@ def _distinct_keys(keys: Array, groups: Array, moments: Array) -> Array:
 
 
 def _extrapolated(keys: Array) -> Array:
-    """Returns the distinct keys with those of further doublings of the rows after them.
+    """Predicts the distinct keys in more traffic than was sampled, adding a column per doubling.
 
     A doubling adds from 0 to 100% to the keys. The odds of that share are taken to change as they
     last did: they halve if keys are drawn evenly from a fixed set, stay much the same for a long
@@ -143,7 +144,7 @@ def _extrapolated(keys: Array) -> Array:
 
 
 def _stored_key_bytes(samples: Sequence[Rows], plan: SketchPlan) -> float:
-    """Stores a pane of a few rows, and returns its bytes for each key, with a margin."""
+    """Estimates the bytes that one key adds to a checkpoint, from a trial pane plus a margin."""
     buffer, entries = PaneBuffer(plan), set()
     for rows in samples:
         first = rows.take(np.arange(min(len(rows), _WEIGHED_ROWS // len(samples) + 1)))
@@ -156,7 +157,7 @@ def _stored_key_bytes(samples: Sequence[Rows], plan: SketchPlan) -> float:
 def sketch_cost(
     plan: SketchPlan, interval: int, lateness: int, traffic: SketchTraffic
 ) -> SketchCost:
-    """Returns the cost of steady traffic on one instance, with `interval` between checkpoints."""
+    """Predicts a sketch's cost on one instance, at steady traffic and a checkpoint `interval`."""
     model = _CostModel(plan, traffic)
     windows = list(plan.layout.windows_at(_ANY_WATERMARK))
     memory = written = 0.0
@@ -177,8 +178,8 @@ def sketch_cost(
             memory += model.delta_bytes(period, interval)
             written += DAY / period * model.stored((period + length) / 2)  # as it fills
     if plan.spec.alerts.by_minute:
-        # A trail stores each minute once, and holds an hour of them as stored. It leaves out the
-        # keys that came once, so long names hardly add to that.
+        # Alerts store a small sketch of each minute once, and hold an hour of them as stored. Keys
+        # that came once are left out, so long keys hardly add to that.
         trail = plan.trail()
         minute = _pane_bytes(trail.aggregator.cost().stored, traffic.keys_in(MINUTE))
         memory += HOUR / MINUTE * minute + _reading_bytes(trail, traffic)
@@ -188,9 +189,10 @@ def sketch_cost(
 
 
 class _CostModel:
-    """This model gives the bytes of one sketch's panes and rings under steady traffic."""
+    """This model predicts the memory and storage of one sketch's panes under steady traffic."""
 
     def __init__(self, plan: SketchPlan, traffic: SketchTraffic) -> None:
+        """Works out the sketch's bytes per key and when full, both in memory and as stored."""
         self._plan, self._keys_in = plan, traffic.keys_in
         usual = plan.aggregator.cost()
         stored = traffic.stored_key_bytes or usual.stored.per_record
@@ -204,15 +206,19 @@ class _CostModel:
             self._stored = _with_names(usual.stored, stored, plan.aggregator.blank.capacity)
 
     def held(self, duration: float) -> float:
-        """Returns the memory of a pane with the records of this much time."""
+        """Predicts the memory of a pane that holds `duration` milliseconds of traffic."""
         return _pane_bytes(self._held, self._keys_in(duration))
 
     def stored(self, duration: float) -> float:
-        """Returns the size of a stored part with the records of this much time."""
+        """Predicts the stored size of `duration` milliseconds of one pane's traffic."""
         return _pane_bytes(self._stored, self._keys_in(duration))
 
     def named_bytes(self, ring: Ring) -> float:
-        """Returns the most that a ring's named rows take, which is finite if it drops names."""
+        """Predicts the cap on the memory that keys kept as text take in the panes of one length.
+
+        Past the cap, keys that came only once are kept just as hashes. It is infinite if the
+        sketch never does that, or if its keys repeat too often.
+        """
         rivals, keys = rivals_of(self._plan), self._keys_in(ring.keep)
         rows = ring.keep / ring.length * self._keys_in(ring.length).sum()
         repeats = rows - keys.sum()
@@ -222,7 +228,7 @@ class _CostModel:
         return float(max(LEAST_NAME_BYTES, self._held.per_record * named) + self.held(ring.length))
 
     def ring_bytes(self, ring: Ring) -> float:
-        """Returns the memory of a ring's panes, halfway between two thinnings."""
+        """Predicts the mean memory of a sketch's panes of one length, allowing for dropped keys."""
         plan, each = self._plan, self.held(ring.length)
         whole, count = ring.pane_count * each, 0
         thinnable = plan.layout.thinnable(_ANY_WATERMARK)
@@ -243,7 +249,7 @@ class _CostModel:
         return usual * ring.pane_count / count  # older panes stay as they were thinned
 
     def delta_bytes(self, duration: float, every: float) -> float:
-        """Returns the size of the deltas that one pane stores in `duration`, one per `every`."""
+        """Predicts the bytes written in `duration` if a pane's new data is stored each `every`."""
         aggregator, count, each = self._plan.aggregator, duration / every, self.stored(every)
         if not self._plan.is_thinned or aggregator.beyond is None:
             return count * each
@@ -252,18 +258,18 @@ class _CostModel:
 
 
 def _with_names(usual: Size, per_key: float, most_keys: int) -> Size:
-    """Returns the size of a sketch that names its keys, if each of them takes this many bytes."""
+    """Adjusts the usual size of a sketch that keeps its keys' text to keys of `per_key` bytes."""
     return Size(per_key, usual.full + max(per_key - usual.per_record, 0) * most_keys)
 
 
 def _pane_bytes(size: Size, keys: Array) -> float:
-    """Returns the size of a pane whose groups have this many keys each."""
+    """Predicts a pane's bytes from the number of distinct keys in each of its `by` groups."""
     contents = np.minimum(size.full, size.per_record * keys) + _GROUP_BYTES * keys.clip(max=1)
     return float(contents.sum() + _PANE_BYTES * min(keys.sum(), 1))
 
 
 def _reading_bytes(trail: SketchPlan, traffic: SketchTraffic) -> float:
-    """Returns the memory of what a trail has read off its minutes, once it has a day of them."""
+    """Predicts the memory of a day of the per-minute figures that tell alerts what is usual."""
     keys = traffic.keys_in(MINUTE)
     repeats = traffic.rates * MINUTE / SECOND - keys
     listed = np.minimum(keys, repeats).clip(max=getattr(trail.aggregator, "top", 0))

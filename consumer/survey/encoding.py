@@ -69,7 +69,7 @@ class Encoding(NamedTuple):
     framing: str | None = None
     split: str | None = None
     steps: tuple[Call, ...] = ()
-    """These have to follow `key` or `value`. A key's frame is taken off by such a step."""
+    """These transforms, such as `gzip`, must follow `key` or `value`. One may cut a key's frame."""
     registry: bool = False
     """This is true if the records name their schema in a Schema Registry."""
 
@@ -88,7 +88,7 @@ class Encoding(NamedTuple):
 
 
 def side_settings(side: str, stream: StreamSpec) -> tuple[str, str, bool]:
-    """Returns the prefix of a side's settings, its format, and whether it has a schema file."""
+    """Returns (setting prefix, format, has a schema file) for a stream's keys or for its values."""
     if side == "key":
         return "key_", stream.key_format, stream.key_schema is not None
     return "", stream.format, stream.schema is not None
@@ -97,7 +97,7 @@ def side_settings(side: str, stream: StreamSpec) -> tuple[str, str, bool]:
 def encoding_advice(
     path: FieldPath, found: Encoding, stream: StreamSpec, config: Config
 ) -> str | None:
-    """Returns what to change so that a path can be read, or None if the stream is set up for it.
+    """Advises which settings would read keys or values encoded as `found`, or None if they are set.
 
     The words follow "they", as in "look like Avro, with a Schema Registry id; set `format: avro`".
     """
@@ -132,7 +132,7 @@ def encoding_advice(
 
 
 def detect(side: Side, batch: Batch) -> Encoding | None:
-    """Returns the encoding of most of the first keys or values, or None if they are all empty."""
+    """Guesses how a batch's keys or values are encoded, from the first few. None if all empty."""
     pairs = zip(batch.keys if side == "key" else batch.values, batch.headers, strict=True)
     votes = Counter(
         _encoding(payload, side, header_value(headers, f"__{side}_schema_id"))
@@ -149,7 +149,7 @@ def is_text(payload: bytes) -> bool:
 
 
 def _encoding(payload: bytes, side: Side, schema_header: bytes | None) -> Encoding:
-    """Returns the encoding of one key or value, after taking off base64, gzip and a window."""
+    """Guesses how one key or value is encoded, under any base64, gzip or windowed-key suffix."""
     if schema_header is not None and not _JSON_START.match(payload):
         has_indexes = len(schema_header) > _GUID_FRAME_LENGTH
         return Encoding("protobuf" if has_indexes else "avro", registry=True)
@@ -171,7 +171,7 @@ def _encoding(payload: bytes, side: Side, schema_header: bytes | None) -> Encodi
 
 
 def _key_encoding(payload: bytes) -> Encoding:
-    """Returns a key's encoding. A stream has no `framing` for keys, so a step cuts a frame off."""
+    """Guesses a record key's encoding. Keys have no `framing`, so a transform cuts a frame off."""
     body = payload[PREFIX_LENGTH:]
     is_avro_string = body[:1] == bytes([2 * (len(body) - 1) & 0xFF]) and is_text(body[1:])
     framed = payload.startswith(PREFIX_MAGIC) and is_avro_string and len(body) > 1
@@ -227,7 +227,7 @@ def _unframed_encoding(payload: bytes) -> Encoding:
 
 
 def _within(framing: str, payload: bytes) -> tuple[str, bytes]:
-    """Returns the format and the message within a frame. Avro is what fits nothing else."""
+    """Unwraps a Glue or Apicurio payload, and returns its likely format (or else Avro) and body."""
     opener = envelopes.FRAMINGS[framing].opener
     [body] = opener("json", None)(payload)
     if _is_json(body):
@@ -249,7 +249,7 @@ def _registered_format(payload: bytes) -> str:
 
 
 def _is_json(payload: bytes) -> bool:
-    """Tells whether this is a JSON object or list. Almost any short text is some other JSON."""
+    """Tells whether a payload is a JSON object or list. Other JSON could be any short text."""
     try:
         return isinstance(json.loads(payload.decode("utf-8-sig")), dict | list)
     except (ValueError, RecursionError):
@@ -257,7 +257,7 @@ def _is_json(payload: bytes) -> bool:
 
 
 def _is_protobuf(payload: bytes) -> bool:
-    """Tells whether this is a series of one or more well-formed Protobuf fields."""
+    """Tells whether a payload is a series of one or more well-formed Protobuf fields."""
     at = 0
     with suppress(ValueError, KeyError):
         for _ in range(_FIELDS_SNIFFED):
@@ -299,7 +299,7 @@ _STARTS = (
 
 
 def _columns(names: str, separator: str) -> str:
-    """Returns the pattern of a line that starts with these columns. A dash names one to skip."""
+    """Returns a regex that captures a log line's first columns under `names`. A dash skips one."""
     cell = r"[^\t]*" if separator == r"\t" else r"\S+"
     cells = (cell if name == "-" else f"(?P<{name}>{cell})" for name in names.split())
     return "^" + separator.join(cells)
@@ -335,7 +335,7 @@ _HOLDS = {
     "status": Call("match", (r"^\d{1,3}$",)),
     "protocol": Call("match", (r"^(?:tcp|udp|icmp)$",)),
 }
-"""A group with one of these names has values that the step can take."""
+"""A regex capture with one of these names is plausible if the step accepts most of its values."""
 
 
 class TextLayout(NamedTuple):
@@ -347,7 +347,7 @@ class TextLayout(NamedTuple):
 
 
 def layout_of(values: Sequence[bytes | None]) -> TextLayout:
-    """Returns the layout of most of the first values. It has no settings if none fits."""
+    """Guesses the settings, if any, that split text values into fields: a regex, logfmt or CSV."""
     texts = [value[:_TRIED_BYTES].splitlines() for value in values[:_SAMPLE] if value]
     lines = [line for text in texts for line in text][:_TRIED_LINES]
     layout = _line_layout(lines)
@@ -361,7 +361,7 @@ def layout_of(values: Sequence[bytes | None]) -> TextLayout:
 
 
 def _line_layout(lines: Sequence[bytes]) -> TextLayout:
-    """Returns the first that fits most lines: an access log, logfmt, or the widest CSV."""
+    """Guesses the settings that parse most lines: an access log, else logfmt or the widest CSV."""
     records = [line for line in lines if line and not line.startswith(b"#")]
     if not records:
         return TextLayout({})
@@ -376,7 +376,7 @@ def _line_layout(lines: Sequence[bytes]) -> TextLayout:
 
 
 def _csv_layout(lines: Sequence[bytes], delimiter: str) -> TextLayout | None:
-    """Returns the layout of the lines as CSV, if most of them have the same number of cells."""
+    """Returns the settings that read the lines as CSV, or None if they do not look like a table."""
     header = find_header(lines, delimiter)
     names, skipped = (header.columns, header.lines) if header else ((), 0)
     rows = _rows(lines[skipped:], delimiter)
@@ -398,7 +398,7 @@ def _csv_layout(lines: Sequence[bytes], delimiter: str) -> TextLayout | None:
 
 
 def _is_header(names: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
-    """Tells whether a row is unlike those after it. A draft may quote only a header."""
+    """Tells whether `names` is a CSV header, and not data that a drafted file must never quote."""
     differs = False
     for at, name in enumerate(names):
         cells = [row[at] for row in rows if row[at:] and row[at]]
@@ -411,7 +411,7 @@ def _is_header(names: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
 
 
 def _rows(lines: Sequence[bytes], delimiter: str) -> list[list[str]]:
-    """Returns the cells of each row that is not empty."""
+    """Parses lines as CSV, and returns the cells of each row that is not empty."""
     with suppress(csv.Error):  # a quote is never closed
         texts = (line.decode(errors="replace") + "\n" for line in lines)
         return list(filter(any, csv.reader(texts, delimiter=delimiter, skipinitialspace=True)))
@@ -419,7 +419,7 @@ def _rows(lines: Sequence[bytes], delimiter: str) -> list[list[str]]:
 
 
 def _declared(lines: Sequence[bytes]) -> Iterator[str]:
-    """Yields the patterns for the columns that a W3C or Zeek file lists in its header."""
+    """Yields regexes that parse a W3C or Zeek log by the columns that its `#fields` line lists."""
     for line in lines:
         if header := re.match(r"#fields:?\s(.+)", line.decode(errors="replace"), re.IGNORECASE):
             # The first column is a time. It is skipped, so that it can rule out a comment's #.
@@ -432,7 +432,7 @@ def _declared(lines: Sequence[bytes]) -> Iterator[str]:
 
 
 def _fits(pattern: str, lines: Utf8Column) -> bool:
-    """Tells whether most lines match a pattern, and its groups hold what they are named."""
+    """Tells whether a regex parses most lines, with plausible values in captures such as `ip`."""
     names = group_names(pattern)
     matched, [_, *groups] = lines.search(pattern, range(len(names) + 1))
     for name, group in zip(names, groups, strict=True):

@@ -75,7 +75,7 @@ class Reservoir:
         """This says whether the sample holds every record that was offered."""
 
     def offer(self, batch: MessageBatch, indexes: Indexes) -> None:
-        """Adds some records, and drops those with the highest lots until the sample fits again."""
+        """Lets these records of a batch compete for a place in the size-limited random sample."""
         lots = self._random.random(len(indexes))
         drawn = lots < self._highest_lot
         for lot, index in zip(lots[drawn].tolist(), indexes[drawn].tolist(), strict=True):
@@ -88,11 +88,11 @@ class Reservoir:
             del self._kept[count:]
 
     def batch(self) -> MessageBatch:
-        """Returns the records in the order of their lots, so that any start is uniform too."""
+        """Returns the sampled records in random order, so the first few are a fair sample too."""
         return MessageBatch([message for *_, message in self._kept])
 
     def as_sample(self, extractor: Extractor) -> Sample:
-        """Returns the records as a sample, which leaves some out if they unpack to too much."""
+        """Returns the kept records for a look at their fields, fewer if they unpack too large."""
         sample = Sample(extractor, head_of(self.batch(), extractor, _SIDE_BYTES))
         self.is_complete &= len(sample.batch) == len(self._kept)
         return sample
@@ -115,6 +115,7 @@ class _Side:
 
     @property
     def ratio(self) -> float:
+        """Returns the share of this traffic, by weight if any, that matches the sketch's `when`."""
         return self.matching / (self.weight or self.count or 1)
 
 
@@ -131,7 +132,7 @@ class Activity:
         masker: Masker,
         period: range,
     ) -> None:
-        """Takes the key as a person gave it: in clear text, or as its label shows it."""
+        """Prepares to follow a key, given in clear text or as metrics show it, over `period`."""
         self.stream, self.sketch, self.group = stream, sketch, group
         self.masker, self.period = masker, period
         self.is_partition = sketch.selection.key == FieldPath("partition")
@@ -155,7 +156,7 @@ class Activity:
         self.tally = Tally(self.extractor)
 
     def add(self, batch: MessageBatch) -> None:
-        """Counts and samples a batch of the time range."""
+        """Counts and samples a batch, keeping the explained key's traffic apart from the rest."""
         name = self.sketch.name
         for piece, extracted in self.tally.extract(batch):
             rows, origins = extracted.rows[name], extracted.origins[name]
@@ -168,7 +169,10 @@ class Activity:
                 self._count_groups([column.filter(is_own).tolist() for column in rows.by])
 
     def sides(self, rows: Rows) -> tuple[Mask, Mask]:
-        """Tells which rows are the key's, and which the others', within the wanted groups."""
+        """Returns a mask of the sketch's inputs that have the explained key, and one of the rest.
+
+        Inputs whose `by` labels the user did not ask for are in neither.
+        """
         is_wanted = np.ones(len(rows), np.bool_)
         for name, column in zip(self.sketch.labels, rows.by, strict=True):
             if labels := self.group.get(name):
@@ -191,7 +195,7 @@ class Activity:
         return mask_of(pc.equal(keys, pa.scalar(self._stored, pa.binary())))
 
     def _trace(self, keys: KeyColumn, label: str) -> bytes | None:
-        """Returns the key among these that is shown with a masked or cut label."""
+        """Finds the real key among `keys` that the metrics show as this masked or cut label."""
         clear_start = key_of(re.split(f"__|{CUT}", label)[0])
         alike: list[bytes] = keys.filter(pc.starts_with(keys, clear_start)).unique().tolist()
         return next((key for key in alike if label_of(self.masker(key)) == label), None)
@@ -199,7 +203,7 @@ class Activity:
     def _count(
         self, side: _Side, batch: MessageBatch, records: Indexes, rows: Rows, chosen: Mask
     ) -> None:
-        """Adds the chosen rows to one side, and offers their records to its sample."""
+        """Adds the `chosen` inputs to the totals and sample of the explained key or of the rest."""
         records = records[chosen]
         steps = (batch.timestamps[records] - self.period.start) // self.step
         side.course += np.bincount(steps.clip(0, len(side.course) - 1), minlength=len(side.course))
@@ -212,7 +216,7 @@ class Activity:
         side.sample.offer(batch, records[np.diff(records, prepend=-1) > 0])
 
     def _note_places(self, batch: MessageBatch, records: Indexes) -> None:
-        """Counts the key's records by partition, and keeps its first and last record."""
+        """Notes the explained key's count in each partition, and its first and last record."""
         own = PickedBatch(batch, records)
         self.partitions.update(zip(own.topics, own.partitions, strict=True))
         times = own.timestamps
@@ -221,13 +225,14 @@ class Activity:
         self.ends = [min(places), max(places)]
 
     def _count_groups(self, columns: Sequence[list[bytes]]) -> None:
-        """Counts the key's rows by their `by` values."""
+        """Counts how often the explained key comes with each combination of `by` labels."""
         for group, count in Counter(zip(*columns, strict=True)).items():
             has_room = group in self.groups or len(self.groups) < _MOST_GROUPS
             self.groups[group if has_room else None] += count
 
 
 def place_of(batch: MessageBatch, index: int) -> RecordPlace:
+    """Returns the timestamp, topic, partition and offset of one record of a batch."""
     time = int(batch.timestamps[index])
     return RecordPlace(time, batch.topics[index], batch.partitions[index], batch.offset(index))
 
@@ -242,7 +247,7 @@ _LEAST_VARIETY = 10
 _ROUTE = Call("route")
 
 _Values = Sequence[set[bytes]]
-"""These are the values of a field, for each key that the sketch counts in a sample."""
+"""This has the set of a field's values beside each key that the sketch counts in a sample."""
 
 
 @dataclass(frozen=True)
@@ -262,11 +267,12 @@ class Finding:
 
 
 class _SampledSide:
-    """This is one side's sample, in which each record weighs as often as the sketch counts it."""
+    """This samples the explained key's records, or the rest, weighted as the sketch counts them."""
 
     def __init__(
         self, sample: Sample, paths: Sequence[FieldPath], activity: Activity, is_own: bool
     ) -> None:
+        """Decodes a sample, keeping the explained key's occurrences if `is_own`, else the rest."""
         self.table = sample.decoded([sample.key, sample.value, *paths])
         selector = activity.extractor.selectors[activity.sketch.name]
         self._scope = selector.scope
@@ -276,7 +282,10 @@ class _SampledSide:
         self._entries = np.flatnonzero(faults == 0)[own if is_own else others]
 
     def values(self, field: FieldPath) -> list[set[bytes]]:
-        """Returns a field's values for each counted key. One in another list may have several."""
+        """Returns the set of values that a field has beside each key that the sketch counts.
+
+        A set can have several only if the field is in a list that the key is not in.
+        """
         own = shared = scope_of([field])
         while shared is not None and not encloses(shared, self._scope):
             shared = outer_scope(shared)
@@ -292,9 +301,9 @@ class _SampledSide:
 
 
 def contrast(activity: Activity) -> list[Finding]:
-    """Returns what sets the key apart: the most telling finding first, and one for each field.
+    """Finds the fields in which the explained key's records differ from the rest, the best first.
 
-    A partition's heaviest record keys come before those.
+    Each field gives one finding at most. For a partition, its heaviest record keys come first.
     """
     if not activity.own.count:
         return []
@@ -314,7 +323,7 @@ def contrast(activity: Activity) -> list[Finding]:
     found.sort(key=lambda each: -each.score)
 
     def as_shown(finding: Finding) -> Finding | None:
-        """Returns a finding with its value as a label or hidden, or None to leave it out."""
+        """Makes a finding safe to print by masking or hiding its value, or None to leave it out."""
         value = finding.value if isinstance(finding.value, bytes) else b""
         is_hidden = policy.hides_value(samples, activity.sketch, finding.field, value)
         if finding.value is None:
@@ -329,7 +338,7 @@ def contrast(activity: Activity) -> list[Finding]:
 
 
 def _heaviest(field: FieldPath, side: _SampledSide) -> Iterator[Finding]:
-    """Yields the commonest values of a field, where NONE stands for its absence."""
+    """Yields a field's commonest values (NONE if absent), to show a partition's hot record keys."""
     values = side.values(field)
     counts = Counter(value for some in values for value in some or [NONE.encode()])
     for value, count in counts.most_common(_HEAVIEST_KEYS):
@@ -337,7 +346,7 @@ def _heaviest(field: FieldPath, side: _SampledSide) -> Iterator[Finding]:
 
 
 def _candidates(field: FieldPath, own: _SampledSide, others: _SampledSide) -> Iterator[Finding]:
-    """Yields every finding about one field, with a score of how telling it is."""
+    """Yields each way a field differs between the key's records and the rest, scored to rank it."""
     profiles = [Profile(field, side.table.column(field)) for side in (others, own)]
     kinds = {each.kind for each in profiles}
     if Kind.TIME in kinds:
@@ -350,7 +359,7 @@ def _candidates(field: FieldPath, own: _SampledSide, others: _SampledSide) -> It
         route = field.then(_ROUTE)
         routes = _shares(route, own.values(route), others.values(route))
         findings += (replace(each, score=each.score - 0.1) for each in routes)
-    # What a key asks for says more than how it is answered, and another name for it says least.
+    # URL paths rank higher, as they say what the key asks for. A mere alias of the key ranks lower.
     may_be_alias = profiles[0].kind in (Kind.ID, Kind.UNIQUE, Kind.ADDRESS)
     for finding in findings:
         is_alias = may_be_alias and finding.value and finding.own > 0.99
@@ -361,7 +370,7 @@ def _candidates(field: FieldPath, own: _SampledSide, others: _SampledSide) -> It
 
 
 def _shares(field: FieldPath, ours: _Values, theirs: _Values) -> Iterator[Finding]:
-    """Yields the values, or the absence, that the key has far more often than the others."""
+    """Yields a field's values, or its absence, if far commoner in the key's records than others."""
     own, others = (Counter(v for some in side for v in some or [None]) for side in (ours, theirs))
     for value, count in own.items():
         share, usual = count / len(ours), others[value] / max(len(theirs), 1)
@@ -376,7 +385,7 @@ def _shares(field: FieldPath, ours: _Values, theirs: _Values) -> Iterator[Findin
 
 
 def _variety(field: FieldPath, ours: _Values, theirs: _Values) -> Iterator[Finding]:
-    """Yields a finding if the key has far more distinct values, as a scanner has of paths."""
+    """Yields a finding if a field varies far more in the key's records, as a scanner's paths do."""
     among = min(len(ours), len(theirs))
     own, others = (len(set().union(*side[:among])) for side in (ours, theirs))
     if own >= _LEAST_VARIETY and own >= _VARIETY_FACTOR * others > 0:
@@ -384,7 +393,7 @@ def _variety(field: FieldPath, ours: _Values, theirs: _Values) -> Iterator[Findi
 
 
 def _medians(field: FieldPath, ours: _Values, theirs: _Values) -> Iterator[Finding]:
-    """Yields a finding if the key's median is far from that of the others."""
+    """Yields a finding if a field's median in the key's records is far from that in the rest."""
     columns = [Column.of([value for some in side for value in some]) for side in (ours, theirs)]
     own, others = (each.numbers[np.isfinite(each.numbers)] for each in columns)
     if min(len(own), len(others)) < _LEAST_VARIETY:

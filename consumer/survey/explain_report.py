@@ -82,7 +82,7 @@ def document(activity: Activity, findings: Sequence[Finding]) -> Document:
 
 
 def lines(report: Document, brokers: str) -> Iterator[str]:
-    """Yields a document as text. `brokers` goes into the commands that open example records."""
+    """Yields the report of `explain` as text. `brokers` goes into kcat commands for examples."""
     since, until = _local(report["since"]), _local(report["until"])
     end = f"{until:%H:%M:%S}" if since.date() == until.date() else f"{until:%Y-%m-%d %H:%M:%S}"
     subject = f"Partition {report['key']}" if report["is_partition"] else report["key"]
@@ -120,7 +120,7 @@ def lines(report: Document, brokers: str) -> Iterator[str]:
 
 
 def _totals(report: Document) -> Iterator[str]:
-    """Yields the key's count and weight, and what the sketch skipped."""
+    """Yields the report's lines on the key's share of the traffic, and on skipped records."""
     count, total = report["count"], report["total"]
     if count:
         yield f"Count: {count:,} of {total:,} ({_percent(count / total)})"
@@ -136,7 +136,7 @@ def _totals(report: Document) -> Iterator[str]:
 
 
 def _chart(course: Document, since: datetime, until: datetime) -> Iterator[str]:
-    """Yields a bar chart of the key and one of the others, each with its own scale."""
+    """Yields bar charts over time of the key's traffic and of the rest, each with its own scale."""
     step = course["step_seconds"] * SECOND
     units = ((DAY, "d"), (HOUR, "h"), (MINUTE, "m"), (SECOND, "s"))
     span = next(f"{step // unit}{name}" for unit, name in units if step % unit == 0)
@@ -152,7 +152,7 @@ def _chart(course: Document, since: datetime, until: datetime) -> Iterator[str]:
 
 
 def _finding(found: Document) -> str:
-    """Returns one finding in words."""
+    """Words one way in which a field differs between the explained key's records and the rest."""
     own, others = found["key"], found["others"]
     if found["measure"] == "distinct":
         return f"{own:,} different values in {found['among']:,}, against {others:,} for the others"

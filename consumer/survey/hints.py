@@ -38,9 +38,12 @@ _OTHER_COMPRESSION = (b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18", b"\x82SNAPPY")
 
 
 def skip_hint(sample: Sample, selection: Selection, reason: Skip, subject: str) -> str | None:
-    """Returns why the records were skipped, if they show it. `subject` is as in `absence_hint`."""
+    """Returns a hint on why a sketch skipped the sampled records, or None if they show no cause.
+
+    `subject` starts any sentence about an absent field, as in "No record has value.ip".
+    """
     table = sample.table()
-    # `delay` has no bytes of its own, so its faults are those of the stream's time field.
+    # `delay` has no bytes of its own, so it fails only where the stream's time field does.
     paths = [path for path in selection_paths(selection) if path.root != "delay"]
     if not isinstance(sample.stream.time, str):
         paths += paths_of(sample.stream.time)
@@ -74,7 +77,10 @@ def skip_hint(sample: Sample, selection: Selection, reason: Skip, subject: str) 
 
 
 def absence_hint(sample: Sample, fields: Iterable[Field], subject: str = "No record") -> str | None:
-    """Returns a hint on the first field that the records all lack. It starts with `subject`."""
+    """Returns a hint on the first field that the sampled records all lack, or None.
+
+    The hint starts with `subject`, as in "No record has value.ip; did you mean value.client.ip?".
+    """
     paths = (path for field in fields for path in paths_of(field))
     named = (path for path in paths if not (path.root == "value" and sample.stream.pattern))
     return next(filter(None, (_in_place_of(sample, path, subject) for path in named)), None)
@@ -99,7 +105,7 @@ def time_hint(sample: Sample) -> str | None:
 
 
 def misreading_hints(sample: Sample) -> Iterator[str]:
-    """Yields a hint for each thing that is counted, but most likely not as it was meant."""
+    """Yields hints on data that is counted but likely misread, such as binary keys read as text."""
     stream, table, key = sample.stream, sample.table(), FieldPath("key")
     counts_keys = key in stream_paths(stream) and stream.key_format == "text"
     found = detect("key", sample.batch) if counts_keys else None
@@ -153,7 +159,7 @@ def _decoding_hint(sample: Sample, path: FieldPath, reason: Skip) -> str:
 
 
 def _failed_step_hint(sample: Sample, path: FieldPath, reason: Skip) -> str | None:
-    """Returns a hint that names the first step of a path which refuses the values."""
+    """Returns a hint that names the first transform of a field, such as `gzip`, that fails."""
     if reason is Skip.NO_MATCH and sample.stream.pattern:
         return None
     table = sample.table()
@@ -225,7 +231,7 @@ _FIXED_ADVICE = {
 
 
 def _step_hint(table: Table, *uses: tuple[Field, Wanted]) -> str | None:
-    """Returns a hint on the first of these fields that needs a step to give what is wanted."""
+    """Suggests a transform for the first field that needs one to be a key, number or address."""
     for field, wanted in uses:
         for path in paths_of(field):
             if hint := _conversion_hint(path, table.column(path), wanted):
@@ -234,7 +240,7 @@ def _step_hint(table: Table, *uses: tuple[Field, Wanted]) -> str | None:
 
 
 def _conversion_hint(path: FieldPath, column: Column, wanted: Wanted) -> str | None:
-    """Returns a hint with the steps that would get what is wanted out of a field's values."""
+    """Suggests how to rewrite a field so that it gives the wanted key, number or address."""
     if (conversion := Profile(path, column).conversion(wanted)) is None:
         return None
     better = field_text(path.then(*conversion.steps))
@@ -251,7 +257,7 @@ def _use_of(test: Condition) -> tuple[Field, Wanted]:
 
 
 def _time_layout_hint(path: FieldPath, values: Column) -> str | None:
-    """Returns a hint that names the layout under which all the values are likely times."""
+    """Suggests a `time` setting whose date format reads all the values as plausible times."""
     if not len(values):
         return None
     widths = {len(each or b"") for each in values.keyed.objects}
@@ -295,7 +301,7 @@ def _is_local_time(value: Any) -> bool:
 
 
 def _in_place_of(sample: Sample, path: FieldPath, subject: str) -> str | None:
-    """Returns what the records have in place of a path, or None if some record has it."""
+    """Returns a hint on what the records hold in place of a field that none of them has, if any."""
     table = sample.table([path.until(n) for n in range(wrappers(path), len(path.steps) + 1)])
 
     def values_at(depth: int) -> list[Any]:
@@ -338,10 +344,10 @@ def is_kcat_dump(names: Iterable[object]) -> bool:
 def _elsewhere(
     path: FieldPath, depth: int, values_at: Callable[[int], list[Any]]
 ) -> FieldPath | None:
-    """Returns the nearest path in the same document that ends in the same name, in any case.
+    """Finds the field that the user probably meant by an absent one: the nearest of that name.
 
-    A dot within a name counts like one between names, so value["log.level"] is found for
-    value.log.level. `depth` is the index of the first step that no record has.
+    Case is ignored, and a dot within a name counts like one between names, so value["log.level"]
+    is found for value.log.level. `depth` is the index of the first step that no record has.
     """
 
     def names(each: FieldPath) -> list[str]:
@@ -359,4 +365,5 @@ def _elsewhere(
 
 
 def _listed_members(objects: list[dict[Any, Any]]) -> str:
+    """Lists the field names that most of these objects have, for a hint to show."""
     return ", ".join(member_names(objects, _COMMON)[:_NAMES_SHOWN]) or "none in common"

@@ -55,7 +55,7 @@ class _Decoding:
     header_lines: int = field(compare=False)
 
     def sample(self, batch: Batch, config: Config) -> Sample:
-        """Returns the first records as a sample of a stream that decodes them completely."""
+        """Returns a batch's first records, set up so that any field of key or value can be read."""
         sketches = tuple(
             SketchSpec(path.root, Cardinality.from_values({}), Selection(path))
             for path in (self.key, self.value)
@@ -65,7 +65,7 @@ class _Decoding:
 
 
 def _decoding_of(batch: Batch, config: Config) -> _Decoding:
-    """Returns the decoding that reads most of a topic's records, or as much of them as it can."""
+    """Guesses the stream settings that decode a topic's records, and notes what they can't read."""
     key, value = detect("key", batch), detect("value", batch)
     notes = ["The records have no keys."] if len(batch) and key is None else []
     if key and (advice := _schema_advice(FieldPath("key"), key, config)):
@@ -104,7 +104,7 @@ _ROW_IMAGES = ("before", "after")
 
 @dataclass
 class _TopicGroup:
-    """A topic group is the topics of one stream, which have the same decoding and like fields."""
+    """These are topics with the same encoding and similar fields, to be drafted as one stream."""
 
     decoding: _Decoding
     fields: list[FieldPath]
@@ -120,24 +120,25 @@ class _TopicGroup:
 
     @property
     def topics(self) -> list[str]:
-        """Returns the stream's `topics`: its patterns, and the names that none of them matches."""
+        """Returns the drafted `topics` setting: the regexes, and the topics that none matches."""
         matching = StreamSpec("", (), tuple(self.patterns))
         return [*self.patterns, *(name for name in self.batches if not matching.reads(name))]
 
     @property
     def name(self) -> str:
-        """Returns the words that all the topics' names start with, or else the first name."""
+        """Returns a name for the stream: the words that start all its topics, or else the first."""
         first, *others = self.batches
         starts = (first[: end.start()] for end in re.finditer(r"(?<=.)[._-]", first))
         shared = [start for start in starts if all(each.startswith(start) for each in others)]
         return shared[-1] if others and shared else first
 
     def is_like(self, decoding: _Decoding, fields: Sequence[FieldPath]) -> bool:
+        """Tells whether a topic with this decoding and these fields belongs in the same stream."""
         shared, either = set(fields) & set(self.fields), {*fields, *self.fields}
         return decoding == self.decoding and len(shared) >= _SHARED_FIELDS * len(either)
 
     def profiles(self, config: Config) -> list[Profile]:
-        """Returns a profile of each field that has values in the group's topics."""
+        """Describes what each field of these topics holds, so that sketches can be chosen."""
         batches = self.batches.values()  # every nth record of each makes one sample
         step = min(len(batches), sum(map(len, batches)) // (SAMPLE_RECORDS // 4) + 1)
         parts = (PickedBatch(batch, range(0, len(batch), step)) for batch in batches)
@@ -156,7 +157,7 @@ class _TopicGroup:
 
 
 def _reading_steps(profile: Profile, scale: int | None) -> tuple[Step, ...]:
-    """Returns the steps that get at the addresses or numbers that a field spells."""
+    """Returns the transforms that a drafted field needs to turn its values into IPs or numbers."""
     if profile.addresses:
         return profile.addresses.steps
     if scale is not None and profile.kind is not Kind.NUMBER:
@@ -183,7 +184,7 @@ def _decimal_scales(documents: Sequence[Any]) -> Iterator[tuple[str, int]]:
 
 
 def _grouped(batches: Mapping[str, Batch], config: Config) -> list[_TopicGroup]:
-    """Puts the topics whose records are alike into one group."""
+    """Sorts sampled topics into sets whose records are alike, each to be drafted as one stream."""
     groups: list[_TopicGroup] = []
     for topic, sampled in batches.items():
         decoding = _decoding_of(sampled, config)
@@ -199,9 +200,10 @@ def _grouped(batches: Mapping[str, Batch], config: Config) -> list[_TopicGroup]:
 
 
 def _keep_pattern(pattern: str, groups: Sequence[_TopicGroup]) -> None:
-    """Gives a pattern to the group that has most of its topics, so that later ones are read too.
+    """Puts a topic regex in the drafted stream with most of its matches, so new topics are read.
 
-    Topics with no records yet join that group, unless the pattern's other topics differ.
+    Matching topics of other streams move to that one if none of them has records yet. Otherwise
+    it excludes them.
     """
     reads = StreamSpec("", (), (pattern,)).reads
 
@@ -218,7 +220,7 @@ def _keep_pattern(pattern: str, groups: Sequence[_TopicGroup]) -> None:
 
 
 def first_records(batches: Iterable[Batch], shares: int = 1) -> Batch:
-    """Returns as many records from the start as a sample holds, or one of its equal `shares`."""
+    """Returns the first records that fit in a sample, or in one of `shares` equal parts of one."""
     parts: list[Batch] = []
     records, room = max(SAMPLE_RECORDS // shares, 1), SAMPLE_BYTES // shares
     for batch in batches:
@@ -231,7 +233,7 @@ def first_records(batches: Iterable[Batch], shares: int = 1) -> Batch:
 
 
 def _merging_changes(paths: Sequence[FieldPath]) -> Iterator[Field]:
-    """Yields the fields of a sample, with a Debezium change as the columns of its row.
+    """Yields the fields to draft from, making one of a Debezium column's `before` and `after`.
 
     Each column is taken `after` the change or else `before` it, and the source is left out.
     """
@@ -258,7 +260,7 @@ _HEAD = """\
 
 
 def draft(batches: Mapping[str, Batch], config: Config) -> tuple[str, list[str]]:
-    """Returns a file for these samples and the connection in `config`, and notes for the user."""
+    """Drafts a configuration file for sampled topics and `config`'s connection, with user notes."""
     notes: list[str] = []
     streams: list[str] = []
     names: set[str] = set()
@@ -281,7 +283,10 @@ def draft(batches: Mapping[str, Batch], config: Config) -> tuple[str, list[str]]
 
 
 def _connection(config: Config, variables: list[str]) -> Iterator[str]:
-    """Yields the connection's sections. It adds a name to `variables` for each credential."""
+    """Yields the draft's `kafka` and `schema_registry` YAML, with variables for the credentials.
+
+    The name of each such environment variable is added to `variables`.
+    """
     kafka: dict[str, Any] = dict(config.kafka)
     for member, name in MSK_PROPERTIES.items():
         if setting := getattr(config.msk, member, None):
@@ -319,7 +324,7 @@ def _notes(group: _TopicGroup) -> tuple[str, ...]:
 
 
 def _stream(group: _TopicGroup, chooser: Chooser) -> Iterator[str]:
-    """Yields a stream's settings and sketches, and a comment on the fields that none uses."""
+    """Yields the YAML lines of a drafted stream, with a comment that lists its unused fields."""
     for note in _notes(group):
         yield from _comment(note)
     yield from _list("topics", group.topics)
@@ -337,7 +342,7 @@ def _stream(group: _TopicGroup, chooser: Chooser) -> Iterator[str]:
 
 
 def _list(setting: str, items: Sequence[str]) -> list[str]:
-    """Returns the lines of a setting that lists names, or none if it has none."""
+    """Returns the wrapped YAML lines of a setting that lists names, or none for an empty list."""
     text = f"{setting}: {_yaml(items)}" if items else ""
     return textwrap.wrap(
         text, _WIDTH - 4, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
@@ -345,14 +350,14 @@ def _list(setting: str, items: Sequence[str]) -> list[str]:
 
 
 def _sketch(name: str, settings: dict[str, Any]) -> list[str]:
-    """Returns a sketch's settings, on one line if they fit."""
+    """Returns the YAML lines of a drafted sketch, which are one line if its settings fit."""
     if len(line := f"{_yaml(name)}: {_yaml(settings)}") <= _WIDTH - 6:
         return [line]
     return [f"{_yaml(name)}:", *(f"  {each}: {_yaml(value)}" for each, value in settings.items())]
 
 
 def _described(profile: Profile) -> str:
-    """Returns a field and what it holds, for the list of other fields."""
+    """Returns a line on what a field holds, for the draft's comment that lists unused fields."""
     facts = f"{profile.distinct} values" if profile.kind is Kind.CATEGORY else profile.kind.value
     if profile.present < 0.99:
         facts += f", present in {profile.present:.0%}"
@@ -372,7 +377,7 @@ def _yaml(value: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """Returns a setting with each field in it written as in a file."""
+    """Converts a setting to plain values that YAML can dump, with field paths as their text."""
     match value:
         case FieldPath():
             return field_text(value)

@@ -22,7 +22,7 @@ from consumer.survey.profile import AMOUNT, DURATION, ENTITY, FEW, SIZE, Kind, P
 _ALWAYS, _OFTEN, _NEARLY_ALL = 0.995, 0.5, 0.9
 _MOST_ACTORS = 4
 _ENOUGH_KEYS = 3
-"""Fields that are not known to name an actor are counted only until there are this many keys."""
+"""Fields not known to name a user, client or the like are drafted only up to this many keys."""
 _LEAST_KEYS = 10
 _LEAST_RESENDS = 3
 _MOST_ROUTES = 100
@@ -57,16 +57,17 @@ _WITHOUT_NUMBERS = Call("replace", (r"[\w-]*\d[\w-]*", "N"))
 
 
 class Pick(NamedTuple):
-    """A pick is one drafted sketch. Its settings are as in a file, with fields for their text."""
+    """A pick is one drafted sketch. Its settings are as in a file, but may hold parsed fields."""
 
     reason: str
     settings: dict[str, Any]
 
 
 class Chooser:
-    """A chooser fills `picks` from the profiles of a stream's fields, by the sketches' names."""
+    """A chooser decides which sketches `init` drafts for a stream, and keeps them in `picks`."""
 
     def __init__(self, profiles: Sequence[Profile], *, by_topic: bool) -> None:
+        """Sets aside the fields that are too rare or may be secret, and finds copies of the key."""
         self.picks: dict[str, Pick] = {}
         self.others = list(profiles)
         """These are the fields that no pick uses."""
@@ -79,7 +80,7 @@ class Chooser:
         self._is_change = any(isinstance(each.field, First) for each in profiles)
 
     def choose(self, *, has_records: bool) -> None:
-        """Picks the sketches, those that alerts need most first."""
+        """Fills `picks` with the sketches to draft, starting with those that alerts need most."""
         if not has_records:
             self._add_generic("top_keys", "Which record keys are hot?", "frequency", "key")
             self._add_generic("distinct_keys", "How many record keys?", "cardinality", "key")
@@ -105,7 +106,7 @@ class Chooser:
         self._add_generic("partitions", "Is the load even?", "frequency", "partition")
 
     def _add_generic(self, name: str, reason: str, type: str, field: str) -> None:
-        """Picks a sketch of something that Kafka knows of any record."""
+        """Drafts a sketch of the key, size or partition, which needs no knowledge of payloads."""
         by = {"by": "topic"} if self._by else {}
         self.picks[name] = Pick(reason, {"type": type, "field": field, **by})
 
@@ -147,7 +148,7 @@ class Chooser:
         return fewer >= _NEARLY_ALL * more and same >= _NEARLY_ALL * key.counts.total()
 
     def _lists_record_keys(self) -> bool:
-        """Tells whether the record keys are worth a top list, which ids of events are not."""
+        """Tells whether the hottest record keys are worth a sketch, which ids of events are not."""
         if any(map(_is_actor, self._twins)):
             return True
         is_event_id = not self._is_change and any(each.is_named(_EVENT_ID) for each in self._twins)
@@ -177,7 +178,7 @@ class Chooser:
         return has_evidence
 
     def _count_record_keys(self) -> None:
-        """Picks a top list of the record keys, named after the actor that they stand for."""
+        """Drafts a sketch of the hottest record keys, named for what they identify, like users."""
         if self._key_parts and self._lists_record_keys():
             name = next((each.name for each in self._twins if _is_actor(each)), "keys")
             same = f" They are the same as {self._twins[0].name}." if self._twins else ""
@@ -186,8 +187,8 @@ class Chooser:
             self._use(*self._twins)
 
     def _count_distinct(self, keys: Sequence[Profile]) -> None:
-        """Picks distinct counts of the record key, and of the first other key with many values."""
-        # Counting the key's twin in its place also shows when that field goes missing.
+        """Drafts distinct counts of the record key, and of one other field with many values."""
+        # Counting a field that copies the record key also shows when that field goes missing.
         twin = [key for key in keys if key in self._twins][:1]
         varied = [key for key in keys if key not in self._twins and key.kind is not Kind.CATEGORY]
         if self._key_parts and not twin:
@@ -197,7 +198,7 @@ class Chooser:
             self._add(f"distinct_{key.name}", reason, "cardinality", key)
 
     def _count(self, key: Profile, question: str) -> None:
-        """Picks a top list of a field."""
+        """Drafts a sketch of a field's most frequent values, with `question` as its comment."""
         facts = f"The sample has {key.distinct:,} different ones"
         if self._is_private(key):
             facts += ", which look personal or secret"
@@ -206,7 +207,7 @@ class Chooser:
         self._add(f"top_{key.name}", f"{question} {facts}.", "frequency", key)
 
     def _count_networks_and_scanners(self, keys: Sequence[Profile], route: Profile | None) -> None:
-        """Picks the sketches that find a flood from one network, and a client that tries a lot."""
+        """Drafts sketches of the busiest networks, and of clients that try many paths or ports."""
         if not keys:
             return
         client, partners = keys[0], self._of_kind(Kind.PATH) if route else []
@@ -223,7 +224,7 @@ class Chooser:
                 return
 
     def _count_errors(self, keys: Sequence[Profile], route: Profile | None) -> Profile | None:
-        """Picks the error rate of each tenant or the like, and returns the status that tells it."""
+        """Drafts a sketch of the error rate per tenant or the like. Returns the status field."""
         actors = [each for each in keys if each.is_named(ENTITY) and each.kind is not Kind.ADDRESS]
         actors.sort(key=lambda each: each.distinct)  # a tenant's rate says more than one user's
         candidates = list(filter(None, [*actors, route, *keys]))
@@ -239,13 +240,13 @@ class Chooser:
         return None
 
     def _outcome(self, keys: Sequence[Profile], route: Profile | None) -> Profile | None:
-        """Returns a field with few values, such as a status, by which the traffic divides."""
+        """Returns a field with few values, such as a status, to break the traffic down by."""
         categories = [each for each in self._categories() if each not in (*keys, route)]
         any_other = None if keys else next(iter(categories), None)
         return _first_named(_OUTCOMES, categories) or any_other
 
     def _weigh(self, keys: Sequence[Profile]) -> None:
-        """Picks a top list of the first key by bytes, if nearly every record has a size."""
+        """Drafts a sketch that ranks `keys[0]` by bytes, if nearly every record states a size."""
         sizes = (each for each in self._of_kind(Kind.NUMBER) if each.is_named(SIZE))
         size = next((s for s in sizes if s.present >= _ALWAYS and not _has_negatives(s)), None)
         if not (keys and size and _lines_up(keys[0], size)):
@@ -260,7 +261,7 @@ class Chooser:
         self._use(size)
 
     def _measure(self, route: Profile | None) -> None:
-        """Picks the quantiles of the most telling number, by route if there are not too many."""
+        """Drafts a quantile sketch of a latency, size or the like, by route if routes are few."""
         numbers = self._of_kind(Kind.NUMBER)
         # A whole number with no telling name may well be an id or a counter.
         ranked = [
@@ -282,7 +283,7 @@ class Chooser:
         self._add(f"{number.name}_quantiles", reason, "quantile", number, group, where=where)
 
     def _count_repeats(self) -> None:
-        """Picks the share of duplicates, if the records have an id of their own."""
+        """Drafts a sketch of the share of duplicate records, if each has an id of its own."""
         if self._is_change:  # in a table's changes, an id comes again with every update
             return
         ids = [
@@ -310,7 +311,7 @@ class Chooser:
                 return
 
     def _add_for_record_key(self, name: str, reason: str, type: str) -> None:
-        """Picks a sketch of the record key, with all of its parts."""
+        """Drafts a sketch of the whole record key, combining its fields if it has several."""
         parts = self._key_parts
         field = tuple(each.field for each in parts) if parts[1:] else parts[0].field
         rarest = min(parts, key=lambda each: each.present)
@@ -327,7 +328,10 @@ class Chooser:
         group: Profile | None = None,
         **more: Any,
     ) -> None:
-        """Picks a sketch of a field. `more` has further settings, and None leaves one out."""
+        """Drafts a sketch of the field `key`, with `group` as a `by` label and `reason` as comment.
+
+        `more` has further settings, and None leaves one out.
+        """
         by = self._by | ({label_name(group.name): _field_to_count(group)} if group else {})
         settings = {"type": type, "field": _field_to_count(key), **more, "by": by}
         if type != "quantile":
@@ -338,12 +342,14 @@ class Chooser:
         self._use(key, group)
 
     def _use(self, *fields: Profile | None) -> None:
+        """Takes fields off the list of those that no drafted sketch uses."""
         self.others = [each for each in self.others if each not in fields]
 
     def _of_kind(self, *kinds: Kind) -> list[Profile]:
         return [each for each in self._fields if each.kind in kinds]
 
     def _categories(self) -> list[Profile]:
+        """Returns the fields that have few distinct values and do not look private."""
         return [each for each in self._of_kind(Kind.CATEGORY) if not self._is_private(each)]
 
     def _is_private(self, field: Profile) -> bool:
@@ -359,26 +365,32 @@ def unused(name: str, taken: Container[str]) -> str:
 
 
 def _first_named(words: Sequence[str], profiles: Sequence[Profile]) -> Profile | None:
-    """Returns a field whose name has the earliest of these words."""
+    """Returns a field whose name contains one of `words`, preferring the words that come first."""
     return next(
         (each for word in words for each in profiles if f"_{word}_" in f"_{each.name}_"), None
     )
 
 
 def _root(profile: Profile) -> str:
+    """Returns where in a record a field lies, such as "key", "value" or "header"."""
     return next(paths_of(profile.field)).root
 
 
 def _is_actor(profile: Profile) -> bool:
+    """Tells whether a field says who is behind a record, as an IP address or a user id does."""
     return profile.kind is Kind.ADDRESS or profile.is_named(ENTITY)
 
 
 def _is_whole_value(profile: Profile) -> bool:
+    """Tells whether a field stands for the record's value itself, with no name of its own."""
     return _root(profile) == "value" and profile.name == "value"
 
 
 def _may_be_secret(profile: Profile) -> bool:
-    """Tells whether a field is a column of words with no name, or lines with a secret column."""
+    """Tells whether a field might hold passwords although its name does not say so.
+
+    That goes for an unnamed CSV column of words, and for whole lines whose header names a password.
+    """
     if profile.name.startswith(UNNAMED) and profile.name.removeprefix(UNNAMED).isdigit():
         return profile.kind not in (Kind.ADDRESS, Kind.PATH, Kind.NUMBER, Kind.TEXT)
     if not _is_whole_value(profile) or re.search(rb"\d", header := next(iter(profile.counts))):
@@ -388,7 +400,7 @@ def _may_be_secret(profile: Profile) -> bool:
 
 
 def _failure_test(status: Profile) -> dict[str, Any] | None:
-    """Returns the test that failed records pass, if the field is a status or a log level."""
+    """Returns the `when` test that matches failed records, if the field is a status or level."""
     if not status.is_named(_STATUS):
         return None
     codes = status.column.numbers
@@ -413,14 +425,14 @@ def _counts_after(step: Call, profile: Profile) -> Counter[bytes]:
 
 
 def _has_few_routes(route: Profile) -> bool:
-    """Tells whether nearly all requests are for so few routes that each can be a group."""
+    """Tells whether nearly all requests go to so few routes that the route can be a `by` label."""
     counts = _counts_after(_ROUTE_STEP, route)
     commonest = sum(times for _, times in counts.most_common(_MOST_ROUTES))
     return commonest >= _NEARLY_ALL * counts.total() and 2 * len(counts) < counts.total()
 
 
 def _field_to_count(profile: Profile) -> Field:
-    """Returns the field that a draft counts: this one, or its route if it has URLs with ids."""
+    """Returns the field as a drafted sketch should count it: URLs lose their ids and queries."""
     if profile.kind is not Kind.PATH or _counts_after(_ROUTE_STEP, profile) == profile.counts:
         return profile.field
     return with_steps(profile.field, _ROUTE_STEP)
@@ -432,12 +444,12 @@ def _lines_up(one: Profile, other: Profile) -> bool:
 
 
 def _may_group(group: Profile, measured: Profile) -> bool:
-    """Tells whether each value of the measured field has just one value of the group's field."""
+    """Tells whether `group` can be a `by` label, having one value for each value of `measured`."""
     return encloses(scope_of([group.field]), scope_of([measured.field]))
 
 
 def _go_together(one: Profile, other: Profile) -> bool:
-    """Tells whether each field all but gives the other, as a user's id and name do."""
+    """Tells whether two fields identify the same thing, as a user's id and name do."""
     if scope_of([one.field]) != scope_of([other.field]) or Kind.UNIQUE in (one.kind, other.kind):
         return False
     pairs = set(zip(one.column.keyed.objects, other.column.keyed.objects, strict=True))

@@ -36,7 +36,7 @@ SAMPLE_BYTES = 4 * 2**20
 VALUES_COUNTED = 200_000
 """Counting a field's values stops at about this many distinct ones, since lists may be long."""
 FEW = 50
-"""A field with up to this many distinct values makes good groups."""
+"""A field with up to this many distinct values makes a good `by` label."""
 
 _MAX_FIELDS = 300
 _MAX_DEPTH = 16
@@ -62,7 +62,7 @@ class Sample:
         self._counts: dict[Field, Counter[bytes]] = {}
 
     def table(self, paths: Sequence[FieldPath] = ()) -> Table:
-        """Returns a table that has the paths of the stream's sketches, and these too."""
+        """Returns the records as columns, for the fields that the sketches read and for `paths`."""
         decoders, own = self.extractor.decoders, stream_paths(self.stream)
         if not set(paths).issubset(own):  # the stream's decoders keep only what its sketches read
             decoders = decoders_for([*own, *paths], self.stream, self.config, decoders)
@@ -70,7 +70,7 @@ class Sample:
         return table
 
     def decoded(self, paths: Sequence[FieldPath]) -> Table:
-        """Returns the same as `table`, once the schemas that these paths need have arrived."""
+        """Returns the records as columns with `paths` decoded, waiting for any schemas needed."""
         table = self.table(paths)
         for path in paths:
             patiently(partial(table.column, path))
@@ -82,6 +82,7 @@ class Sample:
         table = self.decoded([self.key, self.value])
 
         def leaves(root: FieldPath) -> Iterator[FieldPath]:
+            """Yields the fields within the key or the value that are neither objects nor lists."""
             found = walk(root, table.column(root).objects)
             return islice((path for path, is_leaf in found if is_leaf), _MAX_FIELDS)
 
@@ -114,7 +115,7 @@ def head_of(batch: Batch, extractor: Extractor, most_bytes: int = SAMPLE_BYTES) 
 def walk(
     path: FieldPath, values: Sequence[Any], least_share: float = 0.01
 ) -> Iterator[tuple[FieldPath, bool]]:
-    """Yields a path and each one within its values, and whether that holds single values.
+    """Discovers the fields in decoded values: yields `path` and all below it, and which are leaves.
 
     It follows what most of the values are: objects, lists, or text that holds JSON. It enters the
     members that over `least_share` of the objects have.
@@ -147,7 +148,7 @@ def walk(
 def _within_lists(
     path: FieldPath, lists: list[list[Any]], least_share: float
 ) -> Iterator[tuple[FieldPath, list[Any]]]:
-    """Yields the elements of lists, or each attribute if they are pairs as in OpenTelemetry."""
+    """Yields the fields in lists: the elements, or each key/value attribute as in OpenTelemetry."""
 
     def is_attribute(element: Any, member: str) -> bool:
         return type(element) is dict and type(element.get(member)) is str and "value" in element
@@ -173,7 +174,7 @@ def _parsed_json(value: Any) -> Any:
 
 
 def member_names(objects: Sequence[dict[Any, Any]], least_share: float = 0.01) -> list[str]:
-    """Returns the members that read as names of fields. Those of a map are data, maybe private."""
+    """Returns the objects' keys that look like field names, and not like a map's private data."""
     counts = Counter(chain.from_iterable(objects))
     is_map = len(counts) > 10 + 3 * max(map(len, objects), default=0)
     least = len(objects) * (0.5 if is_map else least_share)
@@ -241,6 +242,7 @@ def name_of(field: Field) -> str:
 
 
 def _names_in(path: FieldPath) -> list[str]:
+    """Returns the names along a field's path, without its list indexes and transforms."""
     steps = (step.text if isinstance(step, Lookup) else step for step in path.steps)
     return [step for step in steps if isinstance(step, str)]
 
@@ -328,7 +330,7 @@ class Profile:
 
     @cached_property
     def kind(self) -> Kind:
-        """Returns the first kind that fits. The private ones come early, so that none is missed."""
+        """Classifies what the field holds. Private kinds are tried early, so none is missed."""
         if self.counts and self.counts.keys() <= {b"true", b"false"}:
             return Kind.FLAG
         if self.is_named(PASSWORD_NAME, _SECRET):
@@ -358,11 +360,11 @@ class Profile:
 
     @cached_property
     def addresses(self) -> Conversion | None:
-        """Returns the steps that make IP addresses of the values, or None if they are none."""
+        """Returns how to read the field's values as IP addresses, or None if they hold none."""
         return self._to_addresses(0.95, may_be_packed=self.is_named(_IP))
 
     def conversion(self, wanted: Wanted) -> Conversion | None:
-        """Returns the steps that most values need in order to be what is wanted, if any."""
+        """Returns the transforms that make most values a usable key, number or address, if any."""
         if wanted != "number":
             may_be_packed = wanted == "address" or self.is_named(_IP)
             if addresses := self._to_addresses(0.5, may_be_packed=may_be_packed):
@@ -393,7 +395,7 @@ class Profile:
         return _WITH_PORTS
 
     def _conversion_of(self, value: Any, wanted: Wanted) -> Conversion | None:
-        """Returns the steps that get at a key or a number within one value, if it needs any."""
+        """Returns the transforms that one value needs to be a usable key or number, if any."""
         if type(value) is dict:
             if value.keys() == {"scale", "value"}:
                 return Conversion("decimals with a scale of their own", (Call("decimal"),))
@@ -433,7 +435,7 @@ class Profile:
         return self.is_named(DURATION, SIZE, AMOUNT) or has_fractions or self.distinct > FEW
 
     def _looks_private(self) -> bool:
-        """Tells whether many values are what masks hide, personal numbers or people's names."""
+        """Tells whether many values look like secrets, personal numbers or people's names."""
         kinds = [private_kinds(text[:1000]) for text in self._texts]
         names = [text.decode(errors="replace") for text in self._texts]
         return (
@@ -449,7 +451,7 @@ def _share(test: Callable[[Any], object], values: Sequence[Any]) -> float:
 
 
 def _stages_of(field: Field) -> list[Field]:
-    """Returns a field's paths, and each of them as it is before each of its steps."""
+    """Returns a field in each form that it takes: before each of its transforms, and after all."""
     return [
         path.until(stop)
         for path in paths_of(field)
@@ -458,7 +460,7 @@ def _stages_of(field: Field) -> list[Field]:
 
 
 def _redacted_in(sample: Sample) -> Iterator[tuple[Sample, Field]]:
-    """Yields each field that any stream redacts in these records, and them as it reads them."""
+    """Yields (the sample as a stream reads it, field) for each field that any stream redacts."""
     topics = set(sample.batch.topics)
     for stream in sample.config.streams:
         keys = [sketch.selection.key for sketch in stream.sketches if sketch.selection.redact]
@@ -474,6 +476,7 @@ class ExamplePolicy:
     """
 
     def __init__(self, samples: Sequence[Sample]) -> None:
+        """Collects the samples' redacted fields and their clear values, to spot any copies."""
         self._redacted_fields: defaultdict[str, set[Field]] = defaultdict(set)
         """This has the fields that are redacted in each stream's records, by its name."""
         self._redacted_texts: set[bytes] = set()
@@ -484,13 +487,13 @@ class ExamplePolicy:
                     self._redacted_texts.update(t.lower() for t in as_read.counts(stage) if t)
 
     def hides_path(self, path: FieldPath) -> bool:
-        """Tells whether a path names a redacted value, as the member of a map can."""
+        """Tells whether a field's path must be hidden, as a map key in it is a redacted value."""
         return any(name.encode().lower() in self._redacted_texts for name in _names_in(path))
 
     def hides_value(
         self, samples: Sequence[Sample], sketch: SketchSpec, field: Field, text: bytes
     ) -> bool:
-        """Tells whether a field's value has to read `(redacted)`, given its stream's samples."""
+        """Tells whether a sampled value must be printed as `(redacted)`, lest private data show."""
 
         def values_of(field: Field) -> list[bytes]:
             return [value for sample in samples for value in sample.counts(field)]

@@ -32,7 +32,7 @@ from consumer.survey.profile import Sample, head_of
 log = logging.getLogger(__name__)
 
 # The share of a sketch's records at which a reason gets a hint. Healthy topics have optional
-# fields and tombstones, but few records that cannot be read. A few lost numbers may be the tail.
+# fields and tombstones, but few records that cannot be read. A few lost numbers can skew a p99.
 _HINT_SHARES = {Skip.MISSING: 0.5, Skip.LATE: 0.5, Skip.TOMBSTONE: 0.9, Skip.BAD_NUMBER: 0}
 _DEFAULT_HINT_SHARE = 0.1
 _UNTIMED_HINT_SHARE = 0.5
@@ -72,21 +72,22 @@ class SkipWatch:
         self._start_review_period()
 
     def _start_review_period(self) -> None:
-        """Forgets the counts and examples, since shares are judged between two reviews."""
+        """Resets skip counts and examples, so that each round of hints judges only new records."""
         self._records = 0
         self._examined: Counter[str] = Counter()
         self._counts: Counter[_Case] = Counter()
         self._examples: dict[_Case, tuple[int, Batch]] = {}
-        """Each case has the batch in which it came most often, after its count in that batch."""
+        """For each case, this has its highest count in one batch, and that batch."""
         self._topic_samples: list[Sample] = []
         self._unlabelled: dict[tuple[str, int], Batch] = {}
         """These batches wholly lacked a `by` field. The key is the sketch and the field's index."""
 
     def note(self, batch: Batch, extracted: Extracted, untimed: int = 0) -> None:
-        """Counts a batch for the sketches that have an entry in `extracted.rows`.
+        """Tallies what each sketch took and skipped of a batch, and keeps examples for later hints.
 
-        A batch without skips counts too: shares are of all records, and one that passes settles a
-        filter. `untimed` is the number of records that were counted at their arrival.
+        Only sketches with an entry in `extracted.rows` are taken to have seen the batch. A batch
+        without skips counts too: shares are of all records, and one that passes clears a filter of
+        suspicion. `untimed` is the number of records whose time was replaced by their arrival time.
         """
         self._records += extracted.records
         for name, rows in extracted.rows.items():
@@ -109,13 +110,16 @@ class SkipWatch:
                 self._topic_samples.append(self._sample(batch, topic=topic))
 
     def review(self) -> None:
-        """Logs the hints that the records since the last review call for."""
+        """Logs a warning for each new problem, such as many skips, in the latest records."""
         if self._records >= _ENOUGH_RECORDS:
             for finding in self.findings(final=False):
                 log.warning("%s", finding)
 
     def findings(self, *, final: bool) -> list[str]:
-        """Returns the new hints. `final` says that no more records will come."""
+        """Returns hints not given before on skipped or misread records, and resets the counts.
+
+        `final` says that no more records will come, so that even a few are judged.
+        """
         self._examined_ever += self._examined
         found: list[str] = []
         for sketch in self._stream.sketches:
@@ -131,7 +135,7 @@ class SkipWatch:
         return found
 
     def _sample(self, batch: Batch, indexes: Sequence[int] = (), topic: str = "") -> Sample:
-        """Copies a few of these records, or of all, of one topic: by default the commonest."""
+        """Copies a few records of one topic (by default the commonest) to work out a hint from."""
         topics, indexes = batch.topics, indexes or range(len(batch))
         topic = topic or Counter(topics[at] for at in indexes).most_common(1)[0][0]
         chosen = list(islice((at for at in indexes if topics[at] == topic), _SAMPLE_RECORDS))
@@ -156,7 +160,7 @@ class SkipWatch:
             self._settled.add((name, Skip.NO_MATCH))
         if examined < _ENOUGH_RECORDS and not final:
             return
-        # On healthy traffic, a sketch of the broken records takes none.
+        # A sketch that counts undecodable records rightly skips all healthy ones.
         is_idle = FieldPath("decode_error") in selection_paths(sketch.selection)
         for reason in Skip:
             if is_idle and reason in (Skip.FILTERED, Skip.MISSING):
@@ -202,7 +206,7 @@ class SkipWatch:
         return []
 
     def _untimed_hint(self, batch: Batch) -> str:
-        """Returns the hint for records that were counted at their arrival, like this batch's."""
+        """Returns the hint for records whose time was unreadable or ahead. `batch` has examples."""
         self._settled.add(None)
         sample = self._sample(batch)
         advice = _safely(time_hint, sample) or (
@@ -216,7 +220,7 @@ class SkipWatch:
         )
 
     def _misreading_hints(self, sample: Sample, earlier: list[str]) -> list[str]:
-        """Returns hints on what is counted but looks misread, unless an earlier hint has them."""
+        """Returns warnings on values that are counted but look misread, unless already given."""
         hints = []
         with suppress(SketchwatchError):
             for hint in misreading_hints(sample):
@@ -228,7 +232,7 @@ class SkipWatch:
         return hints
 
     def _empty_label_hints(self, sketch: SketchSpec) -> Iterator[str]:
-        """Yields a hint for each `by` field that no counted record has had."""
+        """Yields a hint for each `by` label whose field no counted record has had."""
         for at, (label, field) in enumerate(sketch.selection.by):
             if (case := (sketch.name, at)) in self._unlabelled and case not in self._settled:
                 self._settled.add(case)
@@ -254,7 +258,7 @@ class Tally:
         self._judges_times = judges_times
 
     def extract(self, batch: Batch) -> Iterator[tuple[range, Extracted]]:
-        """Extracts a batch in pieces of bounded size, and yields each one's indexes and rows."""
+        """Yields the indexes of each slice of a batch, and what the sketches take of it."""
         start = 0
         for piece, extracted in extract_in_pieces(self.extractor, batch):
             self.records += extracted.records
@@ -269,12 +273,12 @@ class Tally:
         return {why: count for (name, why), count in self.skips.most_common() if name == sketch}
 
     def judge(self) -> None:
-        """Works out the hints on the records since the last call. Later ones are judged apart."""
+        """Saves the hints on the records so far, so that the next topic or file is judged apart."""
         self._hints += self._watch.findings(final=True)
         self._watch = SkipWatch(self.extractor)
 
     def hints(self) -> list[str]:
-        """Returns each hint about all the records once."""
+        """Returns the hints on skipped or misread records for all that was read, each once."""
         self.judge()
         return list(dict.fromkeys(self._hints))
 
@@ -293,7 +297,7 @@ def _place_of(batch: Batch, indexes: Sequence[int], topic: str) -> str:
 
 
 def _safely(advise: Callable[..., str | None], *arguments: object) -> str | None:
-    """Returns the advice, or None in place of waiting for the Schema Registry."""
+    """Returns the hint that `advise` makes, or None rather than wait for the Schema Registry."""
     try:
         return advise(*arguments)
     except SketchwatchError:
