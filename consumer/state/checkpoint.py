@@ -56,6 +56,7 @@ class Gap(Struct, frozen=True, array_like=True):
     reason: GapReason
 
     def merged(self, other: "Gap") -> "Gap":
+        """Returns whichever gap ends later, since it covers the other."""
         return other if other.until > self.until else self
 
 
@@ -119,7 +120,7 @@ Rings = tuple[tuple[str, tuple[str, ...]], ...]
 
 
 class Feed(Struct, frozen=True, omit_defaults=True):
-    """A feed says which records of one partition some rings have had.
+    """A feed is a cursor that says which records of one partition some rings of panes have had.
 
     They have had every record before `offset`, except those of the backfills.
     """
@@ -142,7 +143,7 @@ class Arrivals(Struct, frozen=True, array_like=True):
     ahead: float = 0
     """The number of records that were stamped in the future, and so counted at their arrival."""
     ahead_until: int = 0
-    """The stamp of the last of those."""
+    """The timestamp of the last record that was stamped in the future."""
     late_bursts: int = 0
     """How often late records began to come. A burst lasts until timely records follow it."""
     ends_late: bool = False
@@ -154,7 +155,7 @@ class Arrivals(Struct, frozen=True, array_like=True):
 
 
 class PartitionProgress(Struct, frozen=True, omit_defaults=True):
-    """This says how far one partition has fed one stream."""
+    """This says how far one partition has been read for one stream."""
 
     watermark: int
     feeds: tuple[Feed, ...]
@@ -164,10 +165,12 @@ class PartitionProgress(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_idle(self) -> bool:
+        """Returns whether the partition's reader has stopped counting it for this stream."""
         return all(feed.idle_since is not None for feed in self.feeds)
 
     @property
     def backfills(self) -> list[Backfill]:
+        """Returns the backfills under way, without those for panes that are no longer in use."""
         return [each for feed in self.feeds if feed.idle_since is None for each in feed.backfills]
 
 
@@ -183,6 +186,7 @@ class PartitionCheckpoint(Struct, frozen=True, omit_defaults=True):
     """Its reader found the topic deleted, and stored all that it had read."""
 
     def active_feeds(self) -> Iterator[Feed]:
+        """Yields the partition's cursors for the panes that its reader still counts into."""
         feeds = (feed for progress in self.streams.values() for feed in progress.feeds)
         return (feed for feed in feeds if feed.idle_since is None)
 
@@ -214,14 +218,14 @@ class StreamCheckpoint(Struct, frozen=True, omit_defaults=True):
     definition: str = ""
     subscription: tuple[str, ...] = ()
     exclusions: tuple[str, ...] = ()
-    """With `subscription`, its last writer's `topics` and `exclude_topics`."""
+    """`subscription` and `exclusions` are its last writer's `topics` and `exclude_topics`."""
     began_at: int = 0
 
     def partitions(self) -> tuple[Partition, ...]:
         return partitions_of(self.topics)
 
     def after(self, earlier: "StreamCheckpoint | None") -> "StreamCheckpoint":
-        """Returns this entry joined with the stored one, so that windows never go back."""
+        """Returns this progress joined with `earlier` progress, so that windows never go back."""
         if earlier is None:
             return self
         epoch, watermark = max((each.clock_epoch, each.watermark) for each in (self, earlier))
@@ -234,7 +238,7 @@ class Panes(NamedTuple):
 
     length: int = 0
     name: str = ""
-    """Empty if they are those that the ring's own name tells."""
+    """The kind of panes, such as `10000ms`. If it is empty, the ring's own name gives the kind."""
     since: int = 0
 
 
@@ -257,10 +261,11 @@ class RingCheckpoint(Struct, frozen=True, array_like=True):
 
     @property
     def is_set_aside(self) -> bool:
+        """Returns whether these panes are marked as unused, to be deleted after a week."""
         return self.set_aside_at > self.used_at
 
     def after(self, earlier: "RingCheckpoint | None") -> "RingCheckpoint":
-        """Returns this entry joined with the stored one, which its writer may not have seen."""
+        """Merges two descriptions of the same panes, as a writer may not have seen `earlier`."""
         if earlier is None:
             return self
         if earlier.clock_epoch != self.clock_epoch:
@@ -299,7 +304,7 @@ class SketchCheckpoint(Struct, frozen=True, omit_defaults=True):
     is_trail: bool = False
 
     def after(self, earlier: "SketchCheckpoint | None") -> "SketchCheckpoint":
-        """Returns this entry joined with the stored one, whose other rings stay."""
+        """Merges two descriptions of a sketch, keeping pane lengths that only `earlier` has."""
         if earlier is None:
             return self
         rings = {name: ring.after(earlier.rings.get(name)) for name, ring in self.rings.items()}
@@ -391,13 +396,16 @@ class CheckpointIndex:
         return max(((at.stamp, at.cluster_id) for at in positions), default=(0, None))[1]
 
     def progress(self, stream: str, partition: Partition) -> PartitionProgress | None:
+        """Returns how far a partition has been read for a stream, or None if that is not stored."""
         stored = self.partitions.get(partition)
         return None if stored is None else stored.streams.get(stream)
 
     def ring(self, sketch: str, ring: str) -> RingCheckpoint | None:
+        """Returns what is stored about a sketch's panes of one length, or None if nothing is."""
         stored = self.sketches.get(sketch)
         return None if stored is None else stored.rings.get(ring)
 
     def floor(self, sketch: str, ring: str) -> int:
+        """Returns the time before which a sketch's panes of one length may have been deleted."""
         stored = self.ring(sketch, ring)
         return 0 if stored is None else stored.floor

@@ -28,18 +28,18 @@ _DOUBT_CLOCK_FOR = HOUR
 
 
 def stored_rings(index: CheckpointIndex) -> set[RingId]:
-    """Returns the rings that have parts."""
+    """Returns every ring (a sketch's panes of one length) that has data in the store."""
     return {RingId(*pair) for pair in {key[:2] for key in index.sizes}}
 
 
 def unused_rings(index: CheckpointIndex, plans: Sequence[StreamPlan]) -> set[RingId]:
-    """Returns the rings that have parts and an entry, and that none of these plans uses."""
+    """Returns the rings of panes that the store holds and describes, but no sketch now uses."""
     unused = stored_rings(index).difference(*(plan.rings for plan in plans))
     return {ring for ring in unused if index.ring(*ring)}
 
 
 def delete(checkpoint: Checkpoint, index: CheckpointIndex, rings: Collection[RingId]) -> None:
-    """Raises the floors of these rings above all their panes."""
+    """Marks all the panes of these rings as expired, so that `retire_expired` deletes them."""
     for ring in rings:
         stored = index.sketches[ring.sketch].rings[ring.ring]
         _change(checkpoint, index, ring, replace(stored, floor=stored.used_at + 2 * CLOCK_SLACK))
@@ -51,7 +51,7 @@ def retire_expired(
     rings: Collection[RingId],
     trails: Collection[str] = (),
 ) -> None:
-    """Has the checkpoint delete the stored parts that lie below these rings' floors.
+    """Has the checkpoint delete the stored data of the expired panes in these rings of panes.
 
     `trails` are the ids of the small sketches from which alerts learn what is usual. Some of their
     minutes stay for a day longer.
@@ -86,10 +86,10 @@ class Cleaner:
         self._clock_offset = max(reached, default=clocks.wall()) - clocks.steady()
 
     def fill(self, checkpoint: Checkpoint, streams: Sequence[StreamPlan], now: int) -> bool:
-        """Retires the expired parts of these streams.
+        """Adds to the checkpoint the deletion of these streams' expired panes.
 
-        Whoever does that for the file's first stream also sets aside and deletes unused state.
-        Returns whether it deleted clear text that is now redacted.
+        The process that does so for the first configured stream also marks and deletes unused
+        state. Returns whether it deleted clear text that is now redacted.
         """
         trusts_clock, has_purged = self._trusts_clock(now), False
         started = [plan for plan in streams if plan.id in checkpoint.streams]
@@ -118,7 +118,7 @@ class Cleaner:
     def _set_aside(
         self, checkpoint: Checkpoint, rings: Sequence[RingId], now: int, may_delete: bool
     ) -> None:
-        """Marks unused rings as set aside, and deletes those that were marked a week ago."""
+        """Marks panes that no sketch uses as set aside, and deletes those marked a week ago."""
         for ring in rings:
             stored = self._index.sketches[ring.sketch].rings[ring.ring]
             if not stored.is_set_aside:
@@ -127,13 +127,14 @@ class Cleaner:
                 self._delete(checkpoint, [ring], "it was set aside a week ago")
 
     def _delete(self, checkpoint: Checkpoint, rings: Sequence[RingId], why: str) -> None:
+        """Marks all the panes of these rings for deletion, and logs why."""
         for ring in rings:
             name = self._index.sketches[ring.sketch].name or ring.sketch
             log.info("Deleting the panes %s of sketch %s, since %s.", ring.ring, name, why)
         delete(checkpoint, self._index, rings)
 
     def _is_leak(self, ring: RingId, now: int) -> bool:
-        """Returns whether an unused ring holds the clear text of a field that is now redacted."""
+        """Returns whether unused panes hold the clear text of a field that is now redacted."""
         sketch = self._index.sketches[ring.sketch]
         if now - sketch.rings[ring.ring].used_at < self._grace:
             return False
@@ -164,11 +165,11 @@ class Cleaner:
 def _change(
     checkpoint: Checkpoint, index: CheckpointIndex, ring: RingId, changed: RingCheckpoint
 ) -> None:
-    """Puts the entry of the ring's sketch into the checkpoint, with this ring changed."""
+    """Has the checkpoint store `changed` as the description of a sketch's panes of one length."""
     sketch = checkpoint.sketches.get(ring.sketch) or index.sketches[ring.sketch]
     checkpoint.sketches[ring.sketch] = replace(sketch, rings={ring.ring: changed}).after(sketch)
 
 
 def _overlap(one: PlainPath, other: PlainPath) -> bool:
-    """Returns whether one path is the other, or lies within it."""
+    """Returns whether two field paths in a record are the same, or one lies within the other."""
     return all(a == b or None in (a, b) for a, b in zip(one, other, strict=False))

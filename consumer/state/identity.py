@@ -47,9 +47,9 @@ from consumer.windows.plan import (
 def plan_on_state(
     config: Config, seed: int, index: CheckpointIndex, now: int
 ) -> tuple[StreamPlan, ...]:
-    """Returns the configuration's plans, with the ids and rings of the state that they take over.
+    """Returns the configured streams' plans, each matched to the stored state that it resumes.
 
-    Every replica that has the same file and the same stored state gets the same plans.
+    Every replica that has the same configuration and the same stored state gets the same plans.
     """
     plans = plan_streams(config, seed)
     fed = _fed_ranges(index)
@@ -68,7 +68,7 @@ def plan_on_state(
     newest = {RingId(id, base_name(ring)): start for id, ring, start in panes}
 
     def fitted(sketch: SketchPlan, watermark: int) -> SketchPlan:
-        """Returns the plan with the rings and the order of labels that its stored state has."""
+        """Returns the sketch's plan adapted to the panes and the label order that are stored."""
         if (known := index.sketches.get(sketch.id)) is None:
             return sketch
         starts = {name: newest.get(RingId(sketch.id, name), -NEVER) for name in known.rings}
@@ -94,13 +94,13 @@ def sketch_checkpoint(
     index: CheckpointIndex,
     now: int,
 ) -> SketchCheckpoint:
-    """Returns the entry that describes a sketch's state, as of its stream's `progress`."""
+    """Returns what a checkpoint stores about a sketch: what it counts, and which panes it keeps."""
     sketch.check_panes(index)
     earlier = index.sketches.get(sketch.id) or SketchCheckpoint("", {})
     went_back = progress.clock_epoch > index.streams.get(stream.id, progress).clock_epoch
 
     def entry_of(ring: Ring) -> RingCheckpoint:
-        """Returns what is stored of one of the sketch's rings, which is in use now."""
+        """Returns a note of how far back the panes of one length go, and that they are in use."""
         before = earlier.rings.get(ring.name) or RingCheckpoint(0, 0, now, fed_since=now)
         epoch = before.clock_epoch + 1 if went_back else before.clock_epoch
         is_shortened = sketch.layout.needed_keep(ring) < ring.keep
@@ -123,7 +123,7 @@ def sketch_checkpoint(
 def described(
     sketch: SketchPlan, stream: str, rings: dict[str, RingCheckpoint], first_rings: tuple[str, ...]
 ) -> SketchCheckpoint:
-    """Returns a sketch's entry, with all by which a later configuration recognises its state."""
+    """Returns a sketch's stored description, by which a later configuration finds its state."""
     spec = sketch.spec
     clear = [field for _, field in spec.selection.by]
     if spec.aggregator.key_result and not spec.selection.redact:
@@ -142,7 +142,7 @@ def described(
 
 
 def plain_paths(field: Field) -> Iterator[PlainPath]:
-    """Yields the places in a record that a field reads, before any of its steps work on them."""
+    """Yields the places in a record that a field reads, leaving out steps that transform them."""
     for path in paths_of(field):
         steps = takewhile(lambda step: not isinstance(step, Call), path.steps)
         yield path.root, *(step if isinstance(step, str | int) else None for step in steps)
@@ -167,10 +167,11 @@ class _Match(NamedTuple):
 def _assign(
     matches: Sequence[Sequence[_Match]], first_ids: Sequence[str], stored: Collection[str]
 ) -> Iterator[str]:
-    """Yields an id for each list of matches, and no id twice.
+    """Yields the id of the stored state that each stream or sketch resumes, and no id twice.
 
-    Each wants its match that holds the most. Where two want the same, the more alike one gets it.
-    One that is left without gets an unused id, made from its entry in `first_ids`.
+    Each wants the best of its `matches`: its own unedited state, or else the one that holds the
+    most. Where two want the same, the more alike one gets it. One that is left without gets an
+    unused id, made from its item in `first_ids`.
     """
     ids: dict[int, str] = {}
     while True:
@@ -194,7 +195,7 @@ def _unused(name: str, separator: str, taken: Collection[str]) -> str:
 
 
 def _stream_matches(stream: StreamPlan, index: CheckpointIndex) -> Iterator[_Match]:
-    """Yields the stored streams that decode alike, and have its name or one of its topics."""
+    """Yields the stored streams that `stream` may resume: same decoding, shared name or topic."""
     spec = stream.spec
     for id, stored in index.streams.items():
         same_name, same_topics = spec.name == stored.name, _has_same_topics(spec, stored)
@@ -229,7 +230,10 @@ def _time_held(fed: Mapping[_FedRange, int], start: int, stop: int) -> int:
 
 
 def _fed_ranges(index: CheckpointIndex) -> defaultdict[RingId, Counter[_FedRange]]:
-    """Returns each ring's ranges, weighted by how many records their partitions have ever had."""
+    """Returns the time ranges that each ring of panes has records of, to rank stored states.
+
+    Each range is weighted by how many records its partitions have ever had.
+    """
     feeds: Counter[tuple[Rings, _FedRange]] = Counter()
     for partition, stored in index.partitions.items():
         for progress in stored.streams.values():
@@ -251,7 +255,10 @@ def _sketch_matches(
     fed: Mapping[RingId, Counter[_FedRange]],
     now: int,
 ) -> Iterator[_Match]:
-    """Yields the states that count the same thing, under its stream's name or from its topics."""
+    """Yields the stored states that a sketch could resume, each with how well it fits.
+
+    They count the same thing, and come from a stream of the same name or from its topics.
+    """
     spec, horizon = stream.spec, sketch.layout.horizon(now)
     for id in _counting_the_same(sketch, index.sketches):
         stored = index.sketches[id]
@@ -275,13 +282,14 @@ def _sketch_matches(
 
 
 def _counting_the_same(sketch: SketchPlan, stored: Mapping[str, SketchCheckpoint]) -> list[str]:
-    """Returns the ids of the states that have the sketch's definition, but for `max_groups`.
+    """Returns the ids of stored states that count the same as the sketch, `max_groups` aside.
 
-    The digest covers `max_groups`, so it is made with each stored value in turn. Release 0.3 did
-    not store that value, which then has to be searched for.
+    States are compared by a digest of their settings. It covers `max_groups`, so it is made with
+    each stored value in turn. Release 0.3 did not store that value, which has to be searched for.
     """
 
     def with_max_groups(values: Collection[int]) -> list[str]:
+        """Returns the ids of states that match with the sketch's `max_groups` or one of these."""
         digests = {digest(sketch.definition | {"max_groups": value}) for value in values if value}
         digests.add(digest(sketch.definition))
         return [id for id, each in stored.items() if each.definition in digests]
@@ -315,7 +323,10 @@ class _StoredRings:
         """The stored rings that nothing has taken yet, without their extensions."""
 
     def layout_for(self, layout: Layout) -> Layout:
-        """Returns the layout with its rings under their stored names, and with any stand-ins."""
+        """Returns the layout adapted to reuse the panes that are already stored.
+
+        It also keeps stored, longer panes that can show a window while its own are backfilled.
+        """
         needed = {ring.pane_name for ring in layout.rings}
         rings: dict[str, list[Ring]] = {}
         for ring in sorted(layout.rings, key=lambda ring: -ring.length):
@@ -327,7 +338,7 @@ class _StoredRings:
         return layout.with_rings(ring for same_panes in rings.values() for ring in same_panes)
 
     def _stand_ins(self, layout: Layout, window: WindowPanes) -> Iterator[Ring]:
-        """Yields the free rings that can show this window, and that have records for it."""
+        """Yields unclaimed rings of longer panes that can show a window until it is backfilled."""
         widened_at = {name: entry.first_widened_at for name, entry in self._entries.items()}
         for ring in map(layout.as_stand_in, self._free.values()):
             shown = layout.with_rings([ring]).stand_ins(window, self._watermark, widened_at)
@@ -335,10 +346,10 @@ class _StoredRings:
                 yield ring
 
     def _take(self, ring: Ring, needed: Collection[str]) -> str:
-        """Returns the name of the stored ring that this one goes on with, or else a new name.
+        """Claims the stored panes that `ring` can resume and returns their name, or a new name.
 
-        Besides one with the same panes, that may be one whose shorter panes no window needs any
-        more. The one that holds the most wins.
+        They may have the same length, or a shorter one that no window needs any more. Those that
+        hold the most win.
         """
         choices, horizon = [], ring.horizon(self._watermark)
         for name, stored in self._free.items():
@@ -353,7 +364,7 @@ class _StoredRings:
         return name
 
     def _held(self, base: str, horizon: int) -> int:
-        """Returns the time for which a ring and its extensions have each partition's records."""
+        """Scores a stored ring of panes by how much of each partition's time it has records of."""
         return sum(
             _time_held(self._fed[name], max(entry.floor, horizon), self._watermark)
             for name, entry in self._entries.items()
@@ -361,14 +372,14 @@ class _StoredRings:
         )
 
     def _fed_since(self, ring: Ring) -> int:
-        """Returns the time since which a ring has been in use without a break, or NEVER."""
+        """Returns the time since which these panes have been filled without a break, or NEVER."""
         entry = self._entries.get(ring.name)
         return NEVER if entry is None or entry.is_set_aside else entry.fed_since
 
     def _in_use(self, ring: Ring) -> list[Ring]:
-        """Returns the ring and its extensions, newest first.
+        """Returns the rings of panes to keep for `ring`: itself, then any that hold older time.
 
-        A longer window that was removed may come back, so a ring keeps its old panes for a week.
+        A longer window that was removed may come back, so its old panes are kept for a week.
         """
         entry = self._entries.get(ring.name)
         if entry and not 0 < entry.shortened_at < self._watermark - SET_ASIDE_FOR:
@@ -376,7 +387,7 @@ class _StoredRings:
         return self._extended(ring)
 
     def _extended(self, ring: Ring) -> list[Ring]:
-        """Returns the ring as it goes on from its stored entry, followed by any extensions.
+        """Returns `ring` fitted to its stored panes, then any rings that backfill older time.
 
         If its panes are now longer than the stored ones, it notes from when. If a longer window
         needs panes that were deleted already, an *extension* holds those: a ring of its own, which

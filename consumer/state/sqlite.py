@@ -71,12 +71,14 @@ class FolderStore:
 
     @property
     def is_current(self) -> bool:
+        """Returns whether `changes` has returned every commit, and no outcome is unknown."""
         return not self._unread and self._in_doubt is None
 
     def restore(self, timeout: float) -> StoredState:
         return self._stored
 
     def changes(self, timeout: float) -> list[Checkpoint]:
+        """Returns the checkpoints stored since the last call, after settling a failed write."""
         if self._in_doubt is not None:
             self._resolve(self._in_doubt)
         unread, self._unread = self._unread, []
@@ -95,6 +97,7 @@ class FolderStore:
         self._landed(checkpoint)
 
     def scrub(self) -> None:
+        """Rewrites the file, so that deleted keys do not remain in its free pages."""
         try:
             self._database.vacuum()
         except sqlite3.Error as error:
@@ -104,6 +107,7 @@ class FolderStore:
         self._opened.close()
 
     def _landed(self, checkpoint: Checkpoint) -> None:
+        """Notes that a checkpoint is on disk, so that `changes` returns it."""
         self._commits += 1
         self._unread.append(checkpoint)
 
@@ -118,7 +122,7 @@ class FolderStore:
 
 
 def create(path: Path) -> None:
-    """Creates the file under another name and renames it, so that none is ever half made."""
+    """Creates an empty checkpoint file with a new seed, by a rename so that none is half made."""
     draft = path.with_suffix(".new")
     draft.unlink(missing_ok=True)
     draft.touch(0o600)  # keys from records end up in it
@@ -169,7 +173,7 @@ class Database:
         return StoredState(seed, index, self.parts)
 
     def parts(self, keys: Iterable[PartKey]) -> list[Part]:
-        """Returns the stored parts that have these keys."""
+        """Returns the pieces of pane data that are stored under these keys."""
         found = Checkpoint()
         with self._reading():
             for key in map(part_key, keys):
@@ -179,10 +183,11 @@ class Database:
         return found.parts
 
     def commits(self) -> int:
+        """Returns how many checkpoints have ever been written to the file."""
         return self._number("SELECT commits FROM head")
 
     def write(self, entries: Iterable[Entry]) -> None:
-        """Stores the entries in one transaction, and returns when that is on disk."""
+        """Writes or deletes these keys in one transaction, and returns when that is on disk."""
         execute = self._connection.execute
         execute("PRAGMA synchronous = EXTRA")  # FULL does not wait for the journal's removal
         execute("PRAGMA secure_delete = FAST")  # wiping freed pages would double the writing

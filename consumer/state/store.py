@@ -45,11 +45,11 @@ class Store(Protocol):
 
     @property
     def is_shared(self) -> bool:
-        """Returns whether others write to it. A checkpoint without offsets is then refused."""
+        """Returns whether replicas share the store. It then refuses commits without offsets."""
 
     @property
     def is_current(self) -> bool:
-        """Returns whether all that was stored up to the last `catch_up` has been given.
+        """Returns whether all that was stored up to the last `catch_up` has been read back.
 
         That includes commits that were under way then, or whose outcome was not known.
         """
@@ -64,10 +64,10 @@ class Store(Protocol):
         """
 
     def catch_up(self) -> None:
-        """Makes `is_current` false until it holds again. Does not block."""
+        """Makes `is_current` false until all that is stored by now is read. Does not block."""
 
     def commit(self, checkpoint: Checkpoint) -> None:
-        """Stores all of it or none of it.
+        """Stores all of the checkpoint or none of it.
 
         After an UnavailableError either may be so, and only catching up tells which.
         """
@@ -99,22 +99,24 @@ def check_version(version: int) -> None:
 
 
 def checksum_of(value: bytes) -> int:
+    """Returns the CRC-32 that is written in a stored value's header."""
     checksum: int = _HEADER.unpack_from(value)[1]
     return checksum
 
 
 def entry(kind: str, *name: object, body: object) -> tuple[bytes, bytes]:
-    """Returns the key and the value of one entry."""
+    """Encodes one item of state as the key and the checksummed value that a store keeps."""
     key, data = _key(kind, *name), msgspec.msgpack.encode(body)
     return key, _HEADER.pack(FORMAT_VERSION, zlib.crc32(data, zlib.crc32(key))) + data
 
 
 def part_key(key: PartKey) -> bytes:
+    """Returns the key under which a store keeps one piece of a pane's data."""
     return _key("part", *key)
 
 
 def body_of(key: bytes, value: bytes) -> memoryview:
-    """Returns an entry's MessagePack, after checking its checksum and version."""
+    """Returns a stored value without its header, after checking its checksum and version."""
     body = memoryview(value)[_HEADER.size :]
     if not body or checksum_of(value) != zlib.crc32(body, zlib.crc32(key)) or not value[0]:
         raise UnreadableStateError("an entry does not match its checksum")
@@ -123,10 +125,10 @@ def body_of(key: bytes, value: bytes) -> memoryview:
 
 
 def entries_of(checkpoint: Checkpoint, process: str = "") -> Iterator[Entry]:
-    """Yields the checkpoint as entries.
+    """Yields the keys and values that store a checkpoint. A value of None deletes its key.
 
-    Those of streams and sketches have a key for each process, so that compaction cannot drop the
-    latest watermark or floor in favour of one that a slower replica wrote afterwards.
+    Streams and sketches have a key for each process, so that compaction cannot drop the latest
+    watermark or pane expiry time in favour of one that a slower replica wrote afterwards.
     """
     for part in checkpoint.parts:
         yield entry("part", *part.key, body=(part.kind, part.data))
@@ -144,7 +146,7 @@ def entries_of(checkpoint: Checkpoint, process: str = "") -> Iterator[Entry]:
 
 
 def add_entry(checkpoint: Checkpoint, key: bytes, value: bytes | None) -> None:
-    """Decodes an entry of any format into the checkpoint."""
+    """Decodes a stored key and value, of any format version, into the checkpoint."""
     try:
         kind, *name = msgspec.json.decode(key, type=list[str | int])
         if value is not None:
@@ -160,7 +162,7 @@ def add_entry(checkpoint: Checkpoint, key: bytes, value: bytes | None) -> None:
 def _add(
     checkpoint: Checkpoint, kind: object, name: list[str | int], body: memoryview, is_v1: bool
 ) -> None:
-    """Puts one entry's body into the checkpoint. Its kind and name are those of its key."""
+    """Decodes a stored value into the checkpoint, by the `kind` and `name` in its key."""
     decode, id = msgspec.msgpack.decode, str(name[0])
     match kind:
         case "part":

@@ -86,7 +86,11 @@ class TopicStore:
         *,
         keeps_parts: bool = True,
     ) -> None:
-        """A replica that ingests needs a `fence`, and one that serves needs `keeps_parts`."""
+        """Prepares to read and write checkpoints in the state topic.
+
+        A replica that ingests needs `fence`, which gives its consumer group metadata for commits.
+        One that serves needs `keeps_parts`, so that `restore` keeps the panes' data.
+        """
         self._kafka, self._topic, self._config, self._clocks = kafka, topic, config, clocks
         self._fence, self._keeps_parts = fence, keeps_parts
         self._codec = codec = RecordCodec()
@@ -107,7 +111,7 @@ class TopicStore:
         return self._reader.is_current
 
     def restore(self, timeout: float) -> StoredState | None:
-        """Reads on, and drops replaced parts as it goes. Returns the state at the topic's end."""
+        """Reads more of the state topic. Returns the state once at its end, and None until then."""
         index, parts = self._index, self._parts
         for checkpoint in self._read(timeout):
             index.apply(checkpoint)
@@ -132,7 +136,7 @@ class TopicStore:
         return changes
 
     def _read(self, timeout: float) -> list[Checkpoint]:
-        """Returns new checkpoints, but none until a commit in doubt has been settled."""
+        """Polls for new checkpoints, but gives none while our last commit may still be open."""
         if self._writer.in_doubt:
             self._reader.catch_up()
         try:
@@ -163,10 +167,10 @@ class TopicStore:
         self._reader.close()
 
     def _find_seed(self, index: CheckpointIndex) -> int:
-        """Returns the stored seed, or else the derived one. Old state may predate topic ids."""
+        """Returns the hash seed that the stored sketches use, or for new state a derived one."""
         if (stored := self._codec.last_commit.seed) is not None:
             return stored
-        without_id = _seed(NO_TOPIC_ID)
+        without_id = _seed(NO_TOPIC_ID)  # old state may predate topic ids
         return without_id if v1.was_begun_with(without_id, index, self._config) else self._seed
 
     def _intact_since(self) -> int:
@@ -189,7 +193,7 @@ class TopicStore:
             self._topic_id = found.id
 
     def _check_seed(self) -> None:
-        """Raises StartOverError if the latest commit has another seed, so that it is taken over.
+        """Raises StartOverError if the latest commit has another hash seed, so as to adopt it.
 
         Two replicas derive different seeds if the topic got its id between their first starts.
         """
@@ -197,7 +201,7 @@ class TopicStore:
             raise StartOverError("Another replica has stored state with another seed")
 
     def _check_group(self) -> None:
-        """Refuses to go on if another group writes here too, and not merely did so before."""
+        """Raises an error if another consumer group writes here too, not merely did so before."""
         if self._fence is None or not self._reader.restored:
             return
         if self._codec.last_commit.group == self._kafka.group_id:
@@ -236,6 +240,7 @@ class RecordCodec:
 
     @property
     def between_transactions(self) -> bool:
+        """Returns whether every transaction read so far has reached its commit record."""
         return not self._unfinished
 
     def encode(self, checkpoint: Checkpoint, process: str, by: CommitRecord) -> Iterator[_Chunk]:
@@ -251,7 +256,7 @@ class RecordCodec:
                 yield _Chunk(b"%s#%d" % (key, number), chunk, process, len(chunks))
 
     def feed(self, record: _Chunk) -> None:
-        """Takes the log's next record. An entry is decoded when its last chunk has come."""
+        """Takes the state topic's next record, and decodes a value once its last chunk has come."""
         key, _, number = record.key.rpartition(b"#")
         if not number.isdigit():
             raise UnreadableStateError("it holds records that are not sketchwatch's")
@@ -300,11 +305,12 @@ class _TopicReader:
         self._consumer.close()
 
     def catch_up(self) -> None:
+        """Makes `is_current` false until the topic has been read to its present end."""
         self.is_current, self._target = False, None
         self._asking.discard()
 
     def changes(self, timeout: float) -> list[Checkpoint]:
-        """Reads on, and returns the complete transactions. While restoring, it returns all."""
+        """Polls the topic for checkpoints. Once restored, it returns only whole transactions."""
         self._find_target()
         fetched, topic = self._consumer.poll(timeout), self._partition.topic
         if fetched.out_of_range:
@@ -345,7 +351,7 @@ class _TopicReader:
         return range(starts[partition], ends[partition])
 
     def _check_target(self) -> None:
-        """Makes the reader current once it has reached its target, between two transactions."""
+        """Marks the reader as caught up once it is at the topic's end, between transactions."""
         if self.is_current or self._target is None:
             return
         if self._consumer.positions[self._partition].offset < self._target:
@@ -388,7 +394,10 @@ class TopicWriter:
         """A transaction may still be open, or be committed unknown to this process."""
 
     def commit(self, checkpoint: Checkpoint, seed: int, fence: Fence | None) -> None:
-        """Writes the checkpoint. One that counts any record needs a `fence`."""
+        """Writes the checkpoint to the state topic in one transaction.
+
+        One that counts any record needs `fence`, whose group metadata lets Kafka refuse a zombie.
+        """
         offsets = checkpoint.committed_offsets()
         if fence is not None and not offsets:
             # Kafka checks group membership only for the sake of offsets.
@@ -432,4 +441,5 @@ class TopicWriter:
 
 
 def _seed(text: str) -> int:
+    """Derives the sketches' hash seed from a text, so that replicas agree on it."""
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:7])

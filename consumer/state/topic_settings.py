@@ -48,7 +48,7 @@ class _TopicSetting:
 
 
 def _settings(longest_keep: int, deletes: bool = True) -> list[_TopicSetting]:
-    """Returns what the topic needs. Retention matters only if its cleanup policy `deletes`."""
+    """Returns the settings that the state topic needs. Retention matters only if it `deletes`."""
     retention = max(2 * longest_keep, _LEAST_RETENTION)
     return [
         _TopicSetting(
@@ -159,7 +159,7 @@ def _create(admin: Admin, name: str, longest_keep: int) -> None:
 
 
 def _check(name: str, actual: Mapping[str, str], longest_keep: int) -> int | None:
-    """Refuses harmful settings and warns of poor ones. Returns the retention, if it is told."""
+    """Refuses harmful topic settings and warns of poor ones. Returns the retention, if known."""
     deletes = "delete" in _policies(actual.get("cleanup.policy", "delete"))
     told = (setting for setting in _settings(longest_keep, deletes) if setting.name in actual)
     wrong = [setting for setting in told if not setting.accepts(actual[setting.name])]

@@ -65,7 +65,7 @@ class _Mark(Struct):
 
 
 def read_cursor(body: memoryview) -> PartitionCheckpoint | None:
-    """Decodes a partition's entry. Returns None if the partition was never really read."""
+    """Decodes a partition's offsets as release 0.2.0 stored them. None means it was never read."""
     cursor = msgspec.msgpack.decode(body, type=_Cursor)
     # A leader that did not answer could leave offset -1001.
     if cursor.position.offset < 0 and not any(feed.newest for feed in cursor.feeds.values()):
@@ -75,16 +75,16 @@ def read_cursor(body: memoryview) -> PartitionCheckpoint | None:
 
 
 def read_mark(body: memoryview) -> StreamCheckpoint:
-    """Decodes a stream's entry."""
+    """Decodes a stream's watermark and topics as release 0.2.0 stored them."""
     mark = msgspec.msgpack.decode(body, type=_Mark)
     return StreamCheckpoint(mark.watermark, mark.topics, mark.era, mark.departed)
 
 
 def upgrade(index: CheckpointIndex, config: Config, seed: int, now: int) -> None:
-    """Fills in what format 1 did not store. Call it once, on an index that was just restored.
+    """Fills in what state from release 0.2.0 lacks. Call it once, on a newly restored index.
 
-    State that the configuration does not recognise stays without a definition. It then matches
-    nothing, and is set aside until a start with the old file recognises it.
+    State that the configuration does not recognise stays without a definition. It then matches no
+    sketch, and is set aside until a start with the old configuration recognises it.
     """
     _add_sketch_entries(index, now)
     if not all(sketch.definition for sketch in index.sketches.values()):
@@ -113,13 +113,13 @@ def upgrade_change(checkpoint: Checkpoint, index: CheckpointIndex) -> None:
 
 
 def was_begun_with(seed: int, index: CheckpointIndex, config: Config) -> bool:
-    """Returns whether the state has a sketch with this seed, which format 1 did not store."""
+    """Returns whether release 0.2.0, which stored no hash seed, began a sketch with this one."""
     stored = _old_feeds(index)
     return any(s.id in stored for p in plan_streams(config, seed) for s in p.sketches)
 
 
 def _old_feeds(index: CheckpointIndex) -> defaultdict[str, set[tuple[str, Partition]]]:
-    """Returns, by sketch id, the stream and partition of each feed of format 1 that names it."""
+    """Returns, by sketch id, the streams and partitions that release 0.2.0 counted into it."""
     feeds = defaultdict(set)
     for partition, stored in index.partitions.items():
         for stream, progress in stored.streams.items():
@@ -130,10 +130,10 @@ def _old_feeds(index: CheckpointIndex) -> defaultdict[str, set[tuple[str, Partit
 
 
 def _add_sketch_entries(index: CheckpointIndex, now: int) -> None:
-    """Adds an entry for each sketch that has parts or feeds, and no entry yet.
+    """Adds a description of each stored sketch that lacks one, as release 0.2.0 wrote none.
 
-    If a partition's reader had dropped a sketch, nothing tells how far that was fed. It then
-    counts as deleted, so that a backfill adds nothing twice.
+    If a partition's reader had dropped a sketch, nothing tells which records the sketch has had.
+    Its panes then count as deleted, so that a backfill adds nothing twice.
     """
     feeds = _old_feeds(index)
     newest_panes: defaultdict[str, dict[str, int]] = defaultdict(dict)
@@ -153,7 +153,7 @@ def _add_sketch_entries(index: CheckpointIndex, now: int) -> None:
 
 
 def _former_specs(stream: StreamSpec, stored: StreamCheckpoint) -> Iterator[StreamSpec]:
-    """Yields what the stream may have been, since format 1 kept only a digest of its settings.
+    """Yields the settings that a stream may have had, as release 0.2.0 stored only a digest.
 
     It may have had other topics, and no `message`, which a schema file of several now needs.
     """
@@ -175,9 +175,10 @@ def _recognise(
     seed: int,
     now: int,
 ) -> None:
-    """Describes a stored stream that was begun as `former`, and those sketches that it still has.
+    """Names and defines a stream of release 0.2.0 and its sketches, so that they can be resumed.
 
-    A redacted sketch is also looked for without `redact`, so that its clear keys get deleted.
+    `former` has the settings that the stream was begun with. A redacted sketch is also looked for
+    without `redact`, so that its clear keys get deleted.
     """
     clear = tuple(
         dataclasses.replace(each, selection=dataclasses.replace(each.selection, redact=False))
@@ -205,7 +206,7 @@ def _recognise(
 def _stored_as(
     sketch: SketchPlan, stream_id: str, index: CheckpointIndex
 ) -> Iterator[tuple[str, SketchPlan]]:
-    """Yields the id that a sketch had in format 1, and its plan with the `max_groups` of then."""
+    """Yields a sketch's id in state of release 0.2.0, and its plan with the old `max_groups`."""
     unknown = {id for id, stored in index.sketches.items() if not stored.definition}
     settings = first_settings(sketch, stream_id)
     if (id := digest(settings)) in unknown:
@@ -218,9 +219,10 @@ def _stored_as(
 
 
 def _with_ring_names(stored: PartitionCheckpoint, index: CheckpointIndex) -> PartitionCheckpoint:
-    """Returns the checkpoint with rings in every feed. One of format 1 names only sketches."""
+    """Fills in which panes a partition's offsets apply to, as release 0.2.0 named only sketches."""
 
     def rings_of(id: str) -> tuple[str, ...]:
+        """Returns the names of the rings of panes that a sketch had under release 0.2.0."""
         if (sketch := index.sketches.get(id)) is None:
             raise StartOverError("A replica of release 0.2.0 has begun a sketch")
         return sketch.first_rings or tuple(sketch.rings)
@@ -239,7 +241,7 @@ def _with_ring_names(stored: PartitionCheckpoint, index: CheckpointIndex) -> Par
 
 
 def _progress(old: _Feed, offset: int) -> PartitionProgress:
-    """Returns one feed for each time from which some of the sketches were fed."""
+    """Converts a partition's 0.2.0 progress to one cursor for each time that sketches began at."""
     sketches: defaultdict[int, list[str]] = defaultdict(list)
     for sketch, since in sorted(old.since.items()):
         sketches[since].append(sketch)

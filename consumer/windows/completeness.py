@@ -40,11 +40,11 @@ class Coverage:
     late_share: float
     """The share of its records that late producers have yet to send."""
     backfills: dict[tuple[Partition, int], Backfill] = field(default_factory=dict)
-    """The backfills that it waits for, by partition and last offset."""
+    """The backfills that it waits for, by partition and end offset."""
     fed_since: int = NEVER
-    """The earliest time from which any partition has fed it without a gap."""
+    """The earliest time from which the window has some partition's records without a gap."""
     known: bool = False
-    """Whether any partition has fed it for any of its time."""
+    """Whether any partition has been read for any of the window's time."""
 
 
 class _Missing(NamedTuple):
@@ -56,7 +56,7 @@ class _Missing(NamedTuple):
 
 
 class _FeedState(NamedTuple):
-    """This is all that a verdict needs of a feed. Most partitions have the same one."""
+    """This says what may be missing of one partition's records. Most partitions are alike."""
 
     gap: Gap
     log_gap: Gap
@@ -73,10 +73,10 @@ class _Late(NamedTuple):
 
 
 class Completeness:
-    """This judges one stream's windows, as of the index at the time when it is made."""
+    """This judges whether one stream's windows lack records, by what is stored when it is made."""
 
     def __init__(self, stream: StreamPlan, index: CheckpointIndex, intact_since: int) -> None:
-        """The store may have dropped panes that start before `intact_since`."""
+        """Gathers what a stream lacks. The store may have lost panes before `intact_since`."""
         self._stream = stream
         self._index = index
         self._stored = index.streams[stream.id]
@@ -99,7 +99,7 @@ class Completeness:
         self._late = _late_shares([each.arrivals for each in active if each.arrivals])
 
     def of(self, sketch: str, segments: Sequence[Segment]) -> Coverage:
-        """Returns the verdict on the window that consists of these segments, oldest first."""
+        """Returns how complete a window is. `segments` are its ranges of panes, oldest first."""
         coverage = Coverage(self.gaps(sketch, segments), self._late_share(segments))
         for segment in segments:
             for feed in self._feeds[RingId(sketch, segment.ring)]:
@@ -107,7 +107,7 @@ class Completeness:
         return coverage
 
     def gaps(self, sketch: str, segments: Sequence[Segment]) -> set[GapReason]:
-        """Returns the reasons why these segments, oldest first, may lack records."""
+        """Returns the reasons why these ranges of panes, given oldest first, may lack records."""
         is_late = self._late_share(segments) > _TOLERATED_LATE_SHARE
         gaps = {GapReason.LATE} if is_late else set()
         for segment in segments:
@@ -141,9 +141,10 @@ class Completeness:
         return 0
 
     def _missing_time(self, sketch: SketchPlan, since: int, window: WindowPanes) -> int:
-        """Returns how much of a window's time its rings lack, added up over the partitions.
+        """Returns how much of a window's time lacks records, to rank the panes that may show it.
 
-        A gap in one topic must not hide that one ring has more of another topic.
+        The time is added up over the partitions, so that a gap in one topic does not hide that some
+        panes have more of another topic.
         """
         total = 0
         for segment in sketch.layout.split(window.panes):
@@ -154,7 +155,7 @@ class Completeness:
         return total
 
     def _gap_ends(self, ring: RingId) -> Counter[int]:
-        """Returns how many partitions the ring lacks records of, by the time when that ends."""
+        """Counts the partitions by the time before which a ring of panes lacks their records."""
         ends = Counter({NEVER: len(self._partitions) - self._feeds[ring].total()})
         for state, count in self._feeds[ring].items():
             backfills = (backfill for _, backfill in state.backfills)
@@ -166,9 +167,9 @@ class Completeness:
 
     @cached_property
     def _former_partitions(self) -> defaultdict[str, list[tuple[int, list[Feed]]]]:
-        """Returns, by sketch, the partitions that fed it and that the stream no longer reads.
+        """Returns, by sketch, the partitions that it has counted but the stream no longer reads.
 
-        Each is given as the time up to which it was read, and its feeds.
+        Each is given as the time up to which it was read, and its stored cursors (feeds).
         """
         former = defaultdict(list)
         for partition, stored in self._index.partitions.items():
@@ -180,7 +181,7 @@ class Completeness:
         return former
 
     def _feeds_by_ring(self) -> defaultdict[RingId, Counter[_FeedState]]:
-        """Returns how many partitions feed each ring in each state."""
+        """Returns, for each ring of panes, how many partitions have which gaps and backfills."""
         by_rings: defaultdict[Rings, Counter[_FeedState]] = defaultdict(Counter)
         for partition, progress in self.progress.items():
             log_gap = self._index.partitions[partition].gap
@@ -195,7 +196,7 @@ class Completeness:
         return by_ring
 
     def _missing_from(self, ring: RingId) -> Iterator[_Missing]:
-        """Yields every time range of which this ring may lack records."""
+        """Yields every time range in which a sketch's panes of one length may lack records."""
         yield from self._missing_everywhere
         yield _Missing(GapReason.STATE_EXPIRED, until=self._index.floor(*ring))
         yield from self._deleted_topics(ring)
@@ -209,7 +210,7 @@ class Completeness:
                 yield _Missing(GapReason.BACKFILL, backfill.until + CLOCK_SLACK)
 
     def _missing_topics(self) -> Iterator[_Missing]:
-        """Yields a gap if a topic that the file asks for is absent, or is not being read."""
+        """Yields a gap if a configured topic is absent, or is not being read."""
         spec, stored = self._stream.spec, self._stored
         if not (
             {*spec.topics} <= {*stored.subscription}
@@ -220,7 +221,7 @@ class Completeness:
             yield _Missing(GapReason.TOPIC_MISSING)
 
     def _deleted_topics(self, ring: RingId) -> Iterator[_Missing]:
-        """Yields a gap for each deleted partition, unless its reader had read all of it."""
+        """Yields the gaps left by deleted partitions. One that was fully read adds no new gap."""
         for topic, (count, noticed_at) in self._stored.departed.items():
             if not self._stream.spec.reads(topic):
                 continue
@@ -271,12 +272,12 @@ def _longest(ranges: Iterable[_Missing]) -> list[_Missing]:
 
 
 def _gap_end(gap: Gap, backfills: Iterable[Backfill]) -> int:
-    """Returns the time before which a feed lacks records, for good or until it has caught up."""
+    """Returns the time before which a partition's records are lost or still to be backfilled."""
     return max([gap.until, *(backfill.until + CLOCK_SLACK for backfill in backfills)])
 
 
 def _add_feed(coverage: Coverage, feed: _FeedState, start: int, end: int) -> None:
-    """Notes what one feed has given, and has yet to give, to the panes from `start` to `end`."""
+    """Adds to a window's `coverage` what has been read of a partition, and what is yet to be."""
     backfills = {(p, b.stop): b for p, b in feed.backfills if b.until + CLOCK_SLACK > start}
     coverage.backfills |= backfills
     coverage.fed_since = min(coverage.fed_since, feed.gap.until)
@@ -287,7 +288,7 @@ def _add_feed(coverage: Coverage, feed: _FeedState, start: int, end: int) -> Non
 
 
 def _late_shares(partitions: Sequence[Arrivals]) -> list[_Late]:
-    """Returns the delays of a stream's recent records. A busy partition weighs more."""
+    """Returns what share of a stream's recent records came how late. Busy partitions weigh more."""
     latest = max((each.seen_at for each in partitions), default=0)
     faded = [(each, 0.5 ** ((latest - each.seen_at) / ARRIVALS_HALF_LIFE)) for each in partitions]
     records = sum(each.records * fading for each, fading in faded)

@@ -49,21 +49,23 @@ class Ring(ABC):
     """How far back from the watermark it keeps panes."""
     floor: int = field(default=0, kw_only=True)
     until: int = field(default=NEVER, kw_only=True)
-    """It is set in an *extension*, which holds the time before another ring's floor."""
+    """Only an *extension* sets this. It is a ring for the time before another's oldest pane."""
     generation: int = field(default=0, kw_only=True)
     """This tells an extension from a deleted one that ended at the same time."""
     base: str = field(default="", kw_only=True)
-    """The name that it is stored under, which tells the panes that it was begun with."""
+    """The name that it is stored under, which gives the pane length that it was begun with."""
     widened_at: int = field(default=0, kw_only=True)
     """Records from before this time go into the shorter panes that it was begun with."""
 
     @property
     def name(self) -> str:
+        """Returns the name under which these panes are stored, such as `10000ms`."""
         base = self.base or self.pane_name
         return base if self.until == NEVER else f"{base}<{self.until}.{self.generation}"
 
     @property
     def first_panes(self) -> "Ring":
+        """Returns a ring with the pane length that this one had before any edit to the windows."""
         return ring_named(self.base or self.pane_name)
 
     def horizon(self, watermark: int) -> int:
@@ -71,21 +73,21 @@ class Ring(ABC):
         return max(self._oldest(watermark), self.floor)
 
     def panes_at(self, moment: int, widened_at: int) -> "Ring":
-        """Returns a ring with the panes that this one has at a moment, if widened at that time."""
+        """Returns a ring with the pane length in use at `moment`. Panes grew at `widened_at`."""
         return self.first_panes if moment < widened_at else self
 
     def pane_of(self, moment: int) -> int:
         """Returns the start of the pane that a record of this time is stored in.
 
-        That is `start_of`, unless the ring was widened. The first wide pane then starts at that
-        time, so that a replica with the old windows cannot take it for an expired one.
+        That is `start_of`, unless an edit made the panes longer at `widened_at`. The first long one
+        starts then, so that a replica with the old windows cannot take it for an expired pane.
         """
         if moment < self.widened_at:
             return self.first_panes.start_of(moment)
         return max(self.start_of(moment), self.widened_at)
 
     def fits_into(self, other: "Ring", watermark: int) -> bool:
-        """Returns whether no pane of this ring lies across an edge of the other's longer panes."""
+        """Returns whether these panes can be reused in `other`, each within one longer pane."""
         edge = other.horizon(watermark)
         while edge <= watermark and self.start_of(edge) == edge:
             edge = other.end_of(edge)
@@ -99,7 +101,7 @@ class Ring(ABC):
     @property
     @abstractmethod
     def pane_count(self) -> int:
-        """Returns the most panes that it holds at once."""
+        """Returns the most panes that are kept at once."""
 
     @abstractmethod
     def start_of(self, moment: int) -> int:
@@ -119,6 +121,7 @@ class FixedRing(Ring):
 
     @classmethod
     def of(cls, length: int, keep: int = 0) -> "FixedRing":
+        """Returns a ring of panes that are `length` ms long, and are kept for `keep` ms."""
         return cls(f"{length}ms", length, length, keep)
 
     @property
@@ -132,6 +135,7 @@ class FixedRing(Ring):
         return self.start_of(moment) + self.length
 
     def _oldest(self, watermark: int) -> int:
+        """Returns the start of the oldest pane to keep at this watermark."""
         return self.end_of(watermark - self.keep - 1)
 
 
@@ -153,6 +157,7 @@ class CalendarRing(Ring):
         return self.keep // self.length
 
     def start_of(self, moment: int, periods_back: int = 0) -> int:
+        """Returns when the moment's day, week or month began, or one `periods_back` earlier."""
         zone = ZoneInfo(self.timezone)
         today = datetime.fromtimestamp(moment // SECOND, zone).date()
         first_day = self._first_day(today, periods_back)
@@ -162,6 +167,7 @@ class CalendarRing(Ring):
         return self.start_of(moment, -1)
 
     def _oldest(self, watermark: int) -> int:
+        """Returns the start of the oldest pane to keep at this watermark."""
         return self.start_of(watermark, self.pane_count - 1)
 
     def _first_day(self, today: date, periods_back: int) -> date:
@@ -175,12 +181,12 @@ class CalendarRing(Ring):
 
 
 def base_name(ring: str) -> str:
-    """Returns the name of the ring that an extension extends. Any other name is returned as is."""
+    """Returns the name of the ring of panes that `ring` extends into the past, or else `ring`."""
     return ring.partition("<")[0]
 
 
 def ring_named(name: str) -> Ring:
-    """Returns a ring with the panes that a stored name tells, such as `10000ms#1`."""
+    """Parses a stored name, such as `10000ms#1`, into a ring of panes of that length."""
     period, _, timezone = name.partition("#")[0].partition(" ")
     if timezone:
         return CalendarRing.of(cast("Period", period), timezone)
@@ -231,30 +237,35 @@ class Layout:
 
     @property
     def grain(self) -> int:
+        """Returns the finest time step, in ms, to which the sketch's pane edges are aligned."""
         return math.gcd(*(ring.grain for ring in self.rings))
 
     def with_rings(self, rings: Iterable[Ring]) -> "Layout":
+        """Returns a copy that has the same windows, but keeps only these rings of panes."""
         twin = copy.copy(self)
         twin.rings = tuple(rings)
         return twin
 
     def ring_of(self, window: WindowSpec) -> Ring:
-        """Returns the ring that a window is normally read from."""
+        """Returns the ring (the panes of one length) that a window is normally read from."""
         if isinstance(window, SlidingWindow):
             return self._fixed[_pane_length(window.length)]
         return self._calendar[window]
 
     def needed_keep(self, ring: Ring) -> int:
-        """Returns how far back the windows need this ring to go, or 0 for a stand-in."""
+        """Returns how far back the windows need panes of this length, or 0 if none asks for it."""
         return self._needed_keeps.get(ring.pane_name, 0)
 
     def as_stand_in(self, ring: Ring) -> Ring:
-        """Returns the ring with a `keep` that covers every window that has shorter panes."""
+        """Returns `ring` with its panes kept long enough to show any window of shorter panes."""
         keep = max((each.keep for each in self.rings if each.length < ring.length), default=0)
         return replace(ring, keep=keep + (self._lookback or 0) + 3 * ring.length)
 
     def split(self, segment: Segment) -> list[Segment]:
-        """Returns the segment under stored names, cut where extensions take over, oldest first."""
+        """Returns the names and ranges under which a range of panes is stored, oldest first.
+
+        There are several if older panes were backfilled, under their own name, for a longer window.
+        """
         return [
             Segment(ring.name, max(segment.start, ring.floor), min(segment.stop, ring.until))
             for ring in reversed(self.rings)
@@ -268,7 +279,7 @@ class Layout:
         return min(ring.horizon(watermark) for ring in self.rings)
 
     def finest_starts(self, times: Times, watermark: int) -> Times:
-        """Rounds each time down as far as it can go without changing its pane in any ring."""
+        """Returns the start of the finest pane for each record time, to batch records by pane."""
         # Each ring that reaches back to a time makes the grain finer there.
         (_, grain), *shorter = sorted((r.horizon(watermark), r.grain) for r in self.rings)
         grains: int | Times = grain
@@ -297,10 +308,11 @@ class Layout:
     def stand_ins(
         self, window: WindowPanes, watermark: int, first_widened_at: Mapping[str, int]
     ) -> Iterator[WindowPanes]:
-        """Yields a window as each ring with longer panes has it, the finest first.
+        """Yields the ways to show a window from longer panes while its own lack records.
 
-        A sliding window then starts at that ring's edge before its own start, so that it leaves no
-        record out. A calendar window needs exact edges, which a ring had until it was widened.
+        The finest come first. A sliding window then starts at the pane edge before its own start,
+        so that it leaves no record out. A calendar window needs exact edges, which only the panes
+        from before an edit made them longer can have.
         """
         own, start, stop = ring_named(window.panes.ring), window.panes.start, window.panes.stop
         for ring in sorted(self.rings, key=lambda ring: ring.length):
@@ -319,11 +331,11 @@ class Layout:
                 yield WindowPanes(window.name, present, (past,) if window.past else ())
 
     def thinnable(self, watermark: int) -> Iterator[Segment]:
-        """Yields, for each ring, the newest panes, among which repeated keys may be dropped.
+        """Yields the ranges of recent panes in which repeated keys may be dropped to save memory.
 
         That is safe because a window that takes one of these panes takes all the later ones. A
-        lookback that takes one covers all the earlier ones, or takes all the later ones. Both
-        hold only for as long as the watermark does not go back.
+        `history` or `baseline` that takes one covers all the earlier ones, or takes all the later
+        ones. Both hold only for as long as the watermark does not go back.
         """
         names = {ring.pane_name: ring.name for ring in self.rings if ring.until == NEVER}
         for ring in self._fixed.values():
@@ -334,7 +346,7 @@ class Layout:
             yield Segment(names[ring.pane_name], start, stop)
 
     def _sliding(self, window: SlidingWindow, watermark: int) -> WindowPanes:
-        """Returns a window's panes. Its lookback goes on in ever coarser rings."""
+        """Returns a sliding window's panes, and ever coarser ones for its history or baseline."""
         chain = [self._fixed[length] for length in self._chain(window)]
         start = edge = chain[0].end_of(watermark - window.length - 1)
         past = []
@@ -357,10 +369,11 @@ class Layout:
         return WindowPanes(name, Segment(ring.pane_name, start, ring.end_of(start)), past)
 
     def _past_periods(self, window: CalendarWindow) -> int:
+        """Returns how many earlier days, weeks or months the `history` or `baseline` needs."""
         return math.ceil((self._lookback or 0) / _SHORTEST_PERIOD[window.name])
 
     def _pane_lengths(self) -> list[int]:
-        """Returns the pane lengths of all sliding windows and of the lookback, shortest first."""
+        """Returns all pane lengths that sliding windows and their history need, shortest first."""
         lengths = {_pane_length(window.length) for window in self._sliding_windows}
         if self._lookback is None or not lengths:
             return sorted(lengths)
@@ -375,13 +388,13 @@ class Layout:
         return sorted(lengths)
 
     def _chain(self, window: SlidingWindow) -> list[int]:
-        """Returns the window's pane length, then the coarser ones that its lookback uses."""
+        """Returns the window's pane length, then the longer ones for its history or baseline."""
         own = _pane_length(window.length)
         coarsest = max(own, _pane_length(self._lookback or 0))
         return [length for length in self._lengths if own <= length <= coarsest]
 
     def _keeps(self) -> dict[int, int]:
-        """Returns, for each pane length, how far back its ring has to go."""
+        """Returns, for each pane length, how far back the panes of that length have to be kept."""
         keeps = dict.fromkeys(self._lengths, 0)
         for window in self._sliding_windows:
             chain = self._chain(window)

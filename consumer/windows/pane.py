@@ -58,7 +58,7 @@ class Pane:
     missed: Array
     """This has `Group.missed` for each named group, with NaN for None."""
     volumes: Array
-    """This and the next two cover the named groups, and then `other` if any was folded."""
+    """`volumes`, `largest_weights` and `sketches` cover the named groups, then any `other`."""
     largest_weights: Array
     sketches: SketchArray
     folded: float | None
@@ -70,7 +70,7 @@ class Pane:
 
     @classmethod
     def merged(cls, plan: SketchPlan, panes: Sequence["Pane"], rows: Rows | None = None) -> "Pane":
-        """Returns a pane with the records of the panes and the rows. It may be one of the panes."""
+        """Merges panes and new records (`rows`) into one pane, which may be one of those given."""
         if len(panes) == 1 and rows is None and len(panes[0].missed) <= plan.spec.max_groups:
             return panes[0]
         members = [_Members(p.labels, p.volumes[: len(p.missed)]) for p in panes]
@@ -125,7 +125,7 @@ class Pane:
         return replace(self, sketches=sketch.as_array())
 
     def without_light_keys(self) -> "Pane":
-        """Returns the pane without the keys that no alert would judge, for storing in a trail."""
+        """Returns a smaller pane to store for alerts, without keys too light for any to judge."""
         if not isinstance(array := self.sketches, KeyedArray):
             return self
         array = array.without_names(array.ranks == 0, self.plan.aggregator.hasher)
@@ -134,13 +134,13 @@ class Pane:
 
     @property
     def names(self) -> list[GroupName]:
-        """Returns the labels of each named group."""
+        """Returns each set of `by` label values that has a sketch of its own in the pane."""
         columns = [labels.column().to_pylist() for labels in self.labels]
         return [tuple(column[n] for column in columns) for n in range(len(self.missed))]
 
     @cached_property
     def groups(self) -> dict[GroupName, Group]:
-        """Returns the named groups by their labels."""
+        """Returns the sketch and totals of each set of `by` label values that is kept apart."""
         return {
             name: self._group(n, None if np.isnan(lost) else lost)
             for n, (name, lost) in enumerate(zip(self.names, self.missed.tolist(), strict=True))
@@ -148,19 +148,24 @@ class Pane:
 
     @cached_property
     def other(self) -> Group | None:
+        """Returns the joint sketch and totals of the `by` labels beyond `max_groups`, if any."""
         return None if self.folded is None else self._group(len(self.missed), None)
 
     def every_group(self) -> Iterator[Group]:
+        """Yields the sketch and totals of each set of `by` labels, and last of any overflow."""
         yield from self.groups.values()
         if self.other is not None:
             yield self.other
 
     def missed_by(self, name: GroupName) -> float | None:
-        """Returns the most volume that a group may have in `other`, or None if it has none."""
+        """Returns the most volume that these `by` labels may have lost to the overflow, `other`.
+
+        The overflow pools all labels beyond `max_groups`. None means that these lost no record.
+        """
         return self.groups[name].missed if name in self.groups else self.folded
 
     def _group(self, number: int, missed: float | None) -> Group:
-        """Returns the group with this number, whose sketch shares the pane's memory."""
+        """Returns the sketch and totals of one set of `by` labels, sharing the pane's memory."""
         sketch = self.plan.aggregator.blank.with_array(self.sketches.select(number))
         sampling = Sampling() if self.doubts is None else Sampling(*self.doubts.item(number))
         volume, largest_weight = self.volumes.item(number), self.largest_weights.item(number)
@@ -168,7 +173,7 @@ class Pane:
 
 
 def _merged_doubts(inputs: Sequence[tuple[Array, Array]], size: int) -> Array | None:
-    """Returns the doubts of each group of a merge, from those of the inputs that go into it."""
+    """Returns the sampling uncertainty of each set of `by` labels in a merge of panes."""
     if not inputs:
         return None
     merged = np.zeros(size, DOUBT)
@@ -188,10 +193,13 @@ class _Members:
 
 
 class _Grouping:
-    """This decides which groups a merge keeps, and where each group of its inputs goes."""
+    """This decides which sets of `by` labels a merge of panes keeps, and where each one goes."""
 
     def __init__(self, plan: SketchPlan, panes: Sequence[Pane], inputs: Sequence[_Members]) -> None:
-        """The first inputs are those of the panes."""
+        """Picks the `max_groups` heaviest sets of `by` labels for a merge, and pools the rest.
+
+        `inputs` has the labels and volumes of each of the `panes`, then those of any new records.
+        """
         columns = range(len(plan.spec.labels))
         joined = tuple(CodedKeys.of(*(each.labels[n].column() for each in inputs)) for n in columns)
         gains = np.concatenate([np.empty(0), *(each.volumes for each in inputs)])
@@ -220,7 +228,7 @@ class _Grouping:
             self.volumes = np.append(self.volumes, other)
 
     def targets(self, index: int, pane: Pane | None = None) -> Array:
-        """Returns for each group of one input its number in the result."""
+        """Returns the place in the merged pane of each set of `by` labels of one input."""
         targets: Array = self._numbers[self._places[index]]
         if pane is None or pane.folded is None:
             return targets
@@ -228,7 +236,7 @@ class _Grouping:
 
 
 def _distinct(labels: Labels, rows: int) -> tuple[Labels, Array, int]:
-    """Returns the distinct rows of labels, each row's place among them, and their number."""
+    """Returns the distinct sets of `by` labels, which one each record has, and their number."""
     places, count = np.zeros(rows, np.intp), min(rows, 1)
     for column in labels:
         width = len(column.dictionary)
@@ -241,7 +249,7 @@ def _distinct(labels: Labels, rows: int) -> tuple[Labels, Array, int]:
 
 
 def _heaviest(labels: Labels, volumes: Array, most: int) -> Array:
-    """Returns the indexes of the heaviest groups. Of those that tie, the first by name wins."""
+    """Returns the indexes of the heaviest sets of `by` labels. In a tie, the first by name wins."""
     if len(volumes) <= most:
         return np.arange(len(volumes))
     names = [str(n) for n in range(1 + len(labels))]
@@ -328,7 +336,7 @@ def load_pane(plan: SketchPlan, data: bytes) -> Pane:
 
 
 def _load_format_1(plan: SketchPlan, body: bytes) -> Pane:
-    """Reads a pane of format 1, in which each group had a sketch of its own."""
+    """Reads a pane as release 0.2.0 stored it, with a separate sketch per set of `by` labels."""
     stored, aggregator = msgspec.msgpack.decode(body, type=_StoredPane1), plan.aggregator
     named = [group for _, group in stored.groups]
     groups = named if stored.other is None else [*named, stored.other]
@@ -347,4 +355,5 @@ def _load_format_1(plan: SketchPlan, body: bytes) -> Pane:
 
 
 def _coded(labels: Iterable[list[bytes]]) -> Labels:
+    """Returns stored `by` label values as dictionary-encoded columns."""
     return tuple(CodedKeys.of(key_column(values)) for values in labels)

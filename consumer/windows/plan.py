@@ -44,24 +44,24 @@ _TRAIL_WINDOW = SlidingWindow("trail", 59 * MINUTE)  # the longest with panes of
 
 
 def outlives_floor(start: int, floor: int) -> bool:
-    """Returns whether a trail keeps a minute, although it is below the floor of its ring."""
+    """Returns whether a minute that expired at `floor` is still kept, for alerts to compare to."""
     return start % TRAIL_STRIDE == 0 and start >= floor - DAY
 
 
 class RingId(NamedTuple):
-    """A ring is known by its sketch's id and its own stored name."""
+    """This identifies a ring (a sketch's panes of one length) by sketch id and stored name."""
 
     sketch: str
     ring: str
 
     @classmethod
     def all_of(cls, stored: Rings) -> frozenset["RingId"]:
-        """Returns the rings that a stored feed names. `as_stored` does the opposite."""
+        """Returns an id for each ring of panes that a checkpoint lists. `as_stored` undoes it."""
         return frozenset(cls(sketch, ring) for sketch, rings in stored for ring in rings)
 
 
 def as_stored(rings: Collection[RingId]) -> Rings:
-    """Returns the rings grouped by sketch, as a feed names them."""
+    """Returns ids of rings of panes in the form that checkpoints store: names listed by sketch."""
     names = defaultdict(list)
     for sketch, ring in sorted(rings):
         names[sketch].append(ring)
@@ -84,7 +84,7 @@ class SketchPlan:
     def trail(self) -> "SketchPlan":
         """Returns the plan of a trail: a small copy of each of the sketch's minutes, for alerts.
 
-        It is fed, backfilled and stored like a sketch, and its id follows that of its sketch.
+        It is filled, backfilled and stored like a sketch, and its id follows that of its sketch.
         """
         small = self.aggregator.for_trail(self.spec.alerts.by_minute)
         spec = replace(self.spec, aggregator=small, windows=(_TRAIL_WINDOW,))
@@ -92,19 +92,20 @@ class SketchPlan:
         return _plan_trail(spec, setup, trail=self.id, shape=small.merge_settings)
 
     def with_rings(self, rings: Collection[RingId]) -> "SketchPlan":
+        """Returns the plan cut down to these rings of panes, so that records go only into them."""
         own = [ring for ring in self.layout.rings if (self.id, ring.name) in rings]
         return replace(self, layout=self.layout.with_rings(own))
 
     def stand_ins(
         self, window: WindowPanes, watermark: int, index: CheckpointIndex
     ) -> list[WindowPanes]:
-        """Returns a window as each of the sketch's rings with longer panes has it."""
+        """Returns the ways to show a window from longer panes while its own lack records."""
         rings = index.sketches[self.id].rings if self.id in index.sketches else {}
         widened_at = {name: ring.first_widened_at for name, ring in rings.items()}
         return list(self.layout.stand_ins(window, watermark, widened_at))
 
     def check_panes(self, index: CheckpointIndex) -> None:
-        """Raises StartOverError if another replica has given one of its rings longer panes."""
+        """Raises StartOverError if another replica has made the sketch's stored panes longer."""
         for ring in self.layout.rings:
             stored = index.ring(self.id, ring.name)
             if stored and (stored.panes.length, stored.panes.name) > (ring.length, ring.pane_name):
@@ -112,21 +113,24 @@ class SketchPlan:
 
     @property
     def merges_in_any_order(self) -> bool:
-        """Returns false if there are groups, since the order decides which are folded away."""
+        """Returns whether merging the sketch's panes gives the same result in any order.
+
+        With `by` labels it does not, since the order decides which overflow `max_groups`.
+        """
         return self.aggregator.merges_in_any_order and not self.spec.labels
 
     @property
     def is_thinned(self) -> bool:
-        """Returns whether keys that neighbouring panes repeat are dropped.
+        """Returns whether keys that neighbouring panes repeat are dropped, to save space.
 
-        They are not if there are groups, since the group that kept a key may be folded away.
+        They are not with `by` labels, since the labels that kept a key may overflow `max_groups`.
         """
         return self.aggregator.thinned is not None and not self.spec.labels and not self.is_trail
 
     def block_length(self, ring: str) -> int:
-        """Returns the time that a block of panes covers whose merge is cached, or 0 for none.
+        """Returns the time span of the blocks of panes whose merges are cached, or 0 for none.
 
-        The merge of some samples is mostly as large as all of them, and so would save nothing.
+        Types that sample keys get none, as a merge of samples is mostly as large as all of them.
         """
         if not self.spec.labels or self.aggregator.thinned is not None:
             return 0
@@ -146,7 +150,7 @@ class StreamPlan:
     trails: tuple[SketchPlan, ...] = ()
 
     def with_trails(self) -> "StreamPlan":
-        """Returns the plan with a trail for each sketch whose alerts need one, and the tally."""
+        """Returns the plan with the small per-minute sketches (trails) that its alerts need."""
         trails = [sketch.trail() for sketch in self.sketches if sketch.spec.alerts.by_minute]
         counter = Frequency(epsilon=0.0001)  # exact for up to 10,000 topics
         selection = Selection(FieldPath("topic"))
@@ -157,21 +161,23 @@ class StreamPlan:
 
     @property
     def stored(self) -> tuple[SketchPlan, ...]:
-        """Returns all that has panes: the sketches, and then the trails."""
+        """Returns every sketch that stores panes, with the per-minute ones for alerts last."""
         return self.sketches + self.trails
 
     @cached_property
     def rings(self) -> frozenset[RingId]:
+        """Returns the id of every ring (a sketch's panes of one length) that the stream fills."""
         return frozenset(
             RingId(sketch.id, ring.name) for sketch in self.stored for ring in sketch.layout.rings
         )
 
     def as_subscribed(self, stored: StreamCheckpoint) -> StreamSpec:
-        """Returns the spec with the topics that the stored stream's last writer had."""
+        """Returns the stream's settings with the topics that it had at its last checkpoint."""
         return replace(self.spec, topics=stored.subscription, exclude_topics=stored.exclusions)
 
     @property
     def by_arrival(self) -> bool:
+        """Returns whether records are timed by when they are read, and not by a timestamp."""
         return self.spec.time == "arrival"
 
     @property
@@ -180,7 +186,7 @@ class StreamPlan:
         return 0 if isinstance(self.spec.time, str) else _FIELD_TIME_MARGIN
 
     def horizon(self, watermark: int, rings: Collection[RingId] | None = None) -> int:
-        """Returns the time before which records are of no use to these rings, or to any."""
+        """Returns the time before which records are too old for any pane, or any in `rings`."""
         return min(
             ring.horizon(watermark)
             for sketch in self.stored
@@ -190,12 +196,12 @@ class StreamPlan:
 
 
 def plan_streams(config: Config, seed: int) -> tuple[StreamPlan, ...]:
-    """Returns the plans for a start with no stored state."""
+    """Returns how each configured stream is to be counted and stored, if no state exists yet."""
     return tuple(plan_stream(stream, seed, config.secret) for stream in config.streams)
 
 
 def plan_stream(stream: StreamSpec, seed: int, secret: bytes | None) -> StreamPlan:
-    """Returns the plan of a stream that has no stored state."""
+    """Returns how one stream is to be counted and stored, if it has no stored state yet."""
     id = stream_digest(stream)
     definition = stream_digest(replace(stream, name="", topics=(), exclude_topics=()))
     sketches = tuple(_plan_sketch(each, id, definition, seed, secret) for each in stream.sketches)
@@ -218,6 +224,7 @@ def _plan_sketch(
 
 
 def _plan_trail(spec: SketchSpec, setup: Setup, **definition: object) -> SketchPlan:
+    """Returns the plan of a small per-minute sketch from which alerts learn what is usual."""
     aggregator, layout = spec.aggregator.build(setup), Layout(spec.windows, None)
     return SketchPlan(spec, aggregator, layout, digest(definition), definition, is_trail=True)
 
@@ -261,8 +268,8 @@ def stream_digest(stream: StreamSpec) -> str:
 def first_settings(sketch: SketchPlan, stream_id: str) -> dict[str, object]:
     """Returns the settings that are digested into a sketch's id when it is first stored.
 
-    Beside the `definition`, they have its names and rings, so that sketches which count the same
-    thing get different ids. The id stays when those are edited later.
+    Beside the `definition`, they have its names and pane lengths, so that sketches which count the
+    same thing get different ids. The id stays when those are edited later.
     """
     return sketch.definition | {
         "stream": stream_id,
@@ -273,7 +280,7 @@ def first_settings(sketch: SketchPlan, stream_id: str) -> dict[str, object]:
 
 
 def find_max_groups(settings: Mapping[str, object], digests: Collection[str]) -> dict[str, int]:
-    """Returns those digests that the settings have with some `max_groups`, each with that value."""
+    """Recovers the `max_groups` that went into each stored digest whose other settings match."""
     if not digests:
         return {}
     return _try_every_max_groups(_as_json({**settings, "max_groups": -1}), frozenset(digests))
@@ -281,18 +288,19 @@ def find_max_groups(settings: Mapping[str, object], digests: Collection[str]) ->
 
 @lru_cache(maxsize=256)  # a search takes a tenth of a second, and plans are made again and again
 def _try_every_max_groups(text: str, digests: frozenset[str]) -> dict[str, int]:
+    """Returns the `max_groups`, if any, with which the JSON settings hash to each digest."""
     before, _, after = text.partition('"max_groups": -1')
     tried = ((_hash(f'{before}"max_groups": {n}{after}'), n) for n in range(1, _MOST_GROUPS + 1))
     return {found: value for found, value in tried if found in digests}
 
 
 def by_digests(sketch: SketchSpec) -> tuple[str, ...]:
-    """Returns a digest of each `by` field, in the order that the sketch's groups have them."""
+    """Returns a digest of each `by` field, to record the order in which panes store the labels."""
     return tuple(_field_digest(field) for _, field in sketch.selection.by)
 
 
 def with_by_order(sketch: SketchSpec, order: Sequence[str]) -> SketchSpec:
-    """Returns the sketch with its `by` labels in the order of these digests of their fields."""
+    """Returns the sketch with its `by` labels in the stored `order`, a list of field digests."""
     unplaced = list(sketch.selection.by)
     by = []
     for wanted in order:
@@ -331,14 +339,15 @@ def _field_digest(field: Field) -> str:
 
 
 def _condition(condition: Condition) -> str:
-    """Returns a `where` test as text. Bounds are floats, and only plain decimals are numbers."""
+    """Returns a `where` test as stable text, for the digest that identifies stored state."""
+    # Bounds are written as floats, and only plain decimals are taken as numbers.
     operand = float(condition.operand) if type(condition.operand) is int else condition.operand
     decimals = (text for text in condition.numbers if re.fullmatch(r"[-.0-9]+", text))
     return json.dumps([_plain(condition.field), condition.operator, operand, *decimals])
 
 
 def _plain(field: Field) -> object:
-    """Returns a field as lists and dictionaries, for JSON."""
+    """Returns a field as lists and dictionaries, so that it can be digested as JSON."""
     if isinstance(field, FieldPath):
         return [field.root, *map(_plain_step, field.steps)]
     if isinstance(field, Composite):

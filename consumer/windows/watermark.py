@@ -69,15 +69,15 @@ class PartitionWatermark:
         self._ends_late = False
 
     def observe(self, times: Times) -> None:
-        """Takes the times of the next records, with 0 for those that have no usable one."""
+        """Notes the next records' times, to move the watermark by. Unusable ones must be 0."""
         self.records_ahead += len(times)
         self._recent.extend(times[-RECENT:].tolist())
         self._has_moved = True
 
     def observe_arrival(self, times: Times, arrival: int, oldest: int) -> None:
-        """Takes the times of records that arrived no earlier than `arrival`.
+        """Measures how late producers are, from records that arrived no earlier than `arrival`.
 
-        None of the times is before `oldest`, which saves looking through timely records.
+        None of the `times` is before `oldest`, which saves looking through timely records.
         """
         if self.arrivals and arrival < self.arrivals.seen_at - CLOCK_SLACK:
             return  # a backfill says nothing about the present
@@ -89,7 +89,7 @@ class PartitionWatermark:
             self._ends_late = bool(is_late[-1])
 
     def observe_future(self, stamps: Times) -> None:
-        """Takes the stamps of records that were counted at their arrival, being in the future."""
+        """Notes timestamps that lie in the future, to tell later whether our clock was slow."""
         if len(stamps):
             self._new_ahead += len(stamps)
             self._ahead_until = int(stamps[-1])
@@ -97,12 +97,13 @@ class PartitionWatermark:
     def date_by_neighbours(
         self, stamps: Times, sent: Times | None, lateness: int, now: int
     ) -> tuple[NDArray[np.bool_], Times]:
-        """Returns which stamps of a backlog are wrong, and about when each record arrived, or 0.
+        """Returns which timestamps in a backlog are wrong, and about when each record arrived.
 
-        `sent` has Kafka's timestamps, if the stamps come from a time field.
+        That time comes from its neighbours in the log, and is 0 if they do not tell. `sent` has
+        Kafka's timestamps, if `stamps` come from a time field.
         """
         unusable, margin = is_unusable(stamps, now), CLOCK_SLACK + lateness
-        # A stamp ahead of the next records needs a second witness, or those were merely late.
+        # A stamp is not wrong just for being ahead of the next records, as those may be late.
         if self.has_fast_clock:
             unusable |= _is_ahead_of_later_records(stamps, margin)
         elif sent is not None and runs_ahead(stamps, sent[-1]):
@@ -139,7 +140,7 @@ class PartitionWatermark:
         return None
 
     def _with_new_records(self, before: Arrivals) -> Arrivals:
-        """Returns the tally with the new records added, and the earlier ones faded."""
+        """Returns the lateness statistics with new records added and older ones weighing less."""
         fading = 0.5 ** (max(self._seen_at - before.seen_at, 0) / ARRIVALS_HALF_LIFE)
         # On a quiet partition the last few records stay, however old they are.
         fading = max(fading, min(_LEAST_ARRIVALS_KEPT / max(before.records, 1), 1))
@@ -165,7 +166,7 @@ class PartitionWatermark:
 
 
 def _by_magnitude(late: list[tuple[int, float]], least: float) -> tuple[tuple[int, float], ...]:
-    """Joins the delays between two powers of two into their mean, and drops the rare ones."""
+    """Shortens a list of (delay, records) to one mean delay per power of two, less rare ones."""
     counts: dict[int, float] = defaultdict(float)
     totals: dict[int, float] = defaultdict(float)
     for delay, count in late:
@@ -180,7 +181,7 @@ def is_unusable(stamps: Times, now: int) -> NDArray[np.bool_]:
 
 
 def runs_ahead(stamps: Times, last_sent: int) -> bool:
-    """Returns whether a time field gets ahead of both Kafka's timestamps and the last records."""
+    """Returns whether a time field looks wrong: ahead of Kafka's and the last records' times."""
     newest = stamps.max() - CLOCK_SLACK
     return bool(newest > last_sent and newest > stamps[-RECENT:].min())
 
@@ -243,20 +244,21 @@ class WatermarkTracker:
 
     @property
     def stored(self) -> StreamCheckpoint | None:
+        """Returns the stream's last stored watermark and topics, or None if it has none yet."""
         return self._index.streams.get(self._plan.id)
 
     @property
     def deletes_expired_parts(self) -> bool:
-        """Returns whether this process deletes the stream's expired parts, as one does for all.
+        """Returns whether this process is the one that deletes the stream's expired panes.
 
-        That is the one which reads the first partition that is not stuck.
+        One does so for all replicas: the reader of the first partition that is not stuck.
         """
         working = (p for p in self.checkpoint.partitions() if p not in self._stuck)
         first = next(working, None)
         return first is None or first in self.partitions
 
     def abort(self) -> None:
-        """Forgets what is not stored."""
+        """Forgets all progress in memory, so that the stream goes on from its last checkpoint."""
         spec = self._plan.spec
         self.partitions.clear()
         self.checkpoint = StreamCheckpoint(
@@ -270,7 +272,7 @@ class WatermarkTracker:
         )
 
     def move_to(self, watermark: int) -> None:
-        """Moves the watermark there, unless it is further on already."""
+        """Moves the stream's watermark to the given time, unless it is further on already."""
         self.checkpoint = replace(self.checkpoint, watermark=watermark).after(self.checkpoint)
 
     def follow_clock_back(self, now: int) -> list[Partition]:

@@ -60,13 +60,13 @@ class PaneBuffer:
 
     @property
     def rolled_up_bytes(self) -> int:
-        """Returns the memory of the rings' gains, which a backlog makes grow until `drain`."""
+        """Returns the bytes of pane changes that await a checkpoint. A backlog makes them grow."""
         return sum(pane.nbytes for pane in self._changed.values())
 
     def add(self, rows: Rows, times: Times | None, watermark: int, cache: ColumnCache) -> None:
-        """Takes rows with their times, none of which is too old for the sketch's rings.
+        """Buffers records' keys, weights and labels, to be counted into the panes of `times`.
 
-        Without times, all rows go into a single pane, for `total`.
+        No time may be too old for the sketch. Without times, all go into one pane, for `total`.
         """
         columns = Rows(rows.keys, rows.weights, rows.partners, rows.by, times, rows.doubts).columns
         for pieces in self._waiting.add(columns, lambda: CHUNK_ROWS):
@@ -81,7 +81,7 @@ class PaneBuffer:
     def drain(
         self, watermark: int, cache: ColumnCache | None = None, until: int = NEVER
     ) -> dict[PaneId, Pane]:
-        """Returns what each unexpired pane has gained. Only records from `until` on stay behind."""
+        """Hands over each unexpired pane's new records to be stored, but none from `until` on."""
         if self._can_wait(until):
             return {}
         self._merge_all(watermark, {} if cache is None else cache)
@@ -92,12 +92,12 @@ class PaneBuffer:
         return changed
 
     def total(self) -> Pane:
-        """Returns one pane of all the rows that were added without times, as in a scan."""
+        """Returns one pane of all the records that were added without times, as in a scan."""
         self._merge_all(0, {})
         return Pane.merged(self._plan, list(self._finest.values()))
 
     def _can_wait(self, until: int) -> bool:
-        """Returns whether few rows have come, all from `until` on, which spares a merge."""
+        """Returns whether `drain` can skip its merge, as few records wait, all from `until` on."""
         if until == NEVER or self._waiting.rows > _FEW_ROWS:
             return False
         if self._chunks or self._changed or min(self._finest, default=until) < until:
@@ -110,21 +110,21 @@ class PaneBuffer:
         return times is not None and bool(times.min() >= until)
 
     def _merge_all(self, watermark: int, cache: ColumnCache) -> None:
-        """Merges every waiting row into the finest panes, although the last chunk is not full."""
+        """Counts all buffered records into the finest panes, without waiting for a full chunk."""
         for pieces in self._waiting.drain():
             self._chunks.append(self._chunk_of(pieces, cache))
         if self._chunks:
             self._merge_chunks(watermark, cache)
 
     def _chunk_of(self, pieces: Sequence[Columns], cache: ColumnCache) -> Rows:
-        """Returns the pieces end to end, with keys as codes, or as hashes if those are enough."""
+        """Packs buffered batches into one compact chunk, with keys dictionary-coded or hashed."""
         aggregator = self._plan.aggregator
         keys, *others = zip(*pieces, strict=True)
         hasher = None if aggregator.needs_names else aggregator.hasher
         return Rows.of([_encoded(keys, cache, hasher), *(_encoded(own, cache) for own in others)])
 
     def _merge_chunks(self, watermark: int, cache: ColumnCache) -> None:
-        """Merges the encoded chunks into the finest panes."""
+        """Counts the buffered chunks of records into the sketches of the finest panes."""
         rows = Rows.of(map(self._joined, zip(*(c.columns for c in self._chunks), strict=True)))
         self._chunks, pane_bytes = [], 0
         for start, own in self._by_pane(rows, watermark, cache):
@@ -135,7 +135,7 @@ class PaneBuffer:
         self._chunks_per_merge = 1 + pane_bytes // (CHUNK_ROWS * _BYTES_PER_ROW)
 
     def _joined(self, columns: Sequence[Any]) -> Any:
-        """Returns the chunks of one column end to end."""
+        """Joins one column, such as the keys, of several buffered chunks into a single column."""
         if len(columns) == 1 or columns[0] is None:
             return columns[0]
         if isinstance(columns[0], np.ndarray):
@@ -146,7 +146,7 @@ class PaneBuffer:
     def _by_pane(
         self, rows: Rows, watermark: int, cache: ColumnCache
     ) -> Iterator[tuple[int, Rows]]:
-        """Yields the start of each finest pane that the rows fall into, with its rows."""
+        """Yields the start of each finest pane that the records fall into, with its records."""
         if rows.times is None:
             yield 0, rows
             return
@@ -158,7 +158,7 @@ class PaneBuffer:
             yield start, rows if indexes is None else rows.take(indexes)
 
     def _roll_up(self, watermark: int) -> None:
-        """Merges the finest panes into the gains of every ring, and drops expired gains."""
+        """Merges the finest panes into unstored panes of every length, and drops expired ones."""
         rings = sorted(self._plan.layout.rings, key=lambda ring: ring.length)
         horizons = {ring: ring.horizon(watermark) for ring in rings}
         sources, self._finest = sorted(self._finest.items()), {}
@@ -182,12 +182,12 @@ class PaneBuffer:
 
 
 def in_counting_order(plans: Iterable[SketchPlan]) -> list[SketchPlan]:
-    """Returns the plans with those that need names first. The others then reuse their hashes."""
+    """Puts the sketches that need the keys' text first, so that the others reuse their hashes."""
     return sorted(plans, key=lambda plan: not plan.aggregator.needs_names)
 
 
 def _rows_of_panes(times: Times, layout: Layout, watermark: int) -> dict[int, Indexes | None]:
-    """Returns the rows of each finest pane by its start, with None for all of them."""
+    """Returns the indexes of the `times` in each finest pane, by its start. None means all."""
     first, last = layout.finest_starts(np.array([times.min(), times.max()]), watermark).tolist()
     if first == last:
         return {first: None}
@@ -198,9 +198,9 @@ def _rows_of_panes(times: Times, layout: Layout, watermark: int) -> dict[int, In
 
 
 def _encoded(pieces: Sequence[Any], cache: ColumnCache, hasher: Hasher | None = None) -> Any:
-    """Returns the pieces of one column end to end. Keys are coded, or hashed if given a hasher.
+    """Joins batches of one column, with keys dictionary-encoded, or hashed if given a hasher.
 
-    A stream's sketches fill their chunks together, and so share times, codes and hashes.
+    A stream's sketches fill their buffers together, so `cache` lets them share the result.
     """
     if pieces[0] is None:
         return None
@@ -217,7 +217,7 @@ def _encoded(pieces: Sequence[Any], cache: ColumnCache, hasher: Hasher | None = 
 
 
 def _is_same(one: Any, other: Any) -> bool:
-    """Returns whether two pieces of one class and length have the same contents."""
+    """Returns whether two columns of one class and length have the same contents."""
     if one is other:
         return True
     if isinstance(one, np.ndarray):
@@ -236,7 +236,7 @@ class _Contribution:
         """These are the sketches of its recent parts, sealed ones too."""
 
     def news(self, gain: Pane) -> Pane:
-        """Returns a gain without the keys that readers already have from the earlier parts."""
+        """Returns a pane's latest change without keys that are already stored, to save bytes."""
         aggregator = self._plan.aggregator
         if not self._plan.is_thinned or aggregator.beyond is None:
             return gain
@@ -248,17 +248,17 @@ class _Contribution:
         return gain
 
     def forget_known(self) -> None:
-        """Frees the memory of the known sketches. The next part may be larger for it."""
+        """Forgets which keys are already stored, to free memory. The next write may be larger."""
         self._known = []
 
     def merged_with(self, gain: Pane | None) -> Pane:
-        """Returns the stored parts and the gain as one pane."""
+        """Merges this writer's stored deltas of a pane and its unstored `gain` into one pane."""
         panes = [load_pane(self._plan, part.data) for part in self.parts]
         return Pane.merged(self._plan, [*panes, gain] if gain else panes)
 
 
 def is_brief(ring: Ring, interval: int) -> bool:
-    """Returns whether a ring's panes see too few checkpoints to be worth joining their parts."""
+    """Returns whether these panes span too few checkpoints to be worth joining their deltas."""
     return ring.length <= 2 * interval
 
 
@@ -287,10 +287,11 @@ class PartWriter:
         seal: bool,
         cache: ColumnCache | None = None,
     ) -> None:
-        """Adds this sketch's changes. With `seal`, it leaves no part that is still to be replaced.
+        """Adds to the checkpoint what each of the sketch's panes has gained since the last one.
 
-        A trail stores a minute once, when that ends. So a crash costs it part of one minute, which
-        alerts allow for.
+        With `seal`, as before a hand-over or a stop, this writer's deltas of each pane are joined
+        for good. A trail (a small sketch for alerts) stores each minute once, when that ends. So a
+        crash costs it part of one minute, which alerts allow for.
         """
         until = watermark - watermark % MINUTE if self.plan.is_trail and not seal else NEVER
         gains = self.buffer.drain(watermark, cache, until)
@@ -322,7 +323,11 @@ class PartWriter:
                 del by_pane[ring, start]
 
     def _closes(self, pane_id: PaneId, watermark: int, is_idle: bool) -> bool:
-        """Returns whether the watermark has just passed a pane, or a past one has gone idle."""
+        """Returns whether it is time to join this writer's stored deltas of a pane for good.
+
+        That is when the watermark has just passed the pane, and a limited number of times later,
+        when records for it pause. A trail (a small sketch for alerts) does not wait for a pause.
+        """
         ring, start = pane_id
         end = ring.end_of(start)
         if end > self._last_watermark:
@@ -332,7 +337,7 @@ class PartWriter:
     def _replace(
         self, checkpoint: Checkpoint, pane_id: PaneId, gain: Pane | None, kind: PartKind
     ) -> None:
-        """Stores all that this writer has put into a pane as one part, and retires the others."""
+        """Replaces this writer's stored deltas of a pane with one merge of them and `gain`."""
         contribution = self._open.pop(pane_id)
         checkpoint.retired += [part.key for part in contribution.parts]
         pane = contribution.merged_with(gain)
@@ -341,7 +346,7 @@ class PartWriter:
         self._add(checkpoint, pane_id, pane, kind)
 
     def _add(self, checkpoint: Checkpoint, pane_id: PaneId, pane: Pane, kind: PartKind) -> None:
-        """Adds a part under a key that has never been used."""
+        """Adds a pane's data to the checkpoint, under a key that has never been used."""
         ring, start = pane_id
         key = PartKey(self.plan.id, ring.name, start, self._id, next(self._numbers))
         part = Part(key, kind, dump_pane(pane.without_light_keys() if self.plan.is_trail else pane))
