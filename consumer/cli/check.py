@@ -155,7 +155,10 @@ def _print_costs(
 
 
 def _known_groups(stream: StreamSpec, sketch: SketchSpec, met: int | None) -> int | None:
-    """Returns how many sets of `by` labels a sketch will have, if its topics or `--groups` tell."""
+    """Returns how many sets of `by` labels to assume in a sketch's cost, or None if unknown.
+
+    A sketch by topic has one for each named topic. Otherwise `met`, from `--groups`, may tell.
+    """
     by_topic = [field for _, field in sketch.selection.by] == [FieldPath("topic")]
     named = stream.topics == stream.named_topics and len(stream.topics) <= sketch.max_groups
     if by_topic and named:
@@ -174,7 +177,10 @@ def _cost_text(costs: list[SketchCost]) -> str:
 def _try_cluster(
     config: Config, kafka: ConfluentKafka, sample_size: int, rate: int | None, groups: int | None
 ) -> None:
-    """Does `check --connect`: prints costs and recent records, then raises if access is lacking."""
+    """Does `check --connect`: prints costs and recent records.
+
+    It then raises if a topic or a permission is missing, or a stream could not be sampled.
+    """
     access = _AccessCheck(config, kafka)
     readable = [(stream, access.readable_topics(stream)) for stream in config.streams]
     access.check_replicas()

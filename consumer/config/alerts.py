@@ -48,7 +48,7 @@ _IN_A_WINDOW = {
     SCANNER: replace(SCANNER, minutes=2),
     OVER_LIMIT: OVER_LIMIT,
 }
-"""An alert that the file sets takes its form from here, and judges a window and not a minute."""
+"""If the file sets one of these alerts, it takes this form, and judges a window, not a minute."""
 
 
 def _or_false(parser: Parser[T]) -> Parser[T | bool]:

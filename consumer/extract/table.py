@@ -121,7 +121,7 @@ _PLAIN = Decoder()
 _DECODE_ERRORS = pa.array(
     [None, *(None if reason is Skip.TOMBSTONE else reason.value for reason in CODES)], pa.binary()
 )
-"""The value of the field `decode_error` for each skip code, which is the reason's name."""
+"""The field `decode_error` for each skip code: the reason's name, but null for a tombstone."""
 
 
 def _once(
@@ -256,7 +256,7 @@ class Table:
 
     @_once
     def _documents(self, path: FieldPath) -> Column:
-        """Returns the values at a field's path, parsed if they are payloads that have a decoder."""
+        """Returns each record's value at a path, decoded if it is JSON, Avro or the like."""
         source = self._undecoded(path)
         decoder = self._decoders.get(path)
         if decoder is None:
@@ -385,7 +385,7 @@ def lengths_of(payloads: Payloads) -> Indexes:
 
 @lru_cache(1024)
 def _last_place(path: FieldPath) -> FieldPath:
-    """Returns the path whose decoder reads a field: up to its last `|` step, or else its root."""
+    """Returns a path up to its last `|` step, or else its root: where a decoder may apply."""
     return path.until(path.calls[-1][0] + 1 if path.calls else 0)
 
 

@@ -89,7 +89,8 @@ class RegistryReader:
     def _read(self, batch: Batch, payloads: Sequence[Any]) -> Iterator[Any]:
         """Decodes payloads with the cached schemas, and notes those still to fetch in `_missing`.
 
-        Records with the same schema id as the first take a C loop. The rest are sorted one by one.
+        Records with the first one's prefix (schema id and any message indexes) take a C loop. The
+        rest are sorted one by one.
         """
         data = payloads if all(payloads) else [payload or b"" for payload in payloads]
         prefix = self._prefix(next(filter(None, data), b""))

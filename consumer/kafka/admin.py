@@ -183,9 +183,9 @@ class ConfluentAdmin:
 def _hedged(client: AdminClient, topic: str, timeout: float, ask: Callable[[], _Result]) -> _Result:
     """Repeats the admin request `ask` while it gets no answer, and returns the first outcome.
 
-    librdkafka sends admin requests only to the controller. A KRaft cluster names a random broker as
-    the controller in each metadata answer, perhaps one that cannot be reached. So each repeat first
-    looks up a topic, to be told another broker.
+    librdkafka sends requests about topics and their settings only to the controller. A KRaft
+    cluster names a random broker as the controller in each metadata answer, perhaps one that cannot
+    be reached. So each repeat first looks up a topic, to be told another broker.
     """
 
     def ask_another() -> _Result:

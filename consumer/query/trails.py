@@ -330,7 +330,7 @@ class MinuteJudge:
     def _series(
         self, alert: Alert, source: AlertSource, group: Mapping[str, str], readings: Readings
     ) -> Iterator[tuple[bytes | None, Series]]:
-        """Yields the per-minute values an alert checks, for each top key or the `by` group."""
+        """Yields the per-minute values to check: each top key's, and for LEVEL the group's too."""
         scale = source.partitions(group) if alert.measure == Measure.SKEW else 1
         leaders = readings.leaders(max(alert.threshold, alert.gain) / scale)
         keys = [key for key in leaders if key not in source.ignored]

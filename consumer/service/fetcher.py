@@ -209,7 +209,10 @@ def _sample_rate(task: StreamTask) -> float:
 def _sampled_until(
     tasks: Sequence[StreamTask], partition: Partition, state: ActivePartition
 ) -> int:
-    """Returns the offset up to which a sampler reads a partition's live records next."""
+    """Returns where the next range of new offsets ends, of which only a sample will be read.
+
+    That is the log's end, or an earlier offset from which other sketches need the records.
+    """
     offset = state.position.offset
     if offset > state.latest_end:  # only a fetch tells whether the log was cut back
         return offset + 1

@@ -336,7 +336,7 @@ def _operands(elements: list[tuple[Node, set[str]]]) -> tuple[tuple[str, ...], t
 
 
 def _bound(node: Node) -> float:
-    """Parses the number of a test such as gt. An integer too long for a float stays an int."""
+    """Parses the 500 in a filter such as `{gt: 500}`. An integer too long for a float is exact."""
     rounded, exact = number().convert(node), Decimal(node.text())
     return int(exact) if exact == int(exact) != Decimal(str(rounded)) else rounded
 

@@ -346,10 +346,11 @@ class _StoredRings:
                 yield ring
 
     def _take(self, ring: Ring, needed: Collection[str]) -> str:
-        """Claims the stored panes that `ring` can resume and returns their name, or a new name.
+        """Picks the stored panes that `ring` goes on with after a restart, and returns their name.
 
-        They may have the same length, or a shorter one that no window needs any more. Those that
-        hold the most win.
+        A ring is a sketch's panes of one duration. It can take stored panes of that duration, or
+        shorter ones that no window needs any more. Those that cover the most time win. If none
+        suit, it gets a new name and starts empty.
         """
         choices, horizon = [], ring.horizon(self._watermark)
         for name, stored in self._free.items():

@@ -200,10 +200,10 @@ def _grouped(batches: Mapping[str, Batch], config: Config) -> list[_TopicGroup]:
 
 
 def _keep_pattern(pattern: str, groups: Sequence[_TopicGroup]) -> None:
-    """Puts a topic regex in the drafted stream with most of its matches, so new topics are read.
+    """Keeps a topic regex of `init -t` in the draft, so that topics made later are read too.
 
-    Matching topics of other streams move to that one if none of them has records yet. Otherwise
-    it excludes them.
+    The regex goes to the stream that has the most matching topics with records. Matching topics of
+    other streams join that stream if they are all empty, and are otherwise excluded from it.
     """
     reads = StreamSpec("", (), (pattern,)).reads
 

@@ -460,7 +460,7 @@ def _stages_of(field: Field) -> list[Field]:
 
 
 def _redacted_in(sample: Sample) -> Iterator[tuple[Sample, Field]]:
-    """Yields (the sample as a stream reads it, field) for each field that any stream redacts."""
+    """Yields each field that any stream redacts in these records, and them as it decodes them."""
     topics = set(sample.batch.topics)
     for stream in sample.config.streams:
         keys = [sketch.selection.key for sketch in stream.sketches if sketch.selection.redact]

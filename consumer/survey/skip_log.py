@@ -273,7 +273,7 @@ class Tally:
         return {why: count for (name, why), count in self.skips.most_common() if name == sketch}
 
     def judge(self) -> None:
-        """Saves the hints on the records so far, so that the next topic or file is judged apart."""
+        """Ends one topic or file: saves the advice on why its records were skipped, and resets."""
         self._hints += self._watch.findings(final=True)
         self._watch = SkipWatch(self.extractor)
 
@@ -297,7 +297,7 @@ def _place_of(batch: Batch, indexes: Sequence[int], topic: str) -> str:
 
 
 def _safely(advise: Callable[..., str | None], *arguments: object) -> str | None:
-    """Returns the hint that `advise` makes, or None rather than wait for the Schema Registry."""
+    """Returns the hint that `advise` makes, or None if it fails, as while a schema is awaited."""
     try:
         return advise(*arguments)
     except SketchwatchError:

@@ -395,7 +395,10 @@ class Aggregator(ABC, Generic[S]):
         return self
 
     def levels(self, state: GroupState[S]) -> Levels:
-        """Returns bounds on the values that alerts check, from one minute of one `by` group."""
+        """Returns bounds on the values that alerts check, from one minute of one `by` group.
+
+        It is called only on the aggregator that `for_trail` returned.
+        """
         return {}
 
     def conflicts(self) -> Iterable[Conflict]:

@@ -174,7 +174,10 @@ class Membership(Aggregator[BloomFilter]):
         return Cardinality().for_trail(alerts)
 
     def query(self, state: GroupState[BloomFilter], key: Key) -> Seen:
-        """Returns whether the key was seen in the window or in the history before it."""
+        """Returns whether the key was seen in the window or in the history before it.
+
+        Keys in the overflow group `__other__` count too, if it may hold this group's records.
+        """
         folded = [] if state.folded is None else [state.folded]
         own = self.merge([state.sketch, *state.past])
         everything = self.merge([own, *folded, *state.shared_past])

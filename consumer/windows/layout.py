@@ -279,7 +279,7 @@ class Layout:
         return min(ring.horizon(watermark) for ring in self.rings)
 
     def finest_starts(self, times: Times, watermark: int) -> Times:
-        """Returns the start of the finest pane for each record time, to batch records by pane."""
+        """Rounds each time down without changing its pane in any ring, to batch records by pane."""
         # Each ring that reaches back to a time makes the grain finer there.
         (_, grain), *shorter = sorted((r.horizon(watermark), r.grain) for r in self.rings)
         grains: int | Times = grain

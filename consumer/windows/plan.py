@@ -130,7 +130,8 @@ class SketchPlan:
     def block_length(self, ring: str) -> int:
         """Returns the time span of the blocks of panes whose merges are cached, or 0 for none.
 
-        Types that sample keys get none, as a merge of samples is mostly as large as all of them.
+        Sketches without `by` get none. Nor do types that have `thinned`, as a merge of their panes
+        is mostly as large as all of them.
         """
         if not self.spec.labels or self.aggregator.thinned is not None:
             return 0
