@@ -173,7 +173,11 @@ class Pane:
 
 
 def _merged_doubts(inputs: Sequence[tuple[Array, Array]], size: int) -> Array | None:
-    """Returns the sampling uncertainty of each set of `by` labels in a merge of panes."""
+    """Returns each `by` group's `Sampling` in merged panes, which gives its confidence bounds.
+
+    The volumes that were not read, or read only in part, add up. Of the most that one sampled run
+    added, or could have added, the largest is kept. The result is None if nothing was sampled.
+    """
     if not inputs:
         return None
     merged = np.zeros(size, DOUBT)
