@@ -30,9 +30,10 @@ from consumer.service.inspection import backfills, change_lines, has_state, insp
 from consumer.settings.fields import field_text
 from consumer.settings.nodes import did_you_mean
 from consumer.survey.cost import SketchCost, SketchTraffic, sketch_cost
+from consumer.survey.examples import ExamplePolicy
 from consumer.survey.explain_report import abridged, first_few, iso_time
 from consumer.survey.hints import time_hint
-from consumer.survey.profile import SAMPLE_BYTES, VALUES_COUNTED, ExamplePolicy, Sample, head_of
+from consumer.survey.sample import SAMPLE_BYTES, VALUES_COUNTED, Sample, head_of
 from consumer.survey.skip_log import Tally, skips_text
 from consumer.types.base import amount_text
 from consumer.windows.plan import plan_stream, plan_streams

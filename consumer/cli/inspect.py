@@ -36,7 +36,7 @@ from consumer.survey.explain import Activity, GroupFilter, contrast
 from consumer.survey.explain_report import document, lines
 from consumer.survey.init import draft, first_records
 from consumer.survey.init_picks import unused
-from consumer.survey.profile import SAMPLE_BYTES, SAMPLE_RECORDS
+from consumer.survey.sample import SAMPLE_BYTES, SAMPLE_RECORDS
 from consumer.types.frequency import Frequency
 
 _BYTES_OF_ALL_TOPICS = 6 * SAMPLE_BYTES

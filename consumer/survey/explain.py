@@ -31,15 +31,9 @@ from consumer.masking import Masker
 from consumer.query.lookup import meanings
 from consumer.records import Indexes, KeyColumn, PickedBatch, Rows
 from consumer.runtime import DAY, HOUR, MINUTE, SECOND
-from consumer.survey.profile import (
-    SAMPLE_BYTES,
-    SAMPLE_RECORDS,
-    ExamplePolicy,
-    Kind,
-    Profile,
-    Sample,
-    head_of,
-)
+from consumer.survey.examples import ExamplePolicy
+from consumer.survey.profile import Kind, Profile
+from consumer.survey.sample import SAMPLE_BYTES, SAMPLE_RECORDS, Sample, head_of
 from consumer.survey.skip_log import Tally
 
 _MOST_STEPS = 60

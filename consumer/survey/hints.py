@@ -22,7 +22,8 @@ from consumer.records import MAX_DEPTH, MAX_KEY_BYTES, MAX_LIST_LENGTH, MAX_RECO
 from consumer.runtime import HOUR, MINUTE, NO_TIME
 from consumer.settings.fields import field_text, step_text
 from consumer.survey.encoding import Encoding, detect, encoding_advice, layout_of, side_settings
-from consumer.survey.profile import Profile, Sample, Wanted, member_names, walk
+from consumer.survey.profile import Profile, Wanted
+from consumer.survey.sample import Sample, member_names, walk
 
 KCAT_ADVICE = "look like the output of `kcat -J`; add --kcat"
 

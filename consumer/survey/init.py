@@ -29,15 +29,8 @@ from consumer.settings.nodes import is_private
 from consumer.survey.encoding import UNNAMED, Encoding, detect, encoding_advice, layout_of
 from consumer.survey.hints import KCAT_ADVICE, is_kcat_dump
 from consumer.survey.init_picks import Chooser, unused
-from consumer.survey.profile import (
-    SAMPLE_BYTES,
-    SAMPLE_RECORDS,
-    SIZE,
-    Kind,
-    Profile,
-    Sample,
-    head_of,
-)
+from consumer.survey.profile import SIZE, Kind, Profile
+from consumer.survey.sample import SAMPLE_BYTES, SAMPLE_RECORDS, Sample, head_of
 from consumer.types.cardinality import Cardinality
 
 

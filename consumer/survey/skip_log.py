@@ -27,7 +27,7 @@ from consumer.survey.hints import (
     skip_hint,
     time_hint,
 )
-from consumer.survey.profile import Sample, head_of
+from consumer.survey.sample import Sample, head_of
 
 log = logging.getLogger(__name__)
 

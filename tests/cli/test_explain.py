@@ -9,7 +9,7 @@ import yaml
 
 from consumer.cli.demo import FLOODER, SCANNER, Shop
 from consumer.runtime import MINUTE, SECOND, UnavailableError, UsageError
-from consumer.survey.profile import SAMPLE_BYTES
+from consumer.survey.sample import SAMPLE_BYTES
 from tests.support.rig.waiting import free_port
 from tests.support.service import record
 
