@@ -377,7 +377,11 @@ class _Trial:
         self._tally = Tally(extractor, judges_times=stream.time != "arrival")
         self._too_old: list[str] = []
         """This has a hint for each topic whose records are all older than every window."""
-        self._times = [self._judge(batch) for batch in self._batches.values() if len(batch)]
+        plan = plan_stream(stream, 0, extractor.config.secret)
+        needed_from = plan.horizon(wall_clock() - stream.lateness) - plan.margin
+        self._times = [
+            self._judge(each, needed_from) for each in filter(len, self._batches.values())
+        ]
 
     def lines(self, policy: ExamplePolicy) -> Iterator[str]:
         """Yields the report on a stream's recent records: times, skips, field values and hints."""
@@ -398,13 +402,12 @@ class _Trial:
                 yield f"    {role} {field_text(field)}: {summary}"
         yield from (f"  Warning: {hint}" for hint in self._tally.hints() + self._too_old)
 
-    def _judge(self, batch: Batch) -> Times:
+    def _judge(self, batch: Batch, needed_from: int) -> Times:
         """Gathers the skips and warnings for one topic's sampled records. Returns their times."""
-        stream, extractor = self.sample.stream, self.sample.extractor
+        extractor = self.sample.extractor
         times = np.concatenate([extracted.times for _, extracted in self._tally.extract(batch)])
         self._tally.judge()
-        plan = plan_stream(stream, 0, extractor.config.secret)
-        if NO_TIME < times.max() < plan.horizon(wall_clock() - stream.lateness) - plan.margin:
+        if NO_TIME < times.max() < needed_from:
             advice = time_hint(Sample(extractor, head_of(batch, extractor)))
             self._too_old.append(
                 f"All records of topic {batch.topics[0]} are older than every window. "

@@ -53,7 +53,7 @@ def skip_hint(sample: Sample, selection: Selection, reason: Skip, subject: str) 
         case Skip.MALFORMED | Skip.UNKNOWN_SCHEMA if culprit:
             return _decoding_hint(sample, culprit, reason)
         case Skip.BAD_STEP | Skip.NO_MATCH if culprit:
-            return _failed_step_hint(sample, culprit, reason)
+            return _failed_step_hint(sample, table, culprit, reason)
         case Skip.BAD_NUMBER | Skip.WRONG_SHAPE if selection.when:
             return _step_hint(table, *map(_use_of, (*selection.when, *selection.where)))
         case Skip.FILTERED | Skip.WRONG_SHAPE:
@@ -95,7 +95,7 @@ def time_hint(sample: Sample) -> str | None:
     table = sample.table()
     column = table.column(time)
     if CODES[Skip.BAD_STEP] in column.faults:
-        return _failed_step_hint(sample, time, Skip.BAD_STEP)
+        return _failed_step_hint(sample, table, time, Skip.BAD_STEP)
     values = Profile(time, column).values
     return (
         absence_hint(sample, [time])
@@ -159,11 +159,10 @@ def _decoding_hint(sample: Sample, path: FieldPath, reason: Skip) -> str:
     return f"The {side}s are not valid {format}: they {advice}."
 
 
-def _failed_step_hint(sample: Sample, path: FieldPath, reason: Skip) -> str | None:
+def _failed_step_hint(sample: Sample, table: Table, path: FieldPath, reason: Skip) -> str | None:
     """Returns a hint that names the first transform of a field, such as `gzip`, that fails."""
     if reason is Skip.NO_MATCH and sample.stream.pattern:
         return None
-    table = sample.table()
     for at, call in path.calls:
         before, after = path.until(at), path.until(at + 1)
         if CODES[reason] not in table.column(after).faults:
