@@ -40,6 +40,7 @@ def test_a_bad_file_gets_its_messages(path, monkeypatch):
         (b'secret: "\\ud800"', "bytes that are no character"),
         ("\nwatch: [a,\xa0b]".encode(), "f:2: found a no-break space"),
         (b"```yaml\nstreams:\n```", "Remove the Markdown fence"),
+        (b"[" * 5000, "at most 32 levels"),
         (b"- " * 5000, "at most 32 levels"),
         (b"#" * (2**20 + 1), "at most 1 MiB"),
         (b'streams: {s: {"\\e[2J": 1}}', 'found "\\x1b[2J"'),
