@@ -53,6 +53,7 @@ def test_a_bad_file_gets_its_messages(path, monkeypatch):
         "nbsp",
         "fence",
         "deep",
+        "dashes",
         "large",
         "terminal-codes",
     ],
