@@ -30,7 +30,7 @@ class Measure(Enum):
     """A measure is the kind of value that an alert judges."""
 
     LEVEL = auto()
-    """What the sketch type itself measures, such as a quantile or a key's distinct partners."""
+    """The sketch type itself measures this, such as a quantile or a key's distinct partners."""
     SHARE = auto()
     """A key's share of the volume of the records that have the same `by` labels."""
     SKEW = auto()
@@ -40,7 +40,7 @@ class Measure(Enum):
     GROWTH = auto()
     """A key's count in a window, compared with its `baseline`."""
     LIMIT = auto()
-    """What a window shows for a key or a set of `by` labels, compared with `alerts.limit`."""
+    """A window's value for a key or a set of `by` labels is compared with `alerts.limit`."""
 
 
 @dataclass(frozen=True)
@@ -58,22 +58,22 @@ class Alert:
     threshold: float = 0
     """The value must be above this, whatever is usual."""
     factor: float | None = None
-    """How many times the usual the value (or a share's odds) must be. None ignores the usual."""
+    """The value, or a share's odds, must be this many times the usual. None ignores the usual."""
     gain: float = 0
     """How far above the usual the value must be."""
     falls: bool = False
-    """Whether the alert is about a value that is smaller than usual by the factor."""
+    """If true, the alert is about a value that is smaller than usual by the factor."""
     is_sudden: bool = False
-    """Whether only an abrupt change counts, as the value rises and falls with a day's traffic."""
+    """If true, only an abrupt change counts, as the value rises and falls with a day's traffic."""
     floor: float = 100
     """A minute with fewer records than this is not judged."""
     minutes: int = 5
-    """How long the value must be out of order before the alert fires."""
+    """The value must be out of order for this long before the alert fires."""
     severity: Literal["critical", "warning"] = "warning"
     yields_to: "Alert | None" = None
     """A graver alert that says the same, so that a key raises only that one."""
     is_set: bool = False
-    """Whether the configuration gives the alert's setting, which then holds as written."""
+    """This is true if the configuration gives the alert's setting, which then holds as written."""
 
     @property
     def id(self) -> str:
@@ -148,18 +148,18 @@ class Breach:
     labels: Mapping[str, str]
     """These are the `by` labels of the records that the value is about."""
     key: bytes | None
-    """The key as it is shown, so perhaps masked. None means all records with these labels."""
+    """This is the key as it is shown, perhaps masked. None means all records with these labels."""
     key_text: str
     """The key for people: `1, ann` where its label is `["1","ann"]`."""
     value: float
     times: range = range(0)
-    """The time range, in milliseconds, of the records that show the breach."""
+    """The records that show the breach lie in this time range, which is in milliseconds."""
     usual: float | None = None
     is_by_minute: bool = False
-    """Whether the breach was found in the small sketches of each minute, and not in a window."""
+    """This is true if the breach was found minute by minute, and not in a window."""
     since: int = 0
     is_firing: bool = False
-    """Whether the breach has lasted long enough for its alert to fire."""
+    """This is true once the breach has lasted long enough for its alert to fire."""
     incident: str = ""
     """Breaches that began together in one topic share this text, and so one notification."""
     about: Mapping[str, str] = field(default_factory=dict)

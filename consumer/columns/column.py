@@ -66,7 +66,7 @@ class Column:
     """The values are Python objects or an Arrow array, and null where absent or unreadable."""
     faults: Faults
     records: Indexes
-    """The index of the record that each value came from. The indexes ascend."""
+    """Each value came from the record at this index. The indexes ascend."""
     is_text: bool = False
     """Whether its bytes are known to be text, so that they are no packed number or address."""
 

@@ -39,7 +39,7 @@ class StepType:
     function: _Function
     example: str
     unwraps: bool = False
-    """Whether, right after `key` or `value`, the step works on the bytes before decoding."""
+    """If true, the step works on the undecoded bytes when it directly follows `key` or `value`."""
     binary: bool = False
     """Whether it can take raw bytes, from which a final line feed must not be trimmed."""
     format: str | None = None

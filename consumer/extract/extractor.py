@@ -46,7 +46,7 @@ class Extracted(NamedTuple):
     origins: dict[str, Indexes | None]
     """Each row's Kafka record, ascending. None if row i is record i throughout."""
     skips: Counter[tuple[str, Skip]]
-    """Skipped records by sketch and reason, one reason each. BAD_ELEMENT counts list elements."""
+    """This counts skipped records by sketch, under one reason each. BAD_ELEMENT counts elements."""
     records: int
     """The number of Kafka records, or of the records that their values held."""
 
@@ -70,7 +70,7 @@ class Extractor:
         self._gzipped = {
             path.until(at + 1) for path in paths for at, call in path.calls if call.name == "gzip"
         } - {envelope.gives if envelope else None}
-        """The paths that end in a `gzip` step, apart from one that the envelope unpacks."""
+        """These paths end in a `gzip` step. One that the envelope unpacks is left out."""
         self._reads_headers = any(path.root == "header" for path in paths)
         self._piece_size: int | None = None
         """The most bytes to extract at once, or None if records cannot grow when decoded."""
@@ -222,7 +222,7 @@ class Selector:
         self._where = Where(selection.where, self.scope) if selection.where else None
         self._when = Where(selection.when, self.scope, strict=True) if selection.when else None
         self._key_fields: list[tuple[Field, KeyTransform, bool]] = []
-        """The fields that are read as keys, each with whether its absence is a reason to skip."""
+        """These fields are read as keys. Each says whether its absence is a reason to skip."""
         if not selection.numeric:
             self._key_fields.append((selection.key, self._transform, not selection.count_missing))
         if selection.partner is not None:

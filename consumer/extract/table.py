@@ -121,7 +121,7 @@ _PLAIN = Decoder()
 _DECODE_ERRORS = pa.array(
     [None, *(None if reason is Skip.TOMBSTONE else reason.value for reason in CODES)], pa.binary()
 )
-"""The field `decode_error` for each skip code: the reason's name, but null for a tombstone."""
+"""For each skip code, `decode_error` holds the reason's name, or null for a tombstone."""
 
 
 def _once(
@@ -156,7 +156,7 @@ class Table:
         self._time = time
         self._from_envelope = {VALUE: opened.values, opened.field: opened.values} if opened else {}
         self._garbled: dict[FieldPath, Indexes] = {}
-        """The records that have text which is not UTF-8, by the path that was decoded."""
+        """These records have text that is not UTF-8. The key is the path that was decoded."""
 
     def __del__(self) -> None:
         """Frees the columns before the documents, so that objects go in the order that they came.

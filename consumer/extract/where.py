@@ -81,14 +81,14 @@ class _Test:
         self.scope = scope_of([condition.field])
         self._operator, self._operand = condition.operator, cast(Any, condition.operand)
         self.negative = self._operator == "not_in" or self._operand is False
-        """Whether it is `ne`, `not_in` or `exists: false`, which an absent value passes."""
+        """This is true for `ne`, `not_in` and `exists: false`, which an absent value passes."""
         self._numbers = set(map(Decimal, condition.numbers))
         if self._operator in ("in", "not_in"):
             self._texts = pa.array(self._operand, pa.binary())
             self._quoted = pa.array([f'"{text}"' for text in self._operand], pa.binary())
             addresses = networks_of(Column.of(self._texts), None, None)
             self._may_be_packed = bool(self._numbers) or not addresses.absent.all()
-            """Whether a number or an address is listed, which a producer may write as raw bytes."""
+            """This is true if a number or an address is listed, which may come as raw bytes."""
 
     def outcomes(self, column: Column) -> Faults:
         """Tests each value, giving 0 for a pass, _FAILS, or a skip code if it cannot be judged."""

@@ -59,7 +59,7 @@ class Decoder:
     """
 
     garbled: Collection[int] = ()
-    """The indexes of the documents, in the last call of `decode`, with text that is not UTF-8."""
+    """In the last call of `decode`, the documents at these indexes had text that is not UTF-8."""
 
     def decode(self, payloads: Payloads, batch: Batch) -> Column:
         """Decodes each Kafka key or value, giving None for one that is null or bad.

@@ -56,7 +56,7 @@ class Envelope:
     unpacks: bool = False
     """Whether the records may be compressed, and so be larger than the value."""
     gives: FieldPath = VALUE
-    """The field whose values the unwrapped records are: `value`, or `value | gzip`."""
+    """The unwrapped records are the values of this field, which is `value` or `value | gzip`."""
     least_bytes: int = 1
     """The fewest bytes of a value that one record takes."""
 
@@ -67,7 +67,7 @@ class Opened(NamedTuple):
     batch: Batch
     values: Column
     field: FieldPath
-    """The field whose column `values` is: `value`, or `value | gzip`."""
+    """`values` is the column of this field, which is `value` or `value | gzip`."""
     sources: Indexes
     """The index of the Kafka record that each record came from."""
 

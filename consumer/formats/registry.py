@@ -64,7 +64,7 @@ class RegistryReader:
         self._side = spec.side
         self._header = f"__{spec.side}_schema_id"
         self._is_retry = False
-        """Whether the last call of `read` ended without its schemas."""
+        """This is true if the last call of `read` ended without its schemas."""
         self._missing: dict[_SchemaKey, None] = {}
         self._reader = lru_cache(maxsize=_CACHE_SIZE)(self._find_reader)
         self._reader_of = lru_cache(maxsize=1024)(decoder.registered_reader)

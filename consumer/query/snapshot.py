@@ -52,7 +52,7 @@ class Snapshot:
     memory: Mapping[tuple[str, str], int] = field(default_factory=dict)
     """The bytes of panes, by stream and sketch."""
     unusual: tuple[Breach, ...] = ()
-    """The breaches that were found in the per-minute values, and not in a window."""
+    """These breaches were found in the per-minute values, and not in a window."""
     learning: tuple[Learning, ...] = ()
     shares: Mapping[tuple[str, str], Readings] = field(default_factory=dict)
     """The past that tells a key's usual share, by stream and sketch."""

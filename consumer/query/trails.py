@@ -66,7 +66,7 @@ class Readings:
         self.with_field: Array = with_field
         """This is the volume of the records that had the sketch's field."""
         self.visit: Array = visit
-        """In a sampled stream, this is the volume that one run of records read stood for."""
+        """One sampled run of records stood for this volume. It is 0 if all records were read."""
         self.of_group = Series(self.times, low, high, records)
         """This is the group's own value. In a sketch of keys, it bounds every unlisted key."""
 

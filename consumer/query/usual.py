@@ -37,7 +37,7 @@ class Series(NamedTuple):
     volume: Array | None = None
     """The group's volume, if the value is a key's share of that."""
     visits: Array | None = None
-    """How many sampled runs each share rests on, or records if it is exact. None if all are."""
+    """Each share rests on this many sampled runs, or on records. It is None if all are exact."""
 
 
 class Verdict(NamedTuple):

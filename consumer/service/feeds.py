@@ -27,9 +27,9 @@ class Feeds:
         self._plan = plan
         self._active: dict[Partition, list[Feed]] = {}
         self._idle: dict[Partition, list[Feed]] = {}
-        """The feeds of panes that the configuration no longer has. They are stored unchanged."""
+        """These feed panes that the configuration no longer has. They are stored unchanged."""
         self.backfilled: Counter[Partition] = Counter()
-        """The number of offsets that the stream's present backfill has read of each partition."""
+        """The stream's present backfill has read this many offsets of each partition."""
         self._ring_ids = cache(_ring_ids)
 
     def __contains__(self, partition: Partition) -> bool:

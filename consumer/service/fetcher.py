@@ -55,7 +55,7 @@ class Fetcher:
         }
         self._live_timer = Timer(0, clocks.steady)
         self._is_busy = False
-        """Whether the last batch was large, so that waiting for samples would hold a backlog up."""
+        """This is true after a large batch, when waiting for samples would hold a backlog up."""
         self._compaction = _CompactionWatch(kafka.admin, clocks.steady)
 
     def seek(self) -> None:

@@ -37,7 +37,7 @@ class SeekRequest:
     time: int | None = None
     """Records are wanted from this Kafka timestamp on. With None, none are passed over."""
     horizons: Horizons = ()
-    """The streams that want old records, each with the oldest event time that it can use."""
+    """These streams want old records. Each comes with the oldest event time that it can use."""
     first_unread: int | None = None
 
 

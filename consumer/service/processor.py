@@ -127,7 +127,7 @@ class StreamProcessor:
         self._has_failed = False
         """Whether the last checkpoint was not stored. The next one then waits for its turn."""
         self._has_started = False
-        """Whether this process has got its partitions, and has asked their leaders about them."""
+        """This is true once the process has its partitions, and has asked their leaders."""
         self.is_ready = False
         """Whether the first partitions have started, and a checkpoint of them is stored."""
         self.metrics = replace(metrics, lag={}, missing_topics={})

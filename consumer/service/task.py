@@ -73,7 +73,7 @@ class _Route(NamedTuple):
     """The sketches that have all their rings here. The others have seen the records before."""
     has_every_ring: bool
     longest: dict[str, SketchPlan]
-    """By name, each sketch or its small copy for alerts, whichever goes further back."""
+    """Each name gives the sketch or its small copy for alerts, whichever goes further back."""
 
 
 class StreamTask:

@@ -143,7 +143,7 @@ class Arrivals(Struct, frozen=True, array_like=True):
     ahead: float = 0
     """The number of records that were stamped in the future, and so counted at their arrival."""
     ahead_until: int = 0
-    """The timestamp of the last record that was stamped in the future."""
+    """The last record that was stamped in the future had this timestamp."""
     late_bursts: int = 0
     """How often late records began to come. A burst lasts until timely records follow it."""
     ends_late: bool = False
@@ -238,7 +238,7 @@ class Panes(NamedTuple):
 
     length: int = 0
     name: str = ""
-    """The kind of panes, such as `10000ms`. If it is empty, the ring's own name gives the kind."""
+    """This is the kind of panes, such as `10000ms`. If it is empty, the ring's name gives that."""
     since: int = 0
 
 

@@ -1,4 +1,4 @@
-"""What to tell a user about records that a sketch skips or may misread. No hint quotes a value.
+"""Advises a user on records that a sketch skips or may misread. No hint quotes a value.
 
 Each function reads a sample of the records again, and may raise whatever `Extractor.extract` does.
 """

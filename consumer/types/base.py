@@ -243,7 +243,7 @@ class GroupState(Generic[S]):
     sketch: S
     volume: float
     folded: S | None = None
-    """The sketch of the overflow group `__other__`, if it may hold records of this group."""
+    """This is the sketch of the overflow group `__other__`, if it may hold this group's records."""
     missed: float = 0
     """The most volume of this group that may be in `__other__`."""
     past: Sequence[S] = ()
@@ -265,7 +265,7 @@ class Level(NamedTuple):
     records: float
     """How many records the value rests on, or for a distinct count how many keys."""
     visit: float = 0
-    """The volume that one sampled run of records stood for. Only a whole group's level has it."""
+    """One sampled run of records stood for this volume. Only a whole group's level has it."""
 
 
 Levels = dict[Key | None, Level]
@@ -329,7 +329,7 @@ class Aggregator(ABC, Generic[S]):
     key_result: ClassVar[_KeyResultClass | None] = None
     """The class of the items in a result's `top`, if the type names keys."""
     alerts: ClassVar[tuple[Alert, ...]] = ()
-    """The alerts that the type can raise, from the per-minute values that `levels` returns."""
+    """The type can raise these alerts, from the per-minute values that `levels` returns."""
     takes_sample: ClassVar[bool] = False
     """Whether it can answer from a sample, by weighted rows and the state's `sampling`."""
     merges_in_any_order: ClassVar[bool] = False

@@ -40,11 +40,11 @@ class Coverage:
     late_share: float
     """The share of its records that late producers have yet to send."""
     backfills: dict[tuple[Partition, int], Backfill] = field(default_factory=dict)
-    """The backfills that it waits for, by partition and end offset."""
+    """The window waits for these backfills, which are keyed by partition and end offset."""
     fed_since: int = NEVER
-    """The earliest time from which the window has some partition's records without a gap."""
+    """From this time on, the window has some partition's records without a gap."""
     known: bool = False
-    """Whether any partition has been read for any of the window's time."""
+    """This is true if any partition has been read for any of the window's time."""
 
 
 class _Missing(NamedTuple):

@@ -53,7 +53,7 @@ class Ring(ABC):
     generation: int = field(default=0, kw_only=True)
     """This tells an extension from a deleted one that ended at the same time."""
     base: str = field(default="", kw_only=True)
-    """The name that it is stored under, which gives the pane length that it was begun with."""
+    """The ring is stored under this name, which gives the pane length that it was begun with."""
     widened_at: int = field(default=0, kw_only=True)
     """Records from before this time go into the shorter panes that it was begun with."""
 
